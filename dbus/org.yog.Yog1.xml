@@ -1,0 +1,112 @@
+<!DOCTYPE node PUBLIC "-//freedesktop//DTD D-BUS Object Introspection 1.0//EN"
+ "http://www.freedesktop.org/standards/dbus/1.0/introspect.dtd">
+<!-- The object /org/yog/Yog1, on the session bus as org.yog.Yog1. docs/dbus.md gives the options and records. -->
+<node>
+  <interface name="org.yog.Yog1.Agents">
+    <method name="Start">
+      <arg name="goal" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Message">
+      <arg name="agent" type="s" direction="in"/>
+      <arg name="text" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Interrupt">
+      <arg name="agent" type="s" direction="in"/>
+      <arg name="text" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Stop">
+      <arg name="agent" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Nudge">
+      <arg name="agent" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Scan">
+      <arg name="workspace" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Get">
+      <arg name="agent" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="List">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="results" type="aa{sv}" direction="out"/>
+    </method>
+    <method name="Transcript">
+      <arg name="agent" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="results" type="aa{sv}" direction="out"/>
+    </method>
+    <signal name="Changed">
+      <arg name="agent" type="a{sv}"/>
+    </signal>
+  </interface>
+  <interface name="org.yog.Yog1.Manager">
+    <method name="Reload">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Status">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Ops">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="results" type="aa{sv}" direction="out"/>
+    </method>
+    <method name="Doctor">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="results" type="aa{sv}" direction="out"/>
+    </method>
+    <signal name="Op">
+      <arg name="row" type="a{sv}"/>
+    </signal>
+    <property name="Attention" type="u" access="read"/>
+    <property name="Running" type="u" access="read"/>
+    <property name="Version" type="s" access="read">
+      <annotation name="org.freedesktop.DBus.Property.EmitsChangedSignal" value="const"/>
+    </property>
+  </interface>
+  <interface name="org.yog.Yog1.Workspaces">
+    <method name="AddProvider">
+      <arg name="name" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="RemoveProvider">
+      <arg name="name" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="SetModel">
+      <arg name="provider" type="s" direction="in"/>
+      <arg name="model" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Providers">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="results" type="aa{sv}" direction="out"/>
+    </method>
+    <method name="Models">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="results" type="aa{sv}" direction="out"/>
+    </method>
+    <method name="Roles">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="results" type="aa{sv}" direction="out"/>
+    </method>
+  </interface>
+</node>

@@ -1,0 +1,91 @@
+//! Runs a verb for a method call: on a thread of its own, so that a slow one delays no other.
+
+use std::borrow::Borrow;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use zbus::Connection;
+use zbus::message::Header;
+
+use super::wire::{self, Options, Record};
+use crate::model::error::{Doing, Result, bail};
+use crate::model::op::Verb;
+use crate::model::record;
+use crate::server::{Server, calls};
+use crate::verbs::action::{self, Action, Call};
+
+/// Clients give up after 25 s, and yog promises a reply within 20.
+const PATIENCE: Duration = Duration::from_secs(19);
+
+pub async fn action<const N: usize, O: DeserializeOwned + 'static, T: Serialize + 'static>(
+    server: &Arc<Server>,
+    bus: &Connection,
+    header: &Header<'_>,
+    verb: Verb,
+    args: [String; N],
+    options: Options,
+    perform: Action<N, O, T>,
+) -> Result<Record> {
+    let client = caller(bus, header).await.unwrap_or_else(|| sender(header));
+    let call = Call { verb, client: client.clone(), args, options: wire::to_map(&options) };
+    let work = move |server: &Server| {
+        let result = action::perform(&server.cx, call, perform);
+        server.catch_up();
+        Ok(Record::of(&result?))
+    };
+    run(server, header, client, work).await
+}
+
+pub async fn query<const N: usize, C: 'static, O: DeserializeOwned + 'static, T: Send + 'static>(
+    server: &Arc<Server>,
+    header: &Header<'_>,
+    args: [String; N],
+    options: Options,
+    read: fn(&C, [&str; N], O) -> Result<T>,
+) -> Result<T>
+where
+    Server: Borrow<C>,
+{
+    let options = wire::to_map(&options);
+    let work =
+        move |server: &Server| read(server.borrow(), args.each_ref().map(String::as_str), record::options(options)?);
+    run(server, header, sender(header), work).await
+}
+
+async fn run<T: Send + 'static>(
+    server: &Arc<Server>,
+    header: &Header<'_>,
+    client: String,
+    work: impl FnOnce(&Server) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let interface = header.interface().and_then(|name| name.as_str().rsplit('.').next()).unwrap_or_default();
+    let method = format!("{interface}.{}", header.member().map_or("", |member| member.as_str()));
+    let listed = server.calls.begin(calls::Call { method: method.clone(), client, began: Instant::now() });
+    let server = server.clone();
+    let thread = tokio::task::spawn_blocking(move || {
+        let _listed = listed;
+        work(&server)
+    });
+    match tokio::time::timeout(PATIENCE, thread).await {
+        Ok(result) => result.doing(format_args!("finish {method}"))?,
+        Err(_) => {
+            bail!(Failed, "{method} is taking over {PATIENCE:?} and goes on; `yog ops` will show how an action ended")
+        }
+    }
+}
+
+fn sender(header: &Header<'_>) -> String {
+    header.sender().map(ToString::to_string).unwrap_or_default()
+}
+
+/// The calling process as the journal would name it: `busctl[4711]`.
+async fn caller(bus: &Connection, header: &Header<'_>) -> Option<String> {
+    let daemon = Some("org.freedesktop.DBus");
+    let reply =
+        bus.call_method(daemon, "/org/freedesktop/DBus", daemon, "GetConnectionUnixProcessID", &sender(header)).await;
+    let pid: u32 = reply.ok()?.body().deserialize().ok()?;
+    let name = std::fs::read_to_string(format!("/proc/{pid}/comm")).ok()?;
+    Some(format!("{}[{pid}]", name.trim_end()))
+}

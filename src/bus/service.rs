@@ -1,0 +1,61 @@
+//! The server on the bus: its objects, its name and its signals.
+
+use std::sync::Arc;
+
+use zbus::Connection;
+use zbus::object_server::SignalEmitter;
+
+use super::wire::Record;
+use super::{NAME, PATH, agents, manager, workspaces};
+use crate::model::health::Counts;
+use crate::server::{Event, Server};
+
+pub struct Service {
+    pub connection: Connection,
+    server: Arc<Server>,
+    emitter: SignalEmitter<'static>,
+    counts: Counts,
+}
+
+impl Service {
+    /// The name is claimed last, so whoever finds it can call everything.
+    pub async fn export(server: &Arc<Server>) -> zbus::Result<Self> {
+        let connection = zbus::connection::Builder::session()
+            .serve_at(PATH, manager::Object(server.clone()))
+            .serve_at(PATH, workspaces::Object(server.clone()))
+            .serve_at(PATH, agents::Object(server.clone()))
+            .allow_name_replacements(false)
+            .replace_existing_names(false)
+            .name(NAME)
+            .build()
+            .await?;
+        let emitter = SignalEmitter::new(&connection, PATH)?;
+        Ok(Self { connection, server: server.clone(), emitter, counts: server.view().counts() })
+    }
+
+    pub async fn announce(&self, event: Event) -> zbus::Result<()> {
+        match event {
+            Event::Agent(agent) => agents::Object::changed(&self.emitter, Record::of(&agent)).await,
+            Event::AgentGone(agent) => {
+                let mut record = Record::of(&agent);
+                record.0.insert("deleted".into(), true.into());
+                agents::Object::changed(&self.emitter, record).await
+            }
+            Event::Op(row) => manager::Object::op(&self.emitter, Record(row)).await,
+        }
+    }
+
+    /// Signals the Manager's properties that differ, and returns the counts if any does.
+    pub async fn announce_counts(&mut self) -> zbus::Result<Option<Counts>> {
+        let now = self.server.view().counts();
+        let before = std::mem::replace(&mut self.counts, now);
+        let manager = manager::Object(self.server.clone());
+        if now.running != before.running {
+            manager.running_changed(&self.emitter).await?;
+        }
+        if now.attention != before.attention {
+            manager.attention_changed(&self.emitter).await?;
+        }
+        Ok((now != before).then_some(now))
+    }
+}

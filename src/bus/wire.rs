@@ -1,0 +1,143 @@
+//! Records as `a{sv}`, and errors as error replies. Every string that leaves yog passes through here.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+use zbus::message::{Header, Message};
+use zbus::names::ErrorName;
+use zbus::{OwnedVariant, Signature, Type, Variant};
+
+use crate::model::error::{Error, Kind};
+use crate::model::record::{self, Map};
+
+const ERROR_PREFIX: &str = "org.yog.Yog1.Error.";
+
+pub type Options = HashMap<String, OwnedVariant>;
+
+/// One NUL in a string gets its sender thrown off the bus.
+pub fn clean(text: &str) -> Cow<'_, str> {
+    if text.contains('\0') { text.replace('\0', "␀").into() } else { text.into() }
+}
+
+pub struct Record(pub Map);
+
+impl Record {
+    pub fn of(value: &impl Serialize) -> Self {
+        Self(record::to_map(value))
+    }
+}
+
+impl Type for Record {
+    const SIGNATURE: &'static Signature = Options::SIGNATURE;
+}
+
+impl Serialize for Record {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Dictionary(&self.0).serialize(serializer)
+    }
+}
+
+/// Each record is made only as it is written, so a long list is never in memory twice.
+pub struct Records(usize, Box<dyn Fn(usize) -> Record + Send + Sync>);
+
+impl Records {
+    pub fn of<T: Serialize + Send + Sync + 'static>(items: Vec<T>) -> Self {
+        Self(items.len(), Box::new(move |at| Record::of(&items[at])))
+    }
+}
+
+impl Type for Records {
+    const SIGNATURE: &'static Signature = Vec::<Options>::SIGNATURE;
+}
+
+impl Serialize for Records {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq((0..self.0).map(&self.1))
+    }
+}
+
+struct Dictionary<'a>(&'a Map);
+
+impl Type for Dictionary<'_> {
+    const SIGNATURE: &'static Signature = Options::SIGNATURE;
+}
+
+impl Serialize for Dictionary<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(key, value)| (clean(key), Member(value))))
+    }
+}
+
+struct Member<'a>(&'a Value);
+
+impl Serialize for Member<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        fn variant<S: Serializer>(value: impl Serialize + Type, serializer: S) -> Result<S::Ok, S::Error> {
+            zbus::as_variant::Serialize(&value).serialize(serializer)
+        }
+        match self.0 {
+            Value::Null => variant("", serializer),
+            Value::Bool(flag) => variant(flag, serializer),
+            Value::Number(number) => match number.as_i64() {
+                Some(integer) => variant(integer, serializer),
+                None => variant(number.as_f64().unwrap_or_default(), serializer),
+            },
+            Value::String(text) => variant(&*clean(text), serializer),
+            Value::Object(map) => variant(Dictionary(map), serializer),
+            Value::Array(items) if items.first().is_some_and(Value::is_object) => {
+                variant(Vec::from_iter(items.iter().filter_map(Value::as_object).map(Dictionary)), serializer)
+            }
+            Value::Array(items) => {
+                variant(Vec::from_iter(items.iter().filter_map(Value::as_str).map(clean)), serializer)
+            }
+        }
+    }
+}
+
+pub fn to_map(options: &Options) -> Map {
+    options.iter().map(|(key, value)| (key.clone(), to_json(value))).collect()
+}
+
+pub fn to_json(value: &Variant<'_>) -> Value {
+    match value {
+        Variant::Bool(flag) => (*flag).into(),
+        Variant::U8(number) => (*number).into(),
+        Variant::I16(number) => (*number).into(),
+        Variant::U16(number) => (*number).into(),
+        Variant::I32(number) => (*number).into(),
+        Variant::U32(number) => (*number).into(),
+        Variant::I64(number) => (*number).into(),
+        Variant::U64(number) => (*number).into(),
+        Variant::F64(number) if number.is_finite() => (*number).into(),
+        Variant::Str(text) => text.as_str().into(),
+        Variant::Variant(inner) => to_json(inner),
+        Variant::Array(items) => items.iter().map(to_json).collect(),
+        Variant::Dict(entries) => {
+            let key = |key: &Variant<'_>| if let Variant::Str(key) = key { key.to_string() } else { key.to_string() };
+            Value::Object(entries.iter().map(|(name, value)| (key(name), to_json(value))).collect())
+        }
+        // No option has any other type. As this, it is refused as a wrong one; as null, it would pass as absent.
+        _ => Value::Array(vec![Value::Null]),
+    }
+}
+
+impl zbus::DBusError for Error {
+    fn create_reply(&self, call: &Header<'_>) -> zbus::Result<Message> {
+        Message::error(call, self.name()).build(&clean(&self.message))
+    }
+
+    fn name(&self) -> ErrorName<'_> {
+        ErrorName::from_string_unchecked(format!("{ERROR_PREFIX}{}", self.kind))
+    }
+
+    fn description(&self) -> Option<&str> {
+        Some(&self.message)
+    }
+}
+
+/// The kind of one of yog's own error names.
+pub fn error_kind(name: &str) -> Option<Kind> {
+    clap::ValueEnum::from_str(name.strip_prefix(ERROR_PREFIX)?, false).ok()
+}

@@ -1,0 +1,33 @@
+//! Arguments that need more than parsing.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use crate::model::error::{Doing, Result, bail, error};
+use crate::model::limits::TEXT_BYTES;
+
+/// A text argument, of which `-` stands for standard input.
+pub fn text(argument: &str) -> Result<String> {
+    if argument != "-" {
+        return Ok(argument.to_owned());
+    }
+    let mut bytes = Vec::new();
+    std::io::stdin().take(TEXT_BYTES as u64 + 1).read_to_end(&mut bytes).doing("read standard input")?;
+    if bytes.len() > TEXT_BYTES {
+        bail!(LimitExceeded, "standard input is over the limit of {TEXT_BYTES} bytes; shorten it");
+    }
+    if let Some(at) = memchr::memchr(0, &bytes) {
+        bail!(InvalidArgs, "standard input has a NUL at byte {at}, which D-Bus cannot carry; give it UTF-8 text");
+    }
+    String::from_utf8(bytes).map_err(|wrong| error!(InvalidArgs, "standard input is not UTF-8 text: {wrong}"))
+}
+
+/// A directory as the server must get it: whole, and as text.
+pub fn directory(path: &Path) -> Result<PathBuf> {
+    let whole =
+        std::path::absolute(path).map_err(|cause| error!(InvalidArgs, "cannot use the directory {path:?}: {cause}"))?;
+    if whole.to_str().is_none() {
+        bail!(InvalidArgs, "the path {whole:?} is not UTF-8, which D-Bus cannot carry; rename it");
+    }
+    Ok(whole)
+}

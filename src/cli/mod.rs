@@ -1,0 +1,59 @@
+//! The command line: a subcommand for each verb, each a client of the bus.
+
+mod agents;
+mod input;
+mod manager;
+mod out;
+mod providers;
+mod render;
+mod start;
+mod table;
+mod wait;
+
+use std::process::ExitCode;
+
+use clap::{Args, Subcommand};
+pub use out::{Out, fail, lines};
+pub use render::checks as render_checks;
+
+use crate::bus::Client;
+use crate::model::error::Result;
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Globals {
+    /// Print the record, or an array of records, as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    /// Repeating an action with the same ID returns its first result and does nothing twice
+    #[arg(long, global = true, value_name = "ID")]
+    request_id: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Start an agent in the current directory
+    Start(start::Start),
+    #[command(flatten)]
+    Agents(agents::Command),
+    /// Wait until an agent and its children are at rest
+    ///
+    /// The exit status is 0 if it finished, 1 if it stopped, 3 if it needs you, and 124 if the time ran out.
+    Wait(wait::Wait),
+    #[command(flatten)]
+    Manager(manager::Command),
+    #[command(flatten)]
+    Providers(providers::Command),
+}
+
+pub fn run(globals: Globals, command: Command) -> Result<ExitCode> {
+    let out = Out::new(&globals);
+    let client = &Client::connect()?.with_id(globals.request_id);
+    match command {
+        Command::Start(start) => start.run(client, out),
+        Command::Agents(command) => command.run(client, out),
+        Command::Wait(wait) => wait.run(client, out),
+        Command::Manager(command) => command.run(client, out),
+        Command::Providers(command) => command.run(client, out),
+    }
+}

@@ -1,0 +1,89 @@
+//! Printing: as JSON or for people, with colour only on a terminal.
+
+use std::fmt::Display;
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::process::ExitCode;
+
+use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+
+use super::Globals;
+use crate::model::error::Error;
+use crate::model::record;
+use crate::model::text::inert;
+
+pub const PLAIN: Style = Style::new();
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default();
+pub const NOTABLE: Style = AnsiColor::Yellow.on_default();
+pub const ACCENT: Style = AnsiColor::Cyan.on_default();
+
+#[derive(Clone, Copy)]
+pub struct Out {
+    pub json: bool,
+}
+
+impl Out {
+    pub fn new(globals: &Globals) -> Self {
+        Self { json: globals.json }
+    }
+
+    /// Prints a verb's result. `render` must put all outside text through [`paint`] or [`lines`].
+    pub fn result<T: Serialize>(self, value: &T, render: impl FnOnce(&T) -> String) -> ExitCode {
+        if self.json {
+            // Not through the colour filter, which would drop a DEL that JSON leaves unescaped.
+            written(writeln!(std::io::stdout().lock(), "{:#}", record::to_value(value)));
+        } else {
+            print(&render(value));
+        }
+        ExitCode::SUCCESS
+    }
+
+    /// A printed record means success, whatever it says.
+    pub fn status(self, status: u8) -> ExitCode {
+        if self.json { ExitCode::SUCCESS } else { status.into() }
+    }
+
+    pub fn is_terminal(self) -> bool {
+        !self.json && std::io::stdout().is_terminal()
+    }
+}
+
+pub fn print(text: &str) {
+    let mut stdout = anstream::stdout().lock();
+    written(stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()));
+}
+
+fn written(result: std::io::Result<()>) {
+    match result {
+        Ok(()) => {}
+        // The reader, such as `head`, has seen enough.
+        Err(closed) if closed.kind() == ErrorKind::BrokenPipe => std::process::exit(0),
+        Err(cause) => {
+            notice(format_args!("cannot write the output: {cause}"));
+            std::process::exit(1)
+        }
+    }
+}
+
+/// Says something beside the result, on standard error.
+pub fn notice(text: impl Display) {
+    let _ = writeln!(anstream::stderr(), "{} {}", paint(NOTABLE, "yog:"), paint(PLAIN, text));
+}
+
+pub fn fail(error: &Error) -> ExitCode {
+    let _ =
+        writeln!(anstream::stderr(), "{} {}", paint(BAD, format_args!("yog: {}:", error.kind)), paint(PLAIN, error));
+    ExitCode::FAILURE
+}
+
+/// Text in a style, with whatever in it could drive the terminal made visible instead.
+pub fn paint(style: Style, text: impl Display) -> String {
+    format!("{style}{}{style:#}", inert(&text.to_string()))
+}
+
+pub fn lines(texts: impl IntoIterator<Item = impl Display>) -> String {
+    texts.into_iter().map(|text| paint(PLAIN, text) + "\n").collect()
+}

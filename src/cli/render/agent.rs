@@ -1,0 +1,109 @@
+//! Agents: one in full, many as a tree, and what became of one.
+
+use std::collections::HashMap;
+
+use super::{ago, local_time, short};
+use crate::cli::out::{ACCENT, BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, paint};
+use crate::cli::table::{Cell, cell, fields, maybe, styled, table};
+use crate::model::agent::{Agent, State, StopReason};
+use crate::model::handle::Handle;
+
+pub fn state(agent: &Agent) -> Cell {
+    let style = match agent.state {
+        State::InFlight | State::Live => GOOD,
+        State::Stopped if agent.stop_reason != Some(StopReason::Operator) => BAD,
+        State::Stopped | State::Quiescent => PLAIN,
+    };
+    styled(style, agent.state)
+}
+
+pub fn signals(agent: &Agent) -> String {
+    Vec::from_iter(agent.attention.iter().map(|signal| signal.as_str())).join(",")
+}
+
+pub fn agents(agents: &[Agent]) -> String {
+    let last_children: HashMap<Handle, Handle> =
+        agents.iter().filter_map(|agent| Some((agent.parent?, agent.handle))).collect();
+    // What stands before the branch of each listed agent's children.
+    let mut indents: HashMap<Handle, String> = HashMap::new();
+    let row = |agent: &Agent| {
+        let (branch, indent) =
+            match agent.parent.and_then(|parent| Some((indents.get(&parent)?, last_children[&parent]))) {
+                Some((above, last)) if last == agent.handle => (format!("{above}└─"), format!("{above}  ")),
+                Some((above, _)) => (format!("{above}├─"), format!("{above}│ ")),
+                None => Default::default(),
+            };
+        indents.insert(agent.handle, indent);
+        let title = match &agent.failure {
+            Some(failure) if agent.damaged.is_some() => styled(BAD, failure),
+            _ => cell(&agent.title),
+        };
+        let project = agent.project.as_ref().or(agent.directory.as_ref()).and_then(|path| path.file_name());
+        let (handle, updated) =
+            (styled(ACCENT, format_args!("{branch}{}", agent.handle)), styled(DIM, ago(agent.updated_usec)));
+        [
+            handle,
+            state(agent),
+            styled(NOTABLE, signals(agent)),
+            updated,
+            maybe(project.map(|name| name.display())),
+            title,
+        ]
+    };
+    let heading = ["AGENT", "STATE", "ATTENTION", "UPDATED", "PROJECT", "TITLE"];
+    table(heading, agents.iter().map(row), "No agents. To start one: yog start \"GOAL\"")
+}
+
+pub fn agent(agent: &Agent) -> String {
+    let tokens = format!("{} in, {} out", agent.input_tokens, agent.output_tokens);
+    let details = fields([
+        ("state", Some(state(agent))),
+        ("reason", agent.stop_reason.map(cell)),
+        ("failure", agent.failure.as_ref().map(|failure| styled(BAD, failure))),
+        ("attention", (!agent.attention.is_empty()).then(|| styled(NOTABLE, signals(agent)))),
+        ("why", agent.why.as_ref().filter(|why| agent.failure.as_ref() != Some(why)).map(cell)),
+        ("last said", agent.last_said.as_ref().map(cell)),
+        ("directory", agent.directory.as_deref().map(short).map(cell)),
+        ("project", agent.project.as_deref().map(short).map(cell)),
+        ("branch", agent.branch.as_ref().map(cell)),
+        ("snapshot", agent.snapshot.as_ref().map(cell)),
+        ("model", model(agent).map(cell)),
+        ("tokens", Some(cell(tokens))),
+        ("started", Some(cell(local_time(agent.created_usec)))),
+        ("updated", Some(cell(ago(agent.updated_usec)))),
+        ("unit", agent.unit.as_ref().map(cell)),
+        ("parent", agent.parent.map(cell)),
+        ("name", agent.name.as_ref().map(cell)),
+        ("workspace", Some(cell(&agent.workspace))),
+        ("id", agent.id.as_ref().map(cell)),
+    ]);
+    format!("{} {}\n{details}", paint(ACCENT.bold(), agent.handle), paint(BOLD, &agent.title))
+}
+
+fn model(agent: &Agent) -> Option<String> {
+    let model = agent.model.as_ref()?;
+    Some(agent.provider.as_ref().map_or_else(|| model.clone(), |provider| format!("{model} on {provider}")))
+}
+
+pub fn started(agent: &Agent) -> String {
+    let place = agent.directory.as_deref().map(|directory| format!(" in {}", short(directory))).unwrap_or_default();
+    let model = model(agent).map(|model| format!(", with {model}")).unwrap_or_default();
+    format!("Started {}{}\n", paint(ACCENT.bold(), agent.handle), paint(PLAIN, place + &model))
+}
+
+pub fn acted(what: &str, agent: &Agent) -> String {
+    format!("{what} {}: {}\n", paint(ACCENT, agent.handle), paint(PLAIN, &agent.title))
+}
+
+/// How an agent stands at the end of waiting for it.
+pub fn outcome(agent: &Agent) -> String {
+    let handle = agent.handle;
+    let (style, text) = match agent {
+        Agent { busy: true, .. } => (PLAIN, format!("is still at work. To stop it: yog stop {handle}")),
+        Agent { waits_for: Some(parked), .. } => (NOTABLE, format!("needs you. See: yog show {parked}")),
+        Agent { state: State::Stopped, failure: Some(failure), .. } => (BAD, format!("stopped: {failure}")),
+        Agent { state: State::Stopped, .. } => (PLAIN, format!("was stopped. To make it go on: yog nudge {handle}")),
+        _ => (GOOD, "finished its turn".into()),
+    };
+    format!("{} {}\n", paint(ACCENT, handle), paint(style, text))
+}

@@ -1,0 +1,34 @@
+//! Records as text for people.
+
+mod agent;
+mod conversation;
+mod manager;
+
+use std::path::Path;
+
+pub use agent::{acted, agent, agents, outcome, started};
+pub use conversation::transcript;
+pub use manager::{checks, ops};
+
+use crate::model::time::{Usec, span};
+
+fn ago(moment: Usec) -> String {
+    match moment.elapsed().as_secs() {
+        0 => "now".into(),
+        seconds @ 1..60 => format!("{seconds}s ago"),
+        seconds @ 60..3600 => format!("{}m ago", seconds / 60),
+        _ => format!("{} ago", span(moment.elapsed())),
+    }
+}
+
+fn local_time(moment: Usec) -> String {
+    moment.timestamp().to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%b %d %H:%M:%S").to_string()
+}
+
+/// A path with `~` for the home directory.
+fn short(path: &Path) -> String {
+    match std::env::home_dir().and_then(|home| Some(path.strip_prefix(home).ok()?.to_owned())) {
+        Some(below) => Path::new("~").join(below).display().to_string(),
+        None => path.display().to_string(),
+    }
+}

@@ -1,0 +1,78 @@
+//! Aligned columns.
+
+use std::fmt::Display;
+
+use anstyle::Style;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use super::out::{BOLD, DIM, PLAIN, paint};
+use crate::model::text::inert;
+
+pub struct Cell(String, Style);
+
+pub fn cell(text: impl Display) -> Cell {
+    styled(PLAIN, text)
+}
+
+pub fn styled(style: Style, text: impl Display) -> Cell {
+    Cell(inert(&text.to_string()).replace(['\n', '\t'], " "), style)
+}
+
+/// A value that may be absent.
+pub fn maybe(text: Option<impl Display>) -> Cell {
+    text.map_or_else(|| styled(DIM, "-"), cell)
+}
+
+/// Rows under a heading, or the sentence `empty` if there are none. On a terminal the last column is cut to fit.
+pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [Cell; N]>, empty: &str) -> String {
+    let rows: Vec<_> = [heading.map(|title| styled(BOLD, title))].into_iter().chain(rows).collect();
+    let screen = rustix::termios::tcgetwinsize(std::io::stdout()).ok().map(|size| usize::from(size.ws_col));
+    if rows.len() == 1 { format!("{empty}\n") } else { align(&rows, screen.filter(|columns| *columns > 0)) }
+}
+
+/// A value to a line, each after its label, and none of them cut.
+pub fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, Option<Cell>)>) -> String {
+    align(&Vec::from_iter(fields.into_iter().filter_map(|(label, value)| Some([styled(DIM, label), value?]))), None)
+}
+
+pub fn align<const N: usize>(rows: &[[Cell; N]], screen: Option<usize>) -> String {
+    let widths: [usize; N] = std::array::from_fn(|at| rows.iter().map(|row| row[at].0.width() + 2).max().unwrap_or(0));
+    let room = screen.map_or(usize::MAX, |screen| screen.saturating_sub(widths[..N - 1].iter().sum()).max(20));
+    let mut text = String::new();
+    for row in rows {
+        let (Cell(last, last_style), leading) = row.split_last().expect("a table has a column");
+        for (Cell(content, style), width) in leading.iter().zip(widths) {
+            text += &paint(*style, content);
+            text.extend(std::iter::repeat_n(' ', width - content.width()));
+        }
+        if !last.is_empty() {
+            text += &paint(*last_style, fit(last, room));
+        }
+        text.truncate(text.trim_end_matches(' ').len());
+        text.push('\n');
+    }
+    text
+}
+
+fn fit(text: &str, columns: usize) -> String {
+    if text.width() <= columns {
+        return text.to_owned();
+    }
+    let mut used = 0;
+    let fits = |c: &char| {
+        used += c.width().unwrap_or(0);
+        used < columns
+    };
+    text.chars().take_while(fits).chain(['…']).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wide_characters_and_escapes_keep_the_columns_straight() {
+        let rows = [[cell("日本"), cell("a".repeat(30))], [cell("\x1b[H"), cell("b\nc")]];
+        assert_eq!(align(&rows, Some(26)), format!("日本  {}…\n␛[H   b c\n", "a".repeat(19)));
+    }
+}

@@ -1,0 +1,103 @@
+//! `config.yaml`: read, validated, and replaced by the last good copy while an edit is bad.
+
+use std::io::Write;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer};
+
+use super::Paths;
+use crate::model::error::{Doing, Result, error};
+
+mod values;
+pub use values::{Size, Span};
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    #[serde(deserialize_with = "section")]
+    pub environment: EnvironmentConfig,
+    #[serde(deserialize_with = "section")]
+    pub ops: OpsConfig,
+    #[serde(deserialize_with = "section")]
+    pub model_calls: ModelCallConfig,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ModelCallConfig {
+    /// How long a provider may stay silent before the call counts as failed.
+    pub silence: Span,
+}
+
+impl Default for ModelCallConfig {
+    fn default() -> Self {
+        Self { silence: Span(Duration::from_secs(300)) }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct EnvironmentConfig {
+    /// Variables that always reach agents, although they look secret.
+    #[serde(deserialize_with = "section")]
+    pub allow: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct OpsConfig {
+    pub rotate_at: Size,
+}
+
+impl Default for OpsConfig {
+    fn default() -> Self {
+        Self { rotate_at: Size(64 << 20) }
+    }
+}
+
+/// A heading whose lines are all commented out is null to YAML, and means the defaults.
+fn section<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
+    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+}
+
+impl Config {
+    /// The settings in force. Drivers call this too, so an edit reaches them with the server down.
+    pub fn in_force(paths: &Paths) -> Self {
+        Self::load(paths).or_else(|_| Self::parse(&read(&last_good(paths))?, paths)).unwrap_or_default()
+    }
+
+    /// Reads the file as it is now, and keeps a copy of it if it is good.
+    pub fn load(paths: &Paths) -> Result<Self> {
+        let text = read(&paths.config_file())?;
+        let config = Self::parse(&text, paths)?;
+        if read(&last_good(paths)).is_ok_and(|kept| kept != text) {
+            // Without the copy the file is still good, so a full or read-only disk is no reason to refuse it.
+            let _ = tempfile::NamedTempFile::new_in(paths.state()).and_then(|mut copy| {
+                copy.write_all(text.as_bytes())?;
+                Ok(copy.persist(last_good(paths))?)
+            });
+        }
+        Ok(config)
+    }
+
+    fn parse(text: &str, paths: &Paths) -> Result<Self> {
+        let parsed: Result<Option<Self>, _> = serde_yaml::from_str(text.trim_start_matches('\u{feff}'));
+        parsed.map(Option::unwrap_or_default).map_err(|wrong| {
+            let line = wrong.location().map_or(1, |at| at.line());
+            error!(InvalidArgs, "{}:{line}: {wrong}", paths.config_file().display())
+        })
+    }
+}
+
+fn last_good(paths: &Paths) -> std::path::PathBuf {
+    paths.state().join("config.last-good.yaml")
+}
+
+/// A missing file reads as an empty one.
+fn read(path: &Path) -> Result<String> {
+    match std::fs::read_to_string(path) {
+        Err(missing) if missing.kind() == std::io::ErrorKind::NotFound => Ok(String::new()),
+        read => read.doing(format_args!("read {}", path.display())),
+    }
+}

@@ -1,0 +1,8 @@
+//! Where things are, what the process was given, and what `config.yaml` says.
+
+mod file;
+mod paths;
+pub mod process;
+
+pub use file::Config;
+pub use paths::{Paths, Shim};

@@ -1,0 +1,152 @@
+//! Every path that yog uses, resolved once from the XDG variables.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use crate::model::error::{Doing, Result, error};
+use crate::model::handle::Handle;
+use crate::model::name::{ProviderName, WorkspaceName};
+
+#[derive(Debug, Clone)]
+pub struct Paths {
+    pub home: PathBuf,
+    /// The XDG base directories, not yog's folders in them.
+    pub config_home: PathBuf,
+    pub data_home: PathBuf,
+    pub state_home: PathBuf,
+    pub cache_home: PathBuf,
+    pub runtime: PathBuf,
+}
+
+/// A name under which yog re-executes itself. litany takes bare paths, with no room for a leading argument.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Shim {
+    /// The main process and the exit hook of yog's transient units.
+    Unit,
+    /// litany's `driver_target`.
+    Litany,
+    /// litany's `adapter_target`.
+    Adapter,
+}
+
+impl Shim {
+    pub const ALL: [Self; 3] = [Self::Unit, Self::Litany, Self::Adapter];
+
+    pub fn file_name(self) -> &'static str {
+        match self {
+            Self::Unit => "yog-unit",
+            Self::Litany => "yog-litany",
+            Self::Adapter => "yog-bz",
+        }
+    }
+}
+
+impl Paths {
+    pub fn from_environment() -> Result<Self> {
+        let home = std::env::home_dir().ok_or_else(|| error!(Failed, "cannot find your home directory; set HOME"))?;
+        let base = |variable: &str, default: PathBuf| {
+            std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute()).unwrap_or(default)
+        };
+        Ok(Self {
+            config_home: base("XDG_CONFIG_HOME", home.join(".config")),
+            data_home: base("XDG_DATA_HOME", home.join(".local/share")),
+            state_home: base("XDG_STATE_HOME", home.join(".local/state")),
+            cache_home: base("XDG_CACHE_HOME", home.join(".cache")),
+            runtime: base("XDG_RUNTIME_DIR", format!("/run/user/{}", rustix::process::getuid().as_raw()).into()),
+            home,
+        })
+    }
+
+    /// The variables that make another process resolve the same paths.
+    pub fn variables(&self) -> [(&'static str, &Path); 6] {
+        [
+            ("HOME", &self.home),
+            ("XDG_CONFIG_HOME", &self.config_home),
+            ("XDG_DATA_HOME", &self.data_home),
+            ("XDG_STATE_HOME", &self.state_home),
+            ("XDG_CACHE_HOME", &self.cache_home),
+            ("XDG_RUNTIME_DIR", &self.runtime),
+        ]
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.config_home.join("yog/config.yaml")
+    }
+
+    pub fn data(&self) -> PathBuf {
+        self.data_home.join("yog")
+    }
+
+    pub fn state(&self) -> PathBuf {
+        self.state_home.join("yog")
+    }
+
+    pub fn cache(&self) -> PathBuf {
+        self.cache_home.join("yog")
+    }
+
+    pub fn workspaces(&self) -> PathBuf {
+        self.data().join("workspaces")
+    }
+
+    pub fn litany_home(&self) -> PathBuf {
+        self.data().join("litany")
+    }
+
+    pub fn keys(&self) -> PathBuf {
+        self.data().join("keys")
+    }
+
+    pub fn key_file(&self, workspace: Option<&WorkspaceName>, provider: &ProviderName) -> PathBuf {
+        self.keys().join(workspace.map_or_else(|| provider.to_string(), |workspace| format!("{provider}@{workspace}")))
+    }
+
+    /// Holds an agent's goal and instructions between Start and litany making the agent.
+    pub fn birth(&self, agent: Handle) -> PathBuf {
+        self.data().join("births").join(agent.as_str())
+    }
+
+    pub fn worktree(&self, agent: Handle) -> PathBuf {
+        self.data().join("worktrees").join(agent.as_str())
+    }
+
+    pub fn scratch(&self, agent: Handle) -> PathBuf {
+        self.data().join("scratch").join(agent.as_str())
+    }
+
+    pub fn shim(&self, shim: Shim) -> PathBuf {
+        self.data().join("libexec").join(shim.file_name())
+    }
+
+    /// Makes yog's folders, which only the user may enter.
+    pub fn create(&self) -> Result<()> {
+        use std::os::unix::fs::DirBuilderExt;
+        for folder in [self.workspaces(), self.keys(), self.data().join("libexec"), self.state(), self.cache()] {
+            let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder);
+            made.doing(format_args!("create {}", folder.display()))?;
+        }
+        Ok(())
+    }
+
+    /// Points every shim at the running binary's path, which outlasts an upgrade of the file.
+    pub fn link_shims(&self) -> Result<()> {
+        let binary = Self::binary()?;
+        for link in Shim::ALL.map(|shim| self.shim(shim)) {
+            if link.read_link().is_ok_and(|target| target == binary) {
+                continue;
+            }
+            let staged = link.with_extension(std::process::id().to_string());
+            std::os::unix::fs::symlink(&binary, &staged)
+                .and_then(|()| std::fs::rename(&staged, &link))
+                .doing(format_args!("link {}", link.display()))?;
+        }
+        Ok(())
+    }
+
+    /// Where the running binary is installed.
+    pub fn binary() -> Result<PathBuf> {
+        let path = std::env::current_exe().doing("find the yog binary")?;
+        let bytes = path.as_os_str().as_bytes();
+        Ok(std::ffi::OsStr::from_bytes(bytes.strip_suffix(b" (deleted)").unwrap_or(bytes)).into())
+    }
+}

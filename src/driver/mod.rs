@@ -1,0 +1,129 @@
+//! What runs inside an agent's unit: litany's loop, and everything that it calls back into yog for.
+
+mod tools;
+
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::atomic::Ordering;
+
+use litany::cmd::{self, Command, Outcome, prelude};
+use rustix::process::{WaitOptions, wait};
+
+use self::tools::Tools;
+use crate::config::process;
+use crate::model::environment::Environment;
+use crate::model::error::{Doing, Result, bail};
+use crate::model::handle::Handle;
+use crate::store::runs::{self, Report, Wake};
+use crate::substrate::litany::birth::Birth;
+use crate::substrate::litany::{Workspace, host, inbox};
+use crate::verbs::{Context, enrol, launch};
+
+/// Changes the files of a config checkout.
+type Editor<'a> = &'a dyn Fn(&Path) -> std::io::Result<()>;
+
+/// The main process of a driver's unit.
+pub fn drive(cx: &Context, agent: Handle, unit: &str) -> Result<ExitCode> {
+    prelude::install_stop_handler();
+    let first_command = || {
+        let Some(agent) = launch::admitted(cx, agent, unit)? else { return Ok(None) };
+        let workspace = Workspace::named(&cx.paths, &agent.workspace);
+        let birth = cx.paths.birth(agent.handle);
+        match agent.id {
+            Some(id) => {
+                Ok(Some(Command::Advance(cmd::advance::Args { workspace: workspace.path, agent: id.to_string() })))
+            }
+            None => Birth::load(&birth)?.into_command(&workspace, &birth).map(Some),
+        }
+    };
+    let outcome =
+        first_command().and_then(|command| command.map_or(Ok(Outcome::Quiet), |command| run(cx, command, &no_editor)));
+    // `prompt` prints the agent's id, which the journal has no use for.
+    finish_driving(cx, outcome.map(|outcome| if let Outcome::Line(_) = outcome { Outcome::Quiet } else { outcome }))
+}
+
+/// litany calling itself through `driver_target`, or yog calling it in a child.
+pub fn called_back(cx: &Context, command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Advance(args) if process::variable(host::LOCK_VARIABLE).is_none() => {
+            give_unit(cx, &args.workspace, &args.agent).map(|()| ExitCode::SUCCESS)
+        }
+        // A driver handing over to itself after a round of tool calls.
+        Command::Advance(_) => {
+            prelude::install_stop_handler();
+            finish_driving(cx, run(cx, command, &no_editor))
+        }
+        Command::Dispatch(mut args) => {
+            args.cwd = args.cwd.or_else(|| tools::directory_of(cx, &args.repo, &args.branch));
+            finish(run(cx, Command::Dispatch(args), &no_editor)?)
+        }
+        _ => finish(run(cx, command, &host::edit_from_stdin)?),
+    }
+}
+
+/// `yog litany`: a command in the operator's own terminal, with yog's providers and tools.
+pub fn by_hand(cx: &Context, command: Command, callers: Environment, editor: Editor<'_>) -> Result<ExitCode> {
+    if let Command::Prompt(_) | Command::Advance(_) = command {
+        // As a group of its own, it can be stopped together with its model call.
+        if rustix::process::getpgrp() != rustix::process::getpid() {
+            prelude::become_pgid_leader();
+        }
+        prelude::install_stop_handler();
+    }
+    finish(run_with(cx, command, &Tools::new(cx, Some(callers)), editor)?)
+}
+
+/// litany's launch of a detached driver. Left alone, that driver would die with its launcher's unit.
+fn give_unit(cx: &Context, workspace: &Path, id: &str) -> Result<()> {
+    let Some(workspace) = Workspace::at(&cx.paths, workspace) else {
+        bail!(
+            NotFound,
+            "{} is not in {}, so yog cannot drive its agents",
+            workspace.display(),
+            cx.paths.workspaces().display()
+        );
+    };
+    let id = id.parse()?;
+    // Every finished turn launches a driver for itself, which has nothing to do unless mail came meanwhile.
+    if inbox::waiting(&workspace, &id).is_none() {
+        return Ok(());
+    }
+    enrol::agent(cx, &workspace, &id)?.map_or(Ok(false), |agent| launch::wake(cx, &agent, Wake::ForMail)).map(drop)
+}
+
+fn run(cx: &Context, command: Command, editor: Editor<'_>) -> Result<Outcome> {
+    run_with(cx, command, &Tools::new(cx, None), editor)
+}
+
+fn run_with(cx: &Context, command: Command, tools: &Tools<'_>, editor: Editor<'_>) -> Result<Outcome> {
+    let outcome = host::run(&cx.paths, command, Some(tools), editor);
+    // litany does not wait for its launches. They must reach systemd before this unit ends and takes them along.
+    while matches!(wait(WaitOptions::empty()), Ok(_) | Err(rustix::io::Errno::INTR)) {}
+    outcome
+}
+
+/// Tells the exit hook what the exit status cannot.
+fn finish_driving(cx: &Context, outcome: Result<Outcome>) -> Result<ExitCode> {
+    let report =
+        |report: Report| process::agent().map_or(Ok(()), |agent| cx.db.write(|db| runs::report(db, agent, &report)));
+    // The flag would not survive an exec, and an error now is only the signal having reached a child.
+    if prelude::stop_flag().load(Ordering::SeqCst) {
+        return report(Report::Terminated).map(|()| ExitCode::SUCCESS);
+    }
+    outcome.and_then(finish).or_else(|cause| report(Report::Failed(cause.message.clone())).and(Err(cause)))
+}
+
+fn finish(outcome: Outcome) -> Result<ExitCode> {
+    match outcome {
+        Outcome::Line(line) => println!("{line}"),
+        Outcome::Quiet => {}
+        Outcome::Code(code) => return Ok(code.into()),
+        Outcome::Exec(mut successor) => Err(successor.exec()).doing("hand over to the next step")?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn no_editor(_: &Path) -> std::io::Result<()> {
+    Err(std::io::ErrorKind::Unsupported.into())
+}

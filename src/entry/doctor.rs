@@ -1,0 +1,41 @@
+//! `yog doctor`. It starts nothing, and works whether or not the service does.
+
+use std::process::ExitCode;
+
+use crate::bus::Client;
+use crate::cli::{self, Out};
+use crate::model::error::Result;
+use crate::model::health::{Check, Grade};
+use crate::model::options::Plain;
+use crate::systemd::names::SERVER;
+use crate::verbs::{Context, doctor};
+
+const SEE_JOURNAL: &str = "`journalctl --user -u yog -n 20` says why; mend that, then run `yog install`";
+
+pub fn run(cx: &Context, out: Out) -> ExitCode {
+    let (service, from_server) = service(cx).unwrap_or_else(|cause| {
+        (Check::failed("service", cause.message, "mend the failures below, then run `yog install`"), None)
+    });
+    // The server's own checks count where there are any: it has its own PATH, and knows about its watches.
+    let checks: Vec<Check> = [service].into_iter().chain(from_server.unwrap_or_else(|| doctor::checks(cx))).collect();
+    out.result(&checks, |checks| cli::render_checks(checks));
+    out.status(checks.iter().any(|check| check.status == Grade::Failed).into())
+}
+
+fn service(cx: &Context) -> Result<(Check, Option<Vec<Check>>)> {
+    let property = |name| cx.systemd.unit_property(SERVER, name);
+    let check = match (property("LoadState")?.as_str(), property("ActiveState")?.as_str()) {
+        (_, "active") => match Client::connect()?.manager().doctor(Plain {}) {
+            Ok(checks) => return Ok((Check::ok("service", "it is running and answers"), Some(checks))),
+            Err(_) => {
+                Check::failed("service", "it is running but does not answer", "run `systemctl --user restart yog`")
+            }
+        },
+        ("not-found", _) => Check::failed("service", "it is not installed", "run `yog install`"),
+        ("loaded", "inactive") => {
+            Check::warning("service", "it is stopped", "run `systemctl --user start yog`, or any yog command")
+        }
+        (load, active) => Check::failed("service", format!("it is {load} and {active}"), SEE_JOURNAL),
+    };
+    Ok((check, None))
+}

@@ -1,0 +1,122 @@
+//! `yog install` and `yog uninstall`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use serde::Serialize;
+
+use crate::bus::Client;
+use crate::cli::Out;
+use crate::config::{Paths, process};
+use crate::model::error::{Doing, Result, bail};
+use crate::model::health::Grade;
+use crate::model::options::Scope;
+use crate::model::text::count;
+use crate::store::agents;
+use crate::substrate::git;
+use crate::systemd::names::SERVER;
+use crate::verbs::{Context, doctor};
+
+const UNIT: &str = include_str!("../../units/yog.service");
+const ACTIVATION: &str = include_str!("../../dbus/org.yog.Yog1.service");
+/// The path that the unit file has in the source, and in a package.
+const PACKAGED: &str = "/usr/bin/yog";
+
+#[derive(Serialize)]
+struct Report {
+    summary: String,
+    files: Vec<PathBuf>,
+    notices: Vec<String>,
+}
+
+impl Report {
+    fn print(&self, out: Out) -> ExitCode {
+        out.result(self, |report| crate::cli::lines([&report.summary].into_iter().chain(&report.notices)))
+    }
+}
+
+fn files(paths: &Paths) -> [PathBuf; 2] {
+    [paths.config_home.join("systemd/user").join(SERVER), paths.data_home.join("dbus-1/services/org.yog.Yog1.service")]
+}
+
+pub fn install(cx: &Context, out: Out) -> Result<ExitCode> {
+    doctor::systemd(cx)?;
+    git::require_version(Path::new("git"))?;
+    let (files, binary) = (files(&cx.paths), Paths::binary()?);
+    cx.paths.create()?;
+    for (path, text) in files.iter().zip([&unit_text(&cx.paths, &binary)?, ACTIVATION]) {
+        let written = std::fs::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| std::fs::write(path, text));
+        written.doing(format_args!("write {}", path.display()))?;
+    }
+    cx.systemd.enable(&files[0])?;
+    if !cx.systemd.restart(SERVER)? {
+        bail!(Failed, "the service did not start; `yog doctor` and `journalctl --user -u yog` say why");
+    }
+
+    let mut notices = Vec::new();
+    if doctor::lingering().status != Grade::Ok {
+        notices
+            .push("Lingering is off, so your last logout ends every agent. Turn it on: loginctl enable-linger".into());
+    }
+    notices.push(
+        match Client::connect()?.workspaces().providers(Scope::default())?[..] {
+            [] => {
+                "Next, in a project, with ANTHROPIC_API_KEY or OPENAI_API_KEY set: yog start \"GOAL\"\n\
+               For any other provider, see: yog provider add --help"
+            }
+            _ => "Next, in a project: yog start \"GOAL\"",
+        }
+        .into(),
+    );
+    let summary = format!("{SERVER} is installed and running, from {}", binary.display());
+    Ok(Report { summary, files: files.into(), notices }.print(out))
+}
+
+/// The user manager has none of the shell's variables, so the unit carries those that find git and the data.
+fn unit_text(paths: &Paths, binary: &Path) -> Result<String> {
+    let Some(binary) = binary.to_str().filter(|path| !path.contains(|c: char| c.is_control() || "\"'\\".contains(c)))
+    else {
+        bail!(Refused, "systemd cannot run a program at {binary:?}; move it to a path without quotes or backslashes");
+    };
+    let quote = |text: &str| {
+        let escaped = text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n").replace('%', "%%");
+        format!("\"{escaped}\"")
+    };
+    let search_path = process::search_path();
+    let absolute: Vec<&str> = search_path.split(':').filter(|folder| folder.starts_with('/')).collect();
+    let mut environment = format!("Environment={}\n", quote(&format!("PATH={}", absolute.join(":"))));
+    for (name, path) in paths.variables().into_iter().filter(|(name, _)| name.ends_with("_HOME")) {
+        environment += &format!("Environment={}\n", quote(&format!("{name}={}", path.display())));
+    }
+    // The colon keeps systemd from expanding a `$` in the path.
+    let unit = UNIT.replace(PACKAGED, &quote(&format!(":{binary}")));
+    Ok(format!(
+        "# Written by `yog install`. To change it, use `systemctl --user edit yog`.\n{}",
+        unit.replace("\n[Install]", &format!("{environment}\n[Install]"))
+    ))
+}
+
+pub fn uninstall(cx: &Context, out: Out) -> Result<ExitCode> {
+    let mut files = Vec::from(files(&cx.paths));
+    files.retain(|path| path.exists());
+    if !files.is_empty() {
+        cx.systemd.disable(SERVER)?;
+    }
+    for path in &files {
+        std::fs::remove_file(path).doing(format_args!("remove {}", path.display()))?;
+    }
+    cx.systemd.stop(&[SERVER.into()])?;
+    cx.systemd.reload_files()?;
+
+    let mut notices =
+        vec![format!("Your data stays in {} and {}", cx.paths.data().display(), cx.paths.state().display())];
+    let running = cx.db.read(agents::running).map_or(0, |agents| agents.len());
+    if running > 0 {
+        notices.push(format!(
+            "{} still at work; to end that now: systemctl --user stop yog.slice",
+            count(running, "agent")
+        ));
+    }
+    let summary = format!("{SERVER} {}", if files.is_empty() { "was not installed" } else { "is stopped and removed" });
+    Ok(Report { summary, files, notices }.print(out))
+}

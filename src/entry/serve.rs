@@ -1,0 +1,136 @@
+//! `yog serve`: the server's life under systemd.
+
+use std::fs::{File, TryLockError};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use sd_notify::NotifyState;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::task::spawn_blocking;
+
+use crate::bus::{self, Service};
+use crate::cli;
+use crate::config::{Config, Paths};
+use crate::model::error::{Doing, Kind, Result, bail, error};
+use crate::model::op::Verb;
+use crate::server::{Event, Server};
+use crate::store::Durability;
+use crate::systemd::{Manager, journal};
+use crate::verbs::action::{self, Call};
+use crate::verbs::{Context, manager};
+
+/// `EX_CONFIG`. The unit is not restarted after it, because another try would end the same way.
+const CANNOT_WORK: u8 = 78;
+/// How long the calls in progress have to finish at a stop.
+const DRAIN: Duration = Duration::from_secs(20);
+
+pub fn run() -> ExitCode {
+    let (_lock, server, events) = match start() {
+        Ok(started) => started,
+        Err(cause) => {
+            notify(&[NotifyState::Status(&cause.message)]);
+            let failure = cli::fail(&cause);
+            // The other server may end, and then a restart succeeds.
+            return if cause.kind == Kind::Refused { failure } else { CANNOT_WORK.into() };
+        }
+    };
+    zbus::block_on(serve(server, events)).map_or_else(|cause| cli::fail(&cause), |()| ExitCode::SUCCESS)
+}
+
+fn start() -> Result<(File, Arc<Server>, UnboundedReceiver<Event>)> {
+    // A thread that died would leave a server that answers from a stale view.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort()
+    }));
+    if let Err(cause) = journal::install_logger() {
+        eprintln!("yog: cannot log to the journal: {cause}");
+    }
+    let paths = Paths::from_environment()?;
+    paths.create()?;
+    let lock = lock(&paths)?;
+    paths.link_shims()?;
+    if let Err(wrong) = Config::load(&paths) {
+        log::warn!("{wrong}; the last good settings stay in force");
+    }
+    let (server, events) = Server::start(Context::new(paths, Durability::Synced))?;
+    Ok((lock, server, events))
+}
+
+fn lock(paths: &Paths) -> Result<File> {
+    let path = paths.data().join("server.lock");
+    let what = format!("lock {}", path.display());
+    let file = File::options().create(true).append(true).open(&path).doing(&what)?;
+    match file.try_lock() {
+        Err(TryLockError::WouldBlock) => {
+            bail!(
+                Refused,
+                "another yog server is already running on {}; see `systemctl --user status yog`",
+                paths.data().display()
+            )
+        }
+        locked => locked.map(|()| file).doing(&what),
+    }
+}
+
+async fn serve(server: Arc<Server>, mut events: UnboundedReceiver<Event>) -> Result<()> {
+    let listen = |kind| signal(kind).doing("listen for signals");
+    let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+    let mut hangup = listen(SignalKind::hangup())?;
+    let mut service = Service::export(&server).await.map_err(|cause| match cause {
+        zbus::Error::NameTaken => error!(Refused, "another yog server already has the name {} on this bus", bus::NAME),
+        cause => error!(Failed, "cannot serve on the session bus: {cause}"),
+    })?;
+    let mut removals = Manager::removed_units(&service.connection).await?;
+    let watchdog = sd_notify::watchdog_enabled().map(|limit| tokio::spawn(feed_watchdog(server.clone(), limit)));
+    notify(&[NotifyState::Ready, NotifyState::Status(&server.view().counts().to_string())]);
+
+    let bus = service.connection.clone();
+    loop {
+        let server = server.clone();
+        tokio::select! {
+            Some(event) = events.recv() => {
+                service.announce(event).await.doing("send a signal")?;
+                if events.is_empty() && let Some(counts) = service.announce_counts().await.doing("send a signal")? {
+                    notify(&[NotifyState::Status(&counts.to_string())]);
+                }
+            }
+            Some(unit) = removals.next() => drop(spawn_blocking(move || server.unit_removed(&unit))),
+            _ = hangup.recv() => drop(spawn_blocking(move || {
+                let call = Call { verb: Verb::Reload, client: "SIGHUP".into(), args: [], options: Default::default() };
+                action::perform(&server.cx, call, manager::reload)
+            })),
+            () = bus.closed() => bail!(Failed, "the session bus went away"),
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+        }
+    }
+
+    notify(&[NotifyState::Stopping, NotifyState::Status("Stopping; the agents go on")]);
+    watchdog.inspect(|task| task.abort());
+    // Signals that nobody reads would stall the replies that are still to be sent.
+    drop(removals);
+    let _ = bus.release_name(bus::NAME).await;
+    let _ = spawn_blocking(move || server.calls.wait_until_none(DRAIN)).await;
+    tokio::task::yield_now().await;
+    bus.flush().await.doing("send the last replies")
+}
+
+/// Each report proves that the bus's thread turns and that the view can be refreshed.
+async fn feed_watchdog(server: Arc<Server>, limit: Duration) {
+    loop {
+        tokio::time::sleep(limit / 3).await;
+        let server = server.clone();
+        if spawn_blocking(move || server.catch_up()).await.is_ok() {
+            notify(&[NotifyState::Watchdog]);
+        }
+    }
+}
+
+fn notify(states: &[NotifyState<'_>]) {
+    sd_notify::notify(states).unwrap_or_else(|cause| log::warn!("Could not notify systemd: {cause}"));
+}

@@ -1,0 +1,57 @@
+//! The roles in which systemd and litany run yog.
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::config::{Shim, process};
+use crate::driver;
+use crate::model::error::{Doing, Result};
+use crate::model::handle::Handle;
+use crate::provider::adapter;
+use crate::store::agents;
+use crate::systemd::Exit;
+use crate::verbs::{Context, exit};
+
+/// How the person who started an agent reaches the network. Its model calls go the same way.
+const NETWORK_VARIABLES: [&str; 6] =
+    ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"];
+
+#[derive(Parser)]
+enum UnitCommand {
+    Drive { agent: Handle, unit: String },
+    DriverEnded { agent: Handle, unit: String },
+}
+
+#[derive(Parser)]
+struct AdapterArguments {
+    #[arg(long)]
+    json: bool,
+    #[arg(long)]
+    provider: String,
+}
+
+pub fn run(cx: &Context, shim: Shim) -> Result<ExitCode> {
+    match shim {
+        Shim::Unit => match UnitCommand::parse() {
+            UnitCommand::Drive { agent, unit } => driver::drive(cx, agent, &unit),
+            UnitCommand::DriverEnded { agent, unit } => {
+                exit::driver_ended(cx, agent, &unit, &Exit::of_this_unit()).map(|()| ExitCode::SUCCESS)
+            }
+        },
+        Shim::Litany => driver::called_back(cx, litany::cmd::Cli::parse().command),
+        Shim::Adapter => call_model(cx, &AdapterArguments::parse().provider),
+    }
+}
+
+fn call_model(cx: &Context, provider: &str) -> Result<ExitCode> {
+    let agent = process::agent().map(|handle| cx.db.read(|db| agents::get(db, handle))).transpose()?.flatten();
+    let environment = agent.as_ref().map(|agent| cx.db.read(|db| agents::environment(db, agent.root))).transpose()?;
+    for (name, value) in environment.flatten().unwrap_or_default().0 {
+        if NETWORK_VARIABLES.contains(&name.to_ascii_uppercase().as_str()) {
+            // SAFETY: there is no other thread yet.
+            unsafe { std::env::set_var(name, value) };
+        }
+    }
+    adapter::run(&cx.paths, &cx.db, agent.as_ref(), provider).map(Into::into).doing("answer litany")
+}

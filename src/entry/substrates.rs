@@ -1,0 +1,58 @@
+//! `yog litany` and `yog bz`: the linked programs, in the operator's own terminal.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::Parser;
+use litany::cmd::{Cli, Command};
+
+use crate::bus::Client;
+use crate::config::{Shim, process};
+use crate::driver;
+use crate::model::error::Result;
+use crate::model::options::Plain;
+use crate::provider::Endpoints;
+use crate::store::providers;
+use crate::substrate::litany::{Workspace, host};
+use crate::verbs::{Context, workspaces};
+
+pub fn litany(cx: &Context, args: Vec<OsString>) -> Result<ExitCode> {
+    let command = Cli::parse_from([OsString::from("yog litany")].into_iter().chain(args)).command;
+    cx.paths.create()?;
+    if !Shim::ALL.iter().all(|shim| cx.paths.shim(*shim).exists()) {
+        cx.paths.link_shims()?;
+    }
+    let callers = process::environment();
+    for (name, value) in host::environment(&cx.paths) {
+        // SAFETY: there is no other thread yet.
+        unsafe { std::env::set_var(name, value) };
+    }
+    let driven = match &command {
+        // litany's own stop signals any process that has the inbox open, and does not stick.
+        Command::Stop(args) => {
+            return Client::connect()?.agents().stop(&args.branch, Plain {}).map(|_| ExitCode::SUCCESS);
+        }
+        Command::Prompt(args) => Some(&args.repo),
+        Command::Advance(args) => Some(&args.workspace),
+        _ => None,
+    };
+    if let Some(workspace) = driven.and_then(|path| Workspace::at(&cx.paths, path)) {
+        workspaces::ensure(cx, &workspace)?;
+    }
+    driver::by_hand(cx, command, callers, &edit)
+}
+
+/// `$EDITOR` may hold arguments, so a shell splits it. The folder stays one word.
+fn edit(folder: &Path) -> io::Result<()> {
+    let status =
+        std::process::Command::new("sh").args(["-c", r#"eval "${EDITOR:-vi}" '"$0"'"#]).arg(folder).status()?;
+    if status.success() { Ok(()) } else { Err(io::Error::other(format!("$EDITOR ended with {status}"))) }
+}
+
+pub fn bz(cx: &Context, args: Vec<String>) -> Result<ExitCode> {
+    cx.paths.create()?;
+    let endpoints = Endpoints::with_keys(cx.db.read(|db| providers::visible(db, None))?)?;
+    endpoints.run(&cx.paths, args, &mut io::stdin(), &mut io::stdout()).map(Into::into)
+}

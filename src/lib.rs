@@ -1,0 +1,28 @@
+//! The service manager for coding agents.
+//!
+//! Programs use yog through its D-Bus interface, its command line and the journal. This library is only the
+//! binary's entry point. `docs/internals.md` describes the layers, which are listed here from the bottom up.
+
+mod model;
+
+mod config;
+
+mod substrate;
+mod systemd;
+
+mod store;
+
+mod provider;
+
+mod verbs;
+
+mod driver;
+mod server;
+
+mod bus;
+
+mod cli;
+
+mod entry;
+
+pub use entry::main;

@@ -1,0 +1,93 @@
+//! The agent record, as every client sees it.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::attention::Signal;
+use super::handle::Handle;
+use super::name::{AgentId, ProviderName, WorkspaceName};
+use super::time::Usec;
+
+super::words! {
+    State { InFlight = "in-flight", Live = "live", Quiescent = "quiescent", Stopped = "stopped" }
+}
+
+super::words! {
+    StopReason {
+        Operator = "operator",
+        Provider = "provider",
+        Crash = "crash",
+        Oom = "oom",
+        Reboot = "reboot",
+        OutputLimit = "output_limit",
+    }
+}
+
+/// A tool call that waits for the operator.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Held {
+    pub call: String,
+    pub tool: String,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Agent {
+    pub handle: Handle,
+    pub id: Option<AgentId>,
+    pub name: Option<String>,
+    pub title: String,
+    pub workspace: WorkspaceName,
+    pub parent: Option<Handle>,
+    pub directory: Option<PathBuf>,
+    /// The checkout that the agent was started from, when it works in a worktree of its own.
+    pub project: Option<PathBuf>,
+    pub branch: Option<String>,
+    pub snapshot: Option<String>,
+    pub provider: Option<ProviderName>,
+    pub model: Option<String>,
+    pub created_usec: Usec,
+    pub updated_usec: Usec,
+    pub state: State,
+    pub truncated: bool,
+    pub stop_reason: Option<StopReason>,
+    pub failure: Option<String>,
+    pub damaged: Option<bool>,
+    pub held: Option<Held>,
+    pub stoppable: bool,
+    pub nudgeable: bool,
+    pub stop_children: bool,
+    /// It, or something that it started, is still at work.
+    pub busy: bool,
+    /// The agent, this one or a descendant, that cannot go on without the operator.
+    pub waits_for: Option<Handle>,
+    /// Most urgent first.
+    pub attention: Vec<Signal>,
+    /// The most urgent signal, as a sentence.
+    pub why: Option<String>,
+    pub last_said: Option<String>,
+    pub unit: Option<String>,
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+}
+
+/// What Start and Fork return: the agent, and what yog did on the way that the caller should know.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Started {
+    #[serde(flatten)]
+    pub agent: Agent,
+    pub notices: Vec<String>,
+    /// The variables that were kept from the agent because they look secret.
+    pub withheld: Vec<String>,
+}
+
+/// What Scan did.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Scanned {
+    pub workspace: WorkspaceName,
+    /// Agents that had mail waiting, and now have a driver.
+    pub woken: Vec<Handle>,
+    /// Stopped children whose parents had not been told.
+    pub reported: Vec<Handle>,
+}

@@ -1,0 +1,87 @@
+//! Why an agent needs the operator.
+
+use super::agent::StopReason;
+use super::facts::Facts;
+use super::status::{Park, Status};
+use super::text::count;
+
+super::words! {
+    /// Most urgent first: an agent that is blocked on the operator, then one that went wrong, then news.
+    Signal {
+        Held = "held",
+        Question = "question",
+        Budget = "budget",
+        Diverged = "diverged",
+        Conflicted = "conflicted",
+        Stopped = "stopped",
+        Truncated = "truncated",
+        Flagged = "flagged",
+        Notify = "notify",
+        Mail = "mail",
+        Review = "review",
+        Done = "done",
+    }
+}
+
+/// A signal with its cause.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Raised {
+    pub signal: Signal,
+    /// Seen keeps this. The signal is quiet until it differs.
+    pub evidence: String,
+    pub why: String,
+}
+
+/// What the rest of an agent's tree is doing.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Surroundings {
+    /// Some agent of the tree runs, and may be about to wake this one.
+    pub tree_running: bool,
+    /// A descendant runs or is parked.
+    pub work_below: bool,
+}
+
+/// The signals that the operator has not seen, most urgent first.
+pub fn raised(facts: Facts<'_>, status: &Status, around: Surroundings) -> Vec<Raised> {
+    let Facts { registration, summary, .. } = facts;
+    let position = format!("{}.{}", summary.position.step, summary.position.entry);
+    let mut all = Vec::new();
+    let mut raise = |signal, evidence: String, why: String| {
+        if registration.seen.get(&signal) != Some(&evidence) {
+            all.push(Raised { signal, evidence, why });
+        }
+    };
+
+    match status {
+        Status::Parked(Park::Held(held)) => {
+            raise(Signal::Held, format!("{position} {}", held.call), format!("a call is held: {}", held.reason));
+        }
+        Status::Parked(Park::Budget(why)) => raise(Signal::Budget, position, why.clone()),
+        Status::Stopped { reason: StopReason::Operator, .. } => {}
+        Status::Stopped { reason, failure } => {
+            let signal = if *reason == StopReason::OutputLimit { Signal::Truncated } else { Signal::Stopped };
+            let at = registration.ending.as_ref().map_or(0, |ending| ending.at.0);
+            raise(signal, format!("{position} {at}"), failure.clone().unwrap_or_else(|| reason.to_string()));
+        }
+        Status::Finished if registration.parent.is_none() && !around.work_below => {
+            // Compaction renumbers entries without the agent having said anything new.
+            raise(Signal::Done, summary.position.step.to_string(), "it finished its turn".into());
+        }
+        Status::Finished | Status::Live | Status::InFlight => {}
+    }
+    if let Some(mail) = summary.mail.filter(|_| !around.tree_running && !registration.halted && !status.is_parked()) {
+        let why = format!("{} waiting with no driver; `yog scan` delivers mail", count(mail.count, "message"));
+        raise(Signal::Mail, mail.newest.0.to_string(), why);
+    }
+    if let Some(mark) = summary.marks.notify.as_ref().filter(|_| status.stop_reason() != Some(StopReason::Operator)) {
+        raise(Signal::Notify, mark.clone(), "its workflow asked for you".into());
+    }
+    if let Some(mark) = &summary.marks.conflicted {
+        raise(Signal::Conflicted, mark.clone(), "litany could not merge into its conversation branch".into());
+    }
+    if let Some(flag) = &registration.flag {
+        raise(Signal::Flagged, flag.at.0.to_string(), format!("flagged: {}", flag.reason));
+    }
+    all.sort_by_key(|raised| raised.signal);
+    all
+}

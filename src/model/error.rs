@@ -1,0 +1,64 @@
+//! The one error type. Its kind is the D-Bus error name; its message names the cause and the next step.
+
+use std::fmt::Display;
+
+use serde::{Deserialize, Serialize};
+
+super::words! {
+    Kind {
+        NotFound = "NotFound",
+        Ambiguous = "Ambiguous",
+        InvalidArgs = "InvalidArgs",
+        NotEnabled = "NotEnabled",
+        Refused = "Refused",
+        AccessDenied = "AccessDenied",
+        LimitExceeded = "LimitExceeded",
+        Failed = "Failed",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub kind: Kind,
+    pub message: String,
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Builds an [`Error`]: `error!(NotFound, "no agent {name}")`.
+macro_rules! error {
+    ($kind:ident, $($message:tt)+) => {
+        $crate::model::error::Error { kind: $crate::model::error::Kind::$kind, message: format!($($message)+) }
+    };
+}
+
+/// Returns early with an [`Error`].
+macro_rules! bail {
+    ($($error:tt)+) => {
+        return Err($crate::model::error::error!($($error)+))
+    };
+}
+pub(crate) use {bail, error};
+
+/// Turns another crate's error into `Failed`, saying what yog was trying to do.
+pub trait Doing<T> {
+    fn doing(self, what: impl Display) -> Result<T>;
+}
+
+impl<T, E: std::error::Error> Doing<T> for Result<T, E> {
+    fn doing(self, what: impl Display) -> Result<T> {
+        self.map_err(|cause| error!(Failed, "cannot {what}: {}", with_causes(&cause)))
+    }
+}
+
+/// An error's message, followed by those of its sources that add to it.
+pub fn with_causes(error: &dyn std::error::Error) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string) {
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}

@@ -1,0 +1,146 @@
+//! What is known about an agent: what yog wrote down, and what litany's files show.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::agent::{Held, StopReason};
+use super::attention::Signal;
+use super::handle::Handle;
+use super::name::{AgentId, WorkspaceName};
+use super::provider::ModelChoice;
+use super::time::Usec;
+use super::usage::Usage;
+
+/// yog's own record of an agent.
+#[derive(Debug, Clone)]
+pub struct Registration {
+    pub handle: Handle,
+    pub workspace: WorkspaceName,
+    /// Absent until litany has made the agent, a moment after Start.
+    pub id: Option<AgentId>,
+    pub name: Option<String>,
+    pub parent: Option<Handle>,
+    pub root: Handle,
+    pub created: Usec,
+    /// How the root was started. Absent for an agent that another program made.
+    pub setup: Option<Setup>,
+    /// The stop mark: while it is set, nothing but the operator wakes the agent.
+    pub halted: bool,
+    pub ending: Option<Ending>,
+    pub run: Option<Run>,
+    pub flag: Option<Flag>,
+    /// For each signal, the evidence that the operator has acknowledged.
+    pub seen: BTreeMap<Signal, String>,
+}
+
+/// What Start settled for an agent and all its descendants.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Setup {
+    pub title: String,
+    pub place: Place,
+    pub model: ModelChoice,
+    /// Whether `model` was asked for by name, and so outranks the workspace's roles.
+    pub model_pinned: bool,
+}
+
+/// Where an agent works.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Place {
+    pub directory: PathBuf,
+    /// The top of the git work tree that holds `directory`, or `directory` itself outside git.
+    pub checkout: PathBuf,
+    /// The checkout that the operator named. It differs from `checkout` when yog made a worktree.
+    pub project: PathBuf,
+    pub branch: Option<String>,
+    /// The git tree that the checkout held at the start.
+    pub base: Option<String>,
+    /// The ref that keeps the uncommitted work found at the start.
+    pub snapshot: Option<String>,
+}
+
+/// A driver's unit, from just before it starts until its end is recorded. An agent has at most one.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Run {
+    pub unit: String,
+    pub started: Usec,
+    pub boot: String,
+}
+
+/// Why a driver ended early, when litany's files cannot say.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Ending {
+    pub reason: StopReason,
+    pub failure: Option<String>,
+    /// The ending holds only while the conversation is still here.
+    pub position: Position,
+    pub at: Usec,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Flag {
+    pub reason: String,
+    pub at: Usec,
+}
+
+/// How far a conversation has come: its last model call and its last transcript entry.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position {
+    pub step: u32,
+    pub entry: u32,
+}
+
+/// What litany's files show of an agent.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub title: String,
+    pub model: Option<String>,
+    pub updated: Usec,
+    pub position: Position,
+    pub turn: Turn,
+    /// When the last model call, which has no result yet, last made progress.
+    pub open_call: Option<Usec>,
+    pub last_said: Option<String>,
+    pub usage: Usage,
+    pub mail: Option<Mail>,
+    pub marks: Marks,
+}
+
+/// How the last turn stands.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub enum Turn {
+    #[default]
+    Unfinished,
+    Finished,
+    Failed(String),
+    Truncated,
+    /// The files cannot be read.
+    Damaged(String),
+}
+
+/// Messages that wait in the inbox.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Mail {
+    pub count: u32,
+    pub newest: Usec,
+}
+
+/// litany's marks. Those that are strings hold the id of the git object that the mark points at.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Marks {
+    pub held: Option<Held>,
+    pub cwd: Option<PathBuf>,
+    pub notify: Option<String>,
+    pub conflicted: Option<String>,
+    pub out_of_budget: bool,
+}
+
+/// Everything that an agent's record is derived from.
+#[derive(Debug, Clone, Copy)]
+pub struct Facts<'a> {
+    pub registration: &'a Registration,
+    pub summary: &'a Summary,
+    /// Whether a driver that yog did not start holds the agent's lock.
+    pub driven_by_hand: bool,
+}

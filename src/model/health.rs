@@ -1,0 +1,57 @@
+//! What `doctor` reports.
+
+use serde::{Deserialize, Serialize};
+
+super::words! {
+    Grade { Ok = "ok", Warning = "warning", Failed = "failed" }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Check {
+    pub check: String,
+    pub status: Grade,
+    pub detail: String,
+    pub remedy: Option<String>,
+}
+
+impl Check {
+    pub fn ok(check: &str, detail: impl Into<String>) -> Self {
+        Self { check: check.into(), status: Grade::Ok, detail: detail.into(), remedy: None }
+    }
+
+    pub fn warning(check: &str, detail: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { status: Grade::Warning, remedy: Some(remedy.into()), ..Self::ok(check, detail) }
+    }
+
+    pub fn failed(check: &str, detail: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { status: Grade::Failed, ..Self::warning(check, detail, remedy) }
+    }
+}
+
+/// The result of an action that has nothing to return but what it did.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Done {
+    pub summary: String,
+}
+
+/// How many agents there are, as the status line and the Manager's properties say it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Counts {
+    pub running: u32,
+    pub attention: u32,
+}
+
+impl std::fmt::Display for Counts {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let need = if self.attention == 1 { "needs" } else { "need" };
+        write!(f, "{} running, {} {need} attention", super::text::count(self.running, "agent"), self.attention)
+    }
+}
+
+/// What Status returns.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Overview {
+    pub version: String,
+    #[serde(flatten)]
+    pub counts: Counts,
+}

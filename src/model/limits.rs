@@ -1,0 +1,27 @@
+//! Sizes past which input is refused. `docs/limits.md` lists them.
+
+use super::error::{Result, bail};
+
+/// A goal or a message.
+pub const TEXT_BYTES: usize = 4 << 20;
+/// A name, a request id, a model id or any other single word.
+pub const WORD_BYTES: usize = 256;
+/// A provider's key or URL.
+pub const KEY_BYTES: usize = 16 << 10;
+/// All of a caller's environment.
+pub const ENVIRONMENT_BYTES: usize = 1 << 20;
+/// One `AGENTS.md`.
+pub const INSTRUCTIONS_BYTES: usize = 256 << 10;
+/// The text in one reply. A list that would pass it ends early, and goes on with `after`.
+pub const REPLY_BYTES: usize = 16 << 20;
+
+/// Refuses text that is blank or over `limit` bytes.
+pub fn require_text(what: &str, text: &str, limit: usize) -> Result<()> {
+    if text.len() > limit {
+        bail!(LimitExceeded, "the {what} is {} bytes, over the limit of {limit}; shorten it", text.len());
+    }
+    if text.trim().is_empty() {
+        bail!(InvalidArgs, "the {what} is blank; give it some text");
+    }
+    Ok(())
+}

@@ -1,0 +1,48 @@
+//! Plain types and pure rules. Nothing here touches the disk, the bus or the environment.
+
+pub mod agent;
+pub mod attention;
+pub mod environment;
+pub mod error;
+pub mod facts;
+pub mod handle;
+pub mod health;
+pub mod limits;
+pub mod name;
+pub mod op;
+pub mod options;
+pub mod provider;
+pub mod record;
+pub mod status;
+pub mod text;
+pub mod time;
+pub mod transcript;
+pub mod tree;
+pub mod usage;
+
+/// Declares an enum whose variants are single words, spelt the same on the bus, on disk and on the command line.
+macro_rules! words {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
+        $(#[$meta])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize, clap::ValueEnum)]
+        pub enum $name {
+            $($(#[$doc])* #[serde(rename = $word)] #[value(name = $word)] $variant),+
+        }
+
+        impl $name {
+            pub const fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word),+
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+    };
+}
+pub(crate) use words;

@@ -1,0 +1,152 @@
+//! One row of the record: who did what, and how it ended.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::error::Kind;
+use super::handle::Handle;
+use super::name::WorkspaceName;
+use super::record;
+use super::text::{clip, one_line};
+use super::time::Usec;
+
+/// A row's line, with its newline, never passes this.
+pub const ROW_BYTES: usize = 4096;
+
+super::words! {
+    Verb {
+        AgentStart = "agent.start",
+        AgentMessage = "agent.message",
+        AgentInterrupt = "agent.interrupt",
+        AgentStop = "agent.stop",
+        AgentNudge = "agent.nudge",
+        AgentScan = "agent.scan",
+        AgentExit = "agent.exit",
+        ProviderAdd = "provider.add",
+        ProviderRemove = "provider.remove",
+        ModelSet = "model.set",
+        Reload = "manager.reload",
+    }
+}
+
+super::words! {
+    Origin { Conversation = "conversation", Balls = "balls", World = "world" }
+}
+
+impl Verb {
+    fn origin(self) -> Origin {
+        match self.as_str().split('.').next() {
+            Some("agent" | "verdict") => Origin::Conversation,
+            Some("task" | "fleet") => Origin::Balls,
+            _ => Origin::World,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Op {
+    pub id: Handle,
+    pub ts: String,
+    pub ts_usec: Usec,
+    pub verb: Verb,
+    pub exit: i32,
+    /// The row as a sentence, which is also the journal's `MESSAGE`.
+    pub summary: String,
+    pub argv: Vec<String>,
+    pub cwd: Option<PathBuf>,
+    pub stdout: Option<String>,
+    pub stderr: Option<String>,
+    pub truncated: bool,
+    /// The name of the error that the caller got.
+    pub error: Option<Kind>,
+    pub origin: Origin,
+    pub client: String,
+    pub workspace: Option<WorkspaceName>,
+    pub agent: Option<Handle>,
+    pub unit: Option<String>,
+    pub reason: Option<String>,
+    pub duration_ms: Option<u64>,
+    pub request_id: Option<String>,
+}
+
+impl Op {
+    pub fn new(id: Handle, verb: Verb, client: impl Into<String>) -> Self {
+        Self {
+            id,
+            ts: String::new(),
+            ts_usec: Usec::default(),
+            verb,
+            exit: 0,
+            summary: String::new(),
+            argv: Vec::new(),
+            cwd: None,
+            stdout: None,
+            stderr: None,
+            truncated: false,
+            error: None,
+            origin: verb.origin(),
+            client: client.into(),
+            workspace: None,
+            agent: None,
+            unit: None,
+            reason: None,
+            duration_ms: None,
+            request_id: None,
+        }
+    }
+
+    /// Stamps the row, cuts its free text until it fits [`ROW_BYTES`], and returns its line.
+    pub fn seal(&mut self, now: Usec) -> String {
+        (self.ts, self.ts_usec) = (now.seconds().to_string(), now);
+        self.summary = one_line(&self.summary, 500);
+        let mut allowance = ROW_BYTES;
+        loop {
+            self.cut_texts_to(allowance);
+            let line = format!("{}\n", record::to_value(self));
+            if line.len() <= ROW_BYTES || allowance == 0 {
+                return line;
+            }
+            allowance = allowance * 3 / 4;
+        }
+    }
+
+    fn cut_texts_to(&mut self, bytes: usize) {
+        if self.argv.len() > 32 {
+            self.argv.truncate(32);
+            self.truncated = true;
+        }
+        if let Some(cwd) = self.cwd.as_mut().filter(|cwd| cwd.as_os_str().len() > bytes) {
+            *cwd = clip(&cwd.to_string_lossy(), bytes).into_owned().into();
+            self.truncated = true;
+        }
+        let optional = [&mut self.stdout, &mut self.stderr, &mut self.reason].into_iter().flatten();
+        for text in optional.chain(&mut self.argv).chain([&mut self.summary]).filter(|text| text.len() > bytes) {
+            *text = clip(text, bytes).into_owned();
+            self.truncated = true;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_row_fits_its_limit_and_says_when_it_was_cut() {
+        let mut random = fastrand::Rng::with_seed(7);
+        for _ in 0..200 {
+            let mut text = |most: usize| -> String {
+                (0..random.usize(..most)).map(|_| random.choice(['a', '\0', '"', '🦀', '\n']).unwrap()).collect()
+            };
+            let mut op = Op::new("K7M2QX".parse().unwrap(), Verb::AgentStart, "test");
+            (op.argv, op.stdout, op.summary) = (vec![text(3000), text(40)], Some(text(3000)), text(3000));
+            op.cwd = Some(text(1000).into());
+            let whole = op.clone();
+            let line = op.seal(Usec(1));
+            assert!(line.len() <= ROW_BYTES && line.lines().count() == 1);
+            assert_eq!(serde_json::from_str::<Op>(&line).unwrap(), op);
+            assert!(op.truncated || (op.argv, op.stdout, op.cwd) == (whole.argv, whole.stdout, whole.cwd));
+        }
+    }
+}

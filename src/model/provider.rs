@@ -1,0 +1,155 @@
+//! Model providers, and which model plays which role.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::name::{ProviderName, RoleName, WorkspaceName};
+
+super::words! {
+    /// A wire format that brazen speaks.
+    Protocol {
+        OpenaiChat = "openai_chat",
+        AnthropicMessages = "anthropic_messages",
+        OpenaiResponses = "openai_responses",
+        GoogleGenerativeAi = "google_generative_ai",
+        OllamaChat = "ollama_chat",
+    }
+}
+
+impl Protocol {
+    /// Room to write a large file in one reply, within what the protocol's usual models accept.
+    pub fn default_output_tokens(self) -> u32 {
+        match self {
+            Self::AnthropicMessages | Self::OpenaiResponses | Self::GoogleGenerativeAi => 32_000,
+            Self::OpenaiChat | Self::OllamaChat => 16_384,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Provider {
+    pub name: ProviderName,
+    /// Absent for a provider that every workspace may use.
+    pub workspace: Option<WorkspaceName>,
+    pub url: String,
+    pub protocol: Protocol,
+    /// Absent for a provider that needs no key.
+    pub key_file: Option<PathBuf>,
+}
+
+/// What AddProvider returns.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct AddedProvider {
+    #[serde(flatten)]
+    pub provider: Provider,
+    /// The model that agents now use on this provider, if any.
+    pub model: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ModelChoice {
+    pub provider: ProviderName,
+    pub model: String,
+    pub max_output_tokens: Option<u32>,
+}
+
+/// A model that SetModel chose.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ModelSetting {
+    /// Absent when it holds for every workspace without a setting of its own.
+    pub workspace: Option<WorkspaceName>,
+    /// Absent when it holds for every role without a setting of its own.
+    pub role: Option<RoleName>,
+    #[serde(flatten)]
+    pub choice: ModelChoice,
+}
+
+/// A role as a workspace's `providers.yaml` has it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Role {
+    pub role: RoleName,
+    #[serde(flatten)]
+    pub choice: ModelChoice,
+    pub tools: Vec<String>,
+}
+
+/// A provider's secret. It prints as stars, so that no error or row can hold it.
+#[derive(Clone, PartialEq, Serialize)]
+pub struct Key(pub String);
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("***")
+    }
+}
+
+impl<'de> Deserialize<'de> for Key {
+    /// serde's own message for a wrong type quotes the value.
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer).map(Self).map_err(|_| serde::de::Error::custom("expected a string"))
+    }
+}
+
+/// A provider that yog can set up from its name alone.
+#[derive(Debug)]
+pub struct Preset {
+    pub name: &'static str,
+    pub url: &'static str,
+    pub protocol: Protocol,
+    /// The variables in which the provider's own tools look for the key and for another URL.
+    pub variables: Option<(&'static str, &'static str)>,
+    pub model: Option<&'static str>,
+}
+
+pub const PRESETS: &[Preset] = &[
+    Preset {
+        name: "anthropic",
+        url: "https://api.anthropic.com",
+        protocol: Protocol::AnthropicMessages,
+        variables: Some(("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL")),
+        model: Some("claude-sonnet-5"),
+    },
+    Preset {
+        name: "openai",
+        url: "https://api.openai.com/v1",
+        // OpenAI's reasoning models refuse the `max_tokens` that brazen sends as `openai_chat`.
+        protocol: Protocol::OpenaiResponses,
+        variables: Some(("OPENAI_API_KEY", "OPENAI_BASE_URL")),
+        model: Some("gpt-5"),
+    },
+    Preset {
+        name: "mistral",
+        url: "https://api.mistral.ai/v1",
+        protocol: Protocol::OpenaiChat,
+        variables: Some(("MISTRAL_API_KEY", "MISTRAL_BASE_URL")),
+        model: Some("mistral-large-latest"),
+    },
+    Preset {
+        name: "ollama",
+        url: "http://localhost:11434/v1",
+        protocol: Protocol::OpenaiChat,
+        variables: None,
+        model: None,
+    },
+];
+
+impl Preset {
+    pub fn named(name: &ProviderName) -> Option<&'static Self> {
+        PRESETS.iter().find(|preset| preset.name == name.as_str())
+    }
+}
+
+/// The setting that holds for `role` in `workspace`: the workspace's own first, then the role's own.
+pub fn effective<'a>(
+    settings: &'a [ModelSetting],
+    workspace: &WorkspaceName,
+    role: &RoleName,
+) -> Option<&'a ModelSetting> {
+    settings
+        .iter()
+        .filter(|setting| setting.workspace.as_ref().is_none_or(|own| own == workspace))
+        .filter(|setting| setting.role.as_ref().is_none_or(|own| own == role))
+        .max_by_key(|setting| (setting.workspace.is_some(), setting.role.is_some()))
+}

@@ -1,0 +1,47 @@
+//! Records and options as untyped maps: the form between the typed values and the bus, JSON or the journal.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::error::{Result, error};
+use super::text::clip;
+
+pub type Map = serde_json::Map<String, Value>;
+
+/// A value as JSON in which an absent value is an absent key.
+pub fn to_value(value: &impl Serialize) -> Value {
+    let mut value = serde_json::to_value(value).expect("records have string keys");
+    drop_nulls(&mut value);
+    value
+}
+
+pub fn to_map(record: &impl Serialize) -> Map {
+    match to_value(record) {
+        Value::Object(map) => map,
+        _ => Map::new(),
+    }
+}
+
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(map) => map.retain(|_, member| {
+            drop_nulls(member);
+            !member.is_null()
+        }),
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+/// Reads a method's options. The error names the option that is unknown or wrong.
+pub fn options<T: DeserializeOwned>(map: Map) -> Result<T> {
+    serde_path_to_error::deserialize(Value::Object(map)).map_err(|wrong| {
+        let cause = wrong.inner().to_string().replacen("unknown field", "unknown option", 1);
+        let cause = clip(&cause, 600).replace("there are no fields", "this method has no options");
+        match cause.starts_with("unknown option") {
+            true => error!(InvalidArgs, "{cause}"),
+            false => error!(InvalidArgs, "option `{}`: {cause}", clip(&wrong.path().to_string(), 80)),
+        }
+    })
+}

@@ -1,0 +1,89 @@
+//! Cutting text to size, and keeping it from acting on whatever shows it.
+
+use std::borrow::Cow;
+
+/// The longest start of `text` that fits in `bytes`.
+pub fn head(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+/// `text`, or its start and an ellipsis, in about `bytes`.
+pub fn clip(text: &str, bytes: usize) -> Cow<'_, str> {
+    if text.len() <= bytes { text.into() } else { format!("{}…", head(text, bytes).trim_end()).into() }
+}
+
+/// The start of `text` on one line, with each run of white space as one blank.
+pub fn one_line(text: &str, bytes: usize) -> String {
+    let mut line = String::new();
+    for word in text.split_whitespace() {
+        if line.len() > bytes {
+            break;
+        }
+        if !line.is_empty() {
+            line.push(' ');
+        }
+        line.push_str(head(word, bytes + 4));
+    }
+    clip(&line, bytes).into_owned()
+}
+
+/// A goal's first line, without a Markdown heading's marks.
+pub fn title(goal: &str) -> String {
+    let first = goal.trim_start_matches('\u{feff}').lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or("");
+    let heading = first.trim_start_matches('#').strip_prefix(' ');
+    one_line(heading.unwrap_or(first), 100)
+}
+
+/// Outside text as an error message names it.
+pub fn quoted(text: &str) -> String {
+    format!("{:?}", clip(text, 120))
+}
+
+/// Shows control characters as their symbols, so that they cannot drive a terminal. Newlines and tabs stay.
+pub fn inert(text: &str) -> Cow<'_, str> {
+    let acts = |c: char| {
+        (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(acts) {
+        return text.into();
+    }
+    let symbol = |c: char| match c {
+        _ if !acts(c) => c,
+        '\0'..='\x1f' => char::from_u32(0x2400 + c as u32).expect("the control pictures are characters"),
+        _ => char::REPLACEMENT_CHARACTER,
+    };
+    text.replace("\r\n", "\n").chars().map(symbol).collect::<String>().into()
+}
+
+/// `1 agent`, `2 agents`.
+pub fn count(n: impl TryInto<u64>, noun: &str) -> String {
+    match n.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        n => format!("{n} {noun}s"),
+    }
+}
+
+/// A size as people read it: `512 B`, `2.4 KiB`, `64.0 MiB`.
+pub fn size(bytes: u64) -> String {
+    match [(30, "GiB"), (20, "MiB"), (10, "KiB")].into_iter().find(|(shift, _)| bytes >> shift > 0) {
+        Some((shift, unit)) => format!("{:.1} {unit}", bytes as f64 / (1u64 << shift) as f64),
+        None => format!("{bytes} B"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_are_shown_and_not_obeyed() {
+        assert_eq!(inert("a\x1b[2J\x07\0\r\n\tb\u{9b}\r"), "a␛[2J␇␀\n\tb\u{fffd}␍");
+    }
+
+    #[test]
+    fn a_title_is_the_first_line_as_typed() {
+        assert_eq!(title("\u{feff}\r\n## Fix  Vec<T> && <b>x\r\nmore"), "Fix Vec<T> && <b>x");
+        assert_eq!(title("#12 is broken"), "#12 is broken");
+        assert_eq!(title(&"é".repeat(500)), format!("{}…", "é".repeat(50)));
+    }
+}

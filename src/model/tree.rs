@@ -1,0 +1,98 @@
+//! A root agent with its descendants. An agent's record depends on its tree and on nothing else.
+
+use std::collections::HashMap;
+
+use super::agent::{Agent, StopReason};
+use super::attention::{self, Raised, Surroundings};
+use super::facts::{Facts, Turn};
+use super::handle::Handle;
+use super::status::{Park, Status};
+use super::text::one_line;
+
+/// An agent's record, with what the verbs need beside it.
+#[derive(Debug, Clone)]
+pub struct Member {
+    pub record: Agent,
+    pub status: Status,
+    pub raised: Vec<Raised>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Below {
+    any: bool,
+    running: bool,
+    parked: Option<Handle>,
+}
+
+/// Derives every member of one tree. `tree` lists each parent before its children.
+pub fn members(tree: &[Facts<'_>]) -> Vec<Member> {
+    let statuses: Vec<Status> = tree.iter().copied().map(Status::of).collect();
+    let mut below: HashMap<Handle, Below> = HashMap::new();
+    for (facts, status) in tree.iter().zip(&statuses).rev() {
+        let handle = facts.registration.handle;
+        let own = below.get(&handle).copied().unwrap_or_default();
+        if let Some(parent) = facts.registration.parent {
+            let parents = below.entry(parent).or_default();
+            parents.any = true;
+            parents.running |= own.running || status.is_running();
+            parents.parked = status.is_parked().then_some(handle).or(own.parked).or(parents.parked);
+        }
+    }
+    let tree_running = statuses.iter().any(Status::is_running);
+    let member = |(facts, status): (&Facts<'_>, Status)| {
+        let below = below.get(&facts.registration.handle).copied().unwrap_or_default();
+        let around = Surroundings { tree_running, work_below: below.running || below.parked.is_some() };
+        let raised = attention::raised(*facts, &status, around);
+        Member { record: record(*facts, &status, below, &raised), status, raised }
+    };
+    tree.iter().zip(statuses).map(member).collect()
+}
+
+fn record(facts: Facts<'_>, status: &Status, below: Below, raised: &[Raised]) -> Agent {
+    let Facts { registration, summary, .. } = facts;
+    let setup = registration.setup.as_ref();
+    let place = setup.map(|setup| &setup.place);
+    let own_setup = setup.filter(|_| registration.parent.is_none());
+    let pinned = setup.filter(|setup| setup.model_pinned).map(|setup| &setup.model);
+    let model = pinned.map(|choice| &choice.model).or(summary.model.as_ref()).or(setup.map(|setup| &setup.model.model));
+    let truncated = status.stop_reason() == Some(StopReason::OutputLimit);
+    Agent {
+        handle: registration.handle,
+        id: registration.id.clone(),
+        name: registration.name.clone(),
+        title: own_setup.map_or(&summary.title, |setup| &setup.title).clone(),
+        workspace: registration.workspace.clone(),
+        parent: registration.parent,
+        directory: place.map(|place| &place.directory).or(summary.marks.cwd.as_ref()).cloned(),
+        project: place.filter(|place| place.project != place.checkout).map(|place| place.project.clone()),
+        branch: place.and_then(|place| place.branch.clone()),
+        snapshot: own_setup.and_then(|setup| setup.place.snapshot.clone()),
+        provider: setup.filter(|setup| model == Some(&setup.model.model)).map(|setup| setup.model.provider.clone()),
+        model: model.cloned(),
+        created_usec: registration.created,
+        updated_usec: summary.updated.max(registration.ending.as_ref().map_or(registration.created, |end| end.at)),
+        state: status.state(),
+        truncated,
+        stop_reason: status.stop_reason(),
+        failure: match status {
+            Status::Stopped { failure, .. } => failure.clone(),
+            _ => None,
+        },
+        damaged: matches!(summary.turn, Turn::Damaged(_)).then_some(true),
+        held: match status {
+            Status::Parked(Park::Held(held)) => Some(held.clone()),
+            _ => None,
+        },
+        stoppable: status.is_running(),
+        nudgeable: !status.is_running() && !truncated,
+        stop_children: below.any,
+        busy: status.is_running() || below.running,
+        waits_for: status.is_parked().then_some(registration.handle).or(below.parked),
+        attention: raised.iter().map(|raised| raised.signal).collect(),
+        why: raised.first().map(|raised| one_line(&raised.why, 400)),
+        last_said: summary.last_said.clone(),
+        unit: registration.run.as_ref().map(|run| run.unit.clone()),
+        input_tokens: summary.usage.input_tokens,
+        output_tokens: summary.usage.output_tokens,
+    }
+}

@@ -1,0 +1,30 @@
+//! Provider keys, each in a file that only the user can read.
+
+use std::io::Write;
+use std::path::Path;
+
+use crate::config::Paths;
+use crate::model::error::{Doing, Result};
+use crate::model::provider::Key;
+
+pub fn write(path: &Path, key: &Key) -> Result<()> {
+    let write = || {
+        // A temporary file has mode 0600 from the start.
+        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        file.write_all(key.0.as_bytes())?;
+        file.as_file().sync_all()?;
+        file.persist(path).map_err(std::io::Error::from)
+    };
+    write().map(drop).doing(format_args!("store the key in {}", path.display()))
+}
+
+pub fn read(path: &Path) -> Result<Key> {
+    let text = std::fs::read_to_string(path).doing(format_args!("read the key in {}", path.display()))?;
+    Ok(Key(text.trim().to_owned()))
+}
+
+/// Every stored key, so that none is passed on under an innocent name.
+pub fn all(paths: &Paths) -> Vec<String> {
+    let files = std::fs::read_dir(paths.keys()).into_iter().flatten().flatten();
+    files.filter_map(|file| read(&file.path()).ok()).map(|key| key.0).collect()
+}

@@ -1,0 +1,98 @@
+//! What only the server does: it keeps the live view, and tells the bus what changes.
+
+pub mod calls;
+mod dirty;
+pub mod queries;
+mod refresh;
+mod view;
+mod watch;
+mod watcher;
+
+use std::sync::{Arc, Mutex, RwLock, RwLockReadGuard};
+use std::time::Duration;
+
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+pub use view::View;
+
+use crate::model::agent::Agent;
+use crate::model::error::{Doing, Result};
+use crate::model::health::Check;
+use crate::model::record::Map;
+use crate::store::agents;
+use crate::store::changes::Cursor;
+use crate::verbs::{self, Context, launch};
+
+pub enum Event {
+    Agent(Arc<Agent>),
+    AgentGone(Arc<Agent>),
+    Op(Map),
+}
+
+pub struct Server {
+    pub cx: Context,
+    pub calls: Arc<calls::Calls>,
+    view: RwLock<View>,
+    /// Held for each refresh, so that an older reading never replaces a newer one.
+    changes: Mutex<Cursor>,
+    events: UnboundedSender<Event>,
+    /// What has gone wrong with inotify.
+    watch_trouble: Mutex<Option<Check>>,
+}
+
+/// Lets the bus hand the server to a verb that needs only the context.
+impl std::borrow::Borrow<Context> for Server {
+    fn borrow(&self) -> &Context {
+        &self.cx
+    }
+}
+
+impl Server {
+    /// Returns once the view is complete. From then on a thread keeps it so.
+    pub fn start(cx: Context) -> Result<(Arc<Self>, UnboundedReceiver<Event>)> {
+        let (events, mut receiver) = mpsc::unbounded_channel();
+        let changes = Mutex::new(cx.db.read(Cursor::latest)?);
+        let server = Arc::new(Self {
+            cx,
+            calls: Arc::default(),
+            view: RwLock::default(),
+            changes,
+            events,
+            watch_trouble: Mutex::default(),
+        });
+        let mut watcher = watcher::Watcher::new(server.clone())?;
+        server.settle_vanished_runs(|_| Some(launch::LAUNCH_TIME));
+        watcher.load();
+        // Nobody has seen an earlier view, so the first one is no change.
+        while receiver.try_recv().is_ok() {}
+        for recovered in [verbs::action::recover(&server.cx), verbs::mail::recover(&server.cx)] {
+            recovered.unwrap_or_else(|cause| log::error!("Could not finish what was cut short: {cause}"));
+        }
+        std::thread::Builder::new().name("watcher".into()).spawn(move || watcher.run()).doing("start a thread")?;
+        Ok((server, receiver))
+    }
+
+    pub fn view(&self) -> RwLockReadGuard<'_, View> {
+        self.view.read().expect("a panic ends the server")
+    }
+
+    /// systemd says that a unit has gone. Its exit hook should have recorded that; if not, this does.
+    pub fn unit_removed(&self, unit: &str) {
+        self.settle_vanished_runs(|running| (running == unit).then_some(Duration::from_secs(1)));
+    }
+
+    /// `older_than` says, for each unit to look at, how long it must have been missing.
+    fn settle_vanished_runs(&self, older_than: impl Fn(&str) -> Option<Duration>) {
+        let settled = self.cx.db.read(agents::running).and_then(|running| {
+            let mut runs = running.iter().filter_map(|agent| Some((agent.handle, agent.run.as_ref()?)));
+            runs.try_for_each(|(agent, run)| {
+                older_than(&run.unit).map_or(Ok(()), |age| launch::settle_if_vanished(&self.cx, agent, run, age))
+            })
+        });
+        settled.unwrap_or_else(|cause| log::warn!("Could not compare the running agents with their units: {cause}"));
+    }
+
+    fn emit(&self, event: Event) {
+        // The receiver goes away only as the server stops.
+        let _ = self.events.send(event);
+    }
+}

@@ -1,0 +1,130 @@
+//! The inotify watches: a fixed few for each workspace, and two for each running agent.
+
+use std::collections::HashMap;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::{Path, PathBuf};
+
+use inotify::{EventMask, Inotify, WatchDescriptor, WatchMask};
+
+use crate::config::Paths;
+use crate::model::handle::Handle;
+use crate::model::name::WorkspaceName;
+use crate::substrate::litany::Workspace;
+use crate::substrate::litany::repo::MARK_KINDS;
+
+/// What a watched folder is, and so what an event in it means.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Folder {
+    /// The ops log and the database's bell.
+    State,
+    Workspaces,
+    /// A folder on the way to those below. It matters when one of those, or `packed-refs`, appears in it.
+    Frame(WorkspaceName),
+    /// Its entries are named by agent id: branches, marks and steps.
+    ByAgent(WorkspaceName),
+    /// Releasing a lock makes no event, but opening and closing the locked folder does.
+    Inboxes(WorkspaceName),
+    /// A running agent's steps, or its latest step.
+    Running(Handle),
+}
+
+pub enum Change {
+    In {
+        folder: Folder,
+        name: String,
+        mask: EventMask,
+    },
+    /// The kernel's queue was full, and events were dropped.
+    Overflow,
+}
+
+pub struct Watches {
+    inotify: Inotify,
+    folders: HashMap<WatchDescriptor, Folder>,
+    running: HashMap<PathBuf, WatchDescriptor>,
+}
+
+const ENTRIES: WatchMask = WatchMask::CREATE.union(WatchMask::DELETE).union(WatchMask::MOVE);
+
+impl Watches {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self { inotify: Inotify::init()?, folders: HashMap::new(), running: HashMap::new() })
+    }
+
+    pub fn fd(&self) -> BorrowedFd<'_> {
+        self.inotify.as_fd()
+    }
+
+    pub fn watch_top(&mut self, paths: &Paths) -> io::Result<()> {
+        self.add(&paths.state(), WatchMask::CLOSE_WRITE, Folder::State)?;
+        self.add(&paths.workspaces(), ENTRIES, Folder::Workspaces).map(drop)
+    }
+
+    /// Outer folders first, so that an inner one is either watched now or announced when it is made.
+    pub fn watch_workspace(&mut self, workspace: &Workspace) -> io::Result<()> {
+        let name = &workspace.name;
+        for frame in ["", "repo.git", "repo.git/refs", "repo.git/refs/heads", "repo.git/refs/litany"] {
+            self.add(&workspace.path.join(frame), ENTRIES, Folder::Frame(name.clone()))?;
+        }
+        let marks = MARK_KINDS.map(|kind| format!("repo.git/refs/litany/{kind}"));
+        for folder in ["repo.git/refs/heads/agents", "steps"].into_iter().chain(marks.iter().map(String::as_str)) {
+            self.add(&workspace.path.join(folder), ENTRIES | WatchMask::CLOSE_WRITE, Folder::ByAgent(name.clone()))?;
+        }
+        let mask = ENTRIES | WatchMask::OPEN | WatchMask::CLOSE_NOWRITE;
+        self.add(&workspace.path.join("inbox"), mask, Folder::Inboxes(name.clone())).map(drop)
+    }
+
+    /// Watches exactly these folders of running agents. Returns the agents that got a new watch.
+    pub fn watch_running(&mut self, wanted: HashMap<PathBuf, Handle>) -> io::Result<Vec<Handle>> {
+        for (_, watch) in self.running.extract_if(|path, _| !wanted.contains_key(path)) {
+            // The kernel has already dropped the watch of a folder that was deleted.
+            let _ = self.inotify.watches().remove(watch);
+        }
+        let mut newly = Vec::new();
+        for (path, agent) in wanted {
+            let mask = ENTRIES | WatchMask::MODIFY | WatchMask::CLOSE_WRITE;
+            if !self.running.contains_key(&path)
+                && let Some(watch) = self.add(&path, mask, Folder::Running(agent))?
+            {
+                self.running.insert(path, watch);
+                newly.push(agent);
+            }
+        }
+        Ok(newly)
+    }
+
+    /// A folder that is not there yet is no error.
+    fn add(&mut self, path: &Path, mask: WatchMask, folder: Folder) -> io::Result<Option<WatchDescriptor>> {
+        match self.inotify.watches().add(path, mask | WatchMask::ONLYDIR) {
+            Ok(watch) => {
+                self.folders.insert(watch.clone(), folder);
+                Ok(Some(watch))
+            }
+            Err(limit) if matches!(limit.kind(), io::ErrorKind::StorageFull | io::ErrorKind::OutOfMemory) => Err(limit),
+            Err(_) => Ok(None),
+        }
+    }
+
+    /// The events that wait now.
+    pub fn drain(&mut self) -> Vec<Change> {
+        let mut changes = Vec::new();
+        let mut buffer = [0; 16 << 10];
+        while let Ok(events) = self.inotify.read_events(&mut buffer) {
+            for event in events {
+                if event.mask.contains(EventMask::Q_OVERFLOW) {
+                    changes.push(Change::Overflow);
+                } else if event.mask.contains(EventMask::IGNORED) {
+                    self.folders.remove(&event.wd);
+                } else if let (Some(folder), Some(name)) = (self.folders.get(&event.wd), event.name) {
+                    changes.push(Change::In {
+                        folder: folder.clone(),
+                        name: name.to_string_lossy().into_owned(),
+                        mask: event.mask,
+                    });
+                }
+            }
+        }
+        changes
+    }
+}

@@ -1,0 +1,215 @@
+//! The thread that turns inotify's events into refreshes. While nothing happens, it sleeps with no timer.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use inotify::EventMask;
+use rustix::event::{PollFd, PollFlags, poll};
+
+use super::dirty::{Dirty, Lock};
+use super::watch::{Change, Folder, Watches};
+use super::{Event, Server};
+use crate::model::error::{Doing, Result};
+use crate::model::health::Check;
+use crate::model::name::WorkspaceName;
+use crate::model::time::Usec;
+use crate::store::ops::Tail;
+use crate::substrate::litany::Workspace;
+use crate::substrate::litany::repo::{MARK_KINDS, Repo};
+use crate::verbs::launch;
+
+/// One step of an agent makes a burst of events, and a driver locks its inbox just after opening it.
+const GATHER: Duration = Duration::from_millis(3);
+/// How many trees are read between two looks at the events and at waiting actions.
+const BATCH: usize = 256;
+/// A workspace that is being copied in changes in folders that are not watched, so it is read a few more times.
+const SECOND_LOOKS: [Duration; 3] = [Duration::from_millis(500), Duration::from_secs(3), Duration::from_secs(15)];
+/// How often running agents are compared with their units, and everything is read while watches are lacking.
+const ROUND: Duration = Duration::from_secs(5);
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Chore {
+    Round,
+    SecondLook(WorkspaceName),
+}
+
+pub struct Watcher {
+    server: Arc<Server>,
+    watches: Watches,
+    dirty: Dirty,
+    ops: Tail,
+    chores: BTreeSet<(Instant, Chore)>,
+    known: BTreeSet<WorkspaceName>,
+    lacks_watches: bool,
+}
+
+impl Watcher {
+    pub fn new(server: Arc<Server>) -> Result<Self> {
+        Ok(Self {
+            watches: Watches::new().doing("start inotify; raise fs.inotify.max_user_instances")?,
+            dirty: Dirty::default(),
+            ops: Tail::from_end(server.cx.log.clone()),
+            chores: BTreeSet::new(),
+            known: BTreeSet::new(),
+            lacks_watches: false,
+            server,
+        })
+    }
+
+    /// Reads every agent once.
+    pub fn load(&mut self) {
+        self.everything();
+        self.server.find_roots(&mut self.dirty);
+        let mut roots = std::mem::take(&mut self.dirty.roots);
+        while !roots.is_empty() {
+            self.server.refresh(std::iter::from_fn(|| roots.pop_first()).take(BATCH).collect());
+            self.take_events();
+        }
+    }
+
+    pub fn run(mut self) {
+        loop {
+            self.work();
+            if self.dirty.is_empty() {
+                let timeout = self
+                    .chores
+                    .first()
+                    .and_then(|(due, _)| due.saturating_duration_since(Instant::now()).try_into().ok());
+                let _ = poll(&mut [PollFd::new(&self.watches.fd(), PollFlags::IN)], timeout.as_ref());
+            }
+            self.take_events();
+            std::thread::sleep(GATHER);
+            self.take_events();
+            self.do_chores();
+        }
+    }
+
+    fn work(&mut self) {
+        self.server.find_roots(&mut self.dirty);
+        self.server.refresh(std::iter::from_fn(|| self.dirty.roots.pop_first()).take(BATCH).collect());
+        self.ops.new_rows().into_iter().for_each(|row| self.server.emit(Event::Op(row)));
+
+        let server = self.server.clone();
+        let view = server.view();
+        let mut folders = HashMap::new();
+        for entry in view.running() {
+            let (agent, workspace) = (&entry.record, Workspace::named(&server.cx.paths, &entry.record.workspace));
+            let Some(id) = &agent.id else { continue };
+            folders.extend(
+                [workspace.steps(id), workspace.step(id, entry.reading.summary.position.step)]
+                    .map(|path| (path, agent.handle)),
+            );
+        }
+        // What happened in a folder before its watch began is caught by reading once more.
+        let newly = self.watches.watch_running(folders);
+        for root in self.note_lack(newly).into_iter().flatten().filter_map(|agent| view.root_of(agent)) {
+            self.dirty.root(root, Lock::Same);
+        }
+        if (view.running().len() > 0 || self.lacks_watches)
+            && self.chores.iter().all(|(_, chore)| *chore != Chore::Round)
+        {
+            self.chores.insert((Instant::now() + ROUND, Chore::Round));
+        }
+    }
+
+    fn do_chores(&mut self) {
+        while self.chores.first().is_some_and(|(due, _)| *due <= Instant::now()) {
+            match self.chores.pop_first().expect("there is a first").1 {
+                Chore::SecondLook(name) => self.workspace(name),
+                Chore::Round => {
+                    self.server.settle_vanished_runs(|_| Some(launch::LAUNCH_TIME));
+                    if std::mem::take(&mut self.lacks_watches) {
+                        self.everything();
+                    }
+                }
+            }
+        }
+    }
+
+    fn take_events(&mut self) {
+        for change in self.watches.drain() {
+            let Change::In { folder, name, mask } = change else {
+                self.report("inotify's queue overflowed", "everything was read again", "fs.inotify.max_queued_events");
+                self.everything();
+                continue;
+            };
+            match folder {
+                Folder::State => {}
+                Folder::Workspaces => name.parse().into_iter().for_each(|workspace| self.appeared(workspace)),
+                Folder::Frame(workspace) if MARK_KINDS.contains(&name.as_str()) => self.marks(&workspace),
+                Folder::Frame(workspace) => {
+                    if ["repo.git", "refs", "heads", "agents", "litany", "inbox", "steps", "packed-refs", "HEAD"]
+                        .contains(&name.as_str())
+                    {
+                        self.workspace(workspace);
+                    }
+                }
+                Folder::ByAgent(workspace) => {
+                    name.parse().into_iter().for_each(|id| self.dirty.agent(&workspace, id, Lock::Same))
+                }
+                Folder::Inboxes(workspace) => {
+                    name.parse().into_iter().for_each(|id| self.dirty.agent(&workspace, id, Lock::MayDiffer))
+                }
+                // Streaming text changes no record.
+                Folder::Running(_) if mask.contains(EventMask::MODIFY) => {}
+                Folder::Running(agent) => {
+                    self.server.view().root_of(agent).into_iter().for_each(|root| self.dirty.root(root, Lock::Same))
+                }
+            }
+        }
+    }
+
+    fn everything(&mut self) {
+        let watched = self.watches.watch_top(&self.server.cx.paths);
+        self.note_lack(watched);
+        self.known.extend(Workspace::all(&self.server.cx.paths).into_iter().map(|workspace| workspace.name));
+        self.known.clone().into_iter().for_each(|name| self.workspace(name));
+    }
+
+    fn appeared(&mut self, name: WorkspaceName) {
+        self.chores.extend(SECOND_LOOKS.map(|delay| (Instant::now() + delay, Chore::SecondLook(name.clone()))));
+        self.known.insert(name.clone());
+        self.workspace(name);
+    }
+
+    fn workspace(&mut self, name: WorkspaceName) {
+        let watched = self.watches.watch_workspace(&Workspace::named(&self.server.cx.paths, &name));
+        self.note_lack(watched);
+        self.dirty.workspaces.insert(name);
+    }
+
+    /// git makes a mark's folder with the first mark in it, before that folder can be watched.
+    fn marks(&mut self, name: &WorkspaceName) {
+        let workspace = Workspace::named(&self.server.cx.paths, name);
+        let watched = self.watches.watch_workspace(&workspace);
+        self.note_lack(watched);
+        for id in Repo::open(&workspace).and_then(|repo| repo.marks()).unwrap_or_default().into_keys() {
+            self.dirty.agent(name, id, Lock::Same);
+        }
+    }
+
+    fn note_lack<T>(&mut self, watched: io::Result<T>) -> Option<T> {
+        if watched.is_err() {
+            self.lacks_watches = true;
+            self.report(
+                "inotify ran out of watches",
+                "until it has some, everything is read every 5 s",
+                "fs.inotify.max_user_watches",
+            );
+        }
+        watched.ok()
+    }
+
+    fn report(&self, what: &str, response: &str, limit: &str) {
+        let check = Check::warning(
+            "live view",
+            format!("{what} at {:.0}; {response}", Usec::now().timestamp()),
+            format!("raise {limit} with sysctl"),
+        );
+        if self.server.watch_trouble.lock().expect("a panic ends the server").replace(check).is_none() {
+            log::warn!("{what}; {response}. Raise {limit} with sysctl");
+        }
+    }
+}

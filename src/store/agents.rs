@@ -1,0 +1,198 @@
+//! The register of agents: their handles, and what yog knows of them that litany does not.
+
+use std::collections::HashSet;
+
+use rusqlite::{Connection, Params, Row};
+
+use super::changes::touch;
+use super::handles;
+use super::sql::{Json, Sql, first, json};
+use crate::model::environment::Environment;
+use crate::model::error::Result;
+use crate::model::facts::{Ending, Registration, Run, Setup};
+use crate::model::handle::{Handle, Kind};
+use crate::model::name::{AgentId, WorkspaceName};
+use crate::model::time::Usec;
+
+fn select(db: &Connection, condition: &str, params: impl Params) -> Result<Vec<Registration>> {
+    let sql = format!(
+        "SELECT a.handle, a.workspace, a.id, a.name, a.parent, a.root, a.created, root.setup, a.halted_by IS NOT NULL,
+                a.ending, a.flag, a.seen, runs.unit, runs.started, runs.boot
+         FROM agents a LEFT JOIN agents root ON root.handle = a.root LEFT JOIN runs ON runs.agent = a.handle
+         WHERE {condition} ORDER BY a.id"
+    );
+    db.all(&sql, params, registration)
+}
+
+fn registration(row: &Row<'_>) -> rusqlite::Result<Registration> {
+    let run = |unit| Ok::<_, rusqlite::Error>(Run { unit, started: row.get(13)?, boot: row.get(14)? });
+    Ok(Registration {
+        handle: row.get(0)?,
+        workspace: row.get(1)?,
+        id: row.get(2)?,
+        name: row.get(3)?,
+        parent: row.get(4)?,
+        root: row.get(5)?,
+        created: row.get(6)?,
+        setup: json(row, 7)?,
+        halted: row.get(8)?,
+        ending: json(row, 9)?,
+        flag: json(row, 10)?,
+        seen: json::<Option<_>>(row, 11)?.unwrap_or_default(),
+        run: row.get::<_, Option<String>>(12)?.map(run).transpose()?,
+    })
+}
+
+pub fn get(db: &Connection, handle: Handle) -> Result<Option<Registration>> {
+    Ok(select(db, "a.handle = ?", [handle])?.pop())
+}
+
+/// A root and its descendants at one moment, each parent before its children.
+pub fn tree(db: &Connection, root: Handle) -> Result<Vec<Registration>> {
+    select(db, "a.root = ?", [root])
+}
+
+/// An agent and its descendants, each parent before its children.
+pub fn subtree(db: &Connection, top: &Registration) -> Result<Vec<Registration>> {
+    let mut inside = HashSet::from([top.handle]);
+    let mut tree = tree(db, top.root)?;
+    tree.retain(|agent| {
+        agent.handle == top.handle
+            || agent.parent.is_some_and(|parent| inside.contains(&parent)) && inside.insert(agent.handle)
+    });
+    Ok(tree)
+}
+
+pub fn in_workspace(db: &Connection, workspace: &WorkspaceName) -> Result<Vec<Registration>> {
+    select(db, "a.workspace = ?", [workspace])
+}
+
+pub fn running(db: &Connection) -> Result<Vec<Registration>> {
+    select(db, "a.handle IN (SELECT agent FROM runs)", [])
+}
+
+/// The agents, in any workspace, that have `text` as their id or name.
+pub fn called(db: &Connection, text: &str) -> Result<Vec<Registration>> {
+    select(db, "a.id = ?1 OR a.name = ?1", [text])
+}
+
+pub fn started_by(db: &Connection, op: Handle) -> Result<Option<Registration>> {
+    Ok(select(db, "a.op = ?", [op])?.pop())
+}
+
+pub fn with_id(db: &Connection, workspace: &WorkspaceName, id: &AgentId) -> Result<Option<Registration>> {
+    Ok(select(db, "a.workspace = ? AND a.id = ?", (workspace, id))?.pop())
+}
+
+pub fn ids(db: &Connection, workspace: &WorkspaceName) -> Result<HashSet<AgentId>> {
+    Ok(db
+        .all("SELECT id FROM agents WHERE workspace = ? AND id IS NOT NULL", [workspace], first)?
+        .into_iter()
+        .collect())
+}
+
+pub fn roots(db: &Connection, workspace: &WorkspaceName) -> Result<Vec<Handle>> {
+    db.all("SELECT handle FROM agents WHERE workspace = ? AND parent IS NULL", [workspace], first)
+}
+
+pub fn root_of(db: &Connection, agent: Handle) -> Result<Option<Handle>> {
+    db.one("SELECT root FROM agents WHERE handle = ?", [agent], first)
+}
+
+pub fn names(db: &Connection, workspace: &WorkspaceName) -> Result<HashSet<String>> {
+    Ok(db
+        .all("SELECT name FROM agents WHERE workspace = ? AND name IS NOT NULL", [workspace], first)?
+        .into_iter()
+        .collect())
+}
+
+pub struct NewRoot<'a> {
+    pub handle: Handle,
+    pub workspace: &'a WorkspaceName,
+    pub name: &'a str,
+    pub op: Handle,
+    pub setup: &'a Setup,
+    pub environment: &'a Environment,
+}
+
+pub fn insert_root(db: &Connection, root: &NewRoot<'_>) -> Result<()> {
+    db.run(
+        "INSERT INTO agents (handle, root, workspace, name, created, op, setup) VALUES (?1, ?1, ?2, ?3, ?4, ?5, ?6)",
+        (root.handle, root.workspace, root.name, Usec::now(), root.op, Json(root.setup)),
+    )?;
+    keep_environment(db, root.handle, root.environment)?;
+    touch(db, root.handle)
+}
+
+/// Gives an agent that litany made its handle, and returns the handles of the agent and of its root.
+///
+/// litany picks the id, so a root that Start made is recognised by its name. A child takes its parent's stop mark.
+pub fn register(
+    db: &Connection,
+    workspace: &WorkspaceName,
+    id: &AgentId,
+    name: Option<&str>,
+) -> Result<(Handle, Handle)> {
+    let pair = |row: &Row<'_>| Ok((row.get(0)?, row.get(1)?));
+    if let Some(known) =
+        db.one("SELECT handle, root FROM agents WHERE workspace = ? AND id = ?", (workspace, id), pair)?
+    {
+        if name.is_some() {
+            db.run("UPDATE agents SET name = ? WHERE handle = ? AND name IS NULL", (name, known.0))?;
+        }
+        return Ok(known);
+    }
+    let parent = id.parent().map(|parent| register(db, workspace, &parent, None)).transpose()?;
+    let bind = "UPDATE agents SET id = ? WHERE workspace = ? AND name = ? AND id IS NULL RETURNING handle, root";
+    let (handle, root) = match db.one(bind, (id, workspace, name.filter(|_| parent.is_none())), pair)? {
+        Some(started) => started,
+        None => {
+            let handle = handles::mint(db, Kind::Agent)?;
+            let (parent, root) = (parent.map(|(parent, _)| parent), parent.map_or(handle, |(_, root)| root));
+            db.run(
+                "INSERT INTO agents (handle, workspace, id, name, parent, root, created, halted_by)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, (SELECT halted_by FROM agents WHERE handle = ?5))",
+                (handle, workspace, id, name, parent, root, id.created().unwrap_or_else(Usec::now)),
+            )?;
+            (handle, root)
+        }
+    };
+    touch(db, handle)?;
+    Ok((handle, root))
+}
+
+/// A tree keeps the first environment that it is given.
+pub fn keep_environment(db: &Connection, root: Handle, environment: &Environment) -> Result<()> {
+    db.run("INSERT OR IGNORE INTO environments VALUES (?, ?)", (root, Json(environment))).map(drop)
+}
+
+pub fn environment(db: &Connection, root: Handle) -> Result<Option<Environment>> {
+    db.one("SELECT variables FROM environments WHERE root = ?", [root], |row| json(row, 0))
+}
+
+/// Sets the stop mark on behalf of a stop of `by`. A mark from an earlier stop stays that stop's.
+pub fn halt(db: &Connection, agent: Handle, by: Handle, op: Handle) -> Result<()> {
+    db.run("UPDATE agents SET halted_by = coalesce(halted_by, ?), halted_in = ? WHERE handle = ?", (by, op, agent))?;
+    touch(db, agent)
+}
+
+/// The op that last set an agent's stop mark.
+pub fn halted_in(db: &Connection, agent: Handle) -> Result<Option<Handle>> {
+    Ok(db.one("SELECT halted_in FROM agents WHERE handle = ?", [agent], first)?.flatten())
+}
+
+/// Lets an agent run again, and those descendants that the same stop reached.
+pub fn release(db: &Connection, top: &Registration) -> Result<()> {
+    let by: Option<Handle> = db.one("SELECT halted_by FROM agents WHERE handle = ?", [top.handle], first)?.flatten();
+    for agent in subtree(db, top)? {
+        if db.run("UPDATE agents SET halted_by = NULL WHERE handle = ? AND halted_by = ?", (agent.handle, by))? > 0 {
+            touch(db, agent.handle)?;
+        }
+    }
+    Ok(())
+}
+
+pub fn set_ending(db: &Connection, agent: Handle, ending: Option<&Ending>) -> Result<()> {
+    db.run("UPDATE agents SET ending = ? WHERE handle = ?", (ending.map(Json), agent))?;
+    touch(db, agent)
+}

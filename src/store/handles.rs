@@ -1,0 +1,18 @@
+//! The one space of handles.
+
+use rusqlite::Connection;
+
+use super::sql::Sql;
+use crate::config::process::random;
+use crate::model::error::Result;
+use crate::model::handle::{Handle, Kind};
+
+/// A handle that has never named anything.
+pub fn mint(db: &Connection, kind: Kind) -> Result<Handle> {
+    loop {
+        let handle = Handle::draw(random);
+        if db.run("INSERT OR IGNORE INTO handles VALUES (?, ?)", (handle, kind.as_str()))? == 1 {
+            return Ok(handle);
+        }
+    }
+}

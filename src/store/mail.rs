@@ -1,0 +1,40 @@
+//! The intent to deliver a staged letter. With it, a crash neither loses a letter nor sends it twice.
+
+use rusqlite::Connection;
+
+use super::sql::{Sql, first};
+use crate::model::error::Result;
+use crate::model::handle::Handle;
+use crate::model::time::Usec;
+
+pub struct Intent {
+    pub key: String,
+    pub sender: String,
+}
+
+pub fn is_known(db: &Connection, key: &str) -> Result<bool> {
+    Ok(db.one("SELECT 1 FROM mail WHERE key = ?", [key], first::<bool>)?.is_some())
+}
+
+pub fn intend(db: &Connection, key: &str, agent: Handle, sender: &str) -> Result<()> {
+    db.run("INSERT OR IGNORE INTO mail (key, agent, sender, at) VALUES (?, ?, ?, ?)", (key, agent, sender, Usec::now()))
+        .map(drop)
+}
+
+/// Oldest first.
+pub fn unsettled(db: &Connection, agent: Handle) -> Result<Vec<Intent>> {
+    let sql = "SELECT key, sender FROM mail WHERE agent = ? AND NOT settled ORDER BY rowid";
+    db.all(sql, [agent], |row| Ok(Intent { key: row.get(0)?, sender: row.get(1)? }))
+}
+
+pub fn agents_with_unsettled(db: &Connection) -> Result<Vec<Handle>> {
+    db.all("SELECT DISTINCT agent FROM mail WHERE NOT settled", [], first)
+}
+
+pub fn settle(db: &Connection, letters: &[Intent]) -> Result<()> {
+    letters.iter().try_for_each(|letter| db.run("UPDATE mail SET settled = 1 WHERE key = ?", [&letter.key]).map(drop))
+}
+
+pub fn forget_before(db: &Connection, time: Usec) -> Result<()> {
+    db.run("DELETE FROM mail WHERE settled AND at < ?", [time]).map(drop)
+}

@@ -1,0 +1,15 @@
+//! What yog keeps: the ops log and the state database.
+
+pub mod agents;
+pub mod changes;
+mod db;
+pub mod handles;
+pub mod mail;
+pub mod ops;
+pub mod providers;
+pub mod requests;
+pub mod runs;
+mod sql;
+
+pub use db::{Db, Durability, quick_check};
+pub use rusqlite::Connection;

@@ -1,0 +1,117 @@
+//! Reading the log from its end, and following it as it grows.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::ops::ControlFlow;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::time::Duration;
+
+use super::Log;
+use crate::model::error::{Doing, Result};
+use crate::model::handle::Handle;
+use crate::model::record::Map;
+use crate::model::time::Usec;
+
+const BLOCK_BYTES: u64 = 64 << 10;
+
+impl Log {
+    /// Up to `limit` rows that `wanted` accepts, newest first, from just before the row `after`.
+    /// Nothing if there is no such row. Rows stay untyped, so that those of any version can be read.
+    pub fn page(&self, after: Option<&str>, limit: usize, wanted: impl Fn(&Map) -> bool) -> Result<Option<Vec<Map>>> {
+        let mut rows = Vec::new();
+        let mut sought = after;
+        self.each_line_backward(|line| {
+            match sought {
+                Some(id) => sought = sought.filter(|_| row_with_id(line, id).is_none()),
+                None if rows.len() < limit => rows.extend(serde_json::from_slice(line).ok().filter(&wanted)),
+                None => {}
+            }
+            if sought.is_none() && rows.len() >= limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        Ok(sought.is_none().then_some(rows))
+    }
+
+    /// The row with this id, which was written at `since` or later.
+    pub fn find(&self, id: Handle, since: Usec) -> Result<Option<Map>> {
+        // Rows are stamped before they are appended, so their order is only nearly that of their times.
+        let too_old = since.before(Duration::from_secs(60)).0;
+        let mut found = None;
+        let mut lines = 0u32;
+        self.each_line_backward(|line| {
+            found = row_with_id(line, id.as_str());
+            lines += 1;
+            let time = || serde_json::from_slice::<Map>(line).ok()?.get("ts_usec")?.as_i64();
+            let past = lines.is_multiple_of(64) && time().is_some_and(|time| time < too_old);
+            if found.is_some() || past { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        Ok(found)
+    }
+
+    fn each_line_backward(&self, mut visit: impl FnMut(&[u8]) -> ControlFlow<()>) -> Result<()> {
+        // Opened before the listing: if it is rotated in between, it is then met twice and not missed.
+        let current = File::open(self.path()).ok();
+        let current_inode = current.as_ref().and_then(inode);
+        let earlier = self.rotated().into_iter().rev().filter_map(|(_, path)| File::open(path).ok());
+        for file in current.into_iter().chain(earlier.filter(|file| inode(file) != current_inode)) {
+            let mut end = file.metadata().doing("read the ops log")?.len();
+            let mut carried = Vec::new();
+            while end > 0 {
+                let start = end.saturating_sub(BLOCK_BYTES);
+                let mut block = vec![0; (end - start) as usize];
+                file.read_exact_at(&mut block, start).doing("read the ops log")?;
+                block.append(&mut carried);
+                let mut line_end = block.len();
+                for newline in memchr::memrchr_iter(b'\n', &block) {
+                    if visit(&block[newline + 1..line_end]).is_break() {
+                        return Ok(());
+                    }
+                    line_end = newline;
+                }
+                // No row is as long as a block, so what is cut here was no row.
+                block.truncate(line_end.min(BLOCK_BYTES as usize));
+                (carried, end) = (block, start);
+            }
+            if visit(&carried).is_break() {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn inode(file: &File) -> Option<u64> {
+    file.metadata().ok().map(|file| file.ino())
+}
+
+fn row_with_id(line: &[u8], id: &str) -> Option<Map> {
+    memchr::memmem::find(line, id.as_bytes())?;
+    serde_json::from_slice::<Map>(line).ok().filter(|row| row.get("id").is_some_and(|own| own == id))
+}
+
+/// Yields the rows that any process appends from now on.
+pub struct Tail {
+    log: Log,
+    file: Option<File>,
+    partial: Vec<u8>,
+}
+
+impl Tail {
+    pub fn from_end(log: Log) -> Self {
+        let file = File::open(log.path()).and_then(|mut file| file.seek(SeekFrom::End(0)).map(|_| file)).ok();
+        Self { log, file, partial: Vec::new() }
+    }
+
+    pub fn new_rows(&mut self) -> Vec<Map> {
+        // Opened first: once another file has the name, nothing more is written to the one before it.
+        let current = File::open(self.log.path()).ok();
+        let rotated = current.filter(|current| inode(current) != self.file.as_ref().and_then(inode));
+        for mut file in self.file.iter().chain(&rotated) {
+            let _ = file.read_to_end(&mut self.partial);
+        }
+        self.file = rotated.or(self.file.take());
+        let complete = memchr::memrchr(b'\n', &self.partial).map_or(0, |at| at + 1);
+        let rest = self.partial.split_off(complete);
+        let lines = std::mem::replace(&mut self.partial, rest);
+        lines.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect()
+    }
+}

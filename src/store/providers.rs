@@ -1,0 +1,50 @@
+//! Providers, and the models that SetModel chose.
+
+use rusqlite::Connection;
+
+use super::sql::{Json, Sql, json};
+use crate::model::error::Result;
+use crate::model::name::{ProviderName, RoleName, WorkspaceName};
+use crate::model::provider::{ModelSetting, Provider};
+
+fn scope(workspace: Option<&WorkspaceName>) -> &str {
+    workspace.map_or("", WorkspaceName::as_str)
+}
+
+pub fn all(db: &Connection) -> Result<Vec<Provider>> {
+    db.all("SELECT provider FROM providers ORDER BY workspace, name", [], |row| json(row, 0))
+}
+
+/// The providers that a workspace may use. Its own hide shared ones of the same name.
+pub fn visible(db: &Connection, workspace: Option<&WorkspaceName>) -> Result<Vec<Provider>> {
+    let sql = "SELECT provider, max(workspace) FROM providers WHERE workspace IN ('', ?) GROUP BY name ORDER BY name";
+    db.all(sql, [scope(workspace)], |row| json(row, 0))
+}
+
+pub fn put(db: &Connection, provider: &Provider) -> Result<()> {
+    let params = (scope(provider.workspace.as_ref()), provider.name.as_str(), Json(provider));
+    db.run("INSERT OR REPLACE INTO providers VALUES (?, ?, ?)", params).map(drop)
+}
+
+pub fn remove(db: &Connection, workspace: Option<&WorkspaceName>, name: &ProviderName) -> Result<bool> {
+    Ok(db.run("DELETE FROM providers WHERE workspace = ? AND name = ?", (scope(workspace), name.as_str()))? > 0)
+}
+
+pub fn models(db: &Connection) -> Result<Vec<ModelSetting>> {
+    db.all("SELECT setting FROM models ORDER BY workspace, role", [], |row| json(row, 0))
+}
+
+/// A setting for every role replaces those for single roles in its scope.
+pub fn set_model(db: &Connection, setting: &ModelSetting) -> Result<()> {
+    let workspace = scope(setting.workspace.as_ref());
+    if setting.role.is_none() {
+        db.run("DELETE FROM models WHERE workspace = ?", [workspace])?;
+    }
+    let role = setting.role.as_ref().map_or("", RoleName::as_str);
+    db.run("INSERT OR REPLACE INTO models VALUES (?, ?, ?)", (workspace, role, Json(setting))).map(drop)
+}
+
+pub fn remove_model(db: &Connection, setting: &ModelSetting) -> Result<()> {
+    let role = setting.role.as_ref().map_or("", RoleName::as_str);
+    db.run("DELETE FROM models WHERE workspace = ? AND role = ?", (scope(setting.workspace.as_ref()), role)).map(drop)
+}

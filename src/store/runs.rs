@@ -1,0 +1,87 @@
+//! Drivers that have begun and whose end is not yet recorded. This table lets an agent have only one.
+
+use rusqlite::Connection;
+use serde::{Deserialize, Serialize};
+
+use super::changes::touch;
+use super::sql::{Json, Sql, first, json};
+use super::{agents, handles};
+use crate::config::process::boot_id;
+use crate::model::error::Result;
+use crate::model::facts::Run;
+use crate::model::handle::{Handle, Kind};
+use crate::model::time::Usec;
+use crate::systemd::names;
+
+/// Why an agent should get a driver.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Wake {
+    /// Only while mail waits. With none, a driver would repeat a failed model call, which costs money.
+    ForMail,
+    Anyway,
+}
+
+pub enum Begun {
+    New(Run),
+    /// The driver that the agent has will pass the wake-up on as it ends.
+    Deferred(Run),
+    Halted,
+}
+
+pub fn begin(db: &Connection, agent: Handle, wake: Wake) -> Result<Begun> {
+    let Some(registration) = agents::get(db, agent)?.filter(|registration| !registration.halted) else {
+        return Ok(Begun::Halted);
+    };
+    if let Some(run) = registration.run {
+        db.run(
+            "UPDATE runs SET again = ? WHERE agent = ? AND again IS NOT ?",
+            (Json(wake), agent, Json(Wake::Anyway)),
+        )?;
+        return Ok(Begun::Deferred(run));
+    }
+    let count = db.one("UPDATE agents SET drivers = drivers + 1 WHERE handle = ? RETURNING drivers", [agent], first)?;
+    let run = Run { unit: names::driver(agent, count.unwrap_or(1)), started: Usec::now(), boot: boot_id().to_owned() };
+    let op = handles::mint(db, Kind::Op)?;
+    db.run(
+        "INSERT INTO runs (agent, unit, started, boot, op) VALUES (?, ?, ?, ?, ?)",
+        (agent, &run.unit, run.started, &run.boot, op),
+    )?;
+    touch(db, agent)?;
+    Ok(Begun::New(run))
+}
+
+/// What a driver tells its exit hook, since its exit status cannot.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Report {
+    Terminated,
+    Failed(String),
+}
+
+pub fn report(db: &Connection, agent: Handle, report: &Report) -> Result<()> {
+    db.run("UPDATE runs SET report = ? WHERE agent = ?", (Json(report), agent)).map(drop)
+}
+
+/// Notes that the operator is about to end a driver in order to start the next.
+pub fn interrupt(db: &Connection, agent: Handle) -> Result<Option<String>> {
+    db.one("UPDATE runs SET interrupted = 1 WHERE agent = ? RETURNING unit", [agent], first)
+}
+
+pub struct Notes {
+    /// The id for the row that records the run's end.
+    pub op: Handle,
+    pub interrupted: bool,
+    pub report: Option<Report>,
+}
+
+pub fn notes(db: &Connection, unit: &str) -> Result<Option<Notes>> {
+    let read = |row: &rusqlite::Row<'_>| Ok(Notes { op: row.get(0)?, interrupted: row.get(1)?, report: json(row, 2)? });
+    db.one("SELECT op, interrupted, report FROM runs WHERE unit = ?", [unit], read)
+}
+
+/// Ends a run, and returns the wake-up that was deferred to it.
+pub fn end(db: &Connection, agent: Handle, unit: &str) -> Result<Option<Wake>> {
+    touch(db, agent)?;
+    Ok(db.one("DELETE FROM runs WHERE unit = ? RETURNING again", [unit], |row| json(row, 0))?.flatten())
+}

@@ -1,0 +1,63 @@
+-- Every handle ever given out. None is removed, so none is given out twice.
+CREATE TABLE handles (handle TEXT PRIMARY KEY, kind TEXT NOT NULL) WITHOUT ROWID;
+
+-- The agents and jobs that have changed, in order. The server follows it.
+CREATE TABLE changes (seq INTEGER PRIMARY KEY AUTOINCREMENT, handle TEXT NOT NULL UNIQUE);
+
+CREATE TABLE agents (
+    handle TEXT PRIMARY KEY,
+    workspace TEXT NOT NULL,
+    id TEXT,
+    name TEXT,
+    parent TEXT,
+    root TEXT NOT NULL,
+    created INTEGER NOT NULL,
+    -- The op that started it, by which a repeated request finds it.
+    op TEXT UNIQUE,
+    setup TEXT,
+    -- The stop mark: the agent that the Stop named, which is this one or an ancestor.
+    halted_by TEXT,
+    halted_in TEXT,
+    ending TEXT,
+    flag TEXT,
+    seen TEXT,
+    drivers INTEGER NOT NULL DEFAULT 0,
+    UNIQUE (workspace, id)
+);
+CREATE INDEX agents_by_root ON agents (root);
+CREATE INDEX agents_by_name ON agents (name);
+CREATE INDEX agents_by_id ON agents (id);
+
+CREATE TABLE environments (root TEXT PRIMARY KEY, variables TEXT NOT NULL);
+
+-- Drivers whose end is not yet recorded.
+CREATE TABLE runs (
+    agent TEXT PRIMARY KEY,
+    unit TEXT NOT NULL,
+    started INTEGER NOT NULL,
+    boot TEXT NOT NULL,
+    -- The id of the row that will record the end.
+    op TEXT NOT NULL,
+    -- A wake-up that came meanwhile.
+    again TEXT,
+    interrupted INTEGER NOT NULL DEFAULT 0,
+    report TEXT
+);
+
+-- Letters that were staged. One that is not yet `settled` may lack its delivery or its driver.
+CREATE TABLE mail (key TEXT PRIMARY KEY, agent TEXT NOT NULL, sender TEXT NOT NULL, at INTEGER NOT NULL, settled INTEGER NOT NULL DEFAULT 0);
+CREATE INDEX mail_unsettled ON mail (agent) WHERE NOT settled;
+
+CREATE TABLE requests (
+    id TEXT PRIMARY KEY,
+    digest TEXT NOT NULL,
+    op TEXT NOT NULL,
+    at INTEGER NOT NULL,
+    result TEXT,
+    -- The ops row, from when the result is known until the row is in the log.
+    unlogged TEXT
+);
+
+-- An empty workspace or role stands for all of them.
+CREATE TABLE providers (workspace TEXT NOT NULL, name TEXT NOT NULL, provider TEXT NOT NULL, PRIMARY KEY (workspace, name));
+CREATE TABLE models (workspace TEXT NOT NULL, role TEXT NOT NULL, setting TEXT NOT NULL, PRIMARY KEY (workspace, role));

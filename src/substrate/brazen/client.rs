@@ -1,0 +1,118 @@
+//! Runs brazen on yog's providers and keys, and on nothing of the user's own brazen set-up.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
+use std::path::Path;
+use std::time::Duration;
+
+use brazen::{AmbientSpec, CachedModels, Cred, CredStore, ModelCache, Route, Secret, Transport};
+use serde_json::json;
+
+use crate::model::error::{Doing, Result, bail};
+use crate::model::provider::{Key, Protocol, Provider};
+
+pub struct Endpoint {
+    pub provider: Provider,
+    pub key: Option<Key>,
+}
+
+pub struct Client<'a> {
+    pub endpoints: &'a [Endpoint],
+    pub transport: &'a dyn Transport,
+    pub silence: Duration,
+    pub cache: &'a Path,
+}
+
+impl Client<'_> {
+    /// Runs one `bz` command line, and returns its exit status.
+    pub fn run(
+        &self,
+        argv: Vec<String>,
+        input: &mut dyn Read,
+        stdout: &mut dyn Write,
+        stderr: &mut dyn Write,
+    ) -> Result<u8> {
+        // brazen takes its config only as a path.
+        let config =
+            rustix::fs::memfd_create("brazen.toml", rustix::fs::MemfdFlags::CLOEXEC).doing("configure brazen")?;
+        let mut config = File::from(config);
+        config.write_all(self.config().as_bytes()).doing("configure brazen")?;
+        let env = [("BRAZEN_CONFIG".to_owned(), format!("/proc/self/fd/{}", config.as_raw_fd()))];
+        let args = brazen::Args { argv, env: brazen::EnvSnapshot(env.into()), tty: false, stdout_tty: false };
+
+        let (transport, store, cache, clock) = (self.transport, self, self, &brazen::native::SystemClock);
+        Ok(match brazen::route(&args.argv) {
+            Route::Run => {
+                let stash = &brazen::ReplayStash::new(self.cache);
+                brazen::run(args, input, stdout, stderr, &brazen::Host { transport, store, cache, clock, stash })
+            }
+            Route::ListModels => {
+                brazen::list_models(&args, &mut brazen::ListIo { stdout, stderr, transport, store, cache, clock })
+            }
+            Route::ListProviders => brazen::list_providers(&args, &mut brazen::ProvidersIo { stdout, stderr, store }),
+            Route::CountTokens => brazen::count_tokens(
+                &args,
+                input,
+                &mut brazen::CountIo { stdout, stderr, transport, store, cache, clock },
+            ),
+            Route::Login | Route::Serve => {
+                bail!(
+                    Refused,
+                    "yog neither logs in nor opens a port; store a key with `yog provider add NAME --key-stdin`"
+                )
+            }
+        })
+    }
+
+    fn config(&self) -> String {
+        let row = |Endpoint { provider, key }: &Endpoint| {
+            let (auth, header, scheme) = match provider.protocol {
+                Protocol::AnthropicMessages => ("api_key", "x-api-key", "raw"),
+                Protocol::GoogleGenerativeAi => ("api_key", "x-goog-api-key", "raw"),
+                Protocol::OpenaiChat | Protocol::OpenaiResponses | Protocol::OllamaChat => {
+                    ("bearer", "Authorization", "bearer")
+                }
+            };
+            let mut row = json!({
+                "name": provider.name,
+                "base_url": provider.url,
+                "protocol": provider.protocol,
+                "auth": if key.is_some() { auth } else { "none" },
+                "api_header": { "name": header, "scheme": scheme },
+            });
+            if provider.protocol == Protocol::AnthropicMessages {
+                row["beta_headers"] = json!([["anthropic-version", "2023-06-01"]]);
+                row["body_defaults"] = json!({ "max_tokens": 4096 });
+            }
+            row
+        };
+        let rows: Vec<_> = self.endpoints.iter().map(row).collect();
+        toml::to_string(&json!({ "timeout": self.silence.as_secs().max(1), "provider": rows }))
+            .expect("it has no nulls")
+    }
+}
+
+impl CredStore for Client<'_> {
+    fn get(&self, provider: &str) -> Option<Cred> {
+        let endpoint = self.endpoints.iter().find(|endpoint| endpoint.provider.name.as_str() == provider)?;
+        Some(Cred::ApiKey { key: Secret::new(&endpoint.key.as_ref()?.0) })
+    }
+
+    fn put(&self, _: &str, _: &Cred) -> io::Result<()> {
+        Err(io::Error::other("keys are stored with `yog provider add`"))
+    }
+
+    fn discover(&self, _: &AmbientSpec) -> Option<Cred> {
+        None
+    }
+}
+
+/// With a cache, brazen completes a model id from the ids it has seen. yog sends exactly the one that was set.
+impl ModelCache for Client<'_> {
+    fn get(&self, _: &str) -> Option<CachedModels> {
+        None
+    }
+
+    fn put(&self, _: &str, _: &CachedModels) {}
+}

@@ -1,0 +1,37 @@
+//! The user's repositories. gix reads them; the `git` program writes them.
+
+mod checkout;
+mod instructions;
+
+use std::path::Path;
+use std::process::Command;
+
+pub use checkout::Checkout;
+pub use instructions::instructions;
+
+use crate::model::error::{Result, bail};
+
+/// litany runs `git worktree add --orphan`, which came with this version.
+const OLDEST: (u32, u32) = (2, 42);
+
+/// Who makes the commits that are yog's and not the user's. With it, a machine needs no git identity.
+pub const IDENTITY: [(&str, &str); 4] = [
+    ("GIT_AUTHOR_NAME", "yog"),
+    ("GIT_AUTHOR_EMAIL", "yog@localhost"),
+    ("GIT_COMMITTER_NAME", "yog"),
+    ("GIT_COMMITTER_EMAIL", "yog@localhost"),
+];
+
+/// Checks that `program` is a git that litany can use, and returns its version.
+pub fn require_version(program: &Path) -> Result<String> {
+    let (major, minor) = OLDEST;
+    let Ok(said) = super::capture(Command::new(program).arg("--version"), "run git", b"") else {
+        bail!(NotEnabled, "git is missing; install git {major}.{minor} or newer, then run `yog install`");
+    };
+    let version = said.trim_start_matches("git version ");
+    let mut numbers = version.split('.').map(|number| number.parse().unwrap_or(0));
+    if (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) < OLDEST {
+        bail!(NotEnabled, "git {version} is too old; put git {major}.{minor} or newer on PATH, then run `yog install`");
+    }
+    Ok(version.to_owned())
+}

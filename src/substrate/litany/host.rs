@@ -1,0 +1,109 @@
+//! Running litany's commands: in this process where it is a driver, in a child everywhere else.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io;
+use std::path::Path;
+use std::process::Command;
+
+use litany::cmd::seam::{ENV_CONV_BRANCH, ENV_TOOL_ID};
+use litany::cmd::{self, Fx, Outcome, ToolInjection};
+
+use super::Workspace;
+use crate::config::{Paths, Shim, process};
+use crate::model::error::{Result, error};
+use crate::model::name::AgentId;
+use crate::substrate::{capture, git};
+
+/// Set when a driver hands its lock to its own successor across `exec`.
+pub const LOCK_VARIABLE: &str = "LITANY_LOCK_FD";
+
+/// Files of a config lineage, by path.
+pub type ConfigFiles = BTreeMap<String, String>;
+
+/// Settings for the git that litany runs in a workspace.
+const GIT_SETTINGS: [(&str, &str); 5] = [
+    // A collection in the background would be killed with the driver's unit.
+    ("gc.autoDetach", "false"),
+    // Many drivers share one repository, and git gives up on a lock after a tenth of a second.
+    ("core.filesRefLockTimeout", "10000"),
+    ("core.packedRefsTimeout", "10000"),
+    // git reads these two of the user's even without their config, and they could hide or rewrite a transcript.
+    ("core.excludesFile", "/dev/null"),
+    ("core.attributesFile", "/dev/null"),
+];
+
+/// The variables that litany needs. The user's own git config, with its signing and hooks, is for their commits.
+pub fn environment(paths: &Paths) -> Vec<(String, OsString)> {
+    let mut variables: Vec<(String, OsString)> = Vec::new();
+    let mut set = |name: &str, value: OsString| variables.push((name.to_owned(), value));
+    paths.variables().into_iter().for_each(|(name, path)| set(name, path.into()));
+    git::IDENTITY.into_iter().for_each(|(name, value)| set(name, value.into()));
+    set("PATH", process::search_path().into());
+    set("LITANY_HOME", paths.litany_home().into());
+    set("GIT_CONFIG_GLOBAL", "/dev/null".into());
+    set("GIT_CONFIG_NOSYSTEM", "1".into());
+    set("GIT_CONFIG_COUNT", GIT_SETTINGS.len().to_string().into());
+    for (at, (key, value)) in GIT_SETTINGS.into_iter().enumerate() {
+        set(&format!("GIT_CONFIG_KEY_{at}"), key.into());
+        set(&format!("GIT_CONFIG_VALUE_{at}"), value.into());
+    }
+    variables
+}
+
+/// Runs a command in this process, whose environment must be [`environment`].
+pub fn run(
+    paths: &Paths,
+    command: cmd::Command,
+    tools: Option<&dyn ToolInjection>,
+    editor: &dyn Fn(&Path) -> io::Result<()>,
+) -> Result<Outcome> {
+    let mut effects = Fx {
+        driver_target: paths.shim(Shim::Litany),
+        adapter_target: Some(paths.shim(Shim::Adapter)),
+        conv_branch: process::variable(ENV_CONV_BRANCH).map(Into::into),
+        tool_id: process::variable(ENV_TOOL_ID).map(Into::into),
+        editor,
+        tool_stdin: &mut io::stdin(),
+        tool_stdout: &mut io::stdout(),
+        tool_stderr: &mut io::stderr(),
+        stop: cmd::prelude::stop_flag(),
+        tool_injection: tools,
+    };
+    command.run(&mut effects).map_err(|cause| error!(Failed, "{cause}"))
+}
+
+/// A child that runs one of litany's commands. litany's process-wide effects and zombies stay out of the caller.
+pub fn child(paths: &Paths) -> Command {
+    let mut command = Command::new(paths.shim(Shim::Litany));
+    command.envs(environment(paths)).env_remove(LOCK_VARIABLE);
+    command
+}
+
+/// Runs `litany <verb> <workspace> <args>` and returns what it printed.
+pub fn call(paths: &Paths, verb: &str, workspace: &Path, args: &[&str], what: &str) -> Result<String> {
+    capture(child(paths).arg(verb).arg(workspace).args(args), what, b"")
+}
+
+/// Commits `files` to a config lineage. The child's editor takes them from its standard input.
+pub fn write_config(paths: &Paths, workspace: &Path, args: &[&str], files: &ConfigFiles) -> Result<()> {
+    let input = serde_json::to_vec(files).expect("paths are strings");
+    capture(child(paths).arg("config").arg(workspace).args(args), "change the workspace's config", &input).map(drop)
+}
+
+/// The other half of [`write_config`].
+pub fn edit_from_stdin(checkout: &Path) -> io::Result<()> {
+    for (path, text) in serde_json::from_reader::<_, ConfigFiles>(io::stdin().lock())? {
+        let path = checkout.join(path);
+        std::fs::create_dir_all(path.parent().unwrap_or(checkout))?;
+        std::fs::write(path, text)?;
+    }
+    Ok(())
+}
+
+/// Notes that a child's parent has been told of its end, so that litany's own scan does not tell it again.
+pub fn mark_returned(paths: &Paths, workspace: &Workspace, child: &AgentId, tip: &str) -> Result<()> {
+    let mut git = Command::new("git");
+    git.envs(environment(paths)).arg("--git-dir").arg(workspace.git_dir());
+    capture(git.args(["update-ref", &format!("refs/litany/returned/{child}"), tip]), "mark the child", b"").map(drop)
+}

@@ -1,0 +1,97 @@
+//! Mail. litany's own `message` neither syncs nor knows a repeat, so yog stages a file and then moves it in.
+
+use std::fs::File;
+use std::io::{ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+
+use super::Workspace;
+use super::summary::modified;
+use super::workspace::names_in;
+use crate::model::error::{Doing, Result};
+use crate::model::facts::Mail;
+use crate::model::name::AgentId;
+use crate::model::time::Usec;
+
+/// The sender that litany treats as the operator.
+pub const OPERATOR: &str = "user";
+
+pub struct Letter<'a> {
+    /// [`OPERATOR`] or an agent's id. An agent replies to whoever wrote last.
+    pub sender: &'a str,
+    /// The name that a reader sees in place of the sender.
+    pub sender_name: Option<&'a str>,
+    /// For a child's notice to its parent that it ended without a result: the child's last commit.
+    pub died_at: Option<String>,
+    pub text: &'a str,
+}
+
+/// Where a letter waits between being written and being delivered. It is on the inbox's file system.
+fn staged(workspace: &Workspace, key: &str) -> PathBuf {
+    workspace.path.join("outbox").join(key)
+}
+
+/// Writes a letter under `key`, durably.
+pub fn stage(workspace: &Workspace, key: &str, letter: &Letter<'_>) -> Result<()> {
+    let mut header = format!("---\nfrom: {}\n", letter.sender);
+    header.extend(letter.sender_name.map(|name| format!("from_name: {name}\n")));
+    header += &format!("deposited_at: {:.0}\n", Usec::now().timestamp());
+    header.extend(letter.died_at.as_ref().map(|tip| format!("epitaph: died\nterminal_ref: {tip}\n")));
+    let path = staged(workspace, key);
+    let write = || {
+        let folder = path.parent().expect("it is in the outbox");
+        std::fs::create_dir_all(folder)?;
+        let mut file = File::create(&path)?;
+        write!(file, "{header}---\n{}", letter.text)?;
+        file.sync_all()?;
+        File::open(folder)?.sync_all()
+    };
+    write().doing(format_args!("write {}", path.display()))
+}
+
+/// Moves a staged letter into an inbox. One that is no longer staged was delivered before.
+pub fn deliver(workspace: &Workspace, key: &str, sender: &str, agent: &AgentId) -> Result<()> {
+    let inbox = workspace.inbox(agent);
+    let what = format!("put mail into {}", inbox.display());
+    std::fs::create_dir_all(&inbox).doing(&what)?;
+    let highest = letters(&inbox).filter(|letter| letter.sender == sender).map(|letter| letter.number).max();
+    for number in highest.unwrap_or(0) + 1.. {
+        let target = inbox.join(format!("{sender}-{number:03}.md"));
+        match renameat_with(CWD, staged(workspace, key), CWD, target, RenameFlags::NOREPLACE)
+            .map_err(std::io::Error::from)
+        {
+            Err(taken) if taken.kind() == ErrorKind::AlreadyExists => {}
+            Err(gone) if gone.kind() == ErrorKind::NotFound => break,
+            moved => return moved.and_then(|()| File::open(&inbox)?.sync_all()).doing(&what),
+        }
+    }
+    Ok(())
+}
+
+pub(super) struct Waiting {
+    pub sender: String,
+    pub number: u32,
+    pub path: PathBuf,
+}
+
+pub(super) fn letters(inbox: &Path) -> impl Iterator<Item = Waiting> {
+    names_in(inbox).filter_map(move |name| {
+        let (sender, number) = name.strip_suffix(".md")?.rsplit_once('-').filter(|_| !name.starts_with('.'))?;
+        Some(Waiting { sender: sender.to_owned(), number: number.parse().ok()?, path: inbox.join(&name) })
+    })
+}
+
+/// The mail that is worth a driver. A child's notice that it was stopped is not: it would undo the stop.
+pub fn waiting(workspace: &Workspace, agent: &AgentId) -> Option<Mail> {
+    let is_stop_notice = |letter: &Waiting| {
+        let mut start = Vec::new();
+        let read = File::open(&letter.path).and_then(|file| file.take(1024).read_to_end(&mut start));
+        let start = String::from_utf8_lossy(&start);
+        read.is_ok() && start.lines().skip(1).take_while(|line| *line != "---").any(|line| line == "epitaph: stopped")
+    };
+    let inbox = workspace.inbox(agent);
+    let times: Vec<Usec> =
+        letters(&inbox).filter(|letter| !is_stop_notice(letter)).map(|letter| modified(&letter.path)).collect();
+    Some(Mail { count: times.len() as u32, newest: times.into_iter().max()? })
+}

@@ -1,0 +1,29 @@
+//! litany, the agent loop. It has no read API, so yog reads its files.
+
+pub mod birth;
+pub mod host;
+pub mod inbox;
+pub mod locks;
+pub mod repo;
+pub mod response;
+pub mod settings;
+pub mod summary;
+pub mod transcript;
+mod workspace;
+
+pub use workspace::Workspace;
+
+/// litany puts the model id in a file name, where the `/` of `org/model` would hide the reply in a folder.
+pub fn escape_model(model: &str) -> String {
+    model.replace('%', "%25").replace('/', "%2F")
+}
+
+pub fn unescape_model(model: &str) -> String {
+    model.replace("%2F", "/").replace("%25", "%")
+}
+
+/// A name of litany's kind that is not among `taken`.
+pub fn mint_name(taken: &std::collections::HashSet<String>) -> crate::model::error::Result<String> {
+    use crate::model::error::Doing;
+    litany::mint::mint(&litany::mint::SplitMix64::from_entropy(), taken).doing("name the agent")
+}

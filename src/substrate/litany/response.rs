@@ -1,0 +1,100 @@
+//! A step's `response.json`: one event per line, written live, with one segment per attempt.
+
+use std::path::Path;
+
+use brazen::{CanonicalError, Event, FinishReason};
+
+use crate::model::usage::Usage;
+use crate::substrate::brazen::{Meter, describe};
+
+pub const FILE: &str = "response.json";
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Response {
+    /// Of all attempts.
+    pub usage: Usage,
+    /// Of the last attempt.
+    pub outcome: Outcome,
+    /// What went wrong in each attempt that failed.
+    pub errors: Vec<String>,
+}
+
+#[derive(Debug, Default, Clone, PartialEq)]
+pub enum Outcome {
+    /// Still streaming, or its driver died.
+    #[default]
+    Open,
+    Complete,
+    Truncated,
+    Failed(String),
+}
+
+impl Response {
+    /// A step whose file is missing has not begun to answer.
+    pub fn of_step(step: &Path) -> Self {
+        Self::parse(&std::fs::read(step.join(FILE)).unwrap_or_default())
+    }
+
+    fn parse(bytes: &[u8]) -> Self {
+        let mut response = Self::default();
+        let mut meter = Meter::default();
+        let mut pending = Outcome::Complete;
+        for line in complete_lines(bytes) {
+            response.outcome = Outcome::Open;
+            // Nearly every line is content, and none of those matters here.
+            if line.starts_with(br#"{"type":"content_"#) {
+                continue;
+            }
+            match serde_json::from_slice(line) {
+                Ok(Event::Usage(usage)) => meter.take(&usage),
+                Ok(Event::Finish { reason: FinishReason::Length }) if pending == Outcome::Complete => {
+                    pending = Outcome::Truncated;
+                }
+                Ok(Event::Error(error)) => pending = response.fail(&error),
+                Ok(Event::End) => {
+                    response.usage += std::mem::take(&mut meter).usage();
+                    response.outcome = std::mem::replace(&mut pending, Outcome::Complete);
+                }
+                _ => {}
+            }
+        }
+        response.usage += meter.usage();
+        response
+    }
+
+    fn fail(&mut self, error: &CanonicalError) -> Outcome {
+        let cause = describe(error);
+        self.errors.push(cause.clone());
+        Outcome::Failed(cause)
+    }
+}
+
+/// Each line with its newline. A last line without one is still being written.
+pub(super) fn complete_lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut start = 0;
+    memchr::memchr_iter(b'\n', bytes).map(move |end| &bytes[std::mem::replace(&mut start, end + 1)..=end])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FAILED: &str =
+        "{\"type\":\"error\",\"kind\":{\"provider\":{\"status\":500}},\"message\":\"busy\"}\n{\"type\":\"end\"}\n";
+    const GOOD: &str = "{\"type\":\"usage\",\"input_tokens\":9,\"output_tokens\":1}\n\
+        {\"type\":\"usage\",\"output_tokens\":4}\n{\"type\":\"finish\",\"reason\":\"stop\"}\n{\"type\":\"end\"}\n";
+
+    #[test]
+    fn the_last_attempt_decides() {
+        let response = Response::parse(format!("{FAILED}{GOOD}").as_bytes());
+        assert_eq!(response.outcome, Outcome::Complete);
+        assert_eq!((response.usage.input_tokens, response.usage.output_tokens, response.errors.len()), (9, 4, 1));
+    }
+
+    #[test]
+    fn a_file_torn_anywhere_reads_as_open() {
+        for end in 0..GOOD.len() {
+            assert_eq!(Response::parse(&GOOD.as_bytes()[..end]).outcome, Outcome::Open);
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! Boils an agent's files down to a [`Summary`], reading again only what changed.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::time::Duration;
+
+use gix::ObjectId;
+use serde::{Deserialize, Serialize};
+
+use super::repo::{MarkIds, Repo};
+use super::response::{self, Outcome, Response};
+use super::transcript::Source;
+use super::{Workspace, inbox};
+use crate::model::agent::Held;
+use crate::model::error::{Doing, Result};
+use crate::model::facts::{Marks, Summary, Turn};
+use crate::model::name::AgentId;
+use crate::model::text::{one_line, title};
+use crate::model::time::Usec;
+use crate::model::transcript::PartKind;
+use crate::model::usage::Usage;
+
+/// File times move in ticks. A file changed less than this ago can change again and keep its time.
+const CLOCK_TICK: Duration = Duration::from_millis(12);
+
+/// A summary, with what it takes to tell whether it is still true.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reading {
+    pub summary: Summary,
+    /// Absent when the files cannot be trusted to look different after a change.
+    stamp: Option<Stamp>,
+    /// The usage of every step before the last. Those never change.
+    earlier_usage: Usage,
+}
+
+/// Comparing these opens no folder, so it raises no inotify event.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct Stamp {
+    tip: String,
+    marks: Option<Box<MarkIds>>,
+    /// Of the inbox, the steps folder, the last step's folder and its response.
+    modified: [Usec; 4],
+}
+
+/// Reads the agents of one workspace. Its marks are listed once, so it serves for one pass.
+pub struct Reader {
+    workspace: Workspace,
+    opened: Result<(Repo, HashMap<AgentId, MarkIds>)>,
+}
+
+impl Reader {
+    pub fn new(workspace: Workspace) -> Self {
+        let opened = Repo::open(&workspace).and_then(|repo| repo.marks().map(|marks| (repo, marks)));
+        Self { workspace, opened }
+    }
+
+    /// Nothing if the agent is gone. An agent that cannot be read is damaged, which is no error.
+    pub fn read(&self, agent: &AgentId, previous: Option<&Reading>) -> Option<Reading> {
+        self.try_read(agent, previous).unwrap_or_else(|cause| {
+            let known = previous.map(|reading| reading.summary.clone()).unwrap_or_default();
+            let summary = Summary { turn: Turn::Damaged(cause.message), position: Default::default(), ..known };
+            self.workspace.exists().then(|| Reading { summary, ..Reading::default() })
+        })
+    }
+
+    fn try_read(&self, agent: &AgentId, previous: Option<&Reading>) -> Result<Option<Reading>> {
+        let (repo, marks) = self.opened.as_ref().map_err(Clone::clone)?;
+        let Some(tip) = repo.tip(agent)? else { return Ok(None) };
+        let marks = marks.get(agent);
+        let stamp_at = |step: u32| {
+            let folder = self.workspace.step(agent, step);
+            let files = [self.workspace.inbox(agent), self.workspace.steps(agent), folder.join(response::FILE), folder];
+            Stamp {
+                tip: tip.to_string(),
+                marks: marks.cloned().map(Box::new),
+                modified: files.map(|file| modified(&file)),
+            }
+        };
+        if let Some(same) = previous.filter(|known| known.stamp == Some(stamp_at(known.summary.position.step))) {
+            return Ok(Some(same.clone()));
+        }
+
+        let listed = Usec::now();
+        let steps = self.workspace.step_numbers(agent);
+        let last = steps.last().copied().unwrap_or(0);
+        let stamp = stamp_at(last);
+        let (counted, mut earlier_usage) = previous
+            .filter(|known| known.summary.position.step <= last)
+            .map_or_else(Default::default, |known| (known.summary.position.step, known.earlier_usage));
+        for step in steps.iter().filter(|step| (counted..last).contains(step)) {
+            earlier_usage += Response::of_step(&self.workspace.step(agent, *step)).usage;
+        }
+
+        let mut summary = conversation(repo, tip)?;
+        let folder = self.workspace.step(agent, last);
+        let response = Response::of_step(&folder);
+        let answered = stamp.modified[2];
+        summary.turn = match response.outcome {
+            Outcome::Open => Turn::Unfinished,
+            Outcome::Failed(cause) => Turn::Failed(cause),
+            Outcome::Truncated => Turn::Truncated,
+            Outcome::Complete => summary.turn,
+        };
+        summary.position.step = last;
+        summary.updated = summary.updated.max(answered);
+        summary.open_call = folder.join("staging.json").exists().then_some(answered);
+        summary.usage = earlier_usage;
+        summary.usage += response.usage;
+        summary.mail = inbox::waiting(&self.workspace, agent);
+        summary.marks = read_marks(repo, agent, tip, marks.cloned().unwrap_or_default())?;
+        let settled = stamp.modified.iter().all(|at| *at < listed.before(CLOCK_TICK) || at.since(listed).as_secs() > 0);
+        Ok(Some(Reading { summary, stamp: settled.then_some(stamp), earlier_usage }))
+    }
+}
+
+/// The part of a summary that is in git.
+fn conversation(repo: &Repo, tip: ObjectId) -> Result<Summary> {
+    let committed =
+        repo.0.find_commit(tip).and_then(|commit| commit.time()).doing(format_args!("read commit {tip}"))?;
+    let tree = repo.tree(tip)?;
+    let entries = repo.entries_of(&tree)?;
+    let mut summary = Summary {
+        title: title(&repo.file(&tree, "goal.md")?.unwrap_or_default()),
+        updated: Usec(committed.seconds.saturating_mul(1_000_000)),
+        ..Summary::default()
+    };
+    summary.position.entry = entries.last().map_or(0, |entry| entry.number);
+    let replies = entries.iter().rev().filter_map(|entry| match &entry.source {
+        Source::Model(model) => Some((entry, model)),
+        _ => None,
+    });
+    // A model that only calls tools says nothing for a long time, and what it said before that is old news.
+    for (entry, model) in replies.take(20) {
+        let parts = repo.try_parts(entry)?;
+        summary.model.get_or_insert_with(|| model.clone());
+        if entry.number == summary.position.entry && parts.iter().all(|part| part.kind != PartKind::ToolCall) {
+            summary.turn = Turn::Finished;
+        }
+        if let Some(said) = parts.iter().rfind(|part| part.kind == PartKind::Text && !part.text.trim().is_empty()) {
+            summary.last_said = Some(one_line(&said.text, 200));
+            break;
+        }
+    }
+    Ok(summary)
+}
+
+fn read_marks(repo: &Repo, agent: &AgentId, tip: ObjectId, ids: MarkIds) -> Result<Marks> {
+    #[derive(Deserialize)]
+    struct HeldMark {
+        tool_use_id: String,
+        tool: String,
+        reason: String,
+    }
+    let held = ids.held.and_then(|id| id.parse().ok()).map(|blob| -> Result<Held> {
+        let mark: HeldMark = serde_json::from_str(&repo.text(blob)?).doing("read the held mark")?;
+        Ok(Held { call: mark.tool_use_id, tool: mark.tool, reason: mark.reason })
+    });
+    Ok(Marks {
+        held: held.transpose()?,
+        cwd: repo.mark("cwd", agent)?.and_then(|blob| repo.text(blob).ok()).map(|path| path.trim().into()),
+        notify: ids.notify,
+        conflicted: ids.conflicted,
+        // The mark outlives the event, which is over once the conversation has moved on.
+        out_of_budget: ids.budget_exhausted == Some(tip.to_string()),
+    })
+}
+
+pub(super) fn modified(path: &Path) -> Usec {
+    path.metadata().and_then(|file| file.modified()).map(Usec::from).unwrap_or_default()
+}

@@ -1,0 +1,113 @@
+//! The `messages/` folder of an agent's branch.
+
+use brazen::Content;
+use gix::ObjectId;
+use serde::Deserialize;
+
+use super::repo::Repo;
+use super::unescape_model;
+use crate::model::error::{Doing, Result};
+use crate::model::name::AgentId;
+use crate::model::transcript::{Part, PartKind};
+
+/// One file of the transcript, not yet read.
+#[derive(Debug, Clone)]
+pub struct Entry {
+    pub number: u32,
+    pub source: Source,
+    blob: ObjectId,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Source {
+    /// What compaction wrote, as block `n` of entry 0.
+    Summary(usize),
+    Mail(String),
+    Model(String),
+    Tool,
+}
+
+impl Repo {
+    /// An agent's summaries and entries, in order.
+    pub fn entries(&self, agent: &AgentId) -> Result<Vec<Entry>> {
+        let Some(tip) = self.tip(agent)? else { return Ok(Vec::new()) };
+        let tree = self.tree(tip)?;
+        let summary = |(at, (_, blob))| Entry { number: 0, source: Source::Summary(at + 1), blob };
+        let summaries = self.folder(&tree, "summary")?.into_iter().enumerate().map(summary);
+        Ok(summaries.chain(self.entries_of(&tree)?).collect())
+    }
+
+    pub(super) fn entries_of(&self, tree: &gix::Tree<'_>) -> Result<Vec<Entry>> {
+        let entry = |(name, blob): (String, ObjectId)| {
+            let (number, rest) = name.split_once('-')?;
+            let source = match rest.rsplit_once('.')? {
+                (sender, "md") => Source::Mail(sender.to_owned()),
+                ("tool", "json") => Source::Tool,
+                (model, "json") => Source::Model(unescape_model(model)),
+                _ => return None,
+            };
+            Some(Entry { number: number.parse().ok()?, source, blob })
+        };
+        let mut entries: Vec<Entry> = self.folder(tree, "messages")?.into_iter().filter_map(entry).collect();
+        entries.sort_by_key(|entry| entry.number);
+        Ok(entries)
+    }
+
+    /// An entry that cannot be read is one part that says so.
+    pub fn parts(&self, entry: &Entry) -> Vec<Part> {
+        self.try_parts(entry).unwrap_or_else(|cause| vec![Part::new(entry.number, 1, PartKind::Damaged, cause.message)])
+    }
+
+    pub(super) fn try_parts(&self, entry: &Entry) -> Result<Vec<Part>> {
+        #[derive(Deserialize)]
+        struct Reply {
+            content: Vec<Content>,
+        }
+        let text = self.text(entry.blob)?;
+        let model = match &entry.source {
+            Source::Summary(block) => return Ok(vec![Part::new(0, *block, PartKind::Summary, text)]),
+            Source::Mail(sender) => return Ok(vec![mail_part(entry.number, sender, &text)]),
+            Source::Model(model) => Some(model),
+            Source::Tool => None,
+        };
+        let blocks = match text.trim_start().starts_with('[') {
+            true => serde_json::from_str(&text),
+            false => serde_json::from_str(&text).map(|reply: Reply| reply.content),
+        };
+        let blocks: Vec<Content> = blocks.doing(format_args!("read transcript entry {}", entry.number))?;
+        let part = |(at, block)| Some(Part { from: model.cloned(), ..block_part(entry.number, at + 1, block)? });
+        Ok(blocks.into_iter().enumerate().filter_map(part).collect())
+    }
+}
+
+pub(super) fn mail_part(number: u32, sender: &str, file: &str) -> Part {
+    let (header, body) = file.strip_prefix("---\n").and_then(|rest| rest.split_once("\n---\n")).unwrap_or(("", file));
+    let field = |name: &str| header.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "));
+    let text = match field("epitaph") {
+        Some(epitaph) if epitaph != "final-response" => format!("[{epitaph}] {body}"),
+        _ => body.to_owned(),
+    };
+    Part {
+        from: Some(field("from_name").unwrap_or(sender).to_owned()),
+        ..Part::new(number, 1, PartKind::Message, text)
+    }
+}
+
+fn block_part(number: u32, at: usize, block: Content) -> Option<Part> {
+    let part = |kind, text| Part::new(number, at, kind, text);
+    Some(match block {
+        Content::Text(text) => part(PartKind::Text, text),
+        Content::Thinking { text, .. } => part(PartKind::Thinking, text),
+        Content::ToolUse { id, name, input, .. } => {
+            let command = input.get("command").and_then(|command| command.as_str()).filter(|_| name == "bash");
+            let text = command.map_or_else(|| input.to_string(), str::to_owned);
+            Part { tool: Some(name), call: Some(id), ..part(PartKind::ToolCall, text) }
+        }
+        Content::ToolResult { tool_use_id, content, is_error } => {
+            let texts =
+                content.into_iter().filter_map(|block| if let Content::Text(text) = block { Some(text) } else { None });
+            Part { call: Some(tool_use_id), is_error: Some(is_error), ..part(PartKind::ToolResult, texts.collect()) }
+        }
+        _ => return None,
+    })
+}

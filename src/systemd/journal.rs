@@ -1,0 +1,57 @@
+//! Ops rows as journal entries: each key `k` is the field `YOG_K`.
+
+use log::Level;
+use serde_json::Value;
+use systemd_journal_logger::JournalLog;
+
+use crate::model::op::{Op, Verb};
+use crate::model::record;
+use crate::model::text::inert;
+
+/// The kinds of entry. `units/yog.catalog` explains each.
+const ACTION: &str = "6d1f0b5a3c8e4d27a94b7e52c0f318d6";
+const REFUSED_ACTION: &str = "b2c74e19f6a04853bd0a6c31e97f52a8";
+const DRIVER_EXIT: &str = "0e93a7c45b2d41f6883e1d7ab6c5049f";
+
+pub fn send(op: &Op) -> std::io::Result<()> {
+    // The logger's Debug is the journal's "info", and its Info is "notice".
+    let (id, level) = match (op.verb, op.exit) {
+        (Verb::AgentExit, 0) => (DRIVER_EXIT, Level::Debug),
+        (Verb::AgentExit, _) => (DRIVER_EXIT, Level::Error),
+        (_, 0) => (ACTION, Level::Debug),
+        (_, _) => (REFUSED_ACTION, Level::Warn),
+    };
+    let field = |(key, value): (String, Value)| match value {
+        Value::String(text) => (format!("YOG_{key}"), text),
+        other => (format!("YOG_{key}"), other.to_string()),
+    };
+    let fields = record::to_map(op).into_iter().map(field).chain([("MESSAGE_ID".into(), id.into())]);
+    let message = inert(&op.summary);
+    let log = logger()?.with_extra_fields(fields);
+    log.journal_send(&log::Record::builder().level(level).target("yog").args(format_args!("{message}")).build())
+}
+
+/// Sends `log`'s messages to the journal. They are not rows, and have no `YOG_` fields.
+pub fn install_logger() -> std::io::Result<()> {
+    struct Own(JournalLog);
+    impl log::Log for Own {
+        fn enabled(&self, metadata: &log::Metadata<'_>) -> bool {
+            metadata.target().starts_with("yog")
+        }
+
+        fn log(&self, record: &log::Record<'_>) {
+            if self.enabled(record.metadata()) {
+                self.0.log(record);
+            }
+        }
+
+        fn flush(&self) {}
+    }
+    log::set_max_level(log::LevelFilter::Debug);
+    log::set_boxed_logger(Box::new(Own(logger()?))).map_err(std::io::Error::other)
+}
+
+/// Fails when journald does not listen.
+pub fn logger() -> std::io::Result<JournalLog> {
+    Ok(JournalLog::empty()?.with_syslog_identifier("yog".into()))
+}

@@ -1,0 +1,190 @@
+//! Calls to the user manager. They block, so that the verbs are the same code in the server and in a driver.
+
+use std::path::Path;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use futures_util::{Stream, StreamExt};
+use serde::Serialize;
+use zbus::message::Type;
+use zbus::{Connection, DynamicType, MatchRule, Message, MessageStream, OwnedObjectPath, OwnedVariant};
+
+use super::Service;
+use crate::config::Paths;
+use crate::model::error::{Doing, Result, bail};
+
+const NAME: &str = "org.freedesktop.systemd1";
+const PATH: &str = "/org/freedesktop/systemd1";
+const INTERFACE: &str = "org.freedesktop.systemd1.Manager";
+/// Shorter than the 20 s in which every method of yog's replies.
+const PATIENCE: Duration = Duration::from_secs(15);
+
+pub struct Manager {
+    address: String,
+    connection: Mutex<Option<Connection>>,
+}
+
+impl Manager {
+    /// Connects on first use, and again after the bus has been restarted.
+    pub fn new(paths: &Paths) -> Self {
+        let escape = |byte: &u8| format!("%{byte:02x}");
+        let socket: String = paths.runtime.join("bus").as_os_str().as_encoded_bytes().iter().map(escape).collect();
+        Self { address: format!("unix:path={socket}"), connection: Mutex::default() }
+    }
+
+    /// Returns once the service's program is running.
+    pub fn start(&self, service: &Service) -> Result<()> {
+        let start = async || {
+            let mut slices = Vec::new();
+            for slice in &service.slices {
+                if !self.is_loaded(slice).await? {
+                    slices.push((slice, service.slice_properties()));
+                }
+            }
+            self.run_job("StartTransientUnit", &service.name, &(&service.name, "replace", service.properties(), slices))
+                .await
+        };
+        let result = zbus::block_on(async {
+            let mut tries = 0;
+            loop {
+                match start().await {
+                    // Another launch made one of the slices first.
+                    Err(raced) if is(&raced, "UnitExists") && tries < 5 => tries += 1,
+                    result => break result,
+                }
+            }
+        });
+        match result.doing(format_args!("start {}", service.name))?.as_str() {
+            // A stop that came at once cancels the start, and is no failure of it.
+            "done" | "canceled" => Ok(()),
+            result => bail!(
+                Failed,
+                "systemd could not run {} ({result}); see `journalctl --user -u {}`",
+                service.command[0],
+                service.name
+            ),
+        }
+    }
+
+    /// Stops the units side by side, and returns once their processes are gone and their exit hooks have run.
+    pub fn stop(&self, units: &[String]) -> Result<()> {
+        let stop = async |unit: &String| match self.run_job("StopUnit", unit, &(unit, "replace")).await {
+            Err(gone) if is(&gone, "NoSuchUnit") => Ok(()),
+            result => result.map(drop).doing(format_args!("stop {unit}")),
+        };
+        zbus::block_on(futures_util::future::join_all(units.iter().map(stop))).into_iter().collect()
+    }
+
+    /// Restarts a unit that has a unit file, and says whether it came up.
+    pub fn restart(&self, unit: &str) -> Result<bool> {
+        let result = zbus::block_on(self.run_job("RestartUnit", unit, &(unit, "replace")));
+        Ok(result.doing(format_args!("start {unit}"))? == "done")
+    }
+
+    pub fn exists(&self, unit: &str) -> Result<bool> {
+        zbus::block_on(self.is_loaded(unit)).doing("ask systemd for a unit")
+    }
+
+    /// Makes a unit file that was just written known, and starts it at every login.
+    pub fn enable(&self, file: &Path) -> Result<()> {
+        self.tell("EnableUnitFiles", &(vec![file.to_string_lossy()], false, true))?;
+        self.reload_files()
+    }
+
+    pub fn disable(&self, unit: &str) -> Result<()> {
+        self.tell("DisableUnitFiles", &(vec![unit], false))
+    }
+
+    /// Has the manager read its unit files again, and the bus its activation files.
+    pub fn reload_files(&self) -> Result<()> {
+        self.tell("Reload", &())?;
+        let daemon = Some("org.freedesktop.DBus");
+        let reload = async {
+            self.connection().await?.call_method(daemon, "/org/freedesktop/DBus", daemon, "ReloadConfig", &()).await
+        };
+        zbus::block_on(reload).map(drop).doing("reload the session bus")
+    }
+
+    /// Calls a method whose reply says nothing.
+    fn tell(&self, method: &str, body: &(impl Serialize + DynamicType)) -> Result<()> {
+        zbus::block_on(self.call(method, body)).map(drop).doing(format_args!("call systemd's {method}"))
+    }
+
+    pub fn version(&self) -> Result<String> {
+        self.property(PATH, INTERFACE, "Version")
+    }
+
+    /// A text property of a unit, such as `ActiveState`.
+    pub fn unit_property(&self, unit: &str, name: &str) -> Result<String> {
+        let path = zbus::block_on(self.call("LoadUnit", &unit)).and_then(|reply| reply.body().deserialize());
+        let path: OwnedObjectPath = path.doing(format_args!("ask systemd for {unit}"))?;
+        self.property(path.as_str(), "org.freedesktop.systemd1.Unit", name)
+    }
+
+    fn property(&self, path: &str, interface: &str, name: &str) -> Result<String> {
+        let read = async {
+            let properties = Some("org.freedesktop.DBus.Properties");
+            let reply =
+                self.connection().await?.call_method(Some(NAME), path, properties, "Get", &(interface, name)).await?;
+            String::try_from(reply.body().deserialize::<OwnedVariant>()?)
+        };
+        zbus::block_on(read).doing("reach the systemd user manager")
+    }
+
+    /// The names of yog's units as they go away, on a connection whose owner keeps reading them.
+    pub async fn removed_units(bus: &Connection) -> Result<impl Stream<Item = String> + Unpin + use<>> {
+        let subscribe = async {
+            let signals = MessageStream::for_match_rule(Self::signal("UnitRemoved").build()?, bus, None).await?;
+            bus.call_method(Some(NAME), PATH, Some(INTERFACE), "Subscribe", &()).await.map(|_| signals)
+        };
+        let name = |signal: zbus::Result<Message>| {
+            let (unit, _): (String, OwnedObjectPath) = signal.ok()?.body().deserialize().ok()?;
+            (unit.starts_with("yog-") && unit.ends_with(".service")).then_some(unit)
+        };
+        Ok(subscribe.await.doing("subscribe to systemd")?.filter_map(move |signal| std::future::ready(name(signal))))
+    }
+
+    fn signal(member: &'static str) -> zbus::match_rule::Builder<'static> {
+        MatchRule::builder().msg_type(Type::Signal).sender(NAME).interface(INTERFACE).member(member)
+    }
+
+    async fn is_loaded(&self, unit: &str) -> zbus::Result<bool> {
+        match self.call("GetUnit", &unit).await {
+            Err(missing) if is(&missing, "NoSuchUnit") => Ok(false),
+            reply => reply.map(|_| true),
+        }
+    }
+
+    /// Calls a method that queues a job, and waits for the job's result.
+    async fn run_job(&self, method: &str, unit: &str, body: &(impl Serialize + DynamicType)) -> zbus::Result<String> {
+        let rule = Self::signal("JobRemoved").arg(2, unit.to_owned()).build()?;
+        let mut removals = MessageStream::for_match_rule(rule, &self.connection().await?, None).await?;
+        let job: OwnedObjectPath = self.call(method, body).await?.body().deserialize()?;
+        while let Ok(Some(signal)) = tokio::time::timeout(PATIENCE, removals.next()).await {
+            let (_, removed, _, result): (u32, OwnedObjectPath, String, String) = signal?.body().deserialize()?;
+            if removed == job {
+                return Ok(result);
+            }
+        }
+        Err(zbus::Error::Failure("systemd did not finish the job in time".into()))
+    }
+
+    async fn call(&self, method: &str, body: &(impl Serialize + DynamicType)) -> zbus::Result<Message> {
+        self.connection().await?.call_method(Some(NAME), PATH, Some(INTERFACE), method, body).await
+    }
+
+    async fn connection(&self) -> zbus::Result<Connection> {
+        let known = self.connection.lock().expect("nothing panics under it").clone();
+        if let Some(connection) = known.filter(|connection| !connection.is_closed()) {
+            return Ok(connection);
+        }
+        let connection =
+            zbus::connection::Builder::address(self.address.as_str()).method_timeout(PATIENCE).build().await?;
+        *self.connection.lock().expect("nothing panics under it") = Some(connection.clone());
+        Ok(connection)
+    }
+}
+
+fn is(error: &zbus::Error, name: &str) -> bool {
+    matches!(error, zbus::Error::MethodError(error, ..) if error.as_str().rsplit('.').next() == Some(name))
+}

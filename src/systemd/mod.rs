@@ -1,0 +1,9 @@
+//! The user manager and the journal.
+
+pub mod journal;
+mod manager;
+pub mod names;
+mod unit;
+
+pub use manager::Manager;
+pub use unit::{Exit, Service};

@@ -1,0 +1,119 @@
+//! Checks of the machine and of yog's data. They need no server.
+
+use std::path::Path;
+
+use super::{Context, providers};
+use crate::config::{Config, process};
+use crate::model::error::{Doing, Result, bail};
+use crate::model::health::Check;
+use crate::model::name::{RoleName, WorkspaceName};
+use crate::provider::keys;
+use crate::store;
+use crate::substrate::git;
+use crate::substrate::litany::Workspace;
+use crate::substrate::litany::repo::Repo;
+use crate::systemd::journal;
+
+const OLDEST_SYSTEMD: u32 = 252;
+
+pub fn checks(cx: &Context) -> Vec<Check> {
+    let check = |name: &str, result: Result<String>, remedy: &str| match result {
+        Ok(detail) => Check::ok(name, detail),
+        Err(cause) => Check::failed(name, cause.message, remedy),
+    };
+    let journal = journal::logger().map(|_| "journald is listening".into()).doing("reach journald");
+    let config = Config::load(&cx.paths).map(|_| match cx.paths.config_file() {
+        file if file.exists() => file.display().to_string(),
+        file => format!("the defaults; there is no {}", file.display()),
+    });
+    let mut checks = vec![
+        check(
+            "systemd",
+            systemd(cx),
+            "log in to a session of systemd 252 or newer, with the dbus-user-session package installed",
+        ),
+        check("git", git::require_version(Path::new("git")), "install git 2.42 or newer, then run `yog install`"),
+        check("journal", journal, "run `sudo systemctl start systemd-journald`"),
+        lingering(),
+        check("config", config, "correct that line; until then the last good settings stay in force"),
+        check("data", writable(cx), "make room on the disk, or make the folder yours and writable"),
+    ];
+    let database = cx.paths.state().join("state.db");
+    let sound = if database.exists() { cx.db.read(store::quick_check) } else { Ok(()) };
+    let remedy =
+        "stop yog, and restore the file from a backup or move it aside; conversations stay, but get new handles";
+    checks.push(check("database", sound.map(|()| database.display().to_string()), remedy));
+    checks.push(model(cx, database.exists()));
+    for workspace in Workspace::all(&cx.paths) {
+        let agents = Repo::open(&workspace).and_then(|repo| repo.agents());
+        let detail =
+            agents.map(|agents| format!("{}: {}", workspace.name, crate::model::text::count(agents.len(), "agent")));
+        checks.push(check(
+            "workspace",
+            detail,
+            &format!("see what `git -C {} fsck` says", workspace.git_dir().display()),
+        ));
+    }
+    checks
+}
+
+pub fn systemd(cx: &Context) -> Result<String> {
+    let version = cx.systemd.version()?;
+    let major = version.split(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse::<u32>().ok());
+    if major.is_some_and(|major| major < OLDEST_SYSTEMD) {
+        bail!(NotEnabled, "systemd {version} is too old; yog needs {OLDEST_SYSTEMD} or newer");
+    }
+    Ok(version)
+}
+
+pub fn lingering() -> Check {
+    match process::variable("USER").or_else(|| process::variable("LOGNAME")) {
+        Some(user) if Path::new("/var/lib/systemd/linger").join(&user).exists() => {
+            Check::ok("lingering", "agents go on after you log out")
+        }
+        _ => Check::warning(
+            "lingering",
+            "it is off, so your last logout ends every agent",
+            "run `loginctl enable-linger`",
+        ),
+    }
+}
+
+fn writable(cx: &Context) -> Result<String> {
+    for folder in [cx.paths.data(), cx.paths.state()] {
+        let existing = folder.ancestors().find(|folder| folder.exists()).unwrap_or(&folder);
+        let probe =
+            tempfile::tempfile_in(existing).and_then(|mut file| std::io::Write::write_all(&mut file, &[0; 4096]));
+        probe.doing(format_args!("write in {}", existing.display()))?;
+    }
+    Ok(cx.paths.data().display().to_string())
+}
+
+fn model(cx: &Context, has_database: bool) -> Check {
+    let home = Workspace::named(&cx.paths, &WorkspaceName::home());
+    let chosen = if has_database {
+        providers::choose(cx, &home, &RoleName::worker(), None, None)
+    } else {
+        Err(providers::no_provider())
+    };
+    let choice = match chosen {
+        Ok(choice) => choice,
+        Err(cause) => return Check::warning("model", "no agent can start yet", cause.message),
+    };
+    let key_files = cx
+        .db
+        .read(store::providers::all)
+        .into_iter()
+        .flatten()
+        .filter_map(|provider| Some((provider.name, provider.key_file?)));
+    for (name, file) in key_files {
+        if let Err(cause) = keys::read(&file) {
+            return Check::failed(
+                "model",
+                cause.message,
+                format!("store it again with `yog provider add {name} --key-stdin`"),
+            );
+        }
+    }
+    Check::ok("model", format!("{} on {}", choice.model, choice.provider))
+}

@@ -1,0 +1,125 @@
+//! The end of a driver: its row, its cause, word to the parent, and the next driver if one is due.
+
+use super::{Context, enrol, find, launch, mail, survey};
+use crate::config::process::boot_id;
+use crate::model::agent::StopReason;
+use crate::model::error::Result;
+use crate::model::facts::{Ending, Facts, Registration, Run, Summary, Turn};
+use crate::model::handle::Handle;
+use crate::model::op::{Op, Verb};
+use crate::model::status::{Park, Status};
+use crate::model::time::Usec;
+use crate::store::agents;
+use crate::store::runs::{self, Begun, Notes, Report, Wake};
+use crate::substrate::litany::locks::Locks;
+use crate::substrate::litany::{Workspace, inbox, repo::Repo};
+use crate::systemd::Exit;
+
+/// Runs in the unit's exit hook, so it works with the server down. A second call for the same unit does nothing.
+pub fn driver_ended(cx: &Context, agent: Handle, unit: &str, exit: &Exit) -> Result<()> {
+    let agent = find::by_handle(cx, agent)?;
+    let agent = enrol::newborn(cx, agent.clone()).unwrap_or(agent);
+    let (Some(run), Some(notes)) = (&agent.run, cx.db.read(|db| runs::notes(db, unit))?) else { return Ok(()) };
+    let summary = survey::summary(cx, &agent);
+    let signalled = matches!(exit, Exit::Signal(_)) || notes.report == Some(Report::Terminated);
+    let interrupted = notes.interrupted && signalled && !agent.halted;
+    let ending = if interrupted { None } else { ending(&agent, run, &notes, &summary, exit) };
+    let at_rest = Registration { run: None, ending: ending.clone(), ..agent.clone() };
+    let status = Status::of(Facts { registration: &at_rest, summary: &summary, driven_by_hand: false });
+
+    let workspace = Workspace::named(&cx.paths, &agent.workspace);
+    if let Some(id) =
+        agent.id.as_ref().filter(|id| !matches!(exit, Exit::Code(_)) && Locks::now().holder(&workspace, id).is_none())
+    {
+        workspace.remove_stale_git_locks(id);
+    }
+    // The run stays open until the last step, so that whoever waits for the agent finds all of this done.
+    let mut row = row(&agent, run, notes.op, exit, &status);
+    if interrupted {
+        row.summary = format!("Agent {} was interrupted", agent.handle);
+        (row.exit, row.reason, row.stderr) = (0, Some("interrupted".into()), None);
+    }
+    let is_repeat = matches!(exit, Exit::Unknown(_)) && cx.log.find(notes.op, run.started)?.is_some();
+    let recorded = if is_repeat { Ok(()) } else { cx.record(row) };
+    let told = if interrupted { Ok(false) } else { tell_parent(cx, &agent, &status, &summary) };
+    let flushed = if agent.id.is_some() { mail::flush(cx, agent.handle) } else { Ok(()) };
+
+    let next = cx.db.write(|db| {
+        let deferred = runs::end(db, agent.handle, unit)?;
+        agents::set_ending(db, agent.handle, ending.as_ref())?;
+        let wake = if interrupted { Some(Wake::Anyway) } else { deferred };
+        Ok(wake.map(|wake| launch::begin(cx, db, &agent, wake)).transpose()?.flatten())
+    })?;
+    if let Some(Begun::New(run)) = next {
+        launch::start_unit(cx, &agent, &run)?;
+    }
+    recorded.and(told).and(flushed)
+}
+
+/// The cause of an early end, where litany's own files would give a wrong one or none.
+fn ending(agent: &Registration, run: &Run, notes: &Notes, summary: &Summary, exit: &Exit) -> Option<Ending> {
+    let crash = |failure: String| (StopReason::Crash, Some(failure));
+    let (reason, failure) = match (exit, &notes.report) {
+        _ if summary.turn == Turn::Finished && summary.mail.is_none() => return None,
+        _ if agent.halted => (StopReason::Operator, None),
+        _ if run.boot != boot_id() => (StopReason::Reboot, Some("the machine went down while it ran".into())),
+        (Exit::OutOfMemory, _) => (StopReason::Oom, Some("its driver ran out of memory and was killed".into())),
+        (Exit::Signal(signal), _) => crash(format!("its driver was killed by SIG{signal}")),
+        (Exit::Unknown(cause), _) => crash(cause.clone()),
+        (_, Some(Report::Terminated)) => {
+            crash("its driver was ended by SIGTERM from outside yog, as at a logout".into())
+        }
+        (Exit::Code(0), _) => return None,
+        _ if matches!(summary.turn, Turn::Failed(_) | Turn::Truncated) && summary.updated >= run.started => {
+            return None;
+        }
+        (_, Some(Report::Failed(cause))) => crash(cause.clone()),
+        (Exit::Code(code), None) => {
+            crash(format!("its driver exited with status {code}; see `journalctl --user -u {}`", run.unit))
+        }
+    };
+    Some(Ending { reason, failure, position: summary.position, at: Usec::now() })
+}
+
+fn row(agent: &Registration, run: &Run, id: Handle, exit: &Exit, status: &Status) -> Op {
+    let mut op = Op::new(id, Verb::AgentExit, "systemd");
+    find::concern(&mut op, agent);
+    op.unit = Some(run.unit.clone());
+    op.duration_ms = Some(run.started.elapsed().as_millis() as u64);
+    op.exit = exit.status();
+    let (reason, outcome) = match status {
+        Status::Stopped { reason, failure: Some(failure) } => {
+            op.stderr = Some(failure.clone());
+            (reason.as_str(), format!("stopped: {failure}"))
+        }
+        Status::Stopped { reason, failure: None } => (reason.as_str(), "stopped, as the operator asked".into()),
+        Status::Parked(Park::Held(held)) => ("held", format!("waits for an answer: {}", held.reason)),
+        Status::Parked(Park::Budget(why)) => ("budget", format!("is parked: {why}")),
+        Status::Finished | Status::Live | Status::InFlight => ("finished", "finished its turn".into()),
+    };
+    op.reason = Some(reason.into());
+    op.summary = format!("Agent {} {outcome}", agent.handle);
+    op
+}
+
+/// litany tells a parent nothing when its child fails, so the parent would wait for ever.
+/// Says whether this is news: the same end is told once.
+pub(super) fn tell_parent(cx: &Context, child: &Registration, status: &Status, summary: &Summary) -> Result<bool> {
+    let (Some(parent), Some(id), Status::Stopped { failure: Some(failure), .. }) = (child.parent, &child.id, status)
+    else {
+        return Ok(false);
+    };
+    let workspace = Workspace::named(&cx.paths, &child.workspace);
+    let Some(tip) = Repo::open(&workspace)?.tip(id)?.map(|tip| tip.to_string()) else { return Ok(false) };
+    let text = format!("This agent stopped without a result: {failure}");
+    let letter = inbox::Letter {
+        sender: id.as_str(),
+        sender_name: child.name.as_deref(),
+        died_at: Some(tip.clone()),
+        text: &text,
+    };
+    let key = format!("died-{}-{}-{}", child.handle, summary.position.step, summary.position.entry);
+    let news = mail::send(cx, &find::by_handle(cx, parent)?, &key, &letter)?;
+    crate::substrate::litany::host::mark_returned(&cx.paths, &workspace, id, &tip)?;
+    Ok(news)
+}

@@ -1,0 +1,78 @@
+//! Gives an agent a driver, in a unit of its own.
+
+use std::time::Duration;
+
+use super::{Context, exit, find};
+use crate::config::Shim;
+use crate::config::process::{AGENT_VARIABLE, boot_id};
+use crate::model::error::Result;
+use crate::model::facts::{Registration, Run};
+use crate::model::handle::Handle;
+use crate::model::time::Usec;
+use crate::store::runs::{self, Begun, Wake};
+use crate::store::{Connection, mail};
+use crate::substrate::litany::{Workspace, host, inbox};
+use crate::systemd::{Exit, Service, names};
+
+/// The longest that a launcher can be between recording a run and systemd knowing its unit.
+pub const LAUNCH_TIME: Duration = Duration::from_secs(20);
+
+/// Sees to it that the agent is driven, and says whether it will be. It will not under a stop mark.
+pub fn wake(cx: &Context, agent: &Registration, wake: Wake) -> Result<bool> {
+    match cx.db.write(|db| begin(cx, db, agent, wake))? {
+        Some(Begun::New(run)) => start_unit(cx, agent, &run)?,
+        Some(Begun::Deferred(run)) => settle_if_vanished(cx, agent.handle, &run, LAUNCH_TIME)?,
+        Some(Begun::Halted) | None => return Ok(false),
+    }
+    Ok(true)
+}
+
+/// Records a run, unless it would be for mail and none waits.
+pub(super) fn begin(cx: &Context, db: &Connection, agent: &Registration, wake: Wake) -> Result<Option<Begun>> {
+    let due = match (wake, &agent.id) {
+        (Wake::Anyway, _) => true,
+        (Wake::ForMail, Some(id)) => inbox::waiting(&Workspace::named(&cx.paths, &agent.workspace), id).is_some(),
+        (Wake::ForMail, None) => !mail::unsettled(db, agent.handle)?.is_empty(),
+    };
+    due.then(|| runs::begin(db, agent.handle, wake)).transpose()
+}
+
+/// Starts the unit of a recorded run. If that fails, the run's end is recorded with the cause.
+pub(super) fn start_unit(cx: &Context, agent: &Registration, run: &Run) -> Result<()> {
+    let shim = cx.paths.shim(Shim::Unit).to_string_lossy().into_owned();
+    let command = |role: &str| vec![shim.clone(), role.to_owned(), agent.handle.to_string(), run.unit.clone()];
+    let variables = host::environment(&cx.paths).into_iter().map(|(name, value)| format!("{name}={}", value.display()));
+    let service = Service {
+        name: run.unit.clone(),
+        description: format!("yog agent {}", agent.handle),
+        slices: names::slices(&agent.workspace, agent.root),
+        command: command("drive"),
+        exit_hook: command("driver-ended"),
+        environment: variables.chain([format!("{AGENT_VARIABLE}={}", agent.handle)]).collect(),
+    };
+    cx.systemd.start(&service).or_else(|cause| {
+        // The reply may be all that was lost.
+        if cx.systemd.unit_property(&run.unit, "ActiveState").is_ok_and(|state| state == "active") {
+            return Ok(());
+        }
+        exit::driver_ended(cx, agent.handle, &run.unit, &Exit::Unknown(cause.message.clone()))?;
+        Err(cause)
+    })
+}
+
+/// Records the end of a run whose exit hook never ran: after a reboot, or when its launcher was killed.
+pub fn settle_if_vanished(cx: &Context, agent: Handle, run: &Run, older_than: Duration) -> Result<()> {
+    let old_enough = Usec::now().0.abs_diff(run.started.0) as u128 > older_than.as_micros();
+    if (run.boot != boot_id() || old_enough) && !cx.systemd.exists(&run.unit)? {
+        let _one_row = cx.exclusive("run", &run.unit);
+        let cause = "its unit vanished without a word, as it does when the user manager is killed";
+        return exit::driver_ended(cx, agent, &run.unit, &Exit::Unknown(cause.into()));
+    }
+    Ok(())
+}
+
+/// Whether `unit` is the agent's driver and may go ahead. A stop can come between a launch and the driver's start.
+pub fn admitted(cx: &Context, agent: Handle, unit: &str) -> Result<Option<Registration>> {
+    let agent = find::by_handle(cx, agent)?;
+    Ok((!agent.halted && agent.run.as_ref().is_some_and(|run| run.unit == unit)).then_some(agent))
+}

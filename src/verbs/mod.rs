@@ -1,0 +1,85 @@
+//! What yog does. Each verb works with or without a server.
+//!
+//! An action takes its row, its positional arguments and its options. It fills in the row; [`action`] writes it.
+
+pub mod action;
+pub mod doctor;
+pub mod enrol;
+pub mod exit;
+pub mod find;
+pub mod launch;
+pub mod mail;
+pub mod manager;
+mod place;
+pub mod providers;
+pub mod read;
+pub mod start;
+pub mod steer;
+pub mod stop;
+pub mod survey;
+pub mod workspaces;
+
+use std::collections::HashSet;
+use std::fmt::Display;
+use std::sync::{Condvar, Mutex};
+
+use crate::config::{Config, Paths};
+use crate::model::error::Result;
+use crate::model::op::Op;
+use crate::store::ops::Log;
+use crate::store::{Db, Durability};
+use crate::systemd::Manager;
+
+/// What the verbs work on. Nothing in it is opened until it is used.
+pub struct Context {
+    pub paths: Paths,
+    pub db: Db,
+    pub log: Log,
+    pub systemd: Manager,
+    taken: Mutex<HashSet<String>>,
+    released: Condvar,
+}
+
+impl Context {
+    pub fn new(paths: Paths, durability: Durability) -> Self {
+        Self {
+            db: Db::new(&paths, durability),
+            log: Log::new(&paths),
+            systemd: Manager::new(&paths),
+            paths,
+            taken: Mutex::default(),
+            released: Condvar::new(),
+        }
+    }
+
+    pub fn config(&self) -> Config {
+        Config::in_force(&self.paths)
+    }
+
+    pub fn record(&self, op: Op) -> Result<()> {
+        self.log.append(op, self.config().ops.rotate_at.0)
+    }
+
+    /// Makes this process's other verbs on the same thing wait. Verbs on other things go on.
+    fn exclusive(&self, kind: &str, which: impl Display) -> Exclusive<'_> {
+        let key = format!("{kind} {which}");
+        let taken = self.taken.lock().expect("nothing panics under it");
+        self.released
+            .wait_while(taken, |taken| taken.contains(&key))
+            .expect("nothing panics under it")
+            .insert(key.clone());
+        Exclusive { context: self, key }
+    }
+}
+
+struct Exclusive<'a> {
+    context: &'a Context,
+    key: String,
+}
+
+impl Drop for Exclusive<'_> {
+    fn drop(&mut self) {
+        self.context.taken.lock().expect("nothing panics under it").remove(&self.key);
+        self.context.released.notify_all();
+    }
+}
