@@ -1,0 +1,41 @@
+//! What the system tests, the demo and the benchmark share.
+//!
+//! They see yog only from outside, in a throwaway session with a real systemd, bus, journal and git.
+//! The one stand-in is the scripted model.
+//!
+//! ```ignore
+//! #[test]
+//! fn an_agent_works_in_its_directory() {
+//!     session(|| {
+//!         let (yog, repo) = (Yog::ready(), Repo::new("project"));
+//!         yog.finish(&yog.start_in(&repo, "run: echo hello > greeting"));
+//!         assert_eq!(repo.read("greeting"), "hello\n");
+//!     });
+//! }
+//! ```
+
+// Each of the three targets uses its own part of this.
+#![allow(dead_code, unused_imports)]
+
+pub mod bus;
+mod check;
+mod command;
+mod files;
+pub mod journal;
+pub mod model;
+pub mod ops;
+mod repo;
+mod session;
+pub mod story;
+pub mod systemd;
+mod yog;
+
+pub use bus::Bus;
+pub use check::{Fields, assert_contains, assert_has, assert_lacks, await_some, await_true};
+pub use command::{Cmd, Ran, Running, cli, sh};
+pub use files::{data, home, read, state, write, write_config, write_program};
+pub use model::{Gate, Model, Protocol, Reply, Request, after, bash, call, dispatch, http_error, obey, raw, say};
+pub use repo::{PAUSE, Repo};
+pub use serde_json::{Value, json};
+pub use session::{session, session_main};
+pub use yog::{KEY, MODEL, PROVIDER, Yog};

@@ -1,0 +1,84 @@
+//! Runs a test's body in a session of its own, by running the test's binary again inside the rig.
+
+use std::io::{Read, Seek};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::path::Path;
+use std::process::{Command, ExitCode, Stdio};
+use std::time::Duration;
+
+const INSIDE: &str = "YOG_TEST_INSIDE";
+/// Printed inside, because a test name that matches nothing also exits with 0.
+const PASSED: &str = "the body ran to its end";
+const TIMEOUT: Duration = Duration::from_secs(150);
+const RIG_CANNOT_START: i32 = 125;
+
+/// The whole of a `#[test]`.
+pub fn session(body: impl FnOnce()) {
+    if is_inside() {
+        std::thread::spawn(|| {
+            std::thread::sleep(TIMEOUT);
+            eprintln!("the test did not end within {TIMEOUT:?}");
+            show_session();
+            std::process::exit(1);
+        });
+        run_or_show_session(body);
+        return println!("{PASSED}");
+    }
+    let test = std::thread::current().name().expect("a test's thread has its name").to_owned();
+    let mut log = tempfile::tempfile().unwrap();
+    let mut rig = rig(TIMEOUT * 2);
+    rig.args([&test, "--exact", "--include-ignored", "--nocapture"]);
+    let status = rig.stdout(log.try_clone().unwrap()).stderr(log.try_clone().unwrap()).status().unwrap();
+
+    let mut output = Vec::new();
+    log.rewind().and_then(|()| log.read_to_end(&mut output)).unwrap();
+    let output = String::from_utf8_lossy(&output);
+    print!("{output}");
+    assert_ne!(status.code(), Some(RIG_CANNOT_START), "the session could not start; the lines above say why");
+    assert!(status.success() && output.contains(PASSED), "the test failed in its session ({status}); see above");
+}
+
+/// The whole of a `main`. Arguments go in, and output comes out as it is written.
+pub fn session_main(timeout: Duration, body: impl FnOnce()) -> ExitCode {
+    if is_inside() {
+        run_or_show_session(body);
+        return ExitCode::SUCCESS;
+    }
+    let status = rig(timeout).args(std::env::args_os().skip(1)).status().unwrap();
+    status.code().map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8))
+}
+
+fn is_inside() -> bool {
+    std::env::var_os(INSIDE).is_some()
+}
+
+/// This binary in a new session, where `yog` on PATH is the one under test.
+fn rig(timeout: Duration) -> Command {
+    let checkout = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let ours = [Path::new(env!("CARGO_BIN_EXE_yog")).parent().unwrap().to_owned(), checkout.join("target/tools/bin")];
+    let inherited = std::env::var_os("PATH").unwrap_or_default();
+    let path = std::env::join_paths(ours.into_iter().chain(std::env::split_paths(&inherited))).unwrap();
+
+    let mut rig = Command::new("timeout");
+    rig.args(["--foreground", "--verbose", &timeout.as_secs().to_string()]);
+    rig.arg(checkout.join("tests/rig/with-session")).arg(std::env::current_exe().unwrap());
+    rig.env(INSIDE, "1").env("PATH", path).stdin(Stdio::null());
+    rig
+}
+
+fn run_or_show_session(body: impl FnOnce()) {
+    if let Err(panic) = catch_unwind(AssertUnwindSafe(body)) {
+        show_session();
+        resume_unwind(panic);
+    }
+}
+
+/// The session is about to be discarded, so this is all that is left to explain a failure.
+fn show_session() {
+    let script = r#"
+        echo '--- the end of the journal'; journalctl --user --no-pager -o short-precise --no-hostname -n 40
+        echo '--- units'; systemctl --user --no-pager --no-legend list-units 'yog*'
+        echo '--- driver logs'; find "$HOME" -name driver.log -size +0 -exec tail -v -n 5 {} +
+    "#;
+    let _ = Command::new("sh").args(["-c", &format!("{{ {script} }} 2>&1 | cut -c -300 >&2")]).status();
+}
