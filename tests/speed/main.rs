@@ -1,1 +1,55 @@
-fn main() {}
+//! The benchmark. Each section compares yog with a baseline in the same run, so its ratios hold across machines.
+//!
+//! `tests/bench` runs every section, and `tests/bench NAME…` runs those named.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod samples;
+mod start;
+
+use std::process::{Command, ExitCode};
+use std::time::Duration;
+
+struct Section {
+    name: &'static str,
+    about: &'static str,
+    run: fn(),
+}
+
+const SECTIONS: &[Section] = &[Section {
+    name: "start",
+    about: "from asking for an agent to the provider receiving its request",
+    run: start::run,
+}];
+const SECTION_TIMEOUT: Duration = Duration::from_secs(1800);
+
+fn main() -> ExitCode {
+    // cargo adds `--bench`.
+    let mut names: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let find = |name: &str| SECTIONS.iter().find(|section| section.name == name);
+    if let Some(unknown) = names.iter().find(|name| find(name).is_none()) {
+        eprintln!("There is no section {unknown}. The sections are:");
+        SECTIONS.iter().for_each(|section| eprintln!("  {:10} {}", section.name, section.about));
+        return ExitCode::from(2);
+    }
+    if names.is_empty() {
+        names.extend(SECTIONS.iter().map(|section| section.name.to_owned()));
+    }
+    match &names[..] {
+        [name] => support::session_main(SECTION_TIMEOUT, || measure(find(name).unwrap())),
+        // Each in a session of its own, so that none measures what another left behind.
+        _ => {
+            let passes =
+                |name: &&String| Command::new(std::env::current_exe().unwrap()).arg(name).status().unwrap().success();
+            if names.iter().filter(passes).count() == names.len() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+        }
+    }
+}
+
+fn measure(section: &Section) {
+    let build = if cfg!(debug_assertions) { "debug" } else { "release" };
+    let cores = std::thread::available_parallelism().unwrap();
+    println!("\n{}: {} ({build} build, {cores} cores)", section.name, section.about);
+    (section.run)();
+}
