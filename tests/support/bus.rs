@@ -98,6 +98,9 @@ impl Bus {
                 name: name.as_str().trim_start_matches("org.yog.Yog1.Error.").to_owned(),
                 message: message.unwrap_or_default(),
             }),
+            Err(zbus::Error::FDO(cause)) => {
+                Err(Refusal { name: zbus::DBusError::name(&*cause).to_string(), message: cause.to_string() })
+            }
             Err(cause) => panic!("cannot call {interface}.{member}: {cause}"),
         }
     }

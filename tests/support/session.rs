@@ -34,7 +34,7 @@ pub fn session(body: impl FnOnce()) {
     log.rewind().and_then(|()| log.read_to_end(&mut output)).unwrap();
     let output = String::from_utf8_lossy(&output);
     print!("{output}");
-    assert_ne!(status.code(), Some(RIG_CANNOT_START), "the session could not start; the lines above say why");
+    assert!(status.code() != Some(RIG_CANNOT_START), "the session could not start; the lines above say why");
     assert!(status.success() && output.contains(PASSED), "the test failed in its session ({status}); see above");
 }
 
@@ -76,7 +76,8 @@ fn run_or_show_session(body: impl FnOnce()) {
 /// The session is about to be discarded, so this is all that is left to explain a failure.
 fn show_session() {
     let script = r#"
-        echo '--- the end of the journal'; journalctl --user --no-pager -o short-precise --no-hostname -n 40
+        echo '--- the end of the journal'; journalctl --user --no-pager -o short-precise --no-hostname |
+            grep -Ev 'systemd.*(target|slice|dbus)' | tail -n 40
         echo '--- units'; systemctl --user --no-pager --no-legend list-units 'yog*'
         echo '--- driver logs'; find "$HOME" -name driver.log -size +0 -exec tail -v -n 5 {} +
     "#;

@@ -225,3 +225,31 @@ fn a_workspace_that_litany_made_is_picked_up_and_a_shared_name_is_ambiguous() {
         assert_contains(&refusal, found.text("handle"));
     });
 }
+
+#[test]
+fn thinking_is_kept_apart_from_what_the_model_says() {
+    session(|| {
+        let yog = Yog::scripted(|_| model::think("Let me see.").then(say("Hello.")));
+        for protocol in [Protocol::Anthropic, Protocol::OpenAi] {
+            yog.use_protocol(protocol);
+            let agent = yog.start("say hello");
+            assert_has(&yog.finish(&agent), json!({"last_said": "Hello."}));
+            assert_eq!(yog.transcript(&agent).column("kind"), ["message", "thinking", "text"], "{protocol:?}");
+        }
+    });
+}
+
+#[test]
+fn an_agent_with_damaged_files_is_listed_as_such_and_harms_no_other() {
+    session(|| {
+        let yog = Yog::ready();
+        let [damaged, sound] = [(); 2].map(|()| yog.finish(&yog.start("say hello")));
+        yog.stop_server();
+        write(data().join("workspaces/home/repo.git/refs/heads/agents").join(damaged.text("id")), "\0\0\0\0");
+
+        assert_has(&yog.get(damaged.text("handle")), json!({"state": "stopped", "damaged": true}));
+        assert_eq!(yog.get(sound.text("handle")), sound);
+        assert_contains(&cli(&["list"]).ok(), "damaged");
+        yog.finish(&yog.start("say hello"));
+    });
+}

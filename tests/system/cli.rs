@@ -41,7 +41,8 @@ fn wait_tells_by_its_exit_status_how_the_agent_ended() {
         assert_contains(&cli(&["wait", &failed]).exits(1).said(), "the scripted model refuses");
         assert_has(&cli(&["wait", &failed]).json(), json!({"state": "stopped"}));
 
-        let parent = yog.start_in(&repo, &format!("delegate: run: {PAUSE}"));
+        let goal = format!("delegate: run: {PAUSE}");
+        let parent = yog.start_in(&repo, &goal);
         repo.await_pause();
         yog.await_agent(&parent, json!({"state": "quiescent"}));
         assert_contains(&cli(&["wait", &parent, "--timeout", "0.1"]).exits(124).said(), "yog stop");
@@ -52,7 +53,7 @@ fn wait_tells_by_its_exit_status_how_the_agent_ended() {
         assert!(waiting.is_running(), "neither a resting parent nor a restart ends the wait");
         repo.resume();
         waiting.finish().expect_exit(0);
-        assert_eq!(yog.model.requests().len(), 5, "the parent had read its child's result by then");
+        assert_eq!(yog.model.requests_for(&goal).len(), 3, "the parent had read its child's result by then");
     });
 }
 

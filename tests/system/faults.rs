@@ -170,6 +170,7 @@ fn an_agent_whose_directory_is_gone_says_so_and_harms_no_other() {
         yog.message(&agent, "run: touch stray");
         yog.rest(&agent);
         assert_eq!(sh("find . -name stray").ok(), "", "the command did not run somewhere else");
+        assert_contains(yog.model.last().last_result(), repo.dir());
         yog.finish(&yog.start("say hello"));
     });
 }

@@ -26,6 +26,7 @@ fn each_action_is_one_row_one_journal_entry_and_one_signal() {
         let signals = yog.bus.listen("Manager.Op");
         yog.use_protocol(Protocol::Anthropic);
         let agent = yog.start_with("hang", json!({"directory": repo.dir(), "request_id": "first"}));
+        yog.model.await_prompt("hang");
         yog.bus.refused("Refused", "Agents.Nudge", &[&agent], json!({}));
         yog.stop(&agent);
         for query in ["Agents.List", "Manager.Ops", "Manager.Doctor", "Workspaces.Providers"] {

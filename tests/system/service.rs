@@ -50,11 +50,11 @@ fn the_status_line_and_the_properties_count_the_agents() {
         assert_eq!([yog.bus.property("Manager.Running"), yog.bus.property("Manager.Attention")], [0, 0]);
         yog.finish(&yog.start("say hello"));
         yog.start("hang");
-        await_true("the status line", || property(SERVER, "StatusText").contains("1 running"));
+        await_true("the status line", || property(SERVER, "StatusText").contains("1 agent running"));
         await_true("the counts", || {
             yog.bus.property("Manager.Running") == 1 && yog.bus.property("Manager.Attention") == 1
         });
-        assert_contains(&cli(&["status"]).ok(), "1 running");
+        assert_contains(&cli(&["status"]).ok(), "1 agent running");
     });
 }
 
@@ -178,5 +178,45 @@ fn doctor_names_a_damaged_database_that_keeps_the_service_from_starting() {
         assert_has(&check(&report, "service"), json!({"status": "failed"}));
         assert_has(&check(&report, "database"), json!({"status": "failed"}));
         assert_remedies(&report);
+    });
+}
+
+#[test]
+fn the_server_starts_no_process_to_load_its_view_or_to_answer_a_query() {
+    session(|| {
+        let yog = Yog::ready();
+        let agent = yog.start("run: true");
+        yog.finish(&agent);
+        yog.stop_server();
+        std::fs::remove_dir_all(home().join(".cache/yog")).unwrap();
+
+        for query in ["Agents.List", "Manager.Ops", "Workspaces.Providers", "Workspaces.Models", "Workspaces.Roles"] {
+            yog.bus.call(query, &[], json!({}));
+        }
+        yog.get(&agent);
+        yog.transcript(&agent);
+        // The eleventh field counts the page faults of ended children, and every process has some.
+        let stat = read(format!("/proc/{}/stat", property(SERVER, "MainPID")));
+        assert_eq!(stat.split(' ').nth(10), Some("0"), "{stat}");
+    });
+}
+
+#[test]
+fn the_shells_xdg_directories_hold_for_the_service_and_its_drivers() {
+    session(|| {
+        let elsewhere = home().join("else where");
+        let install = ["CONFIG", "DATA", "STATE", "CACHE"]
+            .into_iter()
+            .fold(cli(&["install"]), |install, kind| install.env(&format!("XDG_{kind}_HOME"), elsewhere.join(kind)));
+        install.ok();
+        let yog = Yog { bus: Bus::connect(), model: Model::serve(obey) };
+        yog.use_protocol(Protocol::Anthropic);
+        yog.finish(&yog.start("delegate: say hello"));
+        assert!(elsewhere.join("DATA/yog/workspaces/home").is_dir());
+        assert_contains(&read(elsewhere.join("STATE/yog/ops.jsonl")), "agent.exit");
+        assert!(!data().exists() && !state().exists());
+
+        yog.stop_server();
+        assert_eq!(yog.list().len(), 2, "bus activation works from there too");
     });
 }

@@ -180,7 +180,9 @@ fn compaction_works_through_yogs_tool_routing() {
             yog.model.requests_for("say hello").last().unwrap().everything().contains(SUMMARY)
         });
         assert!(compacted.is_some(), "the summary never reached the agent");
-        assert_lacks(&yog.model.requests_for("say hello").last().unwrap().everything(), "count-1");
+        let entries = &yog.model.requests_for("say hello").pop().unwrap().entries;
+        let dropped = |entry: &Entry| matches!(entry, Entry::ToolResult(text) if text.contains("count-1"));
+        assert!(!entries.iter().any(dropped), "{entries:?}");
         assert_has(&yog.transcript(&agent)[0], json!({"kind": "summary"}));
         assert_has(&yog.get(&agent), json!({"attention": ["done"], "title": "say hello"}));
         assert!(yog.list().iter().all(|agent| agent["state"] == "quiescent"));

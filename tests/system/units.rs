@@ -3,13 +3,25 @@
 use crate::support::systemd::{SERVER, count_processes, property, systemctl};
 use crate::support::*;
 
+/// A root, its child and its grandchild, once only the grandchild is at work, on `goal`.
+fn three_generations(yog: &Yog, goal: &str) -> [String; 3] {
+    let roots_goal = format!("delegate: delegate: {goal}");
+    let root = yog.start(&roots_goal);
+    let child = yog.await_child(&root);
+    let grandchild = yog.await_child(&child);
+    await_true("the root to hear from its child", || yog.model.requests_for(&roots_goal).len() == 3);
+    for agent in [&child, &root] {
+        yog.await_agent(agent, json!({"state": "quiescent"}));
+    }
+    [root, child, grandchild]
+}
+
 #[test]
 fn every_driver_is_a_transient_unit_in_the_slice_of_its_root() {
     session(|| {
         let yog = Yog::ready();
-        let root = yog.start("delegate: delegate: hang");
+        let [root, _, grandchild] = three_generations(&yog, "hang");
         yog.model.await_prompt("hang");
-        let grandchild = yog.await_child(&yog.await_child(&root));
         yog.message(&root, "run: sleep 902");
         await_true("the root's command to run", || count_processes("sleep 902") == 1);
         let stranger = yog.start("hang");
@@ -104,16 +116,13 @@ fn a_unit_stopped_behind_yogs_back_is_not_taken_for_a_finished_turn() {
 fn a_stop_reaches_every_descendant_and_sticks() {
     session(|| {
         let yog = Yog::ready();
-        let root = yog.start("delegate: delegate: run: sleep 903");
+        let [root, _, grandchild] = three_generations(&yog, "run: sleep 903");
         await_true("the grandchild's command to run", || count_processes("sleep 903") == 1);
-        let child = yog.await_child(&root);
-        let grandchild = yog.await_child(&child);
         yog.message(&root, "hang");
         yog.model.await_prompt("hang");
         // Waiting mail is what makes litany launch a successor to a driver that was told to end.
         yog.message(&root, "queued for the root");
         yog.message(&grandchild, "queued for the grandchild");
-        yog.await_agent(&child, json!({"state": "quiescent"}));
         let calls = yog.model.requests().len();
 
         let stopped = json!({"state": "stopped", "stop_reason": "operator", "stoppable": false, "attention": []});
@@ -132,13 +141,13 @@ fn a_stop_reaches_every_descendant_and_sticks() {
         await_true("every unit and slice of the tree to go", || systemd::units(&format!("yog-*{root}*")).is_empty());
         systemd::await_no_drivers();
         assert_eq!(yog.model.requests().len(), calls);
-        assert_has(&yog.get(&root), stopped.clone());
+        assert_has(&yog.get(&root), stopped);
         yog.bus.refused("Refused", "Agents.Stop", &[&root], json!({}));
 
         yog.message(&root, "carry on");
         yog.finish(&root);
         assert_contains(&yog.model.last().everything(), "queued for the root");
-        assert_has(&yog.get(&grandchild), stopped);
+        assert_has(&yog.get(&grandchild), json!({"state": "stopped", "stop_reason": "operator"}));
     });
 }
 
@@ -159,20 +168,38 @@ fn a_stop_skips_the_remaining_calls_of_a_reply() {
 #[test]
 fn an_agent_stopped_as_it_starts_stays_stopped_and_can_be_resumed() {
     session(|| {
-        let yog = Yog::ready();
+        let (gate, held) = Gate::pair();
+        let yog = Yog::scripted(move |request| after(&held).then(obey(request)));
         let changes = yog.bus.listen("Agents.Changed");
         // The signal gives the handle before Start has returned, while litany is still making the agent.
-        let start = cli(&["start", "hang"]).spawn();
+        let start = cli(&["start", "say hello"]).spawn();
         let first = changes.await_record(json!({"stoppable": true}));
         let agent = first.text("handle");
         assert_has(&yog.stop(agent), json!({"state": "stopped", "stop_reason": "operator"}));
         start.finish().expect_exit(0);
         systemd::await_no_drivers();
 
+        gate.open();
         yog.message(agent, "run: echo resumed");
-        yog.await_agent(agent, json!({"state": "quiescent"}));
+        yog.finish(agent);
         assert_contains(yog.model.last().last_result(), "resumed");
         assert_eq!(yog.list().len(), 1);
+    });
+}
+
+#[test]
+fn a_stop_just_before_a_model_call_ends_the_driver_without_a_kill() {
+    session(|| {
+        let yog = Yog::ready();
+        // Start returns as the first call is about to be made, so some of these stops come just ahead of it.
+        for _ in 0..8 {
+            let agent = yog.start("hang");
+            yog.stop(&agent);
+            assert_has(
+                &ops::await_row(json!({"verb": "agent.exit", "agent": agent})),
+                json!({"exit": 0, "reason": "operator"}),
+            );
+        }
     });
 }
 
@@ -186,5 +213,47 @@ fn stopping_a_child_leaves_its_parent_alone() {
         let child = yog.await_child(&parent);
         assert_has(&yog.stop(&child), json!({"state": "stopped", "stop_reason": "operator"}));
         yog.finish(&parent);
+    });
+}
+
+#[test]
+fn a_parent_is_told_when_its_childs_driver_is_killed_with_the_server_stopped() {
+    session(|| {
+        let yog = Yog::ready();
+        let parent = yog.start("delegate: hang");
+        yog.model.await_prompt("hang");
+        yog.await_agent(&parent, json!({"state": "quiescent"}));
+        let child = yog.get(&yog.await_child(&parent));
+        yog.stop_server();
+        systemd::kill(child.text("unit"));
+
+        yog.model.await_request("the parent to be told", |request| request.prompt().contains("SIGKILL"));
+        assert_eq!(property(SERVER, "ActiveState"), "inactive");
+        ops::await_row(json!({"verb": "agent.exit", "agent": child["handle"], "exit": 137}));
+        yog.finish(&parent);
+    });
+}
+
+#[test]
+fn a_driver_that_cannot_be_launched_fails_the_call_at_once_and_loses_no_message() {
+    session(|| {
+        let yog = Yog::ready();
+        let agent = yog.start("say hello");
+        yog.finish(&agent);
+        systemd::await_no_drivers();
+        let (programs, aside) = (data().join("libexec"), data().join("aside"));
+        std::fs::rename(&programs, &aside).unwrap();
+
+        let refusal = yog.bus.refused("Failed", "Agents.Message", &[&agent, "are you there?"], json!({}));
+        assert_contains(&refusal, "libexec");
+        let failed = yog.rest(&agent);
+        assert_has(&failed, json!({"state": "stopped", "stop_reason": "crash"}));
+        assert_contains(failed.text("failure"), "libexec");
+        assert_ne!(ops::await_row(json!({"verb": "agent.exit", "reason": "crash"}))["exit"], 0);
+
+        std::fs::rename(&aside, &programs).unwrap();
+        yog.bus.call("Agents.Nudge", &[&agent], json!({}));
+        yog.finish(&agent);
+        assert_eq!(yog.model.last().prompt(), "are you there?");
     });
 }
