@@ -35,7 +35,43 @@
       <arg name="options" type="a{sv}" direction="in"/>
       <arg name="result" type="a{sv}" direction="out"/>
     </method>
+    <method name="Fork">
+      <arg name="agent" type="s" direction="in"/>
+      <arg name="goal" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Retarget">
+      <arg name="agent" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="SetWorkflow">
+      <arg name="agent" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Delete">
+      <arg name="agent" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Flag">
+      <arg name="agent" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Seen">
+      <arg name="agent" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
     <method name="Get">
+      <arg name="agent" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Step">
       <arg name="agent" type="s" direction="in"/>
       <arg name="options" type="a{sv}" direction="in"/>
       <arg name="result" type="a{sv}" direction="out"/>
@@ -44,7 +80,36 @@
       <arg name="options" type="a{sv}" direction="in"/>
       <arg name="results" type="aa{sv}" direction="out"/>
     </method>
+    <method name="Attention">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="results" type="aa{sv}" direction="out"/>
+    </method>
     <method name="Transcript">
+      <arg name="agent" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="results" type="aa{sv}" direction="out"/>
+    </method>
+    <method name="Follow">
+      <arg name="agent" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="results" type="aa{sv}" direction="out"/>
+    </method>
+    <method name="Steps">
+      <arg name="agent" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="results" type="aa{sv}" direction="out"/>
+    </method>
+    <method name="Inbox">
+      <arg name="agent" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="results" type="aa{sv}" direction="out"/>
+    </method>
+    <method name="Files">
+      <arg name="agent" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="results" type="aa{sv}" direction="out"/>
+    </method>
+    <method name="Diff">
       <arg name="agent" type="s" direction="in"/>
       <arg name="options" type="a{sv}" direction="in"/>
       <arg name="results" type="aa{sv}" direction="out"/>
@@ -52,9 +117,26 @@
     <signal name="Changed">
       <arg name="agent" type="a{sv}"/>
     </signal>
+    <signal name="Output">
+      <arg name="piece" type="a{sv}"/>
+    </signal>
   </interface>
   <interface name="org.yog.Yog1.Manager">
+    <method name="Ack">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Note">
+      <arg name="text" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
     <method name="Reload">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Resolve">
+      <arg name="handle" type="s" direction="in"/>
       <arg name="options" type="a{sv}" direction="in"/>
       <arg name="result" type="a{sv}" direction="out"/>
     </method>
@@ -63,6 +145,15 @@
       <arg name="result" type="a{sv}" direction="out"/>
     </method>
     <method name="Ops">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="results" type="aa{sv}" direction="out"/>
+    </method>
+    <method name="Search">
+      <arg name="text" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="results" type="aa{sv}" direction="out"/>
+    </method>
+    <method name="Dump">
       <arg name="options" type="a{sv}" direction="in"/>
       <arg name="results" type="aa{sv}" direction="out"/>
     </method>
@@ -80,6 +171,16 @@
     </property>
   </interface>
   <interface name="org.yog.Yog1.Workspaces">
+    <method name="Create">
+      <arg name="name" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Delete">
+      <arg name="name" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
     <method name="AddProvider">
       <arg name="name" type="s" direction="in"/>
       <arg name="options" type="a{sv}" direction="in"/>
@@ -96,6 +197,22 @@
       <arg name="options" type="a{sv}" direction="in"/>
       <arg name="result" type="a{sv}" direction="out"/>
     </method>
+    <method name="WriteConfig">
+      <arg name="path" type="s" direction="in"/>
+      <arg name="text" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="SettleProposal">
+      <arg name="proposal" type="s" direction="in"/>
+      <arg name="decision" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="List">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="results" type="aa{sv}" direction="out"/>
+    </method>
     <method name="Providers">
       <arg name="options" type="a{sv}" direction="in"/>
       <arg name="results" type="aa{sv}" direction="out"/>
@@ -105,6 +222,14 @@
       <arg name="results" type="aa{sv}" direction="out"/>
     </method>
     <method name="Roles">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="results" type="aa{sv}" direction="out"/>
+    </method>
+    <method name="ReadConfig">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="results" type="aa{sv}" direction="out"/>
+    </method>
+    <method name="Proposals">
       <arg name="options" type="a{sv}" direction="in"/>
       <arg name="results" type="aa{sv}" direction="out"/>
     </method>

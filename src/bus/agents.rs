@@ -4,10 +4,13 @@ use zbus::object_server::SignalEmitter;
 
 use super::wire::Record;
 use crate::model::agent::{Agent, Scanned, Started};
-use crate::model::options::{self, Plain};
-use crate::model::transcript::Part;
+use crate::model::files::{Change, File};
+use crate::model::health::Done;
+use crate::model::options::{self, Paging, Plain};
+use crate::model::step::{Prompt, Step};
+use crate::model::transcript::{Part, Piece};
 use crate::server::queries;
-use crate::verbs::{read, start, steer, stop};
+use crate::verbs::{attention, delete, lineages, read, start, steer, stop};
 
 super::interface! {
     "org.yog.Yog1.Agents";
@@ -18,15 +21,31 @@ super::interface! {
         stop(agent; Plain) -> Agent = AgentStop, stop::stop;
         nudge(agent; Plain) -> Agent = AgentNudge, steer::nudge;
         scan(workspace; Plain) -> Scanned = AgentScan, steer::scan;
+        fork(agent, goal; options::Fork) -> Started = AgentFork, start::fork;
+        retarget(agent; options::Retarget) -> Agent = AgentRetarget, lineages::retarget;
+        set_workflow(agent; options::SetWorkflow) -> Agent = AgentSetWorkflow, lineages::set_workflow;
+        delete(agent; options::Delete) -> Done = AgentDelete, delete::agent;
+        flag(agent; options::Flag) -> Agent = AgentFlag, attention::flag;
+        seen(agent; options::Seen) -> Agent = AgentSeen, attention::seen;
     }
     queries {
         get(agent; Plain) -> Agent = queries::get;
+        step(agent; options::Step) -> Prompt = read::step;
     }
     lists {
         list(; options::List) -> Agent = queries::list;
+        attention(; options::Listing) -> Agent = queries::attention;
         transcript(agent; options::Transcript) -> Part = read::transcript;
+        follow(agent; Paging) -> Piece = read::follow;
+        steps(agent; Paging) -> Step = read::steps;
+        inbox(agent; Paging) -> Part = read::inbox;
+        files(agent; options::Files) -> File = read::files;
+        diff(agent; Paging) -> Change = read::diff;
     }
 
     #[zbus(signal)]
     pub(super) async fn changed(emitter: &SignalEmitter<'_>, agent: Record) -> zbus::Result<()>;
+
+    #[zbus(signal)]
+    pub(super) async fn output(emitter: &SignalEmitter<'_>, piece: Record) -> zbus::Result<()>;
 }

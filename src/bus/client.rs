@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use zbus::message::Type;
-use zbus::{Connection, DynamicType, MatchRule, Message, MessageStream};
+use zbus::{Connection, DynamicType, MatchRule, Message, MessageStream, fdo};
 
 use super::wire::{self, Options, Record};
 use super::{NAME, PATH, agents, manager, workspaces};
@@ -95,23 +95,23 @@ fn read(reply: &Message) -> zbus::Result<Value> {
 }
 
 fn went_away(cause: &zbus::Error) -> bool {
-    matches!(cause, zbus::Error::MethodError(name, ..) if name.ends_with(".NoReply") || name.ends_with(".NameHasNoOwner"))
+    matches!(cause, zbus::Error::FDO(cause) if matches!(**cause, fdo::Error::NoReply(_) | fdo::Error::NameHasNoOwner(_)))
 }
 
 fn explain(cause: zbus::Error) -> Error {
-    let zbus::Error::MethodError(name, message, _) = &cause else {
-        return error!(Failed, "the service did not answer ({cause}); `yog doctor` says more");
-    };
-    let message = message.clone().unwrap_or_default();
-    match (wire::error_kind(name), name.rsplit('.').next()) {
-        (Some(kind), _) => Error { kind, message },
-        (None, Some("ServiceUnknown" | "NoSuchUnit")) => {
-            error!(NotEnabled, "the service is not installed; run `yog install`")
+    let silent = error!(Failed, "the service did not answer ({cause}); `yog doctor` says more");
+    match cause {
+        zbus::Error::MethodError(name, Some(message), _) => {
+            wire::error_kind(&name).map_or(silent, |kind| Error { kind, message })
         }
-        (None, Some("UnknownMethod" | "UnknownInterface")) => {
-            error!(Failed, "an older yog is running; run `yog install`")
-        }
-        (None, _) => error!(Failed, "the service did not answer ({message}); `yog doctor` says more"),
+        zbus::Error::FDO(cause) => match *cause {
+            fdo::Error::ServiceUnknown(_) => error!(NotEnabled, "the service is not installed; run `yog install`"),
+            fdo::Error::UnknownMethod(_) | fdo::Error::UnknownInterface(_) => {
+                error!(Failed, "an older yog is running; run `yog install`")
+            }
+            _ => silent,
+        },
+        _ => silent,
     }
 }
 

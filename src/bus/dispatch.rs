@@ -62,10 +62,10 @@ async fn run<T: Send + 'static>(
 ) -> Result<T> {
     let interface = header.interface().and_then(|name| name.as_str().rsplit('.').next()).unwrap_or_default();
     let method = format!("{interface}.{}", header.member().map_or("", |member| member.as_str()));
-    let listed = server.calls.begin(calls::Call { method: method.clone(), client, began: Instant::now() });
-    let server = server.clone();
+    let (server, listed_as, began) = (server.clone(), method.clone(), Instant::now());
     let thread = tokio::task::spawn_blocking(move || {
-        let _listed = listed;
+        let _listed =
+            server.calls.begin(calls::Call { method: listed_as, client, began, thread: std::thread::current().id() });
         work(&server)
     });
     match tokio::time::timeout(PATIENCE, thread).await {

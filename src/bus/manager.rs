@@ -3,23 +3,29 @@
 use zbus::object_server::SignalEmitter;
 
 use super::wire::Record;
-use crate::model::health::{Check, Done, Overview};
-use crate::model::options::{self, Plain};
+use crate::model::health::{Check, Done, Overview, Wait};
+use crate::model::lookup::{Hit, Note, Resolved};
+use crate::model::options::{self, Paging, Plain};
 use crate::model::record::Map;
-use crate::server::queries;
-use crate::verbs::manager;
+use crate::server::{dump, queries};
+use crate::verbs::{manager, notes};
 
 super::interface! {
     "org.yog.Yog1.Manager";
     actions {
+        ack(; options::Ack) -> Done = Ack, manager::ack;
+        note(text; Plain) -> Note = Note, notes::note;
         reload(; Plain) -> Done = Reload, manager::reload;
     }
     queries {
+        resolve(handle; Plain) -> Resolved = queries::resolve;
         status(; Plain) -> Overview = queries::status;
     }
     lists {
         ops(; options::Ops) -> Map = manager::ops;
-        doctor(; Plain) -> Check = queries::doctor;
+        search(text; options::Search) -> Hit = queries::search;
+        dump(; Paging) -> Wait = dump::dump;
+        doctor(; Paging) -> Check = queries::doctor;
     }
 
     #[zbus(signal)]

@@ -4,6 +4,7 @@ mod agents;
 mod client;
 mod dispatch;
 mod manager;
+mod objects;
 mod service;
 mod wire;
 mod workspaces;

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use zbus::Connection;
+use zbus::connection::Builder;
 use zbus::object_server::SignalEmitter;
 
 use super::wire::Record;
-use super::{NAME, PATH, agents, manager, workspaces};
+use super::{NAME, PATH, agents, manager, objects, workspaces};
 use crate::model::health::Counts;
 use crate::server::{Event, Server};
 
@@ -20,7 +21,12 @@ pub struct Service {
 impl Service {
     /// The name is claimed last, so whoever finds it can call everything.
     pub async fn export(server: &Arc<Server>) -> zbus::Result<Self> {
-        let connection = zbus::connection::Builder::session()
+        let shown = server.view().agents().filter(|agent| objects::has_object(agent)).cloned().collect::<Vec<_>>();
+        let with_agents = shown.into_iter().fold(Builder::session(), |builder, agent| {
+            builder.serve_at(objects::path(agent.handle), objects::Object(agent))
+        });
+        let connection = with_agents
+            .serve_at(PATH, objects::ObjectManager(server.clone()))
             .serve_at(PATH, manager::Object(server.clone()))
             .serve_at(PATH, workspaces::Object(server.clone()))
             .serve_at(PATH, agents::Object(server.clone()))
@@ -35,8 +41,13 @@ impl Service {
 
     pub async fn announce(&self, event: Event) -> zbus::Result<()> {
         match event {
-            Event::Agent(agent) => agents::Object::changed(&self.emitter, Record::of(&agent)).await,
+            Event::Agent(agent) => {
+                objects::update(&self.emitter, agent.handle, Some(agent.clone())).await?;
+                agents::Object::changed(&self.emitter, Record::of(&agent)).await
+            }
+            Event::Output(piece) => agents::Object::output(&self.emitter, Record::of(&piece)).await,
             Event::AgentGone(agent) => {
+                objects::update(&self.emitter, agent.handle, None).await?;
                 let mut record = Record::of(&agent);
                 record.0.insert("deleted".into(), true.into());
                 agents::Object::changed(&self.emitter, record).await

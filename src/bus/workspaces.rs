@@ -1,21 +1,31 @@
 //! `org.yog.Yog1.Workspaces`
 
+use crate::model::files::File;
 use crate::model::health::Done;
-use crate::model::options::{self, Scope};
+use crate::model::options::{self, Listing, Paging, Plain, Scope};
 use crate::model::provider::{AddedProvider, ModelSetting, Provider, Role};
-use crate::verbs::providers;
+use crate::model::workspace::{Proposal, WorkspaceRecord};
+use crate::server::queries;
+use crate::verbs::{delete, lineages, providers, workspaces};
 
 super::interface! {
     "org.yog.Yog1.Workspaces";
     actions {
+        create(name; Plain) -> WorkspaceRecord = WorkspaceCreate, workspaces::create;
+        delete(name; options::DeleteWorkspace) -> Done = WorkspaceDelete, delete::workspace;
         add_provider(name; options::AddProvider) -> AddedProvider = ProviderAdd, providers::add;
         remove_provider(name; Scope) -> Done = ProviderRemove, providers::remove;
         set_model(provider, model; options::SetModel) -> ModelSetting = ModelSet, providers::set_model;
+        write_config(path, text; options::WriteConfig) -> Done = ConfigWrite, lineages::write;
+        settle_proposal(proposal, decision; Scope) -> Done = ProposalSettle, lineages::settle;
     }
     queries {}
     lists {
-        providers(; Scope) -> Provider = providers::list;
-        models(; Scope) -> ModelSetting = providers::models;
-        roles(; Scope) -> Role = providers::roles;
+        list(; Paging) -> WorkspaceRecord = queries::workspaces;
+        providers(; Listing) -> Provider = providers::list;
+        models(; Listing) -> ModelSetting = providers::models;
+        roles(; Listing) -> Role = providers::roles;
+        read_config(; options::ReadConfig) -> File = lineages::read;
+        proposals(; Listing) -> Proposal = lineages::proposals;
     }
 }

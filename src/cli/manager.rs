@@ -4,14 +4,34 @@ use std::process::ExitCode;
 
 use clap::Subcommand;
 
-use super::out::{Out, lines};
-use super::render;
+use super::out::{Out, lines, notice};
+use super::{input, render};
 use crate::bus::Client;
 use crate::model::error::Result;
-use crate::model::options::{self, Plain};
+use crate::model::handle::Handle;
+use crate::model::options::{self, Paging, Plain};
+use crate::model::text::count;
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Search goals, transcripts and notes
+    ///
+    /// Every word must be in one passage. "Two words" in quotes is a phrase, and pars* is any word that starts so.
+    Search {
+        #[arg(required = true)]
+        text: Vec<String>,
+        /// Only in this agent's conversation
+        #[arg(long)]
+        agent: Option<String>,
+        /// At most this many [default: 20]
+        #[arg(short = 'n', long, value_name = "N")]
+        limit: Option<u32>,
+        /// Go on after this hit
+        #[arg(long, value_name = "HANDLE")]
+        after: Option<Handle>,
+    },
+    /// Write a note; `yog show` finds it from every handle that it mentions
+    Note { text: String },
     /// Say how many agents run, and how many need you
     Status,
     /// Show the latest actions and how they ended
@@ -25,6 +45,9 @@ pub enum Command {
         /// Only rows that did not end with status 0
         #[arg(long)]
         failed: bool,
+        /// Only the failed rows that `yog ack` has not quieted
+        #[arg(long)]
+        unacked: bool,
         /// At most this many [default: 50]
         #[arg(short = 'n', long, value_name = "N")]
         limit: Option<u32>,
@@ -32,6 +55,10 @@ pub enum Command {
         #[arg(long, value_name = "ID")]
         after: Option<String>,
     },
+    /// Quiet one failed op, or all of them
+    Ack { op: Option<Handle> },
+    /// List the calls in progress and the running agents, with what each waits on
+    Dump,
     /// Check config.yaml; a good edit is in force as soon as it is saved
     Reload,
 }
@@ -40,13 +67,28 @@ impl Command {
     pub fn run(self, client: &Client, out: Out) -> Result<ExitCode> {
         let manager = client.manager();
         Ok(match self {
-            Self::Status => out.result(&manager.status(Plain {})?, |status| {
-                lines([format!("yog {}: {}", status.version, status.counts)])
-            }),
-            Self::Ops { agent, verb, failed, limit, after } => {
-                out.result(&manager.ops(options::Ops { agent, verb, failed, limit, after })?, |rows| render::ops(rows))
+            Self::Search { text, agent, limit, after } => {
+                let hits = manager.search(&input::text(&text.join(" "))?, options::Search { agent, limit, after })?;
+                if hits.first().is_none_or(|hit| hit.incomplete.is_some())
+                    && let left @ 1.. = manager.status(Plain {})?.indexing
+                {
+                    notice(format_args!(
+                        "the index is incomplete, so there may be more: {} to go",
+                        count(left, "conversation")
+                    ));
+                }
+                out.list(hits, render::hits)
             }
-            Self::Reload => out.result(&manager.reload(Plain {})?, |done| lines([&done.summary])),
+            Self::Note { text } => out.result(&manager.note(&input::text(&text)?, Plain {})?, |note| {
+                lines([format!("Wrote note {}, which mentions {}", note.handle, count(note.mentions.len(), "handle"))])
+            }),
+            Self::Status => out.result(&manager.status(Plain {})?, render::status),
+            Self::Ops { agent, verb, failed, unacked, limit, after } => {
+                out.list(manager.ops(options::Ops { agent, verb, failed, unacked, limit, after })?, render::ops)
+            }
+            Self::Ack { op } => out.done(&manager.ack(options::Ack { op })?),
+            Self::Dump => out.list(manager.dump(Paging::default())?, render::dump),
+            Self::Reload => out.done(&manager.reload(Plain {})?),
         })
     }
 }

@@ -1,14 +1,17 @@
 //! The command line: a subcommand for each verb, each a client of the bus.
 
 mod agents;
+mod follow;
 mod input;
 mod manager;
 mod out;
 mod providers;
+mod reading;
 mod render;
 mod start;
 mod table;
 mod wait;
+mod workspaces;
 
 use std::process::ExitCode;
 
@@ -34,8 +37,16 @@ pub struct Globals {
 pub enum Command {
     /// Start an agent in the current directory
     Start(start::Start),
+    /// Watch an agent's text and tool calls as they happen, until it is at rest
+    ///
+    /// Ctrl-C only detaches. The exit status is that of `yog wait`. With --json, each piece is one line.
+    Follow(follow::Follow),
+    #[command(flatten)]
+    Reading(reading::Command),
     #[command(flatten)]
     Agents(agents::Command),
+    /// Start a new agent that has another's conversation behind it
+    Fork(start::Fork),
     /// Wait until an agent and its children are at rest
     ///
     /// The exit status is 0 if it finished, 1 if it stopped, 3 if it needs you, and 124 if the time ran out.
@@ -44,6 +55,8 @@ pub enum Command {
     Manager(manager::Command),
     #[command(flatten)]
     Providers(providers::Command),
+    #[command(flatten)]
+    Workspaces(workspaces::Command),
 }
 
 pub fn run(globals: Globals, command: Command) -> Result<ExitCode> {
@@ -52,6 +65,10 @@ pub fn run(globals: Globals, command: Command) -> Result<ExitCode> {
     match command {
         Command::Start(start) => start.run(client, out),
         Command::Agents(command) => command.run(client, out),
+        Command::Fork(fork) => fork.run(client, out),
+        Command::Follow(follow) => follow.run(client, out),
+        Command::Reading(command) => command.run(client, out),
+        Command::Workspaces(command) => command.run(client, out),
         Command::Wait(wait) => wait.run(client, out),
         Command::Manager(command) => command.run(client, out),
         Command::Providers(command) => command.run(client, out),

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::Globals;
 use crate::model::error::Error;
+use crate::model::health::Done;
 use crate::model::record;
 use crate::model::text::inert;
 
@@ -33,11 +34,32 @@ impl Out {
     /// Prints a verb's result. `render` must put all outside text through [`paint`] or [`lines`].
     pub fn result<T: Serialize>(self, value: &T, render: impl FnOnce(&T) -> String) -> ExitCode {
         if self.json {
-            // Not through the colour filter, which would drop a DEL that JSON leaves unescaped.
-            written(writeln!(std::io::stdout().lock(), "{:#}", record::to_value(value)));
+            verbatim(format!("{:#}\n", record::to_value(value)));
         } else {
             print(&render(value));
         }
+        ExitCode::SUCCESS
+    }
+
+    pub fn list<T: Serialize>(self, records: Vec<T>, render: impl FnOnce(&[T]) -> String) -> ExitCode {
+        self.result(&records, |records| render(records))
+    }
+
+    pub fn done(self, done: &Done) -> ExitCode {
+        self.result(done, |done| lines([&done.summary]))
+    }
+
+    /// Prints one record of a stream. As JSON, each is one line.
+    pub fn line<T: Serialize>(self, value: &T, render: impl FnOnce(&T) -> String) {
+        if self.json { verbatim(format!("{}\n", record::to_value(value))) } else { print(&render(value)) }
+    }
+
+    /// Prints a file or a patch: rendered for a terminal, and byte for byte for another program.
+    pub fn document(self, value: &impl Serialize, text: String, render: impl FnOnce(&str) -> String) -> ExitCode {
+        if self.json || self.is_terminal() {
+            return self.result(value, |_| render(&text));
+        }
+        verbatim(text);
         ExitCode::SUCCESS
     }
 
@@ -53,6 +75,12 @@ impl Out {
 
 pub fn print(text: &str) {
     let mut stdout = anstream::stdout().lock();
+    written(stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()));
+}
+
+/// Not through the colour filter, which drops control characters.
+fn verbatim(text: String) {
+    let mut stdout = std::io::stdout().lock();
     written(stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()));
 }
 

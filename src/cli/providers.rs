@@ -12,7 +12,7 @@ use crate::bus::Client;
 use crate::config::process;
 use crate::model::error::Result;
 use crate::model::name::{RoleName, WorkspaceName};
-use crate::model::options::{AddProvider, Scope, SetModel};
+use crate::model::options::{AddProvider, Listing, Scope, SetModel};
 use crate::model::provider::{AddedProvider, Key, ModelSetting, Preset, Protocol, Provider, Role};
 
 const ADD_EXAMPLES: &str = "\
@@ -27,6 +27,12 @@ pub struct Only {
     /// For this workspace only
     #[arg(short, long)]
     workspace: Option<WorkspaceName>,
+}
+
+impl From<Only> for Listing {
+    fn from(Only { workspace }: Only) -> Self {
+        Self { workspace, ..Self::default() }
+    }
 }
 
 impl From<Only> for Scope {
@@ -103,11 +109,9 @@ impl Command {
                 let options = AddProvider { workspace: only.workspace, url, protocol, key };
                 out.result(&workspaces.add_provider(&name, options)?, added)
             }
-            Self::Provider(ProviderCommand::List(only)) => {
-                out.result(&workspaces.providers(only.into())?, |all| providers(all))
-            }
+            Self::Provider(ProviderCommand::List(only)) => out.list(workspaces.providers(only.into())?, providers),
             Self::Provider(ProviderCommand::Remove { name, only }) => {
-                out.result(&workspaces.remove_provider(&name, only.into())?, |done| lines([&done.summary]))
+                out.done(&workspaces.remove_provider(&name, only.into())?)
             }
             Self::Model { provider: Some(provider), model: Some(model), role, max_output_tokens, only } => {
                 let options = SetModel { workspace: only.workspace, role, max_output_tokens };
@@ -115,8 +119,8 @@ impl Command {
                     models(std::slice::from_ref(setting))
                 })
             }
-            Self::Model { only, .. } => out.result(&workspaces.models(only.into())?, |settings| models(settings)),
-            Self::Roles(only) => out.result(&workspaces.roles(only.into())?, |all| roles(all)),
+            Self::Model { only, .. } => out.list(workspaces.models(only.into())?, models),
+            Self::Roles(only) => out.list(workspaces.roles(only.into())?, roles),
         })
     }
 }

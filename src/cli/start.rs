@@ -1,4 +1,4 @@
-//! `yog start`
+//! `yog start` and `yog fork`
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use clap::Args;
 use clap::error::ErrorKind;
 
+use super::follow::Follow;
 use super::out::{Out, notice};
 use super::{input, render};
 use crate::bus::Client;
@@ -14,7 +15,7 @@ use crate::config::process;
 use crate::model::agent::Started;
 use crate::model::error::{Result, bail};
 use crate::model::name::{AgentName, RoleName, WorkspaceName};
-use crate::model::options::{self, AddProvider, Scope};
+use crate::model::options::{self, AddProvider, Listing};
 use crate::model::provider::{Key, PRESETS};
 
 #[derive(Args)]
@@ -45,6 +46,43 @@ pub struct Start {
     /// The workspace that it belongs to [default: home]
     #[arg(short, long)]
     workspace: Option<WorkspaceName>,
+    /// Return at once, even on a terminal
+    #[arg(short, long)]
+    detach: bool,
+}
+
+#[derive(Args)]
+pub struct Fork {
+    agent: String,
+    /// What the new agent is to do
+    goal: String,
+    /// Go on from just before this model call, and not from the end
+    #[arg(long, value_name = "N")]
+    step: Option<u32>,
+    /// Work in DIR [default: where AGENT works]
+    #[arg(short = 'C', long, value_name = "DIR")]
+    directory: Option<PathBuf>,
+    /// Give the new agent a git branch and worktree of its own
+    #[arg(long)]
+    worktree: bool,
+    /// Its model, as MODEL or PROVIDER/MODEL
+    #[arg(long)]
+    model: Option<String>,
+    /// A name to call it by
+    #[arg(long)]
+    name: Option<AgentName>,
+    /// The role that it plays [default: worker]
+    #[arg(long)]
+    role: Option<RoleName>,
+}
+
+impl Fork {
+    pub fn run(self, client: &Client, out: Out) -> Result<ExitCode> {
+        let Self { agent, goal, step, directory, worktree, model, name, role } = self;
+        let directory = directory.as_deref().map(input::directory).transpose()?;
+        let options = options::Fork { step, directory, worktree: worktree.then_some(true), name, role, model };
+        Ok(announce(out, &client.agents().fork(&agent, &input::text(&goal)?, options)?))
+    }
 }
 
 impl Start {
@@ -87,7 +125,12 @@ impl Start {
             environment: Some(environment),
             allow_env,
         };
-        announce(out, &client.agents().start(&goal, options)?)
+        let started = client.agents().start(&goal, options)?;
+        let announced = announce(out, &started);
+        if self.detach || !out.is_terminal() {
+            return Ok(announced);
+        }
+        Follow::after_goal(started.agent.handle).run(client, out)
     }
 }
 
@@ -99,7 +142,7 @@ fn adopt_key(client: &Client, workspace: Option<WorkspaceName>) -> Result<()> {
     else {
         return Ok(());
     };
-    if client.workspaces().providers(Scope { workspace })?.is_empty() {
+    if client.workspaces().providers(Listing { workspace, ..Listing::default() })?.is_empty() {
         let options = AddProvider { key: Some(Key(key)), url: process::variable(url), ..AddProvider::default() };
         let file = client.workspaces().add_provider(name, options)?.provider.key_file.unwrap_or_default();
         notice(format_args!("added the provider {name}, and stored the key from {variable} in {}", file.display()));
@@ -107,10 +150,10 @@ fn adopt_key(client: &Client, workspace: Option<WorkspaceName>) -> Result<()> {
     Ok(())
 }
 
-fn announce(out: Out, started: &Started) -> Result<ExitCode> {
+fn announce(out: Out, started: &Started) -> ExitCode {
     started.notices.iter().for_each(notice);
     if !started.withheld.is_empty() {
         notice(format_args!("withheld as secret: {}; `--env NAME` lets one through", started.withheld.join(", ")));
     }
-    Ok(out.result(started, |started| render::started(&started.agent)))
+    out.result(started, |started| render::started(&started.agent))
 }

@@ -3,6 +3,7 @@
 mod file;
 mod paths;
 pub mod process;
+pub mod waits;
 
 pub use file::Config;
 pub use paths::{Paths, Shim};

@@ -66,9 +66,7 @@ pub fn called_back(cx: &Context, command: Command) -> Result<ExitCode> {
 pub fn by_hand(cx: &Context, command: Command, callers: Environment, editor: Editor<'_>) -> Result<ExitCode> {
     if let Command::Prompt(_) | Command::Advance(_) = command {
         // As a group of its own, it can be stopped together with its model call.
-        if rustix::process::getpgrp() != rustix::process::getpid() {
-            prelude::become_pgid_leader();
-        }
+        let _ = rustix::process::setpgid(None, None);
         prelude::install_stop_handler();
     }
     finish(run_with(cx, command, &Tools::new(cx, Some(callers)), editor)?)

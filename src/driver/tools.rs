@@ -59,7 +59,18 @@ impl<'a> Tools<'a> {
         }
         let mut child = host::child(&self.cx.paths);
         if IN_THE_PROJECT.contains(&call.name) {
-            let root = self.agent(call.workspace, call.agent).map(|agent| agent.root);
+            let agent = self.agent(call.workspace, call.agent);
+            // When a directory is gone, litany falls back to the conversation's own worktree.
+            if let Some(setup) =
+                agent.and_then(|agent| agent.setup.as_ref()).filter(|_| call.cwd.starts_with(call.workspace))
+            {
+                bail!(
+                    Failed,
+                    "not run: your working directory is gone; you started in {}",
+                    setup.place.directory.display()
+                );
+            }
+            let root = agent.map(|agent| agent.root);
             let stored = root.map(|root| self.cx.db.read(|db| agents::environment(db, root))).transpose()?.flatten();
             let environment = stored.unwrap_or_else(|| {
                 let mut own = process::environment();

@@ -6,7 +6,7 @@ use crate::bus::Client;
 use crate::cli::{self, Out};
 use crate::model::error::Result;
 use crate::model::health::{Check, Grade};
-use crate::model::options::Plain;
+use crate::model::options::Paging;
 use crate::systemd::names::SERVER;
 use crate::verbs::{Context, doctor};
 
@@ -25,7 +25,7 @@ pub fn run(cx: &Context, out: Out) -> ExitCode {
 fn service(cx: &Context) -> Result<(Check, Option<Vec<Check>>)> {
     let property = |name| cx.systemd.unit_property(SERVER, name);
     let check = match (property("LoadState")?.as_str(), property("ActiveState")?.as_str()) {
-        (_, "active") => match Client::connect()?.manager().doctor(Plain {}) {
+        (_, "active") => match Client::connect()?.manager().doctor(Paging::default()) {
             Ok(checks) => return Ok((Check::ok("service", "it is running and answers"), Some(checks))),
             Err(_) => {
                 Check::failed("service", "it is running but does not answer", "run `systemctl --user restart yog`")

@@ -8,9 +8,9 @@ use serde::Serialize;
 use crate::bus::Client;
 use crate::cli::Out;
 use crate::config::{Paths, process};
-use crate::model::error::{Doing, Result, bail};
+use crate::model::error::{Doing, Error, Result, bail};
 use crate::model::health::Grade;
-use crate::model::options::Scope;
+use crate::model::options::Listing;
 use crate::model::text::count;
 use crate::store::agents;
 use crate::substrate::git;
@@ -35,14 +35,19 @@ impl Report {
     }
 }
 
-fn files(paths: &Paths) -> [PathBuf; 2] {
-    [paths.config_home.join("systemd/user").join(SERVER), paths.data_home.join("dbus-1/services/org.yog.Yog1.service")]
+/// The unit and the activation file, where the manager and the bus look. The shell may have other XDG variables.
+fn files(cx: &Context) -> Result<[PathBuf; 2]> {
+    let base = |variable, default| {
+        Ok::<_, Error>(cx.systemd.variable(variable)?.map_or(cx.paths.home.join(default), PathBuf::from))
+    };
+    let unit = base("XDG_CONFIG_HOME", ".config")?.join("systemd/user").join(SERVER);
+    Ok([unit, base("XDG_DATA_HOME", ".local/share")?.join("dbus-1/services/org.yog.Yog1.service")])
 }
 
 pub fn install(cx: &Context, out: Out) -> Result<ExitCode> {
     doctor::systemd(cx)?;
     git::require_version(Path::new("git"))?;
-    let (files, binary) = (files(&cx.paths), Paths::binary()?);
+    let (files, binary) = (files(cx)?, Paths::binary()?);
     cx.paths.create()?;
     for (path, text) in files.iter().zip([&unit_text(&cx.paths, &binary)?, ACTIVATION]) {
         let written = std::fs::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| std::fs::write(path, text));
@@ -59,7 +64,7 @@ pub fn install(cx: &Context, out: Out) -> Result<ExitCode> {
             .push("Lingering is off, so your last logout ends every agent. Turn it on: loginctl enable-linger".into());
     }
     notices.push(
-        match Client::connect()?.workspaces().providers(Scope::default())?[..] {
+        match Client::connect()?.workspaces().providers(Listing::default())?[..] {
             [] => {
                 "Next, in a project, with ANTHROPIC_API_KEY or OPENAI_API_KEY set: yog start \"GOAL\"\n\
                For any other provider, see: yog provider add --help"
@@ -97,7 +102,7 @@ fn unit_text(paths: &Paths, binary: &Path) -> Result<String> {
 }
 
 pub fn uninstall(cx: &Context, out: Out) -> Result<ExitCode> {
-    let mut files = Vec::from(files(&cx.paths));
+    let mut files = Vec::from(files(cx)?);
     files.retain(|path| path.exists());
     if !files.is_empty() {
         cx.systemd.disable(SERVER)?;

@@ -16,7 +16,7 @@ use crate::cli;
 use crate::config::{Config, Paths};
 use crate::model::error::{Doing, Kind, Result, bail, error};
 use crate::model::op::Verb;
-use crate::server::{Event, Server};
+use crate::server::{Event, Server, dump};
 use crate::store::Durability;
 use crate::systemd::{Manager, journal};
 use crate::verbs::action::{self, Call};
@@ -80,7 +80,7 @@ fn lock(paths: &Paths) -> Result<File> {
 async fn serve(server: Arc<Server>, mut events: UnboundedReceiver<Event>) -> Result<()> {
     let listen = |kind| signal(kind).doing("listen for signals");
     let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
-    let mut hangup = listen(SignalKind::hangup())?;
+    let (mut hangup, mut user1) = (listen(SignalKind::hangup())?, listen(SignalKind::user_defined1())?);
     let mut service = Service::export(&server).await.map_err(|cause| match cause {
         zbus::Error::NameTaken => error!(Refused, "another yog server already has the name {} on this bus", bus::NAME),
         cause => error!(Failed, "cannot serve on the session bus: {cause}"),
@@ -104,6 +104,7 @@ async fn serve(server: Arc<Server>, mut events: UnboundedReceiver<Event>) -> Res
                 let call = Call { verb: Verb::Reload, client: "SIGHUP".into(), args: [], options: Default::default() };
                 action::perform(&server.cx, call, manager::reload)
             })),
+            _ = user1.recv() => drop(spawn_blocking(move || dump::to_journal(&server))),
             () = bus.closed() => bail!(Failed, "the session bus went away"),
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
@@ -115,7 +116,11 @@ async fn serve(server: Arc<Server>, mut events: UnboundedReceiver<Event>) -> Res
     // Signals that nobody reads would stall the replies that are still to be sent.
     drop(removals);
     let _ = bus.release_name(bus::NAME).await;
-    let _ = spawn_blocking(move || server.calls.wait_until_none(DRAIN)).await;
+    let finish = move || {
+        server.save_readings();
+        server.calls.wait_until_none(DRAIN);
+    };
+    let _ = spawn_blocking(finish).await;
     tokio::task::yield_now().await;
     bus.flush().await.doing("send the last replies")
 }

@@ -54,4 +54,27 @@ pub struct Overview {
     pub version: String,
     #[serde(flatten)]
     pub counts: Counts,
+    pub agents: u32,
+    /// Those that Ack has not quieted.
+    pub failed_ops: u32,
+    /// How many conversations and notes the search index has yet to read.
+    pub indexing: u32,
+}
+
+super::words! {
+    Waiter { Call = "call", Agent = "agent" }
+}
+
+/// One line of Dump.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Wait {
+    pub kind: Waiter,
+    /// A call's method, or an agent's handle.
+    pub name: String,
+    pub client: Option<String>,
+    pub unit: Option<String>,
+    /// Since the call or the driver began.
+    pub duration_ms: u64,
+    pub waits_on: String,
+    pub waited_ms: u64,
 }

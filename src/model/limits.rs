@@ -4,6 +4,12 @@ use super::error::{Result, bail};
 
 /// A goal or a message.
 pub const TEXT_BYTES: usize = 4 << 20;
+/// A note, or the reason for a flag.
+pub const NOTE_BYTES: usize = 64 << 10;
+/// The text to search for.
+pub const QUERY_BYTES: usize = 1024;
+/// A file that Diff compares line by line.
+pub const DIFF_FILE_BYTES: u64 = 4 << 20;
 /// A name, a request id, a model id or any other single word.
 pub const WORD_BYTES: usize = 256;
 /// A provider's key or URL.

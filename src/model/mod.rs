@@ -5,20 +5,24 @@ pub mod attention;
 pub mod environment;
 pub mod error;
 pub mod facts;
+pub mod files;
 pub mod handle;
 pub mod health;
 pub mod limits;
+pub mod lookup;
 pub mod name;
 pub mod op;
 pub mod options;
 pub mod provider;
 pub mod record;
 pub mod status;
+pub mod step;
 pub mod text;
 pub mod time;
 pub mod transcript;
 pub mod tree;
 pub mod usage;
+pub mod workspace;
 
 /// Declares an enum whose variants are single words, spelt the same on the bus, on disk and on the command line.
 macro_rules! words {

@@ -47,6 +47,11 @@ macro_rules! checked_name {
 }
 
 checked_name!(WorkspaceName, |text| require_word("workspace", text));
+checked_name!(
+    /// A line of a workspace's config, which litany keeps on the branch `config/<name>`.
+    LineageName,
+    |text| require_word("config", text)
+);
 checked_name!(ProviderName, |text| require_word("provider", text));
 checked_name!(
     /// A role of litany's, such as `worker` or `compactor`.
@@ -82,6 +87,12 @@ impl WorkspaceName {
     /// The workspace that every verb uses unless it is given another.
     pub fn home() -> Self {
         Self("home".into())
+    }
+}
+
+impl Default for LineageName {
+    fn default() -> Self {
+        Self("default".into())
     }
 }
 

@@ -23,6 +23,18 @@ super::words! {
         AgentNudge = "agent.nudge",
         AgentScan = "agent.scan",
         AgentExit = "agent.exit",
+        AgentFork = "agent.fork",
+        AgentRetarget = "agent.retarget",
+        AgentSetWorkflow = "agent.set_workflow",
+        AgentDelete = "agent.delete",
+        AgentFlag = "agent.flag",
+        AgentSeen = "agent.seen",
+        WorkspaceCreate = "workspace.create",
+        WorkspaceDelete = "workspace.delete",
+        ConfigWrite = "config.write",
+        ProposalSettle = "proposal.settle",
+        Ack = "manager.ack",
+        Note = "manager.note",
         ProviderAdd = "provider.add",
         ProviderRemove = "provider.remove",
         ModelSet = "model.set",
@@ -94,6 +106,11 @@ impl Op {
             duration_ms: None,
             request_id: None,
         }
+    }
+
+    /// Whether it went wrong. A driver that the operator's stop had to kill did not.
+    pub fn failed(&self) -> bool {
+        self.exit != 0 && self.reason.as_deref() != Some(super::agent::StopReason::Operator.as_str())
     }
 
     /// Stamps the row, cuts its free text until it fits [`ROW_BYTES`], and returns its line.

@@ -5,10 +5,13 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::agent::State;
+use super::attention::Signal;
 use super::environment::Environment;
+use super::error::{Result, error};
 use super::handle::Handle;
-use super::name::{AgentName, ProviderName, RoleName, WorkspaceName};
+use super::name::{AgentName, LineageName, ProviderName, RoleName, WorkspaceName};
 use super::provider::{Key, Protocol};
+use super::text::quoted;
 
 macro_rules! options {
     ($($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $field:ident: $type:ty),* $(,)? })+) => {$(
@@ -49,6 +52,63 @@ options! {
         after: Option<Handle>,
     }
 
+    Fork {
+        /// Go on from just before this model call, and not from the conversation's end.
+        step: Option<u32>,
+        directory: Option<PathBuf>,
+        worktree: Option<bool>,
+        name: Option<AgentName>,
+        role: Option<RoleName>,
+        model: Option<String>,
+    }
+
+    Retarget { config: Option<LineageName>, role: Option<RoleName> }
+
+    /// Without `config`, the agent follows its own lineage's workflow again.
+    SetWorkflow { config: Option<LineageName> }
+
+    Delete { children: bool }
+
+    Flag { reason: Option<String> }
+
+    /// Without `signal`, every signal that is raised.
+    Seen { signal: Option<Signal> }
+
+    /// For a list that has no options but those that page it. `after` is the first key of the last record seen.
+    Paging { limit: Option<u32>, after: Option<String> }
+
+    /// For a list of what is in one workspace, or in all of them.
+    Listing { workspace: Option<WorkspaceName>, limit: Option<u32>, after: Option<String> }
+
+    /// Without `step`, the latest.
+    Step { step: Option<u32> }
+
+    Files { path: Option<String>, limit: Option<u32>, after: Option<String> }
+
+    Search { agent: Option<String>, limit: Option<u32>, after: Option<Handle> }
+
+    /// Without `op`, every failed one.
+    Ack { op: Option<Handle> }
+
+    DeleteWorkspace {
+        /// Delete it although it has agents.
+        agents: bool,
+    }
+
+    ReadConfig {
+        workspace: Option<WorkspaceName>,
+        config: Option<LineageName>,
+        path: Option<String>,
+        limit: Option<u32>,
+        after: Option<String>,
+    }
+
+    WriteConfig {
+        workspace: Option<WorkspaceName>,
+        /// A lineage that does not exist is made from `default`.
+        config: Option<LineageName>,
+    }
+
     Transcript {
         /// Parts, or whole entries, to show uncut.
         expand: Vec<String>,
@@ -61,6 +121,8 @@ options! {
         agent: Option<String>,
         verb: Option<String>,
         failed: bool,
+        /// Only the failed ones that Ack has not quieted.
+        unacked: bool,
         limit: Option<u32>,
         after: Option<String>,
     }
@@ -76,5 +138,24 @@ options! {
         workspace: Option<WorkspaceName>,
         role: Option<RoleName>,
         max_output_tokens: Option<u32>,
+    }
+}
+
+impl Paging {
+    /// The page of `items` that the caller asked for.
+    pub fn apply<T>(&self, items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> String) -> Result<Vec<T>> {
+        let mut items = items.into_iter();
+        if let Some(after) = &self.after {
+            let missing =
+                || error!(NotFound, "option `after`: {} is not in the list; start again without it", quoted(after));
+            items.find(|item| key(item) == *after).ok_or_else(missing)?;
+        }
+        Ok(items.take(self.limit.map_or(usize::MAX, |limit| limit as usize)).collect())
+    }
+}
+
+impl Listing {
+    pub fn paging(&self) -> Paging {
+        Paging { limit: self.limit, after: self.after.clone() }
     }
 }

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::text::head;
+use super::error::{Error, Result, error};
+use super::handle::Handle;
+use super::text::{head, quoted};
 
 super::words! {
     PartKind {
@@ -16,6 +18,8 @@ super::words! {
         ToolResult = "tool_result",
         /// An entry that cannot be read.
         Damaged = "damaged",
+        /// Only while following: the text streamed since the last other part was given up, as by a retry.
+        Discarded = "discarded",
     }
 }
 
@@ -40,6 +44,10 @@ impl Part {
         Self { part, kind, from: None, tool: None, call: None, is_error: None, text, omitted_bytes: None }
     }
 
+    pub fn place(&self) -> Place {
+        self.part.parse().expect("`new` numbered it")
+    }
+
     /// Whether `name` is this part, or its whole entry.
     pub fn is_named(&self, name: &str) -> bool {
         self.part.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
@@ -48,12 +56,15 @@ impl Part {
     /// Keeps what people said nearly whole, and a glimpse of the rest.
     pub fn collapse(&mut self) {
         let (lines, bytes) = match self.kind {
-            PartKind::Message | PartKind::Text | PartKind::Damaged => (80, 6000),
+            PartKind::Message | PartKind::Text | PartKind::Damaged | PartKind::Discarded => (80, 6000),
             PartKind::ToolCall | PartKind::ToolResult => (4, 400),
             PartKind::Summary | PartKind::Thinking => (1, 160),
         };
-        let kept = head(&self.text, bytes).split_inclusive('\n').take(lines).map(str::len).sum();
-        self.cut_to(kept);
+        let kept: usize = head(&self.text, bytes).split_inclusive('\n').take(lines).map(str::len).sum();
+        // Saying what is missing takes a line itself.
+        if self.text.len() - kept > 60 {
+            self.cut_to(kept);
+        }
     }
 
     pub fn cut_to(&mut self, bytes: usize) {
@@ -63,5 +74,40 @@ impl Part {
             self.text.truncate(kept);
             self.text.shrink_to_fit();
         }
+    }
+}
+
+/// A part, or more of one that is being written, as Follow and the Output signal carry it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Piece {
+    pub agent: Handle,
+    #[serde(flatten)]
+    pub part: Part,
+    /// As `after`, this goes on right behind the piece.
+    pub cursor: String,
+}
+
+/// A part's entry and block. A bare entry stands for its end.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub entry: u32,
+    pub block: u32,
+}
+
+impl Place {
+    pub fn end_of(entry: u32) -> Self {
+        Self { entry, block: u32::MAX }
+    }
+}
+
+impl std::str::FromStr for Place {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let parsed = match name.split_once('.') {
+            Some((entry, block)) => entry.parse().and_then(|entry| Ok(Self { entry, block: block.parse()? })),
+            None => name.parse().map(Self::end_of),
+        };
+        parsed.map_err(|_| error!(InvalidArgs, "{} is not a part; parts are numbered like 12.1", quoted(name)))
     }
 }

@@ -10,8 +10,8 @@ use super::Endpoints;
 use crate::config::Paths;
 use crate::model::error::{Doing, Result, error};
 use crate::model::facts::Registration;
-use crate::model::provider::ModelChoice;
-use crate::store::{Db, providers};
+use crate::model::name::ProviderName;
+use crate::store::{Db, providers, runs};
 use crate::substrate::brazen::Reorder;
 use crate::substrate::litany::unescape_model;
 
@@ -32,22 +32,15 @@ pub fn run(paths: &Paths, db: &Db, agent: Option<&Registration>, provider: &str)
 
 fn call(paths: &Paths, db: &Db, agent: Option<&Registration>, provider: &str) -> Result<u8> {
     let mut request: Value = serde_json::from_reader(io::stdin().lock()).doing("read litany's request")?;
-    let pinned = agent.and_then(|agent| agent.setup.as_ref()).filter(|setup| setup.model_pinned);
-    let choice = match pinned {
-        Some(setup) => setup.model.clone(),
-        None => ModelChoice {
-            provider: provider.parse()?,
-            model: unescape_model(request["model"].as_str().unwrap_or_default()),
-            max_output_tokens: None,
-        },
-    };
-    request["model"] = choice.model.as_str().into();
-    if let Some(tokens) = choice.max_output_tokens {
-        request["max_tokens"] = tokens.into();
+    // A stop is marked before its signal is sent, and that signal misses an adapter that starts just after it.
+    if let Some((agent, run)) = agent.and_then(|agent| Some((agent, agent.run.as_ref()?)))
+        && (agent.halted || db.read(|db| runs::notes(db, &run.unit))?.is_some_and(|notes| notes.interrupted))
+    {
+        return Err(error!(Refused, "the call was not made, because the operator stopped the agent"));
     }
+    let name = &address(&mut request, agent).map_or_else(|| provider.parse(), Ok)?;
 
     let visible = db.read(|db| providers::visible(db, agent.map(|agent| &agent.workspace)))?;
-    let name = &choice.provider;
     let provider = visible.into_iter().find(|provider| provider.name == *name).ok_or_else(|| {
         error!(
             NotEnabled,
@@ -58,6 +51,16 @@ fn call(paths: &Paths, db: &Db, agent: Option<&Registration>, provider: &str) ->
     let mut relay = Relay { endpoints: &endpoints, reorder: Reorder::new(call_ids(&request)), partial: Vec::new() };
     let argv = ["--json", "--provider", name.as_str()].map(String::from).into();
     endpoints.run(paths, argv, &mut request.to_string().as_bytes(), &mut relay)
+}
+
+/// Turns litany's request into the one that is sent. Returns the provider if the agent has a model of its own.
+pub fn address(request: &mut Value, agent: Option<&Registration>) -> Option<ProviderName> {
+    let request = request.as_object_mut()?;
+    let model = unescape_model(request.get("model")?.as_str()?);
+    let own = agent.and_then(|agent| agent.setup.as_ref()).filter(|setup| setup.model_pinned).map(|setup| &setup.model);
+    request.insert("model".into(), own.map_or(model, |own| own.model.clone()).into());
+    request.extend(own?.max_output_tokens.map(|tokens| ("max_tokens".into(), tokens.into())));
+    Some(own?.provider.clone())
 }
 
 fn call_ids(request: &Value) -> HashSet<String> {

@@ -9,6 +9,7 @@ pub struct Call {
     pub method: String,
     pub client: String,
     pub began: Instant,
+    pub thread: std::thread::ThreadId,
 }
 
 #[derive(Default)]
@@ -26,6 +27,11 @@ impl Calls {
         let number = open.last_key_value().map_or(0, |(number, _)| number + 1);
         open.insert(number, call);
         Listed(self.clone(), number)
+    }
+
+    /// Oldest first.
+    pub fn open(&self) -> Vec<Call> {
+        self.lock().values().cloned().collect()
     }
 
     pub fn wait_until_none(&self, patience: Duration) {

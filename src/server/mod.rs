@@ -1,7 +1,11 @@
 //! What only the server does: it keeps the live view, and tells the bus what changes.
 
+mod cache;
 pub mod calls;
 mod dirty;
+pub mod dump;
+mod indexer;
+mod output;
 pub mod queries;
 mod refresh;
 mod view;
@@ -25,6 +29,7 @@ use crate::verbs::{self, Context, launch};
 pub enum Event {
     Agent(Arc<Agent>),
     AgentGone(Arc<Agent>),
+    Output(Box<crate::model::transcript::Piece>),
     Op(Map),
 }
 
@@ -35,6 +40,8 @@ pub struct Server {
     /// Held for each refresh, so that an older reading never replaces a newer one.
     changes: Mutex<Cursor>,
     events: UnboundedSender<Event>,
+    indexer: indexer::Indexer,
+    streams: Mutex<output::Streams>,
     /// What has gone wrong with inotify.
     watch_trouble: Mutex<Option<Check>>,
 }
@@ -49,7 +56,7 @@ impl std::borrow::Borrow<Context> for Server {
 impl Server {
     /// Returns once the view is complete. From then on a thread keeps it so.
     pub fn start(cx: Context) -> Result<(Arc<Self>, UnboundedReceiver<Event>)> {
-        let (events, mut receiver) = mpsc::unbounded_channel();
+        let (events, receiver) = mpsc::unbounded_channel();
         let changes = Mutex::new(cx.db.read(Cursor::latest)?);
         let server = Arc::new(Self {
             cx,
@@ -57,17 +64,20 @@ impl Server {
             view: RwLock::default(),
             changes,
             events,
+            indexer: Default::default(),
+            streams: Mutex::default(),
             watch_trouble: Mutex::default(),
         });
         let mut watcher = watcher::Watcher::new(server.clone())?;
         server.settle_vanished_runs(|_| Some(launch::LAUNCH_TIME));
         watcher.load();
-        // Nobody has seen an earlier view, so the first one is no change.
-        while receiver.try_recv().is_ok() {}
         for recovered in [verbs::action::recover(&server.cx), verbs::mail::recover(&server.cx)] {
             recovered.unwrap_or_else(|cause| log::error!("Could not finish what was cut short: {cause}"));
         }
         std::thread::Builder::new().name("watcher".into()).spawn(move || watcher.run()).doing("start a thread")?;
+        server.indexer.expect_work();
+        let indexing = server.clone();
+        std::thread::Builder::new().name("indexer".into()).spawn(move || indexing.index()).doing("start a thread")?;
         Ok((server, receiver))
     }
 

@@ -1,8 +1,9 @@
 //! Brings trees of the view up to date, and signals the records that differ.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use super::cache::Readings;
 use super::dirty::{Dirty, Lock};
 use super::view::Entry;
 use super::{Event, Server};
@@ -17,7 +18,7 @@ use crate::verbs::survey::Survey;
 impl Server {
     /// Takes in what the database says has changed. After an action, this makes the next query see its effect.
     pub fn catch_up(&self) {
-        self.refresh(BTreeMap::new());
+        self.refresh(BTreeMap::new(), None);
     }
 
     /// Turns dirty workspaces and agents into dirty roots, giving handles to agents that are new.
@@ -39,49 +40,75 @@ impl Server {
         }
     }
 
-    pub(super) fn refresh(&self, roots: BTreeMap<Handle, Lock>) {
-        self.try_refresh(roots).unwrap_or_else(|cause| log::error!("The live view is behind: {cause}"));
+    /// `cached` is given for the first view, which nobody has seen and which is therefore no change.
+    pub(super) fn refresh(&self, roots: BTreeMap<Handle, Lock>, cached: Option<&mut Readings>) {
+        self.try_refresh(roots, cached).unwrap_or_else(|cause| log::error!("The live view is behind: {cause}"));
     }
 
-    fn try_refresh(&self, mut roots: BTreeMap<Handle, Lock>) -> Result<()> {
+    fn try_refresh(&self, mut roots: BTreeMap<Handle, Lock>, mut cached: Option<&mut Readings>) -> Result<()> {
         let mut changes = self.changes.lock().expect("a panic ends the server");
         let mut cursor = *changes;
         let trees = self.cx.db.read(|db| {
-            for agent in cursor.advance(db)? {
-                let root = agents::root_of(db, agent)?.or_else(|| self.view().root_of(agent));
-                roots.extend(root.filter(|root| !roots.contains_key(root)).map(|root| (root, Lock::Same)));
+            for handle in cursor.advance(db)? {
+                let root = agents::root_of(db, handle)?.or_else(|| self.view().root_of(handle));
+                match root {
+                    Some(root) => drop(roots.entry(root).or_default()),
+                    None => self.indexer.enqueue([handle]),
+                }
             }
             roots.iter().map(|(root, lock)| Ok((*root, *lock, agents::tree(db, *root)?))).collect::<Result<Vec<_>>>()
         })?;
         *changes = cursor;
         let mut survey = Survey::new(&self.cx.paths);
         for (root, lock, tree) in trees {
-            self.refresh_tree(&mut survey, root, lock, tree);
+            self.refresh_tree(&mut survey, root, lock, tree, cached.as_deref_mut());
         }
         Ok(())
     }
 
-    fn refresh_tree(&self, survey: &mut Survey<'_>, root: Handle, lock: Lock, tree: Vec<Registration>) {
+    fn refresh_tree(
+        &self,
+        survey: &mut Survey<'_>,
+        root: Handle,
+        lock: Lock,
+        tree: Vec<Registration>,
+        cached: Option<&mut Readings>,
+    ) {
         let old = self.view().tree(root).unwrap_or_default();
-        let old_entry = |agent: Handle| old.iter().find(|entry| entry.record.handle == agent);
-        let was_driven_by_hand = |entry: &Entry| entry.record.stoppable && entry.record.unit.is_none();
+        let mut old: HashMap<Handle, &Entry> = old.iter().map(|entry| (entry.record.handle, entry)).collect();
+        let is_first_view = cached.is_some();
+        let cached: Readings = cached
+            .map(|cached| tree.iter().filter_map(|agent| cached.remove_entry(&agent.handle)).collect())
+            .unwrap_or_default();
+        let was_driven_by_hand = |entry: &&Entry| entry.record.stoppable && entry.record.unit.is_none();
         let surveyed = survey.tree(
             tree,
-            |agent| old_entry(agent.handle).map(|entry| &entry.reading),
-            |agent| lock == Lock::MayDiffer || old_entry(agent.handle).is_none_or(was_driven_by_hand),
+            |agent| old.get(&agent.handle).map(|entry| &entry.reading).or(cached.get(&agent.handle)),
+            |agent| lock == Lock::MayDiffer || old.get(&agent.handle).is_none_or(was_driven_by_hand),
         );
 
-        let mut events = Vec::new();
-        let mut entries = Vec::new();
+        let (mut entries, mut events, mut moved) = (Vec::new(), Vec::new(), Vec::new());
         for agent in surveyed {
-            let same = old_entry(agent.registration.handle).filter(|entry| *entry.record == agent.member.record);
+            let (handle, before) = (agent.registration.handle, old.remove(&agent.registration.handle));
+            let same = before.filter(|entry| *entry.record == agent.member.record);
             let record = same.map_or_else(|| Arc::new(agent.member.record), |entry| entry.record.clone());
             events.extend(same.is_none().then(|| Event::Agent(record.clone())));
+            if same.is_none_or(|entry| entry.reading.summary != agent.reading.summary) {
+                let known = before.map(|entry| &entry.reading).or(is_first_view.then_some(&agent.reading));
+                let speaks = record.stoppable || before.is_some_and(|entry| entry.record.stoppable);
+                moved.push((handle, speaks.then(|| known.map_or(0, |reading| reading.summary.position.entry))));
+            }
             entries.push(Entry { record, reading: agent.reading });
         }
-        let gone = old.iter().filter(|old| entries.iter().all(|entry| entry.record.handle != old.record.handle));
-        events.extend(gone.map(|entry| Event::AgentGone(entry.record.clone())));
+        events.extend(old.values().map(|gone| Event::AgentGone(gone.record.clone())));
         self.view.write().expect("a panic ends the server").replace(root, entries);
-        events.into_iter().for_each(|event| self.emit(event));
+
+        for (agent, known) in moved.iter().filter_map(|(agent, known)| Some((*agent, (*known)?))) {
+            self.streams().note(agent, known);
+        }
+        if !is_first_view {
+            self.indexer.enqueue(moved.into_iter().map(|(agent, _)| agent).chain(old.into_keys()));
+            events.into_iter().for_each(|event| self.emit(event));
+        }
     }
 }

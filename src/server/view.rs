@@ -13,6 +13,7 @@ use crate::model::options::List;
 use crate::model::time::Usec;
 use crate::substrate::litany::summary::Reading;
 
+#[derive(Clone)]
 pub struct Entry {
     pub record: Arc<Agent>,
     pub reading: Reading,
@@ -36,6 +37,14 @@ impl View {
     }
 
     /// Trees newest first, each parent before its children.
+    pub fn agents(&self) -> impl DoubleEndedIterator<Item = &Arc<Agent>> {
+        self.trees.values().flat_map(|tree| tree.iter()).map(|entry| &entry.record)
+    }
+
+    pub(super) fn trees(&self) -> Vec<Arc<[Entry]>> {
+        self.trees.values().cloned().collect()
+    }
+
     pub fn list(&self, options: &List) -> Result<Vec<Arc<Agent>>> {
         let inside = |agent: &Agent, top: &std::path::PathBuf| {
             agent.directory.iter().chain(&agent.project).any(|own| own.starts_with(top))
@@ -45,7 +54,7 @@ impl View {
                 && options.state.is_none_or(|state| agent.state == state)
                 && options.directory.as_ref().is_none_or(|top| inside(agent, top))
         };
-        let mut agents = self.trees.values().flat_map(|tree| tree.iter()).map(|entry| &entry.record);
+        let mut agents = self.agents();
         if let Some(after) = options.after {
             agents
                 .find(|agent| agent.handle == after)

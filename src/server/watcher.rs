@@ -29,8 +29,15 @@ const SECOND_LOOKS: [Duration; 3] = [Duration::from_millis(500), Duration::from_
 /// How often running agents are compared with their units, and everything is read while watches are lacking.
 const ROUND: Duration = Duration::from_secs(5);
 
+/// Text that streams in within this time goes out as one signal.
+const OUTPUT_PACE: Duration = Duration::from_millis(25);
+/// The readings are saved this long after the start, when the first queries have been answered, and at a stop.
+const SAVE_AFTER: Duration = Duration::from_secs(1);
+
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Chore {
+    Output,
+    SaveReadings,
     Round,
     SecondLook(WorkspaceName),
 }
@@ -63,13 +70,15 @@ impl Watcher {
         self.everything();
         self.server.find_roots(&mut self.dirty);
         let mut roots = std::mem::take(&mut self.dirty.roots);
+        let mut cached = self.server.cached_readings();
         while !roots.is_empty() {
-            self.server.refresh(std::iter::from_fn(|| roots.pop_first()).take(BATCH).collect());
+            self.server.refresh(std::iter::from_fn(|| roots.pop_first()).take(BATCH).collect(), Some(&mut cached));
             self.take_events();
         }
     }
 
     pub fn run(mut self) {
+        self.schedule(Chore::SaveReadings, SAVE_AFTER);
         loop {
             self.work();
             if self.dirty.is_empty() {
@@ -88,7 +97,7 @@ impl Watcher {
 
     fn work(&mut self) {
         self.server.find_roots(&mut self.dirty);
-        self.server.refresh(std::iter::from_fn(|| self.dirty.roots.pop_first()).take(BATCH).collect());
+        self.server.refresh(std::iter::from_fn(|| self.dirty.roots.pop_first()).take(BATCH).collect(), None);
         self.ops.new_rows().into_iter().for_each(|row| self.server.emit(Event::Op(row)));
 
         let server = self.server.clone();
@@ -107,10 +116,17 @@ impl Watcher {
         for root in self.note_lack(newly).into_iter().flatten().filter_map(|agent| view.root_of(agent)) {
             self.dirty.root(root, Lock::Same);
         }
-        if (view.running().len() > 0 || self.lacks_watches)
-            && self.chores.iter().all(|(_, chore)| *chore != Chore::Round)
-        {
-            self.chores.insert((Instant::now() + ROUND, Chore::Round));
+        if view.running().len() > 0 || self.lacks_watches {
+            self.schedule(Chore::Round, ROUND);
+        }
+        if server.streams().any_due() {
+            self.schedule(Chore::Output, OUTPUT_PACE);
+        }
+    }
+
+    fn schedule(&mut self, chore: Chore, delay: Duration) {
+        if self.chores.iter().all(|(_, scheduled)| *scheduled != chore) {
+            self.chores.insert((Instant::now() + delay, chore));
         }
     }
 
@@ -118,6 +134,8 @@ impl Watcher {
         while self.chores.first().is_some_and(|(due, _)| *due <= Instant::now()) {
             match self.chores.pop_first().expect("there is a first").1 {
                 Chore::SecondLook(name) => self.workspace(name),
+                Chore::Output => self.server.send_output(),
+                Chore::SaveReadings => self.server.save_readings(),
                 Chore::Round => {
                     self.server.settle_vanished_runs(|_| Some(launch::LAUNCH_TIME));
                     if std::mem::take(&mut self.lacks_watches) {
@@ -153,7 +171,7 @@ impl Watcher {
                     name.parse().into_iter().for_each(|id| self.dirty.agent(&workspace, id, Lock::MayDiffer))
                 }
                 // Streaming text changes no record.
-                Folder::Running(_) if mask.contains(EventMask::MODIFY) => {}
+                Folder::Running(agent) if mask.contains(EventMask::MODIFY) => self.server.streams().note_more(agent),
                 Folder::Running(agent) => {
                     self.server.view().root_of(agent).into_iter().for_each(|root| self.dirty.root(root, Lock::Same))
                 }

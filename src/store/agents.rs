@@ -1,15 +1,16 @@
 //! The register of agents: their handles, and what yog knows of them that litany does not.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use rusqlite::{Connection, Params, Row};
 
 use super::changes::touch;
 use super::handles;
 use super::sql::{Json, Sql, first, json};
+use crate::model::attention::Signal;
 use crate::model::environment::Environment;
 use crate::model::error::Result;
-use crate::model::facts::{Ending, Registration, Run, Setup};
+use crate::model::facts::{Ending, Flag, Registration, Run, Setup};
 use crate::model::handle::{Handle, Kind};
 use crate::model::name::{AgentId, WorkspaceName};
 use crate::model::time::Usec;
@@ -194,5 +195,23 @@ pub fn release(db: &Connection, top: &Registration) -> Result<()> {
 
 pub fn set_ending(db: &Connection, agent: Handle, ending: Option<&Ending>) -> Result<()> {
     db.run("UPDATE agents SET ending = ? WHERE handle = ?", (ending.map(Json), agent))?;
+    touch(db, agent)
+}
+
+pub fn set_flag(db: &Connection, agent: Handle, flag: &Flag) -> Result<()> {
+    db.run("UPDATE agents SET flag = ? WHERE handle = ?", (Json(flag), agent))?;
+    touch(db, agent)
+}
+
+pub fn set_seen(db: &Connection, agent: Handle, seen: &BTreeMap<Signal, String>) -> Result<()> {
+    db.run("UPDATE agents SET seen = ? WHERE handle = ?", (Json(seen), agent))?;
+    touch(db, agent)
+}
+
+/// Forgets an agent. Its handle is never given out again.
+pub fn remove(db: &Connection, agent: Handle) -> Result<()> {
+    db.run("DELETE FROM agents WHERE handle = ?", [agent])?;
+    db.run("DELETE FROM environments WHERE root = ?", [agent])?;
+    db.run("DELETE FROM mail WHERE agent = ?", [agent])?;
     touch(db, agent)
 }

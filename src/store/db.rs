@@ -7,9 +7,9 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, TransactionBehavior};
+use rusqlite::{Connection, Transaction, TransactionBehavior};
 
-use crate::config::Paths;
+use crate::config::{Paths, waits};
 use crate::model::error::{Doing, Error, Result, bail, error};
 
 /// Version `n` is what the first `n` of these leave. A released one is never edited.
@@ -51,7 +51,8 @@ impl Db {
     pub fn write<T>(&self, change: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         let (value, changed) = self.with(|connection| {
             let before = connection.total_changes();
-            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let begin = || Transaction::new_unchecked(connection, TransactionBehavior::Immediate);
+            let transaction = waits::on("another writer of state.db", begin)?;
             let value = change(&transaction)?;
             transaction.commit()?;
             Ok((value, connection.total_changes() != before))

@@ -2,7 +2,7 @@
 
 use rusqlite::Connection;
 
-use super::sql::Sql;
+use super::sql::{Sql, word};
 use crate::config::process::random;
 use crate::model::error::Result;
 use crate::model::handle::{Handle, Kind};
@@ -15,4 +15,9 @@ pub fn mint(db: &Connection, kind: Kind) -> Result<Handle> {
             return Ok(handle);
         }
     }
+}
+
+/// What a handle names, or named before it was deleted.
+pub fn kind(db: &Connection, handle: Handle) -> Result<Option<Kind>> {
+    db.one("SELECT kind FROM handles WHERE handle = ?", [handle], |row| word(row, 0))
 }

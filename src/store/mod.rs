@@ -3,12 +3,15 @@
 pub mod agents;
 pub mod changes;
 mod db;
+pub mod failures;
 pub mod handles;
 pub mod mail;
+pub mod notes;
 pub mod ops;
 pub mod providers;
 pub mod requests;
 pub mod runs;
+pub mod search;
 mod sql;
 
 pub use db::{Db, Durability, quick_check};

@@ -48,3 +48,9 @@ pub fn remove_model(db: &Connection, setting: &ModelSetting) -> Result<()> {
     let role = setting.role.as_ref().map_or("", RoleName::as_str);
     db.run("DELETE FROM models WHERE workspace = ? AND role = ?", (scope(setting.workspace.as_ref()), role)).map(drop)
 }
+
+/// Removes a workspace's own providers and models, and returns the providers.
+pub fn remove_workspace(db: &Connection, workspace: &WorkspaceName) -> Result<Vec<Provider>> {
+    db.run("DELETE FROM models WHERE workspace = ?", [workspace])?;
+    db.all("DELETE FROM providers WHERE workspace = ? RETURNING provider", [workspace], |row| json(row, 0))
+}

@@ -62,6 +62,11 @@ pub fn json<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> rusqlite::Resu
     serde_json::from_str(text).map_err(|cause| FromSqlError::Other(cause.into()).into())
 }
 
+/// Reads a column that holds one word of an enum.
+pub fn word<T: clap::ValueEnum>(row: &Row<'_>, column: usize) -> rusqlite::Result<T> {
+    T::from_str(row.get_ref(column)?.as_str()?, false).map_err(|cause| FromSqlError::Other(cause.into()).into())
+}
+
 /// Writes a value as JSON.
 pub struct Json<T>(pub T);
 

@@ -10,7 +10,7 @@ use zbus::message::Type;
 use zbus::{Connection, DynamicType, MatchRule, Message, MessageStream, OwnedObjectPath, OwnedVariant};
 
 use super::Service;
-use crate::config::Paths;
+use crate::config::{Paths, waits};
 use crate::model::error::{Doing, Result, bail};
 
 const NAME: &str = "org.freedesktop.systemd1";
@@ -44,7 +44,7 @@ impl Manager {
             self.run_job("StartTransientUnit", &service.name, &(&service.name, "replace", service.properties(), slices))
                 .await
         };
-        let result = zbus::block_on(async {
+        let started = async {
             let mut tries = 0;
             loop {
                 match start().await {
@@ -53,7 +53,8 @@ impl Manager {
                     result => break result,
                 }
             }
-        });
+        };
+        let result = waits::on(format_args!("systemd, to start {}", service.name), || zbus::block_on(started));
         match result.doing(format_args!("start {}", service.name))?.as_str() {
             // A stop that came at once cancels the start, and is no failure of it.
             "done" | "canceled" => Ok(()),
@@ -72,7 +73,8 @@ impl Manager {
             Err(gone) if is(&gone, "NoSuchUnit") => Ok(()),
             result => result.map(drop).doing(format_args!("stop {unit}")),
         };
-        zbus::block_on(futures_util::future::join_all(units.iter().map(stop))).into_iter().collect()
+        let stopped = || zbus::block_on(futures_util::future::join_all(units.iter().map(stop)));
+        waits::on(format_args!("systemd, to stop {}", units.join(", ")), stopped).into_iter().collect()
     }
 
     /// Restarts a unit that has a unit file, and says whether it came up.
@@ -114,6 +116,12 @@ impl Manager {
         self.property(PATH, INTERFACE, "Version")
     }
 
+    /// A variable of the manager's own, which the session bus has too.
+    pub fn variable(&self, name: &str) -> Result<Option<String>> {
+        let variables: Vec<String> = self.property(PATH, INTERFACE, "Environment")?;
+        Ok(variables.iter().find_map(|variable| Some(variable.strip_prefix(name)?.strip_prefix('=')?.to_owned())))
+    }
+
     /// A text property of a unit, such as `ActiveState`.
     pub fn unit_property(&self, unit: &str, name: &str) -> Result<String> {
         let path = zbus::block_on(self.call("LoadUnit", &unit)).and_then(|reply| reply.body().deserialize());
@@ -121,12 +129,17 @@ impl Manager {
         self.property(path.as_str(), "org.freedesktop.systemd1.Unit", name)
     }
 
-    fn property(&self, path: &str, interface: &str, name: &str) -> Result<String> {
+    fn property<T: TryFrom<OwnedVariant, Error = zbus::Error>>(
+        &self,
+        path: &str,
+        interface: &str,
+        name: &str,
+    ) -> Result<T> {
         let read = async {
             let properties = Some("org.freedesktop.DBus.Properties");
             let reply =
                 self.connection().await?.call_method(Some(NAME), path, properties, "Get", &(interface, name)).await?;
-            String::try_from(reply.body().deserialize::<OwnedVariant>()?)
+            T::try_from(reply.body().deserialize::<OwnedVariant>()?)
         };
         zbus::block_on(read).doing("reach the systemd user manager")
     }

@@ -4,6 +4,7 @@ use super::Context;
 use crate::model::error::{Result, bail, error};
 use crate::model::facts::Registration;
 use crate::model::handle::Handle;
+use crate::model::name::AgentId;
 use crate::model::op::Op;
 use crate::model::text::quoted;
 use crate::store::agents;
@@ -39,4 +40,9 @@ pub fn by_handle(cx: &Context, handle: Handle) -> Result<Registration> {
     cx.db
         .read(|db| agents::get(db, handle))?
         .ok_or_else(|| error!(NotFound, "there is no agent {handle}; `yog list` shows them"))
+}
+
+pub fn id_of(agent: &Registration) -> Result<&AgentId> {
+    let unborn = || error!(Refused, "agent {0} has no conversation yet; `yog show {0}` says why", agent.handle);
+    agent.id.as_ref().ok_or_else(unborn)
 }

@@ -1,14 +1,17 @@
 //! Verbs on yog as a whole.
 
+use std::collections::HashSet;
+
 use super::{Context, find};
 use crate::config::Config;
 use crate::model::error::{Result, error};
-use crate::model::handle::Handle;
+use crate::model::handle::{Handle, Kind};
 use crate::model::health::Done;
 use crate::model::op::Op;
-use crate::model::options::{Ops, Plain};
+use crate::model::options::{Ack, Ops, Plain};
 use crate::model::record::Map;
-use crate::model::text::quoted;
+use crate::model::text::{count, quoted};
+use crate::store::{failures, handles};
 
 const OPS_PAGE: u32 = 50;
 /// At 4096 bytes each, this many rows fill a reply.
@@ -21,17 +24,36 @@ pub fn ops(cx: &Context, _: [&str; 0], options: Ops) -> Result<Vec<Map>> {
         find::agent(cx, text).map(|agent| agent.handle).or_else(|unknown| text.parse::<Handle>().map_err(|_| unknown))
     };
     let agent = options.agent.as_deref().map(handle).transpose()?;
+    let unacked = options.unacked.then(|| cx.db.read(failures::all)).transpose()?;
+    let unacked: Option<HashSet<&str>> = unacked.as_ref().map(|ops| ops.iter().map(Handle::as_str).collect());
+    // With no more of them to find, the rest of the log need not be read.
+    let most = unacked.as_ref().map_or(MOST_OPS, |ops| MOST_OPS.min(ops.len() as u32));
     let wanted = |row: &Map| {
         let has = |key: &str, value: &str| row.get(key).is_some_and(|own| own == value);
         agent.is_none_or(|agent| has("agent", agent.as_str()))
             && options.verb.as_ref().is_none_or(|verb| has("verb", verb))
+            && unacked
+                .as_ref()
+                .is_none_or(|ops| row.get("id").and_then(|id| id.as_str()).is_some_and(|id| ops.contains(id)))
             && !(options.failed && row.get("exit").is_some_and(|exit| exit == 0))
     };
     let after = options.after.map(|id| id.parse::<Handle>().map_or(id, |handle| handle.to_string()));
-    let rows = cx.log.page(after.as_deref(), options.limit.unwrap_or(OPS_PAGE).min(MOST_OPS) as usize, wanted)?;
+    let rows = cx.log.page(after.as_deref(), options.limit.unwrap_or(OPS_PAGE).min(most) as usize, wanted)?;
     rows.ok_or_else(|| {
         error!(NotFound, "option `after`: there is no op {}; give the id of a row", quoted(&after.unwrap_or_default()))
     })
+}
+
+/// Quiets failed ops. Their rows stay.
+pub fn ack(cx: &Context, op: &mut Op, _: [&str; 0], options: Ack) -> Result<Done> {
+    let acknowledged = cx.db.write(|db| match options.op {
+        Some(id) if handles::kind(db, id)? != Some(Kind::Op) => {
+            Err(error!(NotFound, "there is no op {id}; `yog ops --unacked` shows those that failed"))
+        }
+        id => failures::acknowledge(db, id),
+    })?;
+    op.summary = format!("Acknowledged {}", count(acknowledged, "failed op"));
+    Ok(Done { summary: op.summary.clone() })
 }
 
 /// Checks `config.yaml`. Every process reads it as it needs it, so a good edit is in force from when it is saved.

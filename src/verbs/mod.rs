@@ -3,13 +3,17 @@
 //! An action takes its row, its positional arguments and its options. It fills in the row; [`action`] writes it.
 
 pub mod action;
+pub mod attention;
+pub mod delete;
 pub mod doctor;
 pub mod enrol;
 pub mod exit;
 pub mod find;
 pub mod launch;
+pub mod lineages;
 pub mod mail;
 pub mod manager;
+pub mod notes;
 mod place;
 pub mod providers;
 pub mod read;
@@ -23,11 +27,11 @@ use std::collections::HashSet;
 use std::fmt::Display;
 use std::sync::{Condvar, Mutex};
 
-use crate::config::{Config, Paths};
+use crate::config::{Config, Paths, waits};
 use crate::model::error::Result;
 use crate::model::op::Op;
 use crate::store::ops::Log;
-use crate::store::{Db, Durability};
+use crate::store::{Db, Durability, failures};
 use crate::systemd::Manager;
 
 /// What the verbs work on. Nothing in it is opened until it is used.
@@ -57,15 +61,17 @@ impl Context {
     }
 
     pub fn record(&self, op: Op) -> Result<()> {
-        self.log.append(op, self.config().ops.rotate_at.0)
+        let (id, failed) = (op.id, op.failed());
+        self.log.append(op, self.config().ops.rotate_at.0)?;
+        if failed { self.db.write(|db| failures::add(db, id)) } else { Ok(()) }
     }
 
     /// Makes this process's other verbs on the same thing wait. Verbs on other things go on.
     fn exclusive(&self, kind: &str, which: impl Display) -> Exclusive<'_> {
         let key = format!("{kind} {which}");
         let taken = self.taken.lock().expect("nothing panics under it");
-        self.released
-            .wait_while(taken, |taken| taken.contains(&key))
+        let free = || self.released.wait_while(taken, |taken| taken.contains(&key));
+        waits::on(format_args!("another call on the {key}"), free)
             .expect("nothing panics under it")
             .insert(key.clone());
         Exclusive { context: self, key }

@@ -7,14 +7,14 @@ use crate::model::health::Done;
 use crate::model::limits::{KEY_BYTES, WORD_BYTES, require_text};
 use crate::model::name::{ProviderName, RoleName, WorkspaceName};
 use crate::model::op::Op;
-use crate::model::options::{AddProvider, Scope, SetModel};
+use crate::model::options::{AddProvider, Listing, Scope, SetModel};
 use crate::model::provider::{
     AddedProvider, Key, ModelChoice, ModelSetting, Preset, Protocol, Provider, Role, effective,
 };
 use crate::provider::keys;
 use crate::store::providers;
 use crate::substrate::litany::Workspace;
-use crate::substrate::litany::repo::{DEFAULT_LINEAGE, Repo};
+use crate::substrate::litany::repo::Repo;
 use crate::substrate::litany::settings::Settings;
 
 /// Adds a provider, or changes what is given of one that exists.
@@ -195,8 +195,10 @@ pub(super) fn choose(
     let (known, settings) =
         cx.db.read(|db| Ok((providers::visible(db, Some(&workspace.name))?, providers::models(db)?)))?;
     let Some(first) = known.first() else { return Err(no_provider()) };
-    let own =
-        workspace.exists().then(|| Settings::read(&Repo::open(workspace)?, DEFAULT_LINEAGE)?.role(role)).transpose()?;
+    let own = workspace
+        .exists()
+        .then(|| Settings::read(&Repo::open(workspace)?, &Default::default())?.role(role))
+        .transpose()?;
     let set = effective(&settings, &workspace.name, role).map(|setting| setting.choice.clone());
     let usual = own.map(|role| role.choice).into_iter().chain(set).find(|usual| named(&known, &usual.provider).is_ok());
     let unset = || error!(NotEnabled, "no model is chosen; run `yog model {} MODEL`", first.name);
@@ -224,24 +226,37 @@ pub(super) fn choose(
     )
 }
 
-pub fn list(cx: &Context, _: [&str; 0], options: Scope) -> Result<Vec<Provider>> {
-    cx.db.read(|db| {
+pub fn list(cx: &Context, _: [&str; 0], options: Listing) -> Result<Vec<Provider>> {
+    let all = cx.db.read(|db| {
         if options.workspace.is_some() {
             providers::visible(db, options.workspace.as_ref())
         } else {
             providers::all(db)
         }
-    })
+    })?;
+    let own = |provider: &Provider| {
+        provider.workspace.as_ref().filter(|_| options.workspace.is_none()).map(|name| format!("@{name}"))
+    };
+    options.paging().apply(all, |provider| format!("{}{}", provider.name, own(provider).unwrap_or_default()))
 }
 
-pub fn models(cx: &Context, _: [&str; 0], options: Scope) -> Result<Vec<ModelSetting>> {
+pub fn models(cx: &Context, _: [&str; 0], options: Listing) -> Result<Vec<ModelSetting>> {
     let applies = |setting: &ModelSetting| {
         options.workspace.is_none() || setting.workspace.is_none() || setting.workspace == options.workspace
     };
-    Ok(cx.db.read(providers::models)?.into_iter().filter(applies).collect())
+    let key = |ModelSetting { role, workspace, .. }: &ModelSetting| {
+        format!(
+            "{}@{}",
+            role.as_ref().map_or("", RoleName::as_str),
+            workspace.as_ref().map_or("", WorkspaceName::as_str)
+        )
+    };
+    options.paging().apply(cx.db.read(providers::models)?.into_iter().filter(applies), key)
 }
 
-pub fn roles(cx: &Context, _: [&str; 0], options: Scope) -> Result<Vec<Role>> {
-    let workspace = Workspace::existing(&cx.paths, &options.workspace.unwrap_or_else(WorkspaceName::home))?;
-    Ok(Settings::read(&Repo::open(&workspace)?, DEFAULT_LINEAGE)?.roles())
+pub fn roles(cx: &Context, _: [&str; 0], options: Listing) -> Result<Vec<Role>> {
+    let workspace = Workspace::existing(&cx.paths, &options.workspace.clone().unwrap_or_else(WorkspaceName::home))?;
+    options
+        .paging()
+        .apply(Settings::read(&Repo::open(&workspace)?, &Default::default())?.roles(), |role| role.role.to_string())
 }

@@ -1,40 +1,142 @@
-//! Queries on one agent's conversation.
+//! Queries on one agent's conversation and work.
 
-use super::{Context, find};
-use crate::model::error::{Result, error};
+use super::{Context, find, survey};
+use crate::model::error::{Doing, Result, bail, error};
+use crate::model::facts::Registration;
+use crate::model::files::{Change, File};
+use crate::model::handle::Handle;
 use crate::model::limits::REPLY_BYTES;
-use crate::model::options::Transcript;
-use crate::model::text::quoted;
-use crate::model::transcript::Part;
-use crate::substrate::litany::Workspace;
+use crate::model::name::AgentId;
+use crate::model::options::{self, Files, Paging, Transcript};
+use crate::model::step::{Prompt, Step};
+use crate::model::text::head;
+use crate::model::transcript::{Part, Piece, Place};
+use crate::provider::adapter;
+use crate::substrate::git::Checkout;
+use crate::substrate::litany::follow::{self, Cursor};
 use crate::substrate::litany::repo::Repo;
+use crate::substrate::litany::{Workspace, inbox, steps};
 
-pub fn transcript(cx: &Context, [agent]: [&str; 1], options: Transcript) -> Result<Vec<Part>> {
-    let agent = find::agent(cx, agent)?;
-    let after = options.after.as_deref().map(place_of).transpose()?.unwrap_or_default();
-    options.expand.iter().try_for_each(|name| place_of(name).map(drop))?;
-    let Some(id) = &agent.id else { return Ok(Vec::new()) };
-    let repo = Repo::open(&Workspace::named(&cx.paths, &agent.workspace))?;
-    let entries = repo.entries(id)?;
-    let parts = entries.iter().filter(|entry| entry.number >= after.0).flat_map(|entry| repo.parts(entry));
-    let mut room = REPLY_BYTES;
-    let fit = |mut part: Part| {
-        if !options.full && !options.expand.iter().any(|name| part.is_named(name)) {
-            part.collapse();
-        }
-        part.cut_to(REPLY_BYTES);
-        room = room.checked_sub(part.text.len())?;
-        Some(part)
-    };
-    let parts = parts.filter(|part| place_of(&part.part).is_ok_and(|place| place > after));
-    Ok(parts.take(options.limit.map_or(usize::MAX, |limit| limit as usize)).map_while(fit).collect())
+/// Runs `read` on the agent's files. One that litany has yet to make has none.
+fn born<T>(
+    cx: &Context,
+    agent: &Registration,
+    read: impl FnOnce(&Workspace, &AgentId) -> Result<Vec<T>>,
+) -> Result<Vec<T>> {
+    agent.id.as_ref().map_or(Ok(Vec::new()), |id| read(&Workspace::named(&cx.paths, &agent.workspace), id))
 }
 
-/// A part's entry and block. A bare entry stands for its end.
-fn place_of(name: &str) -> Result<(u32, u32)> {
-    let (entry, block) = name.split_once('.').map_or((name, Ok(u32::MAX)), |(entry, block)| (entry, block.parse()));
-    entry
-        .parse()
-        .and_then(|entry| Ok((entry, block?)))
-        .map_err(|_| error!(InvalidArgs, "{} is not a part; parts are numbered like 12.1", quoted(name)))
+/// The first items that fit `limit` and one reply. The caller goes on with `after`.
+fn one_reply<T>(
+    items: impl Iterator<Item = T>,
+    limit: Option<u32>,
+    bytes: impl Fn(&T) -> usize,
+) -> impl Iterator<Item = T> {
+    let mut used = 0;
+    items.take(limit.map_or(usize::MAX, |limit| limit as usize)).take_while(move |item| {
+        let first = used == 0;
+        used += bytes(item) + 256;
+        first || used <= REPLY_BYTES
+    })
+}
+
+pub fn transcript(cx: &Context, [agent]: [&str; 1], options: Transcript) -> Result<Vec<Part>> {
+    let after: Place = options.after.as_deref().map(str::parse).transpose()?.unwrap_or_default();
+    options.expand.iter().try_for_each(|name| name.parse::<Place>().map(drop))?;
+    born(cx, &find::agent(cx, agent)?, |workspace, id| {
+        let repo = Repo::open(workspace)?;
+        let entries = repo.entries(id)?;
+        let parts = entries.iter().filter(|entry| entry.number >= after.entry).flat_map(|entry| repo.parts(entry));
+        let fit = |mut part: Part| {
+            if !options.full && !options.expand.iter().any(|name| part.is_named(name)) {
+                part.collapse();
+            }
+            part.cut_to(REPLY_BYTES);
+            part
+        };
+        Ok(one_reply(parts.filter(|part| part.place() > after).map(fit), options.limit, |part| part.text.len())
+            .collect())
+    })
+}
+
+pub fn follow(cx: &Context, [agent]: [&str; 1], options: Paging) -> Result<Vec<Piece>> {
+    let cursor = options.after.as_deref().map(str::parse).transpose()?.unwrap_or_default();
+    let agent = find::agent(cx, agent)?;
+    let pieces = born(cx, &agent, |workspace, id| pieces(agent.handle, workspace, id, cursor))?;
+    Ok(one_reply(pieces.into_iter().map(|(piece, _)| piece), options.limit, |piece| piece.part.text.len()).collect())
+}
+
+pub fn pieces(agent: Handle, workspace: &Workspace, id: &AgentId, after: Cursor) -> Result<Vec<(Piece, Cursor)>> {
+    let piece = |(mut part, cursor): (Part, Cursor)| {
+        part.cut_to(REPLY_BYTES);
+        (Piece { agent, part, cursor: cursor.to_string() }, cursor)
+    };
+    Ok(follow::read(workspace, id, after, REPLY_BYTES)?.into_iter().map(piece).collect())
+}
+
+pub fn steps(cx: &Context, [agent]: [&str; 1], options: Paging) -> Result<Vec<Step>> {
+    born(cx, &find::agent(cx, agent)?, |workspace, id| {
+        let numbers = options.apply(workspace.step_numbers(id), u32::to_string)?;
+        Ok(numbers.into_iter().map(|number| steps::Record::new(workspace, id, number).step()).collect())
+    })
+}
+
+pub fn step(cx: &Context, [agent]: [&str; 1], options: options::Step) -> Result<Prompt> {
+    let agent = find::agent(cx, agent)?;
+    let record = step_record(cx, &agent, options.step)?;
+    let (file, what) = (record.request_file(), "read the step's request");
+    let mut request = serde_json::from_slice(&std::fs::read(&file).doing(what)?).doing(what)?;
+    adapter::address(&mut request, Some(&agent));
+    let whole = request.to_string();
+    let request = head(&whole, REPLY_BYTES).to_owned();
+    let omitted_bytes = Some((whole.len() - request.len()) as u64).filter(|omitted| *omitted > 0);
+    Ok(Prompt { step: record.step(), request, omitted_bytes, file })
+}
+
+/// The step with this number, or the latest.
+pub(super) fn step_record(cx: &Context, agent: &Registration, number: Option<u32>) -> Result<steps::Record> {
+    let mut found = born(cx, agent, |workspace, id| {
+        let found = workspace.step_numbers(id).into_iter().rfind(|own| number.is_none_or(|number| number == *own));
+        Ok(Vec::from_iter(found.map(|number| steps::Record::new(workspace, id, number))))
+    })?;
+    found
+        .pop()
+        .ok_or_else(|| error!(NotFound, "agent {0} has no such step; `yog steps {0}` shows those it has", agent.handle))
+}
+
+pub fn inbox(cx: &Context, [agent]: [&str; 1], options: Paging) -> Result<Vec<Part>> {
+    let letters = born(cx, &find::agent(cx, agent)?, |workspace, id| Ok(inbox::read(workspace, id)))?;
+    Ok(one_reply(options.apply(letters, |part| part.part.clone())?.into_iter(), None, |part| part.text.len()).collect())
+}
+
+/// The files of the agent's own branch: its goal, its instructions, its summaries and its transcript.
+pub fn files(cx: &Context, [agent]: [&str; 1], Files { path, limit, after }: Files) -> Result<Vec<File>> {
+    let agent = find::agent(cx, agent)?;
+    let files = born(cx, &agent, |workspace, id| {
+        let repo = Repo::open(workspace)?;
+        repo.files(repo.tip(id)?.ok_or_else(|| survey::gone(&agent))?, path.as_deref())
+    })?;
+    Paging { limit, after }.apply(files, |file| file.path.clone())
+}
+
+/// What differs in the agent's checkout since its tree started, whoever changed it.
+pub fn diff(cx: &Context, [agent]: [&str; 1], options: Paging) -> Result<Vec<Change>> {
+    let agent = find::agent(cx, agent)?;
+    let Some(place) = agent.setup.map(|setup| setup.place) else {
+        bail!(
+            NotEnabled,
+            "yog did not start agent {}, so it does not know how the files were; use `git diff`",
+            agent.handle
+        );
+    };
+    let checkout = Checkout::around(&place.checkout)?.filter(|checkout| checkout.top == place.checkout);
+    let (Some(checkout), Some(base)) = (checkout, place.base) else {
+        bail!(
+            NotEnabled,
+            "{} is not a git repository, or was none at the start; there is nothing to compare with",
+            place.checkout.display()
+        );
+    };
+    let changes = checkout.changes_since(&base, options.after.as_deref())?;
+    one_reply(changes, options.limit, |change| change.as_ref().map_or(0, |change| change.patch.len())).collect()
 }

@@ -1,19 +1,19 @@
-//! Start: checks everything, then makes the agent's place, registers it and launches its first driver.
+//! Start and Fork: each checks everything, then makes the agent's place, registers it and launches its first driver.
 
 use std::time::{Duration, Instant};
 
 use super::place::Wanted;
-use super::{Context, find, launch, providers, survey, workspaces};
+use super::{Context, find, launch, providers, read, survey, workspaces};
 use crate::config::process;
 use crate::model::agent::Started;
 use crate::model::environment::Environment;
-use crate::model::error::{Result, bail};
+use crate::model::error::{Result, bail, error};
 use crate::model::facts::{Registration, Setup};
 use crate::model::handle::{Handle, Kind};
 use crate::model::limits::{TEXT_BYTES, require_text};
 use crate::model::name::{AgentName, RoleName, WorkspaceName};
 use crate::model::op::Op;
-use crate::model::options::Start;
+use crate::model::options::{Fork, Start};
 use crate::model::text::title;
 use crate::provider::keys;
 use crate::store::agents::{self, NewRoot};
@@ -25,12 +25,53 @@ use crate::substrate::litany::{self, Workspace};
 /// litany makes an agent in a fraction of this. Start waits for it, so that the record has the agent's id.
 const BIRTH_WAIT: Duration = Duration::from_secs(1);
 
+/// What the caller is told beside the record.
+#[derive(Default)]
+struct Remarks {
+    notices: Vec<String>,
+    withheld: Vec<String>,
+}
+
 pub fn start(cx: &Context, op: &mut Op, [goal]: [&str; 1], options: Start) -> Result<Started> {
-    let (mut notices, mut withheld) = (Vec::new(), Vec::new());
+    begin(cx, op, goal, None, options)
+}
+
+/// A new root agent that has another's conversation behind it, and its directory, environment and model.
+pub fn fork(cx: &Context, op: &mut Op, [agent, goal]: [&str; 2], options: Fork) -> Result<Started> {
+    let source = find::subject(cx, op, agent)?;
+    let from = match options.step {
+        Some(step) => read::step_record(cx, &source, Some(step))?.commit().ok_or_else(|| {
+            error!(Refused, "step {step} did not succeed, so litany kept no commit for it; choose another")
+        })?,
+        None => format!("agents/{}", find::id_of(&source)?),
+    };
+    let environment = cx.db.read(|db| agents::environment(db, source.root))?;
+    let pinned =
+        source.setup.as_ref().filter(|setup| setup.model_pinned && options.model.is_none()).map(|setup| &setup.model);
+    let options = Start {
+        workspace: Some(source.workspace.clone()),
+        directory: options.directory.or(survey::agent(cx, &source)?.member.record.directory),
+        worktree: options.worktree,
+        name: options.name,
+        role: options.role,
+        provider: pinned.map(|choice| choice.provider.clone()),
+        model: options.model.or(pinned.map(|choice| choice.model.clone())),
+        // It was filtered when the source started.
+        allow_env: environment.iter().flat_map(|environment| environment.0.keys().cloned()).collect(),
+        environment,
+    };
+    let started = begin(cx, op, goal, Some(from), options)?;
+    op.summary = format!("Forked agent {} as {}: {}", source.handle, started.agent.handle, started.agent.title);
+    Ok(started)
+}
+
+fn begin(cx: &Context, op: &mut Op, goal: &str, from: Option<String>, options: Start) -> Result<Started> {
+    let mut remarks = Remarks::default();
     let agent = match cx.db.read(|db| agents::started_by(db, op.id))? {
         Some(agent) => agent,
-        None => create(cx, op.id, goal, options, &mut notices, &mut withheld)?,
+        None => create(cx, op.id, goal, from, options, &mut remarks)?,
     };
+    let Remarks { notices, withheld } = remarks;
     find::concern(op, &agent);
     if let Some(run) = agent.run.as_ref().filter(|_| agent.id.is_none()) {
         op.unit = Some(run.unit.clone());
@@ -50,9 +91,9 @@ fn create(
     cx: &Context,
     op: Handle,
     goal: &str,
+    from: Option<String>,
     options: Start,
-    notices: &mut Vec<String>,
-    withheld: &mut Vec<String>,
+    Remarks { notices, withheld }: &mut Remarks,
 ) -> Result<Registration> {
     require_text("goal", goal, TEXT_BYTES)?;
     let wanted = Wanted::check(cx, options.directory.as_deref(), options.worktree)?;
@@ -76,7 +117,7 @@ fn create(
         format!("Your commands and file tools start in {}. That is where your work goes.", place.directory.display()),
     );
     let birth =
-        Birth { goal: goal.to_owned(), name, role: options.role, from: None, directory: place.directory.clone(), pins };
+        Birth { goal: goal.to_owned(), name, role: options.role, from, directory: place.directory.clone(), pins };
     birth.save(&cx.paths.birth(handle))?;
 
     let setup = Setup { title: title(goal), place, model, model_pinned: options.model.is_some() };

@@ -58,7 +58,7 @@ fn make_runnable(cx: &Context, agent: &Registration) -> Result<()> {
     if !workspace.exists() || agent.id.as_ref().map(|id| Repo::open(&workspace)?.tip(id)).transpose()? == Some(None) {
         return Err(survey::gone(agent));
     }
-    workspaces::configure(cx, &workspace)?;
+    workspaces::configure(cx, &workspace, &Default::default())?;
     cx.db.write(|db| agents::release(db, agent))
 }
 
@@ -105,7 +105,7 @@ pub fn scan(cx: &Context, op: &mut Op, [workspace]: [&str; 1], _: Plain) -> Resu
         }
         let unheard = || agent.id.as_ref().is_some_and(|id| repo.mark("returned", id).is_ok_and(|mark| mark.is_none()));
         if found.reading.summary.mail.is_some() && !status.is_parked() {
-            workspaces::configure(cx, &workspace)?;
+            workspaces::configure(cx, &workspace, &Default::default())?;
             scanned.woken.extend(launch::wake(cx, agent, Wake::ForMail)?.then_some(agent.handle));
         } else if agent.parent.is_some() && unheard() && exit::tell_parent(cx, agent, status, &found.reading.summary)? {
             scanned.reported.push(agent.handle);

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, getpgid, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 use super::survey::{self, Surveyed};
 use super::{Context, find, launch};
@@ -82,8 +82,7 @@ pub(super) fn end_drivers_started_by_hand(agents: &[Surveyed]) -> Result<()> {
     for signal in [Signal::TERM, Signal::KILL] {
         for &pid in &drivers {
             // A driver leads a group that holds its model call. Any other holder's group is not ours to end.
-            let _ =
-                if getpgid(Some(pid)) == Ok(pid) { kill_process_group(pid, signal) } else { kill_process(pid, signal) };
+            let _ = kill_process_group(pid, signal).or_else(|_| kill_process(pid, signal));
         }
         let deadline = Instant::now() + Duration::from_secs(5);
         while !drivers.is_empty() && Instant::now() < deadline {

@@ -3,18 +3,50 @@
 use std::path::Path;
 
 use super::Context;
-use crate::model::error::{Doing, Result};
-use crate::model::name::RoleName;
+use crate::model::error::{Doing, Result, bail};
+use crate::model::name::{LineageName, RoleName};
+use crate::model::op::Op;
+use crate::model::options::Plain;
 use crate::model::provider::effective;
+use crate::model::workspace::WorkspaceRecord;
 use crate::store::providers;
 use crate::substrate::git;
-use crate::substrate::litany::repo::{DEFAULT_LINEAGE, Repo};
+use crate::substrate::litany::repo::Repo;
 use crate::substrate::litany::settings::Settings;
 use crate::substrate::litany::{Workspace, host};
 
+pub fn create(cx: &Context, op: &mut Op, [name]: [&str; 1], _: Plain) -> Result<WorkspaceRecord> {
+    let workspace = Workspace::named(&cx.paths, &name.parse()?);
+    op.workspace = Some(workspace.name.clone());
+    let _creation = cx.exclusive("creation of", name);
+    if workspace.exists() {
+        bail!(Refused, "there is a workspace {name} already; choose another name");
+    }
+    make(cx, &workspace)?;
+    op.summary = format!("Created the workspace {name}");
+    Ok(describe(workspace))
+}
+
+/// A workspace's record, with no agents counted.
+pub fn describe(workspace: Workspace) -> WorkspaceRecord {
+    let (lineages, failure) = match Repo::open(&workspace).and_then(|repo| repo.lineages()) {
+        Ok(lineages) => (lineages, None),
+        Err(cause) => (Vec::new(), Some(cause.message)),
+    };
+    WorkspaceRecord {
+        name: workspace.name,
+        path: workspace.path,
+        agents: 0,
+        counts: Default::default(),
+        configs: lineages.into_iter().map(|(name, _)| name).collect(),
+        damaged: failure.is_some().then_some(true),
+        failure,
+    }
+}
+
 /// Makes the workspace if it is missing, and returns its settings.
 pub fn ensure(cx: &Context, workspace: &Workspace) -> Result<Settings> {
-    let _creation = cx.exclusive("creation", &workspace.name);
+    let _creation = cx.exclusive("creation of", &workspace.name);
     if !workspace.exists() {
         make(cx, workspace)?;
     }
@@ -33,8 +65,8 @@ fn make(cx: &Context, workspace: &Workspace) -> Result<()> {
 }
 
 /// Closes litany's traps in the workspace's config. It commits only if something was open.
-pub fn configure(cx: &Context, workspace: &Workspace) -> Result<Settings> {
-    edit(cx, workspace, |_| {})
+pub fn configure(cx: &Context, workspace: &Workspace, lineage: &LineageName) -> Result<Settings> {
+    edit(cx, workspace, lineage, |_| {})
 }
 
 #[derive(Clone, Copy)]
@@ -49,7 +81,7 @@ pub(super) enum Roles<'a> {
 pub(super) fn apply_models(cx: &Context, workspace: &Workspace, which: Roles<'_>) -> Result<Settings> {
     let (models, known) =
         cx.db.read(|db| Ok((providers::models(db)?, providers::visible(db, Some(&workspace.name))?)))?;
-    edit(cx, workspace, |settings| {
+    edit(cx, workspace, &LineageName::default(), |settings| {
         let mut roles = settings.roles();
         roles.retain(|role| match which {
             Roles::All => true,
@@ -64,14 +96,19 @@ pub(super) fn apply_models(cx: &Context, workspace: &Workspace, which: Roles<'_>
     })
 }
 
-fn edit(cx: &Context, workspace: &Workspace, change: impl FnOnce(&mut Settings)) -> Result<Settings> {
-    let _config = cx.exclusive("config", &workspace.name);
-    let mut settings = Settings::read(&Repo::open(workspace)?, DEFAULT_LINEAGE)?;
+fn edit(
+    cx: &Context,
+    workspace: &Workspace,
+    lineage: &LineageName,
+    change: impl FnOnce(&mut Settings),
+) -> Result<Settings> {
+    let _config = cx.exclusive("config of", &workspace.name);
+    let mut settings = Settings::read(&Repo::open(workspace)?, lineage)?;
     change(&mut settings);
     settings.make_safe();
     let files = settings.changes();
     if !files.is_empty() {
-        host::write_config(&cx.paths, &workspace.path, &[], &files)?;
+        host::write_config(&cx.paths, &workspace.path, &[lineage.as_str()], &files)?;
     }
     Ok(settings)
 }

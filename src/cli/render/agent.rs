@@ -54,6 +54,25 @@ pub fn agents(agents: &[Agent]) -> String {
     table(heading, agents.iter().map(row), "No agents. To start one: yog start \"GOAL\"")
 }
 
+pub fn attention(agents: &[Agent]) -> String {
+    let mut rows = Vec::new();
+    for agent in agents {
+        rows.push([
+            styled(ACCENT, agent.handle),
+            styled(NOTABLE, signals(agent)),
+            styled(DIM, ago(agent.updated_usec)),
+            styled(BOLD, &agent.title),
+        ]);
+        let details = [(&agent.why, PLAIN, ""), (&agent.last_said, DIM, "said: ")];
+        for (text, style, label) in
+            details.into_iter().filter_map(|(text, style, label)| Some((text.as_ref()?, style, label)))
+        {
+            rows.push([cell(""), cell(""), cell(""), styled(style, format_args!("{label}{text}"))]);
+        }
+    }
+    table(["AGENT", "SIGNAL", "SINCE", "WHAT"], rows, "No agent needs you.")
+}
+
 pub fn agent(agent: &Agent) -> String {
     let tokens = format!("{} in, {} out", agent.input_tokens, agent.output_tokens);
     let details = fields([

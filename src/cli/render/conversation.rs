@@ -1,7 +1,7 @@
 //! A conversation as text.
 
-use crate::cli::out::{ACCENT, BAD, BOLD, DIM, PLAIN, paint};
-use crate::model::text::size;
+use crate::cli::out::{ACCENT, BAD, BOLD, DIM, NOTABLE, PLAIN, paint};
+use crate::model::text::{one_line, size};
 use crate::model::transcript::{Part, PartKind};
 
 pub fn transcript(parts: &[Part]) -> String {
@@ -20,6 +20,7 @@ fn part(part: &Part) -> String {
         PartKind::Text => (heading(BOLD, from), "", PLAIN),
         PartKind::Thinking => (heading(DIM, "thinking"), "", DIM),
         PartKind::Summary => (heading(DIM, "summary of earlier entries"), "", DIM),
+        PartKind::Discarded => (String::new(), "", NOTABLE),
         PartKind::Damaged => (heading(BAD, "damaged"), "", BAD),
         PartKind::ToolCall => {
             (heading(ACCENT, &format!("→ {}", part.tool.as_deref().unwrap_or_default())), "  ", PLAIN)
@@ -29,7 +30,57 @@ fn part(part: &Part) -> String {
         }
     };
     let body: String = part.text.trim_end().lines().map(|line| format!("{margin}{}\n", paint(style, line))).collect();
-    let omitted =
-        part.omitted_bytes.map(|bytes| format!("{margin}… {} more; --expand {} shows it", size(bytes), part.part));
-    heading + &body + &omitted.map(|note| paint(DIM, note) + "\n").unwrap_or_default()
+    heading + &body + &omitted(part).map(|note| format!("{margin}{}\n", paint(DIM, note))).unwrap_or_default()
+}
+
+fn omitted(part: &Part) -> Option<String> {
+    part.omitted_bytes.map(|bytes| format!("… {} more: transcript --expand {}", size(bytes), part.part))
+}
+
+pub fn inbox(letters: &[Part]) -> String {
+    if letters.is_empty() { "No mail is waiting.\n".into() } else { transcript(letters) }
+}
+
+pub fn markdown(parts: &[Part]) -> String {
+    let one = |part: &Part| {
+        let text = part.text.trim_end();
+        // Longer than any run of backticks in the text, so that the text cannot end the block.
+        let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
+        let name = one_line(part.tool.as_deref().or(part.from.as_deref()).unwrap_or_default(), 100);
+        let body = match part.kind {
+            PartKind::Message | PartKind::Text => format!("## {name} ({})\n\n{text}", part.part),
+            PartKind::ToolCall => format!("**Call of {name}** ({})\n\n{fence}\n{text}\n{fence}", part.part),
+            kind => format!("**{}** ({})\n\n{fence}\n{text}\n{fence}", kind.as_str().replace('_', " "), part.part),
+        };
+        paint(PLAIN, body + &omitted(part).map(|note| format!("\n\n*{note}*")).unwrap_or_default()) + "\n"
+    };
+    Vec::from_iter(parts.iter().map(one)).join("\n")
+}
+
+/// Renders pieces one by one, joining those of one reply's text.
+#[derive(Default)]
+pub struct Stream {
+    /// The entry whose text was printed last, and whether that ended its line.
+    speaking: Option<(u32, bool)>,
+}
+
+impl Stream {
+    pub fn piece(&mut self, piece: &Part, model: Option<&str>) -> String {
+        if piece.kind != PartKind::Text {
+            return self.end_line() + &part(piece);
+        }
+        let entry = piece.place().entry;
+        let mut text = String::new();
+        if self.speaking.is_none_or(|(speaking, _)| speaking != entry) {
+            let from = piece.from.as_deref().or(model).unwrap_or("model").to_owned();
+            text = self.end_line() + &part(&Part { from: Some(from), text: String::new(), ..piece.clone() });
+        }
+        self.speaking = Some((entry, piece.text.ends_with('\n')));
+        text + &paint(PLAIN, &piece.text)
+    }
+
+    /// What it takes to be at the start of a line.
+    pub fn end_line(&mut self) -> String {
+        if let Some((_, false)) = self.speaking.take() { "\n".into() } else { String::new() }
+    }
 }

@@ -1,12 +1,13 @@
-//! Ops rows and checks.
+//! Ops rows, checks, and how the service stands.
 
 use serde_json::Value;
 
-use super::local_time;
-use crate::cli::out::{ACCENT, BAD, DIM, GOOD, NOTABLE, PLAIN};
+use super::{local_time, millis};
+use crate::cli::out::{ACCENT, BAD, DIM, GOOD, NOTABLE, PLAIN, lines};
 use crate::cli::table::{align, cell, styled, table};
-use crate::model::health::{Check, Grade};
+use crate::model::health::{Check, Grade, Overview, Wait};
 use crate::model::record::Map;
+use crate::model::text::count;
 use crate::model::time::Usec;
 
 /// `rows` come newest first. Like a log, the table ends with the newest.
@@ -33,4 +34,25 @@ pub fn checks(checks: &[Check]) -> String {
         rows.extend(remedy.as_ref().map(|remedy| [cell(""), cell(""), styled(style, format_args!("→ {remedy}"))]));
     }
     align(&rows, None)
+}
+
+pub fn status(Overview { version, counts, agents, failed_ops, indexing }: &Overview) -> String {
+    let first = format!("yog {version}: {counts}, {agents} in all");
+    let failed = (*failed_ops > 0)
+        .then(|| format!("{}: `yog ops --unacked` shows, and `yog ack` quiets", count(*failed_ops, "failed op")));
+    let index = (*indexing > 0).then(|| format!("The search index has {} to go", count(*indexing, "conversation")));
+    lines([first].into_iter().chain(failed).chain(index))
+}
+
+pub fn dump(waits: &[Wait]) -> String {
+    let row = |wait: &Wait| {
+        [
+            cell(wait.kind),
+            styled(ACCENT, &wait.name),
+            cell(millis(wait.duration_ms)),
+            cell(millis(wait.waited_ms)),
+            cell(&wait.waits_on),
+        ]
+    };
+    table(["KIND", "NAME", "RUNNING", "WAITED", "ON"], waits.iter().map(row), "Nothing is in progress.")
 }

@@ -2,13 +2,19 @@
 
 mod agent;
 mod conversation;
+mod files;
+mod lookup;
 mod manager;
+mod steps;
 
 use std::path::Path;
 
-pub use agent::{acted, agent, agents, outcome, started};
-pub use conversation::transcript;
-pub use manager::{checks, ops};
+pub use agent::{acted, agents, attention, outcome, started};
+pub use conversation::{Stream, inbox, markdown, transcript};
+pub use files::{changed_files, files, patch};
+pub use lookup::{hits, resolved};
+pub use manager::{checks, dump, ops, status};
+pub use steps::{prompt, steps};
 
 use crate::model::time::{Usec, span};
 
@@ -19,6 +25,10 @@ fn ago(moment: Usec) -> String {
         seconds @ 60..3600 => format!("{}m ago", seconds / 60),
         _ => format!("{} ago", span(moment.elapsed())),
     }
+}
+
+fn millis(milliseconds: u64) -> String {
+    span(std::time::Duration::from_millis(milliseconds))
 }
 
 fn local_time(moment: Usec) -> String {

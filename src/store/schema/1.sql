@@ -61,3 +61,9 @@ CREATE TABLE requests (
 -- An empty workspace or role stands for all of them.
 CREATE TABLE providers (workspace TEXT NOT NULL, name TEXT NOT NULL, provider TEXT NOT NULL, PRIMARY KEY (workspace, name));
 CREATE TABLE models (workspace TEXT NOT NULL, role TEXT NOT NULL, setting TEXT NOT NULL, PRIMARY KEY (workspace, role));
+
+-- Failed ops that the operator has not acknowledged.
+CREATE TABLE failures (op TEXT PRIMARY KEY) WITHOUT ROWID;
+
+CREATE TABLE notes (handle TEXT PRIMARY KEY, op TEXT NOT NULL UNIQUE, note TEXT NOT NULL);
+CREATE TABLE mentions (handle TEXT NOT NULL, note TEXT NOT NULL, PRIMARY KEY (handle, note)) WITHOUT ROWID;

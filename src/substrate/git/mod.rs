@@ -1,6 +1,7 @@
 //! The user's repositories. gix reads them; the `git` program writes them.
 
 mod checkout;
+pub mod diff;
 mod instructions;
 
 use std::path::Path;

@@ -8,11 +8,13 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use super::Workspace;
 use super::summary::modified;
+use super::transcript::mail_part;
 use super::workspace::names_in;
 use crate::model::error::{Doing, Result};
 use crate::model::facts::Mail;
 use crate::model::name::AgentId;
 use crate::model::time::Usec;
+use crate::model::transcript::Part;
 
 /// The sender that litany treats as the operator.
 pub const OPERATOR: &str = "user";
@@ -94,4 +96,15 @@ pub fn waiting(workspace: &Workspace, agent: &AgentId) -> Option<Mail> {
     let times: Vec<Usec> =
         letters(&inbox).filter(|letter| !is_stop_notice(letter)).map(|letter| modified(&letter.path)).collect();
     Some(Mail { count: times.len() as u32, newest: times.into_iter().max()? })
+}
+
+/// The waiting mail as parts, oldest first. They are numbered by their place in this list.
+pub fn read(workspace: &Workspace, agent: &AgentId) -> Vec<Part> {
+    let mut letters: Vec<Waiting> = letters(&workspace.inbox(agent)).collect();
+    letters.sort_by_cached_key(|letter| (modified(&letter.path), letter.number));
+    // A driver may take a letter at any moment.
+    let part = |(letter, number): (Waiting, u32)| {
+        Some(mail_part(number, &letter.sender, &String::from_utf8_lossy(&std::fs::read(letter.path).ok()?)))
+    };
+    letters.into_iter().zip(1..).filter_map(part).collect()
 }

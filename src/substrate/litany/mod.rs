@@ -1,12 +1,15 @@
 //! litany, the agent loop. It has no read API, so yog reads its files.
 
 pub mod birth;
+pub mod follow;
 pub mod host;
 pub mod inbox;
+mod lineages;
 pub mod locks;
 pub mod repo;
 pub mod response;
 pub mod settings;
+pub mod steps;
 pub mod summary;
 pub mod transcript;
 mod workspace;

@@ -7,11 +7,11 @@ use gix::bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
 use super::Workspace;
-use crate::model::error::{Doing, Result};
+use crate::model::error::{Doing, Result, error};
+use crate::model::files::File;
+use crate::model::limits::REPLY_BYTES;
 use crate::model::name::AgentId;
-use crate::model::text::one_line;
-
-pub const DEFAULT_LINEAGE: &str = "default";
+use crate::model::text::{head, one_line, quoted};
 
 pub struct Repo(pub(super) gix::Repository);
 
@@ -69,12 +69,26 @@ impl Repo {
         self.target(&format!("refs/litany/{kind}/{agent}"))
     }
 
-    /// A file at the tip of a config lineage.
-    pub fn config_file(&self, lineage: &str, path: &str) -> Result<Option<String>> {
-        match self.target(&format!("refs/heads/config/{lineage}"))? {
-            Some(tip) => self.file(&self.tree(tip)?, path),
-            None => Ok(None),
+    /// Every file of a commit, or just the one at `path` together with its text.
+    pub fn files(&self, commit: ObjectId, path: Option<&str>) -> Result<Vec<File>> {
+        let tree = self.tree(commit)?;
+        if let Some(path) = path {
+            let missing = || error!(NotFound, "there is no file {}; leave the path out to list them", quoted(path));
+            let text = self.file(&tree, path)?.ok_or_else(missing)?;
+            return Ok(vec![File {
+                path: path.to_owned(),
+                size: text.len() as u64,
+                text: Some(head(&text, REPLY_BYTES).to_owned()),
+            }]);
         }
+        let mut files = Vec::new();
+        for entry in
+            tree.traverse().breadthfirst.files().doing("list the files")?.iter().filter(|entry| entry.mode.is_blob())
+        {
+            let size = self.0.find_header(entry.oid).doing("list the files")?.size();
+            files.push(File { path: entry.filepath.to_string(), size, text: None });
+        }
+        Ok(files)
     }
 
     /// Whether litany has finished making an agent. Until its first commit, its branch shows another's files.

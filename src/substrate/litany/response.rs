@@ -8,6 +8,8 @@ use crate::model::usage::Usage;
 use crate::substrate::brazen::{Meter, describe};
 
 pub const FILE: &str = "response.json";
+/// Beside it for as long as the reply is not complete.
+pub const STAGING: &str = "staging.json";
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Response {
@@ -17,6 +19,7 @@ pub struct Response {
     pub outcome: Outcome,
     /// What went wrong in each attempt that failed.
     pub errors: Vec<String>,
+    pub model: Option<String>,
 }
 
 #[derive(Debug, Default, Clone, PartialEq)]
@@ -46,6 +49,7 @@ impl Response {
                 continue;
             }
             match serde_json::from_slice(line) {
+                Ok(Event::MessageStart { model, .. }) => response.model = model,
                 Ok(Event::Usage(usage)) => meter.take(&usage),
                 Ok(Event::Finish { reason: FinishReason::Length }) if pending == Outcome::Complete => {
                     pending = Outcome::Truncated;

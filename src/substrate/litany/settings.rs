@@ -7,7 +7,7 @@ use super::host::ConfigFiles;
 use super::repo::Repo;
 use super::{escape_model, unescape_model};
 use crate::model::error::{Doing, Result, error};
-use crate::model::name::RoleName;
+use crate::model::name::{LineageName, RoleName};
 use crate::model::provider::{ModelChoice, Role};
 
 const PROVIDERS: &str = "providers.yaml";
@@ -26,11 +26,17 @@ struct File {
 }
 
 impl Settings {
-    pub fn read(repo: &Repo, lineage: &str) -> Result<Self> {
-        let file = |name| -> Result<File> {
-            let text = repo.config_file(lineage, name)?.unwrap_or_default();
+    pub fn read(repo: &Repo, lineage: &LineageName) -> Result<Self> {
+        Self::read_with(repo, lineage, &ConfigFiles::new())
+    }
+
+    /// The settings that the lineage would have with `written` in place of its own files.
+    pub fn read_with(repo: &Repo, lineage: &LineageName, written: &ConfigFiles) -> Result<Self> {
+        let file = |name: &'static str| -> Result<File> {
+            let text =
+                written.get(name).cloned().map_or_else(|| repo.config_file(lineage, name), |text| Ok(Some(text)))?;
             let read: Option<Mapping> =
-                serde_yaml::from_str(&text).doing(format_args!("read the workspace's {name}"))?;
+                serde_yaml::from_str(&text.unwrap_or_default()).doing(format_args!("read the workspace's {name}"))?;
             Ok(File { name, now: read.clone().unwrap_or_default(), read: read.unwrap_or_default() })
         };
         Ok(Self { files: [file(PROVIDERS)?, file(WORKFLOW)?, file(MANIFEST)?] })

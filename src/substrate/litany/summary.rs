@@ -103,7 +103,7 @@ impl Reader {
         };
         summary.position.step = last;
         summary.updated = summary.updated.max(answered);
-        summary.open_call = folder.join("staging.json").exists().then_some(answered);
+        summary.open_call = folder.join(response::STAGING).exists().then_some(answered);
         summary.usage = earlier_usage;
         summary.usage += response.usage;
         summary.mail = inbox::waiting(&self.workspace, agent);

@@ -22,12 +22,28 @@ pub struct Entry {
 pub enum Source {
     /// What compaction wrote, as block `n` of entry 0.
     Summary(usize),
+    /// `goal.md`, which is no part of the transcript.
+    Goal,
     Mail(String),
     Model(String),
     Tool,
 }
 
+impl Entry {
+    /// Differs between entries whose contents differ.
+    pub fn fingerprint(&self) -> i64 {
+        i64::from_le_bytes(*self.blob.as_bytes().first_chunk().expect("an object id is longer"))
+    }
+}
+
 impl Repo {
+    pub fn goal(&self, tip: ObjectId) -> Result<Option<Entry>> {
+        Ok(self.tree(tip)?.find_entry("goal.md").map(|file| Entry {
+            number: 0,
+            source: Source::Goal,
+            blob: file.object_id(),
+        }))
+    }
     /// An agent's summaries and entries, in order.
     pub fn entries(&self, agent: &AgentId) -> Result<Vec<Entry>> {
         let Some(tip) = self.tip(agent)? else { return Ok(Vec::new()) };
@@ -66,6 +82,7 @@ impl Repo {
         let text = self.text(entry.blob)?;
         let model = match &entry.source {
             Source::Summary(block) => return Ok(vec![Part::new(0, *block, PartKind::Summary, text)]),
+            Source::Goal => return Ok(vec![Part::new(0, 0, PartKind::Message, text)]),
             Source::Mail(sender) => return Ok(vec![mail_part(entry.number, sender, &text)]),
             Source::Model(model) => Some(model),
             Source::Tool => None,

@@ -1,0 +1,150 @@
+//! The subcommands that list agents and read them.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Subcommand, ValueEnum};
+
+use super::out::Out;
+use super::{input, render};
+use crate::bus::Client;
+use crate::model::agent::State;
+use crate::model::error::Result;
+use crate::model::handle::Handle;
+use crate::model::name::WorkspaceName;
+use crate::model::options::{self, Listing, Paging, Plain};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Text,
+    #[value(alias = "md")]
+    Markdown,
+    Json,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List agents, newest first, with children under their parents
+    List {
+        /// Only those that work in DIR or below it
+        #[arg(short = 'C', long, value_name = "DIR")]
+        directory: Option<PathBuf>,
+        /// Only those in this workspace
+        #[arg(short, long)]
+        workspace: Option<WorkspaceName>,
+        /// Only those in this state
+        #[arg(long)]
+        state: Option<State>,
+        /// At most this many
+        #[arg(short = 'n', long, value_name = "N")]
+        limit: Option<u32>,
+        /// Go on after this agent
+        #[arg(long, value_name = "HANDLE")]
+        after: Option<Handle>,
+    },
+    /// List the agents that need you, most urgent first
+    Attention {
+        /// Only those in this workspace
+        #[arg(short, long)]
+        workspace: Option<WorkspaceName>,
+        /// At most this many
+        #[arg(short = 'n', long, value_name = "N")]
+        limit: Option<u32>,
+    },
+    /// Show whatever a handle names, with the notes that mention it
+    #[command(alias = "get", alias = "resolve")]
+    Show { handle: String },
+    /// Print an agent's conversation
+    Transcript {
+        agent: String,
+        /// Show this part (12.1) or entry (12) uncut
+        #[arg(short, long, value_name = "PART")]
+        expand: Vec<String>,
+        /// Show every part uncut
+        #[arg(long)]
+        full: bool,
+        /// Begin behind this part or entry
+        #[arg(long, value_name = "PART")]
+        after: Option<String>,
+        #[arg(long, default_value = "text")]
+        format: Format,
+    },
+    /// Show what an agent has changed since it started, as a patch
+    Diff {
+        agent: String,
+        /// Only the files, and how much each changed
+        #[arg(long)]
+        stat: bool,
+    },
+    /// List an agent's model calls, with their tokens, time and errors
+    Steps { agent: String },
+    /// Print what was sent in one model call
+    Step {
+        agent: String,
+        /// The call's number [default: the latest]
+        step: Option<u32>,
+    },
+    /// Print the mail that an agent has yet to read
+    Inbox { agent: String },
+    /// List the files of an agent's conversation, or print one
+    Files { agent: String, path: Option<String> },
+}
+
+impl Command {
+    pub fn run(self, client: &Client, out: Out) -> Result<ExitCode> {
+        let agents = client.agents();
+        let paging = |after| Paging { limit: None, after };
+        Ok(match self {
+            Self::List { directory, workspace, state, limit, after } => {
+                let directory = directory.as_deref().map(input::directory).transpose()?;
+                out.list(agents.list(options::List { workspace, directory, state, limit, after })?, render::agents)
+            }
+            Self::Attention { workspace, limit } => {
+                out.list(agents.attention(Listing { workspace, limit, after: None })?, render::attention)
+            }
+            Self::Show { handle } => out.result(&client.manager().resolve(&handle, Plain {})?, render::resolved),
+            Self::Transcript { agent, expand, full, after, format } => {
+                let page = |after| {
+                    agents.transcript(&agent, options::Transcript { expand: expand.clone(), full, limit: None, after })
+                };
+                let out = Out { json: out.json || format == Format::Json };
+                let render = if format == Format::Markdown { render::markdown } else { render::transcript };
+                out.list(all_pages(after, page, |part| &part.part)?, render)
+            }
+            Self::Diff { agent, stat } => {
+                let changes = all_pages(None, |after| agents.diff(&agent, paging(after)), |change| &change.path)?;
+                match stat {
+                    true => out.list(changes, render::changed_files),
+                    false => out.document(
+                        &changes,
+                        changes.iter().map(|change| change.patch.as_str()).collect(),
+                        render::patch,
+                    ),
+                }
+            }
+            Self::Steps { agent } => out.list(agents.steps(&agent, paging(None))?, render::steps),
+            Self::Step { agent, step } => out.result(&agents.step(&agent, options::Step { step })?, render::prompt),
+            Self::Inbox { agent } => out.list(agents.inbox(&agent, paging(None))?, render::inbox),
+            Self::Files { agent, path } => {
+                render::files(out, agents.files(&agent, options::Files { path, limit: None, after: None })?)
+            }
+        })
+    }
+}
+
+/// The whole of a list that one reply may be too small for.
+fn all_pages<T>(
+    mut after: Option<String>,
+    page: impl Fn(Option<String>) -> Result<Vec<T>>,
+    key: impl Fn(&T) -> &String,
+) -> Result<Vec<T>> {
+    let mut all = Vec::new();
+    loop {
+        let page = page(after)?;
+        after = page.last().map(&key).cloned();
+        all.extend(page);
+        if after.is_none() {
+            return Ok(all);
+        }
+    }
+}

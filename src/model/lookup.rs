@@ -1,0 +1,66 @@
+//! Notes, and what Resolve and Search find.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::agent::Agent;
+use super::handle::Handle;
+use super::record::Map;
+use super::time::Usec;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Note {
+    pub handle: Handle,
+    pub text: String,
+    pub client: String,
+    pub created_usec: Usec,
+    pub mentions: Vec<Handle>,
+}
+
+/// The words of a text that have the form of a handle.
+pub fn possible_handles(text: &str) -> BTreeSet<Handle> {
+    text.split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| word.len() == 6)
+        .filter_map(|word| word.parse().ok())
+        .collect()
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Thing {
+    Agent(Box<Agent>),
+    Op {
+        handle: Handle,
+        #[serde(flatten)]
+        row: Map,
+    },
+    Note(Note),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Resolved {
+    /// The notes that mention it, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<Note>,
+    #[serde(flatten)]
+    pub thing: Thing,
+}
+
+super::words! {
+    /// Where a text was found.
+    HitKind { Goal = "goal", Transcript = "transcript", Note = "note" }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Hit {
+    pub handle: Handle,
+    pub kind: HitKind,
+    pub agent: Option<Handle>,
+    pub title: Option<String>,
+    /// The transcript's part.
+    pub part: Option<String>,
+    pub excerpt: String,
+    /// Set while the index lacks some of the history.
+    pub incomplete: Option<bool>,
+}

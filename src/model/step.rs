@@ -1,0 +1,43 @@
+//! One model call of an agent.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::time::Usec;
+use super::usage::Usage;
+
+super::words! {
+    StepState {
+        /// Still streaming, or its driver ended first.
+        Open = "open",
+        Complete = "complete",
+        Truncated = "truncated",
+        Failed = "failed",
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Step {
+    pub step: u32,
+    pub state: StepState,
+    /// As the provider named it in its reply.
+    pub model: Option<String>,
+    pub started_usec: Usec,
+    pub duration_ms: u64,
+    #[serde(flatten)]
+    pub usage: Usage,
+    /// One for each attempt that failed.
+    pub errors: Vec<String>,
+}
+
+/// A step with what was sent in it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Prompt {
+    #[serde(flatten)]
+    pub step: Step,
+    /// JSON, in brazen's provider-neutral form.
+    pub request: String,
+    pub omitted_bytes: Option<u64>,
+    pub file: PathBuf,
+}

@@ -1,0 +1,35 @@
+//! Workspaces, and the changes to their config that reviewers propose.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::health::Counts;
+use super::name::{AgentId, LineageName, WorkspaceName};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct WorkspaceRecord {
+    pub name: WorkspaceName,
+    pub path: PathBuf,
+    pub agents: u32,
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// Its config lineages.
+    pub configs: Vec<LineageName>,
+    pub damaged: Option<bool>,
+    pub failure: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Proposal {
+    /// The reviewer that made it.
+    pub id: AgentId,
+    pub title: String,
+    /// The lineage that it would advance. Absent once that has moved on, and then it can only be rejected.
+    pub config: Option<LineageName>,
+    pub patch: String,
+}
+
+super::words! {
+    Decision { Accept = "accept", Reject = "reject" }
+}

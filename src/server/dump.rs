@@ -1,0 +1,69 @@
+//! Dump: every call in progress and every running agent, with what each waits on.
+
+use std::time::Duration;
+
+use super::Server;
+use super::view::Entry;
+use crate::config::waits;
+use crate::model::agent::State;
+use crate::model::error::Result;
+use crate::model::health::{Wait, Waiter};
+use crate::model::options::Paging;
+use crate::model::time::span;
+use crate::store::agents;
+use crate::substrate::litany::{Workspace, steps};
+
+pub fn dump(server: &Server, _: [&str; 0], options: Paging) -> Result<Vec<Wait>> {
+    let millis = |span: Duration| span.as_millis() as u64;
+    let mut lines = Vec::new();
+    for call in server.calls.open() {
+        let (waits_on, since) = waits::of(call.thread).unwrap_or(("nothing: it is working".into(), call.began));
+        let (duration_ms, waited_ms) = (millis(call.began.elapsed()), millis(since.elapsed()));
+        lines.push(Wait {
+            kind: Waiter::Call,
+            name: call.method,
+            client: Some(call.client),
+            unit: None,
+            duration_ms,
+            waits_on,
+            waited_ms,
+        });
+    }
+    // A dump is wanted most when something is wrong, so it does without a database that fails.
+    let runs = server.cx.db.read(agents::running).unwrap_or_default();
+    let mut running: Vec<Entry> = server.view().running().cloned().collect();
+    running.sort_by_key(|entry| entry.record.created_usec);
+    for Entry { record: agent, reading } in running {
+        let started =
+            runs.iter().find(|run| run.handle == agent.handle).and_then(|run| Some(run.run.as_ref()?.started));
+        let (workspace, number) = (Workspace::named(&server.cx.paths, &agent.workspace), reading.summary.position.step);
+        let step = agent.id.as_ref().map(|id| steps::Record::new(&workspace, id, number));
+        let call = step.and_then(|step| match agent.state {
+            State::InFlight => Some((
+                format!("model call {number}, to {}", agent.model.as_deref().unwrap_or("its model")),
+                step.step().started_usec,
+            )),
+            _ => step.open_tool_call().map(|(call, since)| (format!("the tool {call}"), since)),
+        });
+        let between = || ("its driver, between calls".into(), agent.updated_usec.max(started.unwrap_or_default()));
+        let (waits_on, since) =
+            call.filter(|(_, since)| started.is_none_or(|started| *since >= started)).unwrap_or_else(between);
+        let (duration_ms, waited_ms) = (millis(started.unwrap_or(since).elapsed()), millis(since.elapsed()));
+        let (name, unit) = (agent.handle.to_string(), agent.unit.clone());
+        lines.push(Wait { kind: Waiter::Agent, name, client: None, unit, duration_ms, waits_on, waited_ms });
+    }
+    options.apply(lines, |line| line.name.clone())
+}
+
+pub fn to_journal(server: &Server) {
+    let lines = dump(server, [], Paging::default()).unwrap_or_default();
+    let calls = lines.iter().filter(|line| line.kind == Waiter::Call).count();
+    log::info!("Dump: calls in progress: {calls}; running agents: {}", lines.len() - calls);
+    for Wait { kind, name, duration_ms, waits_on, waited_ms, .. } in lines {
+        let [running, waited] = [duration_ms, waited_ms].map(|millis| span(Duration::from_millis(millis)));
+        log::info!(
+            "Dump: {kind} {name}, running for {running}, has waited {waited} on {}",
+            crate::model::text::inert(&waits_on)
+        );
+    }
+}

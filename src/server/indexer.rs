@@ -1,0 +1,190 @@
+//! Keeps the search index up with the view, in the background.
+
+use std::collections::{HashSet, VecDeque};
+use std::path::Path;
+use std::sync::{Condvar, Mutex, MutexGuard};
+use std::time::Duration;
+
+use super::Server;
+use crate::model::agent::Agent;
+use crate::model::error::{Result, bail};
+use crate::model::handle::Handle;
+use crate::model::lookup::HitKind;
+use crate::store::notes;
+use crate::store::search::{self, Index, Text, Update};
+use crate::substrate::litany::Workspace;
+use crate::substrate::litany::repo::Repo;
+use crate::substrate::litany::transcript::Source;
+
+/// Handles in one transaction.
+const BATCH: usize = 32;
+/// Text in memory at once, unless one conversation has more.
+const BATCH_BYTES: usize = 1 << 20;
+/// How long a search waits for a short queue, so that what was just said is found.
+const CATCH_UP: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub struct Indexer {
+    queue: Mutex<Queue>,
+    changed: Condvar,
+    /// The connection for searches. Absent while the index is being made anew.
+    reader: Mutex<Option<Index>>,
+}
+
+#[derive(Default)]
+struct Queue {
+    order: VecDeque<Handle>,
+    members: HashSet<Handle>,
+    in_hand: usize,
+    /// A search found the file unusable.
+    broken: bool,
+}
+
+impl Indexer {
+    pub fn enqueue(&self, handles: impl IntoIterator<Item = Handle>) {
+        let queue = &mut *self.queue();
+        queue.order.extend(handles.into_iter().filter(|handle| queue.members.insert(*handle)));
+        self.changed.notify_all();
+    }
+
+    /// Counts the index as incomplete until its thread has listed what there is to do.
+    pub fn expect_work(&self) {
+        self.queue().in_hand = 1;
+    }
+
+    pub fn backlog(&self) -> usize {
+        self.queue().len()
+    }
+
+    /// Runs a search, and says whether the index had everything.
+    pub fn read<T: Default>(&self, search: impl FnOnce(&Index) -> Result<T>) -> Result<(T, bool)> {
+        let short = |queue: &mut Queue| (1..=BATCH).contains(&queue.len());
+        let complete =
+            self.changed.wait_timeout_while(self.queue(), CATCH_UP, short).expect("a panic ends the server").0.len()
+                == 0;
+        let found = self.reader.lock().expect("a panic ends the server").as_ref().map(search);
+        match found {
+            Some(Ok(found)) => Ok((found, complete)),
+            None => Ok((T::default(), false)),
+            Some(Err(cause)) => {
+                self.queue().broken = true;
+                self.changed.notify_all();
+                bail!(
+                    Failed,
+                    "the search index was damaged, and is being made again; search again in a moment ({cause})"
+                )
+            }
+        }
+    }
+
+    fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().expect("a panic ends the server")
+    }
+
+    /// Ends the last batch and waits for the next.
+    fn next_batch(&self) -> Result<Vec<Handle>> {
+        let mut queue = self.queue();
+        queue.in_hand = 0;
+        self.changed.notify_all();
+        let mut queue = self
+            .changed
+            .wait_while(queue, |queue| queue.order.is_empty() && !queue.broken)
+            .expect("a panic ends the server");
+        if std::mem::take(&mut queue.broken) {
+            bail!(Failed, "a search failed");
+        }
+        let Queue { order, members, in_hand, .. } = &mut *queue;
+        *in_hand = order.len().min(BATCH);
+        Ok(order.drain(..*in_hand).filter(|handle| members.remove(handle)).collect())
+    }
+}
+
+impl Queue {
+    fn len(&self) -> usize {
+        self.order.len() + self.in_hand
+    }
+}
+
+impl Server {
+    /// The indexer's thread.
+    pub(super) fn index(&self) {
+        // On Linux this lowers the priority of one thread.
+        let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 10);
+        let path = self.cx.paths.cache().join(search::FILE);
+        for failures in 0.. {
+            let Err(cause) = self.keep_index(&path);
+            log::warn!("The search index is made again: {cause}");
+            self.indexer.expect_work();
+            *self.indexer.reader.lock().expect("a panic ends the server") = None;
+            Index::remove_files(&path);
+            // On a full disk the next try fails too.
+            std::thread::sleep(Duration::from_secs(if failures < 2 { 0 } else { 60 }));
+        }
+    }
+
+    fn keep_index(&self, path: &Path) -> Result<std::convert::Infallible> {
+        self.cx.paths.create()?;
+        let mut index = Index::open(path)?;
+        // Oldest first, because a search takes the passage that was indexed last for the latest.
+        let agents: Vec<Handle> = self.view().agents().rev().map(|agent| agent.handle).collect();
+        self.indexer.enqueue(agents.into_iter().chain(self.cx.db.read(notes::handles)?).chain(index.handles()?));
+        *self.indexer.reader.lock().expect("a panic ends the server") = Some(Index::open(path)?);
+        loop {
+            let (mut updates, mut repo) = (Vec::new(), None);
+            for handle in self.indexer.next_batch()? {
+                updates.extend(self.update(&index, handle, &mut repo)?);
+                if updates.iter().flat_map(|update| &update.texts).map(|text| text.text.len()).sum::<usize>()
+                    > BATCH_BYTES
+                {
+                    index.apply(&std::mem::take(&mut updates))?;
+                }
+            }
+            index.apply(&updates)?;
+        }
+    }
+
+    /// What the index lacks of one handle.
+    fn update(&self, index: &Index, handle: Handle, repo: &mut Option<(Workspace, Repo)>) -> Result<Option<Update>> {
+        let (indexed, agent) = (index.version(handle)?, self.view().get(handle));
+        if let Some(agent) = agent {
+            let workspace = Workspace::named(&self.cx.paths, &agent.workspace);
+            if repo.as_ref().is_none_or(|(open, _)| *open != workspace) {
+                *repo = Repo::open(&workspace).ok().map(|repo| (workspace, repo));
+            }
+            return repo.as_ref().map_or(Ok(None), |(_, repo)| conversation(index, repo, &agent, indexed));
+        }
+        Ok(match (self.cx.db.read(|db| notes::get(db, handle))?, indexed) {
+            (Some(note), None) => {
+                let text = Text { kind: HitKind::Note, part: None, source: 0, text: note.text };
+                Some(Update { handle, version: Some(String::new()), texts: vec![text] })
+            }
+            (None, Some(_)) => Some(Update { handle, version: None, texts: Vec::new() }),
+            _ => None,
+        })
+    }
+}
+
+/// Entries that compaction drops stay in the index, so the conversation is still found by them.
+fn conversation(index: &Index, repo: &Repo, agent: &Agent, indexed: Option<String>) -> Result<Option<Update>> {
+    // A damaged conversation keeps what it has in the index.
+    let Some((id, tip)) = agent.id.as_ref().and_then(|id| Some((id, repo.tip(id).ok()??))) else { return Ok(None) };
+    let version = Some(tip.to_string());
+    if version == indexed {
+        return Ok(None);
+    }
+    let (Ok(goal), Ok(entries)) = (repo.goal(tip), repo.entries(id)) else { return Ok(None) };
+    let mut known = index.sources(agent.handle)?;
+    let mut texts = Vec::new();
+    for entry in goal.into_iter().chain(entries).filter(|entry| known.insert(entry.fingerprint())) {
+        let kind = if entry.source == Source::Goal { HitKind::Goal } else { HitKind::Transcript };
+        for part in repo.parts(&entry) {
+            texts.push(Text {
+                kind,
+                part: (kind != HitKind::Goal).then_some(part.part),
+                source: entry.fingerprint(),
+                text: part.text,
+            });
+        }
+    }
+    Ok(Some(Update { handle: agent.handle, version, texts }))
+}

@@ -1,0 +1,61 @@
+//! Follows each running agent on behalf of the Output signal.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{Event, Server};
+use crate::model::handle::Handle;
+use crate::model::transcript::Place;
+use crate::substrate::litany::Workspace;
+use crate::substrate::litany::follow::Cursor;
+use crate::verbs::read;
+
+#[derive(Default)]
+pub struct Streams {
+    cursors: HashMap<Handle, Cursor>,
+    /// The agents that may have said more.
+    due: HashSet<Handle>,
+}
+
+impl Streams {
+    /// An agent that is not being followed yet is from behind the entry `known`.
+    pub fn note(&mut self, agent: Handle, known: u32) {
+        self.cursors.entry(agent).or_insert(Place::end_of(known).into());
+        self.due.insert(agent);
+    }
+
+    pub fn note_more(&mut self, agent: Handle) {
+        self.due.extend(self.cursors.contains_key(&agent).then_some(agent));
+    }
+
+    pub fn any_due(&self) -> bool {
+        !self.due.is_empty()
+    }
+}
+
+impl Server {
+    pub(super) fn streams(&self) -> std::sync::MutexGuard<'_, Streams> {
+        self.streams.lock().expect("a panic ends the server")
+    }
+
+    pub(super) fn send_output(&self) {
+        let due = std::mem::take(&mut self.streams().due);
+        for handle in due {
+            let (agent, mut cursor) =
+                (self.view().get(handle), self.streams().cursors.get(&handle).copied().unwrap_or_default());
+            if let Some((agent, id)) = agent.as_ref().and_then(|agent| Some((agent, agent.id.as_ref()?))) {
+                let workspace = Workspace::named(&self.cx.paths, &agent.workspace);
+                // A conversation that cannot be read shows as damaged in its record.
+                for (piece, behind) in read::pieces(handle, &workspace, id, cursor).unwrap_or_default() {
+                    self.emit(Event::Output(Box::new(piece)));
+                    cursor = behind;
+                }
+            }
+            let mut streams = self.streams();
+            if agent.is_some_and(|agent| agent.stoppable) || streams.due.contains(&handle) {
+                streams.cursors.insert(handle, cursor);
+            } else {
+                streams.cursors.remove(&handle);
+            }
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! A workspace's config lineages, and the proposals to change them.
+
+use gix::ObjectId;
+
+use super::repo::Repo;
+use crate::model::error::{Doing, Result, error};
+use crate::model::name::LineageName;
+use crate::model::workspace::Proposal;
+use crate::substrate::git::diff;
+
+impl Repo {
+    pub fn lineages(&self) -> Result<Vec<(LineageName, ObjectId)>> {
+        Ok(self
+            .refs_in("refs/heads/config/")?
+            .into_iter()
+            .filter_map(|(name, tip)| Some((name.parse().ok()?, tip)))
+            .collect())
+    }
+
+    pub fn lineage_tip(&self, lineage: &LineageName) -> Result<ObjectId> {
+        let missing =
+            || error!(NotFound, "the workspace has no config {lineage}; `yog workspace list` shows its configs");
+        self.target(&format!("refs/heads/config/{lineage}"))?.ok_or_else(missing)
+    }
+
+    /// A file at the tip of a lineage.
+    pub fn config_file(&self, lineage: &LineageName, path: &str) -> Result<Option<String>> {
+        self.file(&self.tree(self.lineage_tip(lineage)?)?, path)
+    }
+
+    pub fn proposals(&self) -> Result<Vec<Proposal>> {
+        let lineages = self.lineages()?;
+        let mut proposals = Vec::new();
+        for (name, tip) in self.refs_in("refs/heads/proposal/")? {
+            let commit = self.0.find_commit(tip).doing(format_args!("read the proposal {name}"))?;
+            let (Ok(id), Some(parent)) = (name.parse(), commit.parent_ids().next()) else { continue };
+            proposals.push(Proposal {
+                id,
+                title: crate::model::text::title(&commit.message_raw_sloppy().to_string()),
+                config: lineages.iter().find(|(_, tip)| parent == *tip).map(|(lineage, _)| lineage.clone()),
+                patch: diff::between(&self.0, &self.tree(parent.detach())?, &self.tree(tip)?)?
+                    .into_iter()
+                    .map(|change| change.patch)
+                    .collect(),
+            });
+        }
+        Ok(proposals)
+    }
+}
