@@ -16,10 +16,11 @@ fn each_subcommand_prints_the_record_that_the_bus_gives() {
             assert_has(&cli(verb).json(), json!({"handle": agent}));
         }
         assert_eq!(cli(&["wait", agent]).json(), yog.finish(agent));
+        assert_has(&cli(&["show", agent]).json(), yog.get(agent));
         assert_has(&cli(&["scan"]).json(), json!({"workspace": "home"}));
 
         for (args, method, arguments) in [
-            (&["show", agent][..], "Agents.Get", &[agent][..]),
+            (&["show", agent][..], "Manager.Resolve", &[agent][..]),
             (&["transcript", agent], "Agents.Transcript", &[agent]),
             (&["list"], "Agents.List", &[]),
             (&["ops"], "Manager.Ops", &[]),
