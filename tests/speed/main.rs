@@ -7,6 +7,9 @@ mod support;
 
 mod samples;
 mod start;
+mod usage;
+mod view;
+mod wire;
 
 use std::process::{Command, ExitCode};
 use std::time::Duration;
@@ -17,11 +20,11 @@ struct Section {
     run: fn(),
 }
 
-const SECTIONS: &[Section] = &[Section {
-    name: "start",
-    about: "from asking for an agent to the provider receiving its request",
-    run: start::run,
-}];
+const SECTIONS: &[Section] = &[
+    Section { name: "start", about: "from asking for an agent to the provider receiving its request", run: start::run },
+    Section { name: "view-1000", about: "the live view of 1,000 conversations", run: || view::run(1000) },
+    Section { name: "view-10000", about: "the live view of 10,000 conversations", run: || view::run(10_000) },
+];
 const SECTION_TIMEOUT: Duration = Duration::from_secs(1800);
 
 fn main() -> ExitCode {

@@ -1,0 +1,178 @@
+//! A workspace of finished conversations in litany's format, written without running any.
+//!
+//! It can be read but not driven: it has no real config, and its agents' folders are not git worktrees.
+//! Conversation `n` is named `agent<n>`, and only its goal has the word `needle<n>x`.
+//! Every tenth ends on a provider's error, and the rest end cleanly.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use super::{Cmd, data, write};
+
+pub const STEPS: usize = 10;
+/// What every conversation's text is made of.
+pub const WORDS: [&str; 12] =
+    ["lexer", "queue", "table", "stream", "mutex", "worker", "schema", "merge", "header", "crate", "retry", "signal"];
+const EPOCH: i64 = 1_750_000_000;
+const CONFIG: &str = "refs/heads/config/default";
+
+pub struct World {
+    pub path: PathBuf,
+    /// litany's id of each conversation, oldest first.
+    pub ids: Vec<String>,
+}
+
+impl World {
+    /// Lays it where yog looks for the workspace `name`. It appears there whole.
+    pub fn lay(name: &str, conversations: usize) -> Self {
+        let (world, path) = (Self::lay_at(&data().join(name), conversations), data().join("workspaces").join(name));
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::rename(&world.path, &path).unwrap();
+        Self { path, ids: world.ids }
+    }
+
+    pub fn lay_at(path: &Path, conversations: usize) -> Self {
+        let mut world = Self { path: path.to_owned(), ids: Vec::new() };
+        std::fs::create_dir_all(world.git_dir()).unwrap();
+        world.git(&["init", "--quiet", "--bare", "--initial-branch", "config/default"]);
+        let mut git = Command::new("git");
+        git.args(["fast-import", "--quiet"]).current_dir(world.git_dir()).stdin(Stdio::piped());
+        let mut git = git.spawn().unwrap();
+        let mut import = BufWriter::new(git.stdin.take().unwrap());
+
+        let roles = "roles:\n  worker:\n    provider: scripted\n    model: laid\n";
+        let config = [("version", "1\n"), ("providers.yaml", roles)];
+        import.write_all(commit(CONFIG, "config: init [config/default]", EPOCH, "", &config).as_bytes()).unwrap();
+        // Seeded by the name, so that each run lays the same world, and two worlds share no id.
+        let mut seed = DefaultHasher::new();
+        path.file_name().hash(&mut seed);
+        let mut rng = Rng::with_seed(seed.finish());
+        for number in 0..conversations {
+            import.write_all(world.add_conversation(number, &mut rng).as_bytes()).unwrap();
+        }
+        import.flush().unwrap();
+        drop(import);
+        assert!(git.wait().unwrap().success(), "git fast-import failed");
+        world
+    }
+
+    pub fn git_dir(&self) -> PathBuf {
+        self.path.join("repo.git")
+    }
+
+    #[track_caller]
+    pub fn git(&self, args: &[&str]) -> String {
+        Cmd::new("git", args).dir(self.git_dir()).ok().trim_end().to_owned()
+    }
+
+    pub fn branch(&self, number: usize) -> String {
+        format!("refs/heads/agents/{}", self.ids[number])
+    }
+
+    /// Commits one more reply on top of a conversation, and returns the commit. The branch stays where it is.
+    pub fn prepare_reply(&self, number: usize, text: &str) -> String {
+        let branch = self.branch(number);
+        let entry = self.git(&["ls-tree", &branch, "messages/"]).lines().count() + 1;
+        let (file, reply) = (format!("messages/{entry:03}-laid.json"), reply(&[text_block(text)]));
+        let subject = format!("transcript {entry:03}: laid [{}]", self.ids[number]);
+        let stream = commit("refs/prepared", &subject, EPOCH, &format!("from {branch}\n"), &[(&file, &reply)]);
+        Cmd::new("git", &["fast-import", "--quiet", "--force"]).dir(self.git_dir()).stdin(stream).ok();
+        self.git(&["rev-parse", "refs/prepared"])
+    }
+
+    /// Makes a conversation say one more thing.
+    pub fn reply(&self, number: usize, text: &str) {
+        self.git(&["update-ref", &self.branch(number), &self.prepare_reply(number, text)]);
+    }
+
+    /// Writes its files, and returns its commits for `git fast-import`.
+    fn add_conversation(&mut self, number: usize, rng: &mut Rng) -> String {
+        let began = EPOCH + 60 * number as i64;
+        let moment = jiff::Timestamp::from_second(began).unwrap();
+        let id = format!("{}-{:08x}", moment.strftime("%Y%m%dT%H%M%SZ"), rng.u32(..));
+        let goal = format!("Mend the {} needle{number}x", prose(rng, 6));
+
+        let mut entries = vec![("user", "md", format!("---\nfrom: user\ndeposited_at: {moment}\n---\n{goal}"))];
+        for step in 1..=STEPS {
+            let folder = self.path.join(format!("steps/{id}/{step:03}"));
+            write(folder.join("request.json"), r#"{"model":"laid"}"#);
+            if step == STEPS && number % 10 == 9 {
+                let error = json!({"type": "error", "kind": {"provider": {"status": 500}}, "message": "overloaded"});
+                write(folder.join("response.json"), format!("{error}\n{{\"type\":\"end\"}}\n"));
+                break;
+            }
+            let said = prose(rng, 60);
+            let meta =
+                json!({"provider": "scripted", "started_at": moment.to_string(), "ended_at": moment.to_string()});
+            write(folder.join("response.json"), events(&said));
+            write(folder.join("meta.json"), meta.to_string());
+            if step == STEPS {
+                entries.push(("laid", "json", reply(&[text_block(&said)])));
+                break;
+            }
+            let call = format!("call_{step}");
+            let asked = json!({"type": "tool_use", "id": call, "name": "bash", "input": {"command": "make check"}});
+            let output = [text_block(&format!("Exit code: 0\n{}", prose(rng, 150)))];
+            let result = json!([{"type": "tool_result", "tool_use_id": call, "content": output, "is_error": false}]);
+            entries
+                .extend([("laid", "json", reply(&[text_block(&said), asked])), ("tool", "json", result.to_string())]);
+        }
+
+        let (branch, worktree) = (format!("refs/heads/agents/{id}"), self.path.join("agents").join(&id));
+        let mut stream = String::new();
+        let mut record = |subject: &str, at: i64, parent: &str, files: &[(&str, &str)]| {
+            files.iter().for_each(|(file, text)| write(worktree.join(file), text));
+            stream += &commit(&branch, &format!("{subject} [{id}]"), at, parent, files);
+        };
+        let (name, parent) = (format!("agent{number}\n"), format!("from {CONFIG}\ndeleteall\n"));
+        record("dispatch: worker", began, &parent, &[("goal.md", &goal), ("name", &name)]);
+        for ((from, extension, text), entry) in entries.iter().zip(1..) {
+            let file = format!("messages/{entry:03}-{from}.{extension}");
+            record(&format!("transcript {entry:03}: {from}"), began + entry, "", &[(&file, text)]);
+        }
+        std::fs::create_dir_all(self.path.join("inbox").join(&id)).unwrap();
+        self.ids.push(id);
+        stream
+    }
+}
+
+fn prose(rng: &mut Rng, words: usize) -> String {
+    (0..words).map(|_| WORDS[rng.usize(..WORDS.len())]).collect::<Vec<_>>().join(" ")
+}
+
+fn text_block(text: &str) -> Value {
+    json!({"type": "text", "text": text})
+}
+
+fn reply(blocks: &[Value]) -> String {
+    json!({"content": blocks, "usage": {"input_tokens": 1000, "input_total_tokens": 1000, "output_tokens": 100}})
+        .to_string()
+}
+
+/// A `response.json` that streams the text word by word.
+fn events(text: &str) -> String {
+    let delta = |word| format!(r#"{{"type":"content_delta","index":0,"delta":{{"text_delta":"{word} "}}}}"#);
+    let deltas = text.split(' ').map(delta).collect::<Vec<_>>().join("\n");
+    let lines = [
+        r#"{"type":"message_start","v":1,"id":"m","model":"laid","role":"assistant"}"#,
+        r#"{"type":"content_start","index":0,"kind":{"text":{}}}"#,
+        &deltas,
+        r#"{"type":"content_stop","index":0}"#,
+        r#"{"type":"finish","reason":"stop"}"#,
+        r#"{"type":"usage","input_tokens":1000,"input_total_tokens":1000,"output_tokens":100}"#,
+        r#"{"type":"end"}"#,
+    ];
+    lines.join("\n") + "\n"
+}
+
+/// One commit for `git fast-import`. `parent` is its `from` line, if it does not follow the branch's last.
+fn commit(branch: &str, subject: &str, at: i64, parent: &str, files: &[(&str, &str)]) -> String {
+    let data = |text: &str| format!("data {}\n{text}\n", text.len());
+    let files: String = files.iter().map(|(path, text)| format!("M 644 inline {path}\n{}", data(text))).collect();
+    format!("commit {branch}\ncommitter yog <yog@example.org> {at} +0000\n{}{parent}{files}\n", data(subject))
+}
