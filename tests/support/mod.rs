@@ -28,6 +28,7 @@ mod repo;
 mod session;
 pub mod story;
 pub mod systemd;
+pub mod view;
 pub mod world;
 mod yog;
 

@@ -18,6 +18,7 @@ pub const STEPS: usize = 10;
 /// What every conversation's text is made of.
 pub const WORDS: [&str; 12] =
     ["lexer", "queue", "table", "stream", "mutex", "worker", "schema", "merge", "header", "crate", "retry", "signal"];
+pub const HELD: &str = r#"{"tool_use_id":"call_1","tool":"bash","reason":"it would push"}"#;
 const EPOCH: i64 = 1_750_000_000;
 const CONFIG: &str = "refs/heads/config/default";
 
@@ -90,6 +91,15 @@ impl World {
         self.git(&["update-ref", &self.branch(number), &self.prepare_reply(number, text)]);
     }
 
+    /// Points one of litany's marks, such as `notify`, at the end of a conversation.
+    pub fn mark(&self, kind: &str, number: usize) {
+        self.git(&["update-ref", &format!("refs/litany/{kind}/{}", self.ids[number]), &self.branch(number)]);
+    }
+
+    pub fn inbox(&self, number: usize) -> PathBuf {
+        self.path.join("inbox").join(&self.ids[number])
+    }
+
     /// Writes its files, and returns its commits for `git fast-import`.
     fn add_conversation(&mut self, number: usize, rng: &mut Rng) -> String {
         let began = EPOCH + 60 * number as i64;
@@ -139,6 +149,13 @@ impl World {
         self.ids.push(id);
         stream
     }
+}
+
+/// Sets the mark that litany leaves on an agent whose tool call is held.
+pub fn hold(workspace: &Path, id: &str, mark: &str) {
+    let git = |args: &[&str]| Cmd::new("git", args).dir(workspace.join("repo.git"));
+    let blob = git(&["hash-object", "-w", "--stdin"]).stdin(mark).ok();
+    git(&["update-ref", &format!("refs/litany/held/{id}"), blob.trim()]).ok();
 }
 
 fn prose(rng: &mut Rng, words: usize) -> String {
