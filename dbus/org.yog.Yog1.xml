@@ -121,6 +121,68 @@
       <arg name="piece" type="a{sv}"/>
     </signal>
   </interface>
+  <interface name="org.yog.Yog1.Jobs">
+    <method name="Send">
+      <arg name="job" type="s" direction="in"/>
+      <arg name="text" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Resize">
+      <arg name="job" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Kill">
+      <arg name="job" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Restart">
+      <arg name="job" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Get">
+      <arg name="job" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Poll">
+      <arg name="job" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Screen">
+      <arg name="job" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Page">
+      <arg name="handle" type="s" direction="in"/>
+      <arg name="operation" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="List">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="results" type="aa{sv}" direction="out"/>
+    </method>
+    <method name="Run">
+      <arg name="command" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Attach">
+      <arg name="job" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="fd" type="h" direction="out"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <signal name="Changed">
+      <arg name="job" type="a{sv}"/>
+    </signal>
+  </interface>
   <interface name="org.yog.Yog1.Manager">
     <method name="Ack">
       <arg name="options" type="a{sv}" direction="in"/>

@@ -12,6 +12,7 @@ mod systemd;
 
 mod store;
 
+mod job;
 mod provider;
 
 mod verbs;

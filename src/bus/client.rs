@@ -11,7 +11,7 @@ use zbus::message::Type;
 use zbus::{Connection, DynamicType, MatchRule, Message, MessageStream, fdo};
 
 use super::wire::{self, Options, Record};
-use super::{NAME, PATH, agents, manager, workspaces};
+use super::{NAME, PATH, agents, jobs, manager, workspaces};
 use crate::config::process::random;
 use crate::model::error::{Doing, Error, Result, bail, error};
 
@@ -46,6 +46,10 @@ impl Client {
         agents::Proxy(self)
     }
 
+    pub fn jobs(&self) -> jobs::Proxy<'_> {
+        jobs::Proxy(self)
+    }
+
     pub(super) fn with_request_id(&self, options: &impl Serialize) -> Record {
         let id = self.request_id.clone().unwrap_or_else(|| format!("{:016x}{:016x}", random(), random()));
         let mut record = Record::of(options);
@@ -60,16 +64,22 @@ impl Client {
         method: &str,
         body: &(impl Serialize + DynamicType),
     ) -> Result<T> {
+        let value = read(&self.reply(interface, method, body)?).doing("read yog's reply")?;
+        serde_json::from_value(value).doing("read the reply, which may be from another version; run `yog install`")
+    }
+
+    pub(super) fn reply(
+        &self,
+        interface: &str,
+        method: &str,
+        body: &(impl Serialize + DynamicType),
+    ) -> Result<Message> {
         let member: String = method.split('_').map(|word| word[..1].to_uppercase() + &word[1..]).collect();
         let mut first_failure = None;
         loop {
             let call = self.connection.call_method(Some(NAME), PATH, Some(interface), member.as_str(), body);
             match zbus::block_on(call) {
-                Ok(reply) => {
-                    let value = read(&reply).doing("read yog's reply")?;
-                    return serde_json::from_value(value)
-                        .doing("read the reply, which may be from another version; run `yog install`");
-                }
+                Ok(reply) => return Ok(reply),
                 Err(cause)
                     if went_away(&cause) && first_failure.get_or_insert_with(Instant::now).elapsed() < RESTART_TIME =>
                 {

@@ -3,6 +3,7 @@
 mod agents;
 mod client;
 mod dispatch;
+mod jobs;
 mod manager;
 mod objects;
 mod service;

@@ -7,7 +7,7 @@ use zbus::connection::Builder;
 use zbus::object_server::SignalEmitter;
 
 use super::wire::Record;
-use super::{NAME, PATH, agents, manager, objects, workspaces};
+use super::{NAME, PATH, agents, jobs, manager, objects, workspaces};
 use crate::model::health::Counts;
 use crate::server::{Event, Server};
 
@@ -30,6 +30,7 @@ impl Service {
             .serve_at(PATH, manager::Object(server.clone()))
             .serve_at(PATH, workspaces::Object(server.clone()))
             .serve_at(PATH, agents::Object(server.clone()))
+            .serve_at(PATH, jobs::Object(server.clone()))
             .allow_name_replacements(false)
             .replace_existing_names(false)
             .name(NAME)
@@ -52,6 +53,7 @@ impl Service {
                 record.0.insert("deleted".into(), true.into());
                 agents::Object::changed(&self.emitter, record).await
             }
+            Event::Job(job) => jobs::Object::changed(&self.emitter, Record::of(&job)).await,
             Event::Op(row) => manager::Object::op(&self.emitter, Record(row)).await,
         }
     }

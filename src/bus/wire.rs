@@ -86,6 +86,10 @@ impl Serialize for Member<'_> {
             },
             Value::String(text) => variant(&*clean(text), serializer),
             Value::Object(map) => variant(Dictionary(map), serializer),
+            // The only numbers in a list are the bytes of a page.
+            Value::Array(items) if items.first().is_some_and(Value::is_number) => {
+                variant(Vec::from_iter(items.iter().filter_map(Value::as_u64).map(|byte| byte as u8)), serializer)
+            }
             Value::Array(items) if items.first().is_some_and(Value::is_object) => {
                 variant(Vec::from_iter(items.iter().filter_map(Value::as_object).map(Dictionary)), serializer)
             }

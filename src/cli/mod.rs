@@ -1,8 +1,10 @@
 //! The command line: a subcommand for each verb, each a client of the bus.
 
 mod agents;
+mod attach;
 mod follow;
 mod input;
+mod jobs;
 mod manager;
 mod out;
 mod providers;
@@ -47,10 +49,12 @@ pub enum Command {
     Agents(agents::Command),
     /// Start a new agent that has another's conversation behind it
     Fork(start::Fork),
-    /// Wait until an agent and its children are at rest
+    /// Wait until an agent, its children and its jobs are at rest, or until a job ends
     ///
     /// The exit status is 0 if it finished, 1 if it stopped, 3 if it needs you, and 124 if the time ran out.
     Wait(wait::Wait),
+    #[command(flatten)]
+    Jobs(jobs::Command),
     #[command(flatten)]
     Manager(manager::Command),
     #[command(flatten)]
@@ -69,6 +73,7 @@ pub fn run(globals: Globals, command: Command) -> Result<ExitCode> {
         Command::Follow(follow) => follow.run(client, out),
         Command::Reading(command) => command.run(client, out),
         Command::Workspaces(command) => command.run(client, out),
+        Command::Jobs(command) => command.run(client, out),
         Command::Wait(wait) => wait.run(client, out),
         Command::Manager(command) => command.run(client, out),
         Command::Providers(command) => command.run(client, out),

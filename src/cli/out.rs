@@ -55,11 +55,11 @@ impl Out {
     }
 
     /// Prints a file or a patch: rendered for a terminal, and byte for byte for another program.
-    pub fn document(self, value: &impl Serialize, text: String, render: impl FnOnce(&str) -> String) -> ExitCode {
+    pub fn document(self, value: &impl Serialize, bytes: &[u8], render: impl FnOnce() -> String) -> ExitCode {
         if self.json || self.is_terminal() {
-            return self.result(value, |_| render(&text));
+            return self.result(value, |_| render());
         }
-        verbatim(text);
+        verbatim(bytes);
         ExitCode::SUCCESS
     }
 
@@ -79,9 +79,9 @@ pub fn print(text: &str) {
 }
 
 /// Not through the colour filter, which drops control characters.
-fn verbatim(text: String) {
+pub fn verbatim(bytes: impl AsRef<[u8]>) {
     let mut stdout = std::io::stdout().lock();
-    written(stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()));
+    written(stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush()));
 }
 
 fn written(result: std::io::Result<()>) {

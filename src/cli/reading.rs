@@ -113,13 +113,11 @@ impl Command {
             }
             Self::Diff { agent, stat } => {
                 let changes = all_pages(None, |after| agents.diff(&agent, paging(after)), |change| &change.path)?;
-                match stat {
-                    true => out.list(changes, render::changed_files),
-                    false => out.document(
-                        &changes,
-                        changes.iter().map(|change| change.patch.as_str()).collect(),
-                        render::patch,
-                    ),
+                let patch: String = changes.iter().map(|change| change.patch.as_str()).collect();
+                if stat {
+                    out.list(changes, render::changed_files)
+                } else {
+                    out.document(&changes, patch.as_bytes(), || render::patch(&patch))
                 }
             }
             Self::Steps { agent } => out.list(agents.steps(&agent, paging(None))?, render::steps),

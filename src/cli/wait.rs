@@ -1,16 +1,18 @@
 //! `yog wait`
 
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use clap::Args;
 
 use super::out::Out;
-use super::render;
+use super::{jobs, render};
 use crate::bus::{Client, Wakeups};
 use crate::model::agent::{Agent, State};
 use crate::model::error::Result;
+use crate::model::lookup::{Resolved, Thing};
 use crate::model::options::Plain;
+use crate::model::time::Seconds;
 
 pub const NEEDS_OPERATOR: u8 = 3;
 pub const STILL_RUNNING: u8 = 124;
@@ -19,20 +21,18 @@ pub const STILL_RUNNING: u8 = 124;
 pub struct Wait {
     handle: String,
     /// Give up after this long
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
-    timeout: Option<Duration>,
-}
-
-pub fn seconds(text: &str) -> Result<Duration, &'static str> {
-    text.parse()
-        .ok()
-        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-        .ok_or("expected a number of seconds")
+    #[arg(long, value_name = "SECONDS")]
+    timeout: Option<Seconds>,
 }
 
 impl Wait {
     pub fn run(self, client: &Client, out: Out) -> Result<ExitCode> {
-        let deadline = self.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let deadline = self.timeout.map(|timeout| Instant::now() + timeout.0);
+        if let Ok(Resolved { thing: Thing::Job(_), .. }) = client.manager().resolve(&self.handle, Plain {}) {
+            let job = jobs::await_end(client, &self.handle, deadline)?;
+            out.result(&job, render::job_outcome);
+            return Ok(out.status(job.exit.map_or(STILL_RUNNING, |exit| (exit != 0).into())));
+        }
         let mut wakeups = Wakeups::on("Agents")?;
         let mut agent = client.agents().get(&self.handle, Plain {})?;
         while agent.busy && zbus::block_on(wakeups.next(deadline))? {

@@ -9,8 +9,11 @@ use serde::{Deserialize, Deserializer};
 use super::Paths;
 use crate::model::error::{Doing, Result, error};
 
+mod jobs;
 mod values;
-pub use values::{Size, Span};
+pub use jobs::Limits;
+pub use values::Limit;
+use values::{Size, Span};
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -21,6 +24,10 @@ pub struct Config {
     pub ops: OpsConfig,
     #[serde(deserialize_with = "section")]
     pub model_calls: ModelCallConfig,
+    #[serde(deserialize_with = "section")]
+    pub jobs: jobs::JobsConfig,
+    #[serde(deserialize_with = "section")]
+    pub limits: jobs::LimitsConfig,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]

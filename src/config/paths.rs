@@ -114,6 +114,20 @@ impl Paths {
         self.data().join("scratch").join(agent.as_str())
     }
 
+    pub fn blobs(&self) -> PathBuf {
+        self.data().join("blobs")
+    }
+
+    /// The output of a job that is running.
+    pub fn capture(&self, job: Handle) -> PathBuf {
+        self.data().join("captures").join(job.as_str())
+    }
+
+    /// One of a job's files that must never reach the disk, or must not outlast a reboot.
+    pub fn job_file(&self, job: Handle, extension: &str) -> PathBuf {
+        self.runtime.join("yog").join(format!("{job}.{extension}"))
+    }
+
     pub fn shim(&self, shim: Shim) -> PathBuf {
         self.data().join("libexec").join(shim.file_name())
     }

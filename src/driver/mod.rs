@@ -106,7 +106,9 @@ fn finish_driving(cx: &Context, outcome: Result<Outcome>) -> Result<ExitCode> {
     let report =
         |report: Report| process::agent().map_or(Ok(()), |agent| cx.db.write(|db| runs::report(db, agent, &report)));
     // The flag would not survive an exec, and an error now is only the signal having reached a child.
-    if prelude::stop_flag().load(Ordering::SeqCst) {
+    let is_being_ended =
+        || process::agent().is_some_and(|agent| cx.db.read(|db| runs::is_being_ended(db, agent)) == Ok(true));
+    if prelude::stop_flag().load(Ordering::SeqCst) || outcome.is_err() && is_being_ended() {
         return report(Report::Terminated).map(|()| ExitCode::SUCCESS);
     }
     outcome.and_then(finish).or_else(|cause| report(Report::Failed(cause.message.clone())).and(Err(cause)))

@@ -6,12 +6,14 @@ use clap::Parser;
 
 use crate::config::{Shim, process};
 use crate::driver;
+use crate::job;
 use crate::model::error::{Doing, Result};
 use crate::model::handle::Handle;
 use crate::provider::adapter;
 use crate::store::agents;
-use crate::systemd::Exit;
-use crate::verbs::{Context, exit};
+use crate::systemd::cgroup::Cgroup;
+use crate::systemd::{self, Exit};
+use crate::verbs::{Context, exit, jobs};
 
 /// How the person who started an agent reaches the network. Its model calls go the same way.
 const NETWORK_VARIABLES: [&str; 6] =
@@ -21,6 +23,8 @@ const NETWORK_VARIABLES: [&str; 6] =
 enum UnitCommand {
     Drive { agent: Handle, unit: String },
     DriverEnded { agent: Handle, unit: String },
+    Host,
+    JobEnded { job: Handle, unit: String },
 }
 
 #[derive(Parser)]
@@ -35,13 +39,27 @@ pub fn run(cx: &Context, shim: Shim) -> Result<ExitCode> {
     match shim {
         Shim::Unit => match UnitCommand::parse() {
             UnitCommand::Drive { agent, unit } => driver::drive(cx, agent, &unit),
-            UnitCommand::DriverEnded { agent, unit } => {
-                exit::driver_ended(cx, agent, &unit, &Exit::of_this_unit()).map(|()| ExitCode::SUCCESS)
+            UnitCommand::DriverEnded { agent, unit } => exit_hook(|exit| exit::driver_ended(cx, agent, &unit, exit)),
+            UnitCommand::Host => job::host::run(),
+            UnitCommand::JobEnded { job, unit } => {
+                exit_hook(|exit| jobs::exit::job_ended(cx, job, &unit, exit, Cgroup::own()))
             }
         },
         Shim::Litany => driver::called_back(cx, litany::cmd::Cli::parse().command),
         Shim::Adapter => call_model(cx, &AdapterArguments::parse().provider),
     }
+}
+
+fn exit_hook(record: impl FnOnce(&Exit) -> Result<()>) -> Result<ExitCode> {
+    systemd::allow_exit_hook_time();
+    // A job's hook has the host's socket for its standard error.
+    if let Ok(null) = std::fs::File::options().write(true).open("/dev/null") {
+        let _ = rustix::stdio::dup2_stderr(null);
+    }
+    let _ = systemd::journal::install_logger();
+    record(&Exit::of_this_unit())
+        .map(|()| ExitCode::SUCCESS)
+        .inspect_err(|cause| log::error!("The end of a unit is not fully recorded: {cause}"))
 }
 
 fn call_model(cx: &Context, provider: &str) -> Result<ExitCode> {

@@ -60,6 +60,8 @@ pub struct Agent {
     pub stop_children: bool,
     /// It, or something that it started, is still at work.
     pub busy: bool,
+    /// Its own jobs whose results are still to come.
+    pub jobs_due: u32,
     /// The agent, this one or a descendant, that cannot go on without the operator.
     pub waits_for: Option<Handle>,
     /// Most urgent first.

@@ -37,7 +37,7 @@ pub struct Raised {
 pub struct Surroundings {
     /// Some agent of the tree runs, and may be about to wake this one.
     pub tree_running: bool,
-    /// A descendant runs or is parked.
+    /// A descendant runs or is parked, or a job's result is due.
     pub work_below: bool,
 }
 
@@ -63,7 +63,7 @@ pub fn raised(facts: Facts<'_>, status: &Status, around: Surroundings) -> Vec<Ra
             let at = registration.ending.as_ref().map_or(0, |ending| ending.at.0);
             raise(signal, format!("{position} {at}"), failure.clone().unwrap_or_else(|| reason.to_string()));
         }
-        Status::Finished if registration.parent.is_none() && !around.work_below => {
+        Status::Finished if registration.parent.is_none() && !around.work_below && !registration.halted => {
             // Compaction renumbers entries without the agent having said anything new.
             raise(Signal::Done, summary.position.step.to_string(), "it finished its turn".into());
         }

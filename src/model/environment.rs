@@ -23,6 +23,7 @@ const CALLERS_OWN: &[&str] = &[
     "SHLVL",
     "INVOCATION_ID",
     "JOURNAL_STREAM",
+    "MALLOC_ARENA_MAX",
     "MANAGERPID",
     "NOTIFY_SOCKET",
     "SYSTEMD_EXEC_PID",
@@ -34,7 +35,20 @@ const CALLERS_OWN: &[&str] = &[
 ];
 
 impl Environment {
-    pub fn validate(&self) -> Result<()> {
+    /// A caller's variables with the few that every command needs, or all of `own` if the caller sent none.
+    pub fn completed_by(mut self, own: Self) -> Result<Self> {
+        self.validate()?;
+        let all = self.0.is_empty();
+        for (name, value) in
+            own.0.into_iter().filter(|(name, _)| all || ["PATH", "HOME", "USER", "LANG"].contains(&name.as_str()))
+        {
+            self.0.entry(name).or_insert(value);
+        }
+        self.0.retain(|name, _| !CALLERS_OWN.contains(&name.as_str()));
+        Ok(self)
+    }
+
+    fn validate(&self) -> Result<()> {
         if let Some(name) = self.0.keys().find(|name| name.is_empty() || name.contains('=')) {
             bail!(InvalidArgs, "{} is not the name of an environment variable", quoted(name));
         }

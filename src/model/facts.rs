@@ -30,6 +30,8 @@ pub struct Registration {
     pub halted: bool,
     pub ending: Option<Ending>,
     pub run: Option<Run>,
+    /// Its jobs whose results are still to come. One with a terminal is left open on purpose, and does not count.
+    pub jobs_due: u32,
     pub flag: Option<Flag>,
     /// For each signal, the evidence that the operator has acknowledged.
     pub seen: BTreeMap<Signal, String>,
@@ -60,7 +62,7 @@ pub struct Place {
     pub snapshot: Option<String>,
 }
 
-/// A driver's unit, from just before it starts until its end is recorded. An agent has at most one.
+/// A driver's or a job's unit, from just before it starts. An agent has at most one driver.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Run {
     pub unit: String,

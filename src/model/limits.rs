@@ -2,7 +2,7 @@
 
 use super::error::{Result, bail};
 
-/// A goal or a message.
+/// A goal, a message or a command.
 pub const TEXT_BYTES: usize = 4 << 20;
 /// A note, or the reason for a flag.
 pub const NOTE_BYTES: usize = 64 << 10;
@@ -10,6 +10,12 @@ pub const NOTE_BYTES: usize = 64 << 10;
 pub const QUERY_BYTES: usize = 1024;
 /// A file that Diff compares line by line.
 pub const DIFF_FILE_BYTES: u64 = 4 << 20;
+/// One page of a blob or of a job's output, unless the caller asks for another size.
+pub const PAGE_BYTES: u64 = 16 << 10;
+/// The largest page.
+pub const MOST_PAGE_BYTES: u64 = 256 << 10;
+/// What one Send types.
+pub const KEYS_BYTES: usize = 64 << 10;
 /// A name, a request id, a model id or any other single word.
 pub const WORD_BYTES: usize = 256;
 /// A provider's key or URL.

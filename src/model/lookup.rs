@@ -36,6 +36,8 @@ pub enum Thing {
         row: Map,
     },
     Note(Note),
+    Job(Box<super::job::Job>),
+    Blob(super::page::Blob),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

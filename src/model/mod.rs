@@ -2,17 +2,21 @@
 
 pub mod agent;
 pub mod attention;
+pub mod block;
 pub mod environment;
 pub mod error;
 pub mod facts;
 pub mod files;
 pub mod handle;
 pub mod health;
+pub mod job;
+pub mod keys;
 pub mod limits;
 pub mod lookup;
 pub mod name;
 pub mod op;
 pub mod options;
+pub mod page;
 pub mod provider;
 pub mod record;
 pub mod status;

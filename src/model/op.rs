@@ -4,8 +4,10 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::agent::StopReason;
 use super::error::Kind;
 use super::handle::Handle;
+use super::job::{EndReason, Readings};
 use super::name::WorkspaceName;
 use super::record;
 use super::text::{clip, one_line};
@@ -29,6 +31,13 @@ super::words! {
         AgentDelete = "agent.delete",
         AgentFlag = "agent.flag",
         AgentSeen = "agent.seen",
+        JobRun = "job.run",
+        JobSend = "job.send",
+        JobResize = "job.resize",
+        JobAttach = "job.attach",
+        JobKill = "job.kill",
+        JobRestart = "job.restart",
+        JobExit = "job.exit",
         WorkspaceCreate = "workspace.create",
         WorkspaceDelete = "workspace.delete",
         ConfigWrite = "config.write",
@@ -76,6 +85,10 @@ pub struct Op {
     pub client: String,
     pub workspace: Option<WorkspaceName>,
     pub agent: Option<Handle>,
+    pub job: Option<Handle>,
+    pub blob: Option<Handle>,
+    #[serde(flatten)]
+    pub readings: Readings,
     pub unit: Option<String>,
     pub reason: Option<String>,
     pub duration_ms: Option<u64>,
@@ -101,6 +114,9 @@ impl Op {
             client: client.into(),
             workspace: None,
             agent: None,
+            job: None,
+            blob: None,
+            readings: Readings::default(),
             unit: None,
             reason: None,
             duration_ms: None,
@@ -108,9 +124,10 @@ impl Op {
         }
     }
 
-    /// Whether it went wrong. A driver that the operator's stop had to kill did not.
+    /// Whether it went wrong. What was ended on request did not, and a command's own status is its caller's affair.
     pub fn failed(&self) -> bool {
-        self.exit != 0 && self.reason.as_deref() != Some(super::agent::StopReason::Operator.as_str())
+        let expected = [StopReason::Operator.as_str(), EndReason::Exited.as_str(), EndReason::Killed.as_str()];
+        self.exit != 0 && self.reason.as_deref().is_none_or(|reason| !expected.contains(&reason))
     }
 
     /// Stamps the row, cuts its free text until it fits [`ROW_BYTES`], and returns its line.

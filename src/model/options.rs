@@ -9,9 +9,11 @@ use super::attention::Signal;
 use super::environment::Environment;
 use super::error::{Result, error};
 use super::handle::Handle;
+use super::job::JobState;
 use super::name::{AgentName, LineageName, ProviderName, RoleName, WorkspaceName};
 use super::provider::{Key, Protocol};
 use super::text::quoted;
+use super::time::Seconds;
 
 macro_rules! options {
     ($($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $field:ident: $type:ty),* $(,)? })+) => {$(
@@ -107,6 +109,45 @@ options! {
         workspace: Option<WorkspaceName>,
         /// A lineage that does not exist is made from `default`.
         config: Option<LineageName>,
+    }
+
+    Run {
+        /// Absent: the home directory.
+        directory: Option<PathBuf>,
+        environment: Option<Environment>,
+        tty: bool,
+        rows: Option<u32>,
+        columns: Option<u32>,
+        wait: Option<Seconds>,
+    }
+
+    Poll {
+        wait: Option<Seconds>,
+        /// Return only the output behind this many bytes.
+        since: Option<u64>,
+        /// Stop waiting once there is this much output.
+        until_bytes: Option<u64>,
+    }
+
+    Send {
+        /// Pressed after the text is typed.
+        keys: Vec<String>,
+        /// The longest to wait for the screen to settle.
+        wait: Option<Seconds>,
+    }
+
+    Resize { rows: Option<u32>, columns: Option<u32> }
+
+    Jobs { agent: Option<String>, state: Option<JobState>, limit: Option<u32>, after: Option<Handle> }
+
+    Page {
+        pattern: Option<String>,
+        /// Where `read` begins, in bytes.
+        offset: Option<u64>,
+        /// Where `read` begins, from line 1.
+        line: Option<u64>,
+        lines: Option<u64>,
+        bytes: Option<u64>,
     }
 
     Transcript {

@@ -117,7 +117,7 @@ pub const PRESETS: &[Preset] = &[
         // OpenAI's reasoning models refuse the `max_tokens` that brazen sends as `openai_chat`.
         protocol: Protocol::OpenaiResponses,
         variables: Some(("OPENAI_API_KEY", "OPENAI_BASE_URL")),
-        model: Some("gpt-5"),
+        model: Some("gpt-6.2-sol"),
     },
     Preset {
         name: "mistral",

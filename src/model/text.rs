@@ -55,6 +55,14 @@ pub fn inert(text: &str) -> Cow<'_, str> {
     text.replace("\r\n", "\n").chars().map(symbol).collect::<String>().into()
 }
 
+/// How many bytes come before a last character that is not yet complete.
+pub fn complete_utf8(bytes: &[u8]) -> usize {
+    let is_start = |at: &usize| {
+        std::str::from_utf8(&bytes[*at..]).is_err_and(|cut| cut.valid_up_to() == 0 && cut.error_len().is_none())
+    };
+    (bytes.len().saturating_sub(3)..bytes.len()).find(is_start).unwrap_or(bytes.len())
+}
+
 /// `1 agent`, `2 agents`.
 pub fn count(n: impl TryInto<u64>, noun: &str) -> String {
     match n.try_into().unwrap_or(u64::MAX) {

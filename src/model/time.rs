@@ -41,6 +41,33 @@ impl From<SystemTime> for Usec {
     }
 }
 
+/// A time to wait, as an option gives it: any number of seconds from zero up.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "f64", into = "f64")]
+pub struct Seconds(pub Duration);
+
+impl TryFrom<f64> for Seconds {
+    type Error = &'static str;
+
+    fn try_from(seconds: f64) -> Result<Self, Self::Error> {
+        Duration::try_from_secs_f64(seconds.min(1e9)).map(Self).map_err(|_| "expected a number of seconds")
+    }
+}
+
+impl From<Seconds> for f64 {
+    fn from(seconds: Seconds) -> Self {
+        seconds.0.as_secs_f64()
+    }
+}
+
+impl std::str::FromStr for Seconds {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.trim().parse().ok().filter(|seconds: &f64| !seconds.is_nan()).unwrap_or(-1.0).try_into()
+    }
+}
+
 /// A span in its largest unit or two: `80ms`, `4.2s`, `3m05s`, `2h10m`, `6d`.
 pub fn span(duration: Duration) -> String {
     match duration.as_secs() {

@@ -1,6 +1,6 @@
 //! A root agent with its descendants. An agent's record depends on its tree and on nothing else.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::agent::{Agent, StopReason};
 use super::attention::{self, Raised, Surroundings};
@@ -26,7 +26,23 @@ struct Below {
 
 /// Derives every member of one tree. `tree` lists each parent before its children.
 pub fn members(tree: &[Facts<'_>]) -> Vec<Member> {
-    let statuses: Vec<Status> = tree.iter().copied().map(Status::of).collect();
+    let mut running = HashSet::new();
+    let status = |facts: &Facts<'_>| {
+        let Facts { registration, summary, .. } = facts;
+        // litany makes a child a moment before it launches the child's driver.
+        let is_newborn = summary.position.step == 0
+            && summary.turn == Turn::Unfinished
+            && registration.ending.is_none()
+            && !registration.halted;
+        let status = if is_newborn && registration.parent.is_some_and(|parent| running.contains(&parent)) {
+            Status::Live
+        } else {
+            Status::of(*facts)
+        };
+        running.extend(status.is_running().then_some(registration.handle));
+        status
+    };
+    let statuses: Vec<Status> = tree.iter().map(status).collect();
     let mut below: HashMap<Handle, Below> = HashMap::new();
     for (facts, status) in tree.iter().zip(&statuses).rev() {
         let handle = facts.registration.handle;
@@ -34,14 +50,17 @@ pub fn members(tree: &[Facts<'_>]) -> Vec<Member> {
         if let Some(parent) = facts.registration.parent {
             let parents = below.entry(parent).or_default();
             parents.any = true;
-            parents.running |= own.running || status.is_running();
+            parents.running |= own.running || status.is_running() || facts.registration.jobs_due > 0;
             parents.parked = status.is_parked().then_some(handle).or(own.parked).or(parents.parked);
         }
     }
     let tree_running = statuses.iter().any(Status::is_running);
     let member = |(facts, status): (&Facts<'_>, Status)| {
         let below = below.get(&facts.registration.handle).copied().unwrap_or_default();
-        let around = Surroundings { tree_running, work_below: below.running || below.parked.is_some() };
+        let around = Surroundings {
+            tree_running,
+            work_below: facts.registration.jobs_due > 0 || below.running || below.parked.is_some(),
+        };
         let raised = attention::raised(*facts, &status, around);
         Member { record: record(*facts, &status, below, &raised), status, raised }
     };
@@ -86,7 +105,8 @@ fn record(facts: Facts<'_>, status: &Status, below: Below, raised: &[Raised]) ->
         stoppable: status.is_running(),
         nudgeable: !status.is_running() && !truncated,
         stop_children: below.any,
-        busy: status.is_running() || below.running,
+        busy: status.is_running() || below.running || registration.jobs_due > 0,
+        jobs_due: registration.jobs_due,
         waits_for: status.is_parked().then_some(registration.handle).or(below.parked),
         attention: raised.iter().map(|raised| raised.signal).collect(),
         why: raised.first().map(|raised| one_line(&raised.why, 400)),

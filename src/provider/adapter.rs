@@ -33,8 +33,8 @@ pub fn run(paths: &Paths, db: &Db, agent: Option<&Registration>, provider: &str)
 fn call(paths: &Paths, db: &Db, agent: Option<&Registration>, provider: &str) -> Result<u8> {
     let mut request: Value = serde_json::from_reader(io::stdin().lock()).doing("read litany's request")?;
     // A stop is marked before its signal is sent, and that signal misses an adapter that starts just after it.
-    if let Some((agent, run)) = agent.and_then(|agent| Some((agent, agent.run.as_ref()?)))
-        && (agent.halted || db.read(|db| runs::notes(db, &run.unit))?.is_some_and(|notes| notes.interrupted))
+    if let Some(agent) = agent
+        && db.read(|db| runs::is_being_ended(db, agent.handle))?
     {
         return Err(error!(Refused, "the call was not made, because the operator stopped the agent"));
     }

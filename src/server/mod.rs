@@ -22,14 +22,15 @@ use crate::model::agent::Agent;
 use crate::model::error::{Doing, Result};
 use crate::model::health::Check;
 use crate::model::record::Map;
-use crate::store::agents;
 use crate::store::changes::Cursor;
+use crate::store::{agents, jobs};
 use crate::verbs::{self, Context, launch};
 
 pub enum Event {
     Agent(Arc<Agent>),
     AgentGone(Arc<Agent>),
     Output(Box<crate::model::transcript::Piece>),
+    Job(Box<crate::model::job::Job>),
     Op(Map),
 }
 
@@ -42,6 +43,8 @@ pub struct Server {
     events: UnboundedSender<Event>,
     indexer: indexer::Indexer,
     streams: Mutex<output::Streams>,
+    /// A job has begun or ended since the jobs were last looked after.
+    jobs_changed: std::sync::atomic::AtomicBool,
     /// What has gone wrong with inotify.
     watch_trouble: Mutex<Option<Check>>,
 }
@@ -66,12 +69,17 @@ impl Server {
             events,
             indexer: Default::default(),
             streams: Mutex::default(),
+            jobs_changed: true.into(),
             watch_trouble: Mutex::default(),
         });
         let mut watcher = watcher::Watcher::new(server.clone())?;
         server.settle_vanished_runs(|_| Some(launch::LAUNCH_TIME));
         watcher.load();
-        for recovered in [verbs::action::recover(&server.cx), verbs::mail::recover(&server.cx)] {
+        for recovered in [
+            verbs::action::recover(&server.cx),
+            verbs::mail::recover(&server.cx),
+            verbs::jobs::exit::recover(&server.cx),
+        ] {
             recovered.unwrap_or_else(|cause| log::error!("Could not finish what was cut short: {cause}"));
         }
         std::thread::Builder::new().name("watcher".into()).spawn(move || watcher.run()).doing("start a thread")?;
@@ -98,7 +106,15 @@ impl Server {
                 older_than(&run.unit).map_or(Ok(()), |age| launch::settle_if_vanished(&self.cx, agent, run, age))
             })
         });
-        settled.unwrap_or_else(|cause| log::warn!("Could not compare the running agents with their units: {cause}"));
+        let settled = settled.and(self.cx.db.read(jobs::running)).and_then(|running| {
+            running.iter().try_for_each(|job| {
+                older_than(&job.run.unit)
+                    .map_or(Ok(()), |age| verbs::jobs::exit::settle_if_vanished(&self.cx, job, age))
+            })
+        });
+        settled.unwrap_or_else(|cause| {
+            log::warn!("Could not compare the running agents and jobs with their units: {cause}")
+        });
     }
 
     fn emit(&self, event: Event) {

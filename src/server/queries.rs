@@ -5,16 +5,14 @@ use std::sync::Arc;
 
 use super::Server;
 use crate::model::agent::Agent;
-use crate::model::error::{Result, bail, error};
-use crate::model::handle::{Handle, Kind};
+use crate::model::error::Result;
+use crate::model::handle::Handle;
 use crate::model::health::{Check, Overview};
 use crate::model::limits::{QUERY_BYTES, require_text};
-use crate::model::lookup::{Hit, Resolved, Thing};
+use crate::model::lookup::{Hit, Resolved};
 use crate::model::options::{List, Listing, Paging, Plain, Search};
-use crate::model::text::quoted;
-use crate::model::time::Usec;
 use crate::model::workspace::WorkspaceRecord;
-use crate::store::{failures, handles, notes};
+use crate::store::failures;
 use crate::substrate::litany::Workspace;
 use crate::verbs;
 
@@ -60,30 +58,10 @@ pub fn workspaces(server: &Server, _: [&str; 0], options: Paging) -> Result<Vec<
     Ok(records)
 }
 
-/// Whatever a handle names. An agent may also be given by its id or name.
 pub fn resolve(server: &Server, [text]: [&str; 1], _: Plain) -> Result<Resolved> {
-    let cx = &server.cx;
-    let known = |handle: Handle| cx.db.read(|db| Ok(handles::kind(db, handle)?.map(|kind| (handle, kind))));
-    let gone = |kind: Kind, handle: Handle| {
-        error!(NotFound, "the {kind} {handle} is gone; `yog search {handle}` finds the notes on it")
-    };
-    let (handle, thing) = match text.parse().ok().map(known).transpose()?.flatten() {
-        Some((handle, Kind::Note)) => {
-            (handle, cx.db.read(|db| notes::get(db, handle))?.map(Thing::Note).ok_or_else(|| gone(Kind::Note, handle))?)
-        }
-        Some((handle, Kind::Op)) => {
-            (handle, Thing::Op { handle, row: cx.log.find(handle, Usec(0))?.ok_or_else(|| gone(Kind::Op, handle))? })
-        }
-        known => match get(server, [text], Plain {}) {
-            Ok(agent) => (agent.handle, Thing::Agent(Box::new(Agent::clone(&agent)))),
-            Err(cause) if cause.kind != crate::model::error::Kind::NotFound => return Err(cause),
-            Err(_) if let Some((handle, kind)) = known => return Err(gone(kind, handle)),
-            Err(_) => {
-                bail!(NotFound, "there is no handle or agent {}; `yog list` and `yog search` find them", quoted(text))
-            }
-        },
-    };
-    Ok(Resolved { thing, notes: cx.db.read(|db| notes::mentioning(db, handle))? })
+    verbs::resolve::resolve(&server.cx, text, |agent| {
+        get(server, [agent.handle.as_str()], Plain {}).map(Arc::unwrap_or_clone)
+    })
 }
 
 pub fn search(server: &Server, [text]: [&str; 1], options: Search) -> Result<Vec<Hit>> {

@@ -53,6 +53,11 @@ impl Server {
                 let root = agents::root_of(db, handle)?.or_else(|| self.view().root_of(handle));
                 match root {
                     Some(root) => drop(roots.entry(root).or_default()),
+                    None if let Some(job) = crate::store::jobs::find(db, handle)? => {
+                        self.jobs_changed.store(true, std::sync::atomic::Ordering::Relaxed);
+                        let output = job.end.as_ref().map(|end| end.output.plain());
+                        self.emit(Event::Job(Box::new(crate::model::job::Job { output, ..job.record() })));
+                    }
                     None => self.indexer.enqueue([handle]),
                 }
             }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use inotify::EventMask;
@@ -18,7 +19,7 @@ use crate::model::time::Usec;
 use crate::store::ops::Tail;
 use crate::substrate::litany::Workspace;
 use crate::substrate::litany::repo::{MARK_KINDS, Repo};
-use crate::verbs::launch;
+use crate::verbs::{jobs, launch};
 
 /// One step of an agent makes a burst of events, and a driver locks its inbox just after opening it.
 const GATHER: Duration = Duration::from_millis(3);
@@ -36,6 +37,8 @@ const SAVE_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Chore {
+    /// Finds the jobs whose launch was cut short, and removes those that are past their retention.
+    Jobs,
     Output,
     SaveReadings,
     Round,
@@ -79,6 +82,7 @@ impl Watcher {
 
     pub fn run(mut self) {
         self.schedule(Chore::SaveReadings, SAVE_AFTER);
+        self.prune();
         loop {
             self.work();
             if self.dirty.is_empty() {
@@ -119,6 +123,11 @@ impl Watcher {
         if view.running().len() > 0 || self.lacks_watches {
             self.schedule(Chore::Round, ROUND);
         }
+        if self.chores.iter().all(|(_, chore)| *chore != Chore::Jobs)
+            && server.jobs_changed.swap(false, Ordering::Relaxed)
+        {
+            self.schedule(Chore::Jobs, launch::LAUNCH_TIME + Duration::from_secs(1));
+        }
         if server.streams().any_due() {
             self.schedule(Chore::Output, OUTPUT_PACE);
         }
@@ -134,6 +143,10 @@ impl Watcher {
         while self.chores.first().is_some_and(|(due, _)| *due <= Instant::now()) {
             match self.chores.pop_first().expect("there is a first").1 {
                 Chore::SecondLook(name) => self.workspace(name),
+                Chore::Jobs => {
+                    self.server.settle_vanished_runs(|_| Some(launch::LAUNCH_TIME));
+                    self.prune();
+                }
                 Chore::Output => self.server.send_output(),
                 Chore::SaveReadings => self.server.save_readings(),
                 Chore::Round => {
@@ -144,6 +157,11 @@ impl Watcher {
                 }
             }
         }
+    }
+
+    fn prune(&self) {
+        jobs::exit::prune(&self.server.cx)
+            .unwrap_or_else(|cause| log::warn!("Could not remove old jobs and blobs: {cause}"));
     }
 
     fn take_events(&mut self) {

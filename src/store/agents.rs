@@ -18,7 +18,8 @@ use crate::model::time::Usec;
 fn select(db: &Connection, condition: &str, params: impl Params) -> Result<Vec<Registration>> {
     let sql = format!(
         "SELECT a.handle, a.workspace, a.id, a.name, a.parent, a.root, a.created, root.setup, a.halted_by IS NOT NULL,
-                a.ending, a.flag, a.seen, runs.unit, runs.started, runs.boot
+                a.ending, a.flag, a.seen, runs.unit, runs.started, runs.boot,
+                (SELECT count(*) FROM jobs WHERE agent = a.handle AND reader IS NOT NULL AND awaited)
          FROM agents a LEFT JOIN agents root ON root.handle = a.root LEFT JOIN runs ON runs.agent = a.handle
          WHERE {condition} ORDER BY a.id"
     );
@@ -38,6 +39,7 @@ fn registration(row: &Row<'_>) -> rusqlite::Result<Registration> {
         setup: json(row, 7)?,
         halted: row.get(8)?,
         ending: json(row, 9)?,
+        jobs_due: row.get(15)?,
         flag: json(row, 10)?,
         seen: json::<Option<_>>(row, 11)?.unwrap_or_default(),
         run: row.get::<_, Option<String>>(12)?.map(run).transpose()?,
@@ -85,9 +87,10 @@ pub fn with_id(db: &Connection, workspace: &WorkspaceName, id: &AgentId) -> Resu
     Ok(select(db, "a.workspace = ? AND a.id = ?", (workspace, id))?.pop())
 }
 
+/// The agents that need no more registering. One whose name could not be read is tried again.
 pub fn ids(db: &Connection, workspace: &WorkspaceName) -> Result<HashSet<AgentId>> {
     Ok(db
-        .all("SELECT id FROM agents WHERE workspace = ? AND id IS NOT NULL", [workspace], first)?
+        .all("SELECT id FROM agents WHERE workspace = ? AND id IS NOT NULL AND name IS NOT NULL", [workspace], first)?
         .into_iter()
         .collect())
 }
@@ -138,8 +141,10 @@ pub fn register(
     if let Some(known) =
         db.one("SELECT handle, root FROM agents WHERE workspace = ? AND id = ?", (workspace, id), pair)?
     {
-        if name.is_some() {
-            db.run("UPDATE agents SET name = ? WHERE handle = ? AND name IS NULL", (name, known.0))?;
+        if name.is_some()
+            && db.run("UPDATE agents SET name = ? WHERE handle = ? AND name IS NULL", (name, known.0))? > 0
+        {
+            touch(db, known.0)?;
         }
         return Ok(known);
     }

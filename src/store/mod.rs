@@ -1,10 +1,12 @@
 //! What yog keeps: the ops log and the state database.
 
 pub mod agents;
+pub mod blobs;
 pub mod changes;
 mod db;
 pub mod failures;
 pub mod handles;
+pub mod jobs;
 pub mod mail;
 pub mod notes;
 pub mod ops;

@@ -85,3 +85,9 @@ pub fn end(db: &Connection, agent: Handle, unit: &str) -> Result<Option<Wake>> {
     touch(db, agent)?;
     Ok(db.one("DELETE FROM runs WHERE unit = ? RETURNING again", [unit], |row| json(row, 0))?.flatten())
 }
+
+/// Whether the operator has begun to stop or interrupt the agent's driver.
+pub fn is_being_ended(db: &Connection, agent: Handle) -> Result<bool> {
+    let sql = "SELECT interrupted OR halted_by IS NOT NULL FROM runs JOIN agents ON handle = agent WHERE agent = ?";
+    Ok(db.one(sql, [agent], first)?.unwrap_or(false))
+}

@@ -13,11 +13,14 @@ const ACTION: &str = "6d1f0b5a3c8e4d27a94b7e52c0f318d6";
 const REFUSED_ACTION: &str = "b2c74e19f6a04853bd0a6c31e97f52a8";
 const DRIVER_EXIT: &str = "0e93a7c45b2d41f6883e1d7ab6c5049f";
 
+const JOB_EXIT: &str = "47c8d2e1b96f4a05a3d07e6c15f2b984";
+
 pub fn send(op: &Op) -> std::io::Result<()> {
     // The logger's Debug is the journal's "info", and its Info is "notice".
     let (id, level) = match (op.verb, op.exit) {
         (Verb::AgentExit, 0) => (DRIVER_EXIT, Level::Debug),
         (Verb::AgentExit, _) => (DRIVER_EXIT, Level::Error),
+        (Verb::JobExit, _) => (JOB_EXIT, if op.failed() { Level::Warn } else { Level::Debug }),
         (_, 0) => (ACTION, Level::Debug),
         (_, _) => (REFUSED_ACTION, Level::Warn),
     };

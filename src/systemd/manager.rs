@@ -10,6 +10,7 @@ use zbus::message::Type;
 use zbus::{Connection, DynamicType, MatchRule, Message, MessageStream, OwnedObjectPath, OwnedVariant};
 
 use super::Service;
+use super::cgroup::Cgroup;
 use crate::config::{Paths, waits};
 use crate::model::error::{Doing, Result, bail};
 
@@ -38,7 +39,7 @@ impl Manager {
             let mut slices = Vec::new();
             for slice in &service.slices {
                 if !self.is_loaded(slice).await? {
-                    slices.push((slice, service.slice_properties()));
+                    slices.push((slice, service.slice_properties(slice)));
                 }
             }
             self.run_job("StartTransientUnit", &service.name, &(&service.name, "replace", service.properties(), slices))
@@ -120,6 +121,27 @@ impl Manager {
     pub fn variable(&self, name: &str) -> Result<Option<String>> {
         let variables: Vec<String> = self.property(PATH, INTERFACE, "Environment")?;
         Ok(variables.iter().find_map(|variable| Some(variable.strip_prefix(name)?.strip_prefix('=')?.to_owned())))
+    }
+
+    /// The cgroup of a running service, or without one the manager's own.
+    pub fn cgroup(&self, service: Option<&str>) -> Option<Cgroup> {
+        let path: String = match service {
+            Some(service) => {
+                let unit: OwnedObjectPath =
+                    zbus::block_on(self.call("GetUnit", &service)).ok()?.body().deserialize().ok()?;
+                self.property(unit.as_str(), "org.freedesktop.systemd1.Service", "ControlGroup").ok()?
+            }
+            None => self.property(PATH, INTERFACE, "ControlGroup").ok()?,
+        };
+        (!path.is_empty()).then(|| Cgroup::at(&path))
+    }
+
+    /// Begins to stop a unit, and does not wait.
+    pub fn begin_stop(&self, unit: &str) -> Result<()> {
+        match zbus::block_on(self.call("StopUnit", &(unit, "replace"))) {
+            Err(gone) if is(&gone, "NoSuchUnit") => Ok(()),
+            result => result.map(drop).doing(format_args!("stop {unit}")),
+        }
     }
 
     /// A text property of a unit, such as `ActiveState`.

@@ -1,9 +1,10 @@
 //! The user manager and the journal.
 
+pub mod cgroup;
 pub mod journal;
 mod manager;
 pub mod names;
 mod unit;
 
 pub use manager::Manager;
-pub use unit::{Exit, Service};
+pub use unit::{Exit, Service, allow_exit_hook_time};

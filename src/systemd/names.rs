@@ -10,9 +10,17 @@ pub fn driver(agent: Handle, n: u32) -> String {
     format!("yog-agent-{agent}-{n}.service")
 }
 
+/// The `n`th run of a job.
+pub fn job(job: Handle, n: u32) -> String {
+    format!("yog-job-{job}-{n}.service")
+}
+
+/// Holds the slices of workspaces, and the operator's own jobs.
+pub const TOP_SLICE: &str = "yog.slice";
+
 /// The slices around a root agent's units, outermost first.
 pub fn slices(workspace: &WorkspaceName, root: Handle) -> Vec<String> {
     // A dash in a slice's name nests it.
     let workspace = workspace.as_str().replace('-', r"\x2d");
-    vec!["yog.slice".into(), format!("yog-{workspace}.slice"), format!("yog-{workspace}-{root}.slice")]
+    vec![TOP_SLICE.into(), format!("yog-{workspace}.slice"), format!("yog-{workspace}-{root}.slice")]
 }

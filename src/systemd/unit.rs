@@ -1,12 +1,14 @@
 //! A transient service as yog asks for it, and how one ended.
 
+use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use zbus::Variant;
 
 use crate::config::process::variable;
+use crate::config::{Limit, Limits};
 
-pub(super) type Properties = Vec<(&'static str, Variant<'static>)>;
+pub(super) type Properties<'a> = Vec<(&'static str, Variant<'a>)>;
 
 /// How long a unit's processes have between SIGTERM and SIGKILL.
 const STOP_GRACE: Duration = Duration::from_secs(3);
@@ -22,13 +24,18 @@ pub struct Service {
     pub exit_hook: Vec<String>,
     /// As `NAME=value`.
     pub environment: Vec<String>,
+    pub limits: Option<Limits>,
+    /// Those of the innermost slice, if this service is the one that makes it.
+    pub slice_limits: Option<Limits>,
+    /// Standard input, output and error. Without them, output goes to the journal.
+    pub stdio: Option<[OwnedFd; 3]>,
 }
 
 impl Service {
-    pub(super) fn properties(&self) -> Properties {
+    pub(super) fn properties(&self) -> Properties<'_> {
         // Without `no-env-expand`, systemd would expand a `$` in a path.
         let exec = |argv: &[String]| Variant::new(vec![(argv[0].clone(), argv.to_vec(), vec!["no-env-expand"])]);
-        vec![
+        let mut properties = vec![
             ("Description", self.description.clone().into()),
             ("Slice", self.slices.last().cloned().unwrap_or_default().into()),
             // The start job then fails if the program cannot be run.
@@ -41,12 +48,49 @@ impl Service {
             ("TimeoutStopUSec", (STOP_GRACE.as_micros() as u64).into()),
             // The exit hook has recorded a failure, so the unit need not stay behind to show it.
             ("CollectMode", "inactive-or-failed".into()),
-        ]
+            // Lets the exit hook ask for more time than that.
+            ("NotifyAccess", "exec".into()),
+            ("OOMPolicy", "stop".into()),
+        ];
+        properties.extend(self.limits.map(limit_properties).unwrap_or_default());
+        if let Some(stdio) = &self.stdio {
+            let names = ["StandardInputFileDescriptor", "StandardOutputFileDescriptor", "StandardErrorFileDescriptor"];
+            properties.extend(names.into_iter().zip(stdio).map(|(name, fd)| (name, Variant::Fd(fd.into()))));
+            // An interactive shell ignores SIGTERM.
+            properties.push(("SendSIGHUP", true.into()));
+        }
+        properties
     }
 
-    pub(super) fn slice_properties(&self) -> Properties {
-        vec![("StopWhenUnneeded", true.into()), ("CollectMode", "inactive-or-failed".into())]
+    pub(super) fn slice_properties(&self, slice: &String) -> Properties<'static> {
+        let limits =
+            self.slice_limits.filter(|_| self.slices.last() == Some(slice)).into_iter().flat_map(limit_properties);
+        [("StopWhenUnneeded", true.into()), ("CollectMode", "inactive-or-failed".into())]
+            .into_iter()
+            .chain(limits)
+            .collect()
     }
+}
+
+fn limit_properties(limits: Limits) -> Properties<'static> {
+    let limit = |limit: Limit, [absolute, relative]: [&'static str; 2]| match limit {
+        Limit::Amount(amount) => (absolute, amount.into()),
+        Limit::Share(share) => (relative, ((share * f64::from(u32::MAX)) as u32).into()),
+        Limit::None => (absolute, u64::MAX.into()),
+    };
+    let mut properties = vec![
+        limit(limits.memory, ["MemoryMax", "MemoryMaxScale"]),
+        limit(limits.processes, ["TasksMax", "TasksMaxScale"]),
+    ];
+    // With swap, the limit would make the machine crawl and end nothing.
+    properties.extend((limits.memory != Limit::None).then(|| ("MemorySwapMax", 0u64.into())));
+    properties.extend(limits.cores.map(|cores| ("CPUQuotaPerSecUSec", ((cores * 1e6) as u64).into())));
+    properties
+}
+
+/// An exit hook has only [`STOP_GRACE`] unless it asks for more, and on a busy machine it needs more.
+pub fn allow_exit_hook_time() {
+    let _ = sd_notify::notify(&[sd_notify::NotifyState::ExtendTimeoutUsec(120_000_000)]);
 }
 
 /// How a unit's main process ended.

@@ -68,7 +68,9 @@ pub fn workspace(cx: &Context, op: &mut Op, [name]: [&str; 1], options: DeleteWo
 
 fn require_at_rest(cx: &Context, agents: &[Registration]) -> Result<()> {
     let surveyed = Survey::new(&cx.paths).tree(agents.to_vec(), |_| None, |_| true);
-    match surveyed.iter().find(|agent| agent.member.status.is_running()) {
+    let jobs = cx.db.read(crate::store::jobs::running)?;
+    let has_job = |agent: &Registration| jobs.iter().any(|job| job.agent == Some(agent.handle));
+    match surveyed.iter().find(|agent| agent.member.status.is_running() || has_job(&agent.registration)) {
         Some(running) => {
             bail!(Refused, "agent {0} is running; stop it first with `yog stop {0}`", running.registration.handle)
         }

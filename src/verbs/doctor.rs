@@ -35,6 +35,7 @@ pub fn checks(cx: &Context) -> Vec<Check> {
         check("git", git::require_version(Path::new("git")), "install git 2.42 or newer, then run `yog install`"),
         check("journal", journal, "run `sudo systemctl start systemd-journald`"),
         lingering(),
+        limits(cx),
         check("config", config, "correct that line; until then the last good settings stay in force"),
         check("data", writable(cx), "make room on the disk, or make the folder yours and writable"),
     ];
@@ -75,6 +76,21 @@ pub fn lingering() -> Check {
             "lingering",
             "it is off, so your last logout ends every agent",
             "run `loginctl enable-linger`",
+        ),
+    }
+}
+
+fn limits(cx: &Context) -> Check {
+    let (manager, config) = (cx.systemd.cgroup(None), cx.config().limits);
+    let needed = [("memory", true), ("pids", true), ("cpu", config.job().cores.or(config.tree().cores).is_some())];
+    let lacks =
+        |(name, needed): &(&str, bool)| *needed && !manager.as_ref().is_some_and(|cgroup| cgroup.has_controller(name));
+    match Vec::from_iter(needed.into_iter().filter(lacks).map(|(name, _)| name)).join(", ") {
+        missing if missing.is_empty() => Check::ok("limits", "the kernel enforces them"),
+        missing => Check::warning(
+            "limits",
+            format!("they are not enforced, because the user manager lacks these cgroup controllers: {missing}"),
+            "boot with cgroup v2, and give user@.service `Delegate=cpu memory pids`",
         ),
     }
 }

@@ -1,6 +1,6 @@
 //! The end of a driver: its row, its cause, word to the parent, and the next driver if one is due.
 
-use super::{Context, enrol, find, launch, mail, survey};
+use super::{Context, enrol, find, jobs, launch, mail, survey};
 use crate::config::process::boot_id;
 use crate::model::agent::StopReason;
 use crate::model::error::Result;
@@ -50,10 +50,11 @@ pub fn driver_ended(cx: &Context, agent: Handle, unit: &str, exit: &Exit) -> Res
         let wake = if interrupted { Some(Wake::Anyway) } else { deferred };
         Ok(wake.map(|wake| launch::begin(cx, db, &agent, wake)).transpose()?.flatten())
     })?;
-    if let Some(Begun::New(run)) = next {
-        launch::start_unit(cx, &agent, &run)?;
+    if let Some(Begun::New(run)) = &next {
+        jobs::exit::detach_all(cx, agent.handle).and(launch::start_unit(cx, &agent, run))?;
     }
-    recorded.and(told).and(flushed)
+    let detached = if !matches!(next, Some(Begun::New(_))) { jobs::exit::detach_all(cx, agent.handle) } else { Ok(()) };
+    recorded.and(told).and(flushed).and(detached)
 }
 
 /// The cause of an early end, where litany's own files would give a wrong one or none.

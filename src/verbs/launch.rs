@@ -41,32 +41,50 @@ pub(super) fn begin(cx: &Context, db: &Connection, agent: &Registration, wake: W
 pub(super) fn start_unit(cx: &Context, agent: &Registration, run: &Run) -> Result<()> {
     let shim = cx.paths.shim(Shim::Unit).to_string_lossy().into_owned();
     let command = |role: &str| vec![shim.clone(), role.to_owned(), agent.handle.to_string(), run.unit.clone()];
-    let variables = host::environment(&cx.paths).into_iter().map(|(name, value)| format!("{name}={}", value.display()));
     let service = Service {
         name: run.unit.clone(),
         description: format!("yog agent {}", agent.handle),
         slices: names::slices(&agent.workspace, agent.root),
         command: command("drive"),
         exit_hook: command("driver-ended"),
-        environment: variables.chain([format!("{AGENT_VARIABLE}={}", agent.handle)]).collect(),
+        environment: unit_environment(cx).chain([format!("{AGENT_VARIABLE}={}", agent.handle)]).collect(),
+        limits: None,
+        slice_limits: Some(cx.config().limits.tree()),
+        stdio: None,
     };
-    cx.systemd.start(&service).or_else(|cause| {
-        // The reply may be all that was lost.
-        if cx.systemd.unit_property(&run.unit, "ActiveState").is_ok_and(|state| state == "active") {
-            return Ok(());
-        }
+    start_service(cx, &service).or_else(|cause| {
         exit::driver_ended(cx, agent.handle, &run.unit, &Exit::Unknown(cause.message.clone()))?;
         Err(cause)
     })
 }
 
+/// What yog's own processes in a unit need. Any exit hook may launch a driver.
+pub(super) fn unit_environment(cx: &Context) -> impl Iterator<Item = String> {
+    host::environment(&cx.paths).into_iter().map(|(name, value)| format!("{name}={}", value.display()))
+}
+
+pub(super) fn start_service(cx: &Context, service: &Service) -> Result<()> {
+    // The reply may be all that was lost.
+    let runs_anyway = || cx.systemd.unit_property(&service.name, "ActiveState").is_ok_and(|state| state == "active");
+    cx.systemd.start(service).or_else(|cause| if runs_anyway() { Ok(()) } else { Err(cause) })
+}
+
 /// Records the end of a run whose exit hook never ran: after a reboot, or when its launcher was killed.
 pub fn settle_if_vanished(cx: &Context, agent: Handle, run: &Run, older_than: Duration) -> Result<()> {
+    if_vanished(cx, run, older_than, |exit| exit::driver_ended(cx, agent, &run.unit, exit))
+}
+
+pub(super) fn if_vanished(
+    cx: &Context,
+    run: &Run,
+    older_than: Duration,
+    ended: impl FnOnce(&Exit) -> Result<()>,
+) -> Result<()> {
     let old_enough = Usec::now().0.abs_diff(run.started.0) as u128 > older_than.as_micros();
     if (run.boot != boot_id() || old_enough) && !cx.systemd.exists(&run.unit)? {
         let _one_row = cx.exclusive("run", &run.unit);
         let cause = "its unit vanished without a word, as it does when the user manager is killed";
-        return exit::driver_ended(cx, agent, &run.unit, &Exit::Unknown(cause.into()));
+        return ended(&Exit::Unknown(cause.into()));
     }
     Ok(())
 }

@@ -49,6 +49,10 @@ pub fn write(cx: &Context, op: &mut Op, [path, text]: [&str; 2], options: WriteC
     let source = if is_new { LineageName::default() } else { lineage.clone() };
     let mut files = ConfigFiles::from([(path.clone(), text.to_owned())]);
     let mut settings = Settings::read_with(&repo, &source, &files)?;
+    settings.check().map_err(|cause| error!(InvalidArgs, "{cause}; nothing was written"))?;
+    if path == "workflow.yaml" {
+        host::check_workflow(&cx.paths, text).map_err(|cause| error!(InvalidArgs, "{cause}; nothing was written"))?;
+    }
     settings.make_safe();
     let amended = settings.changes();
     op.summary = format!("Wrote {path} in the config {lineage} of {}", workspace.name);

@@ -32,13 +32,26 @@ pub fn flush(cx: &Context, agent: Handle) -> Result<()> {
         return Ok(());
     }
     let agent = find::by_handle(cx, agent)?;
-    let Some(id) = &agent.id else { return launch::wake(cx, &agent, Wake::ForMail).map(drop) };
-    let workspace = Workspace::named(&cx.paths, &agent.workspace);
-    letters.iter().try_for_each(|letter| inbox::deliver(&workspace, &letter.key, &letter.sender, id))?;
+    if agent.id.is_none() {
+        return launch::wake(cx, &agent, Wake::ForMail).map(drop);
+    }
+    move_in(cx, &agent, &letters)?;
     // A launch that fails is recorded as the agent's failure. Left unsettled, the letters would launch it again.
     let woken = launch::wake(cx, &agent, Wake::ForMail);
     cx.db.write(|db| mail::settle(db, &letters))?;
     woken.map(drop)
+}
+
+/// Delivers the agent's staged letters, and does not wake it.
+pub fn leave(cx: &Context, agent: &Registration) -> Result<()> {
+    let letters = cx.db.read(|db| mail::unsettled(db, agent.handle))?;
+    move_in(cx, agent, &letters)?;
+    cx.db.write(|db| mail::settle(db, &letters))
+}
+
+fn move_in(cx: &Context, agent: &Registration, letters: &[mail::Intent]) -> Result<()> {
+    let (workspace, id) = (Workspace::named(&cx.paths, &agent.workspace), find::id_of(agent)?);
+    letters.iter().try_for_each(|letter| inbox::deliver(&workspace, &letter.key, &letter.sender, id))
 }
 
 /// Finishes the deliveries that a crash cut short.

@@ -59,6 +59,7 @@ pub fn ack(cx: &Context, op: &mut Op, _: [&str; 0], options: Ack) -> Result<Done
 /// Checks `config.yaml`. Every process reads it as it needs it, so a good edit is in force from when it is saved.
 pub fn reload(cx: &Context, op: &mut Op, _: [&str; 0], _: Plain) -> Result<Done> {
     Config::load(&cx.paths).map_err(|wrong| error!(InvalidArgs, "{wrong}; the last good settings stay in force"))?;
+    super::jobs::exit::prune(cx)?;
     op.summary = format!("Reloaded {}", cx.paths.config_file().display());
     Ok(Done { summary: op.summary.clone() })
 }

@@ -9,6 +9,7 @@ pub mod doctor;
 pub mod enrol;
 pub mod exit;
 pub mod find;
+pub mod jobs;
 pub mod launch;
 pub mod lineages;
 pub mod mail;
@@ -17,6 +18,7 @@ pub mod notes;
 mod place;
 pub mod providers;
 pub mod read;
+pub mod resolve;
 pub mod start;
 pub mod steer;
 pub mod stop;
@@ -28,10 +30,12 @@ use std::fmt::Display;
 use std::sync::{Condvar, Mutex};
 
 use crate::config::{Config, Paths, waits};
+use crate::model::environment::Environment;
 use crate::model::error::Result;
+use crate::model::facts::Registration;
 use crate::model::op::Op;
 use crate::store::ops::Log;
-use crate::store::{Db, Durability, failures};
+use crate::store::{Db, Durability, agents, failures};
 use crate::systemd::Manager;
 
 /// What the verbs work on. Nothing in it is opened until it is used.
@@ -58,6 +62,18 @@ impl Context {
 
     pub fn config(&self) -> Config {
         Config::in_force(&self.paths)
+    }
+
+    /// The variables that an agent's commands get. One that another program made has this process's.
+    pub fn environment_of(&self, agent: &Registration) -> Result<Environment> {
+        if let Some(stored) = self.db.read(|db| agents::environment(db, agent.root))? {
+            return Ok(stored);
+        }
+        let mut own = crate::config::process::environment();
+        own.withhold_secrets(&[], &[]);
+        // litany's git settings and identity are not for the user's repositories.
+        own.0.retain(|name, _| !name.starts_with("GIT_"));
+        Ok(own)
     }
 
     pub fn record(&self, op: Op) -> Result<()> {

@@ -101,7 +101,7 @@ impl Wanted {
     }
 }
 
-fn existing(directory: &Path) -> Result<PathBuf> {
+pub fn existing(directory: &Path) -> Result<PathBuf> {
     let shown = quoted(&directory.to_string_lossy());
     if directory.is_relative() {
         bail!(InvalidArgs, "the directory {shown} is relative; give the whole path");

@@ -136,13 +136,7 @@ fn environment(
     mut allowed: Vec<String>,
     withheld: &mut Vec<String>,
 ) -> Result<Environment> {
-    let own = process::environment();
-    let mut environment = given.unwrap_or_else(|| own.clone());
-    environment.validate()?;
-    for (name, value) in own.0.into_iter().filter(|(name, _)| ["PATH", "HOME", "USER", "LANG"].contains(&name.as_str()))
-    {
-        environment.0.entry(name).or_insert(value);
-    }
+    let mut environment = given.unwrap_or_default().completed_by(process::environment())?;
     allowed.extend(cx.config().environment.allow);
     *withheld = environment.withhold_secrets(&allowed, &keys::all(&cx.paths));
     Ok(environment)

@@ -1,4 +1,4 @@
-//! Stop: ends an agent and all its descendants, and keeps them ended.
+//! Stop: ends an agent, all its descendants and all their jobs, and keeps them ended.
 
 use std::time::{Duration, Instant};
 
@@ -9,11 +9,12 @@ use super::{Context, find, launch};
 use crate::model::agent::{Agent, StopReason};
 use crate::model::error::{Result, bail};
 use crate::model::facts::{Ending, Registration};
+use crate::model::job::Entry;
 use crate::model::op::Op;
 use crate::model::options::Plain;
 use crate::model::text::count;
 use crate::model::time::Usec;
-use crate::store::agents;
+use crate::store::{agents, jobs};
 
 const PAUSE: Duration = Duration::from_millis(10);
 
@@ -24,7 +25,8 @@ pub fn stop(cx: &Context, op: &mut Op, [agent]: [&str; 1], _: Plain) -> Result<A
     let is_active = |agent: &Surveyed| agent.member.status.is_running() || agent.member.status.is_parked();
     // A stop that a crash cut short has left its mark, and its repeat must not be refused for that.
     let resumed = cx.db.read(|db| agents::halted_in(db, top.handle))? == Some(op.id);
-    if !reached.iter().any(is_active) && !resumed {
+    let jobs = running_jobs(cx, &top)?.len();
+    if !reached.iter().any(is_active) && jobs == 0 && !resumed {
         bail!(
             Refused,
             "agent {} is {}, and nothing below it runs; there is nothing to stop",
@@ -51,7 +53,14 @@ pub fn stop(cx: &Context, op: &mut Op, [agent]: [&str; 1], _: Plain) -> Result<A
         0 => format!("Stopped agent {}", top.handle),
         below => format!("Stopped agent {} and {}", top.handle, count(below, "descendant")),
     };
+    op.summary.extend((jobs > 0).then(|| format!(", with {}", count(jobs, "job"))));
     Ok(survey::agent(cx, &top)?.member.record)
+}
+
+fn running_jobs(cx: &Context, top: &Registration) -> Result<Vec<Entry>> {
+    let (agents, mut running) = cx.db.read(|db| Ok((agents::subtree(db, top)?, jobs::running(db)?)))?;
+    running.retain(|job| agents.iter().any(|agent| Some(agent.handle) == job.agent));
+    Ok(running)
 }
 
 /// Looks again until none is left: a child can be born, or a launch be under way, while the first ones stop.
@@ -60,7 +69,10 @@ fn end_units(cx: &Context, top: &Registration) -> Result<()> {
     loop {
         let agents = cx.db.read(|db| agents::subtree(db, top))?;
         let runs: Vec<_> = agents.into_iter().filter_map(|agent| Some((agent.handle, agent.run?))).collect();
-        let units: Vec<String> = runs.iter().map(|(_, run)| run.unit.clone()).collect();
+        let jobs = running_jobs(cx, top)?;
+        cx.db.write(|db| jobs.iter().try_for_each(|job| jobs::mark_killed(db, job.handle, "a stop of its agent")))?;
+        let units = runs.iter().map(|(_, run)| run).chain(jobs.iter().map(|job| &job.run));
+        let units: Vec<String> = units.map(|run| run.unit.clone()).collect();
         if units.is_empty() {
             return Ok(());
         }
@@ -70,6 +82,7 @@ fn end_units(cx: &Context, top: &Registration) -> Result<()> {
         cx.systemd.stop(&units)?;
         // Under the mark, a unit that starts late ends by itself, so a missing one need not be waited for long.
         runs.iter().try_for_each(|(agent, run)| launch::settle_if_vanished(cx, *agent, run, Duration::from_secs(2)))?;
+        jobs.iter().try_for_each(|job| super::jobs::exit::settle_if_vanished(cx, job, Duration::from_secs(2)))?;
         std::thread::sleep(PAUSE);
     }
 }

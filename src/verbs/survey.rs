@@ -91,6 +91,11 @@ pub fn summary(cx: &Context, agent: &Registration) -> Summary {
     agent.id.as_ref().and_then(read).unwrap_or_default().summary
 }
 
+/// The status of an agent that has no driver.
+pub fn status_at_rest(cx: &Context, agent: &Registration) -> crate::model::status::Status {
+    crate::model::status::Status::of(Facts { registration: agent, summary: &summary(cx, agent), driven_by_hand: false })
+}
+
 pub fn gone(agent: &Registration) -> crate::model::error::Error {
     error!(
         NotFound,

@@ -73,9 +73,7 @@ fn without_enough_watches_the_view_keeps_up_and_takes_them_once_there_are_some()
         // A user namespace has a limit of its own, so the machine's stays as it is.
         const OWN_NAMESPACE: &str = "unshare --user --map-current-user --keep-caps";
         const LIMIT: &str = "/proc/sys/user/max_inotify_watches";
-        if sh(&format!("{OWN_NAMESPACE} sh -c 'echo 3 > {LIMIT}'")).run().code != Some(0) {
-            return eprintln!("NOT TESTED: this machine gives the session no user namespace");
-        }
+        sh(&format!("{OWN_NAMESPACE} sh -c 'echo 3 > {LIMIT}'")).ok();
         let world = World::lay("old", 2);
         let yog = Yog::without_provider(obey);
         let lift = format!("until [ -e ~/lift ]; do sleep 0.05; done; echo 1000 > {LIMIT}");

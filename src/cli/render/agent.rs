@@ -90,6 +90,7 @@ pub fn agent(agent: &Agent) -> String {
         ("tokens", Some(cell(tokens))),
         ("started", Some(cell(local_time(agent.created_usec)))),
         ("updated", Some(cell(ago(agent.updated_usec)))),
+        ("jobs due", (agent.jobs_due > 0).then(|| cell(agent.jobs_due))),
         ("unit", agent.unit.as_ref().map(cell)),
         ("parent", agent.parent.map(cell)),
         ("name", agent.name.as_ref().map(cell)),

@@ -10,7 +10,7 @@ use crate::model::text::size;
 /// Prints the one file that was asked for, or else a list.
 pub fn files(out: Out, files: Vec<File>) -> ExitCode {
     match files.first().and_then(|file| file.text.clone()) {
-        Some(text) => out.document(&files, text, |text| lines([text.trim_end()])),
+        Some(text) => out.document(&files, text.as_bytes(), || lines([text.trim_end()])),
         None => out.list(files, |files| {
             table(["SIZE", "PATH"], files.iter().map(|file| [cell(size(file.size)), cell(&file.path)]), "No files.")
         }),

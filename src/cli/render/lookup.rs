@@ -22,6 +22,15 @@ pub fn resolved(Resolved { thing, notes }: &Resolved) -> String {
     let shown = match thing {
         Thing::Agent(record) => agent::agent(record),
         Thing::Note(own) => note(own),
+        Thing::Job(job) => super::jobs::job(job),
+        Thing::Blob(blob) => {
+            let size = crate::model::text::size(blob.size);
+            format!(
+                "{} a blob of {size}. To read it: yog page {} read\n",
+                paint(ACCENT.bold(), blob.handle),
+                blob.handle
+            )
+        }
         Thing::Op { handle, row } => {
             let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
             let rest = row.iter().filter(|(key, _)| !["id", "summary"].contains(&key.as_str()));

@@ -3,6 +3,7 @@
 mod agent;
 mod conversation;
 mod files;
+mod jobs;
 mod lookup;
 mod manager;
 mod steps;
@@ -12,6 +13,7 @@ use std::path::Path;
 pub use agent::{acted, agents, attention, outcome, started};
 pub use conversation::{Stream, inbox, markdown, transcript};
 pub use files::{changed_files, files, patch};
+pub use jobs::{ending, job_outcome, jobs, screen, still_running};
 pub use lookup::{hits, resolved};
 pub use manager::{checks, dump, ops, status};
 pub use steps::{prompt, steps};

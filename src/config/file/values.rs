@@ -9,21 +9,24 @@ use serde::de::{self, Deserialize, Deserializer, Visitor};
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
 pub struct Size(pub u64);
 
+impl Size {
+    fn parse(text: &str) -> Option<Self> {
+        let (number, unit) = number_and_unit(text)?;
+        let shift = match unit.trim_end_matches('b').trim_end_matches('i') {
+            "" => 0,
+            "k" => 10,
+            "m" => 20,
+            "g" => 30,
+            "t" => 40,
+            _ => return None,
+        };
+        Some(Self((number * (1u64 << shift) as f64) as u64)).filter(|size| size.0 > 0)
+    }
+}
+
 impl<'de> Deserialize<'de> for Size {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let parse = |text: &str| {
-            let (number, unit) = number_and_unit(text)?;
-            let shift = match unit.trim_end_matches('b').trim_end_matches('i') {
-                "" => 0,
-                "k" => 10,
-                "m" => 20,
-                "g" => 30,
-                "t" => 40,
-                _ => return None,
-            };
-            Some(Self((number * (1u64 << shift) as f64) as u64)).filter(|size| size.0 > 0)
-        };
-        deserializer.deserialize_str(Scalar { expected: "a size above zero, such as 64M or 2G", parse })
+        deserializer.deserialize_str(Scalar { expected: "a size above zero, such as 64M or 2G", parse: Self::parse })
     }
 }
 
@@ -71,4 +74,47 @@ impl<T, F: Fn(&str) -> Option<T>> Visitor<'_> for Scalar<F> {
     fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
         (self.parse)(text).ok_or_else(|| E::invalid_value(de::Unexpected::Str(text), &self))
     }
+}
+
+/// An upper limit: an amount, a share such as `50%`, or `none`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Limit {
+    Amount(u64),
+    /// Of what the machine has, from 0 to 1.
+    Share(f64),
+    None,
+}
+
+impl<'de> Deserialize<'de> for Limit {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let parse = |text: &str| match number_and_unit(text) {
+            _ if is_none(text) => Some(Self::None),
+            Some((percent, unit)) if unit == "%" => {
+                (percent > 0.0 && percent <= 100.0).then_some(Self::Share(percent / 100.0))
+            }
+            _ => Size::parse(text).map(|size| Self::Amount(size.0)),
+        };
+        deserializer
+            .deserialize_str(Scalar { expected: "an amount such as 512 or 2G, a share such as 50%, or none", parse })
+    }
+}
+
+/// Processor time, written as cores (`1.5`), as in systemd (`150%`), or as `none`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Cores(pub Option<f64>);
+
+impl<'de> Deserialize<'de> for Cores {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let parse = |text: &str| match number_and_unit(text) {
+            _ if is_none(text) => Some(Self(None)),
+            Some((percent @ 1.0.., unit)) if unit == "%" => Some(Self(Some(percent / 100.0))),
+            Some((cores @ 0.01.., unit)) if unit.is_empty() => Some(Self(Some(cores))),
+            _ => None,
+        };
+        deserializer.deserialize_str(Scalar { expected: "a number of cores such as 1.5 or 150%, or none", parse })
+    }
+}
+
+fn is_none(text: &str) -> bool {
+    ["none", "off", "infinity", "unlimited"].contains(&text.trim().to_lowercase().as_str())
 }

@@ -105,7 +105,12 @@ impl Tail {
         // Opened first: once another file has the name, nothing more is written to the one before it.
         let current = File::open(self.log.path()).ok();
         let rotated = current.filter(|current| inode(current) != self.file.as_ref().and_then(inode));
-        for mut file in self.file.iter().chain(&rotated) {
+        let (held, latest) = (self.file.as_ref().and_then(inode), rotated.as_ref().and_then(inode));
+        let earlier = latest.into_iter().flat_map(|_| self.log.rotated()).filter_map(|(_, path)| File::open(path).ok());
+        // It may have been rotated more than once.
+        let between: Vec<File> =
+            earlier.skip_while(|file| inode(file) != held).skip(1).take_while(|file| inode(file) != latest).collect();
+        for mut file in self.file.iter().chain(&between).chain(&rotated) {
             let _ = file.read_to_end(&mut self.partial);
         }
         self.file = rotated.or(self.file.take());

@@ -67,3 +67,28 @@ CREATE TABLE failures (op TEXT PRIMARY KEY) WITHOUT ROWID;
 
 CREATE TABLE notes (handle TEXT PRIMARY KEY, op TEXT NOT NULL UNIQUE, note TEXT NOT NULL);
 CREATE TABLE mentions (handle TEXT NOT NULL, note TEXT NOT NULL, PRIMARY KEY (handle, note)) WITHOUT ROWID;
+
+CREATE TABLE jobs (
+    handle TEXT PRIMARY KEY,
+    -- The op or tool call that began its latest run, by which a repeat finds it.
+    cause TEXT NOT NULL,
+    agent TEXT,
+    "order" TEXT NOT NULL,
+    runs INTEGER NOT NULL DEFAULT 0,
+    unit TEXT,
+    started INTEGER,
+    boot TEXT,
+    exit_op TEXT,
+    killed_by TEXT,
+    reader TEXT,
+    -- Whether the agent counts as busy for as long as there is a reader.
+    awaited INTEGER NOT NULL,
+    ended INTEGER,
+    "end" TEXT
+);
+CREATE INDEX jobs_by_cause ON jobs (cause);
+CREATE INDEX jobs_by_agent ON jobs (agent);
+CREATE INDEX jobs_by_end ON jobs (ended);
+CREATE INDEX jobs_unread ON jobs (agent) WHERE reader IS NOT NULL;
+
+CREATE TABLE blobs (handle TEXT PRIMARY KEY, sha256 TEXT NOT NULL UNIQUE, size INTEGER NOT NULL, used INTEGER NOT NULL);

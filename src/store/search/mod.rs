@@ -21,7 +21,7 @@ const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS versions (handle TEXT PRIMARY KEY, version TEXT NOT NULL) WITHOUT ROWID;
     CREATE TABLE IF NOT EXISTS passages (id INTEGER PRIMARY KEY, handle TEXT, kind TEXT, part TEXT, source INTEGER);
     CREATE INDEX IF NOT EXISTS passages_by_handle ON passages (handle, source);
-    CREATE VIRTUAL TABLE IF NOT EXISTS texts USING fts5 (text, tokenize = 'porter unicode61 remove_diacritics 2');";
+    CREATE VIRTUAL TABLE IF NOT EXISTS texts USING fts5 (text, tokenize = \"porter unicode61 remove_diacritics 2 categories 'L* N* Co M*'\");";
 
 /// Goals and notes are numbered from here, so that a search meets them before any transcript.
 const HEADLINES: i64 = 1 << 40;

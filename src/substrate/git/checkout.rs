@@ -21,7 +21,14 @@ impl Checkout {
         let Some(top) = directory.ancestors().find(|folder| folder.join(".git").exists()) else {
             return Ok(None);
         };
-        let repo = gix::open(top).doing(format_args!("read the git repository at {}", top.display()))?;
+        let what = format!("read the git repository at {}", top.display());
+        let mut repo = gix::open(top).doing(&what)?;
+        // gix would run these programs for a status, outside any sandbox.
+        let mut config = repo.config_snapshot_mut();
+        let filters: Vec<_> =
+            config.sections_and_ids_by_name("filter").into_iter().flatten().map(|(_, id)| id).collect();
+        filters.into_iter().for_each(|id| drop(config.remove_section_by_id(id)));
+        config.commit().doing(&what)?;
         Ok(Some(Self { repo, top: top.to_owned() }))
     }
 

@@ -1,9 +1,10 @@
 //! What differs between a tree and the files as they are now, or between two trees.
 
 use std::collections::BTreeSet;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
 use gix::bstr::{BStr, BString, ByteSlice};
 use gix::diff::blob::unified_diff::{ConsumeHunk, ContextSize, DiffLineKind, HunkHeader};
@@ -15,6 +16,9 @@ use crate::model::files::{Change, ChangeKind};
 use crate::model::limits::DIFF_FILE_BYTES;
 
 const WHAT: &str = "compare the files";
+
+/// git's conversions, such as of line endings, with the index that they consult.
+type Filters<'a> = (gix::filter::Pipeline<'a>, gix::worktree::IndexPersistedOrInMemory);
 
 /// One side of a comparison.
 #[derive(PartialEq)]
@@ -45,27 +49,39 @@ impl Checkout {
         let uncommitted: BTreeSet<BString> = self.uncommitted()?.collect::<Result<_>>()?;
         let mut paths = changed_paths(&self.repo, &base, &head)?;
         paths.extend(uncommitted.iter().cloned());
+        let mut filters = self.repo.filter_pipeline(None).doing(WHAT)?;
         let compare = move |path: BString| {
             // The commit's version has been through git's filters, as the base has.
             let committed = if uncommitted.contains(&path) { None } else { in_tree(&head, path.as_ref())? };
-            let now = committed.map_or_else(|| self.on_disk(path.as_ref()), |version| Ok(Some(version)))?;
+            let now =
+                committed.map_or_else(|| self.on_disk(path.as_ref(), &mut filters), |version| Ok(Some(version)))?;
             Ok(change(path.as_ref(), in_tree(&base, path.as_ref())?, now))
         };
         let later = move |path: &BString| after.is_none_or(|after| *path.to_str_lossy() > *after);
         Ok(paths.into_iter().filter(later).map(compare).filter_map(Result::transpose))
     }
 
-    fn on_disk(&self, path: &BStr) -> Result<Option<Version>> {
-        let path = self.top.join(path.to_path_lossy());
+    fn on_disk(&self, name: &BStr, (filters, index): &mut Filters<'_>) -> Result<Option<Version>> {
+        let path = self.top.join(name.to_path_lossy());
         let what = format!("read {}", path.display());
-        let Ok(file) = path.symlink_metadata() else { return Ok(None) };
+        // To git, whatever is behind a linked folder is not in the checkout. It may be any file of the user's.
+        let is_behind_link = path.ancestors().skip(1).take_while(|folder| *folder != self.top).any(Path::is_symlink);
+        let Some(file) = path.symlink_metadata().ok().filter(|_| !is_behind_link) else { return Ok(None) };
         if file.is_symlink() {
             let content = Content::Bytes(path.read_link().doing(&what)?.into_os_string().into_vec());
             return Ok(Some(Version { mode: 0o120000, content }));
         }
         let content = match file.len() {
             _ if !file.is_file() => return Ok(None),
-            0..=DIFF_FILE_BYTES => Content::Bytes(std::fs::read(&path).doing(&what)?),
+            0..=DIFF_FILE_BYTES => {
+                let (file, mut bytes) = (std::fs::File::open(&path).doing(&what)?, Vec::new());
+                filters
+                    .convert_to_git(file, &name.to_path_lossy(), index)
+                    .doing(&what)?
+                    .read_to_end(&mut bytes)
+                    .doing(&what)?;
+                Content::Bytes(bytes)
+            }
             size => {
                 let (mut stream, kind) = (std::fs::File::open(&path).doing(&what)?, gix::object::Kind::Blob);
                 let (progress, interrupt) = (&mut gix::progress::Discard, &Default::default());
@@ -109,6 +125,16 @@ fn in_tree(tree: &gix::Tree<'_>, path: &BStr) -> Result<Option<Version>> {
 fn change(path: &BStr, old: Option<Version>, new: Option<Version>) -> Option<Change> {
     let (status, modes) = match (&old, &new) {
         _ if old == new => return None,
+        // To git, a file that became a link was deleted, and a link added.
+        (Some(was), Some(is)) if was.mode >> 12 != is.mode >> 12 => {
+            let (gone, come) = (change(path, old, None)?, change(path, None, new)?);
+            return Some(Change {
+                status: ChangeKind::Modified,
+                removed_lines: gone.removed_lines,
+                patch: gone.patch + &come.patch,
+                ..come
+            });
+        }
         (Some(old), Some(new)) if old.mode != new.mode => {
             (ChangeKind::Modified, format!("old mode {:o}\nnew mode {:o}\n", old.mode, new.mode))
         }
@@ -134,11 +160,11 @@ fn change(path: &BStr, old: Option<Version>, new: Option<Version>) -> Option<Cha
     Some(change)
 }
 
-/// A missing file is empty text. A binary or huge one is none.
+/// A missing file is empty text. A huge one is none, nor is one that a D-Bus string cannot carry unchanged.
 fn text(version: Option<&Version>) -> Option<&[u8]> {
     match version.map(|version| &version.content) {
         None => Some(&[]),
-        Some(Content::Bytes(bytes)) if !bytes.contains(&0) => Some(bytes),
+        Some(Content::Bytes(bytes)) if !bytes.contains(&0) && bytes.is_utf8() => Some(bytes),
         Some(_) => None,
     }
 }

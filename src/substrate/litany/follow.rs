@@ -86,10 +86,18 @@ pub fn read(workspace: &Workspace, agent: &AgentId, cursor: Cursor, most_bytes: 
     let mut stream = Stream { cursor, pieces: Vec::new(), room: most_bytes };
     let is_another = |entry: &Entry| entry.number == cursor.place.entry && entry.fingerprint() != cursor.fingerprint;
     let renumbered = entries.iter().any(is_another) || entries.iter().all(|entry| entry.number < cursor.place.entry);
-    if cursor.fingerprint != 0 && renumbered {
-        stream.cursor.place = Place::end_of(0);
+    if cursor.fingerprint != 0 && cursor.place.entry > 0 && renumbered {
+        stream.cursor.place = Place::default();
     }
-    let first = stream.cursor.place.entry.max(1);
+    let mut first = stream.cursor.place.entry;
+    // A summary stands for the entries that compaction dropped before this reader came to them.
+    let next = entries.iter().find(|entry| entry.number > first);
+    if first > 0
+        && next.is_some_and(|next| next.number > first + 1)
+        && entries.iter().all(|entry| entry.number != first)
+    {
+        (first, stream.cursor.place) = (0, Place::default());
+    }
     for entry in entries.iter().filter(|entry| entry.number >= first) {
         stream.committed(entry, repo.parts(entry));
         if stream.room == 0 {

@@ -11,7 +11,7 @@ use litany::cmd::{self, Fx, Outcome, ToolInjection};
 
 use super::Workspace;
 use crate::config::{Paths, Shim, process};
-use crate::model::error::{Result, error};
+use crate::model::error::{Doing, Result, error};
 use crate::model::name::AgentId;
 use crate::substrate::{capture, git};
 
@@ -106,4 +106,18 @@ pub fn mark_returned(paths: &Paths, workspace: &Workspace, child: &AgentId, tip:
     let mut git = Command::new("git");
     git.envs(environment(paths)).arg("--git-dir").arg(workspace.git_dir());
     capture(git.args(["update-ref", &format!("refs/litany/returned/{child}"), tip]), "mark the child", b"").map(drop)
+}
+
+/// litany reads a workflow only for an agent, so this gives it one, in a workspace that is then thrown away.
+pub fn check_workflow(paths: &Paths, text: &str) -> Result<()> {
+    const AGENT: &str = "20000101T000000Z-00000000";
+    let what = "use this workflow";
+    let folder = tempfile::tempdir().doing(what)?;
+    let workspace = folder.path().join("workspace");
+    call(paths, "new", &workspace, &[], what)?;
+    write_config(paths, &workspace, &[], &[("workflow.yaml".into(), text.into())].into())?;
+    let mut git = Command::new("git");
+    git.envs(environment(paths)).arg("--git-dir").arg(workspace.join("repo.git"));
+    capture(git.args(["branch", &format!("agents/{AGENT}"), "config/default"]), what, b"")?;
+    call(paths, "workflow", &workspace, &[AGENT, "--config", "default"], what).map(drop)
 }

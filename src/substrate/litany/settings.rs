@@ -7,6 +7,7 @@ use super::host::ConfigFiles;
 use super::repo::Repo;
 use super::{escape_model, unescape_model};
 use crate::model::error::{Doing, Result, error};
+use crate::model::limits::MOST_PAGE_BYTES;
 use crate::model::name::{LineageName, RoleName};
 use crate::model::provider::{ModelChoice, Role};
 
@@ -75,6 +76,19 @@ impl Settings {
         }
     }
 
+    /// Finds the mistakes that would stop every agent. litany commits them, and complains only at the next step.
+    pub fn check(&self) -> Result<(), String> {
+        for (file, key) in self.files.iter().zip(["roles", "events", "roles"]) {
+            if !file.now.get(key).is_some_and(Value::is_mapping) {
+                return Err(format!("{} needs a mapping `{key}`", file.name));
+            }
+        }
+        match self.files[0].now["roles"].as_mapping().map(Mapping::len) == Some(self.roles().len()) {
+            true => Ok(()),
+            false => Err(format!("every role in {PROVIDERS} needs a `provider` and a `model`")),
+        }
+    }
+
     /// Changes what yog cannot run agents with, and nothing else.
     pub fn make_safe(&mut self) {
         let [providers, workflow, manifest] = self.files.each_mut().map(|file| &mut file.now);
@@ -94,6 +108,9 @@ impl Settings {
         }
         // litany follows links in these, out of the repository. Start pins the instructions instead.
         workflow.insert("context_files".into(), Value::Sequence(Vec::new()));
+        // yog sizes every tool result itself, and litany must not cut a page again.
+        let uncut = ["head_bytes", "tail_bytes"].map(|key| (key.into(), MOST_PAGE_BYTES.into()));
+        workflow.insert("tool_output".into(), Mapping::from_iter(uncut).into());
         for (_, role) in roles_of(providers) {
             // `python` runs code and calls tools past yog.
             remove_item(role, "tools", "python");

@@ -31,6 +31,8 @@ pub struct Reading {
     stamp: Option<Stamp>,
     /// The usage of every step before the last. Those never change.
     earlier_usage: Usage,
+    /// How many those are. A workspace that is being copied in gets its steps in any order.
+    earlier_steps: usize,
 }
 
 /// Comparing these opens no folder, so it raises no inotify event.
@@ -85,11 +87,13 @@ impl Reader {
         let last = steps.last().copied().unwrap_or(0);
         let stamp = stamp_at(last);
         let (counted, mut earlier_usage) = previous
+            .filter(|known| known.earlier_steps == steps.partition_point(|step| *step < known.summary.position.step))
             .filter(|known| known.summary.position.step <= last)
             .map_or_else(Default::default, |known| (known.summary.position.step, known.earlier_usage));
         for step in steps.iter().filter(|step| (counted..last).contains(step)) {
             earlier_usage += Response::of_step(&self.workspace.step(agent, *step)).usage;
         }
+        let earlier_steps = steps.len().saturating_sub(1);
 
         let mut summary = conversation(repo, tip)?;
         let folder = self.workspace.step(agent, last);
@@ -106,10 +110,11 @@ impl Reader {
         summary.open_call = folder.join(response::STAGING).exists().then_some(answered);
         summary.usage = earlier_usage;
         summary.usage += response.usage;
-        summary.mail = inbox::waiting(&self.workspace, agent);
         summary.marks = read_marks(repo, agent, tip, marks.cloned().unwrap_or_default())?;
+        // Last: opening the inbox raises an event, and a failure after it would be read again for ever.
+        summary.mail = inbox::waiting(&self.workspace, agent);
         let settled = stamp.modified.iter().all(|at| *at < listed.before(CLOCK_TICK) || at.since(listed).as_secs() > 0);
-        Ok(Some(Reading { summary, stamp: settled.then_some(stamp), earlier_usage }))
+        Ok(Some(Reading { summary, stamp: settled.then_some(stamp), earlier_usage, earlier_steps }))
     }
 }
 

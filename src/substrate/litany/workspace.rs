@@ -59,6 +59,11 @@ impl Workspace {
         self.steps(agent).join(format!("{number:03}"))
     }
 
+    /// Whether the agent's role is granted one of litany's tools. Before each step, litany describes exactly those.
+    pub fn grants(&self, agent: &AgentId, tool: &str) -> bool {
+        self.path.join("agents").join(agent.as_str()).join(format!("descriptions/tools/{tool}.json")).exists()
+    }
+
     /// The numbers of an agent's model calls, in order.
     pub fn step_numbers(&self, agent: &AgentId) -> Vec<u32> {
         let mut numbers: Vec<u32> = names_in(&self.steps(agent)).filter_map(|name| name.parse().ok()).collect();

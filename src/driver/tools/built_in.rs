@@ -1,0 +1,55 @@
+//! litany's own tools. Once there is an injection, they run only if it runs them.
+
+use std::io::Write;
+use std::process::Stdio;
+
+use super::{Answer, Call};
+use crate::job::content::Content;
+use crate::job::{fold, pager};
+use crate::model::block::Block;
+use crate::model::error::{Doing, Result};
+use crate::model::options;
+use crate::model::page::Operation;
+use crate::store::blobs;
+use crate::substrate::litany::host;
+
+/// Those whose whole purpose is to show text. Their result is a page, where any other's would be folded.
+const READERS: [&str; 4] = ["read_file", "load_skill", "search_history", "read_tool_output"];
+/// Room for a source file of some 800 lines.
+const READ_BYTES: u64 = 32 << 10;
+
+pub fn run(call: &Call<'_>) -> Result<Answer> {
+    let Call { cx, routed, .. } = call;
+    let mut child = host::child(&cx.paths);
+    child.args(["tool", routed.name]).current_dir(if ["read_file", "apply_patch"].contains(&routed.name) {
+        call.directory()?
+    } else {
+        routed.cwd
+    });
+    child
+        .env("LITANY_CONV_REPO", routed.workspace)
+        .env("LITANY_CONV_BRANCH", routed.agent)
+        .env("LITANY_TOOL_ID", routed.id);
+    let mut child =
+        child.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().doing("run the tool")?;
+    // A tool that ends without reading says why on its standard error.
+    let _ = child.stdin.take().expect("it was piped").write_all(routed.input.to_string().as_bytes());
+    let output = child.wait_with_output().doing("run the tool")?;
+    let blocks = vec![sized(call, output.stdout)?, Block::Text(String::from_utf8_lossy(&output.stderr).into_owned())];
+    Ok(Answer { blocks: Block::Group(blocks), status: output.status.code().unwrap_or(1) })
+}
+
+fn sized(Call { cx, routed, .. }: &Call<'_>, output: Vec<u8>) -> Result<Block> {
+    let content = Content::from(output);
+    if !READERS.contains(&routed.name) || content.media_type()? != crate::job::content::TEXT {
+        return Ok(fold::store(&cx.paths, &cx.db, &content)?.0);
+    }
+    if content.len() <= READ_BYTES {
+        return Ok(Block::Page(String::from_utf8_lossy(&content.read(0..READ_BYTES)?).into_owned()));
+    }
+    let (blob, options) = (
+        blobs::put(&cx.paths, &cx.db, content.chunks(0))?,
+        options::Page { bytes: Some(READ_BYTES), ..Default::default() },
+    );
+    Ok(pager::page(&cx.paths, &cx.db, blob, &content, Operation::Read, options)?.blocks())
+}

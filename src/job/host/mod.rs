@@ -1,0 +1,251 @@
+//! The main process of a job's unit. It runs the command, keeps its output, and answers for its terminal.
+
+mod clients;
+mod command;
+mod terminal;
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{Pid, WaitOptions, wait};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGTERM};
+
+use self::clients::Clients;
+use self::terminal::Terminal;
+use super::capture::Capture;
+use super::protocol::{self, Brief, Reply, Report, Request};
+use crate::model::error::{Doing, Result};
+use crate::model::keys;
+use crate::model::limits::KEYS_BYTES;
+use crate::model::text::complete_utf8;
+
+/// How long output may still come after the command has ended, as from `> >(tee log)`.
+const LINGER: Duration = Duration::from_millis(200);
+/// How much of the output so far Attach gives, for a job without a terminal.
+const SNAPSHOT_BYTES: u64 = 1 << 20;
+
+struct Host {
+    /// Absent once nothing can write to it any more.
+    output: Option<File>,
+    capture: Capture,
+    terminal: Option<Terminal>,
+    /// Waiting to be read by the command.
+    typed: VecDeque<u8>,
+    /// The latest Sends.
+    sent: VecDeque<String>,
+    written: u64,
+    clients: Clients,
+    report: Report,
+}
+
+pub fn run() -> Result<ExitCode> {
+    let own = |fd: std::os::fd::BorrowedFd<'_>| fd.try_clone_to_owned().doing("take the job's descriptors");
+    let (briefing, capture) = (File::from(own(io::stdin().as_fd())?), File::from(own(io::stdout().as_fd())?));
+    let listener = UnixListener::from(own(io::stderr().as_fd())?);
+    let brief: Brief = serde_json::from_reader(io::BufReader::new(&briefing)).doing("read the job's brief")?;
+    let save = |report: &Report| {
+        let json = serde_json::to_vec(report).expect("a report is JSON");
+        let _ = briefing.write_all_at(&json, 0).and_then(|()| briefing.set_len(json.len() as u64));
+    };
+    let mut host = Host {
+        output: None,
+        capture: Capture::open(capture, brief.order.capture_bytes),
+        terminal: brief.order.terminal.map(Terminal::new),
+        typed: VecDeque::new(),
+        sent: VecDeque::new(),
+        written: 0,
+        clients: Clients::default(),
+        report: Report::default(),
+    };
+    save(&host.report);
+    if let Err(cause) = host.supervise(&brief, &listener, save) {
+        host.report.failure = Some(cause.message);
+    }
+    if let Some(terminal) = &host.terminal {
+        host.report.screen = Some(terminal.screen());
+        host.keep(terminal.last_lines().as_bytes());
+    }
+    save(&host.report);
+    host.clients.finish();
+    // The status is in the report. As the unit's own, it would have systemd log every failing test run as an error.
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Host {
+    fn supervise(&mut self, brief: &Brief, listener: &UnixListener, save: impl Fn(&Report)) -> Result<()> {
+        let (signals, terminated) = listen().doing("listen for signals")?;
+        let (command, output) = command::start(brief)?;
+        self.output = Some(output);
+        listener.set_nonblocking(true).doing("listen on the job's socket")?;
+        let mut buffer = vec![0; 256 << 10];
+        let mut deadline: Option<Instant> = None;
+        loop {
+            let accept_typing = self.typed.len() < KEYS_BYTES;
+            let output_flags = if self.typed.is_empty() { PollFlags::IN } else { PollFlags::IN | PollFlags::OUT };
+            let mut fds = vec![PollFd::new(&signals, PollFlags::IN), PollFd::new(listener, PollFlags::IN)];
+            fds.extend(
+                self.output
+                    .iter()
+                    .map(|output| PollFd::new(output, output_flags))
+                    .chain(self.clients.poll_fds(accept_typing)),
+            );
+            let timeout =
+                deadline.and_then(|deadline| deadline.saturating_duration_since(Instant::now()).try_into().ok());
+            let _ = poll(&mut fds, timeout.as_ref());
+            let [signalled, called] = [0, 1].map(|at| !fds[at].revents().is_empty());
+
+            self.take_output(&mut buffer);
+            if signalled {
+                let _ = (&signals).read(&mut buffer);
+                if terminated.load(Ordering::SeqCst) && deadline.is_none() {
+                    // A command that ignores the signal is killed later, and the host with it.
+                    (self.report.terminated, self.report.screen) = (true, self.terminal.as_ref().map(Terminal::screen));
+                    save(&self.report);
+                }
+                self.reap(command);
+                deadline = deadline.or(self.report.exit.map(|_| Instant::now() + LINGER));
+            }
+            if called && let Ok((stream, _)) = listener.accept() {
+                let _ = self.answer(stream);
+            }
+            self.clients.serve(accept_typing.then_some(&mut self.typed));
+            self.pass_typing();
+            if deadline.is_some_and(|deadline| self.output.is_none() || Instant::now() >= deadline) {
+                self.reap(command);
+                return Ok(());
+            }
+        }
+    }
+
+    fn reap(&mut self, command: Pid) {
+        self.report.left_processes = loop {
+            match wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, status))) if pid == command => {
+                    self.report.exit = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+                }
+                Ok(Some(_)) => {}
+                more => break more.is_ok(),
+            }
+        };
+    }
+
+    fn take_output(&mut self, buffer: &mut [u8]) {
+        let bytes = match self.output.as_mut().map(|output| output.read(buffer)) {
+            Some(Ok(length @ 1..)) => &buffer[..length],
+            Some(Err(later)) if matches!(later.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => return,
+            // Closing a terminal's master would hang up a command that has only redirected its output.
+            _ => return std::mem::forget(self.output.take()),
+        };
+        self.written += bytes.len() as u64;
+        self.clients.send(bytes);
+        match &mut self.terminal {
+            Some(terminal) => {
+                terminal.show(bytes);
+                self.apply_effects();
+            }
+            None => self.keep(bytes),
+        }
+    }
+
+    fn apply_effects(&mut self) {
+        let effects = self.terminal.as_mut().map(Terminal::take_effects).unwrap_or_default();
+        self.keep(effects.history.as_bytes());
+        // An attached terminal answers for itself.
+        if self.clients.is_empty() && self.typed.len() < KEYS_BYTES {
+            self.typed.extend(effects.answers.as_bytes());
+        }
+    }
+
+    /// On a full disk the command goes on, and the result says that output is missing.
+    fn keep(&mut self, bytes: &[u8]) {
+        if !bytes.is_empty()
+            && let Err(cause) = self.capture.append(bytes)
+        {
+            self.report.failure.get_or_insert_with(|| format!("some output could not be kept: {cause}"));
+        }
+    }
+
+    fn pass_typing(&mut self) {
+        match self.output.as_mut().filter(|_| self.terminal.is_some() && !self.typed.is_empty()) {
+            Some(master) => drop(self.typed.drain(..master.write(self.typed.as_slices().0).unwrap_or(0))),
+            None => self.typed.clear(),
+        }
+    }
+
+    fn answer(&mut self, mut stream: UnixStream) -> io::Result<()> {
+        stream.set_read_timeout(Some(Duration::from_secs(2)))?;
+        stream.set_write_timeout(Some(Duration::from_secs(2)))?;
+        let mut reply = Reply::default();
+        match (protocol::read_frame(&stream)?, &mut self.terminal) {
+            (Request::Attach, _) => return self.attach(stream),
+            (Request::Send { .. }, _) if self.typed.len() >= KEYS_BYTES => {
+                reply.refusal =
+                    Some("the program has not read what was typed before; look at its screen, or kill it".into());
+            }
+            (Request::Send { text, keys, once }, Some(terminal)) if !self.sent.contains(&once) => {
+                let keys = keys.iter().filter_map(|key| keys::encode(key, terminal.wants_application_keys()).ok());
+                // A keyboard has no line feed: its Enter sends a carriage return.
+                self.typed.extend(
+                    [text.replace("\r\n", "\r").replace('\n', "\r")]
+                        .into_iter()
+                        .chain(keys)
+                        .flat_map(String::into_bytes),
+                );
+                self.sent.push_front(once);
+                self.sent.truncate(64);
+            }
+            (Request::Resize(size), Some(terminal)) => {
+                terminal.resize(size);
+                self.output.iter().try_for_each(|master| command::resize(master, size))?;
+                self.apply_effects();
+            }
+            _ => {}
+        }
+        (reply.screen, reply.written) = (self.terminal.as_ref().map(Terminal::screen), self.written);
+        reply.last_lines = self.terminal.as_ref().map(Terminal::last_lines).unwrap_or_default();
+        stream.write_all(&protocol::frame(&reply))
+    }
+
+    /// Nothing is read from the command between the snapshot and the client joining, so no byte falls between.
+    fn attach(&mut self, stream: UnixStream) -> io::Result<()> {
+        let omitted_bytes = if self.terminal.is_some() { 0 } else { self.capture.total.saturating_sub(SNAPSHOT_BYTES) };
+        let (snapshot, unfinished) = match &self.terminal {
+            Some(terminal) => (terminal.snapshot().0, terminal.snapshot().1.to_vec()),
+            None => {
+                let mut bytes = self.capture.content(omitted_bytes).read(0..u64::MAX).map_err(io::Error::other)?;
+                // What is not text cannot be in a record, so from there on it goes through the descriptor.
+                let text = bytes[..complete_utf8(&bytes)].utf8_chunks().next().map_or("", |chunk| chunk.valid());
+                let text = text.split('\0').next().unwrap_or_default().to_owned();
+                let rest = bytes.split_off(text.len());
+                (text, rest)
+            }
+        };
+        let reply = Reply { snapshot, omitted_bytes, ..Reply::default() };
+        self.clients.add(stream, &[protocol::frame(&reply), unfinished].concat());
+        Ok(())
+    }
+}
+
+/// A socket that becomes readable on a signal, and a flag that says whether one asked the unit to stop.
+fn listen() -> io::Result<(UnixStream, Arc<AtomicBool>)> {
+    // Orphans become the host's children, so it can tell whether the command left any behind.
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    let (reader, writer) = UnixStream::pair()?;
+    let terminated = Arc::new(AtomicBool::new(false));
+    for signal in [SIGTERM, SIGHUP] {
+        signal_hook::flag::register(signal, terminated.clone())?;
+    }
+    for signal in [SIGTERM, SIGHUP, SIGCHLD] {
+        signal_hook::low_level::pipe::register(signal, writer.try_clone()?)?;
+    }
+    Ok((reader, terminated))
+}

@@ -1,0 +1,15 @@
+//! Starting, hosting and reading jobs.
+//!
+//! A job's unit runs a host, which runs the command. The host is given three descriptors and opens nothing of
+//! yog's, so it can be confined together with the command:
+//!
+//! - standard input holds its [`protocol::Brief`], and later its [`protocol::Report`];
+//! - standard output is the [`capture`] file;
+//! - standard error is the socket on which it answers a [`protocol::Request`].
+
+pub mod capture;
+pub mod content;
+pub mod fold;
+pub mod host;
+pub mod pager;
+pub mod protocol;

@@ -1,0 +1,124 @@
+//! What passes between a job's host and the rest of yog. Whatever the host says is a stranger's word.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::config::{Paths, waits};
+use crate::model::environment::Environment;
+use crate::model::error::{Doing, Result};
+use crate::model::handle::Handle;
+use crate::model::job::{Order, Screen, ScreenSize};
+
+/// More than the largest screen takes, in colour.
+const MOST_BYTES: u32 = 16 << 20;
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Serialize, Deserialize)]
+pub struct Brief {
+    pub order: Order,
+    pub environment: Environment,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Report {
+    /// As a shell reports it. Absent if the host did not see the command end.
+    pub exit: Option<i32>,
+    /// Why the command did not start, or its output was not kept.
+    pub failure: Option<String>,
+    /// The unit was told to stop while the command ran.
+    pub terminated: bool,
+    pub left_processes: bool,
+    pub screen: Option<Screen>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    Screen,
+    /// `once` tells a repeat of this request from a new one.
+    Send {
+        text: String,
+        keys: Vec<String>,
+        once: String,
+    },
+    Resize(ScreenSize),
+    /// After the reply, the connection carries the output one way and typing the other.
+    Attach,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Reply {
+    pub screen: Option<Screen>,
+    /// How much the command has written, which tells whether it has gone quiet.
+    pub written: u64,
+    /// What the history lacks because it is still on the screen.
+    pub last_lines: String,
+    pub snapshot: String,
+    pub omitted_bytes: u64,
+    pub refusal: Option<String>,
+}
+
+/// With its length first, so that the reader takes not one byte of what follows.
+pub fn frame(message: &impl Serialize) -> Vec<u8> {
+    let json = serde_json::to_vec(message).expect("messages are JSON");
+    [&(json.len() as u32).to_le_bytes()[..], &json].concat()
+}
+
+pub fn read_frame<T: DeserializeOwned>(mut from: impl Read) -> io::Result<T> {
+    let mut length = [0; 4];
+    from.read_exact(&mut length)?;
+    let mut json = Vec::new();
+    from.take(u32::from_le_bytes(length).min(MOST_BYTES).into()).read_to_end(&mut json)?;
+    Ok(serde_json::from_slice(&json)?)
+}
+
+/// Makes a new file that only the user can read. A host of an earlier run may still have the old one open.
+pub fn fresh_file(path: &Path) -> io::Result<File> {
+    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
+    let _ = std::fs::remove_file(path);
+    File::options().create_new(true).read(true).write(true).mode(0o600).open(path)
+}
+
+/// Makes the host's three descriptors.
+pub fn stdio(paths: &Paths, job: Handle, brief: &Brief) -> Result<[OwnedFd; 3]> {
+    let make = || -> io::Result<_> {
+        let briefing = fresh_file(&paths.job_file(job, "report"))?;
+        std::os::unix::fs::FileExt::write_all_at(&briefing, &serde_json::to_vec(brief)?, 0)?;
+        let socket = paths.job_file(job, "socket");
+        let _ = std::fs::remove_file(&socket);
+        Ok([briefing.into(), fresh_file(&paths.capture(job))?.into(), UnixListener::bind(socket)?.into()])
+    };
+    make().doing("make the job's files")
+}
+
+/// A host that never ran has left its brief there, which is no report.
+pub fn report(paths: &Paths, job: Handle) -> Report {
+    let read = |file: File| serde_json::from_reader(io::BufReader::new(file).take(MOST_BYTES.into())).ok();
+    File::open(paths.job_file(job, "report")).ok().and_then(read).unwrap_or_default()
+}
+
+pub fn remove_files(paths: &Paths, job: Handle) {
+    for path in [paths.capture(job), paths.job_file(job, "report"), paths.job_file(job, "socket")] {
+        let _ = std::fs::remove_file(path);
+    }
+}
+
+/// Fails when the host has ended.
+pub fn ask(paths: &Paths, job: Handle, request: &Request) -> io::Result<(Reply, UnixStream)> {
+    let mut stream = UnixStream::connect(paths.job_file(job, "socket"))?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_write_timeout(Some(PATIENCE))?;
+    stream.write_all(&frame(request))?;
+    let reply = waits::on(format_args!("the host of job {job}"), || read_frame(&stream))?;
+    stream.set_read_timeout(None)?;
+    stream.set_write_timeout(None)?;
+    Ok((reply, stream))
+}

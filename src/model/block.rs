@@ -1,0 +1,89 @@
+//! What a tool returns: a tree of typed blocks, which is folded in one place and rendered for each kind of reader.
+
+use serde::{Deserialize, Serialize};
+
+use super::handle::Handle;
+use super::text::{count, size};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Block {
+    /// A sentence of yog's own.
+    Remark(String),
+    /// Output of any size, until it is folded.
+    Text(String),
+    /// Output that was asked for in this size, and is never folded.
+    Page(String),
+    Folded(Folded),
+    Binary {
+        media_type: String,
+        bytes: u64,
+        source: Handle,
+    },
+    /// Where the reader can go on.
+    More {
+        source: Handle,
+        offset: u64,
+    },
+    Group(Vec<Block>),
+}
+
+/// The two ends of a text that is too long to show.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Folded {
+    pub head: String,
+    pub tail: String,
+    pub lines: u64,
+    pub bytes: u64,
+    /// Those between the two ends. It is zero when lines were only clipped.
+    pub omitted_lines: u64,
+    pub omitted_bytes: u64,
+    /// A blob, or a job that is still running.
+    pub source: Handle,
+}
+
+impl Folded {
+    /// The two ends around a line that says what is missing. `advice` says how to get it.
+    pub fn around(&self, advice: &str) -> String {
+        let Self { head, tail, lines, bytes, omitted_lines, omitted_bytes, .. } = self;
+        let omitted = match omitted_lines {
+            0 => size(*omitted_bytes),
+            _ => format!("{}, {}", count(*omitted_lines, "line"), size(*omitted_bytes)),
+        };
+        format!("{head}[… {omitted} omitted, of {}, {}; {advice}]\n{tail}", count(*lines, "line"), size(*bytes))
+    }
+}
+
+impl Block {
+    /// As text, in which `pager` says how this reader reads a handle from an offset.
+    fn render(&self, pager: fn(Handle, u64) -> String) -> String {
+        match self {
+            Self::Remark(sentence) => format!("{sentence}\n"),
+            Self::Text(text) | Self::Page(text) => text.clone(),
+            Self::Folded(folded) => folded.around(&pager(folded.source, 0)),
+            Self::Binary { media_type, bytes, source } => {
+                format!("[binary: {media_type}, {}; {}]\n", size(*bytes), pager(*source, 0))
+            }
+            Self::More { source, offset } => format!("[more follows; {}]\n", pager(*source, *offset)),
+            Self::Group(blocks) => {
+                let ended = |text: String| if text.is_empty() || text.ends_with('\n') { text } else { text + "\n" };
+                blocks.iter().map(|block| ended(block.render(pager))).collect()
+            }
+        }
+    }
+
+    pub fn for_model(&self) -> String {
+        self.render(|source, offset| match offset {
+            0 => format!("read_tool_output with address {source} reads or greps it"),
+            _ => format!("read_tool_output with address {source}@{offset} goes on"),
+        })
+    }
+
+    /// For the bus and the journal.
+    pub fn plain(&self) -> String {
+        self.render(|source, offset| match offset {
+            0 => format!("yog page {source} read"),
+            _ => format!("yog page {source} read --offset {offset}"),
+        })
+    }
+}

@@ -1,0 +1,232 @@
+//! A command in a unit of its own: what was asked for, how it ended, and the record that clients see.
+
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::block::Block;
+use super::error::{Result, bail};
+use super::facts::Run;
+use super::handle::Handle;
+use super::text::{clip, size};
+use super::time::{Usec, span};
+
+/// How long Run waits for a result before it returns the handle.
+pub const DETACH_AFTER: Duration = Duration::from_secs(3);
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct ScreenSize {
+    pub rows: NonZeroU16,
+    pub columns: NonZeroU16,
+}
+
+impl ScreenSize {
+    /// 24 by 80 unless given.
+    pub fn new(rows: Option<u32>, columns: Option<u32>) -> Result<Self> {
+        let side =
+            |cells: u32| u16::try_from(cells).ok().filter(|cells| (2..=500).contains(cells)).and_then(NonZeroU16::new);
+        let (Some(rows), Some(columns)) = (side(rows.unwrap_or(24)), side(columns.unwrap_or(80))) else {
+            bail!(InvalidArgs, "a terminal has from 2 to 500 rows, and as many columns");
+        };
+        Ok(Self { rows, columns })
+    }
+}
+
+/// What to run. It stays the same through restarts.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Order {
+    pub command: String,
+    pub directory: PathBuf,
+    pub terminal: Option<ScreenSize>,
+    pub capture_bytes: u64,
+}
+
+super::words! {
+    /// Who has yet to learn how an agent's job ended.
+    Reader {
+        /// A tool call is waiting for it.
+        Call = "call",
+        /// The result goes to the agent's inbox.
+        Inbox = "inbox",
+    }
+}
+
+/// yog's own record of a job.
+#[derive(Debug, Clone)]
+pub struct Entry {
+    pub handle: Handle,
+    pub agent: Option<Handle>,
+    pub order: Order,
+    /// The latest.
+    pub run: Run,
+    /// The id for the row that records the run's end.
+    pub exit_op: Handle,
+    /// Who asked for it to end.
+    pub killed_by: Option<String>,
+    pub reader: Option<Reader>,
+    pub end: Option<End>,
+}
+
+super::words! {
+    EndReason {
+        /// The command ended by itself.
+        Exited = "exited",
+        Killed = "killed",
+        Oom = "oom",
+        /// It could not be started, or its unit was ended from outside.
+        Crash = "crash",
+        Reboot = "reboot",
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct End {
+    pub at: Usec,
+    pub exit: i32,
+    pub reason: EndReason,
+    pub failure: Option<String>,
+    pub notices: Vec<String>,
+    pub readings: Readings,
+    pub output: Block,
+    /// All that was captured. Absent when `output` is that.
+    pub blob: Option<Handle>,
+    /// All that the command wrote.
+    pub output_bytes: u64,
+    pub screen: Option<Screen>,
+}
+
+/// What the job's cgroup counted. A reading that the kernel does not offer is absent.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Readings {
+    pub wall_usec: Option<u64>,
+    pub cpu_usec: Option<u64>,
+    pub memory_peak: Option<u64>,
+    pub pids_peak: Option<u64>,
+    /// How long some process of the job was stalled for want of each resource.
+    pub cpu_pressure_usec: Option<u64>,
+    pub memory_pressure_usec: Option<u64>,
+    pub io_pressure_usec: Option<u64>,
+}
+
+impl std::fmt::Display for Readings {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let time = |usec| span(Duration::from_micros(usec));
+        // A stall is worth a word only when it explains a slow job.
+        let stall = |usec: Option<u64>, what| {
+            usec.filter(|usec| *usec > 1_000_000).map(|usec| format!("{} stalled on {what}", time(usec)))
+        };
+        let parts = [
+            self.wall_usec.map(time),
+            self.cpu_usec.map(|usec| format!("{} CPU", time(usec))),
+            self.memory_peak.map(|bytes| format!("{} memory", size(bytes))),
+            self.pids_peak.map(|peak| format!("{peak} processes")),
+            stall(self.cpu_pressure_usec, "CPU"),
+            stall(self.memory_pressure_usec, "memory"),
+            stall(self.io_pressure_usec, "I/O"),
+        ];
+        f.write_str(&Vec::from_iter(parts.into_iter().flatten()).join(", "))
+    }
+}
+
+super::words! {
+    JobState { Running = "running", Exited = "exited" }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Job {
+    pub handle: Handle,
+    pub state: JobState,
+    pub exit: Option<i32>,
+    pub reason: Option<EndReason>,
+    pub failure: Option<String>,
+    pub notices: Vec<String>,
+    /// Its start, if it is long.
+    pub command: String,
+    pub directory: PathBuf,
+    pub tty: bool,
+    pub agent: Option<Handle>,
+    pub unit: String,
+    pub started_usec: Usec,
+    pub ended_usec: Option<Usec>,
+    /// Folded.
+    pub output: Option<String>,
+    /// As `since`, this has Poll return only what comes later.
+    pub output_bytes: Option<u64>,
+    pub blob: Option<Handle>,
+    /// The command that follows it, while it runs.
+    pub follow: Option<String>,
+    #[serde(flatten)]
+    pub readings: Readings,
+}
+
+impl Entry {
+    /// The record without the output, as lists have it.
+    pub fn record(&self) -> Job {
+        let end = self.end.as_ref();
+        Job {
+            handle: self.handle,
+            state: if end.is_some() { JobState::Exited } else { JobState::Running },
+            exit: end.map(|end| end.exit),
+            reason: end.map(|end| end.reason),
+            failure: end.and_then(|end| end.failure.clone()),
+            notices: end.map(|end| end.notices.clone()).unwrap_or_default(),
+            command: clip(&self.order.command, 4096).into_owned(),
+            directory: self.order.directory.clone(),
+            tty: self.order.terminal.is_some(),
+            agent: self.agent,
+            unit: self.run.unit.clone(),
+            started_usec: self.run.started,
+            ended_usec: end.map(|end| end.at),
+            output: None,
+            output_bytes: end.map(|end| end.output_bytes),
+            blob: end.and_then(|end| end.blob),
+            follow: end.is_none().then(|| format!("yog job attach {}", self.handle)),
+            readings: end.map(|end| end.readings).unwrap_or_default(),
+        }
+    }
+}
+
+impl End {
+    /// The result as a tool returns it, and as it lands in an inbox.
+    pub fn blocks(&self, job: Handle) -> Block {
+        let remarks = self.failure.iter().chain(&self.notices).map(|remark| Block::Remark(format!("[{remark}]")));
+        let last = Block::Remark(format!("[job {job} exited with {}: {}]", self.exit, self.readings));
+        Block::Group([self.output.clone()].into_iter().chain(remarks).chain([last]).collect())
+    }
+}
+
+/// What a terminal shows.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Screen {
+    pub text: String,
+    pub rows: u16,
+    pub columns: u16,
+    /// From zero.
+    pub cursor_row: u16,
+    pub cursor_column: u16,
+    /// A full-screen program has the terminal.
+    pub alternate: bool,
+}
+
+/// What Screen, Send and Resize return.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct JobScreen {
+    pub handle: Handle,
+    pub state: JobState,
+    pub exit: Option<i32>,
+    #[serde(flatten)]
+    pub screen: Screen,
+}
+
+/// What Attach returns beside the descriptor.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Attachment {
+    pub handle: Handle,
+    pub tty: bool,
+    /// For a terminal, the codes that draw its screen. Otherwise the end of the output so far.
+    pub snapshot: String,
+    /// The output before the snapshot.
+    pub omitted_bytes: u64,
+}

@@ -1,0 +1,58 @@
+//! Readings from a cgroup's files.
+
+use std::path::{Path, PathBuf};
+
+use crate::model::job::Readings;
+
+pub struct Cgroup(PathBuf);
+
+impl Cgroup {
+    /// `path` is as systemd's `ControlGroup` property gives it.
+    pub fn at(path: &str) -> Self {
+        // On a host with hybrid cgroups the unified tree is one level down.
+        let root = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"]
+            .map(Path::new)
+            .into_iter()
+            .find(|root| root.join("cgroup.controllers").exists());
+        Self(root.unwrap_or(Path::new("/sys/fs/cgroup")).join(path.trim_start_matches('/')))
+    }
+
+    pub fn own() -> Option<Self> {
+        std::fs::read_to_string("/proc/self/cgroup")
+            .ok()?
+            .lines()
+            .find_map(|line| line.strip_prefix("0::"))
+            .map(Self::at)
+    }
+
+    pub fn readings(&self) -> Readings {
+        Readings {
+            wall_usec: None,
+            cpu_usec: self.number("cpu.stat", "usage_usec "),
+            memory_peak: self.number("memory.peak", ""),
+            pids_peak: self.number("pids.peak", ""),
+            cpu_pressure_usec: self.number("cpu.pressure", "total="),
+            memory_pressure_usec: self.number("memory.pressure", "total="),
+            io_pressure_usec: self.number("io.pressure", "total="),
+        }
+    }
+
+    pub fn memory_limit(&self) -> Option<u64> {
+        self.number("memory.max", "")
+    }
+
+    /// Whether a fork has failed for the limit on processes.
+    pub fn ran_out_of_processes(&self) -> bool {
+        self.number("pids.events", "max ").is_some_and(|times| times > 0)
+    }
+
+    pub fn has_controller(&self, name: &str) -> bool {
+        std::fs::read_to_string(self.0.join("cgroup.controllers"))
+            .is_ok_and(|all| all.split_whitespace().any(|own| own == name))
+    }
+
+    /// The first number behind `label`.
+    fn number(&self, file: &str, label: &str) -> Option<u64> {
+        std::fs::read_to_string(self.0.join(file)).ok()?.split_once(label)?.1.split_whitespace().next()?.parse().ok()
+    }
+}
