@@ -1,6 +1,7 @@
 //! A D-Bus client that knows only the public contract. Options go in as JSON, and records come out as JSON.
 
 use std::collections::HashMap;
+use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex};
 
 use futures_util::StreamExt;
@@ -79,6 +80,19 @@ impl Bus {
             [a, b, c] => self.send(&interface, member, &(a, b, c, options)),
             _ => panic!("no method takes {} strings", args.len()),
         }
+    }
+
+    /// `Jobs.Attach`, the one method that returns a descriptor beside its record.
+    #[track_caller]
+    pub fn attach(&self, job: &str) -> (UnixStream, Value) {
+        let (interface, member) = split("Jobs.Attach");
+        let body = (job, HashMap::<&str, Variant>::new());
+        let reply = zbus::block_on(self.0.call_method(Some(NAME), PATH, Some(&*interface), member, &body)).unwrap();
+        let body = reply.body();
+        let (fd, record): (zbus::OwnedFd, HashMap<String, Variant>) = body.deserialize().unwrap();
+        let stream = UnixStream::from(std::os::fd::OwnedFd::from(fd));
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        (stream, record.iter().map(|(key, value)| (key.clone(), to_json(value))).collect())
     }
 
     /// A property such as `Manager.Running`.

@@ -14,13 +14,15 @@
 //! }
 //! ```
 
-// Each of the three targets uses its own part of this.
+// Each target uses its own part of this.
 #![allow(dead_code, unused_imports)]
 
 pub mod bus;
 mod check;
 mod command;
+mod dialogue;
 mod files;
+pub mod jobs;
 pub mod journal;
 pub mod model;
 pub mod ops;
@@ -28,6 +30,7 @@ mod repo;
 mod session;
 pub mod story;
 pub mod systemd;
+pub mod tmux;
 pub mod view;
 pub mod world;
 mod yog;
@@ -35,6 +38,7 @@ mod yog;
 pub use bus::Bus;
 pub use check::{Fields, assert_contains, assert_has, assert_lacks, await_some, await_true};
 pub use command::{Cmd, Ran, Running, cli, sh};
+pub use dialogue::Dialogue;
 pub use files::{data, home, read, state, write, write_config, write_program};
 pub use model::{Gate, Model, Protocol, Reply, Request, after, bash, call, dispatch, http_error, obey, raw, say};
 pub use repo::{PAUSE, Repo};

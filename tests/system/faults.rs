@@ -66,7 +66,7 @@ fn binary_output_breaks_no_reply_signal_or_journal_entry() {
     session(|| {
         let yog = Yog::scripted(|request| match (request.prompt(), request.round()) {
             ("fail", _) => http_error(400, "bad\0request"),
-            (_, 0) => bash(r"printf 'a\0b\377'; printf '\360\237'; sleep 0.05; printf '\246\200'"),
+            (_, 0) => bash(r"printf 'a\0b\377'").then(bash(r"printf '\360\237'; sleep 0.05; printf '\246\200'")),
             _ => {
                 let delta =
                     json!({"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": "🦀"}});
@@ -79,6 +79,7 @@ fn binary_output_breaks_no_reply_signal_or_journal_entry() {
         let agent = yog.start("print bytes");
         assert_contains(yog.finish(&agent).text("last_said"), "byte 🦀 end");
         assert_contains(changes.await_record(json!({"state": "quiescent"})).text("last_said"), "byte 🦀 end");
+        assert_contains(yog.model.last().results()[0], "[binary: application/octet-stream, 4 B");
         assert_contains(yog.model.last().last_result(), "🦀");
         assert_contains(&yog.transcript(&agent).to_string(), "byte 🦀 end");
         assert_lacks(&cli(&["transcript", &agent]).ok(), "\0");

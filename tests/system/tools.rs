@@ -1,0 +1,175 @@
+//! The tools that yog gives to models, and which roles have them.
+
+use crate::support::jobs::{handle_after, seq};
+use crate::support::*;
+
+const OWN_TOOLS: [&str; 6] = ["bash", "job", "read_tool_output", "search", "resolve", "note"];
+
+fn offered(request: &Request) -> Vec<&'static str> {
+    OWN_TOOLS.into_iter().filter(|tool| request.tool(tool).is_some()).collect()
+}
+
+/// Types into a job, and returns its screen once that shows `part`.
+fn type_and_see(dialogue: &Dialogue, job: &str, text: &str, part: &str) -> String {
+    dialogue.call("job", json!({"action": "send", "job": job, "text": text, "keys": ["Enter"]}));
+    dialogue.yog.await_screen(job, part);
+    dialogue.call("job", json!({"action": "screen", "job": job}))
+}
+
+#[test]
+fn a_model_keeps_a_python_repls_variables_across_calls_and_turns() {
+    session(|| {
+        let dialogue = Dialogue::begin();
+        let Dialogue { yog, agent, .. } = &dialogue;
+        let job = handle_after(&dialogue.call("bash", json!({"command": "python3 -q", "tty": true})), "screen of job ");
+        yog.await_screen(&job, ">>>");
+        let typed = dialogue.call("job", json!({"action": "send", "job": job, "text": "answer = 6 * 7\n"}));
+        assert_contains(&typed, ">>> answer = 6 * 7");
+        // A program that waits for typing is no result to wait for.
+        assert_has(&dialogue.finish(), json!({"attention": ["done"]}));
+
+        yog.message(agent, "go on");
+        assert_contains(&type_and_see(&dialogue, &job, "answer + 1000", "1042"), "\n1042\n");
+        assert_contains(&dialogue.call("job", json!({"action": "list"})), &job);
+        dialogue.call("job", json!({"action": "restart", "job": job, "wait": 0}));
+        yog.await_screen(&job, ">>>");
+        assert_contains(&type_and_see(&dialogue, &job, "answer", "NameError"), "NameError");
+    });
+}
+
+#[test]
+fn a_model_answers_a_programs_prompt_with_the_server_down() {
+    session(|| {
+        let dialogue = Dialogue::begin();
+        dialogue.yog.stop_server();
+        let command = r#"read -rp 'Your name? ' name </dev/tty; echo "$name" > name; echo "Hello, $name""#;
+        let asked = dialogue.call("bash", json!({"command": command, "tty": true}));
+        assert_contains(&asked, "Your name?");
+        let job = handle_after(&asked, "screen of job ");
+        assert_contains(&dialogue.call("job", json!({"action": "send", "job": job, "text": "Ada\n"})), "Ada");
+        let result = dialogue.call("job", json!({"action": "poll", "job": job, "wait": 600}));
+        assert_contains(&result, "Your name? Ada\nHello, Ada\n");
+        assert_eq!(dialogue.repo.read("name"), "Ada\n");
+        assert_eq!(systemd::property(systemd::SERVER, "ActiveState"), "inactive");
+    });
+}
+
+#[test]
+fn a_model_gets_long_output_folded_and_its_pages_uncut() {
+    session(|| {
+        let dialogue = Dialogue::begin();
+        let folded = dialogue.bash("seq 20000; exit 3");
+        assert!(folded.starts_with(&format!("Exit code: 3\n{}[", seq(1..=10))) && folded.len() < 500, "{folded}");
+        assert_contains(&folded, &format!("]\n{}", seq(19_996..=20_000)));
+        let blob = handle_after(&folded, "read_tool_output with address ");
+
+        let first = dialogue.call("read_tool_output", json!({"address": blob}));
+        assert_contains(&first, &seq(1..=3498));
+        let next = first.split_whitespace().find(|word| word.starts_with(&format!("{blob}@"))).unwrap();
+        assert_contains(
+            &dialogue.call("read_tool_output", json!({"address": next})),
+            &format!("\n{}", seq(3499..=6000)),
+        );
+        let page = |mut input: Value| {
+            input["address"] = blob.clone().into();
+            dialogue.call("read_tool_output", input)
+        };
+        assert_contains(&page(json!({"operation": "tail", "lines": 1500})), &seq(18_501..=20_000));
+        assert_contains(&page(json!({"pattern": "^12345$"})), "12345:12345");
+        assert_ne!(handle_after(&page(json!({"pattern": "1"})), "with address "), blob);
+        assert_contains(&page(json!({"operation": "stat"})), "text/plain");
+
+        dialogue.repo.write("long", seq(1..=20_000));
+        let file = dialogue.call("read_file", json!({"path": "long"}));
+        assert_contains(&file, &seq(1..=5000));
+        assert_contains(&file, "read_tool_output with address ");
+        assert_lacks(
+            &dialogue.request().entries.iter().map(|entry| format!("{entry:?}")).collect::<String>(),
+            "output.json",
+        );
+    });
+}
+
+#[test]
+fn a_model_searches_resolves_and_writes_notes() {
+    session(|| {
+        let dialogue = Dialogue::begin();
+        let Dialogue { yog, agent, .. } = &dialogue;
+        let earlier = yog.start("mend the flux capacitor");
+        yog.finish(&earlier);
+        await_true("the goal to be indexed", || !yog.ask("Manager.Search", &["capacitor"]).items().is_empty());
+        yog.stop_server();
+
+        assert_contains(&dialogue.call("search", json!({"text": "flux capacitor"})), &earlier);
+        assert_contains(&dialogue.call("resolve", json!({"handle": earlier})), "mend the flux capacitor");
+        let job = handle_after(&dialogue.bash("echo tried"), "[job ");
+        let note = handle_after(&dialogue.call("note", json!({"text": format!("{job} was a cul-de-sac")})), "note ");
+        let resolved = dialogue.call("resolve", json!({"handle": job}));
+        assert!(resolved.contains("echo tried") && resolved.contains("cul-de-sac"), "{resolved}");
+        assert_eq!(systemd::property(systemd::SERVER, "ActiveState"), "inactive");
+
+        assert_contains(yog.ask("Manager.Resolve", &[&note]).text("client"), agent);
+        await_true("the note to be indexed", || yog.ask("Manager.Search", &["sac"]).column("handle").contains(&&*note));
+    });
+}
+
+#[test]
+fn a_wrong_tool_call_tells_the_model_why_and_does_nothing() {
+    session(|| {
+        let dialogue = Dialogue::begin();
+        let operators = dialogue.yog.launch("cat", json!({"tty": true}));
+        let calls = [
+            ("bash", json!({"cmd": "true"}), "command"),
+            ("bash", json!({"command": "true", "wait": "long"}), "wait"),
+            ("bash", json!({"command": "echo \0"}), "NUL"),
+            ("job", json!({"action": "poll"}), "handle"),
+            ("job", json!({"action": "send", "job": operators, "text": "typed"}), "not yours"),
+            ("job", json!({"action": "kill", "job": operators}), "not yours"),
+            ("read_tool_output", json!({"address": "ZZZZZZ"}), "ZZZZZZ"),
+            ("resolve", json!({"handle": "ZZZZZZ"}), "ZZZZZZ"),
+        ];
+        dialogue.reply(calls.iter().map(|(tool, input, _)| call(tool, input.clone())).reduce(Reply::then).unwrap());
+        let request = dialogue.request();
+        assert_eq!(request.results().len(), calls.len());
+        for (result, (.., cause)) in request.results().iter().zip(&calls) {
+            assert!(result.starts_with("Exit code: 1") && result.contains(cause), "wanted {cause:?} in {result}");
+        }
+        assert_eq!(dialogue.yog.ask("Jobs.List", &[]).column("handle"), [&operators]);
+        assert_has(&dialogue.yog.ask("Jobs.Screen", &[&operators]), json!({"state": "running", "text": ""}));
+    });
+}
+
+#[test]
+fn a_role_has_only_the_tools_that_it_is_granted() {
+    session(|| {
+        let yog = Yog::scripted(|request| match (request.role().as_str(), request.round()) {
+            ("planner", 0) => bash("touch by-planner").then(call("note", json!({"text": "by the planner"}))),
+            ("compactor", 0) => bash("touch by-compactor").then(call("write_summary", json!({"content": "Counting."}))),
+            // litany declares every tool that a conversation has used, and the compactor reads this one.
+            ("worker", 0) => call("read_file", json!({"path": "README"})),
+            _ => say("Done."),
+        });
+        let repo = Repo::new("project");
+        yog.finish(&yog.start_with("plan", json!({"role": "planner", "directory": repo.dir()})));
+        assert_eq!(offered(&yog.model.requests()[0]), ["read_tool_output", "search", "resolve"]);
+        assert!(ops::all().iter().all(|row| !row.text("verb").contains("note")));
+
+        yog.edit_config("default", "workflow.yaml", |text| text.replace("n: 60", "n: 6"));
+        let worker = yog.start_in(&repo, "say hello");
+        yog.finish(&worker);
+        let request = yog.model.requests_for("say hello").remove(0);
+        assert_eq!(offered(&request), OWN_TOOLS);
+        let tools = request.body["tools"].items();
+        assert_eq!(tools.iter().filter(|tool| tool["name"] == "read_tool_output").count(), 1);
+        let description = tools.iter().find(|tool| tool["name"] == "bash").unwrap().text("description");
+        ["head", "timeout", "nohup", "&", "600"].iter().for_each(|word| assert_contains(description, word));
+
+        let compactor = (0..9).find_map(|_| {
+            yog.message(&worker, "read on");
+            yog.finish(&worker);
+            yog.model.requests().into_iter().find(|request| request.role() == "compactor")
+        });
+        assert_eq!(offered(&compactor.expect("a compactor has run")), [""; 0]);
+        assert_eq!(yog.ask("Jobs.List", &[]), json!([]));
+    });
+}
