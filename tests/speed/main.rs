@@ -5,6 +5,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod jobs;
 mod samples;
 mod start;
 mod usage;
@@ -22,6 +23,7 @@ struct Section {
 
 const SECTIONS: &[Section] = &[
     Section { name: "start", about: "from asking for an agent to the provider receiving its request", run: start::run },
+    Section { name: "jobs", about: "a trivial job, a gigabyte of output, and a hundred jobs at once", run: jobs::run },
     Section { name: "view-1000", about: "the live view of 1,000 conversations", run: || view::run(1000) },
     Section { name: "view-10000", about: "the live view of 10,000 conversations", run: || view::run(10_000) },
 ];

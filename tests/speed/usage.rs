@@ -36,6 +36,6 @@ pub fn idle(span: Duration) -> Idle {
     Idle { cpu_percent: 100.0 * (after.0 - before.0) / began.elapsed().as_micros() as f64, started: after.1 - before.1 }
 }
 
-fn field(table: &str, key: &str) -> f64 {
+pub fn field(table: &str, key: &str) -> f64 {
     table.split_whitespace().skip_while(|word| *word != key).nth(1).and_then(|value| value.parse().ok()).expect(key)
 }
