@@ -1,0 +1,30 @@
+//! An agent that is at work when the machine goes down.
+
+use crate::support::*;
+
+pub fn leave_running(name: &str) {
+    write_config("");
+    let dialogue = Dialogue::begin_with(name, json!({"name": name}));
+    dialogue.reply(bash(&format!("echo before the end; {PAUSE}")));
+    dialogue.repo.await_pause();
+    let jobs = dialogue.yog.bus.call("Jobs.List", &[], json!({"agent": name}));
+    dialogue.yog.await_output(jobs[0].text("handle"), "before the end");
+}
+
+pub fn find_stopped(name: &str) {
+    let yog = Yog { bus: Bus::connect(), model: Model::serve(obey) };
+    let agent = yog.rest(name);
+    let job = yog.await_exit(yog.bus.call("Jobs.List", &[], json!({"agent": name}))[0].text("handle"));
+    println!("  the agent: {}; its job: {}", agent["failure"], job["failure"]);
+    assert_eq!(job["output"], "before the end\n");
+    assert_eq!(ops::matching(json!({"verb": "job.exit", "job": job["handle"]})).len(), 1);
+    assert_eq!(ops::matching(json!({"verb": "agent.exit", "agent": agent["handle"]})).len(), 1, "it was not woken");
+
+    yog.use_protocol(Protocol::Anthropic);
+    yog.message(name, "carry on");
+    yog.finish(name);
+    assert_eq!(jobs::results_of(&yog.model.last(), job.text("handle")).len(), 1);
+    assert_has(&agent, json!({"state": "stopped", "stop_reason": "reboot"}));
+    assert_eq!(agent["attention"][0], "stopped");
+    assert_has(&job, json!({"reason": "reboot"}));
+}
