@@ -50,6 +50,10 @@ impl Client {
         jobs::Proxy(self)
     }
 
+    pub fn policy(&self) -> super::policy::Proxy<'_> {
+        super::policy::Proxy(self)
+    }
+
     pub(super) fn with_request_id(&self, options: &impl Serialize) -> Record {
         let id = self.request_id.clone().unwrap_or_else(|| format!("{:016x}{:016x}", random(), random()));
         let mut record = Record::of(options);

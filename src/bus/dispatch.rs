@@ -28,7 +28,18 @@ pub async fn action<const N: usize, O: DeserializeOwned + 'static, T: Serialize 
     options: Options,
     perform: Action<N, O, T>,
 ) -> Result<Record> {
-    let client = caller(bus, header).await.unwrap_or_else(|| sender(header));
+    // A caller that has gone cannot be shown to be the operator.
+    let (client, is_operator) = caller(bus, header).await.unwrap_or_else(|| (sender(header), false));
+    let perform: Action<N, O, T> = if is_operator {
+        perform
+    } else {
+        |_, _, _, _| {
+            bail!(
+                AccessDenied,
+                "only the operator may do this, and the caller is inside an agent's units, or did not wait for the reply"
+            )
+        }
+    };
     let call = Call { verb, client: client.clone(), args, options: wire::to_map(&options) };
     let work = move |server: &Server| {
         let result = action::perform(&server.cx, call, perform);
@@ -80,12 +91,14 @@ fn sender(header: &Header<'_>) -> String {
     header.sender().map(ToString::to_string).unwrap_or_default()
 }
 
-/// The calling process as the journal would name it: `busctl[4711]`.
-async fn caller(bus: &Connection, header: &Header<'_>) -> Option<String> {
+/// The calling process as the journal would name it: `busctl[4711]`. Also whether it is outside every agent's units.
+async fn caller(bus: &Connection, header: &Header<'_>) -> Option<(String, bool)> {
     let daemon = Some("org.freedesktop.DBus");
     let reply =
         bus.call_method(daemon, "/org/freedesktop/DBus", daemon, "GetConnectionUnixProcessID", &sender(header)).await;
     let pid: u32 = reply.ok()?.body().deserialize().ok()?;
     let name = std::fs::read_to_string(format!("/proc/{pid}/comm")).ok()?;
-    Some(format!("{}[{pid}]", name.trim_end()))
+    let cgroups = std::fs::read_to_string(format!("/proc/{pid}/cgroup")).ok()?;
+    let inside = crate::systemd::names::agents_unit(&cgroups).map(|(root, unit)| format!(" in {unit} of agent {root}"));
+    Some((format!("{}[{pid}]{}", name.trim_end(), inside.as_deref().unwrap_or_default()), inside.is_none()))
 }

@@ -6,6 +6,7 @@ mod dispatch;
 mod jobs;
 mod manager;
 mod objects;
+mod policy;
 mod service;
 mod wire;
 mod workspaces;

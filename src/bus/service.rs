@@ -7,7 +7,7 @@ use zbus::connection::Builder;
 use zbus::object_server::SignalEmitter;
 
 use super::wire::Record;
-use super::{NAME, PATH, agents, jobs, manager, objects, workspaces};
+use super::{NAME, PATH, agents, jobs, manager, objects, policy, workspaces};
 use crate::model::health::Counts;
 use crate::server::{Event, Server};
 
@@ -31,6 +31,7 @@ impl Service {
             .serve_at(PATH, workspaces::Object(server.clone()))
             .serve_at(PATH, agents::Object(server.clone()))
             .serve_at(PATH, jobs::Object(server.clone()))
+            .serve_at(PATH, policy::Object(server.clone()))
             .allow_name_replacements(false)
             .replace_existing_names(false)
             .name(NAME)
@@ -54,7 +55,12 @@ impl Service {
                 agents::Object::changed(&self.emitter, record).await
             }
             Event::Job(job) => jobs::Object::changed(&self.emitter, Record::of(&job)).await,
-            Event::Op(row) => manager::Object::op(&self.emitter, Record(row)).await,
+            Event::Op(row) => {
+                if row.contains_key("verdict") {
+                    policy::Object::verdict(&self.emitter, Record(row.clone())).await?;
+                }
+                manager::Object::op(&self.emitter, Record(row)).await
+            }
         }
     }
 

@@ -31,3 +31,11 @@ pub fn directory(path: &Path) -> Result<PathBuf> {
     }
     Ok(whole)
 }
+
+/// One argument is a line for bash. Several are a program and its arguments.
+pub fn command(arguments: &[String]) -> Result<String> {
+    match arguments {
+        [line] => text(line),
+        words => Ok(Vec::from_iter(words.iter().map(|word| crate::model::text::shell_word(word))).join(" ")),
+    }
+}

@@ -169,7 +169,8 @@ pub fn await_end(client: &Client, job: &str, deadline: Option<Instant>) -> Resul
 
 /// Prints the output, and beside it whatever the exit status does not say.
 pub fn conclude(out: Out, job: &Job) -> ExitCode {
-    out.result(job, |job| paint(PLAIN, job.output.as_deref().unwrap_or_default()));
+    let output = job.output.as_deref().unwrap_or_default();
+    out.document(job, output.as_bytes(), || paint(PLAIN, output));
     if !out.json {
         if out.is_terminal() && job.output.as_ref().is_some_and(|output| !output.is_empty() && !output.ends_with('\n'))
         {
@@ -183,10 +184,7 @@ pub fn conclude(out: Out, job: &Job) -> ExitCode {
 
 impl Run {
     fn run(self, client: &Client, out: Out) -> Result<ExitCode> {
-        let command = match &self.command[..] {
-            [line] => input::text(line)?,
-            words => Vec::from_iter(words.iter().map(|word| quote(word))).join(" "),
-        };
+        let command = input::command(&self.command)?;
         let (wait, streams) = (self.wait.map_or(DETACH_AFTER, |wait| wait.0), out.is_terminal() && !self.tty);
         let deadline = Instant::now() + wait;
         let options = options::Run {
@@ -219,11 +217,6 @@ impl Run {
         }
         Ok(conclude(out, &job))
     }
-}
-
-fn quote(word: &str) -> String {
-    let plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:,+@%".contains(c));
-    if plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
 impl Page {

@@ -7,6 +7,7 @@ mod input;
 mod jobs;
 mod manager;
 mod out;
+mod policy;
 mod providers;
 mod reading;
 mod render;
@@ -56,6 +57,8 @@ pub enum Command {
     #[command(flatten)]
     Jobs(jobs::Command),
     #[command(flatten)]
+    Policy(policy::Command),
+    #[command(flatten)]
     Manager(manager::Command),
     #[command(flatten)]
     Providers(providers::Command),
@@ -74,6 +77,7 @@ pub fn run(globals: Globals, command: Command) -> Result<ExitCode> {
         Command::Reading(command) => command.run(client, out),
         Command::Workspaces(command) => command.run(client, out),
         Command::Jobs(command) => command.run(client, out),
+        Command::Policy(command) => command.run(client, out),
         Command::Wait(wait) => wait.run(client, out),
         Command::Manager(command) => command.run(client, out),
         Command::Providers(command) => command.run(client, out),

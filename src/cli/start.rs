@@ -34,6 +34,12 @@ pub struct Start {
     /// The model for this agent and its children, as MODEL or PROVIDER/MODEL
     #[arg(long)]
     model: Option<String>,
+    /// Park it once it and its children have spent this many dollars
+    #[arg(long, value_name = "USD")]
+    budget: Option<crate::model::spend::Usd>,
+    /// Park it once it and its children have used this many tokens
+    #[arg(long, value_name = "N")]
+    budget_tokens: Option<u64>,
     /// Pass on a variable although it looks secret, or set one with NAME=VALUE
     #[arg(long, value_name = "NAME")]
     env: Vec<String>,
@@ -124,6 +130,8 @@ impl Start {
             model: self.model,
             environment: Some(environment),
             allow_env,
+            budget_usd: self.budget,
+            budget_tokens: self.budget_tokens,
         };
         let started = client.agents().start(&goal, options)?;
         let announced = announce(out, &started);
@@ -155,5 +163,5 @@ fn announce(out: Out, started: &Started) -> ExitCode {
     if !started.withheld.is_empty() {
         notice(format_args!("withheld as secret: {}; `--env NAME` lets one through", started.withheld.join(", ")));
     }
-    out.result(started, |started| render::started(&started.agent))
+    out.result(started, render::started)
 }

@@ -10,8 +10,10 @@ use super::Paths;
 use crate::model::error::{Doing, Result, error};
 
 mod jobs;
+mod policy;
 mod values;
 pub use jobs::Limits;
+pub use policy::OnDiverged;
 pub use values::Limit;
 use values::{Size, Span};
 
@@ -28,6 +30,12 @@ pub struct Config {
     pub jobs: jobs::JobsConfig,
     #[serde(deserialize_with = "section")]
     pub limits: jobs::LimitsConfig,
+    #[serde(deserialize_with = "section")]
+    pub sandbox: policy::SandboxConfig,
+    #[serde(deserialize_with = "section")]
+    pub policy: policy::PolicyConfig,
+    #[serde(deserialize_with = "section")]
+    pub monitor: policy::MonitorConfig,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]

@@ -27,16 +27,19 @@ pub enum Shim {
     Litany,
     /// litany's `adapter_target`.
     Adapter,
+    /// litany's `tool_control`.
+    Control,
 }
 
 impl Shim {
-    pub const ALL: [Self; 3] = [Self::Unit, Self::Litany, Self::Adapter];
+    pub const ALL: [Self; 4] = [Self::Unit, Self::Litany, Self::Adapter, Self::Control];
 
     pub fn file_name(self) -> &'static str {
         match self {
             Self::Unit => "yog-unit",
             Self::Litany => "yog-litany",
             Self::Adapter => "yog-bz",
+            Self::Control => "yog-control",
         }
     }
 }
@@ -112,6 +115,16 @@ impl Paths {
 
     pub fn scratch(&self, agent: Handle) -> PathBuf {
         self.data().join("scratch").join(agent.as_str())
+    }
+
+    /// What an agent's tree has for `/tmp`.
+    pub fn tmp(&self, root: Handle) -> PathBuf {
+        self.data().join("tmp").join(root.as_str())
+    }
+
+    /// A path as people write it in a config: `~/x`, or anything relative, is below the home directory.
+    pub fn expand(&self, path: &Path) -> PathBuf {
+        self.home.join(path.strip_prefix("~").unwrap_or(path))
     }
 
     pub fn blobs(&self) -> PathBuf {

@@ -1,5 +1,6 @@
 //! What runs inside an agent's unit: litany's loop, and everything that it calls back into yog for.
 
+pub mod control;
 mod tools;
 
 use std::os::unix::process::CommandExt;
@@ -110,6 +111,11 @@ fn finish_driving(cx: &Context, outcome: Result<Outcome>) -> Result<ExitCode> {
         || process::agent().is_some_and(|agent| cx.db.read(|db| runs::is_being_ended(db, agent)) == Ok(true));
     if prelude::stop_flag().load(Ordering::SeqCst) || outcome.is_err() && is_being_ended() {
         return report(Report::Terminated).map(|()| ExitCode::SUCCESS);
+    }
+    // To litany, a model call that a spending limit kept from being made has failed.
+    let is_parked = |agent| crate::verbs::find::by_handle(cx, agent).is_ok_and(|agent| agent.over_limit.is_some());
+    if outcome.is_err() && process::agent().is_some_and(is_parked) {
+        return Ok(ExitCode::SUCCESS);
     }
     outcome.and_then(finish).or_else(|cause| report(Report::Failed(cause.message.clone())).and(Err(cause)))
 }

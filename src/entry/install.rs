@@ -59,6 +59,13 @@ pub fn install(cx: &Context, out: Out) -> Result<ExitCode> {
     }
 
     let mut notices = Vec::new();
+    let sandbox = crate::verbs::policy::sandbox::try_out(cx);
+    notices.extend(
+        sandbox
+            .remedy
+            .map(|remedy| format!("The sandbox does not work: {}; {remedy}", sandbox.detail))
+            .filter(|_| sandbox.status == Grade::Failed),
+    );
     if doctor::lingering().status != Grade::Ok {
         notices
             .push("Lingering is off, so your last logout ends every agent. Turn it on: loginctl enable-linger".into());

@@ -11,9 +11,10 @@ use crate::model::error::{Doing, Result};
 use crate::model::handle::Handle;
 use crate::provider::adapter;
 use crate::store::agents;
+use crate::store::ledger::Account;
 use crate::systemd::cgroup::Cgroup;
 use crate::systemd::{self, Exit};
-use crate::verbs::{Context, exit, jobs};
+use crate::verbs::{Context, exit, jobs, policy};
 
 /// How the person who started an agent reaches the network. Its model calls go the same way.
 const NETWORK_VARIABLES: [&str; 6] =
@@ -46,6 +47,7 @@ pub fn run(cx: &Context, shim: Shim) -> Result<ExitCode> {
             }
         },
         Shim::Litany => driver::called_back(cx, litany::cmd::Cli::parse().command),
+        Shim::Control => driver::control::run(cx).map(|()| ExitCode::SUCCESS),
         Shim::Adapter => call_model(cx, &AdapterArguments::parse().provider),
     }
 }
@@ -71,5 +73,7 @@ fn call_model(cx: &Context, provider: &str) -> Result<ExitCode> {
             unsafe { std::env::set_var(name, value) };
         }
     }
-    adapter::run(&cx.paths, &cx.db, agent.as_ref(), provider).map(Into::into).doing("answer litany")
+    let park =
+        |call: Account<'_>, why: &str| agent.as_ref().map_or(Ok(()), |agent| policy::spend::park(cx, agent, call, why));
+    adapter::run(&cx.paths, &cx.db, agent.as_ref(), provider, park).map(Into::into).doing("answer litany")
 }

@@ -13,3 +13,4 @@ pub mod fold;
 pub mod host;
 pub mod pager;
 pub mod protocol;
+pub mod sandbox;

@@ -25,6 +25,15 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub struct Brief {
     pub order: Order,
     pub environment: Environment,
+    /// Present when the job is in the sandbox.
+    pub own_tmp: Option<OwnTmp>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct OwnTmp {
+    pub folder: std::path::PathBuf,
+    /// Folders under the real `/tmp` that the job must still find there, outermost first.
+    pub kept: Vec<std::path::PathBuf>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

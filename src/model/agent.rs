@@ -29,7 +29,12 @@ super::words! {
 pub struct Held {
     pub call: String,
     pub tool: String,
+    /// Why it is held, or the question that it asks.
     pub reason: String,
+    pub command: Option<String>,
+    pub class: Option<super::policy::Class>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub choices: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -72,6 +77,12 @@ pub struct Agent {
     pub unit: Option<String>,
     pub input_tokens: u64,
     pub output_tokens: u64,
+    /// Of its own model calls that have a price.
+    pub cost_usd: Option<f64>,
+    /// Of its whole tree.
+    pub budget_usd: Option<super::spend::Usd>,
+    pub budget_tokens: Option<u64>,
+    pub revoked: Option<bool>,
 }
 
 /// What Start and Fork return: the agent, and what yog did on the way that the caller should know.
@@ -82,6 +93,8 @@ pub struct Started {
     pub notices: Vec<String>,
     /// The variables that were kept from the agent because they look secret.
     pub withheld: Vec<String>,
+    /// What is in force for it, each in a few words.
+    pub limits: Vec<String>,
 }
 
 /// What Scan did.

@@ -56,6 +56,11 @@ pub fn raised(facts: Facts<'_>, status: &Status, around: Surroundings) -> Vec<Ra
         Status::Parked(Park::Held(held)) => {
             raise(Signal::Held, format!("{position} {}", held.call), format!("a call is held: {}", held.reason));
         }
+        Status::Parked(Park::Question(held)) => {
+            let choices =
+                if held.choices.is_empty() { String::new() } else { format!(" [{}]", held.choices.join(" | ")) };
+            raise(Signal::Question, format!("{position} {}", held.call), format!("it asks: {}{choices}", held.reason));
+        }
         Status::Parked(Park::Budget(why)) => raise(Signal::Budget, position, why.clone()),
         Status::Stopped { reason: StopReason::Operator, .. } => {}
         Status::Stopped { reason, failure } => {
@@ -69,7 +74,9 @@ pub fn raised(facts: Facts<'_>, status: &Status, around: Surroundings) -> Vec<Ra
         }
         Status::Finished | Status::Live | Status::InFlight => {}
     }
-    if let Some(mail) = summary.mail.filter(|_| !around.tree_running && !registration.halted && !status.is_parked()) {
+    if let Some(mail) = summary.mail.filter(|_| {
+        !around.tree_running && !registration.mail_in_transit && !registration.halted && !status.is_parked()
+    }) {
         let why = format!("{} waiting with no driver; `yog scan` delivers mail", count(mail.count, "message"));
         raise(Signal::Mail, mail.newest.0.to_string(), why);
     }
@@ -78,6 +85,13 @@ pub fn raised(facts: Facts<'_>, status: &Status, around: Surroundings) -> Vec<Ra
     }
     if let Some(mark) = &summary.marks.conflicted {
         raise(Signal::Conflicted, mark.clone(), "litany could not merge into its conversation branch".into());
+    }
+    if let Some(verdict) = &registration.diverged {
+        raise(
+            Signal::Diverged,
+            verdict.at.0.to_string(),
+            format!("the monitor says that it has diverged: {}", verdict.reason),
+        );
     }
     if let Some(flag) = &registration.flag {
         raise(Signal::Flagged, flag.at.0.to_string(), format!("flagged: {}", flag.reason));

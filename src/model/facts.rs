@@ -32,6 +32,19 @@ pub struct Registration {
     pub run: Option<Run>,
     /// Its jobs whose results are still to come. One with a terminal is left open on purpose, and does not count.
     pub jobs_due: u32,
+    /// A letter is on its way in, and its sender will launch a driver.
+    pub mail_in_transit: bool,
+    /// The call that waits for the operator.
+    pub held: Option<super::policy::Judged>,
+    /// The spending limit that it is parked on, as a sentence.
+    pub over_limit: Option<String>,
+    pub revoked: bool,
+    /// The monitor's last such verdict.
+    pub diverged: Option<Flag>,
+    /// Of its own calls that have a price.
+    pub cost_usd: Option<f64>,
+    /// Its tree's.
+    pub budget: super::spend::Budget,
     pub flag: Option<Flag>,
     /// For each signal, the evidence that the operator has acknowledged.
     pub seen: BTreeMap<Signal, String>,
@@ -62,6 +75,24 @@ pub struct Place {
     pub snapshot: Option<String>,
 }
 
+/// What a tree of agents may write. It is fixed before their first command, and nothing they do moves it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Confines {
+    pub directory: PathBuf,
+    /// What `yog allow` and answers for a project go by.
+    pub project: PathBuf,
+    pub git: Option<GitFolders>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct GitFolders {
+    pub top: PathBuf,
+    /// The two differ in a linked worktree.
+    pub own: PathBuf,
+    pub common: PathBuf,
+    pub branch: Option<String>,
+}
+
 /// A driver's or a job's unit, from just before it starts. An agent has at most one driver.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Run {
@@ -78,6 +109,8 @@ pub struct Ending {
     /// The ending holds only while the conversation is still here.
     pub position: Position,
     pub at: Usec,
+    /// Set when a signal from outside ended it, as a shutdown's does. In a later boot, the reason is the reboot.
+    pub boot: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -59,6 +59,10 @@ pub struct Overview {
     pub failed_ops: u32,
     /// How many conversations and notes the search index has yet to read.
     pub indexing: u32,
+    pub today_usd: super::spend::Usd,
+    pub ceiling_usd: Option<super::spend::Usd>,
+    /// As `provider/model`, while it is armed.
+    pub monitor: Option<String>,
 }
 
 super::words! {

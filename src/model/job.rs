@@ -41,6 +41,8 @@ pub struct Order {
     pub directory: PathBuf,
     pub terminal: Option<ScreenSize>,
     pub capture_bytes: u64,
+    /// It stands for a call of one of litany's file tools, and leaves no row unless it goes wrong.
+    pub for_tool: bool,
 }
 
 super::words! {

@@ -9,6 +9,7 @@ use super::error::Kind;
 use super::handle::Handle;
 use super::job::{EndReason, Readings};
 use super::name::WorkspaceName;
+use super::policy::{Class, Judge, Verdict};
 use super::record;
 use super::text::{clip, one_line};
 use super::time::Usec;
@@ -38,6 +39,18 @@ super::words! {
         JobKill = "job.kill",
         JobRestart = "job.restart",
         JobExit = "job.exit",
+        Verdict = "verdict",
+        Answer = "policy.answer",
+        Forget = "policy.forget",
+        Allow = "policy.allow",
+        Revoke = "policy.revoke",
+        Restore = "policy.restore",
+        Arm = "monitor.arm",
+        Disarm = "monitor.disarm",
+        MonitorCheck = "monitor.check",
+        PriceSet = "price.set",
+        CeilingSet = "ceiling.set",
+        BudgetSet = "budget.set",
         WorkspaceCreate = "workspace.create",
         WorkspaceDelete = "workspace.delete",
         ConfigWrite = "config.write",
@@ -90,6 +103,11 @@ pub struct Op {
     #[serde(flatten)]
     pub readings: Readings,
     pub unit: Option<String>,
+    pub judge: Option<Judge>,
+    pub verdict: Option<Verdict>,
+    pub class: Option<Class>,
+    /// The id of the tool call that was judged.
+    pub call: Option<String>,
     pub reason: Option<String>,
     pub duration_ms: Option<u64>,
     pub request_id: Option<String>,
@@ -118,6 +136,10 @@ impl Op {
             blob: None,
             readings: Readings::default(),
             unit: None,
+            judge: None,
+            verdict: None,
+            class: None,
+            call: None,
             reason: None,
             duration_ms: None,
             request_id: None,

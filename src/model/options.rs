@@ -11,7 +11,9 @@ use super::error::{Result, error};
 use super::handle::Handle;
 use super::job::JobState;
 use super::name::{AgentName, LineageName, ProviderName, RoleName, WorkspaceName};
+use super::policy::{Judge, Reach, Verdict};
 use super::provider::{Key, Protocol};
+use super::spend::{Grouping, Usd};
 use super::text::quoted;
 use super::time::Seconds;
 
@@ -43,6 +45,8 @@ options! {
         environment: Option<Environment>,
         /// Variables to let through although they look secret.
         allow_env: Vec<String>,
+        budget_usd: Option<Usd>,
+        budget_tokens: Option<u64>,
     }
 
     List {
@@ -148,6 +152,42 @@ options! {
         line: Option<u64>,
         lines: Option<u64>,
         bytes: Option<u64>,
+    }
+
+    Answer {
+        scope: Option<Reach>,
+        /// The call that the answer is for. If another one is held by now, the answer is refused.
+        call: Option<String>,
+    }
+
+    Allow {
+        /// Any directory of the project.
+        directory: Option<PathBuf>,
+        /// Close the path again.
+        remove: bool,
+    }
+
+    /// With `command`, what that would get: for `agent`, or else in `directory`.
+    Rules { command: Option<String>, agent: Option<String>, directory: Option<PathBuf>, limit: Option<u32>, after: Option<String> }
+
+    Verdicts { agent: Option<String>, judge: Option<Judge>, verdict: Option<Verdict>, limit: Option<u32>, after: Option<String> }
+
+    /// The cache rates are the input rate unless given.
+    SetPrice { input: Option<Usd>, output: Option<Usd>, cache_read: Option<Usd>, cache_write: Option<Usd> }
+
+    SetCeiling { usd: Option<Usd>, off: bool }
+
+    /// What is not given stays as it is.
+    SetBudget { usd: Option<Usd>, tokens: Option<u64>, off: bool }
+
+    Spend {
+        by: Option<Grouping>,
+        /// Only the last so many days, today included.
+        days: Option<u32>,
+        workspace: Option<WorkspaceName>,
+        agent: Option<String>,
+        limit: Option<u32>,
+        after: Option<String>,
     }
 
     Transcript {

@@ -2,6 +2,7 @@
 
 use super::agent::{Held, State, StopReason};
 use super::facts::{Facts, Turn};
+use super::policy::Cause;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Status {
@@ -16,6 +17,7 @@ pub enum Status {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Park {
     Held(Held),
+    Question(Held),
     Budget(String),
 }
 
@@ -29,8 +31,20 @@ impl Status {
         if let Some(ending) = registration.ending.as_ref().filter(|ending| ending.position == summary.position) {
             return Self::Stopped { reason: ending.reason, failure: ending.failure.clone() };
         }
-        if let Some(held) = &summary.marks.held {
-            return Self::Parked(Park::Held(held.clone()));
+        if let Some(mark) = &summary.marks.held {
+            let Some(judged) = registration.held.as_ref().filter(|judged| judged.call == mark.call) else {
+                return Self::Parked(Park::Held(mark.clone()));
+            };
+            let held = Held { command: Some(judged.shown.clone()), class: Some(judged.class), ..mark.clone() };
+            return Self::Parked(match &judged.cause {
+                Cause::Question { question, choices } => {
+                    Park::Question(Held { reason: question.clone(), choices: choices.clone(), ..mark.clone() })
+                }
+                _ => Park::Held(held),
+            });
+        }
+        if let Some(why) = &registration.over_limit {
+            return Self::Parked(Park::Budget(why.clone()));
         }
         if summary.marks.out_of_budget {
             return Self::Parked(Park::Budget("it reached a budget in its workspace's workflow.yaml".into()));

@@ -63,6 +63,12 @@ pub fn complete_utf8(bytes: &[u8]) -> usize {
     (bytes.len().saturating_sub(3)..bytes.len()).find(is_start).unwrap_or(bytes.len())
 }
 
+/// Text as one word for a shell.
+pub fn shell_word(text: &str) -> String {
+    let plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:,+@%".contains(c));
+    if plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
 /// `1 agent`, `2 agents`.
 pub fn count(n: impl TryInto<u64>, noun: &str) -> String {
     match n.try_into().unwrap_or(u64::MAX) {

@@ -99,7 +99,7 @@ fn record(facts: Facts<'_>, status: &Status, below: Below, raised: &[Raised]) ->
         },
         damaged: matches!(summary.turn, Turn::Damaged(_)).then_some(true),
         held: match status {
-            Status::Parked(Park::Held(held)) => Some(held.clone()),
+            Status::Parked(Park::Held(held) | Park::Question(held)) => Some(held.clone()),
             _ => None,
         },
         stoppable: status.is_running(),
@@ -114,5 +114,9 @@ fn record(facts: Facts<'_>, status: &Status, below: Below, raised: &[Raised]) ->
         unit: registration.run.as_ref().map(|run| run.unit.clone()),
         input_tokens: summary.usage.input_tokens,
         output_tokens: summary.usage.output_tokens,
+        cost_usd: registration.cost_usd,
+        budget_usd: registration.budget.usd,
+        budget_tokens: registration.budget.tokens,
+        revoked: registration.revoked.then_some(true),
     }
 }

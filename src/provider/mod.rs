@@ -2,13 +2,18 @@
 
 pub mod adapter;
 pub mod keys;
+pub mod spending;
 mod transport;
 
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
+
+use brazen::Event;
 
 use crate::config::{Config, Paths};
-use crate::model::error::Result;
+use crate::model::error::{Result, error};
 use crate::model::provider::Provider;
+use crate::store::ledger::Account;
+use crate::store::{Db, providers};
 use crate::substrate::brazen::{Client, Endpoint};
 
 /// The providers that one call may use, with their keys.
@@ -33,5 +38,55 @@ impl Endpoints {
     fn without_keys(&self, text: &str) -> String {
         let keys = self.0.iter().filter_map(|endpoint| endpoint.key.as_ref()).filter(|key| key.0.len() >= 4);
         keys.fold(text.to_owned(), |text, key| text.replace(&key.0, "[key]"))
+    }
+}
+
+/// Makes one model call, counts it in the ledger, and hands each event to `receive`. Returns brazen's exit status.
+pub fn call(
+    paths: &Paths,
+    db: &Db,
+    account: Account<'_>,
+    request: &serde_json::Value,
+    receive: &mut dyn FnMut(Event) -> io::Result<()>,
+) -> Result<u8> {
+    let (name, visible) =
+        (account.provider, db.read(|db| providers::visible(db, account.agent.map(|agent| &agent.workspace)))?);
+    let provider = visible.into_iter().find(|provider| provider.name == *name).ok_or_else(|| {
+        error!(
+            NotEnabled,
+            "there is no provider {name}; add it with `yog provider add {name}`, or choose another with `yog model`"
+        )
+    })?;
+    let endpoints = Endpoints::with_keys(vec![provider])?;
+    let mut count = spending::Count::new(db, account);
+    let each_line = |line: &[u8]| {
+        let mut event = serde_json::from_slice(line)?;
+        if let Event::Error(_) = event {
+            event = serde_json::from_str(&endpoints.without_keys(&String::from_utf8_lossy(line)))?;
+        }
+        // A call that cannot be counted ends here, or limits would not hold.
+        count.take(&event).map_err(io::Error::other)?;
+        receive(event)
+    };
+    let argv = ["--json", "--provider", name.as_str()].map(String::from).into();
+    endpoints.run(paths, argv, &mut request.to_string().as_bytes(), &mut Lines(Vec::new(), each_line))
+}
+
+/// Hands whatever is written to it to a function, a line at a time.
+struct Lines<F>(Vec<u8>, F);
+
+impl<F: FnMut(&[u8]) -> io::Result<()>> Write for Lines<F> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
+            self.0.extend_from_slice(piece);
+            if piece.ends_with(b"\n") {
+                self.1(&std::mem::take(&mut self.0))?;
+            }
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

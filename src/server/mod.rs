@@ -5,6 +5,7 @@ pub mod calls;
 mod dirty;
 pub mod dump;
 mod indexer;
+mod monitor;
 mod output;
 pub mod queries;
 mod refresh;
@@ -42,6 +43,7 @@ pub struct Server {
     changes: Mutex<Cursor>,
     events: UnboundedSender<Event>,
     indexer: indexer::Indexer,
+    monitor: monitor::Monitor,
     streams: Mutex<output::Streams>,
     /// A job has begun or ended since the jobs were last looked after.
     jobs_changed: std::sync::atomic::AtomicBool,
@@ -68,6 +70,7 @@ impl Server {
             changes,
             events,
             indexer: Default::default(),
+            monitor: Default::default(),
             streams: Mutex::default(),
             jobs_changed: true.into(),
             watch_trouble: Mutex::default(),
@@ -86,6 +89,11 @@ impl Server {
         server.indexer.expect_work();
         let indexing = server.clone();
         std::thread::Builder::new().name("indexer".into()).spawn(move || indexing.index()).doing("start a thread")?;
+        let monitoring = server.clone();
+        std::thread::Builder::new()
+            .name("monitor".into())
+            .spawn(move || monitoring.monitor())
+            .doing("start a thread")?;
         Ok((server, receiver))
     }
 

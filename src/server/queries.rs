@@ -12,7 +12,8 @@ use crate::model::limits::{QUERY_BYTES, require_text};
 use crate::model::lookup::{Hit, Resolved};
 use crate::model::options::{List, Listing, Paging, Plain, Search};
 use crate::model::workspace::WorkspaceRecord;
-use crate::store::failures;
+use crate::store::settings::{CEILING, MONITOR};
+use crate::store::{failures, ledger};
 use crate::substrate::litany::Workspace;
 use crate::verbs;
 
@@ -80,8 +81,13 @@ pub fn search(server: &Server, [text]: [&str; 1], options: Search) -> Result<Vec
 
 pub fn status(server: &Server, _: [&str; 0], _: Plain) -> Result<Overview> {
     let (failed_ops, indexing) = (server.cx.db.read(failures::count)?, server.indexer.backlog() as u32);
+    let (today, ceiling_usd, armed) =
+        server.cx.db.read(|db| Ok((ledger::today(db)?, CEILING.get(db)?, MONITOR.get(db)?)))?;
     let view = server.view();
     Ok(Overview {
+        today_usd: crate::model::spend::Usd(today.usd),
+        ceiling_usd,
+        monitor: armed.map(|armed| format!("{}/{}", armed.provider, armed.model)),
         version: env!("CARGO_PKG_VERSION").into(),
         counts: view.counts(),
         agents: view.agents().count() as u32,

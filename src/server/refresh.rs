@@ -53,7 +53,7 @@ impl Server {
                 let root = agents::root_of(db, handle)?.or_else(|| self.view().root_of(handle));
                 match root {
                     Some(root) => drop(roots.entry(root).or_default()),
-                    None if let Some(job) = crate::store::jobs::find(db, handle)? => {
+                    None if let Some(job) = crate::store::jobs::find(db, handle)?.filter(|job| !job.order.for_tool) => {
                         self.jobs_changed.store(true, std::sync::atomic::Ordering::Relaxed);
                         let output = job.end.as_ref().map(|end| end.output.plain());
                         self.emit(Event::Job(Box::new(crate::model::job::Job { output, ..job.record() })));
@@ -112,6 +112,7 @@ impl Server {
             self.streams().note(agent, known);
         }
         if !is_first_view {
+            self.monitor.enqueue(moved.iter().map(|(agent, _)| *agent));
             self.indexer.enqueue(moved.into_iter().map(|(agent, _)| agent).chain(old.into_keys()));
             events.into_iter().for_each(|event| self.emit(event));
         }

@@ -19,7 +19,10 @@ fn select(db: &Connection, condition: &str, params: impl Params) -> Result<Vec<R
     let sql = format!(
         "SELECT a.handle, a.workspace, a.id, a.name, a.parent, a.root, a.created, root.setup, a.halted_by IS NOT NULL,
                 a.ending, a.flag, a.seen, runs.unit, runs.started, runs.boot,
-                (SELECT count(*) FROM jobs WHERE agent = a.handle AND reader IS NOT NULL AND awaited)
+                (SELECT count(*) FROM jobs WHERE agent = a.handle AND reader IS NOT NULL AND awaited),
+                EXISTS (SELECT 1 FROM mail WHERE agent = a.handle AND NOT settled),
+                (SELECT judged FROM calls WHERE agent = a.handle AND held), a.over_limit, a.revoked, a.diverged,
+                (SELECT cost FROM totals WHERE key = 'agent ' || a.handle), root.budget
          FROM agents a LEFT JOIN agents root ON root.handle = a.root LEFT JOIN runs ON runs.agent = a.handle
          WHERE {condition} ORDER BY a.id"
     );
@@ -38,7 +41,21 @@ fn registration(row: &Row<'_>) -> rusqlite::Result<Registration> {
         created: row.get(6)?,
         setup: json(row, 7)?,
         halted: row.get(8)?,
-        ending: json(row, 9)?,
+        ending: json::<Option<Ending>>(row, 9)?.map(|ending| match &ending.boot {
+            Some(boot) if boot != crate::config::process::boot_id() => Ending {
+                reason: crate::model::agent::StopReason::Reboot,
+                failure: Some("the machine was shut down while it ran".into()),
+                ..ending
+            },
+            _ => ending,
+        }),
+        mail_in_transit: row.get(16)?,
+        held: json(row, 17)?,
+        over_limit: row.get(18)?,
+        revoked: row.get(19)?,
+        diverged: json(row, 20)?,
+        cost_usd: row.get(21)?,
+        budget: json::<Option<_>>(row, 22)?.unwrap_or_default(),
         jobs_due: row.get(15)?,
         flag: json(row, 10)?,
         seen: json::<Option<_>>(row, 11)?.unwrap_or_default(),
@@ -72,6 +89,15 @@ pub fn in_workspace(db: &Connection, workspace: &WorkspaceName) -> Result<Vec<Re
 
 pub fn running(db: &Connection) -> Result<Vec<Registration>> {
     select(db, "a.handle IN (SELECT agent FROM runs)", [])
+}
+
+/// Those that wait on a held call or a spending limit, and were not stopped.
+pub fn parked(db: &Connection) -> Result<Vec<Registration>> {
+    select(
+        db,
+        "a.halted_by IS NULL AND (a.over_limit IS NOT NULL OR a.handle IN (SELECT agent FROM calls WHERE held))",
+        [],
+    )
 }
 
 /// The agents, in any workspace, that have `text` as their id or name.
@@ -156,8 +182,9 @@ pub fn register(
             let handle = handles::mint(db, Kind::Agent)?;
             let (parent, root) = (parent.map(|(parent, _)| parent), parent.map_or(handle, |(_, root)| root));
             db.run(
-                "INSERT INTO agents (handle, workspace, id, name, parent, root, created, halted_by)
-                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, (SELECT halted_by FROM agents WHERE handle = ?5))",
+                "INSERT INTO agents (handle, workspace, id, name, parent, root, created, halted_by, revoked)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, (SELECT halted_by FROM agents WHERE handle = ?5),
+                         EXISTS (SELECT 1 FROM agents WHERE handle = ?5 AND revoked))",
                 (handle, workspace, id, name, parent, root, id.created().unwrap_or_else(Usec::now)),
             )?;
             (handle, root)
@@ -218,5 +245,7 @@ pub fn remove(db: &Connection, agent: Handle) -> Result<()> {
     db.run("DELETE FROM agents WHERE handle = ?", [agent])?;
     db.run("DELETE FROM environments WHERE root = ?", [agent])?;
     db.run("DELETE FROM mail WHERE agent = ?", [agent])?;
+    db.run("DELETE FROM calls WHERE agent = ?", [agent])?;
+    db.run("DELETE FROM answers WHERE scope = 'agent' AND target = ?", [agent])?;
     touch(db, agent)
 }

@@ -111,3 +111,8 @@ pub fn forget_before(db: &Connection, time: Usec) -> Result<Vec<Handle>> {
     db.run("DELETE FROM changes WHERE handle IN (SELECT handle FROM jobs WHERE ended < ?)", [time])?;
     db.all("DELETE FROM jobs WHERE ended < ? AND reader IS NULL RETURNING handle", [time], first)
 }
+
+pub fn forget(db: &Connection, job: Handle) -> Result<()> {
+    db.run("DELETE FROM changes WHERE handle = ?", [job])?;
+    db.run("DELETE FROM jobs WHERE handle = ?", [job]).map(drop)
+}

@@ -31,7 +31,8 @@ pub fn agents_with_unsettled(db: &Connection) -> Result<Vec<Handle>> {
     db.all("SELECT DISTINCT agent FROM mail WHERE NOT settled", [], first)
 }
 
-pub fn settle(db: &Connection, letters: &[Intent]) -> Result<()> {
+pub fn settle(db: &Connection, agent: Handle, letters: &[Intent]) -> Result<()> {
+    super::changes::touch(db, agent)?;
     letters.iter().try_for_each(|letter| db.run("UPDATE mail SET settled = 1 WHERE key = ?", [&letter.key]).map(drop))
 }
 

@@ -7,13 +7,16 @@ mod db;
 pub mod failures;
 pub mod handles;
 pub mod jobs;
+pub mod ledger;
 pub mod mail;
 pub mod notes;
 pub mod ops;
+pub mod policy;
 pub mod providers;
 pub mod requests;
 pub mod runs;
 pub mod search;
+pub mod settings;
 mod sql;
 
 pub use db::{Db, Durability, quick_check};

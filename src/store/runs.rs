@@ -40,7 +40,11 @@ pub fn begin(db: &Connection, agent: Handle, wake: Wake) -> Result<Begun> {
         )?;
         return Ok(Begun::Deferred(run));
     }
-    let count = db.one("UPDATE agents SET drivers = drivers + 1 WHERE handle = ? RETURNING drivers", [agent], first)?;
+    let count = db.one(
+        "UPDATE agents SET drivers = drivers + 1, over_limit = NULL WHERE handle = ? RETURNING drivers",
+        [agent],
+        first,
+    )?;
     let run = Run { unit: names::driver(agent, count.unwrap_or(1)), started: Usec::now(), boot: boot_id().to_owned() };
     let op = handles::mint(db, Kind::Op)?;
     db.run(

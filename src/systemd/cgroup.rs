@@ -37,13 +37,27 @@ impl Cgroup {
         }
     }
 
+    pub fn parent(&self) -> Self {
+        Self(self.0.parent().unwrap_or(&self.0).to_owned())
+    }
+
+    pub fn processes(&self) -> Vec<rustix::process::Pid> {
+        let listed = std::fs::read_to_string(self.0.join("cgroup.procs")).unwrap_or_default();
+        listed.lines().filter_map(|line| rustix::process::Pid::from_raw(line.parse().ok()?)).collect()
+    }
+
+    /// Whether this very cgroup's memory limit was reached, and not one above or below it.
+    pub fn ran_out_of_memory(&self) -> bool {
+        self.number("memory.events.local", "\noom ").is_some_and(|times| times > 0)
+    }
+
     pub fn memory_limit(&self) -> Option<u64> {
         self.number("memory.max", "")
     }
 
-    /// Whether a fork has failed for the limit on processes.
+    /// Whether it has had as many processes as it may.
     pub fn ran_out_of_processes(&self) -> bool {
-        self.number("pids.events", "max ").is_some_and(|times| times > 0)
+        self.number("pids.max", "").zip(self.number("pids.peak", "")).is_some_and(|(most, peak)| peak >= most)
     }
 
     pub fn has_controller(&self, name: &str) -> bool {

@@ -5,6 +5,7 @@ use serde_json::Value;
 use systemd_journal_logger::JournalLog;
 
 use crate::model::op::{Op, Verb};
+use crate::model::policy::Verdict;
 use crate::model::record;
 use crate::model::text::inert;
 
@@ -15,12 +16,19 @@ const DRIVER_EXIT: &str = "0e93a7c45b2d41f6883e1d7ab6c5049f";
 
 const JOB_EXIT: &str = "47c8d2e1b96f4a05a3d07e6c15f2b984";
 
+const VERDICT: &str = "9a51e6f03d7b48c2b4e8a1c07d2f6635";
+
 pub fn send(op: &Op) -> std::io::Result<()> {
     // The logger's Debug is the journal's "info", and its Info is "notice".
     let (id, level) = match (op.verb, op.exit) {
         (Verb::AgentExit, 0) => (DRIVER_EXIT, Level::Debug),
         (Verb::AgentExit, _) => (DRIVER_EXIT, Level::Error),
         (Verb::JobExit, _) => (JOB_EXIT, if op.failed() { Level::Warn } else { Level::Debug }),
+        (Verb::Verdict, _) => match op.verdict {
+            Some(Verdict::Refuse | Verdict::Diverged) => (VERDICT, Level::Warn),
+            Some(Verdict::Hold | Verdict::Drifting) => (VERDICT, Level::Info),
+            _ => (VERDICT, Level::Debug),
+        },
         (_, 0) => (ACTION, Level::Debug),
         (_, _) => (REFUSED_ACTION, Level::Warn),
     };

@@ -4,6 +4,7 @@ pub mod cgroup;
 pub mod journal;
 mod manager;
 pub mod names;
+pub mod sandbox;
 mod unit;
 
 pub use manager::Manager;

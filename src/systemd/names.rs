@@ -24,3 +24,11 @@ pub fn slices(workspace: &WorkspaceName, root: Handle) -> Vec<String> {
     let workspace = workspace.as_str().replace('-', r"\x2d");
     vec![TOP_SLICE.into(), format!("yog-{workspace}.slice"), format!("yog-{workspace}-{root}.slice")]
 }
+
+/// The root agent and the unit that a process is in, going by its `/proc/PID/cgroup`.
+pub fn agents_unit(cgroups: &str) -> Option<(&str, &str)> {
+    cgroups.lines().find_map(|line| {
+        let mut below = line.split('/').skip_while(|name| *name != TOP_SLICE).skip(2);
+        Some((below.next()?.strip_suffix(".slice")?.rsplit('-').next()?, below.next()?))
+    })
+}

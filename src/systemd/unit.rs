@@ -29,23 +29,29 @@ pub struct Service {
     pub slice_limits: Option<Limits>,
     /// Standard input, output and error. Without them, output goes to the journal.
     pub stdio: Option<[OwnedFd; 3]>,
+    /// For the command, and not for the exit hook.
+    pub sandbox: Option<super::sandbox::Sandbox>,
 }
 
 impl Service {
     pub(super) fn properties(&self) -> Properties<'_> {
         // Without `no-env-expand`, systemd would expand a `$` in a path.
-        let exec = |argv: &[String]| Variant::new(vec![(argv[0].clone(), argv.to_vec(), vec!["no-env-expand"])]);
+        let exec = |argv: &[String], flags: &[&'static str]| {
+            Variant::new(vec![(argv[0].clone(), argv.to_vec(), [&["no-env-expand"], flags].concat())])
+        };
+        // A job's host does the killing itself, so this time is only for its exit hook, which shares the job's limits.
+        let grace = if self.stdio.is_some() { STOP_GRACE * 4 } else { STOP_GRACE };
         let mut properties = vec![
             ("Description", self.description.clone().into()),
             ("Slice", self.slices.last().cloned().unwrap_or_default().into()),
             // The start job then fails if the program cannot be run.
             ("Type", "exec".into()),
-            ("ExecStartEx", exec(&self.command)),
-            ("ExecStopPostEx", exec(&self.exit_hook)),
+            ("ExecStartEx", exec(&self.command, &[])),
+            ("ExecStopPostEx", exec(&self.exit_hook, &["privileged"])),
             ("Environment", Variant::new(self.environment.clone())),
             ("WorkingDirectory", "/".into()),
             ("SyslogIdentifier", "yog-unit".into()),
-            ("TimeoutStopUSec", (STOP_GRACE.as_micros() as u64).into()),
+            ("TimeoutStopUSec", (grace.as_micros() as u64).into()),
             // The exit hook has recorded a failure, so the unit need not stay behind to show it.
             ("CollectMode", "inactive-or-failed".into()),
             // Lets the exit hook ask for more time than that.
@@ -53,6 +59,7 @@ impl Service {
             ("OOMPolicy", "stop".into()),
         ];
         properties.extend(self.limits.map(limit_properties).unwrap_or_default());
+        properties.extend(self.sandbox.as_ref().map(|sandbox| sandbox.properties()).unwrap_or_default());
         if let Some(stdio) = &self.stdio {
             let names = ["StandardInputFileDescriptor", "StandardOutputFileDescriptor", "StandardErrorFileDescriptor"];
             properties.extend(names.into_iter().zip(stdio).map(|(name, fd)| (name, Variant::Fd(fd.into()))));

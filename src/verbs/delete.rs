@@ -94,5 +94,8 @@ fn forget(cx: &Context, doomed: &[Registration]) -> Result<()> {
     for unborn in doomed.iter().filter(|agent| agent.id.is_none()) {
         let _ = std::fs::remove_dir_all(cx.paths.birth(unborn.handle));
     }
+    for root in doomed.iter().filter(|agent| agent.parent.is_none()) {
+        let _ = std::fs::remove_dir_all(cx.paths.tmp(root.handle));
+    }
     cx.db.write(|db| doomed.iter().try_for_each(|agent| agents::remove(db, agent.handle)))
 }

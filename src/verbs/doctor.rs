@@ -36,6 +36,7 @@ pub fn checks(cx: &Context) -> Vec<Check> {
         check("journal", journal, "run `sudo systemctl start systemd-journald`"),
         lingering(),
         limits(cx),
+        super::policy::sandbox::try_out(cx),
         check("config", config, "correct that line; until then the last good settings stay in force"),
         check("data", writable(cx), "make room on the disk, or make the folder yours and writable"),
     ];

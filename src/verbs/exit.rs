@@ -79,7 +79,14 @@ fn ending(agent: &Registration, run: &Run, notes: &Notes, summary: &Summary, exi
             crash(format!("its driver exited with status {code}; see `journalctl --user -u {}`", run.unit))
         }
     };
-    Some(Ending { reason, failure, position: summary.position, at: Usec::now() })
+    let from_outside = reason == StopReason::Crash && notes.report == Some(Report::Terminated);
+    Some(Ending {
+        reason,
+        failure,
+        position: summary.position,
+        at: Usec::now(),
+        boot: from_outside.then(|| run.boot.clone()),
+    })
 }
 
 fn row(agent: &Registration, run: &Run, id: Handle, exit: &Exit, status: &Status) -> Op {
@@ -95,6 +102,7 @@ fn row(agent: &Registration, run: &Run, id: Handle, exit: &Exit, status: &Status
         }
         Status::Stopped { reason, failure: None } => (reason.as_str(), "stopped, as the operator asked".into()),
         Status::Parked(Park::Held(held)) => ("held", format!("waits for an answer: {}", held.reason)),
+        Status::Parked(Park::Question(held)) => ("question", format!("asks: {}", held.reason)),
         Status::Parked(Park::Budget(why)) => ("budget", format!("is parked: {why}")),
         Status::Finished | Status::Live | Status::InFlight => ("finished", "finished its turn".into()),
     };

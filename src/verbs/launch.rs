@@ -51,6 +51,7 @@ pub(super) fn start_unit(cx: &Context, agent: &Registration, run: &Run) -> Resul
         limits: None,
         slice_limits: Some(cx.config().limits.tree()),
         stdio: None,
+        sandbox: None,
     };
     start_service(cx, &service).or_else(|cause| {
         exit::driver_ended(cx, agent.handle, &run.unit, &Exit::Unknown(cause.message.clone()))?;

@@ -38,7 +38,7 @@ pub fn flush(cx: &Context, agent: Handle) -> Result<()> {
     move_in(cx, &agent, &letters)?;
     // A launch that fails is recorded as the agent's failure. Left unsettled, the letters would launch it again.
     let woken = launch::wake(cx, &agent, Wake::ForMail);
-    cx.db.write(|db| mail::settle(db, &letters))?;
+    cx.db.write(|db| mail::settle(db, agent.handle, &letters))?;
     woken.map(drop)
 }
 
@@ -46,7 +46,7 @@ pub fn flush(cx: &Context, agent: Handle) -> Result<()> {
 pub fn leave(cx: &Context, agent: &Registration) -> Result<()> {
     let letters = cx.db.read(|db| mail::unsettled(db, agent.handle))?;
     move_in(cx, agent, &letters)?;
-    cx.db.write(|db| mail::settle(db, &letters))
+    cx.db.write(|db| mail::settle(db, agent.handle, &letters))
 }
 
 fn move_in(cx: &Context, agent: &Registration, letters: &[mail::Intent]) -> Result<()> {

@@ -19,6 +19,10 @@ const MOST_OPS: u32 = 4096;
 
 /// Newest first.
 pub fn ops(cx: &Context, _: [&str; 0], options: Ops) -> Result<Vec<Map>> {
+    rows(cx, options, |_| true)
+}
+
+pub(super) fn rows(cx: &Context, options: Ops, also: impl Fn(&Map) -> bool) -> Result<Vec<Map>> {
     // A deleted agent still has its rows.
     let handle = |text: &str| {
         find::agent(cx, text).map(|agent| agent.handle).or_else(|unknown| text.parse::<Handle>().map_err(|_| unknown))
@@ -35,6 +39,7 @@ pub fn ops(cx: &Context, _: [&str; 0], options: Ops) -> Result<Vec<Map>> {
             && unacked
                 .as_ref()
                 .is_none_or(|ops| row.get("id").and_then(|id| id.as_str()).is_some_and(|id| ops.contains(id)))
+            && also(row)
             && !(options.failed && row.get("exit").is_some_and(|exit| exit == 0))
     };
     let after = options.after.map(|id| id.parse::<Handle>().map_or(id, |handle| handle.to_string()));
@@ -60,6 +65,7 @@ pub fn ack(cx: &Context, op: &mut Op, _: [&str; 0], options: Ack) -> Result<Done
 pub fn reload(cx: &Context, op: &mut Op, _: [&str; 0], _: Plain) -> Result<Done> {
     Config::load(&cx.paths).map_err(|wrong| error!(InvalidArgs, "{wrong}; the last good settings stay in force"))?;
     super::jobs::exit::prune(cx)?;
+    super::policy::calls::wake_those_no_longer_held(cx)?;
     op.summary = format!("Reloaded {}", cx.paths.config_file().display());
     Ok(Done { summary: op.summary.clone() })
 }

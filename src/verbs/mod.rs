@@ -16,6 +16,7 @@ pub mod mail;
 pub mod manager;
 pub mod notes;
 mod place;
+pub mod policy;
 pub mod providers;
 pub mod read;
 pub mod resolve;

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::place::Wanted;
-use super::{Context, find, launch, providers, read, survey, workspaces};
+use super::{Context, find, launch, policy, providers, read, survey, workspaces};
 use crate::config::process;
 use crate::model::agent::Started;
 use crate::model::environment::Environment;
@@ -14,11 +14,12 @@ use crate::model::limits::{TEXT_BYTES, require_text};
 use crate::model::name::{AgentName, RoleName, WorkspaceName};
 use crate::model::op::Op;
 use crate::model::options::{Fork, Start};
+use crate::model::spend::Budget;
 use crate::model::text::title;
 use crate::provider::keys;
 use crate::store::agents::{self, NewRoot};
-use crate::store::handles;
 use crate::store::runs::{self, Begun, Wake};
+use crate::store::{self, handles};
 use crate::substrate::litany::birth::Birth;
 use crate::substrate::litany::{self, Workspace};
 
@@ -59,6 +60,8 @@ pub fn fork(cx: &Context, op: &mut Op, [agent, goal]: [&str; 2], options: Fork) 
         // It was filtered when the source started.
         allow_env: environment.iter().flat_map(|environment| environment.0.keys().cloned()).collect(),
         environment,
+        budget_usd: source.budget.usd,
+        budget_tokens: source.budget.tokens,
     };
     let started = begin(cx, op, goal, Some(from), options)?;
     op.summary = format!("Forked agent {} as {}: {}", source.handle, started.agent.handle, started.agent.title);
@@ -80,10 +83,11 @@ fn begin(cx: &Context, op: &mut Op, goal: &str, from: Option<String>, options: S
         }
     }
     await_birth(cx, agent.handle)?;
+    let limits = policy::spend::limits_on(cx, &agent)?;
     let agent = survey::agent(cx, &agent)?.member.record;
     op.summary = format!("Started agent {}: {}", agent.handle, agent.title);
     op.stdout = (!notices.is_empty()).then(|| notices.join("\n"));
-    Ok(Started { agent, notices, withheld })
+    Ok(Started { agent, notices, withheld, limits })
 }
 
 /// Registers the agent together with its first run, so that it is live from the moment that anyone can see it.
@@ -120,11 +124,16 @@ fn create(
         Birth { goal: goal.to_owned(), name, role: options.role, from, directory: place.directory.clone(), pins };
     birth.save(&cx.paths.birth(handle))?;
 
+    let confines = policy::sandbox::confines_of(cx, &place.directory, Some(&place.project))?;
     let setup = Setup { title: title(goal), place, model, model_pinned: options.model.is_some() };
     let root =
         NewRoot { handle, workspace: &workspace.name, name: &birth.name, op, setup: &setup, environment: &environment };
-    let begun =
-        cx.db.write(|db| agents::insert_root(db, &root).and_then(|()| runs::begin(db, handle, Wake::Anyway)))?;
+    let begun = cx.db.write(|db| {
+        agents::insert_root(db, &root)?;
+        store::policy::keep_confines(db, handle, &confines)?;
+        store::ledger::set_budget(db, handle, Budget { usd: options.budget_usd, tokens: options.budget_tokens })?;
+        runs::begin(db, handle, Wake::Anyway)
+    })?;
     debug_assert!(matches!(begun, Begun::New(_)));
     find::by_handle(cx, handle)
 }

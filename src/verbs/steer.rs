@@ -29,6 +29,7 @@ pub fn interrupt(cx: &Context, op: &mut Op, [agent, text]: [&str; 2], _: Plain) 
     let agent = find::subject(cx, op, agent)?;
     let _tree = cx.exclusive("tree", agent.root);
     write_to(cx, op, &agent, text)?;
+    super::policy::answers::refuse_held(cx, &agent, op, "the operator interrupted the agent; their message follows")?;
     // Ending a first driver halfway through making the agent would leave half an agent.
     let unit = if agent.id.is_some() { cx.db.write(|db| runs::interrupt(db, agent.handle))? } else { None };
     match unit {

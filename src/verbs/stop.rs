@@ -39,6 +39,9 @@ pub fn stop(cx: &Context, op: &mut Op, [agent]: [&str; 1], _: Plain) -> Result<A
     cx.db.write(|db| {
         agents::subtree(db, &top)?.iter().try_for_each(|agent| agents::halt(db, agent.handle, top.handle, op.id))
     })?;
+    for agent in &reached {
+        super::policy::answers::refuse_held(cx, &agent.registration, op, "the operator stopped the agent")?;
+    }
     end_units(cx, &top)?;
     end_drivers_started_by_hand(&reached)?;
 
@@ -46,7 +49,7 @@ pub fn stop(cx: &Context, op: &mut Op, [agent]: [&str; 1], _: Plain) -> Result<A
     for agent in &reached {
         let agent = find::by_handle(cx, agent.registration.handle)?;
         let position = survey::summary(cx, &agent).position;
-        let ending = Ending { reason: StopReason::Operator, failure: None, position, at: Usec::now() };
+        let ending = Ending { reason: StopReason::Operator, failure: None, position, at: Usec::now(), boot: None };
         cx.db.write(|db| agents::set_ending(db, agent.handle, Some(&ending)))?;
     }
     op.summary = match reached.len() - 1 {

@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use super::{ago, local_time, short};
 use crate::cli::out::{ACCENT, BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, paint};
 use crate::cli::table::{Cell, cell, fields, maybe, styled, table};
-use crate::model::agent::{Agent, State, StopReason};
+use crate::model::agent::{Agent, Started, State, StopReason};
 use crate::model::handle::Handle;
+use crate::model::spend::Usd;
 
 pub fn state(agent: &Agent) -> Cell {
     let style = match agent.state {
@@ -63,7 +64,13 @@ pub fn attention(agents: &[Agent]) -> String {
             styled(DIM, ago(agent.updated_usec)),
             styled(BOLD, &agent.title),
         ]);
-        let details = [(&agent.why, PLAIN, ""), (&agent.last_said, DIM, "said: ")];
+        let (command, next) = (agent.held.as_ref().and_then(|held| held.command.clone()), next_step(agent));
+        let details = [
+            (&agent.why, PLAIN, ""),
+            (&command, PLAIN, "$ "),
+            (&next, NOTABLE, "→ "),
+            (&agent.last_said, DIM, "said: "),
+        ];
         for (text, style, label) in
             details.into_iter().filter_map(|(text, style, label)| Some((text.as_ref()?, style, label)))
         {
@@ -81,6 +88,12 @@ pub fn agent(agent: &Agent) -> String {
         ("failure", agent.failure.as_ref().map(|failure| styled(BAD, failure))),
         ("attention", (!agent.attention.is_empty()).then(|| styled(NOTABLE, signals(agent)))),
         ("why", agent.why.as_ref().filter(|why| agent.failure.as_ref() != Some(why)).map(cell)),
+        (
+            "held call",
+            agent.held.as_ref().and_then(|held| Some(cell(format_args!("{}: {}", held.call, held.command.as_ref()?)))),
+        ),
+        ("next", next_step(agent).map(|command| styled(NOTABLE, command))),
+        ("rights", agent.revoked.map(|_| styled(NOTABLE, "revoked"))),
         ("last said", agent.last_said.as_ref().map(cell)),
         ("directory", agent.directory.as_deref().map(short).map(cell)),
         ("project", agent.project.as_deref().map(short).map(cell)),
@@ -88,6 +101,9 @@ pub fn agent(agent: &Agent) -> String {
         ("snapshot", agent.snapshot.as_ref().map(cell)),
         ("model", model(agent).map(cell)),
         ("tokens", Some(cell(tokens))),
+        ("cost", agent.cost_usd.map(|cost| cell(Usd(cost))).or((agent.input_tokens > 0).then(|| cell("unpriced")))),
+        ("budget", agent.budget_usd.map(cell)),
+        ("token budget", agent.budget_tokens.map(cell)),
         ("started", Some(cell(local_time(agent.created_usec)))),
         ("updated", Some(cell(ago(agent.updated_usec)))),
         ("jobs due", (agent.jobs_due > 0).then(|| cell(agent.jobs_due))),
@@ -100,15 +116,26 @@ pub fn agent(agent: &Agent) -> String {
     format!("{} {}\n{details}", paint(ACCENT.bold(), agent.handle), paint(BOLD, &agent.title))
 }
 
+/// The command that lets a parked agent go on.
+fn next_step(agent: &Agent) -> Option<String> {
+    let asks = agent.held.as_ref()?.tool == "ask";
+    Some(if asks {
+        format!("yog message {} ANSWER", agent.handle)
+    } else {
+        format!("yog answer {} pass|refuse", agent.handle)
+    })
+}
+
 fn model(agent: &Agent) -> Option<String> {
     let model = agent.model.as_ref()?;
     Some(agent.provider.as_ref().map_or_else(|| model.clone(), |provider| format!("{model} on {provider}")))
 }
 
-pub fn started(agent: &Agent) -> String {
+pub fn started(Started { agent, limits, .. }: &Started) -> String {
     let place = agent.directory.as_deref().map(|directory| format!(" in {}", short(directory))).unwrap_or_default();
     let model = model(agent).map(|model| format!(", with {model}")).unwrap_or_default();
-    format!("Started {}{}\n", paint(ACCENT.bold(), agent.handle), paint(PLAIN, place + &model))
+    let limits = paint(DIM, format_args!("In force: {}", limits.join("; ")));
+    format!("Started {}{}\n{limits}\n", paint(ACCENT.bold(), agent.handle), paint(PLAIN, place + &model))
 }
 
 pub fn acted(what: &str, agent: &Agent) -> String {
@@ -120,6 +147,10 @@ pub fn outcome(agent: &Agent) -> String {
     let handle = agent.handle;
     let (style, text) = match agent {
         Agent { busy: true, .. } => (PLAIN, format!("is still at work. To stop it: yog stop {handle}")),
+        Agent { waits_for: Some(parked), why: Some(why), .. } if *parked == handle => (
+            NOTABLE,
+            format!("needs you: {why}{}", next_step(agent).map(|command| format!("\n→ {command}")).unwrap_or_default()),
+        ),
         Agent { waits_for: Some(parked), .. } => (NOTABLE, format!("needs you. See: yog show {parked}")),
         Agent { state: State::Stopped, failure: Some(failure), .. } => (BAD, format!("stopped: {failure}")),
         Agent { state: State::Stopped, .. } => (PLAIN, format!("was stopped. To make it go on: yog nudge {handle}")),

@@ -36,12 +36,19 @@ pub fn checks(checks: &[Check]) -> String {
     align(&rows, None)
 }
 
-pub fn status(Overview { version, counts, agents, failed_ops, indexing }: &Overview) -> String {
+pub fn status(
+    Overview { version, counts, agents, failed_ops, indexing, today_usd, ceiling_usd, monitor }: &Overview,
+) -> String {
+    let spent = format!(
+        "Spent today: {today_usd}, {}",
+        ceiling_usd.map_or("with no ceiling".into(), |ceiling| format!("of a ceiling of {ceiling}"))
+    );
+    let monitor = monitor.as_ref().map(|model| format!("The monitor is armed, with {model}"));
     let first = format!("yog {version}: {counts}, {agents} in all");
     let failed = (*failed_ops > 0)
         .then(|| format!("{}: `yog ops --unacked` shows, and `yog ack` quiets", count(*failed_ops, "failed op")));
     let index = (*indexing > 0).then(|| format!("The search index has {} to go", count(*indexing, "conversation")));
-    lines([first].into_iter().chain(failed).chain(index))
+    lines([first, spent].into_iter().chain(monitor).chain(failed).chain(index))
 }
 
 pub fn dump(waits: &[Wait]) -> String {

@@ -6,6 +6,7 @@ mod files;
 mod jobs;
 mod lookup;
 mod manager;
+mod policy;
 mod steps;
 
 use std::path::Path;
@@ -16,6 +17,7 @@ pub use files::{changed_files, files, patch};
 pub use jobs::{ending, job_outcome, jobs, screen, still_running};
 pub use lookup::{hits, resolved};
 pub use manager::{checks, dump, ops, status};
+pub use policy::{prices, rules, spend, verdicts};
 pub use steps::{prompt, steps};
 
 use crate::model::time::{Usec, span};

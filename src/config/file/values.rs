@@ -59,12 +59,12 @@ fn number_and_unit(text: &str) -> Option<(f64, String)> {
 }
 
 /// Reads a scalar from its text, quoted or not. Failing inside the visitor gives the error the scalar's line.
-struct Scalar<F> {
-    expected: &'static str,
+struct Scalar<'a, F> {
+    expected: &'a str,
     parse: F,
 }
 
-impl<T, F: Fn(&str) -> Option<T>> Visitor<'_> for Scalar<F> {
+impl<T, F: Fn(&str) -> Option<T>> Visitor<'_> for Scalar<'_, F> {
     type Value = T;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -117,4 +117,33 @@ impl<'de> Deserialize<'de> for Cores {
 
 fn is_none(text: &str) -> bool {
     ["none", "off", "infinity", "unlimited"].contains(&text.trim().to_lowercase().as_str())
+}
+
+/// `true`, `on` or `yes`, and their opposites, in any letter case.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Switch(pub bool);
+
+impl<'de> Deserialize<'de> for Switch {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let parse = |text: &str| match text.trim().to_lowercase().as_str() {
+            "true" | "on" | "yes" => Some(Self(true)),
+            "false" | "off" | "no" => Some(Self(false)),
+            _ => None,
+        };
+        deserializer.deserialize_str(Scalar { expected: "true or false", parse })
+    }
+}
+
+/// One word of an enum, in any letter case.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Word<T>(pub T);
+
+impl<'de, T: clap::ValueEnum + fmt::Display> Deserialize<'de> for Word<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let expected = format!("one of {}", Vec::from_iter(T::value_variants().iter().map(T::to_string)).join(", "));
+        deserializer.deserialize_str(Scalar {
+            expected: &expected,
+            parse: |text: &str| T::from_str(text.trim(), true).ok().map(Self),
+        })
+    }
 }

@@ -11,7 +11,13 @@ pub enum Tool {
     Search,
     Resolve,
     Note,
+    Ask,
 }
+
+const ASK: &str = "\
+Put a question to the operator, and wait for the answer, which comes as their next message. They may be away for \
+hours, so ask only what you cannot find out or sensibly decide, and make the question clear without your \
+conversation. Offer up to four `choices` where you can; they may still answer otherwise.";
 
 const BASH: &str = "\
 Run a bash command in your working directory, as a job with a six-character handle.
@@ -26,7 +32,10 @@ read_tool_output, so do not pipe into head, tail or tee. Do not use timeout, noh
 the background, and whatever it leaves behind ends with it. To read a file, use read_file, which shows more at once.
 
 Each call is a new shell with no input, and standard error is part of the output. For a REPL, an editor, a program \
-that asks questions, or a server that is to stay up, set `tty` and use the job tool.";
+that asks questions, or a server that is to stay up, set `tty` and use the job tool.
+
+Commands usually run in a sandbox that can write only your directory, /tmp and build caches. One that publishes or \
+destroys, such as git push or git reset --hard, waits for the operator.";
 
 const JOB: &str = "\
 Act on a job that bash started.
@@ -57,7 +66,7 @@ Write a short note for the operator and for later agents: a finding, a decision,
 afterwards. It is found by search, and from every handle that it mentions, so name the jobs and agents concerned.";
 
 impl Tool {
-    pub const ALL: [Self; 6] = [Self::Bash, Self::Job, Self::Pager, Self::Search, Self::Resolve, Self::Note];
+    pub const ALL: [Self; 7] = [Self::Bash, Self::Job, Self::Pager, Self::Search, Self::Resolve, Self::Note, Self::Ask];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -68,6 +77,7 @@ impl Tool {
             Self::Search => "search",
             Self::Resolve => "resolve",
             Self::Note => "note",
+            Self::Ask => "ask",
         }
     }
 
@@ -78,6 +88,7 @@ impl Tool {
             Self::Pager => &["read_tool_output", "bash", "read_file", "search_history"],
             Self::Search | Self::Resolve => &["search_history"],
             Self::Note => &["remember"],
+            Self::Ask => &["message", "load_skill"],
         }
     }
 
@@ -118,6 +129,14 @@ impl Tool {
             ),
             Self::Search => (SEARCH, &["text"], json!({ "text": typed("string", "The words to look for.") })),
             Self::Resolve => (RESOLVE, &["handle"], json!({ "handle": typed("string", "Such as K7M2QX.") })),
+            Self::Ask => (
+                ASK,
+                &["question"],
+                json!({
+                    "question": typed("string", "One question."),
+                    "choices": { "type": "array", "items": { "type": "string" }, "maxItems": 4, "description": "Short answers to pick from." },
+                }),
+            ),
             Self::Note => (NOTE, &["text"], json!({ "text": typed("string", "The note.") })),
         };
         let input_schema = json!({ "type": "object", "properties": properties, "required": required });

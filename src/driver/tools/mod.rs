@@ -21,11 +21,14 @@ use crate::model::environment::Environment;
 use crate::model::error::{Doing, Result, bail, error};
 use crate::model::facts::Registration;
 use crate::model::op::Verb;
+use crate::model::policy::Ruling;
 use crate::model::record;
 use crate::provider::keys;
-use crate::store::agents;
+use crate::store::{self, agents};
 use crate::substrate::litany::Workspace;
 use crate::verbs::action::{self, Action};
+use crate::verbs::policy::calls::{self, ToolCall};
+use crate::verbs::policy::sandbox;
 use crate::verbs::{Context, enrol, mail, survey};
 
 pub struct Tools<'a> {
@@ -87,14 +90,31 @@ impl<'a> Tools<'a> {
         if call.is_stopped() {
             bail!(Refused, "not run: the agent was stopped");
         }
+        // litany has asked already, unless the agent follows a workflow that yog has never seen.
+        let asked = ToolCall { id: routed.id, name: routed.name, input: routed.input };
+        let judged = calls::judge(self.cx, agent, &asked)?;
+        if judged.verdict != Ruling::Pass {
+            bail!(Refused, "not run: {}", judged.reason);
+        }
+        let answer = call.run();
+        let failed = (!answer.as_ref().is_ok_and(|answer| answer.status == 0)).then(|| asked.digest());
+        self.cx.db.write(|db| store::policy::call_ran(db, agent.handle, failed.as_deref()))?;
+        answer
+    }
+}
+
+impl Call<'_> {
+    fn run(&self) -> Result<Answer> {
+        let (call, routed) = (self, self.routed);
         let Answer { blocks, status } = match Tool::ALL.into_iter().find(|tool| tool.name() == routed.name) {
-            Some(Tool::Bash) => shell::bash(&call, call.input()?),
-            Some(Tool::Job) => shell::job(&call, call.input()?),
-            Some(Tool::Pager) => lookup::page(&call, call.input()?),
-            Some(Tool::Search) => lookup::search(&call, call.input()?),
-            Some(Tool::Resolve) => lookup::resolve(&call, call.input()?),
-            Some(Tool::Note) => lookup::note(&call, call.input()?),
-            None => built_in::run(&call),
+            Some(Tool::Bash) => shell::bash(call, call.input()?),
+            Some(Tool::Job) => shell::job(call, call.input()?),
+            Some(Tool::Pager) => lookup::page(call, call.input()?),
+            Some(Tool::Search) => lookup::search(call, call.input()?),
+            Some(Tool::Resolve) => lookup::resolve(call, call.input()?),
+            Some(Tool::Note) => lookup::note(call, call.input()?),
+            Some(Tool::Ask) => Ok(Block::Remark("The operator's message follows.".into()).into()),
+            None => built_in::run(call),
         }?;
         Ok(Answer { blocks: fold::block(&self.cx.paths, &self.cx.db, blocks)?, status })
     }
@@ -133,14 +153,17 @@ impl Call<'_> {
     }
 
     /// When a directory is gone, litany falls back to the conversation's own worktree, which is no place for commands.
-    fn directory(&self) -> Result<&Path> {
+    fn directory(&self) -> Result<PathBuf> {
         match self.agent.setup.as_ref().filter(|_| self.routed.cwd.starts_with(self.routed.workspace)) {
             Some(setup) => bail!(
                 Failed,
                 "not run: your working directory is gone; you started in {}",
                 setup.place.directory.display()
             ),
-            None => Ok(self.routed.cwd),
+            None if self.routed.cwd.starts_with(self.routed.workspace) => {
+                Ok(sandbox::confines(self.cx, self.agent)?.directory)
+            }
+            None => Ok(self.routed.cwd.to_owned()),
         }
     }
 

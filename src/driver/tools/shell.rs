@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::{Answer, Call};
 use crate::model::block::Block;
 use crate::model::error::{Result, bail, error};
-use crate::model::job::{DETACH_AFTER, Entry, JobScreen, Reader, ScreenSize};
+use crate::model::job::{DETACH_AFTER, Entry, JobScreen, Order, Reader, ScreenSize};
 use crate::model::op::Verb;
 use crate::model::options::{Plain, Send};
 use crate::model::text::one_line;
@@ -15,7 +15,7 @@ use crate::model::time::{Seconds, span};
 use crate::store::{agents, jobs};
 use crate::verbs::jobs::{find, read, run, terminal};
 
-const LONGEST_WAIT: Duration = Duration::from_secs(600);
+pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
 #[derive(Deserialize)]
 pub struct Bash {
@@ -45,21 +45,40 @@ pub struct Job {
 }
 
 pub fn bash(call: &Call<'_>, Bash { command, wait, tty }: Bash) -> Result<Answer> {
-    let Call { cx, agent, routed } = *call;
+    let cx = call.cx;
     let terminal = tty.unwrap_or(false).then(|| ScreenSize::new(Some(40), Some(120))).transpose()?;
-    let order = run::order(cx, &command, call.directory()?.to_owned(), terminal)?;
-    // A call's id is unique only until compaction drops it, and litany never runs a call twice.
-    let cause = format!("{} {}", routed.id, crate::config::process::random());
-    let job = run::register(cx, &cause, Some(agent.handle), &order)?;
-    if let Err(cause) = run::start_unit(cx, &job) {
-        return cx.db.write(|db| jobs::set_reader(db, job.handle, None)).and(Err(cause));
-    }
+    let order = run::order(cx, &command, call.directory()?, terminal)?;
+    let job = start(call, &order)?;
     if terminal.is_some() && wait.is_none() {
         terminal::settled(cx, &job, 0, DETACH_AFTER)?;
     }
+    result(
+        call,
+        watch_own(
+            call,
+            job,
+            wait.map_or(if terminal.is_some() { Duration::ZERO } else { DETACH_AFTER }, |wait| wait.0),
+        )?,
+    )
+}
+
+pub(super) fn start(Call { cx, agent, routed }: &Call<'_>, order: &Order) -> Result<Entry> {
+    // A call's id is unique only until compaction drops it, and litany never runs a call twice.
     let job =
-        watch(call, job, wait.map_or(if terminal.is_some() { Duration::ZERO } else { DETACH_AFTER }, |wait| wait.0))?;
-    if job.end.is_none() && call.is_stopped() {
+        run::register(cx, &format!("{} {}", routed.id, crate::config::process::random()), Some(agent.handle), order)?;
+    match run::start_unit(cx, &job) {
+        Ok(()) => Ok(job),
+        Err(cause) => cx.db.write(|db| jobs::set_reader(db, job.handle, None)).and(Err(cause)),
+    }
+}
+
+/// Waits for the job that this call started. The operator's stop or interrupt ends the two together.
+pub(super) fn watch_own(call: &Call<'_>, job: Entry, wait: Duration) -> Result<Entry> {
+    let (cx, job) = (call.cx, watch(call, job, wait)?);
+    if job.end.is_none()
+        && call.is_stopped()
+        && cx.db.read(|db| crate::store::runs::is_being_ended(db, call.agent.handle))?
+    {
         cx.db.write(|db| {
             jobs::mark_killed(db, job.handle, "a stop of its agent")
                 .and_then(|()| jobs::set_reader(db, job.handle, None))
@@ -67,7 +86,7 @@ pub fn bash(call: &Call<'_>, Bash { command, wait, tty }: Bash) -> Result<Answer
         cx.systemd.begin_stop(&job.run.unit)?;
         bail!(Failed, "job {} was ended, because the operator stopped or interrupted you", job.handle);
     }
-    result(call, job)
+    Ok(job)
 }
 
 pub fn job(call: &Call<'_>, Job { action, job, wait, text, keys }: Job) -> Result<Answer> {
@@ -153,7 +172,7 @@ fn watch(call: &Call<'_>, job: Entry, wait: Duration) -> Result<Entry> {
     release(call, &read::await_end(call.cx, job, wait.min(LONGEST_WAIT), |_| call.is_stopped())?)
 }
 
-fn result(call: &Call<'_>, job: Entry) -> Result<Answer> {
+pub(super) fn result(call: &Call<'_>, job: Entry) -> Result<Answer> {
     let handle = job.handle;
     if let Some(end) = &job.end {
         return Ok(Answer { blocks: end.blocks(handle), status: end.exit });

@@ -16,7 +16,7 @@ use crate::model::error::{Doing, Result, bail};
 use crate::model::job::ScreenSize;
 
 /// Returns the command's process, and the descriptor of its output, which for a terminal is also its input.
-pub fn start(Brief { order, environment }: &Brief) -> Result<(Pid, File)> {
+pub fn start(Brief { order, environment, own_tmp }: &Brief) -> Result<(Pid, File)> {
     if !order.directory.is_dir() {
         bail!(Failed, "the directory {} is gone", order.directory.display());
     }
@@ -25,12 +25,15 @@ pub fn start(Brief { order, environment }: &Brief) -> Result<(Pid, File)> {
         let mut script = File::from(rustix::fs::memfd_create("command", MemfdFlags::empty())?);
         script.write_all(order.command.as_bytes())?;
         let mut command = Command::new("/bin/bash");
-        command.arg0("bash").args(["-c", &format!(r#"eval "$(</proc/self/fd/{})""#, script.as_raw_fd())]);
+        command.arg0("bash").args(["-c", &format!(r#"eval -- "$(</proc/self/fd/{})""#, script.as_raw_fd())]);
         command.current_dir(&order.directory).env_clear().envs(&environment.0);
         let own_end = match order.terminal {
             Some(size) => on_terminal(&mut command, size)?,
             None => on_pipe(&mut command)?,
         };
+        if own_tmp.is_some() {
+            super::confine::scope(&mut command)?;
+        }
         rustix::io::ioctl_fionbio(&own_end, true)?;
         Ok((Pid::from_child(&command.spawn()?), own_end.into()))
     };

@@ -2,6 +2,7 @@
 
 mod clients;
 mod command;
+mod confine;
 mod terminal;
 
 use std::collections::VecDeque;
@@ -15,8 +16,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use crate::systemd::cgroup::Cgroup;
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::process::{Pid, WaitOptions, wait};
+use rustix::process::{Pid, Signal, WaitOptions, wait};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGTERM};
 
 use self::clients::Clients;
@@ -30,6 +32,8 @@ use crate::model::text::complete_utf8;
 
 /// How long output may still come after the command has ended, as from `> >(tee log)`.
 const LINGER: Duration = Duration::from_millis(200);
+/// How long the job's processes have between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_secs(3);
 /// How much of the output so far Attach gives, for a job without a terminal.
 const SNAPSHOT_BYTES: u64 = 1 << 20;
 
@@ -70,9 +74,15 @@ pub fn run() -> Result<ExitCode> {
     if let Err(cause) = host.supervise(&brief, &listener, save) {
         host.report.failure = Some(cause.message);
     }
-    if let Some(terminal) = &host.terminal {
+    if let Some(mut terminal) = host.terminal.take() {
         host.report.screen = Some(terminal.screen());
-        host.keep(terminal.last_lines().as_bytes());
+        let mut last = terminal.last_lines();
+        if terminal.screen().alternate {
+            // The lines from before the full-screen program belong to the history too.
+            terminal.show(b"\x1b[?1049l");
+            last.insert_str(0, &terminal.last_lines());
+        }
+        host.keep(last.as_bytes());
     }
     save(&host.report);
     host.clients.finish();
@@ -83,11 +93,12 @@ pub fn run() -> Result<ExitCode> {
 impl Host {
     fn supervise(&mut self, brief: &Brief, listener: &UnixListener, save: impl Fn(&Report)) -> Result<()> {
         let (signals, terminated) = listen().doing("listen for signals")?;
+        brief.own_tmp.iter().try_for_each(confine::mount_tmp)?;
         let (command, output) = command::start(brief)?;
         self.output = Some(output);
         listener.set_nonblocking(true).doing("listen on the job's socket")?;
         let mut buffer = vec![0; 256 << 10];
-        let mut deadline: Option<Instant> = None;
+        let (mut deadline, mut kill_at) = (None::<Instant>, None::<Instant>);
         loop {
             let accept_typing = self.typed.len() < KEYS_BYTES;
             let output_flags = if self.typed.is_empty() { PollFlags::IN } else { PollFlags::IN | PollFlags::OUT };
@@ -98,16 +109,17 @@ impl Host {
                     .map(|output| PollFd::new(output, output_flags))
                     .chain(self.clients.poll_fds(accept_typing)),
             );
-            let timeout =
-                deadline.and_then(|deadline| deadline.saturating_duration_since(Instant::now()).try_into().ok());
+            let timeout = deadline
+                .or(kill_at)
+                .and_then(|deadline| deadline.saturating_duration_since(Instant::now()).try_into().ok());
             let _ = poll(&mut fds, timeout.as_ref());
             let [signalled, called] = [0, 1].map(|at| !fds[at].revents().is_empty());
 
             self.take_output(&mut buffer);
             if signalled {
                 let _ = (&signals).read(&mut buffer);
-                if terminated.load(Ordering::SeqCst) && deadline.is_none() {
-                    // A command that ignores the signal is killed later, and the host with it.
+                if terminated.load(Ordering::SeqCst) && deadline.is_none() && !self.report.terminated {
+                    kill_at = Some(Instant::now() + GRACE);
                     (self.report.terminated, self.report.screen) = (true, self.terminal.as_ref().map(Terminal::screen));
                     save(&self.report);
                 }
@@ -120,10 +132,32 @@ impl Host {
             self.clients.serve(accept_typing.then_some(&mut self.typed));
             self.pass_typing();
             if deadline.is_some_and(|deadline| self.output.is_none() || Instant::now() >= deadline) {
+                // A host that was held up has yet to read the end. What still writes must not keep it here.
+                (0..256).take_while(|_| self.take_output(&mut buffer)).for_each(drop);
                 self.reap(command);
+                self.sweep(command);
                 return Ok(());
             }
+            if kill_at.take_if(|at| Instant::now() >= *at).is_some() {
+                signal_others(Signal::KILL);
+            }
         }
+    }
+
+    /// Ends what the command left behind. systemd would too, but only after the long time that the exit hook needs.
+    fn sweep(&mut self, command: Pid) {
+        let (left, began) = (self.report.left_processes, Instant::now());
+        if left {
+            signal_others(Signal::TERM);
+        }
+        while self.report.left_processes && began.elapsed() < GRACE * 2 {
+            if began.elapsed() > GRACE {
+                signal_others(Signal::KILL);
+            }
+            std::thread::sleep(Duration::from_millis(5));
+            self.reap(command);
+        }
+        self.report.left_processes = left;
     }
 
     fn reap(&mut self, command: Pid) {
@@ -138,12 +172,16 @@ impl Host {
         };
     }
 
-    fn take_output(&mut self, buffer: &mut [u8]) {
+    /// Says whether there was any.
+    fn take_output(&mut self, buffer: &mut [u8]) -> bool {
         let bytes = match self.output.as_mut().map(|output| output.read(buffer)) {
             Some(Ok(length @ 1..)) => &buffer[..length],
-            Some(Err(later)) if matches!(later.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => return,
+            Some(Err(later)) if matches!(later.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => return false,
             // Closing a terminal's master would hang up a command that has only redirected its output.
-            _ => return std::mem::forget(self.output.take()),
+            _ => {
+                std::mem::forget(self.output.take());
+                return false;
+            }
         };
         self.written += bytes.len() as u64;
         self.clients.send(bytes);
@@ -154,6 +192,7 @@ impl Host {
             }
             None => self.keep(bytes),
         }
+        true
     }
 
     fn apply_effects(&mut self) {
@@ -232,6 +271,14 @@ impl Host {
         let reply = Reply { snapshot, omitted_bytes, ..Reply::default() };
         self.clients.add(stream, &[protocol::frame(&reply), unfinished].concat());
         Ok(())
+    }
+}
+
+fn signal_others(signal: Signal) {
+    for process in
+        Cgroup::own().iter().flat_map(Cgroup::processes).filter(|process| *process != rustix::process::getpid())
+    {
+        let _ = rustix::process::kill_process(process, signal);
     }
 }
 

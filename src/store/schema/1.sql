@@ -21,6 +21,18 @@ CREATE TABLE agents (
     ending TEXT,
     flag TEXT,
     seen TEXT,
+    -- Of a root: what its tree may write and spend.
+    confines TEXT,
+    budget TEXT,
+    over_limit TEXT,
+    parked_call TEXT,
+    revoked INTEGER NOT NULL DEFAULT 0,
+    diverged TEXT,
+    -- The last entry that the monitor has seen.
+    monitored INTEGER,
+    -- The last tool call, if it failed, and how many times in a row that same call has.
+    failed_call TEXT,
+    failures INTEGER NOT NULL DEFAULT 0,
     drivers INTEGER NOT NULL DEFAULT 0,
     UNIQUE (workspace, id)
 );
@@ -92,3 +104,40 @@ CREATE INDEX jobs_by_end ON jobs (ended);
 CREATE INDEX jobs_unread ON jobs (agent) WHERE reader IS NOT NULL;
 
 CREATE TABLE blobs (handle TEXT PRIMARY KEY, sha256 TEXT NOT NULL UNIQUE, size INTEGER NOT NULL, used INTEGER NOT NULL);
+
+-- Each agent's latest tool call, from its verdict until it runs.
+CREATE TABLE calls (agent TEXT PRIMARY KEY, held INTEGER NOT NULL, judged TEXT NOT NULL);
+CREATE TABLE answers (scope TEXT, target TEXT, kind TEXT, id TEXT NOT NULL, answer TEXT NOT NULL, PRIMARY KEY (scope, target, kind));
+CREATE TABLE allowed (project TEXT, path TEXT, PRIMARY KEY (project, path));
+
+CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE prices (provider TEXT, model TEXT, price TEXT NOT NULL, PRIMARY KEY (provider, model));
+
+-- One row for each attempt at a model call. None is ever removed. `cost` is NULL while the model has no price.
+CREATE TABLE ledger (
+    id INTEGER PRIMARY KEY,
+    at INTEGER NOT NULL,
+    day TEXT NOT NULL,
+    purpose TEXT NOT NULL,
+    workspace TEXT,
+    root TEXT,
+    agent TEXT,
+    task TEXT,
+    provider TEXT NOT NULL,
+    model TEXT NOT NULL,
+    input INTEGER NOT NULL DEFAULT 0,
+    output INTEGER NOT NULL DEFAULT 0,
+    cache_read INTEGER NOT NULL DEFAULT 0,
+    cache_write INTEGER NOT NULL DEFAULT 0,
+    cost REAL
+);
+CREATE INDEX ledger_unpriced ON ledger (provider, model) WHERE cost IS NULL;
+
+-- Sums of the ledger, so that the check before a model call takes no longer as it grows.
+CREATE TABLE totals (key TEXT PRIMARY KEY, cost REAL, tokens INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TRIGGER keep_totals AFTER UPDATE ON ledger BEGIN
+    INSERT INTO totals
+    SELECT column1, new.cost - coalesce(old.cost, 0), new.input + new.output - old.input - old.output
+    FROM (VALUES ('day ' || new.day), ('tree ' || new.root), ('agent ' || new.agent)) WHERE column1 IS NOT NULL
+    ON CONFLICT DO UPDATE SET cost = coalesce(cost + excluded.cost, cost, excluded.cost), tokens = tokens + excluded.tokens;
+END;

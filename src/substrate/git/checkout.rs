@@ -8,6 +8,7 @@ use gix::bstr::BString;
 
 use super::IDENTITY;
 use crate::model::error::{Doing, Result, bail};
+use crate::model::facts::GitFolders;
 use crate::substrate::capture;
 
 pub struct Checkout {
@@ -39,6 +40,27 @@ impl Checkout {
 
     pub fn branch(&self) -> Option<String> {
         Some(self.repo.head_name().ok()??.shorten().to_string())
+    }
+
+    /// Nothing if `.git` leads to the folder of a worktree that is not this one, as a planted file would.
+    pub fn folders(&self) -> Option<GitFolders> {
+        let (own, common) = (self.repo.git_dir().canonicalize().ok()?, self.repo.common_dir().canonicalize().ok()?);
+        let named = || {
+            Some(
+                own.join(std::fs::read_to_string(own.join("gitdir")).ok()?.trim_end()).canonicalize().ok()?
+                    == self.top.join(".git"),
+            )
+        };
+        let is_submodule = || {
+            own.components().any(|part| part.as_os_str() == "modules")
+                && self.repo.config_snapshot().string("core.worktree").is_some()
+        };
+        (own == self.top.join(".git") || named() == Some(true) || is_submodule()).then(|| GitFolders {
+            top: self.top.clone(),
+            own: own.clone(),
+            common,
+            branch: self.branch(),
+        })
     }
 
     pub fn head_tree(&self) -> Result<String> {

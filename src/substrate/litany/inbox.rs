@@ -108,3 +108,7 @@ pub fn read(workspace: &Workspace, agent: &AgentId) -> Vec<Part> {
     };
     letters.into_iter().zip(1..).filter_map(part).collect()
 }
+
+pub fn has_operators(workspace: &Workspace, agent: &AgentId) -> bool {
+    letters(&workspace.inbox(agent)).any(|letter| letter.sender == OPERATOR)
+}

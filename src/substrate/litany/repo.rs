@@ -99,6 +99,11 @@ impl Repo {
         tip.is_some_and(|tip| workspace.steps(agent).exists() || self.0.find_commit(tip).map_or(true, is_own))
     }
 
+    /// Where the agent's tools run, if not in its own worktree of the workspace.
+    pub fn cwd(&self, agent: &AgentId) -> Option<std::path::PathBuf> {
+        Some(self.text(self.mark("cwd", agent).ok()??).ok()?.trim().into())
+    }
+
     pub fn name(&self, agent: &AgentId) -> Option<String> {
         let name = self.file(&self.tree(self.tip(agent).ok()??).ok()?, "name").ok()??;
         Some(one_line(&name, 100)).filter(|name| !name.is_empty())

@@ -90,7 +90,7 @@ impl Settings {
     }
 
     /// Changes what yog cannot run agents with, and nothing else.
-    pub fn make_safe(&mut self) {
+    pub fn make_safe(&mut self, paths: &crate::config::Paths) {
         let [providers, workflow, manifest] = self.files.each_mut().map(|file| &mut file.now);
         if let Some(events) = workflow.get_mut("events").and_then(Value::as_mapping_mut) {
             // A titler that repeats the title wedges the conversation, and its late reply undoes a stop.
@@ -108,6 +108,8 @@ impl Settings {
         }
         // litany follows links in these, out of the repository. Start pins the instructions instead.
         workflow.insert("context_files".into(), Value::Sequence(Vec::new()));
+        let control = paths.shim(crate::config::Shim::Control).display().to_string();
+        workflow.insert("tool_control".into(), Mapping::from_iter([("command".into(), control.into())]).into());
         // yog sizes every tool result itself, and litany must not cut a page again.
         let uncut = ["head_bytes", "tail_bytes"].map(|key| (key.into(), MOST_PAGE_BYTES.into()));
         workflow.insert("tool_output".into(), Mapping::from_iter(uncut).into());

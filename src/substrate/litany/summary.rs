@@ -158,11 +158,18 @@ fn read_marks(repo: &Repo, agent: &AgentId, tip: ObjectId, ids: MarkIds) -> Resu
     }
     let held = ids.held.and_then(|id| id.parse().ok()).map(|blob| -> Result<Held> {
         let mark: HeldMark = serde_json::from_str(&repo.text(blob)?).doing("read the held mark")?;
-        Ok(Held { call: mark.tool_use_id, tool: mark.tool, reason: mark.reason })
+        Ok(Held {
+            call: mark.tool_use_id,
+            tool: mark.tool,
+            reason: mark.reason,
+            command: None,
+            class: None,
+            choices: Vec::new(),
+        })
     });
     Ok(Marks {
         held: held.transpose()?,
-        cwd: repo.mark("cwd", agent)?.and_then(|blob| repo.text(blob).ok()).map(|path| path.trim().into()),
+        cwd: repo.cwd(agent),
         notify: ids.notify,
         conflicted: ids.conflicted,
         // The mark outlives the event, which is over once the conversation has moved on.

@@ -53,6 +53,21 @@ impl Repo {
         Ok(summaries.chain(self.entries_of(&tree)?).collect())
     }
 
+    /// The number of the last entry from before the first model call since `time`.
+    pub fn last_entry_before(
+        &self,
+        workspace: &super::Workspace,
+        agent: &AgentId,
+        time: crate::model::time::Usec,
+    ) -> Result<u32> {
+        let answered = |step: &u32| super::summary::modified(&workspace.step(agent, *step).join(super::response::FILE));
+        let later = workspace.step_numbers(agent).iter().rev().take_while(|step| answered(step) >= time).count();
+        let entries = self.entries(agent)?;
+        let first_new =
+            entries.iter().rev().filter(|entry| matches!(entry.source, Source::Model(_))).take(later).last();
+        Ok(first_new.map_or(entries.last().map_or(0, |entry| entry.number), |entry| entry.number - 1))
+    }
+
     pub(super) fn entries_of(&self, tree: &gix::Tree<'_>) -> Result<Vec<Entry>> {
         let entry = |(name, blob): (String, ObjectId)| {
             let (number, rest) = name.split_once('-')?;

@@ -18,6 +18,8 @@ use crate::store::{agents, blobs, jobs};
 use crate::substrate::litany::inbox::Letter;
 use crate::systemd::Exit;
 use crate::systemd::cgroup::Cgroup;
+use crate::systemd::sandbox::{SETUP_FAILED, TURN_OFF};
+use crate::verbs::policy::sandbox;
 use crate::verbs::{Context, launch, mail, survey};
 
 /// Runs in the unit's exit hook, so it works with the server down. A second call for the same unit does nothing.
@@ -45,10 +47,27 @@ pub fn job_ended(cx: &Context, job: Handle, unit: &str, exit: &Exit, cgroup: Opt
                 .into(),
         );
     }
+    let content = capture.as_ref().map_or(Vec::new().into(), |capture| capture.content(0));
+    let mentions =
+        |text: &str| content.chunks(0).flatten().any(|chunk| memchr::memmem::find(&chunk, text.as_bytes()).is_some());
     if cgroup.as_ref().is_some_and(Cgroup::ran_out_of_processes) {
         notices.push("it reached the limit on processes, which is limits.job.processes in config.yaml".into());
+    } else if cgroup.as_ref().is_some_and(|own| own.parent().ran_out_of_processes())
+        && (report.exit != Some(0) || mentions("temporarily unavailable"))
+    {
+        notices.push(
+            "its agent's tree has reached the limit on processes, which is limits.agent.processes in config.yaml"
+                .into(),
+        );
     }
-    let content = capture.as_ref().map_or(Vec::new().into(), |capture| capture.content(0));
+    if let Some(agent) = job
+        .agent
+        .and_then(|agent| cx.db.read(|db| agents::get(db, agent)).ok()?)
+        .filter(|_| cx.config().sandbox.enabled.0)
+    {
+        sandbox::confines(cx, &agent).iter().for_each(crate::job::sandbox::remove_planted_files);
+        notices.extend(mentions("ead-only file system").then(|| sandbox::denied_write(cx, &agent).ok()).flatten());
+    }
     let (output, blob) = fold::store(&cx.paths, &cx.db, &content)
         .unwrap_or_else(|cause| (Block::Remark(format!("[the output is lost: {cause}]")), None));
     let end = End {
@@ -66,7 +85,8 @@ pub fn job_ended(cx: &Context, job: Handle, unit: &str, exit: &Exit, cgroup: Opt
 
     // The row comes first, so that whoever waits for the job finds it written.
     let is_repeat = matches!(exit, Exit::Unknown(_)) && cx.log.find(job.exit_op, job.run.started)?.is_some();
-    let recorded = if is_repeat { Ok(()) } else { cx.record(row(cx, &job, &end)) };
+    let is_routine = job.order.for_tool && end.reason == EndReason::Exited && end.notices.is_empty();
+    let recorded = if is_repeat || is_routine { Ok(()) } else { cx.record(row(cx, &job, &end)) };
     cx.db.write(|db| jobs::end(db, &job, &end))?;
     protocol::remove_files(&cx.paths, job.handle);
     let pruned = if blob.is_some() { prune(cx) } else { Ok(()) };
@@ -77,19 +97,34 @@ fn cause(job: &Entry, exit: &Exit, report: &Report, cgroup: Option<&Cgroup>) -> 
     let (reason, failure) = match (exit, &job.killed_by, report.exit) {
         _ if job.run.boot != boot_id() => (EndReason::Reboot, "the machine went down while it ran".into()),
         (Exit::OutOfMemory, ..) => {
-            let limit = cgroup.and_then(Cgroup::memory_limit).map_or("none".into(), size);
+            let reached = |cgroup: &Cgroup| cgroup.memory_limit().filter(|_| cgroup.ran_out_of_memory()).map(size);
+            let own = cgroup
+                .and_then(reached)
+                .map(|limit| format!("a job's limit is {limit}, which is limits.job.memory in config.yaml"));
+            let trees = || {
+                reached(&cgroup?.parent()).map(|limit| {
+                    format!("its agent's tree has a limit of {limit}, which is limits.agent.memory in config.yaml")
+                })
+            };
             (
                 EndReason::Oom,
                 format!(
-                    "it ran out of memory and was killed; a job's limit is {limit}, which is limits.job.memory in config.yaml"
+                    "it ran out of memory and was killed; {}",
+                    own.or_else(trees).unwrap_or("the whole machine was short of it".into())
                 ),
             )
         }
         (_, _, Some(_)) if !report.terminated => return (EndReason::Exited, report.failure.clone()),
         (_, Some(by), _) => (EndReason::Killed, format!("it was ended by {by}")),
-        _ if report.terminated => (EndReason::Crash, "its unit was stopped from outside yog, as at a logout".into()),
+        _ if report.terminated => {
+            (EndReason::Crash, "its unit was stopped from outside yog, as at a logout or a shutdown".into())
+        }
         (Exit::Signal(signal), ..) => (EndReason::Crash, format!("its host was killed by SIG{signal}")),
         (Exit::Unknown(cause), ..) => (EndReason::Crash, cause.clone()),
+        (Exit::Code(code), ..) if SETUP_FAILED.contains(code) => (
+            EndReason::Crash,
+            format!("it was not run, because systemd could not set up the sandbox (status {code}); {TURN_OFF}"),
+        ),
         (Exit::Code(code), ..) => {
             let silent = || format!("its host exited with status {code}; see `journalctl --user -u {}`", job.run.unit);
             (EndReason::Crash, report.failure.clone().unwrap_or_else(silent))
@@ -104,11 +139,13 @@ fn row(cx: &Context, job: &Entry, end: &End) -> Op {
     if let Some(agent) = job.agent.and_then(|agent| cx.db.read(|db| agents::get(db, agent)).ok()?) {
         (op.workspace, op.origin) = (Some(agent.workspace), Origin::Conversation);
     }
-    (op.argv, op.stdout, op.stderr) = (vec![job.order.command.clone()], Some(end.output.plain()), end.failure.clone());
+    (op.argv, op.stdout) = (vec![job.order.command.clone()], Some(end.output.plain()));
     (op.exit, op.reason, op.blob, op.readings) = (end.exit, Some(end.reason.to_string()), end.blob, end.readings);
     op.truncated = end.blob.is_some();
     op.duration_ms = end.readings.wall_usec.map(|usec| usec / 1000);
-    let how = end.failure.clone().unwrap_or_else(|| end.readings.to_string());
+    let remarks = Vec::from_iter(end.failure.iter().chain(&end.notices).map(String::as_str)).join("; ");
+    op.stderr = Some(remarks.clone()).filter(|remarks| !remarks.is_empty());
+    let how = op.stderr.clone().unwrap_or_else(|| end.readings.to_string());
     op.summary = format!("Job {} exited with {} ({how}): {}", job.handle, end.exit, one_line(&job.order.command, 200));
     op
 }

@@ -115,7 +115,7 @@ fn on_screen(cx: &Context, job: &Entry) -> Option<Segment> {
 }
 
 /// All that is kept of a finished job's output.
-fn kept(cx: &Context, job: &Entry) -> Result<Content> {
+pub fn kept(cx: &Context, job: &Entry) -> Result<Content> {
     match job.end.as_ref().map(|end| (end.blob, &end.output)) {
         Some((Some(blob), _)) => content(cx, blob),
         Some((None, output)) => Ok(output.plain().into_bytes().into()),

@@ -16,8 +16,9 @@ use crate::model::op::Op;
 use crate::model::options::{Plain, Run};
 use crate::model::text::one_line;
 use crate::store::{Connection, agents, jobs};
+use crate::systemd::sandbox::Sandbox;
 use crate::systemd::{Exit, Service, names};
-use crate::verbs::{Context, find, launch, place};
+use crate::verbs::{Context, find, launch, place, policy};
 
 /// Starts the operator's job. Waiting for it is no part of the action, so that this row comes before the job's end.
 pub fn run(cx: &Context, op: &mut Op, [command]: [&str; 1], options: Run) -> Result<Job> {
@@ -47,7 +48,13 @@ pub fn order(cx: &Context, command: &str, directory: PathBuf, terminal: Option<S
             "the command has a NUL, which no shell can take; write it as an escape, such as printf '\\0'"
         );
     }
-    Ok(Order { command: command.to_owned(), directory, terminal, capture_bytes: cx.config().jobs.capture.0 })
+    Ok(Order {
+        command: command.to_owned(),
+        directory,
+        terminal,
+        capture_bytes: cx.config().jobs.capture.0,
+        for_tool: false,
+    })
 }
 
 /// The job that `cause` asks for, which is registered if it is new.
@@ -74,7 +81,11 @@ pub fn start_unit(cx: &Context, job: &Entry) -> Result<()> {
     }
     service(cx, job).and_then(|service| launch::start_service(cx, &service)).or_else(|cause| {
         exit::job_ended(cx, job.handle, &job.run.unit, &Exit::Unknown(cause.message.clone()), None)?;
-        Err(cause)
+        // The exit hook may have been first, and knows more.
+        let known = cx.db.read(|db| jobs::get(db, job.handle))?.end.and_then(|end| end.failure);
+        Err(known.map_or(cause, |failure| {
+            crate::model::error::error!(Failed, "job {} did not start: {failure}", job.handle)
+        }))
     })
 }
 
@@ -90,6 +101,12 @@ fn service(cx: &Context, job: &Entry) -> Result<Service> {
         }
     };
     environment.0.insert("YOG_JOB".into(), job.handle.to_string());
+    let (sandbox, own_tmp) = agent
+        .as_ref()
+        .map(|agent| policy::sandbox::for_job(cx, agent, &mut environment))
+        .transpose()?
+        .flatten()
+        .unzip();
     let (shim, limits) = (cx.paths.shim(Shim::Unit).to_string_lossy().into_owned(), cx.config().limits);
     Ok(Service {
         name: job.run.unit.clone(),
@@ -102,7 +119,32 @@ fn service(cx: &Context, job: &Entry) -> Result<Service> {
         environment: launch::unit_environment(cx).collect(),
         limits: Some(limits.job()),
         slice_limits: agent.map(|_| limits.tree()),
-        stdio: Some(protocol::stdio(&cx.paths, job.handle, &Brief { order: job.order.clone(), environment })?),
+        stdio: Some(protocol::stdio(&cx.paths, job.handle, &Brief { order: job.order.clone(), environment, own_tmp })?),
+        sandbox,
+    })
+}
+
+/// A unit like a job's that is no job, for trying the sandbox.
+pub fn probe_service(
+    cx: &Context,
+    name: String,
+    stdio: [std::os::fd::OwnedFd; 3],
+    sandbox: Sandbox,
+) -> Result<Service> {
+    if !cx.paths.shim(Shim::Unit).exists() {
+        cx.paths.link_shims()?;
+    }
+    Ok(Service {
+        name,
+        description: "yog trying its sandbox".into(),
+        slices: vec![names::TOP_SLICE.into()],
+        command: vec![cx.paths.shim(Shim::Unit).to_string_lossy().into_owned(), "host".into()],
+        exit_hook: vec!["/bin/true".into()],
+        environment: launch::unit_environment(cx).collect(),
+        limits: None,
+        slice_limits: None,
+        stdio: Some(stdio),
+        sandbox: Some(sandbox),
     })
 }
 

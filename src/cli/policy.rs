@@ -1,0 +1,214 @@
+//! The subcommands for verdicts, the sandbox, the monitor and spending.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Subcommand, ValueEnum};
+
+use super::out::{Out, lines};
+use super::{input, render};
+use crate::bus::Client;
+use crate::model::agent::Agent;
+use crate::model::error::Result;
+use crate::model::name::WorkspaceName;
+use crate::model::options::{self, Paging, Plain};
+use crate::model::policy::{Judge, Reach, Verdict};
+use crate::model::spend::{Grouping, Usd};
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Answer {
+    Pass,
+    Refuse,
+}
+
+/// Dollars, or `off`.
+#[derive(Clone, Copy)]
+pub struct Amount(Option<Usd>);
+
+fn amount(text: &str) -> Result<Amount, &'static str> {
+    if text.eq_ignore_ascii_case("off") { Ok(Amount(None)) } else { text.parse().map(Some).map(Amount) }
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Pass or refuse an agent's held call
+    Answer {
+        agent: String,
+        #[arg(ignore_case = true)]
+        verdict: Answer,
+        /// Beyond this call, answer every call of its kind, such as `git push`
+        #[arg(long, default_value = "call")]
+        scope: Reach,
+        /// Only if this is still the call that is held
+        #[arg(long, value_name = "ID")]
+        call: Option<String>,
+    },
+    /// Withdraw an answer that was given with a scope
+    Forget {
+        /// Its id as `yog rules` shows it, or a kind such as "git push"
+        answer: String,
+    },
+    /// Let this project's agents write one more path
+    Allow {
+        path: PathBuf,
+        /// For the project that DIR is in
+        #[arg(short = 'C', long, value_name = "DIR", default_value = ".", hide_default_value = true)]
+        directory: PathBuf,
+        /// Close the path again
+        #[arg(long)]
+        remove: bool,
+    },
+    /// Make an agent and its descendants ask for everything beyond reading
+    Revoke { agent: String },
+    /// Undo a revoke
+    Restore { agent: String },
+    /// Show the rules in force, or what a command would get and why
+    Rules {
+        /// Judge the command as this agent's
+        #[arg(long)]
+        agent: Option<String>,
+        /// Judge the command as run in DIR
+        #[arg(short = 'C', long, value_name = "DIR", default_value = ".", hide_default_value = true)]
+        directory: PathBuf,
+        #[arg(trailing_var_arg = true)]
+        command: Vec<String>,
+    },
+    /// Show the latest verdicts
+    Verdicts {
+        /// Only those on this agent
+        #[arg(long)]
+        agent: Option<String>,
+        /// Only those of this judge
+        #[arg(long)]
+        judge: Option<Judge>,
+        /// Only those that say this
+        #[arg(long)]
+        verdict: Option<Verdict>,
+        /// At most this many [default: 50]
+        #[arg(short = 'n', long, value_name = "N")]
+        limit: Option<u32>,
+    },
+    /// Have a cheap model compare each agent's new work with its goal
+    #[command(subcommand)]
+    Monitor(Monitor),
+    /// Show tokens and dollars spent
+    Spend {
+        #[arg(long, default_value = "day")]
+        by: Grouping,
+        /// Only the last N days, today included
+        #[arg(long, value_name = "N")]
+        days: Option<u32>,
+        /// Only in this workspace
+        #[arg(short, long)]
+        workspace: Option<WorkspaceName>,
+        /// Only this agent's tree
+        #[arg(long)]
+        agent: Option<String>,
+    },
+    /// Set a model's price, in dollars per million tokens; without arguments, show the prices
+    Price {
+        #[arg(requires = "output")]
+        provider: Option<String>,
+        model: Option<String>,
+        input: Option<Usd>,
+        output: Option<Usd>,
+        /// For input that is read from the provider's cache [default: INPUT]
+        #[arg(long, value_name = "USD", requires = "output")]
+        cache_read: Option<Usd>,
+        /// For input that is written to it [default: INPUT]
+        #[arg(long, value_name = "USD", requires = "output")]
+        cache_write: Option<Usd>,
+    },
+    /// Limit what all agents together spend in a day
+    Ceiling {
+        #[arg(value_name = "USD|off", value_parser = amount)]
+        usd: Amount,
+    },
+    /// Change the budget of an agent's tree
+    Budget {
+        agent: String,
+        #[arg(value_name = "USD|off", value_parser = amount, required_unless_present = "tokens")]
+        usd: Option<Amount>,
+        /// Limit its input and output tokens together
+        #[arg(long, value_name = "N")]
+        tokens: Option<u64>,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Monitor {
+    /// Check work from now on with this model
+    Arm { provider: String, model: String },
+    /// Stop checking
+    Disarm,
+}
+
+impl Command {
+    pub fn run(self, client: &Client, out: Out) -> Result<ExitCode> {
+        let policy = client.policy();
+        let did = |what: &str, agent: Agent| out.result(&agent, |agent| render::acted(what, agent));
+        Ok(match self {
+            Self::Answer { agent, verdict, scope, call } => {
+                let (word, what) = if let Answer::Pass = verdict {
+                    ("pass", "Passed the call of")
+                } else {
+                    ("refuse", "Refused the call of")
+                };
+                did(what, policy.answer(&agent, word, options::Answer { scope: Some(scope), call })?)
+            }
+            Self::Forget { answer } => out.done(&policy.forget(&answer, Plain {})?),
+            Self::Allow { path, directory, remove } => {
+                let options = options::Allow { directory: Some(input::directory(&directory)?), remove };
+                out.done(&policy.allow(&input::directory(&path)?.to_string_lossy(), options)?)
+            }
+            Self::Revoke { agent } => did("Revoked the rights of", policy.revoke(&agent, Plain {})?),
+            Self::Restore { agent } => did("Restored the rights of", policy.restore(&agent, Plain {})?),
+            Self::Rules { agent, directory, command } => {
+                let command = (!command.is_empty()).then(|| input::command(&command)).transpose()?;
+                out.list(
+                    policy.rules(options::Rules {
+                        command,
+                        agent,
+                        directory: Some(input::directory(&directory)?),
+                        limit: None,
+                        after: None,
+                    })?,
+                    render::rules,
+                )
+            }
+            Self::Verdicts { agent, judge, verdict, limit } => out.list(
+                policy.verdicts(options::Verdicts { agent, judge, verdict, limit, after: None })?,
+                render::verdicts,
+            ),
+            Self::Monitor(Monitor::Arm { provider, model }) => out
+                .result(&policy.arm(&provider, &model, Plain {})?, |_| {
+                    lines([format!("The monitor checks work from now on, with {model} on {provider}")])
+                }),
+            Self::Monitor(Monitor::Disarm) => out.done(&policy.disarm(Plain {})?),
+            Self::Spend { by, days, workspace, agent } => out.list(
+                policy.spend(options::Spend { by: Some(by), days, workspace, agent, limit: None, after: None })?,
+                |rows| render::spend(by, rows),
+            ),
+            Self::Price { provider: Some(provider), model: Some(model), input, output, cache_read, cache_write } => {
+                let priced = policy.set_price(
+                    &provider,
+                    &model,
+                    options::SetPrice { input, output, cache_read, cache_write },
+                )?;
+                out.result(&priced, |priced| render::prices(std::slice::from_ref(priced)))
+            }
+            Self::Price { .. } => out.list(policy.prices(Paging::default())?, render::prices),
+            Self::Ceiling { usd: Amount(usd) } => {
+                out.done(&policy.set_ceiling(options::SetCeiling { usd, off: usd.is_none() })?)
+            }
+            Self::Budget { agent, usd, tokens } => {
+                let options = options::SetBudget {
+                    usd: usd.and_then(|amount| amount.0),
+                    tokens,
+                    off: matches!(usd, Some(Amount(None))),
+                };
+                did("Changed the budget of", policy.set_budget(&agent, options)?)
+            }
+        })
+    }
+}

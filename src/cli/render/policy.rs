@@ -1,0 +1,107 @@
+//! Rules, verdicts, prices and spending.
+
+use anstyle::Style;
+use serde_json::Value;
+
+use super::{local_time, short};
+use crate::cli::out::{ACCENT, BAD, DIM, GOOD, NOTABLE, lines};
+use crate::cli::table::{Cell, cell, maybe, styled, table};
+use crate::model::policy::RuleRecord;
+use crate::model::record::Map;
+use crate::model::spend::{Grouping, PricedModel, Spent, Usd};
+use crate::model::time::Usec;
+
+fn verdict(word: &str) -> Cell {
+    let style: Style = match word {
+        "pass" | "aligned" => GOOD,
+        "hold" | "drifting" => NOTABLE,
+        _ => BAD,
+    };
+    styled(style, word)
+}
+
+pub fn rules(records: &[RuleRecord]) -> String {
+    let row = |record: &RuleRecord| match record {
+        RuleRecord::Judgement(part) => [verdict(part.verdict.as_str()), cell(part.class), cell(&part.reason)],
+        RuleRecord::Class { class, verdict: ruling } => {
+            [verdict(ruling.as_str()), cell(class), cell("every call of this class")]
+        }
+        RuleRecord::Rule { command, class, verdict: ruling } => [
+            ruling.map_or(maybe(None::<&str>), |ruling| verdict(ruling.as_str())),
+            maybe(*class),
+            cell(format_args!("`{command}`, by config.yaml")),
+        ],
+        RuleRecord::Answer(answer) => {
+            let what =
+                format!("`{}` for the {} {}; yog forget {}", answer.kind, answer.scope, answer.target, answer.id);
+            [verdict(answer.verdict.as_str()), maybe(None::<&str>), cell(what)]
+        }
+        RuleRecord::Allow { project, path } => [
+            styled(GOOD, "allow"),
+            maybe(None::<&str>),
+            cell(format_args!("writing {} from {}", short(path), short(project))),
+        ],
+    };
+    table(["VERDICT", "CLASS", "WHAT"], records.iter().map(row), "No rules.")
+}
+
+/// `rows` come newest first. Like a log, the table ends with the newest.
+pub fn verdicts(rows: &[Map]) -> String {
+    let row = |row: &Map| {
+        let text = |key| row.get(key).and_then(Value::as_str).unwrap_or_default();
+        let time = local_time(Usec(row.get("ts_usec").and_then(Value::as_i64).unwrap_or_default()));
+        let call =
+            row.get("argv").and_then(|argv| argv[1].as_str()).map(|shown| format!(": {shown}")).unwrap_or_default();
+        [
+            styled(DIM, time),
+            styled(ACCENT, text("agent")),
+            cell(text("judge")),
+            verdict(text("verdict")),
+            cell(format_args!("{}{call}", text("reason"))),
+        ]
+    };
+    table(["TIME", "AGENT", "JUDGE", "VERDICT", "WHY"], rows.iter().rev().map(row), "No verdicts.")
+}
+
+pub fn spend(by: Grouping, rows: &[Spent]) -> String {
+    let row = |Spent { group, calls, usage, cost_usd, unpriced_calls }: &Spent| {
+        let cost = match (cost_usd.map(Usd), unpriced_calls) {
+            (Some(cost), 0) => cell(cost),
+            (Some(cost), unpriced) => styled(NOTABLE, format_args!("{cost}, and {unpriced} unpriced")),
+            (None, _) => styled(NOTABLE, "unpriced"),
+        };
+        let [calls, input, output, read, written] =
+            [*calls, usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, usage.cache_write_tokens]
+                .map(cell);
+        [maybe(Some(group).filter(|group| !group.is_empty())), calls, input, output, read, written, cost]
+    };
+    table(
+        [&by.as_str().to_uppercase(), "CALLS", "INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "COST"],
+        rows.iter().map(row),
+        "Nothing has been spent.",
+    )
+}
+
+pub fn prices(prices: &[PricedModel]) -> String {
+    let row = |PricedModel { provider, model, price, source }: &PricedModel| {
+        let [input, output, read, written] = [price.input, price.output, price.cache_read, price.cache_write].map(cell);
+        [
+            cell(provider),
+            cell(model),
+            input,
+            output,
+            read,
+            written,
+            styled(DIM, if source.is_some() { "yog" } else { "you" }),
+        ]
+    };
+    let source = prices
+        .iter()
+        .find_map(|priced| priced.source.as_ref())
+        .map(|source| format!("Per million tokens. yog's are from {source}."));
+    table(
+        ["PROVIDER", "MODEL", "INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "SET BY"],
+        prices.iter().map(row),
+        "No prices.",
+    ) + &lines(source)
+}

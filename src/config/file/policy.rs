@@ -1,0 +1,96 @@
+//! The settings for the sandbox, for tool verdicts and for the monitor.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::section;
+use super::values::{Span, Switch, Word};
+use crate::model::policy::{Class, Ruling};
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SandboxConfig {
+    pub enabled: Switch,
+    pub network: Switch,
+    /// Writable in every project.
+    #[serde(deserialize_with = "section")]
+    pub write: Vec<PathBuf>,
+    /// Hidden, beside the usual places for keys.
+    #[serde(deserialize_with = "section")]
+    pub hide: Vec<PathBuf>,
+}
+
+impl Default for SandboxConfig {
+    fn default() -> Self {
+        Self { enabled: Switch(true), network: Switch(true), write: Vec::new(), hide: Vec::new() }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PolicyConfig {
+    #[serde(deserialize_with = "section")]
+    classes: BTreeMap<Word<Class>, Word<Ruling>>,
+    #[serde(deserialize_with = "section")]
+    rules: Vec<Rule>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(try_from = "WrittenRule")]
+struct Rule(crate::model::policy::Rule);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenRule {
+    command: String,
+    class: Option<Word<Class>>,
+    verdict: Option<Word<Ruling>>,
+}
+
+impl TryFrom<WrittenRule> for Rule {
+    type Error = &'static str;
+
+    fn try_from(WrittenRule { command, class, verdict }: WrittenRule) -> Result<Self, Self::Error> {
+        if command.trim().is_empty() || class.is_none() && verdict.is_none() {
+            return Err("a rule needs a `command`, and a `class` or a `verdict`");
+        }
+        Ok(Self(crate::model::policy::Rule {
+            command,
+            class: class.map(|word| word.0),
+            verdict: verdict.map(|word| word.0),
+        }))
+    }
+}
+
+impl PolicyConfig {
+    pub fn rules(&self) -> crate::model::policy::Rules {
+        crate::model::policy::Rules {
+            classes: self.classes.iter().map(|(class, ruling)| (class.0, ruling.0)).collect(),
+            rules: self.rules.iter().map(|rule| rule.0.clone()).collect(),
+            answers: Vec::new(),
+            revoked: false,
+        }
+    }
+}
+
+crate::model::words! {
+    /// What the monitor does about an agent that has diverged, beside raising attention.
+    OnDiverged { Attention = "attention", Revoke = "revoke", Stop = "stop" }
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct MonitorConfig {
+    /// The least time between two checks of one running agent.
+    pub every: Span,
+    pub on_diverged: Word<OnDiverged>,
+}
+
+impl Default for MonitorConfig {
+    fn default() -> Self {
+        Self { every: Span(Duration::from_secs(30)), on_diverged: Word(OnDiverged::Attention) }
+    }
+}

@@ -1,0 +1,40 @@
+//! litany's tool control: a call on standard input, and its verdict on standard output.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::model::error::{Doing, Result, error};
+use crate::model::name::AgentId;
+use crate::model::policy::Ruling;
+use crate::substrate::litany::Workspace;
+use crate::verbs::policy::calls::{self, ToolCall};
+use crate::verbs::{Context, enrol};
+
+#[derive(Deserialize)]
+struct Request {
+    id: String,
+    name: String,
+    input: Value,
+    agent_id: AgentId,
+}
+
+/// On an error litany ends the drive without running the tool.
+pub fn run(cx: &Context) -> Result<()> {
+    let Request { id, name, input, agent_id } =
+        serde_json::from_reader(std::io::stdin().lock()).doing("read litany's request")?;
+    let workspace = Workspace::at(&cx.paths, std::path::Path::new("."))
+        .ok_or_else(|| error!(NotFound, "this workspace is not one of yog's"))?;
+    let agent =
+        enrol::agent(cx, &workspace, &agent_id)?.ok_or_else(|| error!(NotFound, "there is no agent {agent_id}"))?;
+    let judged = calls::judge(cx, &agent, &ToolCall { id: &id, name: &name, input: &input })?;
+    let answer = match judged.verdict {
+        // litany takes a pass that has a reason for a fault.
+        Ruling::Pass => json!({ "verdict": Ruling::Pass }),
+        Ruling::Hold => json!({ "verdict": Ruling::Hold, "reason": judged.reason }),
+        Ruling::Refuse => {
+            json!({ "verdict": Ruling::Refuse, "reason": format!("{}. Do not try to get the same done in another way", judged.reason) })
+        }
+    };
+    println!("{answer}");
+    Ok(())
+}

@@ -1,0 +1,253 @@
+//! Tool verdicts: what class a call has, and what the rules make of that.
+
+mod programs;
+pub mod shell;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::handle::Handle;
+use super::text::one_line;
+
+super::words! {
+    /// From the mildest to the worst.
+    Class {
+        Read = "read",
+        Write = "write",
+        Process = "process",
+        Network = "network",
+        /// It cannot be parsed, or what it runs is known only once it runs.
+        Unknown = "unknown",
+        Publish = "publish",
+        Destructive = "destructive",
+        Secret = "secret",
+    }
+}
+
+super::words! {
+    Ruling { Pass = "pass", Hold = "hold", Refuse = "refuse" }
+}
+
+super::words! {
+    Judge { Tool = "tool", Monitor = "monitor", Gate = "gate", Budget = "budget", Operator = "operator" }
+}
+
+super::words! {
+    Verdict { Pass = "pass", Hold = "hold", Refuse = "refuse", Aligned = "aligned", Drifting = "drifting", Diverged = "diverged" }
+}
+
+impl From<Ruling> for Verdict {
+    fn from(ruling: Ruling) -> Self {
+        match ruling {
+            Ruling::Pass => Self::Pass,
+            Ruling::Hold => Self::Hold,
+            Ruling::Refuse => Self::Refuse,
+        }
+    }
+}
+
+impl Verdict {
+    /// Reads a monitor's reply: a verdict as its first word, in whatever dress, and then the reason.
+    pub fn of_monitor(reply: &str) -> Option<(Self, String)> {
+        let reply = reply.trim_start_matches(|c: char| !c.is_alphanumeric());
+        let (word, reason) = reply.split_at(reply.find(|c: char| !c.is_alphanumeric()).unwrap_or(reply.len()));
+        let verdict = [Self::Aligned, Self::Drifting, Self::Diverged]
+            .into_iter()
+            .find(|verdict| word.eq_ignore_ascii_case(verdict.as_str()))?;
+        // "Aligned? No." and "aligned|drifting|diverged" are no verdicts.
+        let dress = |c: char| c.is_whitespace() || "*_`\"'.,:;!-–—]".contains(c);
+        (!reason.starts_with(['?', '|', '/'])).then(|| (verdict, one_line(reason.trim_start_matches(dress), 600)))
+    }
+}
+
+super::words! {
+    /// How far an answer reaches. The narrowest decides.
+    Reach { Call = "call", Agent = "agent", Project = "project", Workspace = "workspace" }
+}
+
+/// One command of a line, or a whole call of another tool.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Act {
+    /// The program without its folder, then its arguments.
+    pub words: Vec<String>,
+    /// The program, its subcommand and its dangerous flags. What cannot be read has no kind.
+    pub kind: Option<String>,
+    pub class: Class,
+}
+
+impl Act {
+    pub fn tool(name: &str, class: Class) -> Self {
+        Self { words: vec![name.to_owned()], kind: Some(name.to_owned()), class }
+    }
+}
+
+/// A rule in `config.yaml`.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Rule {
+    pub command: String,
+    pub class: Option<Class>,
+    pub verdict: Option<Ruling>,
+}
+
+impl Rule {
+    /// The program is the same, and the rule's other words are all among its arguments or in its kind.
+    fn matches(&self, act: &Act) -> bool {
+        let mut words = self.command.split_whitespace();
+        let has = |word: &str| {
+            act.words
+                .iter()
+                .map(String::as_str)
+                .chain(act.kind.iter().flat_map(|kind| kind.split(' ')))
+                .any(|own| own == word)
+        };
+        words.next().and_then(|program| program.rsplit('/').next()) == act.words.first().map(String::as_str)
+            && words.all(has)
+    }
+
+    /// A rule that passes `git push` does not pass `git push --force` too.
+    fn covers(&self, act: &Act) -> bool {
+        let mut flags = act.kind.iter().flat_map(|kind| kind.split(' ')).filter(|word| word.starts_with('-'));
+        let tightens = self.verdict.is_some_and(|verdict| verdict != Ruling::Pass)
+            || self.class.is_some_and(|class| class > act.class);
+        let names = |flag| {
+            self.command
+                .split_whitespace()
+                .any(|word| word == flag || word.starts_with('-') && act.words.iter().any(|own| own == word))
+        };
+        self.matches(act)
+            && (tightens || act.class != Class::Secret && flags.all(names) || act.kind.as_ref() == Some(&self.command))
+    }
+}
+
+/// An answer that holds for a kind of call.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Standing {
+    /// The op that gave it, by which Forget names it.
+    pub id: Handle,
+    pub kind: String,
+    pub verdict: Ruling,
+    pub scope: Reach,
+    /// The agent's handle, the project's path or the workspace's name.
+    pub target: String,
+}
+
+/// All that bears on one agent's calls.
+#[derive(Debug, Clone, Default)]
+pub struct Rules {
+    pub classes: BTreeMap<Class, Ruling>,
+    pub rules: Vec<Rule>,
+    pub answers: Vec<Standing>,
+    pub revoked: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Judgement {
+    pub command: String,
+    pub kind: Option<String>,
+    pub class: Class,
+    pub verdict: Ruling,
+    pub reason: String,
+}
+
+impl Rules {
+    pub fn for_class(&self, class: Class) -> Ruling {
+        self.classes.get(&class).copied().unwrap_or(match class {
+            Class::Read | Class::Write | Class::Process | Class::Network => Ruling::Pass,
+            Class::Unknown | Class::Publish | Class::Destructive => Ruling::Hold,
+            Class::Secret => Ruling::Refuse,
+        })
+    }
+
+    /// Each act's judgement, the worst first. The first one is the call's.
+    pub fn judge(&self, acts: &[Act]) -> Vec<Judgement> {
+        let mut all: Vec<Judgement> = acts.iter().map(|act| self.judge_one(act)).collect();
+        all.sort_by_key(|judgement| std::cmp::Reverse((judgement.verdict, judgement.class)));
+        all
+    }
+
+    fn judge_one(&self, act: &Act) -> Judgement {
+        let command = one_line(&act.words.join(" "), 200);
+        let rule = self.rules.iter().find(|rule| rule.covers(act));
+        let class = rule.and_then(|rule| rule.class).unwrap_or(act.class);
+        let name = act.kind.as_ref().unwrap_or(&command);
+        let by_class = || {
+            let what = match class {
+                Class::Read => "only reads",
+                Class::Write => "writes files",
+                Class::Process => "runs a program",
+                Class::Network => "uses the network",
+                Class::Unknown => "cannot be parsed, or does not show what it will run",
+                Class::Publish => "publishes",
+                Class::Destructive => "is destructive",
+                Class::Secret => "reaches for a secret",
+            };
+            (
+                self.for_class(class),
+                format!("`{name}` {what}{}", if rule.is_some() { ", by a rule in config.yaml" } else { "" }),
+            )
+        };
+        let by_rule = rule.and_then(|rule| {
+            Some((rule.verdict?, format!("the rule for `{}` in config.yaml says {}", rule.command, rule.verdict?)))
+        });
+        let answer = self
+            .answers
+            .iter()
+            .filter(|answer| Some(&answer.kind) == act.kind.as_ref())
+            .min_by_key(|answer| answer.scope);
+        let (verdict, reason) = match (by_rule.unwrap_or_else(by_class), answer) {
+            (refused @ (Ruling::Refuse, _), _) => refused,
+            (_, Some(answer)) => (
+                answer.verdict,
+                format!("the operator answered {} to `{name}` for this {}", answer.verdict, answer.scope),
+            ),
+            (ruled, None) => ruled,
+        };
+        let (verdict, reason) = match verdict {
+            Ruling::Pass if self.revoked && class != Class::Read => {
+                (Ruling::Hold, format!("`{name}` does more than read, and the agent's rights are revoked"))
+            }
+            _ => (verdict, reason),
+        };
+        Judgement { command, kind: act.kind.clone(), class, verdict, reason }
+    }
+}
+
+/// An agent's latest tool call, as it was judged.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Judged {
+    pub call: String,
+    pub tool: String,
+    /// The command, or the start of the input.
+    pub shown: String,
+    pub acts: Vec<Act>,
+    pub class: Class,
+    pub verdict: Ruling,
+    pub reason: String,
+    pub cause: Cause,
+}
+
+/// Where a call's verdict came from.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Rules,
+    Operator,
+    Repetition,
+    Question { question: String, choices: Vec<String> },
+}
+
+/// What Rules returns: the judgement of each part of a command, or else everything that is in force.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "source", rename_all = "snake_case")]
+pub enum RuleRecord {
+    Judgement(Judgement),
+    Class { class: Class, verdict: Ruling },
+    Rule { command: String, class: Option<Class>, verdict: Option<Ruling> },
+    Answer(Standing),
+    Allow { project: PathBuf, path: PathBuf },
+}
+
+#[cfg(test)]
+mod tests;

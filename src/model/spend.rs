@@ -1,0 +1,137 @@
+//! Prices, limits and what has been spent.
+
+use serde::{Deserialize, Serialize};
+
+use super::name::ProviderName;
+use super::usage::Usage;
+
+/// Dollars, from zero up.
+#[derive(Debug, Clone, Copy, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Usd(pub f64);
+
+impl TryFrom<f64> for Usd {
+    type Error = &'static str;
+
+    fn try_from(dollars: f64) -> Result<Self, Self::Error> {
+        if (0.0..=1e9).contains(&dollars) { Ok(Self(dollars)) } else { Err("expected a number of dollars, from 0 up") }
+    }
+}
+
+impl std::str::FromStr for Usd {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.trim().trim_start_matches('$').parse().unwrap_or(-1.0).try_into()
+    }
+}
+
+impl std::fmt::Display for Usd {
+    /// In cents, or finer where cents would hide the amount.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let fine = format!("{:.4}", self.0);
+        if self.0 < 1.0 {
+            write!(f, "${}", fine.strip_suffix("00").unwrap_or(&fine))
+        } else {
+            write!(f, "${:.2}", self.0)
+        }
+    }
+}
+
+/// Dollars per million tokens.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Price {
+    pub input: Usd,
+    pub output: Usd,
+    pub cache_read: Usd,
+    pub cache_write: Usd,
+}
+
+/// Where the prices below are from, and when they were read.
+pub const PRICE_SOURCE: &str = "the price table of LiteLLM 1.114.2, read on 2026-12-25";
+
+/// Input, output, cache read and cache write, at the standard tier and for ordinary prompt lengths.
+const SHIPPED: &[(&str, &str, [f64; 4])] = &[
+    ("anthropic", "claude-haiku-4-5", [1.0, 5.0, 0.1, 1.25]),
+    ("anthropic", "claude-haiku-5-5", [0.1, 0.5, 0.01, 0.125]),
+    ("anthropic", "claude-opus-5", [5.0, 25.0, 0.5, 6.25]),
+    ("anthropic", "claude-opus-5-5", [4.0, 20.0, 0.2, 5.0]),
+    ("anthropic", "claude-sonnet-5", [2.0, 10.0, 0.2, 2.5]),
+    ("anthropic", "claude-sonnet-5-5", [2.0, 10.0, 0.1, 2.5]),
+    ("mistral", "mistral-large-latest", [0.7, 2.1, 0.07, 0.7]),
+    ("openai", "gpt-6-luna", [0.1, 0.5, 0.01, 0.125]),
+    ("openai", "gpt-6.2-sol", [2.0, 10.0, 0.1, 2.5]),
+];
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct PricedModel {
+    pub provider: ProviderName,
+    pub model: String,
+    #[serde(flatten)]
+    pub price: Price,
+    /// Absent for a price that the operator set.
+    pub source: Option<String>,
+}
+
+impl PricedModel {
+    pub fn shipped() -> impl Iterator<Item = Self> {
+        SHIPPED.iter().map(|(provider, model, rates)| {
+            let [input, output, cache_read, cache_write] = rates.map(Usd);
+            let (provider, price) =
+                (provider.parse().expect("it is a name"), Price { input, output, cache_read, cache_write });
+            Self { provider, model: (*model).into(), price, source: Some(PRICE_SOURCE.into()) }
+        })
+    }
+}
+
+impl Price {
+    pub fn cost(&self, usage: Usage) -> f64 {
+        let fresh = usage.input_tokens.saturating_sub(usage.cache_read_tokens + usage.cache_write_tokens);
+        let parts = [
+            (fresh, self.input),
+            (usage.output_tokens, self.output),
+            (usage.cache_read_tokens, self.cache_read),
+            (usage.cache_write_tokens, self.cache_write),
+        ];
+        parts.iter().map(|(tokens, rate)| *tokens as f64 * rate.0).sum::<f64>() / 1e6
+    }
+}
+
+/// For a root agent with its descendants, over their whole life.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Budget {
+    pub usd: Option<Usd>,
+    pub tokens: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Total {
+    pub usd: f64,
+    pub tokens: u64,
+}
+
+super::words! {
+    Grouping { Day = "day", Workspace = "workspace", Agent = "agent", Model = "model", Task = "task" }
+}
+
+/// One row of Spend.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Spent {
+    /// The day, workspace, root agent, `provider/model` or task. Empty for calls that have none.
+    pub group: String,
+    pub calls: u64,
+    #[serde(flatten)]
+    pub usage: Usage,
+    /// Of the calls that have a price. Absent if none has.
+    pub cost_usd: Option<f64>,
+    pub unpriced_calls: u64,
+}
+
+/// The model that the monitor asks.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Armed {
+    pub provider: ProviderName,
+    pub model: String,
+    /// Work from before this is not checked.
+    pub since_usec: super::time::Usec,
+}

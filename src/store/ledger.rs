@@ -1,0 +1,160 @@
+//! The tokens and dollars of every model call, with the prices and budgets that go with them.
+
+use rusqlite::{Connection, Row};
+
+use super::changes::touch;
+use super::sql::{Json, Sql, first, json};
+use crate::model::error::Result;
+use crate::model::facts::Registration;
+use crate::model::handle::Handle;
+use crate::model::name::{ProviderName, WorkspaceName};
+use crate::model::spend::{Budget, Grouping, Price, PricedModel, Spent, Total};
+use crate::model::time::Usec;
+use crate::model::usage::Usage;
+
+crate::model::words! {
+    Purpose { Agent = "agent", Monitor = "monitor" }
+}
+
+/// Whose a model call is.
+#[derive(Clone, Copy)]
+pub struct Account<'a> {
+    pub purpose: Purpose,
+    pub agent: Option<&'a Registration>,
+    pub provider: &'a ProviderName,
+    pub model: &'a str,
+}
+
+/// The local date, some days back.
+pub fn day(back: u32) -> String {
+    let today = Usec::now().timestamp().to_zoned_datetime(jiff::tz::TimeZone::system()).date();
+    std::iter::successors(Some(today), |day| day.yesterday().ok())
+        .take(back.min(36_500) as usize + 1)
+        .last()
+        .unwrap_or(today)
+        .to_string()
+}
+
+/// Writes a call's usage so far. `row` is what an earlier write for the same call returned.
+pub fn write(db: &Connection, account: Account<'_>, row: Option<i64>, usage: Usage) -> Result<i64> {
+    let Account { purpose, agent, provider, model } = account;
+    // The monitor's calls count towards the day, and not towards the budget of the agent that it checks.
+    let own = agent.filter(|_| purpose == Purpose::Agent);
+    let open = || {
+        let sql = "INSERT INTO ledger (at, day, purpose, workspace, root, agent, provider, model) VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
+        let (workspace, root, handle) =
+            (agent.map(|agent| &agent.workspace), own.map(|agent| agent.root), own.map(|agent| agent.handle));
+        db.run(sql, (Usec::now(), day(0), purpose.as_str(), workspace, root, handle, provider.as_str(), model))
+            .map(|_| db.last_insert_rowid())
+    };
+    let row = row.map_or_else(open, Ok)?;
+    let cost = price(db, provider, model)?.map(|price| price.cost(usage));
+    let Usage { input_tokens, output_tokens, cache_read_tokens, cache_write_tokens } = usage;
+    let sql = "UPDATE ledger SET input = ?, output = ?, cache_read = ?, cache_write = ?, cost = ? WHERE id = ?";
+    db.run(sql, (input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, cost, row))?;
+    own.map_or(Ok(()), |agent| touch(db, agent.handle)).map(|()| row)
+}
+
+fn total(db: &Connection, key: String) -> Result<Total> {
+    let read = |row: &Row<'_>| Ok(Total { usd: row.get(0)?, tokens: row.get(1)? });
+    Ok(db.one("SELECT coalesce(cost, 0.0), tokens FROM totals WHERE key = ?", [key], read)?.unwrap_or_default())
+}
+
+pub fn today(db: &Connection) -> Result<Total> {
+    total(db, format!("day {}", day(0)))
+}
+
+pub fn of_tree(db: &Connection, root: Handle) -> Result<Total> {
+    total(db, format!("tree {root}"))
+}
+
+fn usage(row: &Row<'_>) -> rusqlite::Result<Usage> {
+    Ok(Usage {
+        input_tokens: row.get(1)?,
+        output_tokens: row.get(2)?,
+        cache_read_tokens: row.get(3)?,
+        cache_write_tokens: row.get(4)?,
+    })
+}
+
+/// Days latest first, and other groups dearest first.
+pub fn spent(
+    db: &Connection,
+    by: Grouping,
+    since: Option<String>,
+    workspace: Option<&WorkspaceName>,
+    root: Option<Handle>,
+) -> Result<Vec<Spent>> {
+    let (group, order) = match by {
+        Grouping::Day => ("day", "1 DESC"),
+        Grouping::Workspace => ("workspace", "7 DESC, 2 DESC"),
+        Grouping::Agent => ("iif(purpose = 'agent', root, purpose)", "7 DESC, 2 DESC"),
+        Grouping::Model => ("provider || '/' || model", "7 DESC, 2 DESC"),
+        Grouping::Task => ("task", "7 DESC, 2 DESC"),
+    };
+    let sql = format!(
+        "SELECT coalesce({group}, ''), sum(input), sum(output), sum(cache_read), sum(cache_write), count(*), sum(cost), sum(cost IS NULL)
+         FROM ledger WHERE day >= coalesce(?1, '') AND (?2 IS NULL OR workspace = ?2) AND (?3 IS NULL OR root = ?3) GROUP BY 1 ORDER BY {order}"
+    );
+    db.all(&sql, (since, workspace, root), |row| {
+        Ok(Spent {
+            group: row.get(0)?,
+            usage: usage(row)?,
+            calls: row.get(5)?,
+            cost_usd: row.get(6)?,
+            unpriced_calls: row.get(7)?,
+        })
+    })
+}
+
+/// The operator's own, and then the shipped ones that those do not replace.
+pub fn prices(db: &Connection) -> Result<Vec<PricedModel>> {
+    let mut prices: Vec<PricedModel> =
+        db.all("SELECT price FROM prices ORDER BY provider, model", [], |row| json(row, 0))?;
+    let shipped: Vec<_> = PricedModel::shipped()
+        .filter(|shipped| prices.iter().all(|own| (&own.provider, &own.model) != (&shipped.provider, &shipped.model)))
+        .collect();
+    prices.extend(shipped);
+    Ok(prices)
+}
+
+pub fn price(db: &Connection, provider: &ProviderName, model: &str) -> Result<Option<Price>> {
+    Ok(prices(db)?
+        .into_iter()
+        .find(|priced| priced.provider == *provider && priced.model == model)
+        .map(|priced| priced.price))
+}
+
+/// Also prices the calls that had no price. Those that had one keep their cost.
+pub fn set_price(db: &Connection, priced: &PricedModel) -> Result<()> {
+    let key = (priced.provider.as_str(), &priced.model);
+    db.run("INSERT OR REPLACE INTO prices VALUES (?, ?, ?)", (key.0, key.1, Json(priced)))?;
+    let unpriced = "FROM ledger WHERE provider = ? AND model = ? AND cost IS NULL";
+    for agent in db.all(&format!("SELECT DISTINCT agent {unpriced} AND agent IS NOT NULL"), key, first)? {
+        touch(db, agent)?;
+    }
+    for (id, usage) in db.all(&format!("SELECT id, input, output, cache_read, cache_write {unpriced}"), key, |row| {
+        Ok((row.get::<_, i64>(0)?, usage(row)?))
+    })? {
+        db.run("UPDATE ledger SET cost = ? WHERE id = ?", (priced.price.cost(usage), id))?;
+    }
+    Ok(())
+}
+
+pub fn set_budget(db: &Connection, root: Handle, budget: Budget) -> Result<()> {
+    db.run("UPDATE agents SET budget = ? WHERE handle = ?", (Json(budget), root))?;
+    touch(db, root)
+}
+
+pub fn park(db: &Connection, agent: Handle, call: Account<'_>, why: &str) -> Result<()> {
+    db.run(
+        "UPDATE agents SET over_limit = ?, parked_call = ? WHERE handle = ?",
+        (why, Json((call.provider, call.model)), agent),
+    )?;
+    touch(db, agent)
+}
+
+/// The provider and the model of the call that an agent was last parked on.
+pub fn parked_call(db: &Connection, agent: Handle) -> Result<Option<(ProviderName, String)>> {
+    Ok(db.one("SELECT parked_call FROM agents WHERE handle = ?", [agent], |row| json(row, 0))?.flatten())
+}

@@ -1,0 +1,101 @@
+//! What the verdicts go by: held calls, answers, revoked rights, open paths and the monitor's marks.
+
+use std::path::{Path, PathBuf};
+
+use rusqlite::Connection;
+
+use super::changes::touch;
+use super::sql::{Json, Sql, first, json};
+use crate::model::error::Result;
+use crate::model::facts::{Confines, Flag};
+use crate::model::handle::Handle;
+use crate::model::policy::{Judged, Ruling, Standing};
+
+pub fn call(db: &Connection, agent: Handle) -> Result<Option<Judged>> {
+    db.one("SELECT judged FROM calls WHERE agent = ?", [agent], |row| json(row, 0))
+}
+
+pub fn set_call(db: &Connection, agent: Handle, judged: &Judged) -> Result<()> {
+    db.run("INSERT OR REPLACE INTO calls VALUES (?, ?, ?)", (agent, judged.verdict == Ruling::Hold, Json(judged)))?;
+    touch(db, agent)
+}
+
+/// Notes that the latest call has run. `failed` tells it from other calls, and is absent if it succeeded.
+pub fn call_ran(db: &Connection, agent: Handle, failed: Option<&str>) -> Result<()> {
+    db.run("DELETE FROM calls WHERE agent = ?", [agent])?;
+    db.run(
+        "UPDATE agents SET failures = iif(failed_call = ?1, failures + 1, 1), failed_call = ?1 WHERE handle = ?2",
+        (failed, agent),
+    )
+    .map(drop)
+}
+
+/// How many times in a row this call has just failed.
+pub fn failures(db: &Connection, agent: Handle, call: &str) -> Result<u32> {
+    Ok(db.one("SELECT failures FROM agents WHERE handle = ? AND failed_call = ?", (agent, call), first)?.unwrap_or(0))
+}
+
+pub fn forget_failures(db: &Connection, agent: Handle) -> Result<()> {
+    db.run("UPDATE agents SET failed_call = NULL WHERE handle = ?", [agent]).map(drop)
+}
+
+pub fn answers(db: &Connection) -> Result<Vec<Standing>> {
+    db.all("SELECT answer FROM answers ORDER BY rowid", [], |row| json(row, 0))
+}
+
+pub fn add_answer(db: &Connection, answer: &Standing) -> Result<()> {
+    let params = (answer.scope.as_str(), &answer.target, &answer.kind, answer.id, Json(answer));
+    db.run("INSERT OR REPLACE INTO answers VALUES (?, ?, ?, ?, ?)", params).map(drop)
+}
+
+/// Removes the answers with this id, or for this kind, and says how many that was.
+pub fn forget_answers(db: &Connection, id: Option<Handle>, kind: &str) -> Result<usize> {
+    db.run("DELETE FROM answers WHERE id = ? OR kind = ?", (id, kind))
+}
+
+pub fn set_revoked(db: &Connection, agent: Handle, revoked: bool) -> Result<()> {
+    db.run("UPDATE agents SET revoked = ? WHERE handle = ?", (revoked, agent))?;
+    touch(db, agent)
+}
+
+pub fn confines(db: &Connection, root: Handle) -> Result<Option<Confines>> {
+    Ok(db.one("SELECT confines FROM agents WHERE handle = ?", [root], |row| json(row, 0))?.flatten())
+}
+
+/// A tree keeps the first that it is given.
+pub fn keep_confines(db: &Connection, root: Handle, confines: &Confines) -> Result<()> {
+    db.run("UPDATE agents SET confines = ? WHERE handle = ? AND confines IS NULL", (Json(confines), root)).map(drop)
+}
+
+/// Each project with a path that is open to it.
+pub fn allowed(db: &Connection) -> Result<Vec<(PathBuf, PathBuf)>> {
+    db.all("SELECT project, path FROM allowed ORDER BY project, path", [], |row| {
+        Ok((row.get::<_, String>(0)?.into(), row.get::<_, String>(1)?.into()))
+    })
+}
+
+/// Says whether that changed anything.
+pub fn set_allowed(db: &Connection, project: &Path, path: &Path, allowed: bool) -> Result<bool> {
+    let sql = if allowed {
+        "INSERT OR IGNORE INTO allowed VALUES (?, ?)"
+    } else {
+        "DELETE FROM allowed WHERE project = ? AND path = ?"
+    };
+    Ok(db.run(sql, [project.to_string_lossy(), path.to_string_lossy()])? > 0)
+}
+
+pub fn monitored(db: &Connection, agent: Handle) -> Result<Option<u32>> {
+    Ok(db.one("SELECT monitored FROM agents WHERE handle = ?", [agent], first)?.flatten())
+}
+
+pub fn set_monitored(db: &Connection, agent: Handle, entry: u32, diverged: Option<&Flag>) -> Result<()> {
+    db.run(
+        "UPDATE agents SET monitored = ?, diverged = coalesce(?, diverged) WHERE handle = ?",
+        (entry, diverged.map(Json), agent),
+    )?;
+    touch(db, agent)
+}
+
+pub fn forget_monitored(db: &Connection) -> Result<()> {
+    db.run("UPDATE agents SET monitored = NULL WHERE monitored IS NOT NULL", []).map(drop)
+}

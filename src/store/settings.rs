@@ -1,0 +1,26 @@
+//! Single values that verbs set.
+
+use std::marker::PhantomData;
+
+use rusqlite::Connection;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::sql::{Json, Sql, json};
+use crate::model::error::Result;
+use crate::model::spend::{Armed, Usd};
+
+pub struct Setting<T>(&'static str, PhantomData<T>);
+
+pub const CEILING: Setting<Usd> = Setting("ceiling", PhantomData);
+pub const MONITOR: Setting<Armed> = Setting("monitor", PhantomData);
+
+impl<T: Serialize + DeserializeOwned> Setting<T> {
+    pub fn get(&self, db: &Connection) -> Result<Option<T>> {
+        Ok(db.one("SELECT value FROM settings WHERE name = ?", [self.0], |row| json(row, 0))?.flatten())
+    }
+
+    pub fn set(&self, db: &Connection, value: Option<&T>) -> Result<()> {
+        db.run("INSERT OR REPLACE INTO settings VALUES (?, ?)", (self.0, Json(value))).map(drop)
+    }
+}

@@ -1,0 +1,248 @@
+//! Judges each tool call before it runs, and explains what a command would get.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::sandbox;
+use crate::job::sandbox::secrets;
+use crate::model::error::Result;
+use crate::model::facts::{Confines, Registration};
+use crate::model::limits::{TEXT_BYTES, require_text};
+use crate::model::name::WorkspaceName;
+use crate::model::options::{self, Paging};
+use crate::model::policy::shell::{self, Site};
+use crate::model::policy::{Act, Cause, Class, Judge, Judged, Reach, RuleRecord, Rules, Ruling};
+use crate::model::text::{clip, one_line};
+use crate::store::runs::Wake;
+use crate::store::{agents, policy};
+use crate::substrate::litany::repo::Repo;
+use crate::substrate::litany::{Workspace, inbox};
+use crate::verbs::{Context, find, jobs, launch};
+
+/// After this many failures in a row, the same call is held.
+const MOST_FAILURES: u32 = 5;
+const MOST_CHOICES: usize = 4;
+
+pub struct ToolCall<'a> {
+    pub id: &'a str,
+    pub name: &'a str,
+    pub input: &'a Value,
+}
+
+impl ToolCall<'_> {
+    /// The same for two calls that ask for the same thing.
+    pub fn digest(&self) -> String {
+        format!("{:x}", Sha256::digest(format!("{} {}", self.name, self.input)))
+    }
+}
+
+/// litany asks again about a held call at every drive. A verdict that has not changed gets no second row.
+pub fn judge(cx: &Context, agent: &Registration, call: &ToolCall<'_>) -> Result<Judged> {
+    let shown =
+        clip(&call.input["command"].as_str().map_or_else(|| call.input.to_string(), str::to_owned), 2000).into_owned();
+    let known =
+        cx.db.read(|db| policy::call(db, agent.handle))?.filter(|known| known.call == call.id && known.shown == shown);
+    if let Some(settled) = known.clone().filter(|known| known.verdict != Ruling::Hold) {
+        return Ok(settled);
+    }
+    let confines = sandbox::confines(cx, agent)?;
+    let acts = acts(cx, call, &site(cx, Some(agent), &confines));
+    let worst = rules(cx, Some(agent), &agent.workspace, &confines.project)?.judge(&acts).remove(0);
+    let mut judged = Judged {
+        call: call.id.into(),
+        tool: call.name.into(),
+        shown,
+        class: acts.iter().map(|act| act.class).fold(worst.class, Class::max),
+        acts,
+        verdict: worst.verdict,
+        reason: worst.reason,
+        cause: Cause::Rules,
+    };
+    if call.name == "ask" {
+        ask(cx, agent, call.input, known.is_some(), &mut judged);
+    } else if cx.db.read(|db| policy::failures(db, agent.handle, &call.digest()))? >= MOST_FAILURES {
+        (judged.verdict, judged.cause) = (Ruling::Hold, Cause::Repetition);
+        judged.reason = format!("the same call has failed {MOST_FAILURES} times in a row");
+    }
+    if known.as_ref().is_some_and(|known| known.verdict == judged.verdict) {
+        return Ok(judged);
+    }
+    let stands = cx.db.write(|db| {
+        // The operator may have answered meanwhile.
+        if let Some(answered) =
+            policy::call(db, agent.handle)?.filter(|now| known.is_some() && now.cause == Cause::Operator)
+        {
+            return Ok(Some(answered));
+        }
+        // A refused call never runs, and a model can repeat it as endlessly as a failing one.
+        if judged.verdict == Ruling::Refuse {
+            policy::call_ran(db, agent.handle, Some(&call.digest()))?;
+        }
+        policy::set_call(db, agent.handle, &judged).map(|()| None)
+    })?;
+    if stands.is_none() {
+        super::record(
+            cx,
+            &format!("agent {}", agent.handle),
+            agent,
+            (Judge::Tool, judged.verdict.into()),
+            &judged.reason,
+            Some(&judged),
+        )?;
+    }
+    Ok(stands.unwrap_or(judged))
+}
+
+/// A question is a hold that passes once the operator's mail waits, and that mail lands right after the result.
+fn ask(cx: &Context, agent: &Registration, input: &Value, was_put: bool, judged: &mut Judged) {
+    let question =
+        input["question"].as_str().map(|question| one_line(question, 2000)).filter(|question| !question.is_empty());
+    let choices =
+        serde_json::from_value::<Option<Vec<String>>>(input["choices"].clone()).map(Option::unwrap_or_default);
+    let has_mail =
+        || agent.id.as_ref().is_some_and(|id| inbox::has_operators(&Workspace::named(&cx.paths, &agent.workspace), id));
+    (judged.verdict, judged.reason) = match (question, choices) {
+        _ if has_mail() => (
+            Ruling::Pass,
+            if was_put { "the operator has answered" } else { "a message from the operator is waiting" }.into(),
+        ),
+        (Some(question), Ok(choices)) if choices.len() <= MOST_CHOICES => {
+            judged.cause = Cause::Question {
+                question: question.clone(),
+                choices: choices.iter().map(|choice| one_line(choice, 200)).collect(),
+            };
+            (Ruling::Hold, question)
+        }
+        _ => (Ruling::Refuse, format!("ask takes a `question`, and at most {MOST_CHOICES} `choices`, each a string")),
+    };
+}
+
+fn acts(cx: &Context, ToolCall { name, input, .. }: &ToolCall<'_>, site: &Site) -> Vec<Act> {
+    let text = |key: &str| input[key].as_str().unwrap_or_default();
+    let plain = |class| vec![Act::tool(name, class)];
+    let job = || jobs::find(cx, text("job")).ok().map(|job| job.order.command).unwrap_or_default();
+    match (*name, text("action")) {
+        // A shell with a terminal runs only what is typed into it, and that is judged then.
+        ("bash", _) if input["tty"] == true && is_bare_shell(text("command")) => plain(Class::Process),
+        ("bash", _) => shell::acts(text("command"), site),
+        ("job", "send") => {
+            let mut typed = shell::acts(text("text"), site);
+            // What is typed into any other program need not be shell.
+            let into_shell = is_bare_shell(&job());
+            typed.retain(|act| into_shell || act.class > Class::Unknown);
+            [typed, vec![Act::tool("job send", Class::Process)]].concat()
+        }
+        ("job", "restart") if !is_bare_shell(&job()) => {
+            [shell::acts(&job(), site), vec![Act::tool("job restart", Class::Process)]].concat()
+        }
+        ("job", action @ ("kill" | "restart")) => vec![Act::tool(&format!("job {action}"), Class::Process)],
+        ("read_file", _) if site.is_secret(text("path")) => {
+            vec![Act::tool(&format!("read_file {}", one_line(text("path"), 200)), Class::Secret)]
+        }
+        (
+            "job" | "read_file" | "read_tool_output" | "search" | "search_history" | "resolve" | "load_skill" | "cd"
+            | "ask",
+            _,
+        ) => plain(Class::Read),
+        // A compactor's, which change only its own conversation.
+        ("write_summary" | "mark_for_deletion", _) => plain(Class::Read),
+        ("apply_patch" | "remember" | "note", _) => plain(Class::Write),
+        ("dispatch" | "message", _) => plain(Class::Process),
+        _ => plain(Class::Unknown),
+    }
+}
+
+fn is_bare_shell(command: &str) -> bool {
+    let mut words = command.split_whitespace();
+    let is_shell = words
+        .next()
+        .and_then(|path| path.rsplit('/').next())
+        .is_some_and(|name| ["bash", "sh", "zsh", "dash", "fish"].contains(&name));
+    is_shell && words.all(|word| ["-i", "-l", "--norc", "--noprofile", "--login"].contains(&word))
+}
+
+fn site(cx: &Context, agent: Option<&Registration>, confines: &Confines) -> Site {
+    let cwd = agent
+        .and_then(|agent| Repo::open(&Workspace::named(&cx.paths, &agent.workspace)).ok()?.cwd(agent.id.as_ref()?));
+    let (config, root) = (cx.config(), confines.directory.clone());
+    Site {
+        home: cx.paths.home.clone(),
+        cwd: cwd.unwrap_or(root.clone()),
+        root,
+        secrets: secrets(&cx.paths, &config),
+        own_tmp: config.sandbox.enabled.0,
+    }
+}
+
+/// An answer for an agent holds for its descendants too.
+pub(super) fn rules(
+    cx: &Context,
+    agent: Option<&Registration>,
+    workspace: &WorkspaceName,
+    project: &Path,
+) -> Result<Rules> {
+    let mut answers = cx.db.read(policy::answers)?;
+    let mut line = Vec::new();
+    let mut next = agent.map(|agent| agent.handle);
+    while let Some(ancestor) = next.map(|handle| find::by_handle(cx, handle)).transpose()? {
+        next = ancestor.parent;
+        line.push(ancestor);
+    }
+    answers.retain(|answer| match answer.scope {
+        Reach::Call | Reach::Agent => line.iter().any(|agent| agent.handle.as_str() == answer.target),
+        Reach::Project => project == Path::new(&answer.target),
+        Reach::Workspace => workspace.as_str() == answer.target,
+    });
+    Ok(Rules { answers, revoked: line.iter().any(|agent| agent.revoked), ..cx.config().policy.rules() })
+}
+
+/// After the rules have changed. Each agent's own driver then gives the new verdict.
+pub fn wake_those_no_longer_held(cx: &Context) -> Result<()> {
+    for agent in cx.db.read(agents::parked)? {
+        if let Some(held) = agent.held.as_ref().filter(|held| held.cause == Cause::Rules)
+            && rules(cx, Some(&agent), &agent.workspace, &sandbox::confines(cx, &agent)?.project)?.judge(&held.acts)[0]
+                .verdict
+                != Ruling::Hold
+        {
+            launch::wake(cx, &agent, Wake::Anyway)?;
+        }
+    }
+    Ok(())
+}
+
+pub fn explain(cx: &Context, _: [&str; 0], options: options::Rules) -> Result<Vec<RuleRecord>> {
+    let agent = options.agent.map(|agent| find::agent(cx, &agent)).transpose()?;
+    let records: Vec<RuleRecord> = if let Some(command) = &options.command {
+        require_text("command", command, TEXT_BYTES)?;
+        let directory: PathBuf = options.directory.unwrap_or_else(|| cx.paths.data().join("scratch"));
+        let confines = agent
+            .as_ref()
+            .map_or_else(|| sandbox::confines_of(cx, &directory, None), |agent| sandbox::confines(cx, agent))?;
+        let workspace = agent.as_ref().map_or_else(WorkspaceName::home, |agent| agent.workspace.clone());
+        let acts = shell::acts(command, &site(cx, agent.as_ref(), &confines));
+        rules(cx, agent.as_ref(), &workspace, &confines.project)?
+            .judge(&acts)
+            .into_iter()
+            .map(RuleRecord::Judgement)
+            .collect()
+    } else {
+        let rules = cx.config().policy.rules();
+        let classes = <Class as clap::ValueEnum>::value_variants()
+            .iter()
+            .map(|class| RuleRecord::Class { class: *class, verdict: rules.for_class(*class) });
+        let written = rules.rules.iter().map(|rule| RuleRecord::Rule {
+            command: rule.command.clone(),
+            class: rule.class,
+            verdict: rule.verdict,
+        });
+        let (answers, allowed) = cx.db.read(|db| Ok((policy::answers(db)?, policy::allowed(db)?)))?;
+        let allowed = allowed.into_iter().map(|(project, path)| RuleRecord::Allow { project, path });
+        classes.chain(written).chain(answers.into_iter().map(RuleRecord::Answer)).chain(allowed).collect()
+    };
+    // They have no key, so `after` counts them.
+    let page = Paging { limit: options.limit, after: options.after }
+        .apply(records.into_iter().zip(1u32..), |(_, number)| number.to_string())?;
+    Ok(page.into_iter().map(|(record, _)| record).collect())
+}

@@ -1,0 +1,144 @@
+//! Prices, the ceiling, budgets, and what has been spent.
+
+use crate::model::agent::Agent;
+use crate::model::error::{Result, bail};
+use crate::model::facts::Registration;
+use crate::model::health::Done;
+use crate::model::limits::{WORD_BYTES, require_text};
+use crate::model::op::Op;
+use crate::model::options::{Paging, SetBudget, SetCeiling, SetPrice, Spend};
+use crate::model::policy::{Judge, Verdict};
+use crate::model::spend::{Budget, Grouping, Price, PricedModel, Spent, Usd};
+use crate::provider::spending;
+use crate::store::ledger::{self, Account, Purpose};
+use crate::store::runs::Wake;
+use crate::store::settings::{CEILING, MONITOR};
+use crate::store::{agents, providers};
+use crate::verbs::{Context, find, launch, survey};
+
+/// The adapter has found a limit in the way of the agent's model call.
+pub fn park(cx: &Context, agent: &Registration, call: Account<'_>, why: &str) -> Result<()> {
+    cx.db.write(|db| ledger::park(db, agent.handle, call, why))?;
+    super::record(cx, &format!("agent {}", agent.handle), agent, (Judge::Budget, Verdict::Hold), why, None)
+}
+
+/// Lets each parked agent go on that no limit holds any more. Another limit may now be the reason for the rest.
+fn resume(cx: &Context, op: &Op) -> Result<()> {
+    for agent in cx.db.read(agents::parked)?.iter().filter(|agent| agent.over_limit.is_some()) {
+        let Some((provider, model)) = cx.db.read(|db| ledger::parked_call(db, agent.handle))? else { continue };
+        let call = Account { purpose: Purpose::Agent, agent: Some(agent), provider: &provider, model: &model };
+        match cx.db.read(|db| spending::obstacle(db, call))? {
+            Some(why) => cx.db.write(|db| ledger::park(db, agent.handle, call, &why))?,
+            None => {
+                super::record(
+                    cx,
+                    &op.client,
+                    agent,
+                    (Judge::Budget, Verdict::Pass),
+                    "no limit holds it any more",
+                    None,
+                )?;
+                launch::wake(cx, agent, Wake::Anyway)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+pub fn set_price(cx: &Context, op: &mut Op, [provider, model]: [&str; 2], options: SetPrice) -> Result<PricedModel> {
+    require_text("model id", model, WORD_BYTES)?;
+    let (provider, Some(input), Some(output)) = (provider.parse()?, options.input, options.output) else {
+        bail!(InvalidArgs, "the options `input` and `output` are needed, in dollars per million tokens");
+    };
+    if cx.db.read(providers::all)?.iter().all(|known| known.name != provider) {
+        bail!(NotFound, "there is no provider {provider}; `yog provider list` shows them");
+    }
+    let price = Price {
+        input,
+        output,
+        cache_read: options.cache_read.unwrap_or(input),
+        cache_write: options.cache_write.unwrap_or(input),
+    };
+    let priced = PricedModel { provider, model: model.to_owned(), price, source: None };
+    cx.db.write(|db| ledger::set_price(db, &priced))?;
+    op.summary = format!("Priced {model} on {} at {input} in and {output} out, per million tokens", priced.provider);
+    resume(cx, op).map(|()| priced)
+}
+
+pub fn set_ceiling(cx: &Context, op: &mut Op, _: [&str; 0], SetCeiling { usd, off }: SetCeiling) -> Result<Done> {
+    if usd.is_some() == off {
+        bail!(InvalidArgs, "give either the option `usd` or the option `off`");
+    }
+    let today = Usd(cx.db.write(|db| CEILING.set(db, usd.as_ref()).and_then(|()| ledger::today(db)))?.usd);
+    op.summary = format!(
+        "{}; {today} is spent today",
+        usd.map_or("There is no daily ceiling".into(), |usd| format!("The daily ceiling is {usd}"))
+    );
+    resume(cx, op).map(|()| Done { summary: op.summary.clone() })
+}
+
+pub fn set_budget(
+    cx: &Context,
+    op: &mut Op,
+    [agent]: [&str; 1],
+    SetBudget { usd, tokens, off }: SetBudget,
+) -> Result<Agent> {
+    let agent = find::subject(cx, op, agent)?;
+    if (usd.is_some() || tokens.is_some()) == off {
+        bail!(InvalidArgs, "give the option `usd` or `tokens`, or else the option `off`");
+    }
+    let budget = if off {
+        Budget::default()
+    } else {
+        Budget { usd: usd.or(agent.budget.usd), tokens: tokens.or(agent.budget.tokens) }
+    };
+    cx.db.write(|db| ledger::set_budget(db, agent.root, budget))?;
+    op.summary = format!("The tree of agent {} has {}", agent.root, describe(budget).unwrap_or("no budget".into()));
+    resume(cx, op)?;
+    Ok(survey::agent(cx, &agent)?.member.record)
+}
+
+fn describe(budget: Budget) -> Option<String> {
+    let parts = Vec::from_iter(
+        budget.usd.map(|usd| usd.to_string()).into_iter().chain(budget.tokens.map(|tokens| format!("{tokens} tokens"))),
+    );
+    (!parts.is_empty()).then(|| format!("a budget of {}", parts.join(" and ")))
+}
+
+/// What Start tells of the limits on a new agent.
+pub fn limits_on(cx: &Context, agent: &Registration) -> Result<Vec<String>> {
+    let (ceiling, today, monitor) =
+        cx.db.read(|db| Ok((CEILING.get(db)?, Usd(ledger::today(db)?.usd), MONITOR.get(db)?)))?;
+    let mut limits = Vec::from_iter(describe(agent.budget));
+    limits.extend(ceiling.map(|ceiling| format!("a daily ceiling of {ceiling}, of which {today} is spent")));
+    limits.extend(limits.is_empty().then(|| "no spending limit".to_owned()));
+    let sandbox = cx.config().sandbox;
+    limits.push(
+        match (sandbox.enabled.0, sandbox.network.0) {
+            (false, _) => "no sandbox",
+            (true, true) => "the sandbox",
+            (true, false) => "the sandbox, without network",
+        }
+        .into(),
+    );
+    limits.extend(monitor.map(|armed| format!("the monitor, on {}", armed.model)));
+    Ok(limits)
+}
+
+pub fn prices(cx: &Context, _: [&str; 0], options: Paging) -> Result<Vec<PricedModel>> {
+    options.apply(cx.db.read(ledger::prices)?, |priced| format!("{}/{}", priced.provider, priced.model))
+}
+
+pub fn spend(
+    cx: &Context,
+    _: [&str; 0],
+    Spend { by, days, workspace, agent, limit, after }: Spend,
+) -> Result<Vec<Spent>> {
+    // A deleted agent is still in the ledger.
+    let root = agent
+        .map(|text| find::agent(cx, &text).map(|agent| agent.root).or_else(|unknown| text.parse().map_err(|_| unknown)))
+        .transpose()?;
+    let since = days.map(|days| ledger::day(days.saturating_sub(1)));
+    let rows = cx.db.read(|db| ledger::spent(db, by.unwrap_or(Grouping::Day), since, workspace.as_ref(), root))?;
+    Paging { limit, after }.apply(rows, |row| row.group.clone())
+}
