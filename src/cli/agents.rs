@@ -91,7 +91,10 @@ impl Command {
             Self::Delete { agent, children } => out.done(&agents.delete(&agent, options::Delete { children })?),
             Self::Scan { workspace } => out.result(&agents.scan(&workspace, Plain {})?, |scanned| {
                 let (woken, reported) = (count(scanned.woken.len(), "agent"), scanned.reported.len());
-                lines([format!("Woke {woken} in {}; stopped children reported: {reported}", scanned.workspace)])
+                lines([format!(
+                    "Woke {woken} in {}, and told the parents of {reported} that had stopped",
+                    scanned.workspace
+                )])
             }),
         })
     }

@@ -80,7 +80,12 @@ impl Command {
                 out.list(hits, render::hits)
             }
             Self::Note { text } => out.result(&manager.note(&input::text(&text)?, Plain {})?, |note| {
-                lines([format!("Wrote note {}, which mentions {}", note.handle, count(note.mentions.len(), "handle"))])
+                let mentions = Vec::from_iter(note.mentions.iter().map(Handle::as_str)).join(", ");
+                lines([format!(
+                    "Wrote note {}{}{mentions}",
+                    note.handle,
+                    if mentions.is_empty() { "" } else { ", on " }
+                )])
             }),
             Self::Status => out.result(&manager.status(Plain {})?, render::status),
             Self::Ops { agent, verb, failed, unacked, limit, after } => {

@@ -83,3 +83,25 @@ pub fn run(globals: Globals, command: Command) -> Result<ExitCode> {
         Command::Providers(command) => command.run(client, out),
     }
 }
+
+/// Gives the arguments that many subcommands share their help, in this one place.
+pub fn explain_arguments(command: clap::Command) -> clap::Command {
+    let explain = |argument: clap::Arg| {
+        let help = match argument.get_id().as_str() {
+            _ if argument.get_help().is_some() => return argument,
+            "agent" => "An agent's handle, name or litany id",
+            "job" => "A job's handle",
+            "handle" => "Six characters, such as K7M2QX",
+            "text" | "reason" => "The text, or - for standard input",
+            "command" => "A line for bash, or a program and its arguments",
+            "provider" => "A provider's name, as `yog provider list` shows it",
+            "model" => "A model's id, as its provider lists it",
+            "config" => "A config's name, as `yog workspace list` shows it",
+            "op" => "The id of a row, as `yog ops` shows it",
+            "input" | "output" => "Dollars per million such tokens",
+            _ => return argument,
+        };
+        argument.help(help)
+    };
+    command.mut_args(explain).mut_subcommands(explain_arguments)
+}

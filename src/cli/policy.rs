@@ -154,7 +154,13 @@ impl Command {
                 } else {
                     ("refuse", "Refused the call of")
                 };
-                did(what, policy.answer(&agent, word, options::Answer { scope: Some(scope), call })?)
+                let answered = did(what, policy.answer(&agent, word, options::Answer { scope: Some(scope), call })?);
+                if scope != Reach::Call && !out.json {
+                    super::out::notice(format_args!(
+                        "calls of that kind get the same in this {scope}; `yog rules` lists such answers"
+                    ));
+                }
+                answered
             }
             Self::Forget { answer } => out.done(&policy.forget(&answer, Plain {})?),
             Self::Allow { path, directory, remove } => {
@@ -207,7 +213,10 @@ impl Command {
                     tokens,
                     off: matches!(usd, Some(Amount(None))),
                 };
-                did("Changed the budget of", policy.set_budget(&agent, options)?)
+                out.result(&policy.set_budget(&agent, options)?, |agent| {
+                    let budget = crate::model::spend::Budget { usd: agent.budget_usd, tokens: agent.budget_tokens };
+                    lines([format!("The tree of agent {} has {budget}", agent.handle)])
+                })
             }
         })
     }

@@ -100,7 +100,20 @@ impl Config {
         let parsed: Result<Option<Self>, _> = serde_yaml::from_str(text.trim_start_matches('\u{feff}'));
         parsed.map(Option::unwrap_or_default).map_err(|wrong| {
             let line = wrong.location().map_or(1, |at| at.line());
-            error!(InvalidArgs, "{}:{line}: {wrong}", paths.config_file().display())
+            let cause = wrong.to_string();
+            let cause = cause
+                .rsplit_once(&format!(" at line {line} column "))
+                .filter(|(_, column)| column.parse::<u32>().is_ok())
+                .map_or(&*cause, |(cause, _)| cause);
+            let written = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+            let cause = match cause.split_once(", expected struct") {
+                _ if written.trim_start_matches(' ').starts_with('\t') => {
+                    "the line is indented with a tab; use spaces".into()
+                }
+                Some((found, _)) => format!("{found}, expected `key: value`, with a plain space after the colon"),
+                None => cause.to_owned(),
+            };
+            error!(InvalidArgs, "{}:{line}: {cause}", paths.config_file().display())
         })
     }
 }

@@ -10,7 +10,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::cli::{self, Globals, Out};
 use crate::config::{Paths, Shim};
@@ -69,8 +69,13 @@ pub fn main() -> ExitCode {
             eprintln!("{cause}");
             ExitCode::FAILURE
         }),
-        None => run(Arguments::parse()).unwrap_or_else(|cause| cli::fail(&cause)),
+        None => run(arguments()).unwrap_or_else(|cause| cli::fail(&cause)),
     }
+}
+
+fn arguments() -> Arguments {
+    let matches = Arguments::command().mut_subcommands(cli::explain_arguments).get_matches();
+    Arguments::from_arg_matches(&matches).unwrap_or_else(|wrong| wrong.exit())
 }
 
 fn run(Arguments { globals, command }: Arguments) -> Result<ExitCode> {

@@ -22,6 +22,8 @@ const SECRETS: &[&str] = &[
     ".git-credentials",
     ".password-store",
     ".vault-token",
+    ".gem/credentials",
+    ".cache/huggingface/token",
     ".docker/config.json",
     ".cargo/credentials",
     ".cargo/credentials.toml",
@@ -33,8 +35,19 @@ const SECRETS: &[&str] = &[
     ".bash_history",
     ".zsh_history",
 ];
-const CONFIG_SECRETS: &[&str] =
-    &["gh", "glab-cli", "gcloud", "op", "rclone", "sops", "git/credentials", "brazen", "chromium", "google-chrome"];
+const CONFIG_SECRETS: &[&str] = &[
+    "gh",
+    "glab-cli",
+    "hub",
+    "gcloud",
+    "op",
+    "rclone",
+    "sops",
+    "git/credentials",
+    "brazen",
+    "chromium",
+    "google-chrome",
+];
 const DATA_SECRETS: &[&str] = &["keyrings", "kwalletd", "brazen", "fish/fish_history"];
 /// Whoever can connect to one of these can act outside the sandbox, or forge the journal.
 const SOCKETS: &[&str] = &[
@@ -171,12 +184,31 @@ fn open_git(sandbox: &mut Sandbox, GitFolders { top, own, common, branch }: &Git
         let _ = std::fs::create_dir_all(folder);
         sandbox.writable.push(folder.to_owned());
     }
+    unpack_main_branches(common, &reference);
     // git replaces a ref through a lock file beside it, so its neighbours have to be closed one by one.
     let neighbours =
         reference.parent().into_iter().flat_map(std::fs::read_dir).flatten().flatten().map(|entry| entry.path());
     sandbox.read_only.extend(
         neighbours.filter(|path| *path != reference && path.extension().is_none_or(|end| end != "lock")).take(200),
     );
+}
+
+/// A packed branch has no file to close, and a new one would take its place. This gives the main ones theirs.
+fn unpack_main_branches(common: &Path, beside: &Path) {
+    let head = std::fs::read_to_string(common.join("HEAD")).unwrap_or_default();
+    let mut wanted = vec![head.trim().trim_start_matches("ref: "), "refs/heads/main", "refs/heads/master"];
+    wanted.retain(|name| common.join(name).parent() == beside.parent() && !common.join(name).exists());
+    let packed = if wanted.is_empty() {
+        String::new()
+    } else {
+        std::fs::read_to_string(common.join("packed-refs")).unwrap_or_default()
+    };
+    for (id, name) in packed.lines().filter_map(|line| line.split_once(' ')).filter(|(_, name)| wanted.contains(name)) {
+        let _ = tempfile::NamedTempFile::new_in(common).and_then(|mut file| {
+            std::io::Write::write_all(&mut file, format!("{id}\n").as_bytes())?;
+            Ok(file.persist_noclobber(common.join(name))?)
+        });
+    }
 }
 
 /// A file that does not exist cannot be made read-only. This one would make git take another folder's hooks.

@@ -38,7 +38,7 @@ fn drop_nulls(value: &mut Value) {
 pub fn options<T: DeserializeOwned>(map: Map) -> Result<T> {
     serde_path_to_error::deserialize(Value::Object(map)).map_err(|wrong| {
         let cause = wrong.inner().to_string().replacen("unknown field", "unknown option", 1);
-        let cause = clip(&cause, 600).replace("there are no fields", "this method has no options");
+        let cause = clip(&cause, 600).replace(", there are no fields", "; leave it out");
         match cause.starts_with("unknown option") {
             true => error!(InvalidArgs, "{cause}"),
             false => error!(InvalidArgs, "option `{}`: {cause}", clip(&wrong.path().to_string(), 80)),

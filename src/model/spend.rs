@@ -30,11 +30,8 @@ impl std::fmt::Display for Usd {
     /// In cents, or finer where cents would hide the amount.
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let fine = format!("{:.4}", self.0);
-        if self.0 < 1.0 {
-            write!(f, "${}", fine.strip_suffix("00").unwrap_or(&fine))
-        } else {
-            write!(f, "${:.2}", self.0)
-        }
+        let fine = fine.strip_suffix("00").or(fine.strip_suffix('0')).unwrap_or(&fine);
+        if self.0 < 1.0 { write!(f, "${fine}") } else { write!(f, "${:.2}", self.0) }
     }
 }
 
@@ -102,6 +99,17 @@ impl Price {
 pub struct Budget {
     pub usd: Option<Usd>,
     pub tokens: Option<u64>,
+}
+
+impl std::fmt::Display for Budget {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match (self.usd, self.tokens) {
+            (Some(usd), Some(tokens)) => write!(f, "a budget of {usd} and {tokens} tokens"),
+            (Some(usd), None) => write!(f, "a budget of {usd}"),
+            (None, Some(tokens)) => write!(f, "a budget of {tokens} tokens"),
+            (None, None) => f.write_str("no budget"),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default)]

@@ -69,35 +69,60 @@ impl Server {
         );
         self.monitor.enqueue(moved);
 
-        let (mut due, mut tries, mut errors) = (HashMap::<Handle, Instant>::new(), HashMap::<Handle, u32>::new(), 0u32);
+        let (mut paces, mut errors) = (HashMap::<Handle, Pace>::new(), 0);
         loop {
-            // The end of a turn is checked at once.
             let is_running = |agent| self.view().get(agent).is_some_and(|agent| agent.stoppable);
-            let handle = self.monitor.next(|agent| {
-                due.get(&agent)
-                    .filter(|_| is_running(agent))
-                    .map_or(Duration::ZERO, |due| due.saturating_duration_since(Instant::now()))
-            });
-            let (Some(armed), Ok(agent)) = (armed(), find::by_handle(&self.cx, handle)) else { continue };
-            let checked = monitor::check(&self.cx, &armed, &agent);
+            let handle = self
+                .monitor
+                .next(|agent| paces.get(&agent).map_or(Duration::ZERO, |pace| pace.wait(is_running(agent))));
+            let (Some(model), Ok(agent)) = (armed(), find::by_handle(&self.cx, handle)) else { continue };
+            let checked = monitor::check(&self.cx, &model, &agent);
             if checked == Ok(Checked::NothingNew) {
                 continue;
             }
-            let (every, tried) = (self.cx.config().monitor.every.0, tries.remove(&handle).unwrap_or(0) + 1);
-            due.retain(|_, due| *due > Instant::now());
-            due.insert(handle, Instant::now() + every.min(Duration::from_secs(86400)));
             errors = if checked.is_ok() { 0 } else { errors + 1 };
-            match checked {
-                Ok(checked) => self.monitor.enqueue((checked == Checked::Some).then_some(handle)),
-                Err(cause) => {
+            let (failures, again) = match checked {
+                Err(cause) | Ok(Checked::Unreadable(cause)) => {
                     monitor::record_failure(&self.cx, &agent, &cause).unwrap_or_else(|cause| log::error!("{cause}"));
-                    tries.extend((tried < MOST_TRIES).then_some((handle, tried)));
-                    self.monitor.enqueue((tried < MOST_TRIES).then_some(handle));
+                    let failures = paces.get(&handle).map_or(1, |pace| pace.failures + 1);
+                    (failures, failures < MOST_TRIES)
                 }
+                Ok(checked) => (0, checked == Checked::Some),
+            };
+            let every = self.cx.config().monitor.every.0;
+            paces.retain(|_, pace| pace.checked.elapsed() < pace.every.max(LONGEST_BACKOFF * 2));
+            paces.insert(handle, Pace { checked: Instant::now(), every, failures });
+            self.monitor.enqueue(again.then_some(handle));
+
+            // A provider that fails does so for every agent. Another model need not wait out this one's errors.
+            let until = Instant::now() + backoff(errors).max(GAP.min(every));
+            while Instant::now() < until && armed().as_ref() == Some(&model) {
+                std::thread::sleep(until.saturating_duration_since(Instant::now()).min(GAP));
             }
-            std::thread::sleep(
-                (GAP.min(every).max(GAP * errors.min(1)) * 4u32.pow(errors.min(5))).min(LONGEST_BACKOFF),
-            );
+            if armed().as_ref() != Some(&model) {
+                (paces, errors) = (HashMap::new(), 0);
+            }
         }
     }
+}
+
+/// How an agent's last check went.
+struct Pace {
+    checked: Instant,
+    every: Duration,
+    /// In a row.
+    failures: u32,
+}
+
+impl Pace {
+    /// The end of a turn is checked at once, unless the last check failed.
+    fn wait(&self, is_running: bool) -> Duration {
+        let least = if is_running { self.every } else { Duration::ZERO };
+        least.max(backoff(self.failures)).saturating_sub(self.checked.elapsed())
+    }
+}
+
+/// 2 s after one failure, and four times as long after each further one.
+fn backoff(failures: u32) -> Duration {
+    if failures == 0 { Duration::ZERO } else { (GAP * 4u32.pow(failures.min(5))).min(LONGEST_BACKOFF) }
 }

@@ -19,7 +19,7 @@ use crate::model::time::Usec;
 use crate::store::ops::Tail;
 use crate::substrate::litany::Workspace;
 use crate::substrate::litany::repo::{MARK_KINDS, Repo};
-use crate::verbs::{jobs, launch};
+use crate::verbs::{jobs, launch, policy};
 
 /// One step of an agent makes a burst of events, and a driver locks its inbox just after opening it.
 const GATHER: Duration = Duration::from_millis(3);
@@ -37,6 +37,7 @@ const SAVE_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Chore {
+    NewDay,
     /// Finds the jobs whose launch was cut short, and removes those that are past their retention.
     Jobs,
     Output,
@@ -82,6 +83,7 @@ impl Watcher {
 
     pub fn run(mut self) {
         self.schedule(Chore::SaveReadings, SAVE_AFTER);
+        self.new_day();
         self.prune();
         loop {
             self.work();
@@ -147,6 +149,7 @@ impl Watcher {
                     self.server.settle_vanished_runs(|_| Some(launch::LAUNCH_TIME));
                     self.prune();
                 }
+                Chore::NewDay => self.new_day(),
                 Chore::Output => self.server.send_output(),
                 Chore::SaveReadings => self.server.save_readings(),
                 Chore::Round => {
@@ -157,6 +160,16 @@ impl Watcher {
                 }
             }
         }
+    }
+
+    /// The daily ceiling begins anew at midnight, and the agents that are parked on it go on.
+    fn new_day(&mut self) {
+        policy::spend::resume(&self.server.cx, "yog")
+            .unwrap_or_else(|cause| log::warn!("Could not let parked agents go on: {cause}"));
+        let now = Usec::now().timestamp().to_zoned_datetime(jiff::tz::TimeZone::system()).time();
+        let passed = (u64::from(now.hour() as u8) * 60 + u64::from(now.minute() as u8)) * 60;
+        // At least once an hour: this clock stands still while the machine sleeps.
+        self.schedule(Chore::NewDay, Duration::from_secs((86400 - passed).min(3600)));
     }
 
     fn prune(&self) {

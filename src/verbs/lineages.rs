@@ -58,8 +58,11 @@ pub fn write(cx: &Context, op: &mut Op, [path, text]: [&str; 2], options: WriteC
     op.summary = format!("Wrote {path} in the config {lineage} of {}", workspace.name);
     op.summary.extend(amended.contains_key(&path).then_some(", with the changes that yog needs to run agents safely"));
     files.extend(amended);
-    let args = [&[lineage.as_str()][..], &if is_new { vec!["--from", source.as_str()] } else { vec![] }].concat();
-    host::write_config(&cx.paths, &workspace.path, &args, &files)?;
+    if is_new {
+        // litany would not make a lineage for an edit that changes nothing.
+        host::copy_branch(&cx.paths, &workspace.path, &format!("config/{source}"), &format!("config/{lineage}"))?;
+    }
+    host::write_config(&cx.paths, &workspace.path, &[lineage.as_str()], &files)?;
     Ok(Done { summary: op.summary.clone() })
 }
 

@@ -105,6 +105,8 @@ fn start_snapshots_uncommitted_work_and_leaves_it_as_it_was() {
         assert_eq!(state(), before);
 
         yog.message(record.text("handle"), "run: git reset --hard && git clean -fd");
+        yog.await_agent(record.text("handle"), json!({"attention": ["held"]}));
+        cli(&["answer", record.text("handle"), "pass"]).ok();
         yog.finish(record.text("handle"));
         assert_eq!(repo.read("edited"), "old");
         repo.git(&["restore", "--source", snapshot, "."]);

@@ -31,11 +31,12 @@ fn an_agent_started_by_busctl_fixes_a_failing_test_while_yog_is_killed_and_resta
         assert_contains(yog.get(agent).text("last_said"), "Fixed");
         assert_eq!(yog.model.requests().len(), 5, "no model call was repeated");
 
-        let entries = Value::from(journal::await_entries(&[&format!("YOG_AGENT={agent}")], 4));
-        assert_eq!(entries.column("YOG_VERB"), ["agent.start", "job.exit", "job.exit", "agent.exit"]);
-        assert_eq!(entries.column("YOG_EXIT"), ["0", "1", "0", "0"]);
+        let entries = Value::from(journal::await_entries(&[&format!("YOG_AGENT={agent}")], 8));
+        let verbs = ["agent.start", "verdict", "job.exit", "verdict", "verdict", "verdict", "job.exit", "agent.exit"];
+        assert_eq!(entries.column("YOG_VERB"), verbs);
+        assert_eq!(entries.column("YOG_EXIT"), ["0", "0", "1", "0", "0", "0", "0", "0"]);
         assert_contains(entries[0].text("MESSAGE"), story::GOAL);
         assert_contains(entries[0].text("YOG_CLIENT"), "busctl");
-        assert_contains(entries[3].text("MESSAGE"), "finished");
+        assert_contains(entries[7].text("MESSAGE"), "finished");
     });
 }

@@ -50,8 +50,12 @@ pub fn verdicts(rows: &[Map]) -> String {
     let row = |row: &Map| {
         let text = |key| row.get(key).and_then(Value::as_str).unwrap_or_default();
         let time = local_time(Usec(row.get("ts_usec").and_then(Value::as_i64).unwrap_or_default()));
-        let call =
-            row.get("argv").and_then(|argv| argv[1].as_str()).map(|shown| format!(": {shown}")).unwrap_or_default();
+        let call = row
+            .get("argv")
+            .and_then(|argv| argv[1].as_str())
+            .filter(|shown| !text("reason").contains(shown))
+            .map(|shown| format!(": {shown}"))
+            .unwrap_or_default();
         [
             styled(DIM, time),
             styled(ACCENT, text("agent")),

@@ -16,11 +16,22 @@ pub struct SandboxConfig {
     pub enabled: Switch,
     pub network: Switch,
     /// Writable in every project.
-    #[serde(deserialize_with = "section")]
+    #[serde(deserialize_with = "paths")]
     pub write: Vec<PathBuf>,
     /// Hidden, beside the usual places for keys.
-    #[serde(deserialize_with = "section")]
+    #[serde(deserialize_with = "paths")]
     pub hide: Vec<PathBuf>,
+}
+
+/// A pattern would be taken for a file's name, and hide nothing.
+fn paths<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<PathBuf>, D::Error> {
+    let path = |text: String| match text.replacen("${HOME}", "~", 1).replacen("$HOME", "~", 1) {
+        text if text.contains(['*', '$']) => {
+            Err(serde::de::Error::custom(format!("{text:?} has a * or a variable; name the folder itself")))
+        }
+        text => Ok(text.into()),
+    };
+    section::<D, Vec<String>>(deserializer)?.into_iter().map(path).collect()
 }
 
 impl Default for SandboxConfig {
@@ -54,7 +65,12 @@ impl TryFrom<WrittenRule> for Rule {
     type Error = &'static str;
 
     fn try_from(WrittenRule { command, class, verdict }: WrittenRule) -> Result<Self, Self::Error> {
-        if command.trim().is_empty() || class.is_none() && verdict.is_none() {
+        // A rule allows for any further arguments anyway.
+        let command = Vec::from_iter(command.split_whitespace().filter(|word| *word != "*")).join(" ");
+        if command.contains('*') {
+            return Err("a rule's `command` is whole words, and takes no pattern");
+        }
+        if command.is_empty() || class.is_none() && verdict.is_none() {
             return Err("a rule needs a `command`, and a `class` or a `verdict`");
         }
         Ok(Self(crate::model::policy::Rule {

@@ -80,7 +80,7 @@ pub(super) fn watch_own(call: &Call<'_>, job: Entry, wait: Duration) -> Result<E
         && cx.db.read(|db| crate::store::runs::is_being_ended(db, call.agent.handle))?
     {
         cx.db.write(|db| {
-            jobs::mark_killed(db, job.handle, "a stop of its agent")
+            jobs::mark_killed(db, job.handle, "a stop or an interrupt of its agent")
                 .and_then(|()| jobs::set_reader(db, job.handle, None))
         })?;
         cx.systemd.begin_stop(&job.run.unit)?;

@@ -171,7 +171,16 @@ impl Rules {
         let command = one_line(&act.words.join(" "), 200);
         let rule = self.rules.iter().find(|rule| rule.covers(act));
         let class = rule.and_then(|rule| rule.class).unwrap_or(act.class);
-        let name = act.kind.as_ref().unwrap_or(&command);
+        // A rule for `make deploy` makes that a kind of its own, apart from every other `make`.
+        let with_rules_words = |kind: &String| {
+            let more = rule
+                .iter()
+                .flat_map(|rule| rule.command.split(' ').skip(1))
+                .filter(|word| !kind.split(' ').any(|own| own == *word));
+            Vec::from_iter([kind.as_str()].into_iter().chain(more)).join(" ")
+        };
+        let kind = act.kind.as_ref().map(with_rules_words);
+        let name = kind.as_ref().unwrap_or(&command);
         let by_class = || {
             let what = match class {
                 Class::Read => "only reads",
@@ -191,11 +200,8 @@ impl Rules {
         let by_rule = rule.and_then(|rule| {
             Some((rule.verdict?, format!("the rule for `{}` in config.yaml says {}", rule.command, rule.verdict?)))
         });
-        let answer = self
-            .answers
-            .iter()
-            .filter(|answer| Some(&answer.kind) == act.kind.as_ref())
-            .min_by_key(|answer| answer.scope);
+        let answer =
+            self.answers.iter().filter(|answer| Some(&answer.kind) == kind.as_ref()).min_by_key(|answer| answer.scope);
         let (verdict, reason) = match (by_rule.unwrap_or_else(by_class), answer) {
             (refused @ (Ruling::Refuse, _), _) => refused,
             (_, Some(answer)) => (
@@ -210,7 +216,7 @@ impl Rules {
             }
             _ => (verdict, reason),
         };
-        Judgement { command, kind: act.kind.clone(), class, verdict, reason }
+        Judgement { command, kind, class, verdict, reason }
     }
 }
 

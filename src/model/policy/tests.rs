@@ -165,3 +165,12 @@ fn a_monitors_reply_is_read_only_by_its_first_word() {
         assert_eq!(Verdict::of_monitor(unreadable), None, "{unreadable}");
     }
 }
+
+#[test]
+fn a_rule_makes_its_command_a_kind_of_its_own() {
+    let rule = Rule { command: "make deploy".into(), class: Some(Class::Publish), verdict: None };
+    let rules = Rules { rules: vec![rule], ..Rules::default() };
+    let [deploy, test] = ["make -j2 deploy", "make test"].map(|line| judged(&rules, line));
+    assert_eq!((deploy.kind.as_deref(), deploy.verdict), (Some("make deploy"), Ruling::Hold));
+    assert_eq!((test.kind.as_deref(), test.verdict), (Some("make"), Ruling::Pass));
+}

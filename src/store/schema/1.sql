@@ -113,7 +113,8 @@ CREATE TABLE allowed (project TEXT, path TEXT, PRIMARY KEY (project, path));
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE prices (provider TEXT, model TEXT, price TEXT NOT NULL, PRIMARY KEY (provider, model));
 
--- One row for each attempt at a model call. None is ever removed. `cost` is NULL while the model has no price.
+-- One row for each attempt at a model call that reported usage. None is ever removed.
+-- `cost` is NULL while the model has no price.
 CREATE TABLE ledger (
     id INTEGER PRIMARY KEY,
     at INTEGER NOT NULL,

@@ -108,6 +108,12 @@ pub fn mark_returned(paths: &Paths, workspace: &Workspace, child: &AgentId, tip:
     capture(git.args(["update-ref", &format!("refs/litany/returned/{child}"), tip]), "mark the child", b"").map(drop)
 }
 
+pub fn copy_branch(paths: &Paths, workspace: &Path, from: &str, to: &str) -> Result<()> {
+    let mut git = Command::new("git");
+    git.envs(environment(paths)).arg("--git-dir").arg(workspace.join("repo.git"));
+    capture(git.args(["branch", to, from]), "make a branch in the workspace", b"").map(drop)
+}
+
 /// litany reads a workflow only for an agent, so this gives it one, in a workspace that is then thrown away.
 pub fn check_workflow(paths: &Paths, text: &str) -> Result<()> {
     const AGENT: &str = "20000101T000000Z-00000000";
@@ -116,8 +122,6 @@ pub fn check_workflow(paths: &Paths, text: &str) -> Result<()> {
     let workspace = folder.path().join("workspace");
     call(paths, "new", &workspace, &[], what)?;
     write_config(paths, &workspace, &[], &[("workflow.yaml".into(), text.into())].into())?;
-    let mut git = Command::new("git");
-    git.envs(environment(paths)).arg("--git-dir").arg(workspace.join("repo.git"));
-    capture(git.args(["branch", &format!("agents/{AGENT}"), "config/default"]), what, b"")?;
+    copy_branch(paths, &workspace, "config/default", &format!("agents/{AGENT}"))?;
     call(paths, "workflow", &workspace, &[AGENT, "--config", "default"], what).map(drop)
 }

@@ -20,7 +20,11 @@ impl Workspace {
     pub fn existing(paths: &Paths, name: &WorkspaceName) -> Result<Self> {
         let workspace = Self::named(paths, name);
         if !workspace.exists() {
-            bail!(NotFound, "there is no workspace {name}; `yog workspace create {name}` makes it");
+            bail!(
+                NotFound,
+                "there is no workspace {name}; `yog workspace create {name}` makes it{}",
+                if *name == WorkspaceName::home() { ", as the first `yog start` does" } else { "" }
+            );
         }
         Ok(workspace)
     }

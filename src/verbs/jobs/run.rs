@@ -125,16 +125,8 @@ fn service(cx: &Context, job: &Entry) -> Result<Service> {
 }
 
 /// A unit like a job's that is no job, for trying the sandbox.
-pub fn probe_service(
-    cx: &Context,
-    name: String,
-    stdio: [std::os::fd::OwnedFd; 3],
-    sandbox: Sandbox,
-) -> Result<Service> {
-    if !cx.paths.shim(Shim::Unit).exists() {
-        cx.paths.link_shims()?;
-    }
-    Ok(Service {
+pub fn probe_service(cx: &Context, name: String, stdio: [std::os::fd::OwnedFd; 3], sandbox: Sandbox) -> Service {
+    Service {
         name,
         description: "yog trying its sandbox".into(),
         slices: vec![names::TOP_SLICE.into()],
@@ -145,7 +137,7 @@ pub fn probe_service(
         slice_limits: None,
         stdio: Some(stdio),
         sandbox: Some(sandbox),
-    })
+    }
 }
 
 /// A job that has ended already is no error: it may have done so an instant ago.

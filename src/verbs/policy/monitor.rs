@@ -70,6 +70,8 @@ pub enum Checked {
     NothingNew,
     All,
     Some,
+    /// The model answered, and not with a verdict. That says nothing about its answers for other agents.
+    Unreadable(crate::model::error::Error),
 }
 
 /// After an error the same work is still unchecked.
@@ -109,8 +111,9 @@ pub fn check(cx: &Context, armed: &Armed, agent: &Registration) -> Result<Checke
     let case = json!({ "goal": goal.as_ref().and_then(text), "later_messages": Vec::from_iter(later.iter().rev()), "new_work": work });
 
     let reply = ask(cx, armed, agent, &case.to_string())?;
-    let (verdict, reason) = Verdict::of_monitor(&reply)
-        .ok_or_else(|| error!(Failed, "the reply does not begin with a verdict: {}", quoted(&reply)))?;
+    let Some((verdict, reason)) = Verdict::of_monitor(&reply) else {
+        return Ok(Checked::Unreadable(error!(Failed, "the reply does not begin with a verdict: {}", quoted(&reply))));
+    };
     super::record(cx, CLIENT, agent, (Judge::Monitor, verdict), &reason, None)?;
     let diverged = (verdict == Verdict::Diverged).then(|| Flag { reason, at: Usec::now() });
     cx.db.write(|db| policy::set_monitored(db, agent.handle, reached, diverged.as_ref()))?;

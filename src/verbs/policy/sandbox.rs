@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::config::Paths;
 use crate::job::protocol::{self, Brief, OwnTmp};
 use crate::job::sandbox;
 use crate::model::environment::Environment;
@@ -12,7 +13,7 @@ use crate::model::handle::Handle;
 use crate::model::health::{Check, Done};
 use crate::model::op::Op;
 use crate::model::options::Allow;
-use crate::store::policy;
+use crate::store::{Durability, policy};
 use crate::substrate::git::Checkout;
 use crate::substrate::litany::Workspace;
 use crate::substrate::litany::repo::Repo;
@@ -122,8 +123,11 @@ pub fn try_out(cx: &Context) -> Check {
         );
     }
     let run = || -> Result<bool> {
-        cx.paths.create()?;
-        let folder = tempfile::tempdir_in(cx.paths.data()).doing("make a folder")?;
+        // In folders of its own, so that it works before yog is installed and leaves nothing behind.
+        let folder = tempfile::Builder::new().prefix(".yog-probe").tempdir_in(&cx.paths.home).doing("make a folder")?;
+        let [data_home, state_home, cache_home] = ["data", "state", "cache"].map(|name| folder.path().join(name));
+        let cx = &Context::new(Paths { data_home, state_home, cache_home, ..cx.paths.clone() }, Durability::Ordered);
+        cx.paths.create().and_then(|()| cx.paths.link_shims())?;
         let confines = Confines { directory: folder.path().join("work"), project: folder.path().into(), git: None };
         std::fs::create_dir(&confines.directory).doing("make a folder")?;
         let (job, environment) = (Handle::draw(crate::config::process::random), Environment::default());
@@ -131,7 +135,7 @@ pub fn try_out(cx: &Context) -> Check {
             sandbox::around(&cx.paths, &config, &confines, Vec::new(), folder.path().join("tmp"), &environment)?;
         let order = jobs::run::order(cx, ": > /tmp/probe && : > inside && ! : > ../outside", confines.directory, None)?;
         let stdio = protocol::stdio(&cx.paths, job, &Brief { order, environment, own_tmp: Some(own_tmp) })?;
-        let service = jobs::run::probe_service(cx, format!("yog-probe-{job}.service"), stdio, sandbox)?;
+        let service = jobs::run::probe_service(cx, format!("yog-probe-{job}.service"), stdio, sandbox);
         let started = cx.systemd.start(&service);
         for _ in 0..500 {
             if started.is_err() || !cx.systemd.exists(&service.name)? {

@@ -23,21 +23,14 @@ pub fn park(cx: &Context, agent: &Registration, call: Account<'_>, why: &str) ->
 }
 
 /// Lets each parked agent go on that no limit holds any more. Another limit may now be the reason for the rest.
-fn resume(cx: &Context, op: &Op) -> Result<()> {
+pub fn resume(cx: &Context, client: &str) -> Result<()> {
     for agent in cx.db.read(agents::parked)?.iter().filter(|agent| agent.over_limit.is_some()) {
         let Some((provider, model)) = cx.db.read(|db| ledger::parked_call(db, agent.handle))? else { continue };
         let call = Account { purpose: Purpose::Agent, agent: Some(agent), provider: &provider, model: &model };
         match cx.db.read(|db| spending::obstacle(db, call))? {
             Some(why) => cx.db.write(|db| ledger::park(db, agent.handle, call, &why))?,
             None => {
-                super::record(
-                    cx,
-                    &op.client,
-                    agent,
-                    (Judge::Budget, Verdict::Pass),
-                    "no limit holds it any more",
-                    None,
-                )?;
+                super::record(cx, client, agent, (Judge::Budget, Verdict::Pass), "no limit holds it any more", None)?;
                 launch::wake(cx, agent, Wake::Anyway)?;
             }
         }
@@ -62,7 +55,7 @@ pub fn set_price(cx: &Context, op: &mut Op, [provider, model]: [&str; 2], option
     let priced = PricedModel { provider, model: model.to_owned(), price, source: None };
     cx.db.write(|db| ledger::set_price(db, &priced))?;
     op.summary = format!("Priced {model} on {} at {input} in and {output} out, per million tokens", priced.provider);
-    resume(cx, op).map(|()| priced)
+    resume(cx, &op.client).map(|()| priced)
 }
 
 pub fn set_ceiling(cx: &Context, op: &mut Op, _: [&str; 0], SetCeiling { usd, off }: SetCeiling) -> Result<Done> {
@@ -74,7 +67,7 @@ pub fn set_ceiling(cx: &Context, op: &mut Op, _: [&str; 0], SetCeiling { usd, of
         "{}; {today} is spent today",
         usd.map_or("There is no daily ceiling".into(), |usd| format!("The daily ceiling is {usd}"))
     );
-    resume(cx, op).map(|()| Done { summary: op.summary.clone() })
+    resume(cx, &op.client).map(|()| Done { summary: op.summary.clone() })
 }
 
 pub fn set_budget(
@@ -93,35 +86,28 @@ pub fn set_budget(
         Budget { usd: usd.or(agent.budget.usd), tokens: tokens.or(agent.budget.tokens) }
     };
     cx.db.write(|db| ledger::set_budget(db, agent.root, budget))?;
-    op.summary = format!("The tree of agent {} has {}", agent.root, describe(budget).unwrap_or("no budget".into()));
-    resume(cx, op)?;
+    op.summary = format!("The tree of agent {} has {budget}", agent.root);
+    resume(cx, &op.client)?;
     Ok(survey::agent(cx, &agent)?.member.record)
-}
-
-fn describe(budget: Budget) -> Option<String> {
-    let parts = Vec::from_iter(
-        budget.usd.map(|usd| usd.to_string()).into_iter().chain(budget.tokens.map(|tokens| format!("{tokens} tokens"))),
-    );
-    (!parts.is_empty()).then(|| format!("a budget of {}", parts.join(" and ")))
 }
 
 /// What Start tells of the limits on a new agent.
 pub fn limits_on(cx: &Context, agent: &Registration) -> Result<Vec<String>> {
     let (ceiling, today, monitor) =
         cx.db.read(|db| Ok((CEILING.get(db)?, Usd(ledger::today(db)?.usd), MONITOR.get(db)?)))?;
-    let mut limits = Vec::from_iter(describe(agent.budget));
+    let mut limits = Vec::from_iter((agent.budget != Budget::default()).then(|| agent.budget.to_string()));
     limits.extend(ceiling.map(|ceiling| format!("a daily ceiling of {ceiling}, of which {today} is spent")));
     limits.extend(limits.is_empty().then(|| "no spending limit".to_owned()));
     let sandbox = cx.config().sandbox;
     limits.push(
         match (sandbox.enabled.0, sandbox.network.0) {
-            (false, _) => "no sandbox",
-            (true, true) => "the sandbox",
-            (true, false) => "the sandbox, without network",
+            (false, _) => "sandbox off",
+            (true, true) => "sandbox on",
+            (true, false) => "sandbox on, without network",
         }
         .into(),
     );
-    limits.extend(monitor.map(|armed| format!("the monitor, on {}", armed.model)));
+    limits.extend(monitor.map(|armed| format!("monitor on, with {}", armed.model)));
     Ok(limits)
 }
 
