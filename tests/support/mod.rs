@@ -26,6 +26,7 @@ pub mod jobs;
 pub mod journal;
 pub mod model;
 pub mod ops;
+pub mod policy;
 mod repo;
 mod session;
 pub mod story;
