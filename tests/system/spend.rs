@@ -184,7 +184,7 @@ fn start_prints_the_limits_and_under_one_an_unpriced_model_parks_until_it_is_pri
     session(|| {
         let yog = Yog::ready();
         let free = cli(&["start", "hello"]).ok();
-        for part in [MODEL, "no spending limit", "the sandbox"] {
+        for part in [MODEL, "no spending limit", "sandbox on"] {
             assert_contains(&free, part);
         }
         yog.finish(yog.list()[0].text("handle"));
