@@ -34,6 +34,8 @@ pub struct OwnTmp {
     pub folder: std::path::PathBuf,
     /// Folders under the real `/tmp` that the job must still find there, outermost first.
     pub kept: Vec<std::path::PathBuf>,
+    /// Writable folders that hold something closed, outermost first. Renamed, one could be replaced with all in it.
+    pub pinned: Vec<std::path::PathBuf>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

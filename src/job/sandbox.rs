@@ -119,6 +119,10 @@ pub fn around(
         Paths::binary()?,
     ];
     sandbox.read_only.extend(own.into_iter().filter(|own| sandbox.writable.iter().any(|open| own.starts_with(open))));
+    for folder in &sandbox.read_only {
+        // One that is missing cannot be closed, and the job could make it.
+        let _ = std::fs::create_dir_all(folder);
+    }
     confines.git.iter().for_each(|git| open_git(&mut sandbox, git));
     sandbox.hidden = secrets(paths, config);
     sandbox.hidden.extend(SOCKETS.iter().map(PathBuf::from).chain([paths.runtime.clone()]));
@@ -127,10 +131,15 @@ pub fn around(
     let git = confines.git.iter().flat_map(|git| [git.top.clone(), git.common.clone()]);
     let on_path = environment.0.get("PATH").into_iter().flat_map(std::env::split_paths);
     let mut kept: Vec<PathBuf> = sandbox.writable.iter().cloned().chain(needed).chain(git).chain(on_path).collect();
-    kept.retain(|path| path.starts_with("/tmp") && path.is_dir());
+    kept.retain(|path| (path.starts_with("/tmp") || path.starts_with("/dev/shm")) && path.is_dir());
     kept.sort();
     kept.dedup_by(|inner, outer| inner.starts_with(outer));
-    Ok((sandbox, OwnTmp { folder: tmp, kept }))
+    let closed = sandbox.read_only.iter().chain(&sandbox.hidden);
+    let is_open = |folder: &&Path| sandbox.writable.iter().any(|open| folder.starts_with(open) && folder != open);
+    let holders = closed.filter(|path| path.exists()).flat_map(|path| path.ancestors().skip(1).filter(is_open));
+    let is_hidden = |folder: &&Path| sandbox.hidden.iter().any(|hidden| folder.starts_with(hidden));
+    let pinned = std::collections::BTreeSet::from_iter(holders.filter(|folder| !is_hidden(folder)).map(Path::to_owned));
+    Ok((sandbox, OwnTmp { folder: tmp, kept, pinned: pinned.into_iter().collect() }))
 }
 
 /// A folder has to exist to be opened, so each is made if its tool is installed.
@@ -176,7 +185,7 @@ fn open_git(sandbox: &mut Sandbox, GitFolders { top, own, common, branch }: &Git
         path.ends_with("objects") || path.ends_with("lfs") || path.extension().is_some_and(|end| end == "lock")
     };
     sandbox.read_only.extend(shared.filter(|path| !is_open(path)));
-    sandbox.writable.push(common.clone());
+    sandbox.writable.extend([common.clone(), common.join("refs/remotes"), common.join("logs/refs/remotes")]);
     let Some(branch) = branch else { return };
     let reference = common.join("refs/heads").join(branch);
     for file in [&reference, &common.join("logs/refs/heads").join(branch)] {

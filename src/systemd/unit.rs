@@ -35,9 +35,11 @@ pub struct Service {
 
 impl Service {
     pub(super) fn properties(&self) -> Properties<'_> {
-        // Without `no-env-expand`, systemd would expand a `$` in a path.
-        let exec = |argv: &[String], flags: &[&'static str]| {
-            Variant::new(vec![(argv[0].clone(), argv.to_vec(), [&["no-env-expand"], flags].concat())])
+        // systemd expands a `$` in the arguments and not in the program's path, so they have only its file name.
+        // `ExecStartEx` could turn that off, but systemd 252 loses it, and the exit hook too, at a daemon-reload.
+        let exec = |argv: &[String]| {
+            let name = argv[0].rsplit('/').next().unwrap_or_default().to_owned();
+            Variant::new(vec![(argv[0].clone(), [&[name], &argv[1..]].concat(), false)])
         };
         // A job's host does the killing itself, so this time is only for its exit hook, which shares the job's limits.
         let grace = if self.stdio.is_some() { STOP_GRACE * 4 } else { STOP_GRACE };
@@ -46,8 +48,10 @@ impl Service {
             ("Slice", self.slices.last().cloned().unwrap_or_default().into()),
             // The start job then fails if the program cannot be run.
             ("Type", "exec".into()),
-            ("ExecStartEx", exec(&self.command, &[])),
-            ("ExecStopPostEx", exec(&self.exit_hook, &["privileged"])),
+            ("ExecStart", exec(&self.command)),
+            ("ExecStopPost", exec(&self.exit_hook)),
+            // The sandbox is not for the exit hook.
+            ("PermissionsStartOnly", true.into()),
             ("Environment", Variant::new(self.environment.clone())),
             ("WorkingDirectory", "/".into()),
             ("SyslogIdentifier", "yog-unit".into()),

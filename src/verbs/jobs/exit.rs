@@ -22,6 +22,10 @@ use crate::systemd::sandbox::{SETUP_FAILED, TURN_OFF};
 use crate::verbs::policy::sandbox;
 use crate::verbs::{Context, launch, mail, survey};
 
+/// What programs say when the sandbox denies them a write. git has its own words for some.
+const DENIALS: [&str; 4] =
+    ["ead-only file system", "Cannot save the current status", "could not write config file", "cannot lock ref"];
+
 /// Runs in the unit's exit hook, so it works with the server down. A second call for the same unit does nothing.
 pub fn job_ended(cx: &Context, job: Handle, unit: &str, exit: &Exit, cgroup: Option<Cgroup>) -> Result<()> {
     // First, so that they count as little as can be of the work below.
@@ -66,7 +70,7 @@ pub fn job_ended(cx: &Context, job: Handle, unit: &str, exit: &Exit, cgroup: Opt
         .filter(|_| cx.config().sandbox.enabled.0)
     {
         sandbox::confines(cx, &agent).iter().for_each(crate::job::sandbox::remove_planted_files);
-        notices.extend(mentions("ead-only file system").then(|| sandbox::denied_write(cx, &agent).ok()).flatten());
+        notices.extend(DENIALS.into_iter().any(mentions).then(|| sandbox::denied_write(cx, &agent).ok()).flatten());
     }
     let (output, blob) = fold::store(&cx.paths, &cx.db, &content)
         .unwrap_or_else(|cause| (Block::Remark(format!("[the output is lost: {cause}]")), None));

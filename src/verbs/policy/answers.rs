@@ -39,6 +39,16 @@ pub fn answer(cx: &Context, op: &mut Op, [agent, verdict]: [&str; 2], options: A
         if matches!(held.cause, Cause::Question { .. }) && verdict == Ruling::Pass {
             bail!(Refused, "agent {handle} has asked a question; answer it with `yog message {handle} TEXT`");
         }
+        if held.cause == Cause::Repetition && verdict == Ruling::Pass {
+            let rules = calls::rules(cx, Some(&agent), &agent.workspace, &sandbox::confines(cx, &agent)?.project)?;
+            if let Some(refused) = rules.judge(&held.acts).into_iter().find(|part| part.verdict == Ruling::Refuse) {
+                bail!(
+                    Refused,
+                    "no answer passes this call, because {}; run `yog interrupt {handle} TEXT`",
+                    refused.reason
+                );
+            }
+        }
         let standing = standing(cx, op, &agent, &held, verdict, options.scope.unwrap_or(Reach::Call))?;
         op.summary = format!("Answered {verdict} to agent {handle}: {}", one_line(&held.shown, 200));
         op.summary.extend(

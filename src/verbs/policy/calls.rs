@@ -63,8 +63,9 @@ pub fn judge(cx: &Context, agent: &Registration, call: &ToolCall<'_>) -> Result<
     if call.name == "ask" {
         ask(cx, agent, call.input, known.is_some(), &mut judged);
     } else if cx.db.read(|db| policy::failures(db, agent.handle, &call.digest()))? >= MOST_FAILURES {
+        let besides = if judged.verdict == Ruling::Pass { String::new() } else { format!(", and {}", judged.reason) };
         (judged.verdict, judged.cause) = (Ruling::Hold, Cause::Repetition);
-        judged.reason = format!("the same call has failed {MOST_FAILURES} times in a row");
+        judged.reason = format!("the same call has failed {MOST_FAILURES} times in a row{besides}");
     }
     if known.as_ref().is_some_and(|known| known.verdict == judged.verdict) {
         return Ok(judged);

@@ -76,9 +76,14 @@ pub fn denied_write(cx: &Context, agent: &Registration) -> Result<String> {
         .map(|path| path.display().to_string())
         .collect();
     Ok(format!(
-        "the sandbox denied a write. Writable: {}, /tmp and the usual build caches, but not git's config and hooks. \
+        "the sandbox denied a write. Writable: {}, /tmp and the usual build caches, but not git's config and hooks{}. \
          The operator can open another path for this project with `yog allow PATH -C {}`",
         open.join(", "),
+        if confines.git.is_some_and(|git| git.own != git.common) {
+            ", nor its stash or any branch but this worktree's own"
+        } else {
+            ""
+        },
         confines.project.display()
     ))
 }
