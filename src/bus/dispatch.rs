@@ -14,6 +14,7 @@ use crate::model::error::{Doing, Result, bail};
 use crate::model::op::Verb;
 use crate::model::record;
 use crate::server::{Server, calls};
+use crate::systemd::names;
 use crate::verbs::action::{self, Action, Call};
 
 /// Clients give up after 25 s, and yog promises a reply within 20.
@@ -99,6 +100,6 @@ async fn caller(bus: &Connection, header: &Header<'_>) -> Option<(String, bool)>
     let pid: u32 = reply.ok()?.body().deserialize().ok()?;
     let name = std::fs::read_to_string(format!("/proc/{pid}/comm")).ok()?;
     let cgroups = std::fs::read_to_string(format!("/proc/{pid}/cgroup")).ok()?;
-    let inside = crate::systemd::names::agents_unit(&cgroups).map(|(root, unit)| format!(" in {unit} of agent {root}"));
+    let inside = names::agents_unit(&cgroups).map(|(root, unit)| format!(" in {unit} of agent {root}"));
     Some((format!("{}[{pid}]{}", name.trim_end(), inside.as_deref().unwrap_or_default()), inside.is_none()))
 }

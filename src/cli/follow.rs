@@ -9,6 +9,7 @@ use super::out::{Out, notice, print};
 use super::{render, wait};
 use crate::bus::{Client, Wakeups};
 use crate::model::error::{Doing, Result};
+use crate::model::handle::Handle;
 use crate::model::options::{Paging, Plain};
 
 #[derive(Args)]
@@ -24,7 +25,7 @@ pub struct Follow {
 
 impl Follow {
     /// For an agent whose goal the operator has just typed.
-    pub fn after_goal(agent: crate::model::handle::Handle) -> Self {
+    pub fn after_goal(agent: Handle) -> Self {
         Self { agent: agent.to_string(), after: Some("1".into()), new: false }
     }
 

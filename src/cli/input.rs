@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::model::error::{Doing, Result, bail, error};
 use crate::model::limits::TEXT_BYTES;
+use crate::model::text::shell_word;
 
 /// A text argument, of which `-` stands for standard input.
 pub fn text(argument: &str) -> Result<String> {
@@ -36,6 +37,15 @@ pub fn directory(path: &Path) -> Result<PathBuf> {
 pub fn command(arguments: &[String]) -> Result<String> {
     match arguments {
         [line] => text(line),
-        words => Ok(Vec::from_iter(words.iter().map(|word| crate::model::text::shell_word(word))).join(" ")),
+        words => Ok(Vec::from_iter(words.iter().map(|word| shell_word(word))).join(" ")),
     }
+}
+
+/// Text may start with a dash, as a list does. One such word alone is a misspelt flag, unless it follows `--`.
+pub fn not_a_flag(text: &str) -> Result<String, &'static str> {
+    let looks_like_one = text.len() > 1 && text.starts_with('-') && !text.contains(char::is_whitespace);
+    if looks_like_one && std::env::args_os().all(|argument| argument != "--") {
+        return Err("there is no such option; to give it as text, put -- before it");
+    }
+    Ok(text.to_owned())
 }

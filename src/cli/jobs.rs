@@ -17,6 +17,7 @@ use crate::model::job::{DETACH_AFTER, Job, JobState};
 use crate::model::limits::MOST_PAGE_BYTES;
 use crate::model::options::{self, Plain, Poll};
 use crate::model::page::Operation;
+use crate::model::text::size;
 use crate::model::time::Seconds;
 
 /// 24 lines of 80 columns.
@@ -237,7 +238,7 @@ impl Page {
                 Some(next) if !out.json => {
                     notice(format_args!(
                         "{} more; go on with: yog page {} read --offset {next}",
-                        crate::model::text::size(page.size - next),
+                        size(page.size - next),
                         page.handle
                     ));
                     return Ok(ExitCode::SUCCESS);

@@ -84,7 +84,7 @@ pub fn run(globals: Globals, command: Command) -> Result<ExitCode> {
     }
 }
 
-/// Gives the arguments that many subcommands share their help, in this one place.
+/// Gives the arguments that many subcommands share their help and their parsing, in this one place.
 pub fn explain_arguments(command: clap::Command) -> clap::Command {
     let explain = |argument: clap::Arg| {
         let help = match argument.get_id().as_str() {
@@ -103,5 +103,18 @@ pub fn explain_arguments(command: clap::Command) -> clap::Command {
         };
         argument.help(help)
     };
-    command.mut_args(explain).mut_subcommands(explain_arguments)
+    let is_one_text = |argument: &clap::Arg| {
+        let takes_one = matches!(argument.get_action(), clap::ArgAction::Set);
+        argument.is_positional()
+            && takes_one
+            && ["goal", "text", "reason", "pattern"].contains(&argument.get_id().as_str())
+    };
+    let admit_lists = |argument: clap::Arg| {
+        if is_one_text(&argument) {
+            argument.allow_hyphen_values(true).value_parser(input::not_a_flag)
+        } else {
+            argument
+        }
+    };
+    command.mut_args(admit_lists).mut_args(explain).mut_subcommands(explain_arguments)
 }

@@ -13,7 +13,7 @@ use crate::model::error::Result;
 use crate::model::name::WorkspaceName;
 use crate::model::options::{self, Paging, Plain};
 use crate::model::policy::{Judge, Reach, Verdict};
-use crate::model::spend::{Grouping, Usd};
+use crate::model::spend::{Budget, Grouping, Usd};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Answer {
@@ -214,7 +214,7 @@ impl Command {
                     off: matches!(usd, Some(Amount(None))),
                 };
                 out.result(&policy.set_budget(&agent, options)?, |agent| {
-                    let budget = crate::model::spend::Budget { usd: agent.budget_usd, tokens: agent.budget_tokens };
+                    let budget = Budget { usd: agent.budget_usd, tokens: agent.budget_tokens };
                     lines([format!("The tree of agent {} has {budget}", agent.handle)])
                 })
             }

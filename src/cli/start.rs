@@ -17,6 +17,7 @@ use crate::model::error::{Result, bail};
 use crate::model::name::{AgentName, RoleName, WorkspaceName};
 use crate::model::options::{self, AddProvider, Listing};
 use crate::model::provider::{Key, PRESETS};
+use crate::model::spend::Usd;
 
 #[derive(Args)]
 pub struct Start {
@@ -36,7 +37,7 @@ pub struct Start {
     model: Option<String>,
     /// Park it once it and its children have spent this many dollars
     #[arg(long, value_name = "USD")]
-    budget: Option<crate::model::spend::Usd>,
+    budget: Option<Usd>,
     /// Park it once it and its children have used this many tokens
     #[arg(long, value_name = "N")]
     budget_tokens: Option<u64>,

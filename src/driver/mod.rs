@@ -19,7 +19,7 @@ use crate::model::handle::Handle;
 use crate::store::runs::{self, Report, Wake};
 use crate::substrate::litany::birth::Birth;
 use crate::substrate::litany::{Workspace, host, inbox};
-use crate::verbs::{Context, enrol, launch};
+use crate::verbs::{Context, enrol, find, launch};
 
 /// Changes the files of a config checkout.
 type Editor<'a> = &'a dyn Fn(&Path) -> std::io::Result<()>;
@@ -113,7 +113,7 @@ fn finish_driving(cx: &Context, outcome: Result<Outcome>) -> Result<ExitCode> {
         return report(Report::Terminated).map(|()| ExitCode::SUCCESS);
     }
     // To litany, a model call that a spending limit kept from being made has failed.
-    let is_parked = |agent| crate::verbs::find::by_handle(cx, agent).is_ok_and(|agent| agent.over_limit.is_some());
+    let is_parked = |agent| find::by_handle(cx, agent).is_ok_and(|agent| agent.over_limit.is_some());
     if outcome.is_err() && process::agent().is_some_and(is_parked) {
         return Ok(ExitCode::SUCCESS);
     }

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use serde::Serialize;
 
 use crate::bus::Client;
+use crate::cli;
 use crate::cli::Out;
 use crate::config::{Paths, process};
 use crate::model::error::{Doing, Error, Result, bail};
@@ -15,6 +16,7 @@ use crate::model::text::count;
 use crate::store::agents;
 use crate::substrate::git;
 use crate::systemd::names::SERVER;
+use crate::verbs::policy::sandbox;
 use crate::verbs::{Context, doctor};
 
 const UNIT: &str = include_str!("../../units/yog.service");
@@ -31,7 +33,7 @@ struct Report {
 
 impl Report {
     fn print(&self, out: Out) -> ExitCode {
-        out.result(self, |report| crate::cli::lines([&report.summary].into_iter().chain(&report.notices)))
+        out.result(self, |report| cli::lines([&report.summary].into_iter().chain(&report.notices)))
     }
 }
 
@@ -59,7 +61,7 @@ pub fn install(cx: &Context, out: Out) -> Result<ExitCode> {
     }
 
     let mut notices = Vec::new();
-    let sandbox = crate::verbs::policy::sandbox::try_out(cx);
+    let sandbox = sandbox::try_out(cx);
     notices.extend(
         sandbox
             .remedy

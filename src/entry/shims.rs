@@ -5,8 +5,6 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use crate::config::{Shim, process};
-use crate::driver;
-use crate::job;
 use crate::model::error::{Doing, Result};
 use crate::model::handle::Handle;
 use crate::provider::adapter;
@@ -15,6 +13,7 @@ use crate::store::ledger::Account;
 use crate::systemd::cgroup::Cgroup;
 use crate::systemd::{self, Exit};
 use crate::verbs::{Context, exit, jobs, policy};
+use crate::{driver, job};
 
 /// How the person who started an agent reaches the network. Its model calls go the same way.
 const NETWORK_VARIABLES: [&str; 6] =

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::content::{Content, TEXT};
 use crate::config::Paths;
 use crate::model::block::{Block, Folded};
-use crate::model::error::Result;
+use crate::model::error::{Error, Result};
 use crate::model::handle::Handle;
 use crate::model::text::complete_utf8;
 use crate::store::{Db, blobs};
@@ -58,7 +58,7 @@ pub fn show(content: &Content, source: Handle) -> Result<Block> {
             shown += (end - start).min(line_bytes);
             start = end;
         }
-        Ok::<_, crate::model::error::Error>(text)
+        Ok::<_, Error>(text)
     };
     let (head, tail) = (clipped(0, head_lines)?, clipped(content.last_lines(tail_lines)?, tail_lines)?);
     let omitted_lines = lines - head_lines - tail_lines;

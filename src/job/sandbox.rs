@@ -106,10 +106,14 @@ pub fn around(
 ) -> Result<(Sandbox, OwnTmp)> {
     std::fs::create_dir_all(&tmp).doing(format_args!("make {}", tmp.display()))?;
     let mut sandbox = Sandbox { writable: allowed, network: config.sandbox.network.0, ..Sandbox::default() };
-    sandbox.writable.extend([confines.directory.clone(), tmp.clone()]);
+    // systemd follows links, so no path counts that an agent has replaced with one, or could.
+    sandbox.writable.push(confines.directory.clone());
+    sandbox.writable.retain(|path| path.canonicalize().is_ok_and(|real| real == *path));
+    let roots = sandbox.writable.clone();
+    let further = config.sandbox.write.iter().map(|path| paths.expand(path)).chain(caches(paths, environment));
     sandbox
         .writable
-        .extend(config.sandbox.write.iter().map(|path| paths.expand(path)).chain(caches(paths, environment)));
+        .extend(further.filter(|path| !roots.iter().any(|root| path.starts_with(root))).chain([tmp.clone()]));
     // They are read-only anyway, unless a writable folder holds them.
     let own = [
         paths.data(),

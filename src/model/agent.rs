@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::attention::Signal;
 use super::handle::Handle;
 use super::name::{AgentId, ProviderName, WorkspaceName};
+use super::policy::Class;
+use super::spend::Usd;
 use super::time::Usec;
 
 super::words! {
@@ -32,7 +34,7 @@ pub struct Held {
     /// Why it is held, or the question that it asks.
     pub reason: String,
     pub command: Option<String>,
-    pub class: Option<super::policy::Class>,
+    pub class: Option<Class>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub choices: Vec<String>,
 }
@@ -80,7 +82,7 @@ pub struct Agent {
     /// Of its own model calls that have a price.
     pub cost_usd: Option<f64>,
     /// Of its whole tree.
-    pub budget_usd: Option<super::spend::Usd>,
+    pub budget_usd: Option<Usd>,
     pub budget_tokens: Option<u64>,
     pub revoked: Option<bool>,
 }

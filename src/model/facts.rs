@@ -9,7 +9,9 @@ use super::agent::{Held, StopReason};
 use super::attention::Signal;
 use super::handle::Handle;
 use super::name::{AgentId, WorkspaceName};
+use super::policy::Judged;
 use super::provider::ModelChoice;
+use super::spend::Budget;
 use super::time::Usec;
 use super::usage::Usage;
 
@@ -35,7 +37,7 @@ pub struct Registration {
     /// A letter is on its way in, and its sender will launch a driver.
     pub mail_in_transit: bool,
     /// The call that waits for the operator.
-    pub held: Option<super::policy::Judged>,
+    pub held: Option<Judged>,
     /// The spending limit that it is parked on, as a sentence.
     pub over_limit: Option<String>,
     pub revoked: bool,
@@ -44,7 +46,7 @@ pub struct Registration {
     /// Of its own calls that have a price.
     pub cost_usd: Option<f64>,
     /// Its tree's.
-    pub budget: super::spend::Budget,
+    pub budget: Budget,
     pub flag: Option<Flag>,
     /// For each signal, the evidence that the operator has acknowledged.
     pub seen: BTreeMap<Signal, String>,

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::error::{Error, Result, error};
+use super::text::quoted;
 
 /// Leaves out 0/O, 1/I/L, and the letters that pass for a digit or for V: B, S, U and Z.
 const ALPHABET: &[u8; 27] = b"23456789ACDEFGHJKMNPQRTVWXY";
@@ -52,11 +53,7 @@ impl FromStr for Handle {
             .filter(|characters| characters.iter().all(|character| ALPHABET.contains(character)))
             .map(Self)
             .ok_or_else(|| {
-                error!(
-                    NotFound,
-                    "{} is not a handle; a handle is six characters, like K7M2QX",
-                    super::text::quoted(text)
-                )
+                error!(NotFound, "{} is not a handle; a handle is six characters, like K7M2QX", quoted(text))
             })
     }
 }

@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::spend::Usd;
+use super::text::count;
+
 super::words! {
     Grade { Ok = "ok", Warning = "warning", Failed = "failed" }
 }
@@ -44,7 +47,7 @@ pub struct Counts {
 impl std::fmt::Display for Counts {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let need = if self.attention == 1 { "needs" } else { "need" };
-        write!(f, "{} running, {} {need} attention", super::text::count(self.running, "agent"), self.attention)
+        write!(f, "{} running, {} {need} attention", count(self.running, "agent"), self.attention)
     }
 }
 
@@ -59,8 +62,8 @@ pub struct Overview {
     pub failed_ops: u32,
     /// How many conversations and notes the search index has yet to read.
     pub indexing: u32,
-    pub today_usd: super::spend::Usd,
-    pub ceiling_usd: Option<super::spend::Usd>,
+    pub today_usd: Usd,
+    pub ceiling_usd: Option<Usd>,
     /// As `provider/model`, while it is armed.
     pub monitor: Option<String>,
 }

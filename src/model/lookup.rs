@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::agent::Agent;
 use super::handle::Handle;
+use super::job::Job;
+use super::page::Blob;
 use super::record::Map;
 use super::time::Usec;
 
@@ -36,8 +38,8 @@ pub enum Thing {
         row: Map,
     },
     Note(Note),
-    Job(Box<super::job::Job>),
-    Blob(super::page::Blob),
+    Job(Box<Job>),
+    Blob(Blob),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::{Error, Result, bail};
 use super::text::quoted;
+use super::time::Usec;
 
 macro_rules! checked_name {
     ($(#[$meta:meta])* $name:ident, $check:expr) => {
@@ -112,12 +113,12 @@ impl AgentId {
     }
 
     /// When litany made the agent. The hex digits are the nanoseconds.
-    pub fn created(&self) -> Option<super::time::Usec> {
+    pub fn created(&self) -> Option<Usec> {
         let (time, nanos) = self.0[self.0.len() - Self::GENERATION_LEN..].split_once("Z-")?;
         let second = jiff::civil::DateTime::strptime("%Y%m%dT%H%M%S", time).ok()?;
         let second = jiff::tz::Offset::UTC.to_timestamp(second).ok()?;
         let micros = i64::from_str_radix(nanos, 16).ok()? / 1000 % 1_000_000;
-        Some(super::time::Usec(second.as_microsecond() + micros))
+        Some(Usec(second.as_microsecond() + micros))
     }
 }
 

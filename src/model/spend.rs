@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::name::ProviderName;
+use super::time::Usec;
 use super::usage::Usage;
 
 /// Dollars, from zero up.
@@ -141,5 +142,5 @@ pub struct Armed {
     pub provider: ProviderName,
     pub model: String,
     /// Work from before this is not checked.
-    pub since_usec: super::time::Usec,
+    pub since_usec: Usec,
 }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::agent::{Agent, StopReason};
 use super::attention::{self, Raised, Surroundings};
-use super::facts::{Facts, Turn};
+use super::facts::{Facts, Registration, Turn};
 use super::handle::Handle;
 use super::status::{Park, Status};
 use super::text::one_line;
@@ -50,7 +50,7 @@ pub fn members(tree: &[Facts<'_>]) -> Vec<Member> {
         if let Some(parent) = facts.registration.parent {
             let parents = below.entry(parent).or_default();
             parents.any = true;
-            parents.running |= own.running || status.is_running() || facts.registration.jobs_due > 0;
+            parents.running |= own.running || status.is_running() || awaits_jobs(facts.registration, status);
             parents.parked = status.is_parked().then_some(handle).or(own.parked).or(parents.parked);
         }
     }
@@ -65,6 +65,11 @@ pub fn members(tree: &[Facts<'_>]) -> Vec<Member> {
         Member { record: record(*facts, &status, below, &raised), status, raised }
     };
     tree.iter().zip(statuses).map(member).collect()
+}
+
+/// A parked agent needs the operator whatever its jobs do, and a server that it left running would never end.
+fn awaits_jobs(registration: &Registration, status: &Status) -> bool {
+    registration.jobs_due > 0 && !status.is_parked()
 }
 
 fn record(facts: Facts<'_>, status: &Status, below: Below, raised: &[Raised]) -> Agent {
@@ -105,7 +110,7 @@ fn record(facts: Facts<'_>, status: &Status, below: Below, raised: &[Raised]) ->
         stoppable: status.is_running(),
         nudgeable: !status.is_running() && !truncated,
         stop_children: below.any,
-        busy: status.is_running() || below.running || registration.jobs_due > 0,
+        busy: status.is_running() || below.running || awaits_jobs(registration, status),
         jobs_due: registration.jobs_due,
         waits_for: status.is_parked().then_some(registration.handle).or(below.parked),
         attention: raised.iter().map(|raised| raised.signal).collect(),

@@ -9,6 +9,7 @@ use crate::model::agent::State;
 use crate::model::error::Result;
 use crate::model::health::{Wait, Waiter};
 use crate::model::options::Paging;
+use crate::model::text::inert;
 use crate::model::time::span;
 use crate::store::agents;
 use crate::substrate::litany::{Workspace, steps};
@@ -61,9 +62,6 @@ pub fn to_journal(server: &Server) {
     log::info!("Dump: calls in progress: {calls}; running agents: {}", lines.len() - calls);
     for Wait { kind, name, duration_ms, waits_on, waited_ms, .. } in lines {
         let [running, waited] = [duration_ms, waited_ms].map(|millis| span(Duration::from_millis(millis)));
-        log::info!(
-            "Dump: {kind} {name}, running for {running}, has waited {waited} on {}",
-            crate::model::text::inert(&waits_on)
-        );
+        log::info!("Dump: {kind} {name}, running for {running}, has waited {waited} on {}", inert(&waits_on));
     }
 }

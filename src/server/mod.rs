@@ -22,7 +22,9 @@ pub use view::View;
 use crate::model::agent::Agent;
 use crate::model::error::{Doing, Result};
 use crate::model::health::Check;
+use crate::model::job::Job;
 use crate::model::record::Map;
+use crate::model::transcript::Piece;
 use crate::store::changes::Cursor;
 use crate::store::{agents, jobs};
 use crate::verbs::{self, Context, launch};
@@ -30,8 +32,8 @@ use crate::verbs::{self, Context, launch};
 pub enum Event {
     Agent(Arc<Agent>),
     AgentGone(Arc<Agent>),
-    Output(Box<crate::model::transcript::Piece>),
-    Job(Box<crate::model::job::Job>),
+    Output(Box<Piece>),
+    Job(Box<Job>),
     Op(Map),
 }
 

@@ -11,6 +11,7 @@ use crate::model::health::{Check, Overview};
 use crate::model::limits::{QUERY_BYTES, require_text};
 use crate::model::lookup::{Hit, Resolved};
 use crate::model::options::{List, Listing, Paging, Plain, Search};
+use crate::model::spend::Usd;
 use crate::model::workspace::WorkspaceRecord;
 use crate::store::settings::{CEILING, MONITOR};
 use crate::store::{failures, ledger};
@@ -85,7 +86,7 @@ pub fn status(server: &Server, _: [&str; 0], _: Plain) -> Result<Overview> {
         server.cx.db.read(|db| Ok((ledger::today(db)?, CEILING.get(db)?, MONITOR.get(db)?)))?;
     let view = server.view();
     Ok(Overview {
-        today_usd: crate::model::spend::Usd(today.usd),
+        today_usd: Usd(today.usd),
         ceiling_usd,
         monitor: armed.map(|armed| format!("{}/{}", armed.provider, armed.model)),
         version: env!("CARGO_PKG_VERSION").into(),

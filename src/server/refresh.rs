@@ -10,7 +10,8 @@ use super::{Event, Server};
 use crate::model::error::Result;
 use crate::model::facts::Registration;
 use crate::model::handle::Handle;
-use crate::store::agents;
+use crate::model::job::Job;
+use crate::store::{agents, jobs};
 use crate::substrate::litany::Workspace;
 use crate::verbs::enrol;
 use crate::verbs::survey::Survey;
@@ -53,10 +54,10 @@ impl Server {
                 let root = agents::root_of(db, handle)?.or_else(|| self.view().root_of(handle));
                 match root {
                     Some(root) => drop(roots.entry(root).or_default()),
-                    None if let Some(job) = crate::store::jobs::find(db, handle)?.filter(|job| !job.order.for_tool) => {
+                    None if let Some(job) = jobs::find(db, handle)?.filter(|job| !job.order.for_tool) => {
                         self.jobs_changed.store(true, std::sync::atomic::Ordering::Relaxed);
                         let output = job.end.as_ref().map(|end| end.output.plain());
-                        self.emit(Event::Job(Box::new(crate::model::job::Job { output, ..job.record() })));
+                        self.emit(Event::Job(Box::new(Job { output, ..job.record() })));
                     }
                     None => self.indexer.enqueue([handle]),
                 }

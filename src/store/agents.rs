@@ -7,6 +7,8 @@ use rusqlite::{Connection, Params, Row};
 use super::changes::touch;
 use super::handles;
 use super::sql::{Json, Sql, first, json};
+use crate::config::process::boot_id;
+use crate::model::agent::StopReason;
 use crate::model::attention::Signal;
 use crate::model::environment::Environment;
 use crate::model::error::Result;
@@ -42,8 +44,8 @@ fn registration(row: &Row<'_>) -> rusqlite::Result<Registration> {
         setup: json(row, 7)?,
         halted: row.get(8)?,
         ending: json::<Option<Ending>>(row, 9)?.map(|ending| match &ending.boot {
-            Some(boot) if boot != crate::config::process::boot_id() => Ending {
-                reason: crate::model::agent::StopReason::Reboot,
+            Some(boot) if boot != boot_id() => Ending {
+                reason: StopReason::Reboot,
                 failure: Some("the machine was shut down while it ran".into()),
                 ..ending
             },

@@ -8,7 +8,7 @@ use crate::model::health::Done;
 use crate::model::op::Op;
 use crate::model::options::{Delete, DeleteWorkspace};
 use crate::model::text::count;
-use crate::store::{agents, providers};
+use crate::store::{agents, jobs, providers};
 use crate::substrate::litany::{Workspace, host};
 
 pub fn agent(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: Delete) -> Result<Done> {
@@ -68,7 +68,7 @@ pub fn workspace(cx: &Context, op: &mut Op, [name]: [&str; 1], options: DeleteWo
 
 fn require_at_rest(cx: &Context, agents: &[Registration]) -> Result<()> {
     let surveyed = Survey::new(&cx.paths).tree(agents.to_vec(), |_| None, |_| true);
-    let jobs = cx.db.read(crate::store::jobs::running)?;
+    let jobs = cx.db.read(jobs::running)?;
     let has_job = |agent: &Registration| jobs.iter().any(|job| job.agent == Some(agent.handle));
     match surveyed.iter().find(|agent| agent.member.status.is_running() || has_job(&agent.registration)) {
         Some(running) => {

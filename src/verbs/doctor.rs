@@ -7,6 +7,7 @@ use crate::config::{Config, process};
 use crate::model::error::{Doing, Result, bail};
 use crate::model::health::Check;
 use crate::model::name::{RoleName, WorkspaceName};
+use crate::model::text::count;
 use crate::provider::keys;
 use crate::store;
 use crate::substrate::git;
@@ -48,8 +49,7 @@ pub fn checks(cx: &Context) -> Vec<Check> {
     checks.push(model(cx, database.exists()));
     for workspace in Workspace::all(&cx.paths) {
         let agents = Repo::open(&workspace).and_then(|repo| repo.agents());
-        let detail =
-            agents.map(|agents| format!("{}: {}", workspace.name, crate::model::text::count(agents.len(), "agent")));
+        let detail = agents.map(|agents| format!("{}: {}", workspace.name, count(agents.len(), "agent")));
         checks.push(check(
             "workspace",
             detail,

@@ -11,6 +11,7 @@ use crate::model::status::{Park, Status};
 use crate::model::time::Usec;
 use crate::store::agents;
 use crate::store::runs::{self, Begun, Notes, Report, Wake};
+use crate::substrate::litany::host;
 use crate::substrate::litany::locks::Locks;
 use crate::substrate::litany::{Workspace, inbox, repo::Repo};
 use crate::systemd::Exit;
@@ -129,6 +130,6 @@ pub(super) fn tell_parent(cx: &Context, child: &Registration, status: &Status, s
     };
     let key = format!("died-{}-{}-{}", child.handle, summary.position.step, summary.position.entry);
     let news = mail::send(cx, &find::by_handle(cx, parent)?, &key, &letter)?;
-    crate::substrate::litany::host::mark_returned(&cx.paths, &workspace, id, &tip)?;
+    host::mark_returned(&cx.paths, &workspace, id, &tip)?;
     Ok(news)
 }

@@ -30,6 +30,7 @@ use std::collections::HashSet;
 use std::fmt::Display;
 use std::sync::{Condvar, Mutex};
 
+use crate::config::process::environment;
 use crate::config::{Config, Paths, waits};
 use crate::model::environment::Environment;
 use crate::model::error::Result;
@@ -70,7 +71,7 @@ impl Context {
         if let Some(stored) = self.db.read(|db| agents::environment(db, agent.root))? {
             return Ok(stored);
         }
-        let mut own = crate::config::process::environment();
+        let mut own = environment();
         own.withhold_secrets(&[], &[]);
         // litany's git settings and identity are not for the user's repositories.
         own.0.retain(|name, _| !name.starts_with("GIT_"));

@@ -7,9 +7,10 @@ use rustix::process::Pid;
 
 use super::Context;
 use crate::config::Paths;
-use crate::model::error::{Result, error};
+use crate::model::error::{Error, Result, error};
 use crate::model::facts::{Facts, Registration, Summary};
 use crate::model::name::WorkspaceName;
+use crate::model::status::Status;
 use crate::model::tree::{self, Member};
 use crate::store::agents;
 use crate::substrate::litany::Workspace;
@@ -92,11 +93,11 @@ pub fn summary(cx: &Context, agent: &Registration) -> Summary {
 }
 
 /// The status of an agent that has no driver.
-pub fn status_at_rest(cx: &Context, agent: &Registration) -> crate::model::status::Status {
-    crate::model::status::Status::of(Facts { registration: agent, summary: &summary(cx, agent), driven_by_hand: false })
+pub fn status_at_rest(cx: &Context, agent: &Registration) -> Status {
+    Status::of(Facts { registration: agent, summary: &summary(cx, agent), driven_by_hand: false })
 }
 
-pub fn gone(agent: &Registration) -> crate::model::error::Error {
+pub fn gone(agent: &Registration) -> Error {
     error!(
         NotFound,
         "the agent {} is no longer in the workspace {}; `yog list` shows those that are", agent.handle, agent.workspace

@@ -323,3 +323,17 @@ fn each_call_of_one_reply_has_its_own_verdict_and_runs_once() {
         assert_eq!(verdicts(agent, "tool").column("verdict"), ["pass", "hold", "hold", "pass"]);
     });
 }
+
+#[test]
+fn waiting_ends_for_a_held_call_although_a_job_of_the_agent_runs() {
+    session(|| {
+        let yog = Yog::scripted(|request| match request.round() {
+            0 => call("bash", json!({"command": "sleep 600", "wait": 0})),
+            _ => bash("git push"),
+        });
+        let agent = cli(&["start", "- serve, then push"]).dir(Repo::new("project")).json();
+        assert_has(&agent, json!({"title": "- serve, then push"}));
+        cli(&["wait", agent.text("handle")]).exits(3);
+        cli(&["start", "--wroktree"]).exits(2);
+    });
+}

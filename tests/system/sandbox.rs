@@ -246,3 +246,20 @@ fn without_the_sandbox_operator_verbs_still_refuse_an_agents_job_and_the_row_nam
         );
     });
 }
+
+#[test]
+fn a_cache_that_an_agent_replaces_with_a_link_opens_nothing() {
+    session(|| {
+        let (yog, repo) = (Yog::ready(), Repo::new("project"));
+        write(home().join("outside/kept"), "");
+        let environment =
+            json!({"PATH": std::env::var("PATH").unwrap(), "PIP_CACHE_DIR": format!("{}/cache", repo.dir())});
+        let plant = format!("run: rm -rf cache && ln -s {}/outside cache", home().display());
+        let agent = yog.start_with(&plant, json!({"directory": repo.dir(), "environment": environment}));
+        yog.finish(&agent);
+        yog.message(&agent, "run: ls cache/; touch cache/escaped");
+        yog.finish(&agent);
+        assert_contains(yog.model.last().last_result(), "kept");
+        assert!(!home().join("outside/escaped").exists());
+    });
+}

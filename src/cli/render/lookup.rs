@@ -6,6 +6,7 @@ use super::{agent, local_time};
 use crate::cli::out::{ACCENT, BOLD, DIM, lines, paint};
 use crate::cli::table::{cell, fields, styled, table};
 use crate::model::lookup::{Hit, HitKind, Note, Resolved, Thing};
+use crate::model::text::size;
 
 pub fn hits(hits: &[Hit]) -> String {
     let mut rows = Vec::new();
@@ -24,7 +25,7 @@ pub fn resolved(Resolved { thing, notes }: &Resolved) -> String {
         Thing::Note(own) => note(own),
         Thing::Job(job) => super::jobs::job(job),
         Thing::Blob(blob) => {
-            let size = crate::model::text::size(blob.size);
+            let size = size(blob.size);
             format!(
                 "{} a blob of {size}. To read it: yog page {} read\n",
                 paint(ACCENT.bold(), blob.handle),

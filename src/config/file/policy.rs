@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::section;
 use super::values::{Span, Switch, Word};
-use crate::model::policy::{Class, Ruling};
+use crate::model::policy::{Class, Rules, Ruling};
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -82,8 +82,8 @@ impl TryFrom<WrittenRule> for Rule {
 }
 
 impl PolicyConfig {
-    pub fn rules(&self) -> crate::model::policy::Rules {
-        crate::model::policy::Rules {
+    pub fn rules(&self) -> Rules {
+        Rules {
             classes: self.classes.iter().map(|(class, ruling)| (class.0, ruling.0)).collect(),
             rules: self.rules.iter().map(|rule| rule.0.clone()).collect(),
             answers: Vec::new(),

@@ -5,7 +5,7 @@ use std::process::Stdio;
 
 use super::{Answer, Call, shell};
 use crate::config::Shim;
-use crate::job::content::Content;
+use crate::job::content::{Content, TEXT};
 use crate::job::{fold, pager};
 use crate::model::block::Block;
 use crate::model::error::{Doing, Result};
@@ -73,7 +73,7 @@ fn confined(call: &Call<'_>) -> Result<Answer> {
 }
 
 fn sized(Call { cx, routed, .. }: &Call<'_>, content: Content) -> Result<Block> {
-    if !READERS.contains(&routed.name) || content.media_type()? != crate::job::content::TEXT {
+    if !READERS.contains(&routed.name) || content.media_type()? != TEXT {
         return Ok(fold::store(&cx.paths, &cx.db, &content)?.0);
     }
     if content.len() <= READ_BYTES {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::{Answer, Call};
+use crate::config::process::random;
 use crate::model::block::Block;
 use crate::model::error::{Result, bail, error};
 use crate::model::job::{DETACH_AFTER, Entry, JobScreen, Order, Reader, ScreenSize};
@@ -12,7 +13,7 @@ use crate::model::op::Verb;
 use crate::model::options::{Plain, Send};
 use crate::model::text::one_line;
 use crate::model::time::{Seconds, span};
-use crate::store::{agents, jobs};
+use crate::store::{agents, jobs, runs};
 use crate::verbs::jobs::{find, read, run, terminal};
 
 pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(600);
@@ -64,8 +65,7 @@ pub fn bash(call: &Call<'_>, Bash { command, wait, tty }: Bash) -> Result<Answer
 
 pub(super) fn start(Call { cx, agent, routed }: &Call<'_>, order: &Order) -> Result<Entry> {
     // A call's id is unique only until compaction drops it, and litany never runs a call twice.
-    let job =
-        run::register(cx, &format!("{} {}", routed.id, crate::config::process::random()), Some(agent.handle), order)?;
+    let job = run::register(cx, &format!("{} {}", routed.id, random()), Some(agent.handle), order)?;
     match run::start_unit(cx, &job) {
         Ok(()) => Ok(job),
         Err(cause) => cx.db.write(|db| jobs::set_reader(db, job.handle, None)).and(Err(cause)),
@@ -75,10 +75,7 @@ pub(super) fn start(Call { cx, agent, routed }: &Call<'_>, order: &Order) -> Res
 /// Waits for the job that this call started. The operator's stop or interrupt ends the two together.
 pub(super) fn watch_own(call: &Call<'_>, job: Entry, wait: Duration) -> Result<Entry> {
     let (cx, job) = (call.cx, watch(call, job, wait)?);
-    if job.end.is_none()
-        && call.is_stopped()
-        && cx.db.read(|db| crate::store::runs::is_being_ended(db, call.agent.handle))?
-    {
+    if job.end.is_none() && call.is_stopped() && cx.db.read(|db| runs::is_being_ended(db, call.agent.handle))? {
         cx.db.write(|db| {
             jobs::mark_killed(db, job.handle, "a stop or an interrupt of its agent")
                 .and_then(|()| jobs::set_reader(db, job.handle, None))

@@ -16,7 +16,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use crate::systemd::cgroup::Cgroup;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Pid, Signal, WaitOptions, wait};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGTERM};
@@ -29,6 +28,7 @@ use crate::model::error::{Doing, Result};
 use crate::model::keys;
 use crate::model::limits::KEYS_BYTES;
 use crate::model::text::complete_utf8;
+use crate::systemd::cgroup::Cgroup;
 
 /// How long output may still come after the command has ended, as from `> >(tee log)`.
 const LINGER: Duration = Duration::from_millis(200);

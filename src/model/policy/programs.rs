@@ -32,6 +32,7 @@ const WRAPPERS: &[(&str, &str, usize)] = &[
     ("sudo", "-u -g -C -D", 0),
     ("time", "-f -o", 0),
     ("timeout", "-k -s --signal --kill-after", 1),
+    ("uvx", "--from --with --python -p", 0),
     ("watch", "-n", 0),
     ("xargs", "-I -n -P -d -L -s -a -E", 0),
 ];
@@ -86,6 +87,7 @@ const SPECIAL: &[(Class, &[&str])] = &[
             "git checkout +--force +-f",
             "git switch +--discard-changes +--force +-f",
             "git branch +-D",
+            "git branch +--force +-f",
             "git stash drop",
             "git stash clear",
             "git filter-branch",
@@ -158,6 +160,9 @@ const SPECIAL: &[(Class, &[&str])] = &[
             "gradle publish",
             "gradlew publish",
             "docker push",
+            "docker image push",
+            "docker compose push",
+            "docker build +--push",
             "podman push",
             "docker buildx build +--push",
             "helm push",
@@ -225,7 +230,7 @@ const SPECIAL: &[(Class, &[&str])] = &[
 ];
 
 /// Options that come before a subcommand and take a value.
-const VALUED: &str = "-C -c -R --repo --git-dir --work-tree --namespace --prefix --filter --workspace --manifest-path --config --context --profile --region --registry --cwd --directory";
+const VALUED: &str = "-C -c -F -R -w --repo --git-dir --work-tree --namespace --prefix --filter --workspace --manifest-path --config --context --profile --region --registry --cwd --directory";
 
 fn listed(list: &str, word: &str) -> bool {
     list.split_whitespace().any(|known| known == word)
@@ -249,7 +254,8 @@ fn has_flag(args: &[String], flag: &str) -> bool {
 /// Adds the acts of one simple command. `input` is a here-document or here-string that it gets.
 pub fn classify(walk: &mut Walk, words: &[String], input: Option<&str>) {
     let Some((path, args)) = words.split_first() else { return };
-    let program = path.rsplit('/').next().unwrap_or(path);
+    // Without its folder, and without the version that npx takes.
+    let program = path.rsplit('/').next().and_then(|name| name.split('@').next()).unwrap_or(path);
     if program.contains([UNKNOWN, '*', '?', '{']) {
         return walk.unreadable(&words.join(" "));
     }
@@ -288,12 +294,33 @@ pub fn classify(walk: &mut Walk, words: &[String], input: Option<&str>) {
     // `./ls` is a program of the agent's own, whatever its name.
     let is_own = path.contains('/') && !path.starts_with("/usr/") && !path.starts_with("/bin/");
     walk.act(words, kind, if is_own { class.max(Process) } else { class });
+    match program {
+        "find" => walk.listed = found_by(args).remove(0),
+        "ls" => {
+            walk.listed = if ["-a", "-A"].iter().any(|flag| has_flag(args, flag)) { "./.git" } else { "./found" }.into()
+        }
+        "popd" => walk.site.cwd = walk.site.root.clone(),
+        _ => {}
+    }
     if listed("cd pushd", program) {
         walk.site.cwd = operands.first().map_or_else(
             || if args.is_empty() { walk.site.home.clone() } else { walk.site.root.clone() },
             |to| walk.site.resolve(to),
         );
     }
+}
+
+/// For each place where a `find` starts, a path that it may find. With no test to narrow it, that is `.git` too.
+fn found_by(args: &[String]) -> Vec<String> {
+    let tests = args.split(|arg| listed("-exec -execdir -ok -okdir", arg)).next().unwrap_or_default();
+    let is_narrowed = tests.iter().any(|arg| listed("-name -iname -path -ipath -regex -empty", arg))
+        && !tests.iter().any(|arg| arg == ".git");
+    let spares_git =
+        tests.iter().any(|arg| arg.contains(".git")) && tests.iter().any(|arg| listed("! -not -prune", arg));
+    let mut starts: Vec<&str> =
+        args.iter().take_while(|arg| !arg.starts_with(['-', '(', '!'])).map(String::as_str).collect();
+    starts.extend(starts.is_empty().then_some("."));
+    starts.iter().map(|start| format!("{start}/{}", if is_narrowed || spares_git { "found" } else { ".git" })).collect()
 }
 
 /// Walks what the program would run, and says whether that is all there is to it.
@@ -305,20 +332,19 @@ fn runs_another(walk: &mut Walk, program: &str, args: &[String], operands: &[&st
         }
         ("eval", _) => walk.script(&args.join(" ")),
         ("trap", [action, _, ..]) => script(walk, action),
-        ("uv" | "poetry" | "pipenv" | "bundle" | "pnpm" | "npm", ["run" | "exec", _, ..])
+        ("uv" | "pipx" | "poetry" | "pipenv" | "bundle" | "pnpm" | "npm", ["run" | "exec", _, ..])
             if !listed("npm pnpm", program) || operands[0] == "exec" =>
         {
-            let command =
-                args.iter().skip_while(|arg| *arg != operands[0]).skip(1).skip_while(|arg| arg.starts_with('-'));
-            classify(walk, &Vec::from_iter(command.cloned()), input);
+            let rest = args.splitn(2, |arg| arg == operands[0]).nth(1).unwrap_or_default();
+            classify(walk, after_options(rest, "--with --python -p --spec --extra --group --package"), input);
             return false;
         }
-        ("python" | "python3", _) if args.first().is_some_and(|first| first == "-m") => {
+        _ if program.starts_with("python") && args.first().is_some_and(|first| first == "-m") => {
             classify(walk, &args[1..], input);
             return false;
         }
         ("find", _) => {
-            let found = operands.first().map_or("./found".into(), |start| format!("{start}/found"));
+            let found = found_by(args).remove(0);
             for command in args.split(|arg| listed("-exec -execdir -ok -okdir", arg)).skip(1) {
                 classify(
                     walk,
@@ -349,25 +375,28 @@ fn runs_another(walk: &mut Walk, program: &str, args: &[String], operands: &[&st
         }
         _ => {
             let Some((_, valued, skipped)) = WRAPPERS.iter().find(|(name, ..)| *name == program) else { return false };
-            let mut rest = args;
-            while let [first, more @ ..] = rest
-                && (first.starts_with('-') || first.contains('='))
-            {
-                rest = if listed(valued, first) { more.get(1..).unwrap_or_default() } else { more };
-            }
-            let mut command = rest.get(*skipped..).unwrap_or_default().to_vec();
+            let mut command = after_options(args, valued).get(*skipped..).unwrap_or_default().to_vec();
             match &command[..] {
                 [] => walk.act(&[program.into()], program.into(), Read),
                 [line] if line.contains(' ') => script(walk, line),
                 _ => {
-                    // Its input is taken for paths in the working directory, as from `find .`
-                    command.extend((program == "xargs").then(|| "./found".into()));
+                    command.extend((program == "xargs").then(|| walk.listed.clone()));
                     classify(walk, &command, input);
                 }
             }
         }
     }
     true
+}
+
+/// What follows the options and the assignments. Those in `valued` take the next word along.
+fn after_options<'a>(mut args: &'a [String], valued: &str) -> &'a [String] {
+    while let [first, more @ ..] = args
+        && (first.starts_with('-') || first.contains('='))
+    {
+        args = if listed(valued, first) { more.get(1..).unwrap_or_default() } else { more };
+    }
+    args
 }
 
 /// The programs whose class depends on more than which words are there.
@@ -378,8 +407,7 @@ fn particular(walk: &Walk, program: &str, args: &[String], operands: &[&str]) ->
     match (program, operands) {
         ("rm", _) if any("-r -R --recursive") && outside(operands) => found(Destructive, "rm -r"),
         ("find", _) if args.iter().any(|arg| arg == "-delete") => {
-            let starts =
-                args.iter().take_while(|arg| !arg.starts_with(['-', '(', '!'])).map(|start| format!("{start}/found"));
+            let starts = found_by(args);
             found(
                 if starts.into_iter().all(|start| walk.site.is_disposable(&start)) { Write } else { Destructive },
                 "find -delete",
@@ -398,7 +426,9 @@ fn particular(walk: &Walk, program: &str, args: &[String], operands: &[&str]) ->
         ("dd", _) if args.iter().any(|arg| arg.strip_prefix("of=").is_some_and(is_disk)) => {
             found(Destructive, "dd of=/dev")
         }
-        ("rsync", [.., to]) if any("--delete") && outside(&[&format!("{to}/found")]) => {
+        ("rsync", [.., to])
+            if any("--delete") && outside(&[&format!("{to}/{}", if any("--exclude") { "found" } else { ".git" })]) =>
+        {
             found(Destructive, "rsync --delete")
         }
         ("git", ["push", ..]) if !any("--dry-run -n") && args.iter().any(|arg| arg.starts_with('+')) => {
@@ -407,7 +437,9 @@ fn particular(walk: &Walk, program: &str, args: &[String], operands: &[&str]) ->
         ("git", ["push", rest @ ..]) if !any("--dry-run -n") && rest.iter().any(|to| to.starts_with(':')) => {
             found(Destructive, "git push --delete")
         }
-        ("git", [verb @ ("checkout" | "restore"), .., "." | ":/"]) if !any("--staged -S") || any("--worktree -W") => {
+        ("git", [verb @ ("checkout" | "restore"), .., "." | "./" | "*" | ":/"])
+            if !any("--staged -S") || any("--worktree -W") =>
+        {
             found(Destructive, &format!("git {verb} ."))
         }
         ("git", _) if args.iter().any(|arg| arg.starts_with("alias.")) && args.iter().any(|arg| arg == "-c") => {
@@ -416,18 +448,28 @@ fn particular(walk: &Walk, program: &str, args: &[String], operands: &[&str]) ->
         ("git", ["branch" | "tag" | "remote"]) if !any("-d -D -m -M -u --unset-upstream") => {
             found(Read, &format!("git {}", operands[0]))
         }
+        ("gh", ["api", ..]) if args.iter().any(|arg| arg.trim_start_matches("--method=") == "GET") => {
+            found(Network, "gh api")
+        }
         _ if program.starts_with("mkfs") => found(Destructive, "mkfs"),
         _ => None,
     }
 }
 
 fn special(program: &str, args: &[String], operands: &[&str]) -> Option<(Class, String)> {
+    // These take their options anywhere, or several goals, so the words need not come first.
+    let anywhere = listed("aws az gcloud gradle gradlew helm kubectl mvn", program)
+        || program == "yarn" && operands.first() == Some(&"workspace");
+    let operands: &[&str] = &Vec::from_iter(
+        operands.iter().map(|word| if program == "kubectl" { word.split('/').next().unwrap_or(word) } else { word }),
+    );
     let kind_if_matching = |pattern: &str| {
         let mut parts =
             pattern.strip_prefix(program).filter(|rest| rest.is_empty() || rest.starts_with(' '))?.split(" +");
         let (words, flags): (Vec<&str>, Vec<&str>) = (parts.next()?.split_whitespace().collect(), parts.collect());
-        let matches =
-            operands.starts_with(&words) && (flags.is_empty() || flags.iter().any(|flag| has_flag(args, flag)));
+        let matches = (0..=if anywhere { operands.len() } else { 0 })
+            .any(|skipped| operands[skipped..].starts_with(&words))
+            && (flags.is_empty() || flags.iter().any(|flag| has_flag(args, flag)));
         matches.then(|| Vec::from_iter([program].into_iter().chain(words).chain(flags.first().copied())).join(" "))
     };
     SPECIAL

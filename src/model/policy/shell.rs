@@ -1,6 +1,7 @@
 //! Finds every command that a line of bash would run.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
@@ -61,12 +62,21 @@ impl Site {
         let path = self.resolve(word);
         let inside = path
             .strip_prefix(&self.root)
-            .is_ok_and(|below| below.components().next().is_some_and(|first| first.as_os_str() != ".git"));
+            .is_ok_and(|below| below.components().next().is_some_and(|first| !may_be_git(first.as_os_str())));
         inside
             || self.own_tmp
                 && path.starts_with("/tmp")
                 && !self.root.starts_with(&path)
                 && !path.starts_with(&self.root)
+    }
+}
+
+/// Whether the name is `.git`, or a pattern that the shell may expand to it. A leading `*` matches no dot.
+fn may_be_git(name: &OsStr) -> bool {
+    let name = name.to_string_lossy();
+    match name.find(['*', '?', '[', '{']) {
+        Some(at) => at > 0 && ".git".starts_with(&name[..at]) || name.contains('{') && name[at..].contains(".git"),
+        None => name == ".git",
     }
 }
 
@@ -80,8 +90,10 @@ pub fn acts(line: &str, site: &Site) -> Vec<Act> {
         return vec![unreadable(line)];
     }
     let (sender, receiver) = std::sync::mpsc::channel();
-    let (mut walk, text) =
-        (Walk { site: site.clone(), variables: HashMap::new(), acts: Vec::new(), depth: 0 }, line.to_owned());
+    let (mut walk, text) = (
+        Walk { site: site.clone(), variables: HashMap::new(), acts: Vec::new(), listed: "./found".into(), depth: 0 },
+        line.to_owned(),
+    );
     let _ = std::thread::Builder::new().name("parser".into()).stack_size(1 << 30).spawn(move || {
         walk.script(&text);
         sender.send(walk.acts)
@@ -102,6 +114,8 @@ pub(super) struct Walk {
     /// Those that the line itself has set.
     variables: HashMap<String, String>,
     acts: Vec<Act>,
+    /// A path that stands for whatever the command before this one lists, as for `xargs`.
+    pub listed: String,
     depth: u32,
 }
 
@@ -341,7 +355,16 @@ impl Walk {
         match Vec::from_iter(command.split_whitespace())[..] {
             ["pwd"] => self.site.cwd.display().to_string(),
             ["git", "rev-parse", "--show-toplevel"] => self.site.root.display().to_string(),
-            ["mktemp"] | ["mktemp", "-d"] => "/tmp/tmp.XXXXXX".into(),
+            ["mktemp", ref args @ ..]
+                if args.iter().all(|arg| {
+                    arg.starts_with(['-', '/']) == (arg.starts_with("/tmp/") || arg.starts_with('-'))
+                        && !arg.contains(['$', '`', ';', '='])
+                        && !arg.contains("..")
+                        && *arg != "-p"
+                }) =>
+            {
+                "/tmp/tmp.XXXXXX".into()
+            }
             ["which", program] | ["command", "-v", program] if !program.contains(['$', '`']) => program.into(),
             [
                 "pyenv" | "rbenv" | "nodenv" | "fnm" | "direnv" | "opam" | "conda" | "mise" | "brew" | "ssh-agent",
@@ -364,6 +387,7 @@ impl Walk {
             (Some(value), _) if value.len() <= 4096 => value.clone(),
             (None, "HOME") => self.site.home.display().to_string(),
             (None, "PWD") => self.site.cwd.display().to_string(),
+            (None, "SHELL") => "sh".into(),
             (None, "TMPDIR") => "/tmp".into(),
             (None, "CC" | "CXX" | "CARGO" | "MAKE" | "PYTHON") => name.to_lowercase(),
             (None, _) if let Some(default) = default => default,

@@ -37,6 +37,8 @@ fn everyday_commands_interrupt_nobody() {
         git restore --staged .; git checkout -- src/a.rs; git branch -d old; git clean -n; git fetch --prune; git push --dry-run
         gh pr view 12; gh issue list --search push; gh api repos/o/r
         rm -rf target node_modules ./dist/* build/../out; rm -f ../stray.log
+        rm -rf * .cache* .github; find build -delete; find . -mindepth 1 -not -path './.git*' -delete; ls | xargs rm -rf
+        t=$(mktemp -d -t x.XXXX); rm -rf "$t"; gh api -X GET search/issues -f q=x; $SHELL -c ls; kubectl -n prod get pods
         cd web && rm -rf ../coverage; (cd /; ls); rm -r build
         d=$(mktemp -d); trap 'rm -rf "$d"' EXIT; rm -rf /tmp/scratch
         for d in a b; do rm -rf "$d/build"; done
@@ -79,6 +81,14 @@ fn a_line_takes_the_worst_class_among_its_parts() {
             bash <<EOF⏎git push⏎EOF
             bash -lc 'sh -c "git push"'
             f() { git push; }; f
+            npm -w pkg publish
+            yarn workspace pkg npm publish
+            ./gradlew clean publish
+            uvx twine upload x
+            uv run --with twine twine upload x
+            python3.12 -m twine upload x
+            npx wrangler@latest deploy
+            docker build --push .
             c="git push"; $c
             uv run python -m twine upload dist/*
             tee >(git push)"#,
@@ -97,6 +107,19 @@ fn a_line_takes_the_worst_class_among_its_parts() {
             sudo rm -fR /
             rm -rf ~
             rm -rf .git
+            rm -rf .[!.]* *
+            rm -rf .git*
+            rm -rf {.git,src}
+            find . -mindepth 1 -delete
+            find . -maxdepth 1 -exec rm -rf {} +
+            ls -A | xargs rm -rf
+            find /srv -name x | xargs rm -r
+            rsync -a --delete /tmp/x/ ./
+            pushd /tmp; popd; rm -rf .git
+            kubectl -n prod delete deploy web
+            aws --profile prod s3 rm s3://b/k
+            git branch -df x
+            git checkout HEAD -- ./
             rm -rf "$UNSET/build"
             cd .. && rm -rf app2
             for d in a /srv; do rm -r $d; done

@@ -5,6 +5,7 @@ use gix::ObjectId;
 use super::repo::Repo;
 use crate::model::error::{Doing, Result, error};
 use crate::model::name::LineageName;
+use crate::model::text::title;
 use crate::model::workspace::Proposal;
 use crate::substrate::git::diff;
 
@@ -36,7 +37,7 @@ impl Repo {
             let (Ok(id), Some(parent)) = (name.parse(), commit.parent_ids().next()) else { continue };
             proposals.push(Proposal {
                 id,
-                title: crate::model::text::title(&commit.message_raw_sloppy().to_string()),
+                title: title(&commit.message_raw_sloppy().to_string()),
                 config: lineages.iter().find(|(_, tip)| parent == *tip).map(|(lineage, _)| lineage.clone()),
                 patch: diff::between(&self.0, &self.tree(parent.detach())?, &self.tree(tip)?)?
                     .into_iter()

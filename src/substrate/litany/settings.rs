@@ -6,6 +6,7 @@ use super::birth::PIN_FOLDER;
 use super::host::ConfigFiles;
 use super::repo::Repo;
 use super::{escape_model, unescape_model};
+use crate::config::{Paths, Shim};
 use crate::model::error::{Doing, Result, error};
 use crate::model::limits::MOST_PAGE_BYTES;
 use crate::model::name::{LineageName, RoleName};
@@ -90,7 +91,7 @@ impl Settings {
     }
 
     /// Changes what yog cannot run agents with, and nothing else.
-    pub fn make_safe(&mut self, paths: &crate::config::Paths) {
+    pub fn make_safe(&mut self, paths: &Paths) {
         let [providers, workflow, manifest] = self.files.each_mut().map(|file| &mut file.now);
         if let Some(events) = workflow.get_mut("events").and_then(Value::as_mapping_mut) {
             // A titler that repeats the title wedges the conversation, and its late reply undoes a stop.
@@ -108,7 +109,7 @@ impl Settings {
         }
         // litany follows links in these, out of the repository. Start pins the instructions instead.
         workflow.insert("context_files".into(), Value::Sequence(Vec::new()));
-        let control = paths.shim(crate::config::Shim::Control).display().to_string();
+        let control = paths.shim(Shim::Control).display().to_string();
         workflow.insert("tool_control".into(), Mapping::from_iter([("command".into(), control.into())]).into());
         // yog sizes every tool result itself, and litany must not cut a page again.
         let uncut = ["head_bytes", "tail_bytes"].map(|key| (key.into(), MOST_PAGE_BYTES.into()));

@@ -8,6 +8,7 @@ use super::repo::Repo;
 use super::unescape_model;
 use crate::model::error::{Doing, Result};
 use crate::model::name::AgentId;
+use crate::model::time::Usec;
 use crate::model::transcript::{Part, PartKind};
 
 /// One file of the transcript, not yet read.
@@ -54,12 +55,7 @@ impl Repo {
     }
 
     /// The number of the last entry from before the first model call since `time`.
-    pub fn last_entry_before(
-        &self,
-        workspace: &super::Workspace,
-        agent: &AgentId,
-        time: crate::model::time::Usec,
-    ) -> Result<u32> {
+    pub fn last_entry_before(&self, workspace: &super::Workspace, agent: &AgentId, time: Usec) -> Result<u32> {
         let answered = |step: &u32| super::summary::modified(&workspace.step(agent, *step).join(super::response::FILE));
         let later = workspace.step_numbers(agent).iter().rev().take_while(|step| answered(step) >= time).count();
         let entries = self.entries(agent)?;

@@ -8,6 +8,7 @@ use super::{concern, exit, read, subject};
 use crate::config::{Shim, process};
 use crate::job::protocol::{self, Brief};
 use crate::model::environment::Environment;
+use crate::model::error;
 use crate::model::error::{Doing, Result, bail};
 use crate::model::handle::Handle;
 use crate::model::job::{Entry, Job, Order, Reader, ScreenSize};
@@ -83,9 +84,7 @@ pub fn start_unit(cx: &Context, job: &Entry) -> Result<()> {
         exit::job_ended(cx, job.handle, &job.run.unit, &Exit::Unknown(cause.message.clone()), None)?;
         // The exit hook may have been first, and knows more.
         let known = cx.db.read(|db| jobs::get(db, job.handle))?.end.and_then(|end| end.failure);
-        Err(known.map_or(cause, |failure| {
-            crate::model::error::error!(Failed, "job {} did not start: {failure}", job.handle)
-        }))
+        Err(known.map_or(cause, |failure| error::error!(Failed, "job {} did not start: {failure}", job.handle)))
     })
 }
 

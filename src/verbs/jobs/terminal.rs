@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::{find, read, subject};
 use crate::job::protocol::{self, Reply, Request};
 use crate::model::error::{Result, bail, error};
-use crate::model::job::{Attachment, Entry, JobScreen, JobState, ScreenSize};
+use crate::model::job::{Attachment, Entry, Job, JobScreen, JobState, ScreenSize};
 use crate::model::keys;
 use crate::model::limits::KEYS_BYTES;
 use crate::model::op::Op;
@@ -110,7 +110,7 @@ pub fn resize(cx: &Context, op: &mut Op, [job]: [&str; 1], options: Resize) -> R
 }
 
 /// The part of Attach that leaves a row. A descriptor cannot be remembered, so each repeat gets a new one.
-pub fn attach(cx: &Context, op: &mut Op, [job]: [&str; 1], _: Plain) -> Result<crate::model::job::Job> {
+pub fn attach(cx: &Context, op: &mut Op, [job]: [&str; 1], _: Plain) -> Result<Job> {
     let job = subject(cx, op, job)?;
     ask_running(cx, &job, &Request::Screen)?;
     op.summary = format!("Attached to job {}", job.handle);

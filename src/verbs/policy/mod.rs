@@ -14,6 +14,7 @@ use crate::model::op::{Op, Verb};
 use crate::model::options::{Ops, Verdicts};
 use crate::model::policy::{Judge, Judged, Verdict};
 use crate::model::record::Map;
+use crate::model::text::one_line;
 use crate::store::handles;
 
 /// Writes a verdict's row, from which the server makes the signal.
@@ -30,7 +31,7 @@ fn record(
     (op.judge, op.verdict, op.reason) = (Some(judge), Some(verdict), Some(reason.to_owned()));
     op.summary = format!("The {judge} verdict on agent {} is {verdict}: {reason}", agent.handle);
     if let Some(call) = call {
-        let shown = crate::model::text::one_line(&call.shown, 200);
+        let shown = one_line(&call.shown, 200);
         op.summary.extend((!reason.contains(&shown)).then(|| format!(", in: {shown}")));
         (op.call, op.class, op.argv) =
             (Some(call.call.clone()), Some(call.class), vec![call.tool.clone(), call.shown.clone()]);

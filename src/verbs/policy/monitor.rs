@@ -5,8 +5,9 @@ use serde_json::json;
 
 use super::answers;
 use crate::config::OnDiverged;
-use crate::model::error::{Result, bail, error};
+use crate::model::error::{Error, Result, bail, error};
 use crate::model::facts::{Flag, Registration};
+use crate::model::handle::Kind;
 use crate::model::health::Done;
 use crate::model::limits::{WORD_BYTES, require_text};
 use crate::model::op::{Op, Verb};
@@ -19,13 +20,13 @@ use crate::model::transcript::PartKind;
 use crate::provider::{self, spending};
 use crate::store::ledger::{Account, Purpose};
 use crate::store::settings::MONITOR;
-use crate::store::{policy, providers};
+use crate::store::{handles, policy, providers};
 use crate::substrate::brazen::describe;
 use crate::substrate::litany::Workspace;
 use crate::substrate::litany::repo::Repo;
 use crate::substrate::litany::transcript::Source;
 use crate::verbs::action::{self, Call};
-use crate::verbs::{Context, stop};
+use crate::verbs::{Context, find, stop};
 
 const CLIENT: &str = "monitor";
 /// Of new work in one check. What is left waits for the next.
@@ -71,7 +72,7 @@ pub enum Checked {
     All,
     Some,
     /// The model answered, and not with a verdict. That says nothing about its answers for other agents.
-    Unreadable(crate::model::error::Error),
+    Unreadable(Error),
 }
 
 /// After an error the same work is still unchecked.
@@ -149,13 +150,9 @@ fn ask(cx: &Context, armed: &Armed, agent: &Registration, case: &str) -> Result<
 }
 
 /// The row for a check that gave no verdict.
-pub fn record_failure(cx: &Context, agent: &Registration, cause: &crate::model::error::Error) -> Result<()> {
-    let mut op = Op::new(
-        cx.db.write(|db| crate::store::handles::mint(db, crate::model::handle::Kind::Op))?,
-        Verb::MonitorCheck,
-        CLIENT,
-    );
-    crate::verbs::find::concern(&mut op, agent);
+pub fn record_failure(cx: &Context, agent: &Registration, cause: &Error) -> Result<()> {
+    let mut op = Op::new(cx.db.write(|db| handles::mint(db, Kind::Op))?, Verb::MonitorCheck, CLIENT);
+    find::concern(&mut op, agent);
     (op.exit, op.error, op.judge, op.stderr) = (1, Some(cause.kind), Some(Judge::Monitor), Some(cause.message.clone()));
     op.summary = format!("The monitor could not check agent {}: {cause}", agent.handle);
     cx.record(op)

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::config::Paths;
+use crate::config::process::random;
 use crate::job::protocol::{self, Brief, OwnTmp};
 use crate::job::sandbox;
 use crate::model::environment::Environment;
@@ -31,7 +32,9 @@ pub fn confines(cx: &Context, agent: &Registration) -> Result<Confines> {
         .and_then(|id| Repo::open(&workspace).ok()?.cwd(&id))
         .filter(|cwd| !cwd.starts_with(cx.paths.workspaces()) && *cwd != cx.paths.home);
     let directory = cwd.unwrap_or_else(|| cx.paths.scratch(agent.root));
-    std::fs::create_dir_all(&directory).doing(format_args!("make {}", directory.display()))?;
+    let directory = std::fs::create_dir_all(&directory)
+        .and_then(|()| directory.canonicalize())
+        .doing(format_args!("make {}", directory.display()))?;
     let confines = confines_of(cx, &directory, None)?;
     cx.db.write(|db| policy::keep_confines(db, agent.root, &confines)).map(|()| confines)
 }
@@ -133,9 +136,13 @@ pub fn try_out(cx: &Context) -> Check {
         let [data_home, state_home, cache_home] = ["data", "state", "cache"].map(|name| folder.path().join(name));
         let cx = &Context::new(Paths { data_home, state_home, cache_home, ..cx.paths.clone() }, Durability::Ordered);
         cx.paths.create().and_then(|()| cx.paths.link_shims())?;
-        let confines = Confines { directory: folder.path().join("work"), project: folder.path().into(), git: None };
+        let confines = Confines {
+            directory: folder.path().canonicalize().doing("make a folder")?.join("work"),
+            project: folder.path().into(),
+            git: None,
+        };
         std::fs::create_dir(&confines.directory).doing("make a folder")?;
-        let (job, environment) = (Handle::draw(crate::config::process::random), Environment::default());
+        let (job, environment) = (Handle::draw(random), Environment::default());
         let (sandbox, own_tmp) =
             sandbox::around(&cx.paths, &config, &confines, Vec::new(), folder.path().join("tmp"), &environment)?;
         let order = jobs::run::order(cx, ": > /tmp/probe && : > inside && ! : > ../outside", confines.directory, None)?;
