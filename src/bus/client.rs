@@ -54,6 +54,10 @@ impl Client {
         super::policy::Proxy(self)
     }
 
+    pub fn tasks(&self) -> super::tasks::Proxy<'_> {
+        super::tasks::Proxy(self)
+    }
+
     pub(super) fn with_request_id(&self, options: &impl Serialize) -> Record {
         let id = self.request_id.clone().unwrap_or_else(|| format!("{:016x}{:016x}", random(), random()));
         let mut record = Record::of(options);

@@ -45,6 +45,7 @@ pub async fn action<const N: usize, O: DeserializeOwned + 'static, T: Serialize 
     let work = move |server: &Server| {
         let result = action::perform(&server.cx, call, perform);
         server.catch_up();
+        server.fleets.ring(|()| ());
         Ok(Record::of(&result?))
     };
     run(server, header, client, work).await

@@ -8,6 +8,7 @@ mod manager;
 mod objects;
 mod policy;
 mod service;
+mod tasks;
 mod wire;
 mod workspaces;
 

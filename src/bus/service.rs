@@ -32,6 +32,7 @@ impl Service {
             .serve_at(PATH, agents::Object(server.clone()))
             .serve_at(PATH, jobs::Object(server.clone()))
             .serve_at(PATH, policy::Object(server.clone()))
+            .serve_at(PATH, super::tasks::Object(server.clone()))
             .allow_name_replacements(false)
             .replace_existing_names(false)
             .name(NAME)
@@ -55,6 +56,7 @@ impl Service {
                 agents::Object::changed(&self.emitter, record).await
             }
             Event::Job(job) => jobs::Object::changed(&self.emitter, Record::of(&job)).await,
+            Event::Task(task) => super::tasks::Object::changed(&self.emitter, Record::of(&task)).await,
             Event::Op(row) => {
                 if row.contains_key("verdict") {
                     policy::Object::verdict(&self.emitter, Record(row.clone())).await?;

@@ -3,6 +3,11 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use clap::Args;
+
+use crate::bus::Client;
+use crate::config::process;
+use crate::model::environment::Environment;
 use crate::model::error::{Doing, Result, bail, error};
 use crate::model::limits::TEXT_BYTES;
 use crate::model::text::shell_word;
@@ -48,4 +53,50 @@ pub fn not_a_flag(text: &str) -> Result<String, &'static str> {
         return Err("there is no such option; to give it as text, put -- before it");
     }
     Ok(text.to_owned())
+}
+
+/// The project that a subcommand works on.
+#[derive(Args)]
+pub struct Project {
+    /// Work on the project that DIR is in
+    #[arg(short = 'C', long, value_name = "DIR", global = true)]
+    directory: Option<PathBuf>,
+}
+
+impl Project {
+    pub fn directory(&self, _client: &Client) -> Result<Option<PathBuf>> {
+        directory(self.directory.as_deref().unwrap_or(Path::new("."))).map(Some)
+    }
+}
+
+/// The variables of the operator's shell.
+pub fn environment(_client: &Client) -> Result<Option<Environment>> {
+    Ok(Some(process::environment()))
+}
+
+#[derive(Args)]
+pub struct Passed {
+    /// Pass on a variable although it looks secret, or set one with NAME=VALUE
+    #[arg(long, value_name = "NAME")]
+    env: Vec<String>,
+}
+
+impl Passed {
+    /// The operator's variables, and the names of those to let through.
+    pub fn environment(self, client: &Client) -> Result<(Option<Environment>, Vec<String>)> {
+        let (mut environment, mut allowed) = (environment(client)?.unwrap_or_default(), Vec::new());
+        for entry in self.env {
+            allowed.push(match entry.split_once('=') {
+                Some((name, value)) => {
+                    environment.0.insert(name.into(), value.into());
+                    name.to_owned()
+                }
+                None if environment.0.contains_key(&entry) => entry,
+                None => {
+                    bail!(InvalidArgs, "--env {entry}: that variable is not set; export it, or write {entry}=VALUE")
+                }
+            });
+        }
+        Ok((Some(environment), allowed))
+    }
 }

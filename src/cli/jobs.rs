@@ -17,7 +17,7 @@ use crate::model::job::{DETACH_AFTER, Job, JobState};
 use crate::model::limits::MOST_PAGE_BYTES;
 use crate::model::options::{self, Plain, Poll};
 use crate::model::page::Operation;
-use crate::model::text::size;
+use crate::model::text::{inert, size};
 use crate::model::time::Seconds;
 
 /// 24 lines of 80 columns.
@@ -163,6 +163,20 @@ pub fn await_end(client: &Client, job: &str, deadline: Option<Instant>) -> Resul
             deadline.map_or(Duration::from_secs(60), |deadline| deadline.saturating_duration_since(Instant::now()));
         let job = client.jobs().poll(job, Poll { wait: Some(Seconds(wait)), ..Poll::default() })?;
         if job.exit.is_some() || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            return Ok(job);
+        }
+    }
+}
+
+/// Shows a job's output on standard error as it comes, until the job ends or Ctrl-C is pressed.
+pub fn stream(client: &Client, job: Job) -> Result<Job> {
+    let (interrupted, mut since) = (attach::ctrl_c()?, 0);
+    loop {
+        let options = Poll { wait: Some(Seconds(Duration::from_millis(250))), since: Some(since), until_bytes: None };
+        let job = client.jobs().poll(job.handle.as_str(), options)?;
+        eprint!("{}", inert(job.output.as_deref().unwrap_or_default()));
+        since = job.output_bytes.unwrap_or(since);
+        if job.exit.is_some() || interrupted() {
             return Ok(job);
         }
     }

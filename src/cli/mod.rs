@@ -2,6 +2,7 @@
 
 mod agents;
 mod attach;
+mod fleet;
 mod follow;
 mod input;
 mod jobs;
@@ -13,6 +14,7 @@ mod reading;
 mod render;
 mod start;
 mod table;
+mod tasks;
 mod wait;
 mod workspaces;
 
@@ -54,6 +56,12 @@ pub enum Command {
     ///
     /// The exit status is 0 if it finished, 1 if it stopped, 3 if it needs you, and 124 if the time ran out.
     Wait(wait::Wait),
+    /// Create, change, review and close the tasks of a project
+    Task(tasks::Command),
+    /// Show a project's tasks, with their agents and costs
+    Board(fleet::Board),
+    /// Have agents work through a project's tasks
+    Fleet(fleet::Command),
     #[command(flatten)]
     Jobs(jobs::Command),
     #[command(flatten)]
@@ -78,6 +86,9 @@ pub fn run(globals: Globals, command: Command) -> Result<ExitCode> {
         Command::Workspaces(command) => command.run(client, out),
         Command::Jobs(command) => command.run(client, out),
         Command::Policy(command) => command.run(client, out),
+        Command::Task(command) => command.run(client, out),
+        Command::Board(board) => board.run(client, out),
+        Command::Fleet(command) => command.run(client, out),
         Command::Wait(wait) => wait.run(client, out),
         Command::Manager(command) => command.run(client, out),
         Command::Providers(command) => command.run(client, out),
@@ -91,6 +102,7 @@ pub fn explain_arguments(command: clap::Command) -> clap::Command {
             _ if argument.get_help().is_some() => return argument,
             "agent" => "An agent's handle, name or litany id",
             "job" => "A job's handle",
+            "task" => "A task's id, such as bl-1a2b, or its handle",
             "handle" => "Six characters, such as K7M2QX",
             "text" | "reason" => "The text, or - for standard input",
             "command" => "A line for bash, or a program and its arguments",
@@ -107,7 +119,7 @@ pub fn explain_arguments(command: clap::Command) -> clap::Command {
         let takes_one = matches!(argument.get_action(), clap::ArgAction::Set);
         argument.is_positional()
             && takes_one
-            && ["goal", "text", "reason", "pattern"].contains(&argument.get_id().as_str())
+            && ["goal", "title", "text", "reason", "pattern"].contains(&argument.get_id().as_str())
     };
     let admit_lists = |argument: clap::Arg| {
         if is_one_text(&argument) {

@@ -13,7 +13,7 @@ use super::{input, render};
 use crate::bus::Client;
 use crate::config::process;
 use crate::model::agent::Started;
-use crate::model::error::{Result, bail};
+use crate::model::error::Result;
 use crate::model::name::{AgentName, RoleName, WorkspaceName};
 use crate::model::options::{self, AddProvider, Listing};
 use crate::model::provider::{Key, PRESETS};
@@ -26,6 +26,9 @@ pub struct Start {
     /// Work in DIR
     #[arg(short = 'C', long, value_name = "DIR", default_value = ".", hide_default_value = true)]
     directory: PathBuf,
+    /// Claim this task, and work on it in its worktree; a goal is then added to its text
+    #[arg(long, value_name = "ID", conflicts_with = "no_worktree")]
+    task: Option<String>,
     /// Give the agent a git branch and worktree of its own
     #[arg(long)]
     worktree: bool,
@@ -41,9 +44,8 @@ pub struct Start {
     /// Park it once it and its children have used this many tokens
     #[arg(long, value_name = "N")]
     budget_tokens: Option<u64>,
-    /// Pass on a variable although it looks secret, or set one with NAME=VALUE
-    #[arg(long, value_name = "NAME")]
-    env: Vec<String>,
+    #[command(flatten)]
+    passed: input::Passed,
     /// A name to call the agent by
     #[arg(long)]
     name: Option<AgentName>,
@@ -94,31 +96,18 @@ impl Fork {
 
 impl Start {
     pub fn run(self, client: &Client, out: Out) -> Result<ExitCode> {
-        if self.goal.is_none() && std::io::stdin().is_terminal() {
+        if self.goal.is_none() && self.task.is_none() && std::io::stdin().is_terminal() {
             clap::Error::raw(
                 ErrorKind::MissingRequiredArgument,
                 "give a goal, as in: yog start \"Fix the failing test\"\n",
             )
             .exit();
         }
-        let goal = input::text(self.goal.as_deref().unwrap_or("-"))?;
+        let goal = input::text(self.goal.as_deref().unwrap_or(if self.task.is_some() { "" } else { "-" }))?;
         let directory = input::directory(&self.directory)?;
-        let mut environment = process::environment();
-        let mut allow_env = Vec::new();
-        for entry in self.env {
-            allow_env.push(match entry.split_once('=') {
-                Some((name, value)) => {
-                    environment.0.insert(name.into(), value.into());
-                    name.to_owned()
-                }
-                None if environment.0.contains_key(&entry) => entry,
-                None => {
-                    bail!(InvalidArgs, "--env {entry}: that variable is not set; export it, or write {entry}=VALUE")
-                }
-            });
-        }
+        let (environment, allow_env) = self.passed.environment(client)?;
         // A start that is plainly going to be refused must not store a key on its way.
-        if !goal.trim().is_empty() && directory.is_dir() {
+        if (self.task.is_some() || !goal.trim().is_empty()) && directory.is_dir() {
             adopt_key(&client.with_id(None), self.workspace.clone())?;
         }
         let options = options::Start {
@@ -129,7 +118,8 @@ impl Start {
             role: self.role,
             provider: None,
             model: self.model,
-            environment: Some(environment),
+            environment,
+            task: self.task,
             allow_env,
             budget_usd: self.budget,
             budget_tokens: self.budget_tokens,
@@ -144,7 +134,7 @@ impl Start {
 }
 
 /// With no provider yet, sets one up from the key that its own tools would use.
-fn adopt_key(client: &Client, workspace: Option<WorkspaceName>) -> Result<()> {
+pub fn adopt_key(client: &Client, workspace: Option<WorkspaceName>) -> Result<()> {
     let mut presets = PRESETS.iter().filter_map(|preset| Some((preset.name, preset.variables?)));
     let Some((name, variable, key, url)) =
         presets.find_map(|(name, (key, url))| Some((name, key, process::variable(key)?, url)))

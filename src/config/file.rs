@@ -1,21 +1,23 @@
 //! `config.yaml`: read, validated, and replaced by the last good copy while an edit is bad.
 
+use std::collections::BTreeMap;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
+use values::{Size, Span};
 
 use super::Paths;
 use crate::model::error::{Doing, Result, error};
 
 mod jobs;
 mod policy;
+mod projects;
 mod values;
 pub use jobs::Limits;
 pub use policy::OnDiverged;
 pub use values::Limit;
-use values::{Size, Span};
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -36,6 +38,10 @@ pub struct Config {
     pub policy: policy::PolicyConfig,
     #[serde(deserialize_with = "section")]
     pub monitor: policy::MonitorConfig,
+    #[serde(deserialize_with = "section")]
+    pub fleet: projects::FleetConfig,
+    #[serde(deserialize_with = "section")]
+    projects: BTreeMap<PathBuf, Option<projects::ProjectConfig>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -80,6 +86,12 @@ impl Config {
     /// The settings in force. Drivers call this too, so an edit reaches them with the server down.
     pub fn in_force(paths: &Paths) -> Self {
         Self::load(paths).or_else(|_| Self::parse(&read(&last_good(paths))?, paths)).unwrap_or_default()
+    }
+
+    /// The settings of the project at `top`, by whatever link the file names it.
+    pub fn project(&self, paths: &Paths, top: &Path) -> projects::ProjectConfig {
+        let is_it = |named: &PathBuf| paths.expand(named).canonicalize().is_ok_and(|real| real == top);
+        self.projects.iter().find(|(named, _)| is_it(named)).and_then(|(_, own)| own.clone()).unwrap_or_default()
     }
 
     /// Reads the file as it is now, and keeps a copy of it if it is good.

@@ -3,6 +3,8 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use sha2::{Digest, Sha256};
+
 use crate::model::error::{Doing, Result, error};
 use crate::model::handle::Handle;
 use crate::model::name::{ProviderName, WorkspaceName};
@@ -29,10 +31,12 @@ pub enum Shim {
     Adapter,
     /// litany's `tool_control`.
     Control,
+    /// balls, its plugins and its delivery step.
+    Balls,
 }
 
 impl Shim {
-    pub const ALL: [Self; 4] = [Self::Unit, Self::Litany, Self::Adapter, Self::Control];
+    pub const ALL: [Self; 5] = [Self::Unit, Self::Litany, Self::Adapter, Self::Control, Self::Balls];
 
     pub fn file_name(self) -> &'static str {
         match self {
@@ -40,6 +44,7 @@ impl Shim {
             Self::Litany => "yog-litany",
             Self::Adapter => "yog-bz",
             Self::Control => "yog-control",
+            Self::Balls => "yog-bl",
         }
     }
 }
@@ -139,6 +144,11 @@ impl Paths {
     /// One of a job's files that must never reach the disk, or must not outlast a reboot.
     pub fn job_file(&self, job: Handle, extension: &str) -> PathBuf {
         self.runtime.join("yog").join(format!("{job}.{extension}"))
+    }
+
+    /// One of a project's files that must never reach the disk, or must not outlast a reboot.
+    pub fn project_file(&self, project: &Path, extension: &str) -> PathBuf {
+        self.runtime.join("yog").join(format!("{:.16x}.{extension}", Sha256::digest(project.as_os_str().as_bytes())))
     }
 
     pub fn shim(&self, shim: Shim) -> PathBuf {

@@ -31,11 +31,14 @@ pub fn drive(cx: &Context, agent: Handle, unit: &str) -> Result<ExitCode> {
         let Some(agent) = launch::admitted(cx, agent, unit)? else { return Ok(None) };
         let workspace = Workspace::named(&cx.paths, &agent.workspace);
         let birth = cx.paths.birth(agent.handle);
-        match agent.id {
+        match &agent.id {
             Some(id) => {
                 Ok(Some(Command::Advance(cmd::advance::Args { workspace: workspace.path, agent: id.to_string() })))
             }
-            None => Birth::load(&birth)?.into_command(&workspace, &birth).map(Some),
+            None => {
+                crate::verbs::worktree::furnish(cx, &agent, || prelude::stop_flag().load(Ordering::SeqCst))?;
+                Birth::load(&birth)?.into_command(&workspace, &birth).map(Some)
+            }
         }
     };
     let outcome =

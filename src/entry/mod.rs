@@ -51,6 +51,12 @@ enum Command {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
+    /// Run the linked balls, on the same tasks as yog and your own bl
+    #[command(disable_help_flag = true)]
+    Bl {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
     /// Run the linked brazen with yog's providers and keys
     #[command(disable_help_flag = true)]
     Bz {
@@ -87,6 +93,7 @@ fn run(Arguments { globals, command }: Arguments) -> Result<ExitCode> {
         Command::Doctor => Ok(doctor::run(&context()?, out)),
         Command::Serve => Ok(serve::run()),
         Command::Litany { args } => substrates::litany(&context()?, args),
+        Command::Bl { args } => substrates::bl(&context()?, &args),
         Command::Bz { args } => substrates::bz(&context()?, args),
     }
 }

@@ -57,6 +57,7 @@ fn start() -> Result<(File, Arc<Server>, UnboundedReceiver<Event>)> {
     paths.create()?;
     let lock = lock(&paths)?;
     paths.link_shims()?;
+    crate::substrate::balls::host::write_plugins(&paths)?;
     if let Err(wrong) = Config::load(&paths) {
         log::warn!("{wrong}; the last good settings stay in force");
     }

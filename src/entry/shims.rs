@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::config::{Shim, process};
+use crate::config::{Paths, Shim, process};
 use crate::model::error::{Doing, Result};
 use crate::model::handle::Handle;
 use crate::provider::adapter;
@@ -47,8 +47,24 @@ pub fn run(cx: &Context, shim: Shim) -> Result<ExitCode> {
         },
         Shim::Litany => driver::called_back(cx, litany::cmd::Cli::parse().command),
         Shim::Control => driver::control::run(cx).map(|()| ExitCode::SUCCESS),
+        Shim::Balls => be_balls(&cx.paths),
         Shim::Adapter => call_model(cx, &AdapterArguments::parse().provider),
     }
+}
+
+fn be_balls(paths: &Paths) -> Result<ExitCode> {
+    use crate::substrate::balls::{deliver, host};
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    let status = match args.split_first().map(|(role, rest)| (role.as_str(), rest)) {
+        Some((host::DELIVERY, rest)) => host::delivery_plugin(paths, rest),
+        Some((host::TRACKER, rest)) => host::tracker_plugin(paths, rest),
+        Some(("gate", _)) => {
+            let delivery = serde_json::from_str(&process::variable(deliver::VARIABLE).unwrap_or_default());
+            deliver::run(&delivery.doing("read what to deliver")?)?.map_or(0, |setback| setback as i32)
+        }
+        _ => host::call(paths)?,
+    };
+    Ok((status as u8).into())
 }
 
 fn exit_hook(record: impl FnOnce(&Exit) -> Result<()>) -> Result<ExitCode> {

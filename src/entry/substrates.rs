@@ -1,4 +1,4 @@
-//! `yog litany` and `yog bz`: the linked programs, in the operator's own terminal.
+//! `yog litany`, `yog bl` and `yog bz`: the linked programs, in the operator's own terminal.
 
 use std::ffi::OsString;
 use std::io;
@@ -15,15 +15,13 @@ use crate::model::error::Result;
 use crate::model::options::Plain;
 use crate::provider::Endpoints;
 use crate::store::providers;
+use crate::substrate::git::{self, Checkout};
 use crate::substrate::litany::{Workspace, host};
 use crate::verbs::{Context, workspaces};
 
 pub fn litany(cx: &Context, args: Vec<OsString>) -> Result<ExitCode> {
     let command = Cli::parse_from([OsString::from("yog litany")].into_iter().chain(args)).command;
-    cx.paths.create()?;
-    if !Shim::ALL.iter().all(|shim| cx.paths.shim(*shim).exists()) {
-        cx.paths.link_shims()?;
-    }
+    prepare(cx)?;
     let callers = process::environment();
     for (name, value) in host::environment(&cx.paths) {
         // SAFETY: there is no other thread yet.
@@ -49,6 +47,28 @@ fn edit(folder: &Path) -> io::Result<()> {
     let status =
         std::process::Command::new("sh").args(["-c", r#"eval "${EDITOR:-vi}" '"$0"'"#]).arg(folder).status()?;
     if status.success() { Ok(()) } else { Err(io::Error::other(format!("$EDITOR ended with {status}"))) }
+}
+
+/// The service may never have run. If it has, the shims are those of its binary.
+fn prepare(cx: &Context) -> Result<()> {
+    cx.paths.create()?;
+    if !Shim::ALL.iter().all(|shim| cx.paths.shim(*shim).exists()) {
+        cx.paths.link_shims()?;
+    }
+    crate::substrate::balls::host::write_plugins(&cx.paths)
+}
+
+pub fn bl(cx: &Context, args: &[String]) -> Result<ExitCode> {
+    prepare(cx)?;
+    // `bl close` does not read the user's git config, and fails without an identity.
+    let checkout = std::env::current_dir().ok().and_then(|directory| Checkout::around(&directory).ok()?);
+    let identity = checkout
+        .map_or_else(|| git::IDENTITY.map(|(name, value)| (name, value.to_owned())), |checkout| checkout.identity());
+    for (name, value) in identity.into_iter().filter(|(name, _)| process::variable(name).is_none()) {
+        // SAFETY: there is no other thread yet.
+        unsafe { std::env::set_var(name, value) };
+    }
+    crate::substrate::balls::host::bl(&cx.paths, args).map(|status| (status as u8).into())
 }
 
 pub fn bz(cx: &Context, args: Vec<String>) -> Result<ExitCode> {

@@ -98,6 +98,18 @@ pub fn fresh_file(path: &Path) -> io::Result<File> {
     File::options().create_new(true).read(true).write(true).mode(0o600).open(path)
 }
 
+/// Keeps the operator's variables in a file that is not on the disk.
+pub fn keep_environment(path: &Path, environment: &Environment) -> Result<()> {
+    fresh_file(path)
+        .and_then(|mut file| file.write_all(&serde_json::to_vec(environment)?))
+        .doing("keep the environment")
+}
+
+/// Nothing after a reboot.
+pub fn kept_environment(path: &Path) -> Option<Environment> {
+    serde_json::from_slice(&std::fs::read(path).ok()?).ok()
+}
+
 /// Makes the host's three descriptors.
 pub fn stdio(paths: &Paths, job: Handle, brief: &Brief) -> Result<[OwnedFd; 3]> {
     let make = || -> io::Result<_> {

@@ -128,11 +128,15 @@ pub fn around(
         let _ = std::fs::create_dir_all(folder);
     }
     confines.git.iter().for_each(|git| open_git(&mut sandbox, git));
+    for linked in &confines.linked {
+        sandbox.writable.push(linked.top.clone());
+        open_own_folder(&mut sandbox, linked);
+    }
     sandbox.hidden = secrets(paths, config);
     sandbox.hidden.extend(SOCKETS.iter().map(PathBuf::from).chain([paths.runtime.clone()]));
 
     let needed = [&paths.data(), Paths::binary()?.parent().unwrap_or(Path::new("/")), &paths.home].map(Path::to_owned);
-    let git = confines.git.iter().flat_map(|git| [git.top.clone(), git.common.clone()]);
+    let git = confines.git.iter().chain(&confines.linked).flat_map(|git| [git.top.clone(), git.common.clone()]);
     let on_path = environment.0.get("PATH").into_iter().flat_map(std::env::split_paths);
     let mut kept: Vec<PathBuf> = sandbox.writable.iter().cloned().chain(needed).chain(git).chain(on_path).collect();
     kept.retain(|path| (path.starts_with("/tmp") || path.starts_with("/dev/shm")) && path.is_dir());
@@ -165,11 +169,16 @@ fn caches(paths: &Paths, environment: &Environment) -> Vec<PathBuf> {
     folders
 }
 
-/// Lets the agent commit, and keeps from it whatever git would run or follow outside the sandbox.
-fn open_git(sandbox: &mut Sandbox, GitFolders { top, own, common, branch }: &GitFolders) {
+/// Opens a work tree's index and HEAD, and closes the files that say which repository it belongs to.
+fn open_own_folder(sandbox: &mut Sandbox, GitFolders { top, own, .. }: &GitFolders) {
     sandbox.writable.push(own.clone());
     sandbox.read_only.extend(["commondir", "gitdir", "config.worktree"].map(|name| own.join(name)));
     sandbox.read_only.extend(Some(top.join(".git")).filter(|link| link.is_file()));
+}
+
+/// Lets the agent commit, and keeps from it whatever git would run or follow outside the sandbox.
+fn open_git(sandbox: &mut Sandbox, folders @ GitFolders { own, common, branch, .. }: &GitFolders) {
+    open_own_folder(sandbox, folders);
     if own == common {
         let _ = std::fs::create_dir_all(own.join("hooks"));
         let submodules =

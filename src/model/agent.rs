@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::attention::Signal;
 use super::handle::Handle;
-use super::name::{AgentId, ProviderName, WorkspaceName};
+use super::name::{AgentId, ProviderName, TaskId, WorkspaceName};
 use super::policy::Class;
 use super::spend::Usd;
 use super::time::Usec;
@@ -52,6 +52,7 @@ pub struct Agent {
     pub project: Option<PathBuf>,
     pub branch: Option<String>,
     pub snapshot: Option<String>,
+    pub task: Option<TaskId>,
     pub provider: Option<ProviderName>,
     pub model: Option<String>,
     pub created_usec: Usec,

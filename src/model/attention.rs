@@ -3,7 +3,9 @@
 use super::agent::StopReason;
 use super::facts::Facts;
 use super::status::{Park, Status};
+use super::task::{Assignment, Keeper, Release, Stage};
 use super::text::count;
+use super::time::Usec;
 
 super::words! {
     /// Most urgent first: an agent that is blocked on the operator, then one that went wrong, then news.
@@ -41,6 +43,44 @@ pub struct Surroundings {
     pub work_below: bool,
 }
 
+/// What a task makes of its agent's coming to rest.
+#[derive(PartialEq)]
+enum News {
+    /// The same as for an agent with no task.
+    Plain,
+    /// The task is settled, or yog takes the next step itself.
+    None,
+    /// `or_stop` is false while a fleet answers for failures.
+    Review {
+        why: String,
+        or_stop: bool,
+    },
+    Trouble {
+        at: Usec,
+        why: String,
+    },
+}
+
+fn news(Assignment { id, progress, release, .. }: &Assignment, updated: Usec) -> News {
+    let stage = if progress.stage.is_outdated(updated) { &Stage::Working } else { &progress.stage };
+    match (release, stage, progress.keeper) {
+        (Some(Release::Settled(at)), ..) if updated > *at => News::Plain,
+        (Some(Release::FailedStart), ..) => News::Plain,
+        (None, Stage::Proposed { at, .. }, _) if updated > *at => News::Review {
+            why: format!("task {id} has more work; close it again to update its pull request"),
+            or_stop: true,
+        },
+        (Some(_), ..) | (None, Stage::Closing | Stage::Proposed { .. } | Stage::Landed { .. }, _) => News::None,
+        (None, Stage::Stuck { at, why }, _) | (None, Stage::Returned { at, why }, Keeper::Operator | Keeper::Fleet) => {
+            News::Trouble { at: *at, why: format!("task {id}: {why}") }
+        }
+        (None, _, Keeper::ClosingFleet) => News::None,
+        (None, _, keeper) => {
+            News::Review { why: format!("task {id} is ready for review"), or_stop: keeper == Keeper::Operator }
+        }
+    }
+}
+
 /// The signals that the operator has not seen, most urgent first.
 pub fn raised(facts: Facts<'_>, status: &Status, around: Surroundings) -> Vec<Raised> {
     let Facts { registration, summary, .. } = facts;
@@ -52,6 +92,11 @@ pub fn raised(facts: Facts<'_>, status: &Status, around: Surroundings) -> Vec<Ra
         }
     };
 
+    let news = registration
+        .assignment
+        .as_ref()
+        .filter(|_| registration.parent.is_none())
+        .map_or(News::Plain, |task| news(task, summary.updated));
     match status {
         Status::Parked(Park::Held(held)) => {
             raise(Signal::Held, format!("{position} {}", held.call), format!("a call is held: {}", held.reason));
@@ -63,14 +108,22 @@ pub fn raised(facts: Facts<'_>, status: &Status, around: Surroundings) -> Vec<Ra
         }
         Status::Parked(Park::Budget(why)) => raise(Signal::Budget, position, why.clone()),
         Status::Stopped { reason: StopReason::Operator, .. } => {}
+        Status::Stopped { .. } | Status::Finished if news == News::None => {}
+        Status::Stopped { .. } if matches!(news, News::Review { or_stop: false, .. }) => {}
         Status::Stopped { reason, failure } => {
             let signal = if *reason == StopReason::OutputLimit { Signal::Truncated } else { Signal::Stopped };
             let at = registration.ending.as_ref().map_or(0, |ending| ending.at.0);
-            raise(signal, format!("{position} {at}"), failure.clone().unwrap_or_else(|| reason.to_string()));
+            let own = failure.clone().unwrap_or_else(|| reason.to_string());
+            raise(signal, format!("{position} {at}"), if let News::Trouble { why, .. } = news { why } else { own });
         }
         Status::Finished if registration.parent.is_none() && !around.work_below && !registration.halted => {
             // Compaction renumbers entries without the agent having said anything new.
-            raise(Signal::Done, summary.position.step.to_string(), "it finished its turn".into());
+            let step = summary.position.step;
+            match news {
+                News::Review { why, .. } => raise(Signal::Review, step.to_string(), why),
+                News::Trouble { at, why } => raise(Signal::Review, format!("{step} {}", at.0), why),
+                News::Plain | News::None => raise(Signal::Done, step.to_string(), "it finished its turn".into()),
+            }
         }
         Status::Finished | Status::Live | Status::InFlight => {}
     }

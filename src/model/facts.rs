@@ -12,6 +12,7 @@ use super::name::{AgentId, WorkspaceName};
 use super::policy::Judged;
 use super::provider::ModelChoice;
 use super::spend::Budget;
+use super::task::Assignment;
 use super::time::Usec;
 use super::usage::Usage;
 
@@ -47,6 +48,8 @@ pub struct Registration {
     pub cost_usd: Option<f64>,
     /// Its tree's.
     pub budget: Budget,
+    /// Its tree's.
+    pub assignment: Option<Assignment>,
     pub flag: Option<Flag>,
     /// For each signal, the evidence that the operator has acknowledged.
     pub seen: BTreeMap<Signal, String>,
@@ -84,6 +87,9 @@ pub struct Confines {
     /// What `yog allow` and answers for a project go by.
     pub project: PathBuf,
     pub git: Option<GitFolders>,
+    /// Further worktrees of the repository, which only a gate may write.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub linked: Vec<GitFolders>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

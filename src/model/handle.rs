@@ -1,4 +1,4 @@
-//! Six characters that name an agent, a job, a blob, an op or a note.
+//! Six characters that name an agent, a job, a blob, an op, a note or a task.
 
 use std::fmt;
 use std::str::FromStr;
@@ -17,7 +17,7 @@ pub struct Handle([u8; 6]);
 
 super::words! {
     /// What a handle names.
-    Kind { Agent = "agent", Job = "job", Blob = "blob", Op = "op", Note = "note" }
+    Kind { Agent = "agent", Job = "job", Blob = "blob", Op = "op", Note = "note", Task = "task" }
 }
 
 impl Handle {

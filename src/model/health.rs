@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::spend::Usd;
+use super::task::Fleet;
 use super::text::count;
 
 super::words! {
@@ -66,6 +67,8 @@ pub struct Overview {
     pub ceiling_usd: Option<Usd>,
     /// As `provider/model`, while it is armed.
     pub monitor: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fleets: Vec<Fleet>,
 }
 
 super::words! {

@@ -10,6 +10,8 @@ use super::block::Block;
 use super::error::{Result, bail};
 use super::facts::Run;
 use super::handle::Handle;
+use super::name::TaskId;
+use super::task::Delivery;
 use super::text::{clip, size};
 use super::time::{Usec, span};
 
@@ -41,8 +43,31 @@ pub struct Order {
     pub directory: PathBuf,
     pub terminal: Option<ScreenSize>,
     pub capture_bytes: u64,
+    pub errand: Errand,
+}
+
+/// What a job is for.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Errand {
+    Command,
     /// It stands for a call of one of litany's file tools, and leaves no row unless it goes wrong.
-    pub for_tool: bool,
+    FileTool,
+    Gate(Box<Delivery>),
+    PullRequest(Box<Delivery>),
+}
+
+impl Order {
+    pub fn is_for_tool(&self) -> bool {
+        matches!(self.errand, Errand::FileTool)
+    }
+
+    pub fn delivery(&self) -> Option<&Delivery> {
+        match &self.errand {
+            Errand::Gate(delivery) | Errand::PullRequest(delivery) => Some(delivery),
+            Errand::Command | Errand::FileTool => None,
+        }
+    }
 }
 
 super::words! {
@@ -149,6 +174,7 @@ pub struct Job {
     pub directory: PathBuf,
     pub tty: bool,
     pub agent: Option<Handle>,
+    pub task: Option<TaskId>,
     pub unit: String,
     pub started_usec: Usec,
     pub ended_usec: Option<Usec>,
@@ -178,6 +204,7 @@ impl Entry {
             directory: self.order.directory.clone(),
             tty: self.order.terminal.is_some(),
             agent: self.agent,
+            task: self.order.delivery().map(|delivery| delivery.task.clone()),
             unit: self.run.unit.clone(),
             started_usec: self.run.started,
             ended_usec: end.map(|end| end.at),

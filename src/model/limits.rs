@@ -6,6 +6,16 @@ use super::error::{Result, bail};
 pub const TEXT_BYTES: usize = 4 << 20;
 /// A note, or the reason for a flag.
 pub const NOTE_BYTES: usize = 64 << 10;
+/// A task's body.
+pub const BODY_BYTES: usize = 256 << 10;
+/// A task's title, or the note that a delivery adds to its commit.
+pub const TITLE_BYTES: usize = 4096;
+/// A fleet's cap.
+pub const MOST_AGENTS: u32 = 256;
+/// The attempts of one Fan.
+pub const MOST_ATTEMPTS: u32 = 16;
+/// The tags or dependencies in one call.
+pub const MOST_WORDS: usize = 256;
 /// The text to search for.
 pub const QUERY_BYTES: usize = 1024;
 /// A file that Diff compares line by line.

@@ -7,8 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::agent::Agent;
 use super::handle::Handle;
 use super::job::Job;
+use super::name::TaskId;
 use super::page::Blob;
 use super::record::Map;
+use super::task::Task;
 use super::time::Usec;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -40,6 +42,7 @@ pub enum Thing {
     Note(Note),
     Job(Box<Job>),
     Blob(Blob),
+    Task(Box<Task>),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -53,7 +56,7 @@ pub struct Resolved {
 
 super::words! {
     /// Where a text was found.
-    HitKind { Goal = "goal", Transcript = "transcript", Note = "note" }
+    HitKind { Goal = "goal", Transcript = "transcript", Note = "note", Task = "task" }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -61,6 +64,7 @@ pub struct Hit {
     pub handle: Handle,
     pub kind: HitKind,
     pub agent: Option<Handle>,
+    pub task: Option<TaskId>,
     pub title: Option<String>,
     /// The transcript's part.
     pub part: Option<String>,

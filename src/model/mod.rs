@@ -23,6 +23,7 @@ pub mod record;
 pub mod spend;
 pub mod status;
 pub mod step;
+pub mod task;
 pub mod text;
 pub mod time;
 pub mod transcript;

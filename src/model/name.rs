@@ -84,6 +84,18 @@ checked_name!(
     }
 );
 
+checked_name!(
+    /// balls' name for a task, such as `bl-1a2b`.
+    TaskId,
+    |text: &str| {
+        let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'));
+        if !is_plain || text.len() > 64 || !text.starts_with(|c: char| c.is_ascii_alphanumeric()) {
+            bail!(InvalidArgs, "{} is not a task's id; `yog board` shows them, like bl-1a2b", quoted(text));
+        }
+        Ok(())
+    }
+);
+
 impl WorkspaceName {
     /// The workspace that every verb uses unless it is given another.
     pub fn home() -> Self {

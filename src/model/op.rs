@@ -8,7 +8,7 @@ use super::agent::StopReason;
 use super::error::Kind;
 use super::handle::Handle;
 use super::job::{EndReason, Readings};
-use super::name::WorkspaceName;
+use super::name::{TaskId, WorkspaceName};
 use super::policy::{Class, Judge, Verdict};
 use super::record;
 use super::text::{clip, one_line};
@@ -39,6 +39,19 @@ super::words! {
         JobKill = "job.kill",
         JobRestart = "job.restart",
         JobExit = "job.exit",
+        TaskCreate = "task.create",
+        TaskUpdate = "task.update",
+        TaskClaim = "task.claim",
+        TaskUnclaim = "task.unclaim",
+        TaskClose = "task.close",
+        TaskSeal = "task.seal",
+        TaskFan = "task.fan",
+        TaskDeliver = "task.deliver",
+        TaskRetire = "task.retire",
+        TaskShare = "task.share",
+        FleetStart = "fleet.start",
+        FleetStop = "fleet.stop",
+        FleetPause = "fleet.pause",
         Verdict = "verdict",
         Answer = "policy.answer",
         Forget = "policy.forget",
@@ -99,6 +112,7 @@ pub struct Op {
     pub workspace: Option<WorkspaceName>,
     pub agent: Option<Handle>,
     pub job: Option<Handle>,
+    pub task: Option<TaskId>,
     pub blob: Option<Handle>,
     #[serde(flatten)]
     pub readings: Readings,
@@ -133,6 +147,7 @@ impl Op {
             workspace: None,
             agent: None,
             job: None,
+            task: None,
             blob: None,
             readings: Readings::default(),
             unit: None,

@@ -14,6 +14,7 @@ use super::name::{AgentName, LineageName, ProviderName, RoleName, WorkspaceName}
 use super::policy::{Judge, Reach, Verdict};
 use super::provider::{Key, Protocol};
 use super::spend::{Grouping, Usd};
+use super::task::Column;
 use super::text::quoted;
 use super::time::Seconds;
 
@@ -38,6 +39,8 @@ options! {
         directory: Option<PathBuf>,
         /// Absent: a worktree only when another agent is running in the directory.
         worktree: Option<bool>,
+        /// Claim it, and work in its worktree. The goal may then be empty.
+        task: Option<String>,
         name: Option<AgentName>,
         role: Option<RoleName>,
         provider: Option<ProviderName>,
@@ -185,6 +188,92 @@ options! {
         /// Only the last so many days, today included.
         days: Option<u32>,
         workspace: Option<WorkspaceName>,
+        agent: Option<String>,
+        limit: Option<u32>,
+        after: Option<String>,
+    }
+
+    /// For a query on one task. Without `directory`, the one project that has such a task.
+    OfTask { directory: Option<PathBuf> }
+
+    CreateTask {
+        directory: Option<PathBuf>,
+        body: Option<String>,
+        priority: Option<i64>,
+        tags: Vec<String>,
+        parent: Option<String>,
+        /// The parent then cannot close before this one, whose work goes to the parent's branch.
+        subtask: bool,
+        needs: Vec<String>,
+        actor: Option<String>,
+        environment: Option<Environment>,
+    }
+
+    UpdateTask {
+        directory: Option<PathBuf>,
+        title: Option<String>,
+        body: Option<String>,
+        priority: Option<i64>,
+        no_priority: bool,
+        tags: Vec<String>,
+        remove_tags: Vec<String>,
+        parent: Option<String>,
+        no_parent: bool,
+        needs: Vec<String>,
+        remove_needs: Vec<String>,
+        note: Option<String>,
+        actor: Option<String>,
+        environment: Option<Environment>,
+    }
+
+    ClaimTask { directory: Option<PathBuf>, actor: Option<String>, environment: Option<Environment> }
+
+    UnclaimTask { directory: Option<PathBuf>, force: bool, actor: Option<String>, environment: Option<Environment> }
+
+    CloseTask {
+        directory: Option<PathBuf>,
+        force: bool,
+        /// Goes into the delivered commit's message.
+        note: Option<String>,
+        actor: Option<String>,
+        environment: Option<Environment>,
+        allow_env: Vec<String>,
+    }
+
+    Fan {
+        directory: Option<PathBuf>,
+        /// Absent: one for each of `models`.
+        count: Option<u32>,
+        /// Taken in turn.
+        models: Vec<String>,
+        workspace: Option<WorkspaceName>,
+        budget_usd: Option<Usd>,
+        environment: Option<Environment>,
+        allow_env: Vec<String>,
+    }
+
+    /// Without `agent`, every attempt that was not delivered.
+    Retire { directory: Option<PathBuf>, agent: Option<String> }
+
+    Share { directory: Option<PathBuf>, environment: Option<Environment> }
+
+    StartFleet {
+        directory: Option<PathBuf>,
+        cap: Option<u32>,
+        auto_close: bool,
+        workspace: Option<WorkspaceName>,
+        model: Option<String>,
+        budget_usd: Option<Usd>,
+        environment: Option<Environment>,
+        allow_env: Vec<String>,
+    }
+
+    /// Without `directory`, every project's.
+    Board { directory: Option<PathBuf>, column: Option<Column>, limit: Option<u32>, after: Option<String> }
+
+    TaskDiff {
+        directory: Option<PathBuf>,
+        /// One of several attempts.
         agent: Option<String>,
         limit: Option<u32>,
         after: Option<String>,

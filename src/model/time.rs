@@ -30,6 +30,10 @@ impl Usec {
         Self(self.0.saturating_sub(span.as_micros().try_into().unwrap_or(i64::MAX)))
     }
 
+    pub fn after(self, span: Duration) -> Self {
+        Self(self.0.saturating_add(span.as_micros().try_into().unwrap_or(i64::MAX)))
+    }
+
     pub fn timestamp(self) -> jiff::Timestamp {
         jiff::Timestamp::from_microsecond(self.0).unwrap_or_default()
     }

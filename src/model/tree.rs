@@ -91,6 +91,7 @@ fn record(facts: Facts<'_>, status: &Status, below: Below, raised: &[Raised]) ->
         project: place.filter(|place| place.project != place.checkout).map(|place| place.project.clone()),
         branch: place.and_then(|place| place.branch.clone()),
         snapshot: own_setup.and_then(|setup| setup.place.snapshot.clone()),
+        task: registration.assignment.as_ref().map(|assignment| assignment.id.clone()),
         provider: setup.filter(|setup| model == Some(&setup.model.model)).map(|setup| setup.model.provider.clone()),
         model: model.cloned(),
         created_usec: registration.created,

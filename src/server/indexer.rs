@@ -5,13 +5,17 @@ use std::path::Path;
 use std::sync::{Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
+use sha2::{Digest, Sha256};
+
 use super::Server;
 use crate::model::agent::Agent;
 use crate::model::error::{Result, bail};
 use crate::model::handle::Handle;
 use crate::model::lookup::HitKind;
+use crate::model::task::Ball;
 use crate::store::notes;
 use crate::store::search::{self, Index, Text, Update};
+use crate::substrate::balls::Project;
 use crate::substrate::litany::Workspace;
 use crate::substrate::litany::repo::Repo;
 use crate::substrate::litany::transcript::Source;
@@ -127,12 +131,18 @@ impl Server {
         let mut index = Index::open(path)?;
         // Oldest first, because a search takes the passage that was indexed last for the latest.
         let agents: Vec<Handle> = self.view().agents().rev().map(|agent| agent.handle).collect();
-        self.indexer.enqueue(agents.into_iter().chain(self.cx.db.read(notes::handles)?).chain(index.handles()?));
+        let others = self.cx.db.read(|db| Ok([notes::handles(db)?, crate::store::tasks::handles(db)?].concat()))?;
+        // A board that is not yet read would make its open tasks look closed.
+        Project::all(&self.cx.paths).iter().for_each(|project| drop(self.board(project)));
+        self.indexer.enqueue(agents.into_iter().chain(others).chain(index.handles()?));
         *self.indexer.reader.lock().expect("a panic ends the server") = Some(Index::open(path)?);
         loop {
             let (mut updates, mut repo) = (Vec::new(), None);
             for handle in self.indexer.next_batch()? {
-                updates.extend(self.update(&index, handle, &mut repo)?);
+                match self.cx.db.read(|db| crate::store::tasks::get(db, handle))? {
+                    Some(task) => updates.extend(self.task_updates(&index, &task)?),
+                    None => updates.extend(self.update(&index, handle, &mut repo)?),
+                }
                 if updates.iter().flat_map(|update| &update.texts).map(|text| text.text.len()).sum::<usize>()
                     > BATCH_BYTES
                 {
@@ -141,6 +151,22 @@ impl Server {
             }
             index.apply(&updates)?;
         }
+    }
+
+    /// A task's text is replaced whenever it changes. One that is closed, or cannot be read, keeps what it has.
+    fn task_updates(&self, index: &Index, task: &crate::store::tasks::Entry) -> Result<Vec<Update>> {
+        let (project, indexed) = (Project::at(&self.cx.paths, &task.project), index.version(task.handle)?);
+        let open = self.known_board(&project).open_ball(&task.id).map(Ball::goal);
+        let closed = || Some(project.store().ok()??.ball(&task.id).ok()??.goal());
+        let Some(text) = open.or_else(|| indexed.is_none().then(closed)?) else { return Ok(Vec::new()) };
+        let (handle, text) = (task.handle, format!("{} {text}", task.id));
+        let version = Some(format!("{:x}", Sha256::digest(&text)));
+        if version == indexed {
+            return Ok(Vec::new());
+        }
+        let texts = vec![Text { kind: HitKind::Task, part: None, source: 0, text }];
+        let gone = indexed.map(|_| Update { handle, version: None, texts: Vec::new() });
+        Ok(gone.into_iter().chain([Update { handle, version, texts }]).collect())
     }
 
     /// What the index lacks of one handle.

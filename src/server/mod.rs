@@ -1,9 +1,12 @@
 //! What only the server does: it keeps the live view, and tells the bus what changes.
 
+mod bell;
+pub mod boards;
 mod cache;
 pub mod calls;
 mod dirty;
 pub mod dump;
+mod fleet;
 mod indexer;
 mod monitor;
 mod output;
@@ -17,23 +20,26 @@ use std::sync::{Arc, Mutex, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
-pub use view::View;
 
 use crate::model::agent::Agent;
 use crate::model::error::{Doing, Result};
 use crate::model::health::Check;
 use crate::model::job::Job;
 use crate::model::record::Map;
+use crate::model::task::Task;
 use crate::model::transcript::Piece;
 use crate::store::changes::Cursor;
 use crate::store::{agents, jobs};
 use crate::verbs::{self, Context, launch};
+
+pub use view::View;
 
 pub enum Event {
     Agent(Arc<Agent>),
     AgentGone(Arc<Agent>),
     Output(Box<Piece>),
     Job(Box<Job>),
+    Task(Box<Task>),
     Op(Map),
 }
 
@@ -46,6 +52,9 @@ pub struct Server {
     events: UnboundedSender<Event>,
     indexer: indexer::Indexer,
     monitor: monitor::Monitor,
+    boards: boards::Boards,
+    /// Rung for whatever may give a fleet something to do.
+    pub fleets: bell::Bell<()>,
     streams: Mutex<output::Streams>,
     /// A job has begun or ended since the jobs were last looked after.
     jobs_changed: std::sync::atomic::AtomicBool,
@@ -73,6 +82,8 @@ impl Server {
             events,
             indexer: Default::default(),
             monitor: Default::default(),
+            boards: Default::default(),
+            fleets: Default::default(),
             streams: Mutex::default(),
             jobs_changed: true.into(),
             watch_trouble: Mutex::default(),
@@ -87,16 +98,19 @@ impl Server {
         ] {
             recovered.unwrap_or_else(|cause| log::error!("Could not finish what was cut short: {cause}"));
         }
-        std::thread::Builder::new().name("watcher".into()).spawn(move || watcher.run()).doing("start a thread")?;
         server.indexer.expect_work();
-        let indexing = server.clone();
-        std::thread::Builder::new().name("indexer".into()).spawn(move || indexing.index()).doing("start a thread")?;
-        let monitoring = server.clone();
-        std::thread::Builder::new()
-            .name("monitor".into())
-            .spawn(move || monitoring.monitor())
-            .doing("start a thread")?;
+        let projects = watcher.projects();
+        server.spawn("watcher", move |_| watcher.run())?;
+        server.spawn("indexer", Self::index)?;
+        server.spawn("monitor", Self::monitor)?;
+        server.spawn("boards", move |server| server.watch_boards(projects))?;
+        server.spawn("fleets", Self::run_fleets)?;
         Ok((server, receiver))
+    }
+
+    fn spawn(self: &Arc<Self>, name: &str, run: impl FnOnce(&Self) + Send + 'static) -> Result<()> {
+        let server = self.clone();
+        std::thread::Builder::new().name(name.into()).spawn(move || run(&server)).map(drop).doing("start a thread")
     }
 
     pub fn view(&self) -> RwLockReadGuard<'_, View> {

@@ -9,12 +9,12 @@ use crate::model::error::Result;
 use crate::model::handle::Handle;
 use crate::model::health::{Check, Overview};
 use crate::model::limits::{QUERY_BYTES, require_text};
-use crate::model::lookup::{Hit, Resolved};
+use crate::model::lookup::{Hit, HitKind, Resolved};
 use crate::model::options::{List, Listing, Paging, Plain, Search};
 use crate::model::spend::Usd;
 use crate::model::workspace::WorkspaceRecord;
 use crate::store::settings::{CEILING, MONITOR};
-use crate::store::{failures, ledger};
+use crate::store::{failures, ledger, tasks};
 use crate::substrate::litany::Workspace;
 use crate::verbs;
 
@@ -76,6 +76,13 @@ pub fn search(server: &Server, [text]: [&str; 1], options: Search) -> Result<Vec
     for hit in &mut hits {
         (hit.agent, hit.title) = view.get(hit.handle).map(|agent| (agent.handle, agent.title.clone())).unzip();
         hit.incomplete = (!complete).then_some(true);
+        if let Some(task) = (hit.kind == HitKind::Task)
+            .then(|| server.cx.db.read(|db| tasks::get(db, hit.handle)))
+            .transpose()?
+            .flatten()
+        {
+            hit.task = Some(task.id);
+        }
     }
     Ok(hits)
 }
@@ -84,8 +91,9 @@ pub fn status(server: &Server, _: [&str; 0], _: Plain) -> Result<Overview> {
     let (failed_ops, indexing) = (server.cx.db.read(failures::count)?, server.indexer.backlog() as u32);
     let (today, ceiling_usd, armed) =
         server.cx.db.read(|db| Ok((ledger::today(db)?, CEILING.get(db)?, MONITOR.get(db)?)))?;
-    let view = server.view();
+    let (fleets, view) = (server.cx.db.read(tasks::fleets)?, server.view());
     Ok(Overview {
+        fleets,
         today_usd: Usd(today.usd),
         ceiling_usd,
         monitor: armed.map(|armed| format!("{}/{}", armed.provider, armed.model)),

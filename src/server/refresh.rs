@@ -54,10 +54,14 @@ impl Server {
                 let root = agents::root_of(db, handle)?.or_else(|| self.view().root_of(handle));
                 match root {
                     Some(root) => drop(roots.entry(root).or_default()),
-                    None if let Some(job) = jobs::find(db, handle)?.filter(|job| !job.order.for_tool) => {
+                    None if let Some(job) = jobs::find(db, handle)?.filter(|job| !job.order.is_for_tool()) => {
+                        job.order.delivery().iter().for_each(|delivery| self.project_changed(&delivery.project));
                         self.jobs_changed.store(true, std::sync::atomic::Ordering::Relaxed);
                         let output = job.end.as_ref().map(|end| end.output.plain());
                         self.emit(Event::Job(Box::new(Job { output, ..job.record() })));
+                    }
+                    None if let Some(task) = crate::store::tasks::get(db, handle)? => {
+                        self.project_changed(&task.project)
                     }
                     None => self.indexer.enqueue([handle]),
                 }
@@ -115,7 +119,18 @@ impl Server {
         if !is_first_view {
             self.monitor.enqueue(moved.iter().map(|(agent, _)| *agent));
             self.indexer.enqueue(moved.into_iter().map(|(agent, _)| agent).chain(old.into_keys()));
-            events.into_iter().for_each(|event| self.emit(event));
+            for event in events {
+                if let Event::Agent(agent) | Event::AgentGone(agent) = &event
+                    && let Some(project) = agent.project.as_ref().filter(|_| agent.task.is_some())
+                {
+                    self.boards.stale.ring(|projects| projects.extend([project.clone()]));
+                    // A fleet has nothing to do about an agent's every step.
+                    if !agent.busy || agent.waits_for.is_some() {
+                        self.fleets.ring(|()| ());
+                    }
+                }
+                self.emit(event);
+            }
         }
     }
 }

@@ -10,6 +10,7 @@ use inotify::{EventMask, Inotify, WatchDescriptor, WatchMask};
 use crate::config::Paths;
 use crate::model::handle::Handle;
 use crate::model::name::WorkspaceName;
+use crate::substrate::balls::Project;
 use crate::substrate::litany::Workspace;
 use crate::substrate::litany::repo::MARK_KINDS;
 
@@ -27,6 +28,10 @@ pub enum Folder {
     Inboxes(WorkspaceName),
     /// A running agent's steps, or its latest step.
     Running(Handle),
+    /// Where balls makes a folder for each project, or one on the way there.
+    Backlogs,
+    /// Holds the ref of a project's backlog, or of the branch that its tasks deliver to.
+    Refs(PathBuf),
 }
 
 pub enum Change {
@@ -59,6 +64,24 @@ impl Watches {
     pub fn watch_top(&mut self, paths: &Paths) -> io::Result<()> {
         self.add(&paths.state(), WatchMask::CLOSE_WRITE, Folder::State)?;
         self.add(&paths.workspaces(), ENTRIES, Folder::Workspaces).map(drop)
+    }
+
+    /// Also watches the projects that are still being set up, and those that balls has yet to make a folder for.
+    pub fn watch_backlogs(&mut self, paths: &Paths) -> io::Result<()> {
+        let clones = crate::substrate::balls::clones(paths);
+        let projects = std::fs::read_dir(&clones).into_iter().flatten().flatten().map(|folder| folder.path());
+        for folder in clones.ancestors().take(3).map(Path::to_owned).chain(projects) {
+            self.add(&folder, WatchMask::CREATE | WatchMask::MOVED_TO, Folder::Backlogs)?;
+        }
+        Ok(())
+    }
+
+    pub fn watch_project(&mut self, project: &Project) -> io::Result<()> {
+        let mask = WatchMask::CREATE | WatchMask::MOVED_TO;
+        project
+            .ref_folders()
+            .iter()
+            .try_for_each(|folder| self.add(folder, mask, Folder::Refs(project.top.clone())).map(drop))
     }
 
     /// Outer folders first, so that an inner one is either watched now or announced when it is made.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
@@ -17,6 +18,7 @@ use crate::model::health::Check;
 use crate::model::name::WorkspaceName;
 use crate::model::time::Usec;
 use crate::store::ops::Tail;
+use crate::substrate::balls::Project;
 use crate::substrate::litany::Workspace;
 use crate::substrate::litany::repo::{MARK_KINDS, Repo};
 use crate::verbs::{jobs, launch, policy};
@@ -38,6 +40,7 @@ const SAVE_AFTER: Duration = Duration::from_secs(1);
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Chore {
     NewDay,
+    Backlogs,
     /// Finds the jobs whose launch was cut short, and removes those that are past their retention.
     Jobs,
     Output,
@@ -53,6 +56,7 @@ pub struct Watcher {
     ops: Tail,
     chores: BTreeSet<(Instant, Chore)>,
     known: BTreeSet<WorkspaceName>,
+    projects: BTreeSet<PathBuf>,
     lacks_watches: bool,
 }
 
@@ -64,6 +68,7 @@ impl Watcher {
             ops: Tail::from_end(server.cx.log.clone()),
             chores: BTreeSet::new(),
             known: BTreeSet::new(),
+            projects: BTreeSet::new(),
             lacks_watches: false,
             server,
         })
@@ -150,6 +155,7 @@ impl Watcher {
                     self.prune();
                 }
                 Chore::NewDay => self.new_day(),
+                Chore::Backlogs => self.backlogs(),
                 Chore::Output => self.server.send_output(),
                 Chore::SaveReadings => self.server.save_readings(),
                 Chore::Round => {
@@ -166,6 +172,7 @@ impl Watcher {
     fn new_day(&mut self) {
         policy::spend::resume(&self.server.cx, "yog")
             .unwrap_or_else(|cause| log::warn!("Could not let parked agents go on: {cause}"));
+        self.server.fleets.ring(|()| ());
         let now = Usec::now().timestamp().to_zoned_datetime(jiff::tz::TimeZone::system()).time();
         let passed = (u64::from(now.hour() as u8) * 60 + u64::from(now.minute() as u8)) * 60;
         // At least once an hour: this clock stands still while the machine sleeps.
@@ -186,6 +193,17 @@ impl Watcher {
             };
             match folder {
                 Folder::State => {}
+                Folder::Backlogs
+                    if !["balls", "clones", "tasks"].contains(&name.as_str()) && !name.starts_with('%') => {}
+                Folder::Backlogs => {
+                    self.backlogs();
+                    self.chores.extend(SECOND_LOOKS.map(|delay| (Instant::now() + delay, Chore::Backlogs)));
+                }
+                Folder::Refs(_) if name.ends_with(".lock") => {}
+                Folder::Refs(top) if mask.contains(EventMask::ISDIR) => {
+                    self.project(&Project::at(&self.server.cx.paths, &top))
+                }
+                Folder::Refs(top) => self.server.project_changed(&top),
                 Folder::Workspaces => name.parse().into_iter().for_each(|workspace| self.appeared(workspace)),
                 Folder::Frame(workspace) if MARK_KINDS.contains(&name.as_str()) => self.marks(&workspace),
                 Folder::Frame(workspace) => {
@@ -215,6 +233,24 @@ impl Watcher {
         self.note_lack(watched);
         self.known.extend(Workspace::all(&self.server.cx.paths).into_iter().map(|workspace| workspace.name));
         self.known.clone().into_iter().for_each(|name| self.workspace(name));
+        self.backlogs();
+    }
+
+    pub fn projects(&self) -> BTreeSet<PathBuf> {
+        self.projects.clone()
+    }
+
+    fn backlogs(&mut self) {
+        let watched = self.watches.watch_backlogs(&self.server.cx.paths);
+        self.note_lack(watched);
+        Project::all(&self.server.cx.paths).iter().for_each(|project| self.project(project));
+    }
+
+    fn project(&mut self, project: &Project) {
+        let watched = self.watches.watch_project(project);
+        self.note_lack(watched);
+        self.projects.insert(project.top.clone());
+        self.server.project_changed(&project.top);
     }
 
     fn appeared(&mut self, name: WorkspaceName) {

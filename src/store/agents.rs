@@ -15,6 +15,7 @@ use crate::model::error::Result;
 use crate::model::facts::{Ending, Flag, Registration, Run, Setup};
 use crate::model::handle::{Handle, Kind};
 use crate::model::name::{AgentId, WorkspaceName};
+use crate::model::task::Assignment;
 use crate::model::time::Usec;
 
 fn select(db: &Connection, condition: &str, params: impl Params) -> Result<Vec<Registration>> {
@@ -24,8 +25,10 @@ fn select(db: &Connection, condition: &str, params: impl Params) -> Result<Vec<R
                 (SELECT count(*) FROM jobs WHERE agent = a.handle AND reader IS NOT NULL AND awaited),
                 EXISTS (SELECT 1 FROM mail WHERE agent = a.handle AND NOT settled),
                 (SELECT judged FROM calls WHERE agent = a.handle AND held), a.over_limit, a.revoked, a.diverged,
-                (SELECT cost FROM totals WHERE key = 'agent ' || a.handle), root.budget
-         FROM agents a LEFT JOIN agents root ON root.handle = a.root LEFT JOIN runs ON runs.agent = a.handle
+                (SELECT cost FROM totals WHERE key = 'agent ' || a.handle), root.budget,
+                t.handle, t.id, t.project, t.progress, root.released
+         FROM agents a LEFT JOIN agents root ON root.handle = a.root LEFT JOIN tasks t ON t.handle = root.task
+ LEFT JOIN runs ON runs.agent = a.handle
          WHERE {condition} ORDER BY a.id"
     );
     db.all(&sql, params, registration)
@@ -33,6 +36,10 @@ fn select(db: &Connection, condition: &str, params: impl Params) -> Result<Vec<R
 
 fn registration(row: &Row<'_>) -> rusqlite::Result<Registration> {
     let run = |unit| Ok::<_, rusqlite::Error>(Run { unit, started: row.get(13)?, boot: row.get(14)? });
+    let assignment = |task| {
+        let (project, progress) = (row.get::<_, String>(25)?.into(), json::<Option<_>>(row, 26)?.unwrap_or_default());
+        Ok::<_, rusqlite::Error>(Assignment { task, id: row.get(24)?, project, progress, release: json(row, 27)? })
+    };
     Ok(Registration {
         handle: row.get(0)?,
         workspace: row.get(1)?,
@@ -58,6 +65,7 @@ fn registration(row: &Row<'_>) -> rusqlite::Result<Registration> {
         diverged: json(row, 20)?,
         cost_usd: row.get(21)?,
         budget: json::<Option<_>>(row, 22)?.unwrap_or_default(),
+        assignment: row.get::<_, Option<Handle>>(23)?.map(assignment).transpose()?,
         jobs_due: row.get(15)?,
         flag: json(row, 10)?,
         seen: json::<Option<_>>(row, 11)?.unwrap_or_default(),

@@ -41,11 +41,19 @@ pub fn write(db: &Connection, account: Account<'_>, row: Option<i64>, usage: Usa
     // The monitor's calls count towards the day, and not towards the budget of the agent that it checks.
     let own = agent.filter(|_| purpose == Purpose::Agent);
     let open = || {
-        let sql = "INSERT INTO ledger (at, day, purpose, workspace, root, agent, provider, model) VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
+        let sql = "INSERT INTO ledger (at, day, purpose, workspace, root, agent, project, task, provider, model)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let (project, task) = own
+            .and_then(|agent| agent.assignment.as_ref())
+            .map(|task| (task.project.to_string_lossy(), &task.id))
+            .unzip();
         let (workspace, root, handle) =
             (agent.map(|agent| &agent.workspace), own.map(|agent| agent.root), own.map(|agent| agent.handle));
-        db.run(sql, (Usec::now(), day(0), purpose.as_str(), workspace, root, handle, provider.as_str(), model))
-            .map(|_| db.last_insert_rowid())
+        db.run(
+            sql,
+            (Usec::now(), day(0), purpose.as_str(), workspace, root, handle, project, task, provider.as_str(), model),
+        )
+        .map(|_| db.last_insert_rowid())
     };
     let row = row.map_or_else(open, Ok)?;
     let cost = price(db, provider, model)?.map(|price| price.cost(usage));

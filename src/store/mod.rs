@@ -18,6 +18,7 @@ pub mod runs;
 pub mod search;
 pub mod settings;
 mod sql;
+pub mod tasks;
 
 pub use db::{Db, Durability, quick_check};
 pub use rusqlite::Connection;

@@ -1,5 +1,6 @@
-//! All knowledge of litany, brazen and git: their files, their commands and their faults.
+//! All knowledge of litany, balls, brazen and git: their files, their commands and their faults.
 
+pub mod balls;
 pub mod brazen;
 pub mod git;
 pub mod litany;

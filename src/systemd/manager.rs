@@ -78,6 +78,20 @@ impl Manager {
         waits::on(format_args!("systemd, to stop {}", units.join(", ")), stopped).into_iter().collect()
     }
 
+    /// Moves a child into a scope of its own, where it outlives this process's unit, but not `most`.
+    pub fn adopt(&self, scope: &str, process: u32, most: Duration) -> Result<()> {
+        let properties: super::unit::Properties<'_> = vec![
+            ("PIDs", zbus::Variant::new(vec![process])),
+            ("Slice", super::names::TOP_SLICE.into()),
+            ("RuntimeMaxUSec", (most.as_micros() as u64).into()),
+            ("CollectMode", "inactive-or-failed".into()),
+        ];
+        let others = Vec::<(&str, super::unit::Properties<'_>)>::new();
+        zbus::block_on(self.run_job("StartTransientUnit", scope, &(scope, "fail", properties, others)))
+            .map(drop)
+            .doing(format_args!("start {scope}"))
+    }
+
     /// Restarts a unit that has a unit file, and says whether it came up.
     pub fn restart(&self, unit: &str) -> Result<bool> {
         let result = zbus::block_on(self.run_job("RestartUnit", unit, &(unit, "replace")));

@@ -15,6 +15,11 @@ pub fn job(job: Handle, n: u32) -> String {
     format!("yog-job-{job}-{n}.service")
 }
 
+/// One run of `bl`.
+pub fn bl(process: u32) -> String {
+    format!("yog-bl-{process}.scope")
+}
+
 /// Holds the slices of workspaces, and the operator's own jobs.
 pub const TOP_SLICE: &str = "yog.slice";
 

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::Context;
 use crate::config::process::random;
-use crate::model::error::{Result, bail};
+use crate::model::error::{Doing, Result, bail};
 use crate::model::handle::{Handle, Kind};
 use crate::model::limits::{WORD_BYTES, require_text};
 use crate::model::op::{Op, ROW_BYTES, Verb};
@@ -47,6 +47,30 @@ pub fn perform<const N: usize, O: DeserializeOwned, T: Serialize>(
         op.argv.extend(shown);
         action(cx, op, args, options).map(|result| record::to_value(&result))
     })
+}
+
+/// Does an action for a part of yog, such as a fleet or an agent's tool, with a row of its own.
+pub fn call<const N: usize, O: DeserializeOwned, T: Serialize + DeserializeOwned>(
+    cx: &Context,
+    verb: Verb,
+    client: &str,
+    args: [&str; N],
+    options: &impl Serialize,
+    action: Action<N, O, T>,
+) -> Result<T> {
+    let call = Call { verb, client: client.into(), args: args.map(String::from), options: record::to_map(options) };
+    serde_json::from_value(perform(cx, call, action)?).doing("read the result")
+}
+
+/// Options with a request id.
+pub struct Once<O>(pub String, pub O);
+
+impl<O: Serialize> Serialize for Once<O> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut options = record::to_map(&self.1);
+        options.insert("request_id".into(), self.0.as_str().into());
+        options.serialize(serializer)
+    }
 }
 
 type Body<'a> = &'a dyn Fn(&mut Op, Map) -> Result<Value>;

@@ -43,7 +43,11 @@ pub fn driver_ended(cx: &Context, agent: Handle, unit: &str, exit: &Exit) -> Res
     let is_repeat = matches!(exit, Exit::Unknown(_)) && cx.log.find(notes.op, run.started)?.is_some();
     let recorded = if is_repeat { Ok(()) } else { cx.record(row) };
     let told = if interrupted { Ok(false) } else { tell_parent(cx, &agent, &status, &summary) };
-    let flushed = if agent.id.is_some() { mail::flush(cx, agent.handle) } else { Ok(()) };
+    let flushed = match (&agent.id, &notes.report) {
+        (Some(_), _) => mail::flush(cx, agent.handle),
+        (None, Some(Report::Failed(why))) if !agent.halted => super::worktree::abandon(cx, &agent, why),
+        (None, _) => Ok(()),
+    };
 
     let next = cx.db.write(|db| {
         let deferred = runs::end(db, agent.handle, unit)?;

@@ -33,6 +33,7 @@ pub fn subject(cx: &Context, op: &mut Op, text: &str) -> Result<Registration> {
 
 pub fn concern(op: &mut Op, agent: &Registration) {
     (op.agent, op.workspace) = (Some(agent.handle), Some(agent.workspace.clone()));
+    op.task = agent.assignment.as_ref().map(|assignment| assignment.id.clone());
     op.cwd = agent.setup.as_ref().map(|setup| setup.place.directory.clone());
 }
 

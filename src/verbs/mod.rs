@@ -24,7 +24,9 @@ pub mod start;
 pub mod steer;
 pub mod stop;
 pub mod survey;
+pub mod tasks;
 pub mod workspaces;
+pub mod worktree;
 
 use std::collections::HashSet;
 use std::fmt::Display;
@@ -85,7 +87,7 @@ impl Context {
     }
 
     /// Makes this process's other verbs on the same thing wait. Verbs on other things go on.
-    fn exclusive(&self, kind: &str, which: impl Display) -> Exclusive<'_> {
+    pub fn exclusive(&self, kind: &str, which: impl Display) -> Exclusive<'_> {
         let key = format!("{kind} {which}");
         let taken = self.taken.lock().expect("nothing panics under it");
         let free = || self.released.wait_while(taken, |taken| taken.contains(&key));
@@ -96,7 +98,7 @@ impl Context {
     }
 }
 
-struct Exclusive<'a> {
+pub struct Exclusive<'a> {
     context: &'a Context,
     key: String,
 }

@@ -7,8 +7,9 @@ use crate::model::files::{Change, File};
 use crate::model::handle::Handle;
 use crate::model::limits::REPLY_BYTES;
 use crate::model::name::AgentId;
-use crate::model::options::{self, Files, Paging, Transcript};
+use crate::model::options::{self, Files, Paging, TaskDiff, Transcript};
 use crate::model::step::{Prompt, Step};
+use crate::model::task::Assignment;
 use crate::model::text::head;
 use crate::model::transcript::{Part, Piece, Place};
 use crate::provider::adapter;
@@ -122,6 +123,15 @@ pub fn files(cx: &Context, [agent]: [&str; 1], Files { path, limit, after }: Fil
 /// What differs in the agent's checkout since its tree started, whoever changed it.
 pub fn diff(cx: &Context, [agent]: [&str; 1], options: Paging) -> Result<Vec<Change>> {
     let agent = find::agent(cx, agent)?;
+    // The target may have been merged in since the start, and that is not the agent's work.
+    if let Some(Assignment { task, .. }) = &agent.assignment {
+        let Paging { limit, after } = options;
+        return super::tasks::read::diff(
+            cx,
+            [task.as_str()],
+            TaskDiff { directory: None, agent: Some(agent.handle.to_string()), limit, after },
+        );
+    }
     let Some(place) = agent.setup.map(|setup| setup.place) else {
         bail!(
             NotEnabled,
@@ -137,6 +147,12 @@ pub fn diff(cx: &Context, [agent]: [&str; 1], options: Paging) -> Result<Vec<Cha
             place.checkout.display()
         );
     };
-    let changes = checkout.changes_since(&base, options.after.as_deref())?;
-    one_reply(changes, options.limit, |change| change.as_ref().map_or(0, |change| change.patch.len())).collect()
+    page_of_changes(checkout.changes_since(&base, options.after.as_deref())?, options.limit)
+}
+
+pub(super) fn page_of_changes(
+    changes: impl Iterator<Item = Result<Change>>,
+    limit: Option<u32>,
+) -> Result<Vec<Change>> {
+    one_reply(changes, limit, |change| change.as_ref().map_or(0, |change| change.patch.len())).collect()
 }

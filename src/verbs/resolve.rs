@@ -2,7 +2,7 @@
 
 use super::{Context, find, jobs};
 use crate::model::agent::Agent;
-use crate::model::error::{self, Result, bail, error};
+use crate::model::error::{self, Result, error};
 use crate::model::facts::Registration;
 use crate::model::handle::{Handle, Kind};
 use crate::model::lookup::{Resolved, Thing};
@@ -18,7 +18,15 @@ pub fn resolve(cx: &Context, text: &str, record: impl FnOnce(&Registration) -> R
         Some(known) => known,
         None => match find::agent(cx, text) {
             Err(unknown) if unknown.kind == error::Kind::NotFound => {
-                bail!(NotFound, "there is no handle or agent {}; `yog list` and `yog search` find them", quoted(text))
+                let unknown = |cause: error::Error| match cause.kind {
+                    error::Kind::Ambiguous => cause,
+                    _ => error!(
+                        NotFound,
+                        "there is no handle, agent or task {}; `yog list` and `yog search` find them",
+                        quoted(text)
+                    ),
+                };
+                (super::tasks::Subject::find(cx, text, None).map_err(unknown)?.entry.handle, Kind::Task)
             }
             agent => (agent?.handle, Kind::Agent),
         },
@@ -29,6 +37,7 @@ pub fn resolve(cx: &Context, text: &str, record: impl FnOnce(&Registration) -> R
         }
         Kind::Job if cx.db.read(|db| store::jobs::find(db, handle))?.is_none() => None,
         Kind::Job => Some(Thing::Job(Box::new(jobs::read::get(cx, [handle.as_str()], Plain {})?))),
+        Kind::Task => Some(Thing::Task(Box::new(super::tasks::read::get(cx, [handle.as_str()], Default::default())?))),
         Kind::Blob => cx.db.read(|db| blobs::get(db, handle))?.map(Thing::Blob),
         Kind::Note => cx.db.read(|db| notes::get(db, handle))?.map(Thing::Note),
         Kind::Op => cx.log.find(handle, Usec(0))?.map(|row| Thing::Op { handle, row }),

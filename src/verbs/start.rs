@@ -1,24 +1,29 @@
 //! Start and Fork: each checks everything, then makes the agent's place, registers it and launches its first driver.
 
+use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
 use super::place::Wanted;
-use super::{Context, find, launch, policy, providers, read, survey, workspaces};
+use super::tasks::claims::{self, Joining};
+use super::tasks::{self, Subject};
+use super::{Context, find, launch, policy, providers, read, survey, workspaces, worktree};
 use crate::config::process;
 use crate::model::agent::Started;
 use crate::model::environment::Environment;
 use crate::model::error::{Result, bail, error};
-use crate::model::facts::{Registration, Setup};
+use crate::model::facts::{Place, Registration, Setup};
 use crate::model::handle::{Handle, Kind};
+use crate::model::job::DETACH_AFTER;
 use crate::model::limits::{TEXT_BYTES, require_text};
-use crate::model::name::{AgentName, RoleName, WorkspaceName};
+use crate::model::name::{AgentName, RoleName, TaskId, WorkspaceName};
 use crate::model::op::Op;
 use crate::model::options::{Fork, Start};
 use crate::model::spend::Budget;
+use crate::model::task::Keeper;
 use crate::model::text::title;
 use crate::provider::keys;
 use crate::store::agents::{self, NewRoot};
-use crate::store::runs::{self, Begun, Wake};
+use crate::store::runs::{self, Wake};
 use crate::store::{self, handles};
 use crate::substrate::litany::birth::Birth;
 use crate::substrate::litany::{self, Workspace};
@@ -31,10 +36,34 @@ const BIRTH_WAIT: Duration = Duration::from_secs(1);
 struct Remarks {
     notices: Vec<String>,
     withheld: Vec<String>,
+    /// The project's `setup` runs before litany makes the agent.
+    sets_up: bool,
+}
+
+/// Who wants the agent.
+#[derive(Clone, PartialEq)]
+enum Occasion {
+    Start,
+    /// From this commit of another conversation.
+    Fork(String),
+    Fan,
+    Fleet(Keeper),
 }
 
 pub fn start(cx: &Context, op: &mut Op, [goal]: [&str; 1], options: Start) -> Result<Started> {
-    begin(cx, op, goal, None, options)
+    begin(cx, op, goal, Occasion::Start, options)
+}
+
+pub(super) fn attempt(cx: &Context, op: &mut Op, [goal]: [&str; 1], options: Start) -> Result<Started> {
+    begin(cx, op, goal, Occasion::Fan, options)
+}
+
+pub(super) fn for_fleet(cx: &Context, op: &mut Op, [goal]: [&str; 1], options: Start) -> Result<Started> {
+    begin(cx, op, goal, Occasion::Fleet(Keeper::Fleet), options)
+}
+
+pub(super) fn for_closing_fleet(cx: &Context, op: &mut Op, [goal]: [&str; 1], options: Start) -> Result<Started> {
+    begin(cx, op, goal, Occasion::Fleet(Keeper::ClosingFleet), options)
 }
 
 /// A new root agent that has another's conversation behind it, and its directory, environment and model.
@@ -53,6 +82,7 @@ pub fn fork(cx: &Context, op: &mut Op, [agent, goal]: [&str; 2], options: Fork) 
         workspace: Some(source.workspace.clone()),
         directory: options.directory.or(survey::agent(cx, &source)?.member.record.directory),
         worktree: options.worktree,
+        task: None,
         name: options.name,
         role: options.role,
         provider: pinned.map(|choice| choice.provider.clone()),
@@ -63,26 +93,39 @@ pub fn fork(cx: &Context, op: &mut Op, [agent, goal]: [&str; 2], options: Fork) 
         budget_usd: source.budget.usd,
         budget_tokens: source.budget.tokens,
     };
-    let started = begin(cx, op, goal, Some(from), options)?;
+    let started = begin(cx, op, goal, Occasion::Fork(from), options)?;
     op.summary = format!("Forked agent {} as {}: {}", source.handle, started.agent.handle, started.agent.title);
     Ok(started)
 }
 
-fn begin(cx: &Context, op: &mut Op, goal: &str, from: Option<String>, options: Start) -> Result<Started> {
+fn begin(cx: &Context, op: &mut Op, goal: &str, occasion: Occasion, options: Start) -> Result<Started> {
     let mut remarks = Remarks::default();
     let agent = match cx.db.read(|db| agents::started_by(db, op.id))? {
         Some(agent) => agent,
-        None => create(cx, op.id, goal, from, options, &mut remarks)?,
+        None => create(cx, op, goal, &occasion, options, &mut remarks)?,
     };
-    let Remarks { notices, withheld } = remarks;
+    let Remarks { mut notices, withheld, sets_up } = remarks;
     find::concern(op, &agent);
     if let Some(run) = agent.run.as_ref().filter(|_| agent.id.is_none()) {
         op.unit = Some(run.unit.clone());
         if !cx.systemd.exists(&run.unit)? {
-            launch::start_unit(cx, &agent, run)?;
+            launch::start_unit(cx, &agent, run)
+                .or_else(|cause| worktree::abandon(cx, &agent, &cause.message).and(Err(cause)))?;
         }
     }
-    await_birth(cx, agent.handle)?;
+    if matches!(occasion, Occasion::Start | Occasion::Fork(_)) {
+        let now = await_birth(cx, agent.handle, if sets_up { DETACH_AFTER } else { BIRTH_WAIT })?;
+        match now
+            .ending
+            .and_then(|ending| ending.failure)
+            .filter(|_| now.id.is_none() && !cx.paths.birth(now.handle).exists())
+        {
+            Some(failure) => bail!(Failed, "{failure}"),
+            None => notices.extend(
+                (sets_up && now.id.is_none()).then(|| "the project's setup is running; `yog job list` shows it".into()),
+            ),
+        }
+    }
     let limits = policy::spend::limits_on(cx, &agent)?;
     let agent = survey::agent(cx, &agent)?.member.record;
     op.summary = format!("Started agent {}: {}", agent.handle, agent.title);
@@ -93,14 +136,31 @@ fn begin(cx: &Context, op: &mut Op, goal: &str, from: Option<String>, options: S
 /// Registers the agent together with its first run, so that it is live from the moment that anyone can see it.
 fn create(
     cx: &Context,
-    op: Handle,
+    op: &mut Op,
     goal: &str,
-    from: Option<String>,
+    occasion: &Occasion,
     options: Start,
-    Remarks { notices, withheld }: &mut Remarks,
+    Remarks { notices, withheld, sets_up }: &mut Remarks,
 ) -> Result<Registration> {
+    let task = options
+        .task
+        .as_ref()
+        .map(|task| Subject::for_action(cx, op, task, options.directory.as_deref()))
+        .transpose()?;
+    let goal = &*task
+        .as_ref()
+        .map_or(Cow::from(goal), |task| format!("{}\n\n{goal}", task.ball.goal()).trim_end().to_owned().into());
     require_text("goal", goal, TEXT_BYTES)?;
-    let wanted = Wanted::check(cx, options.directory.as_deref(), options.worktree)?;
+    let wanted = match &task {
+        Some(_) if options.worktree == Some(false) => {
+            bail!(InvalidArgs, "a task is always worked on in its own worktree")
+        }
+        Some(task) => {
+            tasks::operator_environment(cx, &task.project, options.environment.clone())?;
+            Wanted::check(cx, Some(&task.project.top), None)?
+        }
+        None => Wanted::check(cx, options.directory.as_deref(), options.worktree)?,
+    };
     let mut pins = wanted.instructions(notices)?;
     let environment = environment(cx, options.environment, options.allow_env, withheld)?;
     let workspace = match options.workspace.filter(|name| *name != WorkspaceName::home()) {
@@ -113,29 +173,65 @@ fn create(
 
     let _name = options.name.as_ref().map(|name| cx.exclusive("name", name));
     let name = free_name(cx, &workspace, options.name)?;
-    let _place = wanted.top().map(|top| cx.exclusive("directory", top.display()));
+    let _place = wanted.top().filter(|_| task.is_none()).map(|top| cx.exclusive("directory", top.display()));
+    let task = task.map(|task| task.in_turn(cx)).transpose()?;
     let handle = cx.db.write(|db| handles::mint(db, Kind::Agent))?;
-    let place = wanted.prepare(cx, handle, &name, notices)?;
-    pins.insert(
-        0,
-        format!("Your commands and file tools start in {}. That is where your work goes.", place.directory.display()),
-    );
+    let place = match &task {
+        Some((task, turn)) => claims::take(cx, turn, task, handle, occasion.joining())?,
+        None => wanted.prepare(cx, handle, &name, notices)?,
+    };
+    pins.insert(0, briefing(&place, task.as_ref().map(|(task, _)| &task.ball.id)));
+    let from = if let Occasion::Fork(commit) = occasion { Some(commit.clone()) } else { None };
     let birth =
         Birth { goal: goal.to_owned(), name, role: options.role, from, directory: place.directory.clone(), pins };
-    birth.save(&cx.paths.birth(handle))?;
-
-    let confines = policy::sandbox::confines_of(cx, &place.directory, Some(&place.project))?;
     let setup = Setup { title: title(goal), place, model, model_pinned: options.model.is_some() };
-    let root =
-        NewRoot { handle, workspace: &workspace.name, name: &birth.name, op, setup: &setup, environment: &environment };
-    let begun = cx.db.write(|db| {
-        agents::insert_root(db, &root)?;
-        store::policy::keep_confines(db, handle, &confines)?;
-        store::ledger::set_budget(db, handle, Budget { usd: options.budget_usd, tokens: options.budget_tokens })?;
-        runs::begin(db, handle, Wake::Anyway)
-    })?;
-    debug_assert!(matches!(begun, Begun::New(_)));
-    find::by_handle(cx, handle)
+    let root = NewRoot {
+        handle,
+        workspace: &workspace.name,
+        name: &birth.name,
+        op: op.id,
+        setup: &setup,
+        environment: &environment,
+    };
+    let mut register = || {
+        *sets_up = worktree::check_settings(cx, &setup.place, notices)?;
+        birth.save(&cx.paths.birth(handle))?;
+        let confines = policy::sandbox::confines_of(cx, &setup.place.directory, Some(&setup.place.project))?;
+        cx.db.write(|db| {
+            agents::insert_root(db, &root)?;
+            task.iter().try_for_each(|(task, _)| store::tasks::assign(db, handle, task.entry.handle))?;
+            store::policy::keep_confines(db, handle, &confines)?;
+            store::ledger::set_budget(db, handle, Budget { usd: options.budget_usd, tokens: options.budget_tokens })?;
+            runs::begin(db, handle, Wake::Anyway)
+        })
+    };
+    let Err(cause) = register() else { return find::by_handle(cx, handle) };
+    let is_own_worktree = setup.place.checkout != setup.place.project;
+    if is_own_worktree && (task.is_none() || *occasion == Occasion::Fan) {
+        worktree::discard_unused(&setup.place)?;
+    }
+    task.iter().try_for_each(|(task, turn)| claims::undo(cx, turn, task)).and(Err(cause))
+}
+
+/// What stays in front of the model, before the project's own instructions.
+fn briefing(place: &Place, task: Option<&TaskId>) -> String {
+    let text =
+        format!("Your commands and file tools start in {}. That is where your work goes.", place.directory.display());
+    let Some(task) = task else { return text };
+    format!(
+        "{text} It is the git worktree of task {task}. When you end your turn, all that is in it, committed or not, \
+         goes to review and is then delivered for you. Stay on its branch, and do not push or close the task."
+    )
+}
+
+impl Occasion {
+    fn joining(&self) -> Joining {
+        match self {
+            Self::Fan => Joining::Attempt,
+            Self::Fleet(keeper) => Joining::Alone(*keeper),
+            Self::Start | Self::Fork(_) => Joining::Alone(Keeper::Operator),
+        }
+    }
 }
 
 /// A caller that sends no environment gets the server's, which is the user manager's.
@@ -162,12 +258,12 @@ fn free_name(cx: &Context, workspace: &Workspace, wanted: Option<AgentName>) -> 
     }
 }
 
-fn await_birth(cx: &Context, agent: Handle) -> Result<()> {
-    let deadline = Instant::now() + BIRTH_WAIT;
+fn await_birth(cx: &Context, agent: Handle, wait: Duration) -> Result<Registration> {
+    let deadline = Instant::now() + wait;
     while Instant::now() < deadline
         && find::by_handle(cx, agent).map(|agent| agent.id.is_none() && agent.run.is_some())?
     {
         std::thread::sleep(Duration::from_millis(10));
     }
-    Ok(())
+    find::by_handle(cx, agent)
 }

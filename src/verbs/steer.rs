@@ -59,6 +59,13 @@ fn make_runnable(cx: &Context, agent: &Registration) -> Result<()> {
     if !workspace.exists() || agent.id.as_ref().map(|id| Repo::open(&workspace)?.tip(id)).transpose()? == Some(None) {
         return Err(survey::gone(agent));
     }
+    if agent.id.is_none() && agent.run.is_none() && !cx.paths.birth(agent.handle).exists() {
+        bail!(
+            Refused,
+            "the start of agent {0} failed and was undone, as `yog show {0}` says; start a new one",
+            agent.handle
+        );
+    }
     workspaces::configure(cx, &workspace, &Default::default())?;
     cx.db.write(|db| agents::release(db, agent))
 }

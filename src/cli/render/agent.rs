@@ -6,6 +6,7 @@ use super::{ago, local_time, short};
 use crate::cli::out::{ACCENT, BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, paint};
 use crate::cli::table::{Cell, cell, fields, maybe, styled, table};
 use crate::model::agent::{Agent, Started, State, StopReason};
+use crate::model::attention::Signal;
 use crate::model::handle::Handle;
 use crate::model::spend::Usd;
 
@@ -95,6 +96,7 @@ pub fn agent(agent: &Agent) -> String {
         ("next", next_step(agent).map(|command| styled(NOTABLE, command))),
         ("rights", agent.revoked.map(|_| styled(NOTABLE, "revoked"))),
         ("last said", agent.last_said.as_ref().map(cell)),
+        ("task", agent.task.as_ref().map(cell)),
         ("directory", agent.directory.as_deref().map(short).map(cell)),
         ("project", agent.project.as_deref().map(short).map(cell)),
         ("branch", agent.branch.as_ref().map(cell)),
@@ -116,8 +118,13 @@ pub fn agent(agent: &Agent) -> String {
     format!("{} {}\n{details}", paint(ACCENT.bold(), agent.handle), paint(BOLD, &agent.title))
 }
 
-/// The command that lets a parked agent go on.
+/// The command that lets a parked agent go on, or settles its task.
 fn next_step(agent: &Agent) -> Option<String> {
+    if let Some(task) = agent.task.as_ref().filter(|_| agent.attention.contains(&Signal::Review)) {
+        let is_attempt = agent.branch.as_ref().is_some_and(|branch| branch.starts_with("attempt/"));
+        let close = if is_attempt { format!("deliver {}", agent.handle) } else { format!("close {task}") };
+        return Some(format!("yog diff {0}; then yog task {close}, or yog message {0} TEXT", agent.handle));
+    }
     let asks = agent.held.as_ref()?.tool == "ask";
     Some(if asks {
         format!("yog message {} ANSWER", agent.handle)
@@ -154,7 +161,13 @@ pub fn outcome(agent: &Agent) -> String {
         Agent { waits_for: Some(parked), .. } => (NOTABLE, format!("needs you. See: yog show {parked}")),
         Agent { state: State::Stopped, failure: Some(failure), .. } => (BAD, format!("stopped: {failure}")),
         Agent { state: State::Stopped, .. } => (PLAIN, format!("was stopped. To make it go on: yog nudge {handle}")),
-        _ => (GOOD, "finished its turn".into()),
+        _ => (
+            GOOD,
+            format!(
+                "finished its turn{}",
+                next_step(agent).map(|command| format!("\n→ {command}")).unwrap_or_default()
+            ),
+        ),
     };
     format!("{} {}\n", paint(ACCENT, handle), paint(style, text))
 }

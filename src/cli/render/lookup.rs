@@ -23,6 +23,7 @@ pub fn resolved(Resolved { thing, notes }: &Resolved) -> String {
     let shown = match thing {
         Thing::Agent(record) => agent::agent(record),
         Thing::Note(own) => note(own),
+        Thing::Task(task) => super::task(task),
         Thing::Job(job) => super::jobs::job(job),
         Thing::Blob(blob) => {
             let size = size(blob.size);

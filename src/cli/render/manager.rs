@@ -37,7 +37,7 @@ pub fn checks(checks: &[Check]) -> String {
 }
 
 pub fn status(
-    Overview { version, counts, agents, failed_ops, indexing, today_usd, ceiling_usd, monitor }: &Overview,
+    Overview { version, counts, agents, failed_ops, indexing, today_usd, ceiling_usd, monitor, fleets }: &Overview,
 ) -> String {
     let spent = format!(
         "Spent today: {today_usd}, {}",
@@ -48,7 +48,7 @@ pub fn status(
     let failed = (*failed_ops > 0)
         .then(|| format!("{}: `yog ops --unacked` shows, and `yog ack` quiets", count(*failed_ops, "failed op")));
     let index = (*indexing > 0).then(|| format!("The search index has {} to go", count(*indexing, "conversation")));
-    lines([first, spent].into_iter().chain(monitor).chain(failed).chain(index))
+    lines([first, spent].into_iter().chain(fleets.iter().map(super::fleet)).chain(monitor).chain(failed).chain(index))
 }
 
 pub fn dump(waits: &[Wait]) -> String {

@@ -8,6 +8,7 @@ mod lookup;
 mod manager;
 mod policy;
 mod steps;
+mod tasks;
 
 use std::path::Path;
 
@@ -19,6 +20,7 @@ pub use lookup::{hits, resolved};
 pub use manager::{checks, dump, ops, status};
 pub use policy::{prices, rules, spend, verdicts};
 pub use steps::{prompt, steps};
+pub use tasks::{attempts, board, fleet, task, task_acted};
 
 use crate::model::time::{Usec, span};
 

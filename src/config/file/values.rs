@@ -147,3 +147,16 @@ impl<'de, T: clap::ValueEnum + fmt::Display> Deserialize<'de> for Word<T> {
         })
     }
 }
+
+/// A whole number from zero up, quoted or not.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Count(pub u32);
+
+impl<'de> Deserialize<'de> for Count {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_str(Scalar {
+            expected: "a whole number",
+            parse: |text: &str| text.trim().parse().ok().map(Self),
+        })
+    }
+}

@@ -9,7 +9,7 @@ use crate::job::content::{Content, TEXT};
 use crate::job::{fold, pager};
 use crate::model::block::Block;
 use crate::model::error::{Doing, Result};
-use crate::model::job::Order;
+use crate::model::job::{Errand, Order};
 use crate::model::options;
 use crate::model::page::Operation;
 use crate::model::text::shell_word;
@@ -61,7 +61,7 @@ fn confined(call: &Call<'_>) -> Result<Answer> {
     let [shim, name, input] =
         [&*cx.paths.shim(Shim::Litany).to_string_lossy(), routed.name, &routed.input.to_string()].map(shell_word);
     let order = Order {
-        for_tool: true,
+        errand: Errand::FileTool,
         ..jobs::run::order(cx, &format!("exec {shim} tool {name} <<< {input}"), call.directory()?, None)?
     };
     let job = shell::watch_own(call, shell::start(call, &order)?, shell::LONGEST_WAIT)?;

@@ -12,7 +12,15 @@ pub enum Tool {
     Resolve,
     Note,
     Ask,
+    Task,
 }
+
+const TASK: &str = "\
+Your task in the project's backlog.
+- read: its text with all notes, or with `id` another task's.
+- note: add `text` to it, for the reviewer and for whoever takes it next.
+- create: file a follow-up task with a `title` and a `body`, for needed work that is outside yours. Whoever takes it \
+knows nothing of your conversation.";
 
 const ASK: &str = "\
 Put a question to the operator, and wait for the answer, which comes as their next message. They may be away for \
@@ -66,7 +74,8 @@ Write a short note for the operator and for later agents: a finding, a decision,
 afterwards. It is found by search, and from every handle that it mentions, so name the jobs and agents concerned.";
 
 impl Tool {
-    pub const ALL: [Self; 7] = [Self::Bash, Self::Job, Self::Pager, Self::Search, Self::Resolve, Self::Note, Self::Ask];
+    pub const ALL: [Self; 8] =
+        [Self::Bash, Self::Job, Self::Pager, Self::Search, Self::Resolve, Self::Note, Self::Ask, Self::Task];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -78,6 +87,7 @@ impl Tool {
             Self::Resolve => "resolve",
             Self::Note => "note",
             Self::Ask => "ask",
+            Self::Task => "task",
         }
     }
 
@@ -88,6 +98,7 @@ impl Tool {
             Self::Pager => &["read_tool_output", "bash", "read_file", "search_history"],
             Self::Search | Self::Resolve => &["search_history"],
             Self::Note => &["remember"],
+            Self::Task => &["bash", "remember"],
             Self::Ask => &["message", "load_skill"],
         }
     }
@@ -135,6 +146,17 @@ impl Tool {
                 json!({
                     "question": typed("string", "One question."),
                     "choices": { "type": "array", "items": { "type": "string" }, "maxItems": 4, "description": "Short answers to pick from." },
+                }),
+            ),
+            Self::Task => (
+                TASK,
+                &["action"],
+                json!({
+                    "action": { "type": "string", "enum": ["read", "note", "create"] },
+                    "id": typed("string", "For read, another task's id."),
+                    "text": typed("string", "For note."),
+                    "title": typed("string", "For create, one line."),
+                    "body": typed("string", "For create, what is to be done and how to tell that it is."),
                 }),
             ),
             Self::Note => (NOTE, &["text"], json!({ "text": typed("string", "The note.") })),

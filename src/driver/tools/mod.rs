@@ -4,6 +4,7 @@ mod built_in;
 mod catalog;
 mod lookup;
 mod shell;
+mod task;
 
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
@@ -18,11 +19,10 @@ use crate::config::process::{self, AGENT_VARIABLE};
 use crate::job::fold;
 use crate::model::block::Block;
 use crate::model::environment::Environment;
-use crate::model::error::{Doing, Result, bail, error};
+use crate::model::error::{Result, bail, error};
 use crate::model::facts::Registration;
 use crate::model::op::Verb;
 use crate::model::policy::Ruling;
-use crate::model::record;
 use crate::provider::keys;
 use crate::store::{self, agents};
 use crate::substrate::litany::Workspace;
@@ -113,6 +113,7 @@ impl Call<'_> {
             Some(Tool::Search) => lookup::search(call, call.input()?),
             Some(Tool::Resolve) => lookup::resolve(call, call.input()?),
             Some(Tool::Note) => lookup::note(call, call.input()?),
+            Some(Tool::Task) => task::run(call, call.input()?),
             Some(Tool::Ask) => Ok(Block::Remark("The operator's message follows.".into()).into()),
             None => built_in::run(call),
         }?;
@@ -130,6 +131,7 @@ impl ToolInjection for Tools<'_> {
         Tool::ALL
             .into_iter()
             .filter(|tool| tool.grants().iter().any(|grant| workspace.grants(id, grant)))
+            .filter(|tool| *tool != Tool::Task || agent.assignment.is_some())
             .map(Tool::declaration)
             .collect()
     }
@@ -175,13 +177,7 @@ impl Call<'_> {
         options: O,
         action: Action<N, O, T>,
     ) -> Result<T> {
-        let call = action::Call {
-            verb,
-            client: format!("agent {}", self.agent.handle),
-            args: args.map(String::from),
-            options: record::to_map(&options),
-        };
-        serde_json::from_value(action::perform(self.cx, call, action)?).doing("read the result")
+        action::call(self.cx, verb, &format!("agent {}", self.agent.handle), args, &options, action)
     }
 }
 

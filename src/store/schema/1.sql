@@ -1,7 +1,7 @@
 -- Every handle ever given out. None is removed, so none is given out twice.
 CREATE TABLE handles (handle TEXT PRIMARY KEY, kind TEXT NOT NULL) WITHOUT ROWID;
 
--- The agents and jobs that have changed, in order. The server follows it.
+-- The agents, jobs, notes and tasks that have changed, in order. The server follows it.
 CREATE TABLE changes (seq INTEGER PRIMARY KEY AUTOINCREMENT, handle TEXT NOT NULL UNIQUE);
 
 CREATE TABLE agents (
@@ -24,6 +24,9 @@ CREATE TABLE agents (
     -- Of a root: what its tree may write and spend.
     confines TEXT,
     budget TEXT,
+    -- Of a root: its task's handle, and why it no longer works on that.
+    task TEXT,
+    released TEXT,
     over_limit TEXT,
     parked_call TEXT,
     revoked INTEGER NOT NULL DEFAULT 0,
@@ -39,6 +42,15 @@ CREATE TABLE agents (
 CREATE INDEX agents_by_root ON agents (root);
 CREATE INDEX agents_by_name ON agents (name);
 CREATE INDEX agents_by_id ON agents (id);
+
+CREATE INDEX agents_by_task ON agents (task) WHERE task IS NOT NULL;
+
+-- A handle for each of balls' tasks. `progress` is NULL while yog has nothing to do with the task.
+CREATE TABLE tasks (handle TEXT PRIMARY KEY, project TEXT NOT NULL, id TEXT NOT NULL, progress TEXT, UNIQUE (project, id));
+CREATE INDEX tasks_in_progress ON tasks (project) WHERE progress IS NOT NULL;
+
+-- `environment` is without the variables that look secret.
+CREATE TABLE fleets (project TEXT PRIMARY KEY, fleet TEXT NOT NULL, environment TEXT NOT NULL);
 
 CREATE TABLE environments (root TEXT PRIMARY KEY, variables TEXT NOT NULL);
 
@@ -123,6 +135,7 @@ CREATE TABLE ledger (
     workspace TEXT,
     root TEXT,
     agent TEXT,
+    project TEXT,
     task TEXT,
     provider TEXT NOT NULL,
     model TEXT NOT NULL,
@@ -139,6 +152,6 @@ CREATE TABLE totals (key TEXT PRIMARY KEY, cost REAL, tokens INTEGER NOT NULL) W
 CREATE TRIGGER keep_totals AFTER UPDATE ON ledger BEGIN
     INSERT INTO totals
     SELECT column1, new.cost - coalesce(old.cost, 0), new.input + new.output - old.input - old.output
-    FROM (VALUES ('day ' || new.day), ('tree ' || new.root), ('agent ' || new.agent)) WHERE column1 IS NOT NULL
+    FROM (VALUES ('day ' || new.day), ('tree ' || new.root), ('agent ' || new.agent), ('task ' || new.project || ' ' || new.task)) WHERE column1 IS NOT NULL
     ON CONFLICT DO UPDATE SET cost = coalesce(cost + excluded.cost, cost, excluded.cost), tokens = tokens + excluded.tokens;
 END;

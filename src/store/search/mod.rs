@@ -141,7 +141,7 @@ impl Index {
                    WHERE texts MATCH ?1 AND texts.rowid = ?2";
         self.0.one(sql, (query, passage), |row| {
             let (kind, excerpt) = (word(row, 0)?, words::excerpt(row.get_ref(2)?.as_str()?));
-            Ok(Hit { handle, kind, agent: None, title: None, part: row.get(1)?, excerpt, incomplete: None })
+            Ok(Hit { handle, kind, agent: None, task: None, title: None, part: row.get(1)?, excerpt, incomplete: None })
         })
     }
 }

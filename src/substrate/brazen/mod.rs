@@ -36,6 +36,15 @@ impl Meter {
     }
 }
 
+const NO_CREDIT: &str = "the provider account is out of credit";
+const BAD_KEY: &str = "the provider refused the key";
+const OVER_QUOTA: &str = "the provider's rate limit or quota was reached";
+
+/// Whether a sentence of [`describe`] is one that every other call on the account would get too.
+pub fn is_about_account(failure: &str) -> bool {
+    [NO_CREDIT, BAD_KEY, OVER_QUOTA].iter().any(|words| failure.starts_with(words))
+}
+
 /// A failed model call as a sentence, with the remedy where there is one.
 pub fn describe(error: &CanonicalError) -> String {
     let said = one_line(&error.message, 600);
@@ -44,15 +53,15 @@ pub fn describe(error: &CanonicalError) -> String {
         ["credit balance", "insufficient_quota", "current quota", "billing"].iter().any(|sign| lower.contains(sign));
     match error.kind {
         ErrorKind::Provider { status } if out_of_credit || status == 402 => {
-            format!("the provider account is out of credit ({said}); add credit, then run `yog nudge`")
+            format!("{NO_CREDIT} ({said}); add credit, then run `yog nudge`")
         }
         ErrorKind::Auth => {
             format!(
-                "the provider refused the key ({said}); store a good one with `yog provider add NAME --key-stdin`, then run `yog nudge`"
+                "{BAD_KEY} ({said}); store a good one with `yog provider add NAME --key-stdin`, then run `yog nudge`"
             )
         }
         ErrorKind::Provider { status: 429 } => {
-            format!("the provider's rate limit or quota was reached ({said}); wait, then run `yog nudge`")
+            format!("{OVER_QUOTA} ({said}); wait, then run `yog nudge`")
         }
         ErrorKind::Provider { status } => format!("the provider answered {status}: {said}"),
         ErrorKind::Transport => format!("the provider did not answer: {said}"),

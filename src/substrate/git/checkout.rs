@@ -22,15 +22,19 @@ impl Checkout {
         let Some(top) = directory.ancestors().find(|folder| folder.join(".git").exists()) else {
             return Ok(None);
         };
+        Self::open(top, Default::default()).map(Some)
+    }
+
+    pub(super) fn open(top: &Path, options: gix::open::Options) -> Result<Self> {
         let what = format!("read the git repository at {}", top.display());
-        let mut repo = gix::open(top).doing(&what)?;
+        let mut repo = gix::open_opts(top, options).doing(&what)?;
         // gix would run these programs for a status, outside any sandbox.
         let mut config = repo.config_snapshot_mut();
         let filters: Vec<_> =
             config.sections_and_ids_by_name("filter").into_iter().flatten().map(|(_, id)| id).collect();
         filters.into_iter().for_each(|id| drop(config.remove_section_by_id(id)));
         config.commit().doing(&what)?;
-        Ok(Some(Self { repo, top: top.to_owned() }))
+        Ok(Self { repo, top: top.to_owned() })
     }
 
     pub fn init(directory: &Path) -> Result<Self> {
@@ -108,11 +112,11 @@ impl Checkout {
         let mut parents = Vec::from_iter(self.repo.head_id().ok().map(|head| head.to_string()));
         // An index with conflicts has no tree. Both sides are in commits already.
         if let Ok(staged) = git(&["write-tree"]) {
-            parents.push(commit(&staged, "Staged before an agent started", &parents)?);
+            parents.push(commit(&staged, "Staged work, saved by yog", &parents)?);
         }
         git(&["add", "--all"])?;
         let tree = git(&["write-tree"])?;
-        git(&["update-ref", reference, &commit(&tree, "Uncommitted work before an agent started", &parents)?])?;
+        git(&["update-ref", reference, &commit(&tree, "Uncommitted work, saved by yog", &parents)?])?;
         Ok(tree)
     }
 
@@ -121,13 +125,19 @@ impl Checkout {
         if self.repo.head_id().is_err() {
             bail!(Refused, "{} has no commit to make a worktree from; commit first", self.top.display());
         }
-        capture(self.git().args(["worktree", "add", "--quiet", "-b", branch]).arg(path), "make a worktree", b"")
-            .map(drop)
+        let mut git = Command::new("git");
+        capture(
+            git.current_dir(&self.top).args(["worktree", "add", "--quiet", "-b", branch]).arg(path),
+            "make a worktree",
+            b"",
+        )
+        .map(drop)
     }
 
-    fn git(&self) -> Command {
+    /// Without hooks, which may be files that an agent wrote.
+    pub(super) fn git(&self) -> Command {
         let mut git = Command::new("git");
-        git.arg("-C").arg(&self.top);
+        git.args(["-c", "core.hooksPath=/dev/null", "-c", "core.packedRefsTimeout=10000", "-C"]).arg(&self.top);
         git
     }
 }

@@ -1,5 +1,6 @@
 //! The user's repositories. gix reads them; the `git` program writes them.
 
+mod branches;
 mod checkout;
 pub mod diff;
 mod instructions;
@@ -35,4 +36,20 @@ pub fn require_version(program: &Path) -> Result<String> {
         bail!(NotEnabled, "git {version} is too old; put git {major}.{minor} or newer on PATH, then run `yog install`");
     }
     Ok(version.to_owned())
+}
+
+/// Copies a file or a folder of a project to the same place in a worktree. What is there already stays.
+pub fn copy_into(project: &Path, path: &Path, worktree: &Path) -> Result<()> {
+    let to = worktree.join(path);
+    if to.ancestors().skip(1).take_while(|folder| *folder != worktree).any(Path::is_symlink) {
+        bail!(Refused, "cannot copy {}: in the worktree it is behind a link", path.display());
+    }
+    if !project.join(path).exists() || to.is_symlink() || to.is_file() {
+        return Ok(());
+    }
+    let mut copy = Command::new("cp");
+    copy.current_dir(project)
+        .args(["--archive", "-H", "--reflink=auto", "--remove-destination", "--parents", "--"])
+        .args([path, worktree]);
+    super::capture(&mut copy, &format!("copy {} into the worktree", path.display()), b"").map(drop)
 }

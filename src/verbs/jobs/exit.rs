@@ -9,7 +9,7 @@ use crate::job::protocol::{self, Report};
 use crate::model::block::Block;
 use crate::model::error::Result;
 use crate::model::handle::Handle;
-use crate::model::job::{End, EndReason, Entry, Reader, Readings};
+use crate::model::job::{End, EndReason, Entry, Errand, Reader, Readings};
 use crate::model::op::{Op, Origin, Verb};
 use crate::model::status::Status;
 use crate::model::text::{one_line, size};
@@ -74,7 +74,7 @@ pub fn job_ended(cx: &Context, job: Handle, unit: &str, exit: &Exit, cgroup: Opt
     }
     let (output, blob) = fold::store(&cx.paths, &cx.db, &content)
         .unwrap_or_else(|cause| (Block::Remark(format!("[the output is lost: {cause}]")), None));
-    let end = End {
+    let mut end = End {
         at,
         exit: if reason == EndReason::Oom { exit.status() } else { report.exit.unwrap_or(exit.status().max(1)) },
         reason,
@@ -87,9 +87,14 @@ pub fn job_ended(cx: &Context, job: Handle, unit: &str, exit: &Exit, cgroup: Opt
         screen: report.screen,
     };
 
+    if let Errand::Gate(delivery) = &job.order.errand {
+        crate::verbs::tasks::close::confines(cx, delivery).iter().for_each(crate::job::sandbox::remove_planted_files);
+        let _ = std::fs::remove_dir_all(cx.paths.tmp(job.handle));
+    }
+    crate::verbs::tasks::gate::job_ended(cx, &job, &mut end);
     // The row comes first, so that whoever waits for the job finds it written.
     let is_repeat = matches!(exit, Exit::Unknown(_)) && cx.log.find(job.exit_op, job.run.started)?.is_some();
-    let is_routine = job.order.for_tool && end.reason == EndReason::Exited && end.notices.is_empty();
+    let is_routine = job.order.is_for_tool() && end.reason == EndReason::Exited && end.notices.is_empty();
     let recorded = if is_repeat || is_routine { Ok(()) } else { cx.record(row(cx, &job, &end)) };
     cx.db.write(|db| jobs::end(db, &job, &end))?;
     protocol::remove_files(&cx.paths, job.handle);
@@ -142,6 +147,7 @@ fn row(cx: &Context, job: &Entry, end: &End) -> Op {
     concern(&mut op, job);
     if let Some(agent) = job.agent.and_then(|agent| cx.db.read(|db| agents::get(db, agent)).ok()?) {
         (op.workspace, op.origin) = (Some(agent.workspace), Origin::Conversation);
+        op.task = agent.assignment.map(|assignment| assignment.id);
     }
     (op.argv, op.stdout) = (vec![job.order.command.clone()], Some(end.output.plain()));
     (op.exit, op.reason, op.blob, op.readings) = (end.exit, Some(end.reason.to_string()), end.blob, end.readings);

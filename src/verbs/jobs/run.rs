@@ -1,6 +1,5 @@
 //! Run, Kill and Restart.
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -8,13 +7,13 @@ use super::{concern, exit, read, subject};
 use crate::config::{Shim, process};
 use crate::job::protocol::{self, Brief};
 use crate::model::environment::Environment;
-use crate::model::error;
-use crate::model::error::{Doing, Result, bail};
+use crate::model::error::{self, Result, bail};
 use crate::model::handle::Handle;
-use crate::model::job::{Entry, Job, Order, Reader, ScreenSize};
+use crate::model::job::{Entry, Errand, Job, Order, Reader, ScreenSize};
 use crate::model::limits::{TEXT_BYTES, require_text};
 use crate::model::op::Op;
 use crate::model::options::{Plain, Run};
+use crate::model::task::Delivery;
 use crate::model::text::one_line;
 use crate::store::{Connection, agents, jobs};
 use crate::systemd::sandbox::Sandbox;
@@ -34,8 +33,7 @@ pub fn run(cx: &Context, op: &mut Op, [command]: [&str; 1], options: Run) -> Res
     let job = register(cx, op.id.as_str(), None, &order)?;
     concern(op, &job);
     // Kept for Restart, and off the disk, since it has the operator's secrets.
-    let kept = protocol::fresh_file(&cx.paths.job_file(job.handle, "environment"));
-    kept.and_then(|mut file| file.write_all(&serde_json::to_vec(&environment)?)).doing("keep the job's environment")?;
+    protocol::keep_environment(&cx.paths.job_file(job.handle, "environment"), &environment)?;
     start_unit(cx, &job)?;
     op.summary = format!("Started job {}: {}", job.handle, one_line(command, 200));
     Ok(job.record())
@@ -54,7 +52,7 @@ pub fn order(cx: &Context, command: &str, directory: PathBuf, terminal: Option<S
         directory,
         terminal,
         capture_bytes: cx.config().jobs.capture.0,
-        for_tool: false,
+        errand: Errand::Command,
     })
 }
 
@@ -93,19 +91,19 @@ fn service(cx: &Context, job: &Entry) -> Result<Service> {
     let mut environment = match &agent {
         Some(agent) => cx.environment_of(agent)?,
         None => {
-            let kept = std::fs::read(cx.paths.job_file(job.handle, "environment"))
-                .ok()
-                .and_then(|json| serde_json::from_slice(&json).ok());
+            let kept = protocol::kept_environment(&cx.paths.job_file(job.handle, "environment"));
             kept.map_or_else(|| Environment::default().completed_by(process::environment()), Ok)?
         }
     };
     environment.0.insert("YOG_JOB".into(), job.handle.to_string());
-    let (sandbox, own_tmp) = agent
-        .as_ref()
-        .map(|agent| policy::sandbox::for_job(cx, agent, &mut environment))
-        .transpose()?
-        .flatten()
-        .unzip();
+    let confined = match (&agent, &job.order.errand) {
+        (Some(agent), _) => Some((policy::sandbox::confines(cx, agent)?, agent.root)),
+        (None, Errand::Gate(delivery)) => Some((crate::verbs::tasks::close::confines(cx, delivery)?, job.handle)),
+        (None, _) => None,
+    };
+    let sandbox = confined
+        .map(|(confines, owner)| policy::sandbox::for_job(cx, &confines, cx.paths.tmp(owner), &mut environment));
+    let (sandbox, own_tmp) = sandbox.transpose()?.flatten().unzip();
     let (shim, limits) = (cx.paths.shim(Shim::Unit).to_string_lossy().into_owned(), cx.config().limits);
     Ok(Service {
         name: job.run.unit.clone(),
@@ -154,6 +152,9 @@ pub fn kill(cx: &Context, op: &mut Op, [job]: [&str; 1], _: Plain) -> Result<Job
 /// Runs the same command again under the same handle. The earlier output stays in its blob and its row.
 pub fn restart(cx: &Context, op: &mut Op, [job]: [&str; 1], _: Plain) -> Result<Job> {
     let job = subject(cx, op, job)?;
+    if let Some(Delivery { task, .. }) = job.order.delivery() {
+        bail!(Refused, "job {} is a part of closing task {task}; run `yog task close {task}` again", job.handle);
+    }
     let _job = cx.exclusive("job", job.handle);
     let job = match cx.db.read(|db| jobs::caused_by(db, op.id.as_str()))? {
         Some(begun) => begun,

@@ -147,6 +147,8 @@ fn acts(cx: &Context, ToolCall { name, input, .. }: &ToolCall<'_>, site: &Site) 
             | "ask",
             _,
         ) => plain(Class::Read),
+        ("task", "read") => plain(Class::Read),
+        ("task", _) => plain(Class::Write),
         // A compactor's, which change only its own conversation.
         ("write_summary" | "mark_for_deletion", _) => plain(Class::Read),
         ("apply_patch" | "remember" | "note", _) => plain(Class::Write),

@@ -25,8 +25,7 @@ use crate::substrate::brazen::describe;
 use crate::substrate::litany::Workspace;
 use crate::substrate::litany::repo::Repo;
 use crate::substrate::litany::transcript::Source;
-use crate::verbs::action::{self, Call};
-use crate::verbs::{Context, find, stop};
+use crate::verbs::{Context, action, find, stop};
 
 const CLIENT: &str = "monitor";
 /// Of new work in one check. What is left waits for the next.
@@ -118,12 +117,11 @@ pub fn check(cx: &Context, armed: &Armed, agent: &Registration) -> Result<Checke
     super::record(cx, CLIENT, agent, (Judge::Monitor, verdict), &reason, None)?;
     let diverged = (verdict == Verdict::Diverged).then(|| Flag { reason, at: Usec::now() });
     cx.db.write(|db| policy::set_monitored(db, agent.handle, reached, diverged.as_ref()))?;
-    let call =
-        |verb| Call { verb, client: CLIENT.into(), args: [agent.handle.to_string()], options: Default::default() };
+    let args = [agent.handle.as_str()];
     // Each leaves its own row, also when it is refused.
     match diverged.map(|_| cx.config().monitor.on_diverged.0) {
-        Some(OnDiverged::Revoke) => drop(action::perform(cx, call(Verb::Revoke), answers::revoke)),
-        Some(OnDiverged::Stop) => drop(action::perform(cx, call(Verb::AgentStop), stop::stop)),
+        Some(OnDiverged::Revoke) => drop(action::call(cx, Verb::Revoke, CLIENT, args, &Plain {}, answers::revoke)),
+        Some(OnDiverged::Stop) => drop(action::call(cx, Verb::AgentStop, CLIENT, args, &Plain {}, stop::stop)),
         Some(OnDiverged::Attention) | None => {}
     }
     Ok(if reached == last { Checked::All } else { Checked::Some })

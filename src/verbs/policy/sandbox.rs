@@ -43,21 +43,29 @@ pub fn confines(cx: &Context, agent: &Registration) -> Result<Confines> {
 pub fn confines_of(cx: &Context, directory: &Path, project: Option<&Path>) -> Result<Confines> {
     let checkout = Checkout::around(directory)?.filter(|checkout| checkout.top != cx.paths.home);
     let project = project.or(checkout.as_ref().map(|checkout| checkout.top.as_path())).unwrap_or(directory).to_owned();
-    Ok(Confines { directory: directory.to_owned(), project, git: checkout.and_then(|checkout| checkout.folders()) })
+    Ok(Confines {
+        directory: directory.to_owned(),
+        project,
+        git: checkout.and_then(|checkout| checkout.folders()),
+        linked: Vec::new(),
+    })
 }
 
-/// The sandbox for an agent's job, unless that is turned off.
-pub fn for_job(cx: &Context, agent: &Registration, environment: &mut Environment) -> Result<Option<(Sandbox, OwnTmp)>> {
+/// The sandbox for an agent's job or a gate, unless that is turned off. `tmp` stands for its `/tmp`.
+pub fn for_job(
+    cx: &Context,
+    confines: &Confines,
+    tmp: PathBuf,
+    environment: &mut Environment,
+) -> Result<Option<(Sandbox, OwnTmp)>> {
     let config = cx.config();
     if !config.sandbox.enabled.0 {
         return Ok(None);
     }
-    let confines = confines(cx, agent)?;
     environment.0.retain(|name, _| {
         !["TMPDIR", "TMP", "TEMP", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"].contains(&name.as_str())
     });
-    sandbox::around(&cx.paths, &config, &confines, allowed(cx, &confines)?, cx.paths.tmp(agent.root), environment)
-        .map(Some)
+    sandbox::around(&cx.paths, &config, confines, allowed(cx, confines)?, tmp, environment).map(Some)
 }
 
 fn allowed(cx: &Context, confines: &Confines) -> Result<Vec<PathBuf>> {
@@ -140,6 +148,7 @@ pub fn try_out(cx: &Context) -> Check {
             directory: folder.path().canonicalize().doing("make a folder")?.join("work"),
             project: folder.path().into(),
             git: None,
+            linked: Vec::new(),
         };
         std::fs::create_dir(&confines.directory).doing("make a folder")?;
         let (job, environment) = (Handle::draw(random), Environment::default());

@@ -1,0 +1,139 @@
+//! Tasks, boards, attempts and fleets.
+
+use super::{ago, millis, short};
+use crate::cli::out::{ACCENT, BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, lines, paint};
+use crate::cli::table::{Cell, cell, fields, maybe, styled, table};
+use crate::model::spend::Usd;
+use crate::model::task::{Attempt, Column, Fleet, Task};
+use crate::model::text::count;
+
+/// How many closed tasks a whole board shows.
+const LATEST_CLOSED: usize = 5;
+
+fn column(task: &Task) -> Cell {
+    let style = match task.column {
+        Column::Claimed => GOOD,
+        Column::Gated => NOTABLE,
+        Column::Ready => PLAIN,
+        Column::Blocked | Column::Closed => DIM,
+    };
+    styled(style, task.column)
+}
+
+fn joined(items: &[impl ToString]) -> Option<String> {
+    (!items.is_empty()).then(|| Vec::from_iter(items.iter().map(ToString::to_string)).join(" "))
+}
+
+/// Who has the task, or what it waits for.
+fn standing(task: &Task) -> Cell {
+    let agents = Vec::from_iter(task.attempts.iter().filter(|attempt| !attempt.released));
+    let who = match agents[..] {
+        [] if task.column == Column::Closed => joined(&task.agents[task.agents.len().saturating_sub(1)..]),
+        [] => task.claimant.clone().or(task
+            .blockers
+            .first()
+            .map(|first| format!("needs {first}{}", if task.blockers.len() > 1 { " …" } else { "" }))),
+        [one] if task.attention.is_empty() => Some(format!("{} {}", one.agent, one.state)),
+        [one] => Some(one.agent.to_string()),
+        ref several => Some(count(several.len(), "attempt")),
+    };
+    match joined(&task.attention) {
+        Some(signals) => styled(NOTABLE, Vec::from_iter(who.into_iter().chain([signals])).join(" ")),
+        None => maybe(who),
+    }
+}
+
+pub fn board(tasks: &[Task], uncut: bool) -> String {
+    let one = |tasks: &[Task]| {
+        let mut tasks = Vec::from_iter(tasks);
+        tasks.sort_by_key(|task| (!matches!(task.column, Column::Claimed | Column::Gated), task.column));
+        let older =
+            tasks.iter().filter(|task| task.column == Column::Closed && !uncut).count().saturating_sub(LATEST_CLOSED);
+        let mut rows = Vec::new();
+        for task in &tasks[..tasks.len() - older] {
+            rows.push([
+                styled(ACCENT, &task.id),
+                column(task),
+                maybe(task.priority),
+                standing(task),
+                maybe(task.cost_usd.map(Usd)),
+                cell(&task.title),
+            ]);
+            rows.extend(
+                task.why.as_ref().map(|why| [cell(""), cell(""), cell(""), cell(""), cell(""), styled(DIM, why)]),
+            );
+        }
+        let more =
+            (older > 0).then(|| paint(DIM, format_args!("… and {older} more closed: yog board --column closed\n")));
+        table(
+            ["TASK", "COLUMN", "PRIORITY", "WITH", "COST", "TITLE"],
+            rows,
+            "No tasks. To add one: yog task create TITLE",
+        ) + &more.unwrap_or_default()
+    };
+    match Vec::from_iter(tasks.chunk_by(|a, b| a.project == b.project))[..] {
+        [] | [_] => one(tasks),
+        ref projects => Vec::from_iter(
+            projects.iter().map(|tasks| format!("{}\n{}", paint(BOLD, short(&tasks[0].project)), one(tasks))),
+        )
+        .join("\n"),
+    }
+}
+
+pub fn task(task: &Task) -> String {
+    let details = fields([
+        ("column", Some(column(task))),
+        ("attention", joined(&task.attention).map(|signals| styled(NOTABLE, signals))),
+        ("why", task.why.as_ref().map(cell)),
+        ("waits for", joined(&task.blockers).map(cell)),
+        ("priority", task.priority.map(cell)),
+        ("tags", joined(&task.tags).map(cell)),
+        ("parent", task.parent.as_ref().map(cell)),
+        ("claimant", task.claimant.as_ref().map(cell)),
+        ("worktree", task.worktree.as_deref().map(short).map(cell)),
+        ("job", task.job.map(cell)),
+        ("cost", task.cost_usd.map(Usd).map(cell)),
+        ("updated", Some(cell(ago(task.updated_usec)))),
+        ("project", Some(cell(short(&task.project)))),
+        ("handle", Some(cell(task.handle))),
+    ]);
+    let body = task.body.as_deref().map(str::trim_end).filter(|body| !body.is_empty()).map(|body| format!("\n{body}"));
+    let agents = (!task.attempts.is_empty()).then(|| format!("\n{}", attempts(task))).unwrap_or_default();
+    format!("{} {}\n{details}{}{agents}", paint(ACCENT.bold(), &task.id), paint(BOLD, &task.title), lines(body))
+}
+
+pub fn attempts(task: &Task) -> String {
+    let row = |attempt: &Attempt| {
+        let signed = |style, sign, lines: Option<u32>| {
+            lines.map_or(maybe(lines), |lines| styled(style, format_args!("{sign}{lines}")))
+        };
+        [
+            styled(ACCENT, attempt.agent),
+            if attempt.released { styled(DIM, "released") } else { cell(attempt.state) },
+            maybe(attempt.files),
+            signed(GOOD, '+', attempt.added_lines),
+            signed(BAD, '-', attempt.removed_lines),
+            maybe(attempt.cost_usd.map(Usd)),
+            cell(millis(attempt.duration_ms)),
+            maybe(attempt.model.as_ref()),
+        ]
+    };
+    let none = format!("No agent has worked on it. To start some: yog task fan {}", task.id);
+    table(
+        ["AGENT", "STATE", "FILES", "ADDED", "REMOVED", "COST", "TIME", "MODEL"],
+        task.attempts.iter().map(row),
+        &none,
+    )
+}
+
+pub fn task_acted(what: &str, task: &Task) -> String {
+    let worktree =
+        task.worktree.as_ref().filter(|_| what == "Claimed").map(|path| format!("Its worktree is {}", path.display()));
+    format!("{what} {}: {}\n{}", paint(ACCENT, &task.id), paint(PLAIN, &task.title), lines(worktree))
+}
+
+pub fn fleet(Fleet { project, cap, auto_close, why, .. }: &Fleet) -> String {
+    let then = if *auto_close { "delivers what passes the gate" } else { "leaves finished work for your review" };
+    let hold = why.as_ref().map(|why| format!("\n  It starts nothing now: {why}")).unwrap_or_default();
+    format!("The fleet of {} runs up to {}, and {then}{hold}", short(project), count(*cap, "agent"))
+}

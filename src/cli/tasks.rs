@@ -1,0 +1,311 @@
+//! `yog task`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Subcommand};
+
+use super::input::{self, Passed, Project};
+use super::out::{Out, notice};
+use super::{jobs, reading, render};
+use crate::bus::Client;
+use crate::model::error::{Result, bail};
+use crate::model::job::Job;
+use crate::model::name::WorkspaceName;
+use crate::model::options::{self, OfTask, Plain};
+use crate::model::spend::Usd;
+use crate::model::task::{Column, Task};
+
+#[derive(Args)]
+pub struct Actor {
+    /// Act under this name [default: your user name]
+    #[arg(long = "as", value_name = "NAME")]
+    actor: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Closing {
+    /// Add this to the delivered commit's message
+    #[arg(short = 'm', long, value_name = "TEXT")]
+    note: Option<String>,
+    /// Do it although another has the claim, and stop an agent that is still at it
+    #[arg(long)]
+    force: bool,
+    /// Return once the gate has started
+    #[arg(short, long)]
+    detach: bool,
+    #[command(flatten)]
+    actor: Actor,
+    #[command(flatten)]
+    passed: Passed,
+}
+
+#[derive(Args)]
+pub struct Fields {
+    /// What is to be done, or - for standard input
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+    body: Option<String>,
+    /// The lowest number goes first, and tasks without one go last
+    #[arg(short, long, value_name = "N", allow_negative_numbers = true)]
+    priority: Option<i64>,
+    /// Add a tag
+    #[arg(short, long = "tag", value_name = "TAG")]
+    tags: Vec<String>,
+    /// It cannot be claimed before this task is closed
+    #[arg(long, value_name = "ID")]
+    needs: Vec<String>,
+    /// The task that it is a part of
+    #[arg(long, value_name = "ID")]
+    parent: Option<String>,
+    #[command(flatten)]
+    actor: Actor,
+}
+
+#[derive(Args)]
+pub struct Command {
+    #[command(flatten)]
+    project: Project,
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+#[derive(Subcommand)]
+enum Verb {
+    /// Add a task to the project's backlog
+    Create {
+        /// One line
+        title: String,
+        #[command(flatten)]
+        fields: Fields,
+        /// The parent cannot close before it, and gets its work
+        #[arg(long, requires = "parent")]
+        subtask: bool,
+    },
+    /// Change a task, or add a note to it
+    Update {
+        task: String,
+        /// One line
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        title: Option<String>,
+        #[command(flatten)]
+        fields: Fields,
+        /// Add this below the body, with the time and your name
+        #[arg(short = 'm', long, value_name = "TEXT", allow_hyphen_values = true)]
+        note: Option<String>,
+        /// Remove its priority
+        #[arg(long, conflicts_with = "priority")]
+        no_priority: bool,
+        /// Remove its parent
+        #[arg(long, conflicts_with = "parent")]
+        no_parent: bool,
+        /// Remove a tag
+        #[arg(long, value_name = "TAG")]
+        no_tag: Vec<String>,
+        /// Remove a dependency
+        #[arg(long, value_name = "ID")]
+        no_needs: Vec<String>,
+    },
+    /// Show a task with its body and its agents
+    #[command(alias = "get")]
+    Show { task: String },
+    /// Take a task yourself, and get a worktree for it
+    Claim {
+        task: String,
+        #[command(flatten)]
+        actor: Actor,
+    },
+    /// Put a task back; uncommitted work in its worktree is saved to a ref
+    Unclaim {
+        task: String,
+        /// Do it although another has the claim, and stop an agent that is still at it
+        #[arg(long)]
+        force: bool,
+        #[command(flatten)]
+        actor: Actor,
+    },
+    /// Show what a task's worktree would deliver, as a patch
+    Diff {
+        task: String,
+        /// This attempt's
+        #[arg(long)]
+        agent: Option<String>,
+        /// Only the files, and how much each changed
+        #[arg(long)]
+        stat: bool,
+    },
+    /// Run the repository's gate on a task's work, and deliver it as one commit
+    Close {
+        task: String,
+        #[command(flatten)]
+        closing: Closing,
+    },
+    /// Start several agents on one task, each in a worktree of its own
+    Fan {
+        task: String,
+        /// How many [default: one for each model, or 2]
+        #[arg(short = 'n', long, value_name = "N")]
+        count: Option<u32>,
+        /// As MODEL or PROVIDER/MODEL; several are taken in turn
+        #[arg(long = "model", value_name = "MODEL")]
+        models: Vec<String>,
+        /// For each attempt
+        #[arg(long, value_name = "USD")]
+        budget: Option<Usd>,
+        /// The workspace that they belong to [default: home]
+        #[arg(short, long)]
+        workspace: Option<WorkspaceName>,
+        #[command(flatten)]
+        passed: Passed,
+    },
+    /// Compare the diffs, costs and times of a task's attempts
+    Compare { task: String },
+    /// Close a task with the work of one attempt
+    Deliver {
+        agent: String,
+        #[command(flatten)]
+        closing: Closing,
+    },
+    /// Stop the attempts that were not delivered, and remove their worktrees
+    Retire {
+        task: String,
+        /// Only this one
+        #[arg(long)]
+        agent: Option<String>,
+    },
+    /// Share the backlog with other machines, through a git remote
+    Share {
+        /// A remote's name or URL, or off
+        remote: String,
+    },
+}
+
+impl Command {
+    pub fn run(self, client: &Client, out: Out) -> Result<ExitCode> {
+        let (tasks, directory, environment) =
+            (client.tasks(), self.project.directory(client)?, input::environment(client)?);
+        let text = |text: Option<String>| text.as_deref().map(input::text).transpose();
+        let did = |what: &str, task: Task| {
+            task.notices.iter().for_each(notice);
+            out.result(&task, |task| render::task_acted(what, task))
+        };
+        Ok(match self.verb {
+            Verb::Create {
+                title,
+                fields: Fields { body, priority, tags, needs, parent, actor: Actor { actor } },
+                subtask,
+            } => {
+                let options = options::CreateTask {
+                    directory,
+                    body: text(body)?,
+                    priority,
+                    tags,
+                    parent,
+                    subtask,
+                    needs,
+                    actor,
+                    environment,
+                };
+                did("Created", tasks.create(&input::text(&title)?, options)?)
+            }
+            Verb::Update {
+                task,
+                title,
+                fields,
+                note,
+                no_priority,
+                no_parent,
+                no_tag: remove_tags,
+                no_needs: remove_needs,
+            } => {
+                let Fields { body, priority, tags, needs, parent, actor: Actor { actor } } = fields;
+                let (body, note) = (text(body)?, text(note)?);
+                let options = options::UpdateTask {
+                    directory,
+                    title,
+                    body,
+                    priority,
+                    no_priority,
+                    tags,
+                    remove_tags,
+                    parent,
+                    no_parent,
+                    needs,
+                    remove_needs,
+                    note,
+                    actor,
+                    environment,
+                };
+                did("Updated", tasks.update(&task, options)?)
+            }
+            Verb::Show { task } => out.result(&tasks.get(&task, OfTask { directory })?, render::task),
+            Verb::Claim { task, actor: Actor { actor } } => {
+                did("Claimed", tasks.claim(&task, options::ClaimTask { directory, actor, environment })?)
+            }
+            Verb::Unclaim { task, force, actor: Actor { actor } } => {
+                did("Unclaimed", tasks.unclaim(&task, options::UnclaimTask { directory, force, actor, environment })?)
+            }
+            Verb::Diff { task, agent, stat } => reading::diff(out, stat, |after| {
+                tasks.diff(
+                    &task,
+                    options::TaskDiff { directory: directory.clone(), agent: agent.clone(), limit: None, after },
+                )
+            })?,
+            Verb::Close { task, closing } => {
+                closing.run(client, out, directory, |options| tasks.close(&task, options))?
+            }
+            Verb::Deliver { agent, closing } => {
+                closing.run(client, out, directory, |options| tasks.deliver(&agent, options))?
+            }
+            Verb::Fan { task, count, models, budget: budget_usd, workspace, passed } => {
+                let (environment, allow_env) = passed.environment(client)?;
+                let task = tasks.fan(
+                    &task,
+                    options::Fan { directory, count, models, workspace, budget_usd, environment, allow_env },
+                )?;
+                task.notices.iter().for_each(notice);
+                out.result(&task, render::attempts)
+            }
+            Verb::Compare { task } => out.result(&tasks.get(&task, OfTask { directory })?, render::attempts),
+            Verb::Retire { task, agent } => {
+                did("Retired the attempts of", tasks.retire(&task, options::Retire { directory, agent })?)
+            }
+            Verb::Share { remote } => out.done(&tasks.share(&remote, options::Share { directory, environment })?),
+        })
+    }
+}
+
+impl Closing {
+    /// Shows the gate's output as it comes, and then that of the pull request command if there is one.
+    fn run(
+        self,
+        client: &Client,
+        out: Out,
+        directory: Option<PathBuf>,
+        begin: impl FnOnce(options::CloseTask) -> Result<Job>,
+    ) -> Result<ExitCode> {
+        let Self { note, force, detach, actor: Actor { actor }, passed } = self;
+        let (environment, allow_env) = passed.environment(client)?;
+        let mut job = begin(options::CloseTask { directory, force, note, actor, environment, allow_env })?;
+        let (Some(id), false) = (job.task.clone(), detach) else { return Ok(out.result(&job, render::job_outcome)) };
+        let directory = Some(job.directory.clone());
+        notice(format_args!("running the gate of task {id}, as job {}", job.handle));
+        loop {
+            job = jobs::stream(client, job)?;
+            job.notices.iter().for_each(notice);
+            let task = client.tasks().get(id.as_str(), OfTask { directory: directory.clone() })?;
+            match (job.exit, task.job.filter(|next| *next != job.handle)) {
+                (None, _) => {
+                    notice(format_args!("detached; {}", render::still_running(&job)));
+                    return Ok(ExitCode::SUCCESS);
+                }
+                (Some(0), Some(next)) => job = client.jobs().get(next.as_str(), Plain {})?,
+                (Some(0), None) => {
+                    return Ok(out.result(&task, |task| {
+                        render::task_acted(if task.column == Column::Closed { "Closed" } else { "Proposed" }, task)
+                    }));
+                }
+                (Some(_), _) => bail!(Refused, "{}", job.failure.clone().unwrap_or_else(|| render::ending(&job))),
+            }
+        }
+    }
+}

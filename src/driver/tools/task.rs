@@ -1,0 +1,68 @@
+//! The `task` tool, of an agent that was started from one.
+
+use serde::Deserialize;
+
+use super::{Answer, Call};
+use crate::model::block::Block;
+use crate::model::error::{Result, bail};
+use crate::model::op::Verb;
+use crate::model::options::{CreateTask, UpdateTask};
+use crate::model::task::Assignment;
+use crate::substrate::balls::Project;
+use crate::verbs::tasks::{Subject, edit};
+
+/// A fleet starts the tasks that its agents create, so their number must have an end.
+const MOST_FOLLOW_UPS: usize = 10;
+
+#[derive(Deserialize)]
+#[serde(tag = "action", rename_all = "snake_case")]
+pub enum Input {
+    Read { id: Option<String> },
+    Note { text: String },
+    Create { title: String, body: Option<String> },
+}
+
+pub fn run(call: &Call<'_>, input: Input) -> Result<Answer> {
+    let Some(Assignment { id, project, .. }) = &call.agent.assignment else {
+        bail!(Refused, "not run: you have no task")
+    };
+    let (directory, actor) = (Some(project.clone()), Some(format!("yog-{}", call.agent.root)));
+    let remark = match input {
+        Input::Read { id: other } => {
+            let Subject { ball, store, .. } =
+                Subject::find(call.cx, other.as_deref().unwrap_or(id.as_str()), Some(project))?;
+            let related = ball.parent.iter().map(|id| ("Parent", id)).chain(ball.needs.iter().map(|id| ("Needs", id)));
+            let related: String = related.map(|(relation, id)| format!("{relation}: {id}\n")).collect();
+            let column = ball.column(&|other| store.is_open(other));
+            return Ok(Block::Page(format!("Task {} ({column})\n{related}\n{}\n", ball.id, ball.goal())).into());
+        }
+        Input::Note { text } => {
+            call.perform(
+                Verb::TaskUpdate,
+                [id.as_str()],
+                UpdateTask { note: Some(text), directory, actor, ..Default::default() },
+                edit::update,
+            )?;
+            format!("Added the note to task {id}.")
+        }
+        Input::Create { title, body } => {
+            let (tag, board) = (format!("from:{id}"), Project::at(&call.cx.paths, project).board(&Default::default())?);
+            if board.balls().iter().filter(|ball| ball.tags.contains(&tag)).count() >= MOST_FOLLOW_UPS {
+                bail!(LimitExceeded, "not run: your task has {MOST_FOLLOW_UPS} follow-ups; put the rest in a note");
+            }
+            let options = CreateTask {
+                body,
+                tags: vec![tag],
+                needs: vec![id.to_string()],
+                directory,
+                actor,
+                ..Default::default()
+            };
+            format!(
+                "Created task {}, which can start once yours is closed.",
+                call.perform(Verb::TaskCreate, [&title], options, edit::create)?.id
+            )
+        }
+    };
+    Ok(Block::Remark(remark).into())
+}

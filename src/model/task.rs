@@ -1,0 +1,301 @@
+//! Tasks: what balls keeps of one, how far yog has come with it, and the record that clients see.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::handle::Handle;
+use super::name::{TaskId, WorkspaceName};
+use super::spend::Usd;
+use super::text::count;
+use super::time::Usec;
+use crate::model::agent::State;
+use crate::model::attention::Signal;
+
+super::words! {
+    Column { Ready = "ready", Blocked = "blocked", Claimed = "claimed", Gated = "gated", Closed = "closed" }
+}
+
+/// A task as balls keeps it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Ball {
+    pub id: TaskId,
+    pub title: String,
+    pub body: String,
+    pub priority: Option<i64>,
+    pub tags: Vec<String>,
+    pub parent: Option<TaskId>,
+    /// These must be closed before it is claimed.
+    pub needs: Vec<TaskId>,
+    /// These must be closed before it is.
+    pub subtasks: Vec<TaskId>,
+    pub claimant: Option<String>,
+    pub created: Usec,
+    pub updated: Usec,
+    pub closed: bool,
+}
+
+impl Ball {
+    /// The order of `bl list`: the lowest priority number first and none last, then the oldest.
+    pub fn rank(&self) -> (bool, Option<i64>, Usec, &TaskId) {
+        (self.priority.is_none(), self.priority, self.created, &self.id)
+    }
+
+    pub fn column(&self, is_open: &dyn Fn(&TaskId) -> bool) -> Column {
+        match &self.claimant {
+            _ if self.closed => Column::Closed,
+            Some(_) if self.subtasks.iter().any(is_open) => Column::Gated,
+            Some(_) => Column::Claimed,
+            None if self.needs.iter().any(is_open) => Column::Blocked,
+            None => Column::Ready,
+        }
+    }
+
+    pub fn goal(&self) -> String {
+        format!("{}\n\n{}", self.title, self.body).trim_end().to_owned()
+    }
+}
+
+/// What yog knows of a task that balls does not.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Progress {
+    /// The name under which yog claimed it for its agents.
+    pub claimed_as: Option<String>,
+    pub keeper: Keeper,
+    pub stage: Stage,
+    /// Starts and turns that failed.
+    pub failures: u32,
+    /// Deliveries that went back to the agent.
+    pub returns: u32,
+    /// The latest gate or pull request command.
+    pub job: Option<Handle>,
+}
+
+/// Who acts when the task's agent comes to rest.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Keeper {
+    #[default]
+    Operator,
+    /// It tries again after a failure, and leaves finished work to the operator.
+    Fleet,
+    /// It also delivers finished work.
+    ClosingFleet,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    #[default]
+    Working,
+    /// It failed, and is tried again at `due`.
+    Retry { due: Usec, why: String },
+    /// Its gate runs.
+    Closing,
+    /// Its gate or its merge failed, in a way that the agent can mend.
+    Returned { at: Usec, why: String },
+    /// Nothing more happens without the operator.
+    Stuck { at: Usec, why: String },
+    /// It waits for `branch` to be merged.
+    Proposed { at: Usec, branch: String },
+    /// The work of `branch` is on the target, and balls has yet to close the task.
+    Landed { branch: String },
+}
+
+impl Stage {
+    /// A judgement of the work is out of date once the agent has done more.
+    pub fn is_outdated(&self, agent_updated: Usec) -> bool {
+        matches!(self, Self::Returned { at, .. } | Self::Stuck { at, .. } if agent_updated > *at)
+    }
+
+    pub fn why(&self) -> Option<String> {
+        match self {
+            Self::Working => None,
+            Self::Retry { why, .. } => Some(format!("it is tried again shortly: {why}")),
+            Self::Closing => Some("its gate is running".into()),
+            Self::Returned { why, .. } | Self::Stuck { why, .. } => Some(why.clone()),
+            Self::Proposed { branch, .. } => Some(format!("it waits for {branch} to be merged")),
+            Self::Landed { .. } => Some("it is delivered, and not yet closed".into()),
+        }
+    }
+}
+
+/// How a fleet spaces and caps its tries.
+#[derive(Debug, Clone, Copy)]
+pub struct Patience {
+    pub tries: u32,
+    pub first_wait: Duration,
+}
+
+impl Patience {
+    /// Each wait is four times the one before, up to the sixth.
+    fn wait(self, failures: u32) -> Duration {
+        self.first_wait.saturating_mul(4u32.pow(failures.clamp(1, 6) - 1))
+    }
+
+    pub fn longest_wait(self) -> Duration {
+        self.wait(self.tries)
+    }
+}
+
+impl Progress {
+    pub fn fail(&mut self, why: &str, patience: Patience, now: Usec) {
+        self.failures += 1;
+        self.stage = if self.failures >= patience.tries {
+            Stage::Stuck { at: now, why: format!("the fleet gave up after {}: {why}", count(self.failures, "failure")) }
+        } else {
+            Stage::Retry { due: now.after(patience.wait(self.failures)), why: why.into() }
+        };
+    }
+}
+
+/// A root agent's task.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Assignment {
+    pub task: Handle,
+    pub id: TaskId,
+    pub project: PathBuf,
+    pub progress: Progress,
+    pub release: Option<Release>,
+}
+
+/// Why an agent no longer works on its task.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Release {
+    /// The task was closed or unclaimed, or the attempt retired, at this time.
+    Settled(Usec),
+    FailedStart,
+    /// Its start failed, and the fleet makes another.
+    Retried,
+}
+
+/// What a gate job delivers.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Delivery {
+    pub project: PathBuf,
+    pub task: TaskId,
+    pub title: String,
+    pub agent: Option<Handle>,
+    pub worktree: PathBuf,
+    pub branch: String,
+    pub target: String,
+    pub note: Option<String>,
+    /// The fleet asked, and so empty work is not done work.
+    pub automatic: bool,
+    /// The command that takes the place of the delivery.
+    pub pull_request: Option<String>,
+}
+
+/// Why a gate job delivered nothing. It exits with the number.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Setback {
+    Gate = 10,
+    Conflict = 11,
+    Empty = 12,
+}
+
+impl Setback {
+    pub fn of_status(status: i32) -> Option<Self> {
+        [Self::Gate, Self::Conflict, Self::Empty].into_iter().find(|setback| *setback as i32 == status)
+    }
+
+    pub fn why(self, target: &str) -> String {
+        match self {
+            Self::Gate => "the repository's pre-commit hook failed".into(),
+            Self::Conflict => format!("the work conflicts with {target}; the merge waits in its worktree"),
+            Self::Empty => "the agent's turn changed nothing".into(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    pub id: TaskId,
+    pub handle: Handle,
+    pub project: PathBuf,
+    pub title: String,
+    /// Not on a board.
+    pub body: Option<String>,
+    pub column: Column,
+    pub priority: Option<i64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
+    pub parent: Option<TaskId>,
+    /// The open tasks that keep it from being claimed or closed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub blockers: Vec<TaskId>,
+    pub claimant: Option<String>,
+    pub worktree: Option<PathBuf>,
+    pub updated_usec: Usec,
+    pub agents: Vec<Handle>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attempts: Vec<Attempt>,
+    pub cost_usd: Option<f64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attention: Vec<Signal>,
+    pub why: Option<String>,
+    pub job: Option<Handle>,
+    /// What an action did beside the obvious.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<String>,
+}
+
+/// One root agent's work on a task.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub agent: Handle,
+    pub state: State,
+    pub model: Option<String>,
+    pub branch: Option<String>,
+    /// It no longer works on the task.
+    pub released: bool,
+    /// With its descendants.
+    pub cost_usd: Option<f64>,
+    pub duration_ms: u64,
+    /// These three only from Get, and while its worktree is there.
+    pub files: Option<u32>,
+    pub added_lines: Option<u32>,
+    pub removed_lines: Option<u32>,
+}
+
+/// What StartFleet settled.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Fleet {
+    pub project: PathBuf,
+    pub cap: u32,
+    pub auto_close: bool,
+    pub workspace: Option<WorkspaceName>,
+    pub model: Option<String>,
+    /// For each agent's tree.
+    pub budget_usd: Option<Usd>,
+    /// The agent whose provider error paused the fleet.
+    pub paused_by: Option<Handle>,
+    /// Why it starts nothing for now.
+    pub why: Option<String>,
+}
+
+impl Fleet {
+    pub fn keeper(&self) -> Keeper {
+        if self.auto_close { Keeper::ClosingFleet } else { Keeper::Fleet }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn failures_are_spaced_further_each_time_and_then_capped() {
+        let (mut progress, patience) = (Progress::default(), Patience { tries: 3, first_wait: Duration::from_secs(5) });
+        let mut fail = || {
+            progress.fail("no luck", patience, Usec(0));
+            progress.stage.clone()
+        };
+        assert_eq!(fail(), Stage::Retry { due: Usec(5_000_000), why: "no luck".into() });
+        assert_eq!(fail(), Stage::Retry { due: Usec(20_000_000), why: "no luck".into() });
+        assert_eq!(fail().why().as_deref(), Some("the fleet gave up after 3 failures: no luck"));
+    }
+}

@@ -1,0 +1,112 @@
+//! Each project's board, kept in memory, and the signals for the tasks that change.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::bell::Bell;
+use super::{Event, Server};
+use crate::model::error::Result;
+use crate::model::handle::Handle;
+use crate::model::name::TaskId;
+use crate::model::options::{self, Paging};
+use crate::model::task::{Ball, Task};
+use crate::store::tasks::{self, Entry, Worker};
+use crate::substrate::balls::{Board, Project};
+use crate::verbs;
+use crate::verbs::tasks::read::{self, Around};
+
+/// The changes within this time go out together.
+const PACE: Duration = Duration::from_millis(20);
+
+#[derive(Default)]
+pub struct Boards {
+    read: Mutex<HashMap<PathBuf, Arc<Board>>>,
+    /// The projects whose tasks may have other records now.
+    pub stale: Bell<BTreeSet<PathBuf>>,
+}
+
+impl Server {
+    /// As it was last read.
+    pub(super) fn known_board(&self, project: &Project) -> Arc<Board> {
+        self.boards.read.lock().expect("a panic ends the server").get(&project.top).cloned().unwrap_or_default()
+    }
+
+    pub(super) fn board(&self, project: &Project) -> Result<Arc<Board>> {
+        let now = project.board(&self.known_board(project))?;
+        self.boards.read.lock().expect("a panic ends the server").insert(project.top.clone(), now.clone());
+        Ok(now)
+    }
+
+    /// In the board's order, each with the task that it was made from.
+    fn records(&self, project: &Project) -> Result<Vec<(Task, Arc<Ball>)>> {
+        let (board, top) = (self.board(project)?, &project.top);
+        let balls = board.balls();
+        let (entries, workers, costs) = self.cx.db.read(|db| {
+            Ok((tasks::of_project(db, top)?, tasks::workers_of_project(db, top)?, tasks::costs(db, top)?))
+        })?;
+        let mut entries: HashMap<TaskId, Entry> = entries.into_iter().map(|entry| (entry.id.clone(), entry)).collect();
+        let new: Vec<&TaskId> = balls.iter().map(|ball| &ball.id).filter(|id| !entries.contains_key(id)).collect();
+        if !new.is_empty() {
+            let enrolled =
+                self.cx.db.write(|db| new.iter().map(|id| tasks::enrol(db, top, id)).collect::<Result<Vec<_>>>())?;
+            entries.extend(enrolled.into_iter().map(|entry| (entry.id.clone(), entry)));
+        }
+        let mut by_task: HashMap<Handle, Vec<Worker>> = HashMap::new();
+        workers.into_iter().for_each(|worker| by_task.entry(worker.task).or_default().push(worker));
+        let view = self.view();
+        let around =
+            Around { project, is_open: &|id| board.is_open(id), costs: &costs, agent: &|agent| view.get(agent) };
+        let record = |ball: &Arc<Ball>| {
+            let entry = &entries[&ball.id];
+            (read::record(&around, ball, entry, by_task.get(&entry.handle).map_or(&[], Vec::as_slice)), ball.clone())
+        };
+        Ok(balls.into_iter().map(record).collect())
+    }
+
+    /// Something may have changed in a project's backlog, on its branch, or in yog's part in its tasks.
+    pub(super) fn project_changed(&self, top: &Path) {
+        self.boards.stale.ring(|projects| projects.extend([top.to_owned()]));
+        self.fleets.ring(|()| ());
+    }
+
+    /// The thread that signals and indexes the tasks that change. `first` are the projects that were there at the start.
+    pub(super) fn watch_boards(&self, mut first: BTreeSet<PathBuf>) {
+        let mut shown: HashMap<Handle, (Task, Arc<Ball>)> = HashMap::new();
+        loop {
+            for top in self.boards.stale.wait(None) {
+                let is_news = !first.remove(&top);
+                let records = self
+                    .records(&Project::at(&self.cx.paths, &top))
+                    .inspect_err(|cause| log::warn!("{}: {cause}", top.display()));
+                for (task, ball) in records.into_iter().flatten() {
+                    let before = shown.get(&task.handle);
+                    let is_same_text = before.is_some_and(|(_, known)| Arc::ptr_eq(known, &ball) || *known == ball);
+                    if is_same_text && before.is_some_and(|(known, _)| *known == task) {
+                        continue;
+                    }
+                    self.indexer.enqueue((!is_same_text).then_some(task.handle));
+                    if is_news {
+                        self.emit(Event::Task(Box::new(task.clone())));
+                    }
+                    shown.insert(task.handle, (task, ball));
+                }
+            }
+            std::thread::sleep(PACE);
+        }
+    }
+}
+
+pub fn board(server: &Server, _: [&str; 0], options: options::Board) -> Result<Vec<Task>> {
+    let here = options.directory.map(|directory| verbs::tasks::project(&server.cx, Some(&directory))).transpose()?;
+    let mut all = Vec::new();
+    for project in here.map_or_else(|| Project::all(&server.cx.paths), |project| vec![project]) {
+        all.extend(server.records(&project)?.into_iter().map(|(task, _)| task));
+    }
+    all.retain(|task| options.column.is_none_or(|column| task.column == column));
+    let after = options
+        .after
+        .map(|after| all.iter().find(|task| task.id.as_str() == after).map_or(after, |task| task.handle.to_string()));
+    Paging { limit: options.limit, after }.apply(all, |task| task.handle.to_string())
+}

@@ -1,0 +1,193 @@
+//! Running `bl` in a child, and naming its refusals.
+
+use std::fs::File;
+use std::io::{Read, Seek, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Project;
+use crate::config::{Paths, Shim, process, waits};
+use crate::model::environment::Environment;
+use crate::model::error::{Doing, Error, Kind, Result, error};
+use crate::model::record::Map;
+use crate::model::text::one_line;
+use crate::model::time::Usec;
+use crate::substrate::git::Checkout;
+
+/// Every refusal of `bl` has the status 1, so only its words tell them apart.
+const REFUSALS: &[(&str, Kind, &str)] = &[
+    ("no balls checkout here", Kind::NotEnabled, "`yog task create TITLE` sets the project up"),
+    ("no such open ball", Kind::NotFound, "`yog board` shows the tasks"),
+    ("not a known", Kind::NotFound, "`yog board` shows the tasks"),
+    ("already closed", Kind::NotFound, "`yog board` shows the tasks"),
+    ("blocked by unresolved", Kind::Refused, "close those first"),
+    ("already claimed by", Kind::Refused, "`yog task unclaim` frees it"),
+    ("changed on both sides", Kind::Refused, "another machine was first; `yog bl sync` fetches its change"),
+    ("deadlock", Kind::Refused, "tasks cannot wait for each other"),
+    ("is not a tag", Kind::InvalidArgs, "choose another"),
+    ("usage: bl", Kind::InvalidArgs, "`yog task --help` shows what can be given"),
+];
+/// These pass on a second try.
+const PASSING: [&str; 3] = ["changed since your last touch", "the store moved under this op", "remote moved again"];
+/// No git that yog runs for a second or less keeps a lock this long.
+const STALE: Duration = Duration::from_secs(60);
+
+/// One command line.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Line(pub Vec<String>);
+
+impl Line {
+    pub fn new(words: &[&str]) -> Self {
+        Self(words.iter().map(|word| (*word).to_owned()).collect())
+    }
+
+    /// For a verb that changes a task.
+    ///
+    /// `bl` splits any word before the first `--` that starts with `-m`, `-p` or `-t`, even a flag's value. So that
+    /// `--` comes at once, as an actor that the next flag replaces.
+    pub fn by(verb: &str, actor: &str) -> Self {
+        Self::new(&[verb, "--as", "--", "--as", actor])
+    }
+
+    pub fn with(mut self, flag: &str, values: impl IntoIterator<Item = impl ToString>) -> Self {
+        self.0.extend(values.into_iter().flat_map(|value| [flag.to_owned(), value.to_string()]));
+        self
+    }
+
+    pub fn switch(mut self, flag: &str, on: bool) -> Self {
+        self.0.extend(on.then(|| flag.to_owned()));
+        self
+    }
+
+    pub fn on(mut self, operands: &[&str]) -> Self {
+        self.0.extend(["--"].iter().chain(operands).map(|word| (*word).to_owned()));
+        self
+    }
+}
+
+/// What a `bl` that succeeded printed.
+#[derive(Default)]
+pub struct Said {
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Said {
+    /// `bl` goes on without a remote that it cannot reach, and only says so.
+    pub fn missed_remote(&self) -> bool {
+        self.stderr.contains("unreachable")
+    }
+}
+
+/// The right to change a project's tasks and worktrees, which one of yog's threads has at a time.
+pub struct Turn {
+    paths: Paths,
+    pub project: Project,
+    _lock: File,
+}
+
+impl Project {
+    pub fn take_turn(&self, paths: &Paths) -> Result<Turn> {
+        let _lock = lock(paths, &self.top, "turn")?;
+        // A `bl` outlives a server that is killed, and has to finish first.
+        lock(paths, &self.top, "bl")?;
+        Ok(Turn { paths: paths.clone(), project: self.clone(), _lock })
+    }
+}
+
+pub(super) fn lock(paths: &Paths, project: &Path, name: &str) -> Result<File> {
+    let path = paths.project_file(project, name);
+    let take = || {
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(&path))?;
+        File::options().create(true).append(true).open(&path).and_then(|file| file.lock().map(|()| file))
+    };
+    waits::on(format_args!("another change to the tasks of {}", project.display()), take)
+        .doing(format_args!("lock {}", path.display()))
+}
+
+impl Turn {
+    /// `adopt` gets the child's process id before the child has done anything.
+    pub fn run(&self, line: &Line, environment: &Environment, adopt: &dyn Fn(u32)) -> Result<Said> {
+        let mut tries = 0;
+        loop {
+            let (succeeded, said) = self.once(line, environment, adopt).doing("run bl")?;
+            tries += 1;
+            match succeeded {
+                true => return Ok(said),
+                false
+                    if tries < 4
+                        && (PASSING.iter().any(|words| said.stderr.contains(words)) || self.remove_stale_lock()) => {}
+                false => return Err(refusal(&said.stderr)),
+            }
+        }
+    }
+
+    fn once(&self, line: &Line, environment: &Environment, adopt: &dyn Fn(u32)) -> std::io::Result<(bool, Said)> {
+        // Not pipes, whose reader may be killed.
+        let output = || rustix::fs::memfd_create("bl", rustix::fs::MemfdFlags::CLOEXEC).map(File::from);
+        let (stdout, stderr) = (output()?, output()?);
+        let mut command = Command::new(self.paths.shim(Shim::Balls));
+        command
+            .arg("call")
+            .current_dir(&self.project.top)
+            .env_clear()
+            .envs(&environment.0)
+            .envs(self.paths.variables());
+        command.env("PATH", process::search_path()).env("GIT_TERMINAL_PROMPT", "0").env("LC_ALL", "C");
+        let mut child =
+            command.stdin(Stdio::piped()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).spawn()?;
+        adopt(child.id());
+        let _ = child.stdin.take().expect("it was piped").write_all(&serde_json::to_vec(line)?);
+        let status = waits::on(format_args!("bl {}, as process {}", line.0[0], child.id()), || child.wait())?;
+        let text = |mut file: File| {
+            let mut bytes = Vec::new();
+            file.rewind()
+                .and_then(|()| file.read_to_end(&mut bytes))
+                .map(|_| readable(&String::from_utf8_lossy(&bytes)))
+        };
+        let mut said = Said { stdout: text(stdout)?, stderr: text(stderr)? };
+        if status.code().is_none() {
+            said.stderr += &format!("\nit was ended ({status}), as it is when its remote does not answer");
+        }
+        Ok((status.success(), said))
+    }
+
+    /// Says whether the store had the lock of a git that died.
+    fn remove_stale_lock(&self) -> bool {
+        let Some(git) = Checkout::at(&self.project.folders().store()).ok().and_then(|store| store.folders()) else {
+            return false;
+        };
+        let lock = git.own.join("index.lock");
+        lock.metadata().and_then(|file| file.modified()).is_ok_and(|at| Usec::from(at).elapsed() > STALE)
+            && std::fs::remove_file(lock).is_ok()
+    }
+}
+
+/// `bl` logs as lines of JSON, of which only the messages are of use.
+fn readable(output: &str) -> String {
+    let line = |line: &str| match serde_json::from_str::<Map>(line) {
+        Ok(entry) => entry.get("msg").and_then(Value::as_str).map(str::to_owned),
+        Err(_) => Some(line.to_owned()),
+    };
+    let mut lines: Vec<String> = output.lines().filter_map(line).collect();
+    lines.dedup();
+    lines.join("\n")
+}
+
+fn refusal(said: &str) -> Error {
+    let cause = one_line(said.split("usage: bl").next().unwrap_or(said).trim().trim_start_matches("bl: "), 1200);
+    match REFUSALS.iter().find(|(words, ..)| said.contains(words)) {
+        Some((_, kind, remedy)) => Error { kind: *kind, message: format!("{cause}; {remedy}") },
+        None => error!(Failed, "bl failed: {cause}"),
+    }
+}
+
+/// `bl` refuses an update with a message that leaves the file as it was.
+pub fn changed_nothing(refusal: &Error) -> bool {
+    refusal.message.contains("nothing changed")
+}

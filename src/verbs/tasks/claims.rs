@@ -1,0 +1,224 @@
+//! Claim and Unclaim, for the operator and for the agents that start from a task.
+
+use super::{Subject, actor, bl, operator_environment, read, report};
+use crate::model::error::{Doing, Result, bail};
+use crate::model::facts::{Place, Registration};
+use crate::model::handle::Handle;
+use crate::model::op::{Op, Verb};
+use crate::model::options::{ClaimTask, Plain, UnclaimTask};
+use crate::model::task::{Assignment, Keeper, Progress, Release, Stage, Task};
+use crate::model::time::Usec;
+use crate::store::tasks;
+use crate::substrate::balls::Project;
+use crate::substrate::balls::command::{Line, Said, Turn};
+use crate::substrate::git::Checkout;
+use crate::verbs::{Context, action, stop, survey, worktree};
+
+pub fn claim(cx: &Context, op: &mut Op, [task]: [&str; 1], options: ClaimTask) -> Result<Task> {
+    let actor = actor(options.actor.as_deref())?;
+    let (task, turn) = Subject::for_action(cx, op, task, options.directory.as_deref())?.in_turn(cx)?;
+    task.require_open()?;
+    operator_environment(cx, &task.project, options.environment)?;
+    let stamp = format!("Through yog, in op {}", op.id);
+    let notices = match task.store.changed_with(&stamp) {
+        Some(_) => Vec::new(),
+        None => report(op, bl(cx, &turn, &Line::by("claim", &actor).with("-m", [stamp]).on(&[task.ball.id.as_str()]))?),
+    };
+    op.summary = format!("Claimed task {} for {actor}: {}", task.ball.id, task.ball.title);
+    read::told(cx, &task.again(cx)?, notices)
+}
+
+pub fn unclaim(cx: &Context, op: &mut Op, [task]: [&str; 1], options: UnclaimTask) -> Result<Task> {
+    let task = Subject::for_action(cx, op, task, options.directory.as_deref())?;
+    task.require_open()?;
+    if task.ball.claimant.is_none() {
+        bail!(Refused, "task {} is not claimed, so there is nothing to give back", task.ball.id);
+    }
+    require_claimant(&task, options.actor.as_deref(), options.force)?;
+    if let Some(job) = super::close::running_job(cx, &task)? {
+        bail!(
+            Refused,
+            "task {} is being closed; wait for job {1}, or end it with `yog job kill {1}`",
+            task.ball.id,
+            job.handle
+        );
+    }
+    operator_environment(cx, &task.project, options.environment)?;
+    let agents = task.at_work(cx)?;
+    agents.iter().try_for_each(|agent| require_at_rest(cx, op, agent, options.force))?;
+    let (task, turn) = task.in_turn(cx)?;
+    let mut notices = Vec::new();
+    for agent in agents.iter().filter(|agent| super::attempts::is_attempt(&task, agent)) {
+        notices.extend(super::attempts::discard(&task, agent)?);
+    }
+    let said = give_back(cx, &turn, &task, &mut notices)?;
+    notices.extend(report(op, said));
+    settle(cx, &task)?;
+    op.summary =
+        Vec::from_iter([format!("Unclaimed task {}", task.ball.id)].into_iter().chain(notices.clone())).join("; ");
+    read::told(cx, &task.again(cx)?, notices)
+}
+
+/// The operator also speaks for the agents of this yog.
+pub(super) fn require_claimant(task: &Subject, given: Option<&str>, force: bool) -> Result<()> {
+    let is_own_agents = given.is_none() && task.ball.claimant == task.entry.progress.claimed_as;
+    match &task.ball.claimant {
+        Some(claimant) if *claimant != actor(given)? && !is_own_agents && !force => {
+            bail!(
+                Refused,
+                "task {} is claimed by {claimant}, and only its claimant may do this; --force overrides that",
+                task.ball.id
+            )
+        }
+        _ => Ok(()),
+    }
+}
+
+/// With `force`, an agent that is not at rest is stopped.
+pub(super) fn require_at_rest(cx: &Context, op: &Op, agent: &Registration, force: bool) -> Result<()> {
+    let Ok(record) = survey::agent(cx, agent).map(|found| found.member.record) else { return Ok(()) };
+    if !record.busy && record.waits_for.is_none() {
+        return Ok(());
+    }
+    if !force {
+        bail!(Refused, "agent {0} has not finished the task; wait for it, or run `yog stop {0}`", agent.handle);
+    }
+    match action::call(cx, Verb::AgentStop, &op.client, [agent.handle.as_str()], &Plain {}, stop::stop) {
+        Err(finished) if finished.kind == crate::model::error::Kind::Refused => Ok(()),
+        stopped => stopped.map(drop),
+    }
+}
+
+/// `bl unclaim` removes the worktree with all that is in it, so that is saved first.
+fn give_back(cx: &Context, turn: &Turn, task: &Subject, notices: &mut Vec<String>) -> Result<Said> {
+    let (id, main) = (&task.ball.id, task.project.checkout()?);
+    let branch = Project::branch(id);
+    notices.extend(worktree::remove(&main, &task.project.worktree(id), id.as_str())?);
+    let said = bl(cx, turn, &Line::by("unclaim", task.ball.claimant.as_deref().unwrap_or("yog")).on(&[id.as_str()]))?;
+    // A subtask's worktree is made from this branch, and delivers to it.
+    let is_spent = task.target().is_ok_and(|target| main.contains(&target, &branch));
+    match is_spent {
+        true if !task.ball.subtasks.iter().any(|subtask| task.store.is_open(subtask)) => main.remove_branch(&branch)?,
+        true => {}
+        false => notices.push(format!("its commits stay on the branch {branch}, where the next claim goes on")),
+    }
+    Ok(said)
+}
+
+/// Ends yog's part in a task, and that of its agents.
+pub(super) fn settle(cx: &Context, task: &Subject) -> Result<()> {
+    cx.db.write(|db| {
+        for agent in tasks::at_work(db, task.entry.handle)? {
+            tasks::release(db, agent, Release::Settled(Usec::now()))?;
+        }
+        tasks::advance(db, task.entry.handle, |progress| *progress = Progress::default()).map(drop)
+    })
+}
+
+/// For a task that another program has closed, or whose claim it has taken away.
+pub fn notice_loss(cx: &Context, entry: &tasks::Entry) -> Result<()> {
+    let (task, _turn) = Subject::of(cx, &entry.project, &entry.id)?.in_turn(cx)?;
+    let claimed_as = &task.entry.progress.claimed_as;
+    if task.ball.closed || claimed_as.is_some() && *claimed_as != task.ball.claimant {
+        // Another machine may be at the same work by now.
+        for agent in task
+            .at_work(cx)?
+            .iter()
+            .filter(|agent| task.entry.progress.keeper != Keeper::Operator && agent.run.is_some())
+        {
+            let _ =
+                action::call(cx, Verb::AgentStop, super::fleet::CLIENT, [agent.handle.as_str()], &Plain {}, stop::stop);
+        }
+        settle(cx, &task)?;
+    }
+    Ok(())
+}
+
+/// How a new agent joins a task.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Joining {
+    Alone(Keeper),
+    /// In a worktree of its own, beside others.
+    Attempt,
+}
+
+/// Claims the task for a new agent, unless it is the operator's or this yog's already.
+pub fn take(cx: &Context, turn: &Turn, task: &Subject, agent: Handle, joining: Joining) -> Result<Place> {
+    let (id, project) = (&task.ball.id, &task.project);
+    task.require_open()?;
+    if let Some(other) = task.at_work(cx)?.first().filter(|_| joining != Joining::Attempt) {
+        bail!(
+            Refused,
+            "agent {0} has task {id}; go on with `yog message {0} TEXT`, or free it with `yog task unclaim {id}`",
+            other.handle
+        );
+    }
+    let keeper = if let Joining::Alone(keeper) = joining { keeper } else { Keeper::Operator };
+    let target = task.target()?;
+    // The handle keeps two machines' claims apart. git would merge two that are the same.
+    let claimant = task.ball.claimant.clone().unwrap_or_else(|| format!("yog-{agent}"));
+    if task.ball.claimant.is_some() && require_claimant(task, None, false).is_err() {
+        bail!(Refused, "task {id} is already claimed by {claimant}; `yog task unclaim {id} --force` frees it");
+    }
+    task.advance(cx, |progress| {
+        (progress.claimed_as, progress.keeper, progress.stage) = (Some(claimant.clone()), keeper, Stage::Working)
+    })?;
+    let place = || {
+        if task.ball.claimant.is_some() {
+            project.restore_worktree(id)?;
+        } else if bl(cx, turn, &Line::by("claim", &claimant).on(&[id.as_str()]))?.missed_remote()
+            && keeper != Keeper::Operator
+        {
+            bail!(Failed, "the backlog's remote cannot be reached, so another machine could claim task {id} too");
+        }
+        let (path, branch) = if joining == Joining::Attempt {
+            project.open_attempt(id)?
+        } else {
+            (project.worktree(id), Project::branch(id))
+        };
+        let checkout = path.canonicalize().doing("find the task's worktree")?;
+        let base = Some(Checkout::at(&checkout)?.fork_tree(&target)?);
+        Ok(Place {
+            directory: checkout.clone(),
+            checkout,
+            project: project.top.clone(),
+            branch: Some(branch),
+            base,
+            snapshot: None,
+        })
+    };
+    place().or_else(|cause| undo(cx, turn, task).and(Err(cause)))
+}
+
+/// Gives back a claim that yog made for an agent that did not start, unless others work under it.
+pub fn undo(cx: &Context, turn: &Turn, task: &Subject) -> Result<()> {
+    let task = task.again(cx)?;
+    if !task.at_work(cx)?.is_empty() {
+        return Ok(());
+    }
+    let is_for_agents =
+        task.ball.claimant.as_ref().is_some_and(|claimant| actor(None).is_ok_and(|user| *claimant != user));
+    if is_for_agents && !task.ball.closed && task.ball.claimant == task.entry.progress.claimed_as {
+        give_back(cx, turn, &task, &mut Vec::new())?;
+    }
+    task.advance(cx, |progress| progress.claimed_as = None)
+}
+
+/// For an agent whose first driver failed before there was a conversation.
+pub fn abandon(cx: &Context, agent: &Registration, assignment: &Assignment, why: &str) -> Result<()> {
+    let (task, turn) = Subject::of(cx, &assignment.project, &assignment.id)?.in_turn(cx)?;
+    if super::attempts::is_attempt(&task, agent) {
+        super::attempts::discard(&task, agent)?;
+    }
+    let patience = cx.config().fleet.patience();
+    cx.db.write(|db| {
+        let fail = |progress: &mut Progress| {
+            if progress.keeper != Keeper::Operator {
+                progress.fail(why, patience, Usec::now());
+            }
+        };
+        let is_retried = matches!(tasks::advance(db, assignment.task, fail)?.stage, Stage::Retry { .. });
+        tasks::release(db, agent.handle, if is_retried { Release::Retried } else { Release::FailedStart })
+    })?;
+    undo(cx, &turn, &task)
+}

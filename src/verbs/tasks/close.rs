@@ -1,0 +1,164 @@
+//! Close and Deliver, which start a task's gate job. [`super::gate`] takes over when that ends.
+
+use super::{Subject, attempts, claims, operator_environment};
+use crate::config::Shim;
+use crate::job::protocol;
+use crate::model::error::{Doing, Result, bail, error};
+use crate::model::facts::Confines;
+use crate::model::handle::Handle;
+use crate::model::job::{Entry, Errand, Job, Order};
+use crate::model::limits::{TITLE_BYTES, require_text};
+use crate::model::op::Op;
+use crate::model::options::CloseTask;
+use crate::model::task::{Assignment, Delivery, Stage};
+use crate::model::text::shell_word;
+use crate::provider::keys;
+use crate::store::{jobs, tasks};
+use crate::substrate::balls::{Project, deliver};
+use crate::substrate::git::Checkout;
+use crate::verbs::jobs::run;
+use crate::verbs::{Context, find, policy};
+
+pub fn close(cx: &Context, op: &mut Op, [task]: [&str; 1], options: CloseTask) -> Result<Job> {
+    let task = Subject::for_action(cx, op, task, options.directory.as_deref())?;
+    begin(cx, op, task, Asked::Task, options)
+}
+
+/// Closes a task with the work of one of its attempts.
+pub fn deliver(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: CloseTask) -> Result<Job> {
+    let agent = find::by_handle(cx, find::subject(cx, op, agent)?.root)?;
+    let Some(Assignment { project, id, .. }) = &agent.assignment else {
+        bail!(Refused, "agent {} has no task, so there is nothing to deliver; merge its work with git", agent.handle);
+    };
+    let task = Subject::of(cx, project, id)?;
+    begin(cx, op, task, Asked::Attempt(agent.handle), options)
+}
+
+pub fn for_fleet(cx: &Context, op: &mut Op, [task]: [&str; 1], options: CloseTask) -> Result<Job> {
+    let task = Subject::for_action(cx, op, task, options.directory.as_deref())?;
+    begin(cx, op, task, Asked::Fleet, options)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Asked {
+    Task,
+    Attempt(Handle),
+    Fleet,
+}
+
+fn begin(cx: &Context, op: &mut Op, task: Subject, asked: Asked, options: CloseTask) -> Result<Job> {
+    let _task = cx.exclusive("task", task.entry.handle);
+    let task = task.again(cx)?;
+    let job = match (cx.db.read(|db| jobs::caused_by(db, op.id.as_str()))?, running_job(cx, &task)?) {
+        (Some(own), _) => run::start_unit(cx, &own).map(|()| own)?,
+        (None, Some(other)) if asked == Asked::Task => other,
+        (None, Some(other)) => bail!(Refused, "task {} is being closed already, by job {}", task.ball.id, other.handle),
+        (None, None) => {
+            let delivery = plan(cx, op, &task, asked, &options)?;
+            start_gate(cx, op, &task, delivery, options)?
+        }
+    };
+    (op.job, op.unit, op.agent) =
+        (Some(job.handle), Some(job.run.unit.clone()), job.order.delivery().and_then(|delivery| delivery.agent));
+    op.summary =
+        format!("Began to close task {}, with job {} as its gate: {}", task.ball.id, job.handle, task.ball.title);
+    Ok(job.record())
+}
+
+pub(super) fn running_job(cx: &Context, task: &Subject) -> Result<Option<Entry>> {
+    let job = task.entry.progress.job.map(|job| cx.db.read(|db| jobs::find(db, job))).transpose()?;
+    Ok(job.flatten().filter(|job| job.end.is_none()))
+}
+
+fn plan(cx: &Context, op: &Op, task: &Subject, asked: Asked, options: &CloseTask) -> Result<Delivery> {
+    let (id, project) = (&task.ball.id, &task.project);
+    task.require_open()?;
+    options.note.iter().try_for_each(|note| require_text("note", note, TITLE_BYTES))?;
+    claims::require_claimant(task, options.actor.as_deref(), options.force)?;
+    if let Some(subtask) = task.ball.subtasks.iter().find(|subtask| task.store.is_open(subtask)) {
+        bail!(Refused, "task {id} is blocked by the unresolved {subtask}; close that first");
+    }
+    let (rivals, own): (Vec<_>, Vec<_>) =
+        task.at_work(cx)?.into_iter().partition(|agent| attempts::is_attempt(task, agent));
+    let agent = match asked {
+        Asked::Attempt(chosen) => {
+            let retired = || {
+                error!(Refused, "agent {chosen} no longer works on task {id}; `yog task compare {id}` shows who does")
+            };
+            Some(rivals.iter().chain(&own).find(|agent| agent.handle == chosen).ok_or_else(retired)?)
+        }
+        _ if !rivals.is_empty() && own.is_empty() && !options.force => {
+            bail!(
+                Refused,
+                "task {id} has attempts; see `yog task compare {id}`, and take one with `yog task deliver AGENT`"
+            )
+        }
+        _ => own.first(),
+    };
+    agent.iter().try_for_each(|agent| claims::require_at_rest(cx, op, agent, options.force))?;
+
+    let (main, target) = (project.checkout()?, task.target()?);
+    let place = agent.and_then(|agent| agent.setup.as_ref()).map(|setup| &setup.place);
+    let branch = place.and_then(|place| place.branch.clone()).unwrap_or_else(|| Project::branch(id));
+    if branch == Project::branch(id) && main.tip(&branch).is_some() && !project.worktree(id).exists() {
+        project.take_turn(&cx.paths).and_then(|_turn| project.restore_worktree(id))?;
+    }
+    let worktree = place.map_or_else(|| project.worktree(id), |place| place.checkout.clone());
+    let worktree = worktree.canonicalize().unwrap_or(worktree);
+    if worktree.exists() && Checkout::at(&worktree)?.branch().as_ref() != Some(&branch) {
+        bail!(
+            Refused,
+            "{} is not on its branch, so its work would not be delivered; check {branch} out there",
+            worktree.display()
+        );
+    }
+    // A subtask's target is a branch of this machine's, which nobody protects.
+    let needs_review = main.tip(&branch).is_some() && main.branch().as_ref() == Some(&target);
+    Ok(Delivery {
+        project: project.top.clone(),
+        task: id.clone(),
+        title: task.ball.title.clone(),
+        agent: agent.map(|agent| agent.handle),
+        pull_request: cx.config().project(&cx.paths, &project.top).pull_request.filter(|_| needs_review),
+        note: options.note.clone(),
+        automatic: asked == Asked::Fleet,
+        worktree,
+        branch,
+        target,
+    })
+}
+
+fn start_gate(cx: &Context, op: &Op, task: &Subject, delivery: Delivery, options: CloseTask) -> Result<Entry> {
+    let operators = operator_environment(cx, &task.project, options.environment)?;
+    let mut environment = operators.clone();
+    environment.withhold_secrets(&[options.allow_env, cx.config().environment.allow].concat(), &keys::all(&cx.paths));
+    environment.0.insert(deliver::VARIABLE.into(), serde_json::to_string(&delivery).doing("describe the delivery")?);
+    let command = format!("{} gate {}", shell_word(&cx.paths.shim(Shim::Balls).to_string_lossy()), delivery.task);
+    let wants_operators = delivery.pull_request.is_some();
+    let order =
+        Order { errand: Errand::Gate(delivery.into()), ..run::order(cx, &command, task.project.top.clone(), None)? };
+    let job = cx.db.write(|db| {
+        let job = jobs::insert(db, op.id.as_str(), None, &order)?;
+        protocol::keep_environment(&cx.paths.job_file(job.handle, "environment"), &environment)?;
+        if wants_operators {
+            protocol::keep_environment(&cx.paths.job_file(job.handle, "operator"), &operators)?;
+        }
+        tasks::advance(db, task.entry.handle, |progress| {
+            (progress.stage, progress.job) = (Stage::Closing, Some(job.handle))
+        })
+        .map(|_| job)
+    })?;
+    run::start_unit(cx, &job).map(|()| job)
+}
+
+/// What a gate may write: the project, whose checkout follows its branch, and the worktrees of the work and the target.
+pub fn confines(cx: &Context, delivery: &Delivery) -> Result<Confines> {
+    let parents = delivery.target.strip_prefix("work/").and_then(|parent| parent.parse().ok());
+    let worktrees = [
+        Some(delivery.worktree.clone()),
+        parents.map(|parent| Project::at(&cx.paths, &delivery.project).worktree(&parent)),
+    ];
+    let linked =
+        worktrees.iter().flatten().filter_map(|top| Checkout::at(&top.canonicalize().ok()?).ok()?.folders()).collect();
+    Ok(Confines { linked, ..policy::sandbox::confines_of(cx, &delivery.project, None)? })
+}

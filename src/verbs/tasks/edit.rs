@@ -1,0 +1,159 @@
+//! Create, Update and Share.
+
+use super::{Subject, actor, bl, operator_environment, read, report, set_up};
+use crate::model::error::{Result, bail, error};
+use crate::model::health::Done;
+use crate::model::limits::{BODY_BYTES, KEY_BYTES, MOST_WORDS, NOTE_BYTES, TITLE_BYTES, WORD_BYTES, require_text};
+use crate::model::name::TaskId;
+use crate::model::op::Op;
+use crate::model::options::{CreateTask, Share, UpdateTask};
+use crate::model::task::Task;
+use crate::model::text::quoted;
+use crate::model::time::Usec;
+use crate::substrate::balls::Project;
+use crate::substrate::balls::command::Line;
+use crate::verbs::Context;
+
+/// The line in a commit of the store by which a repeat after a crash finds its own change.
+fn stamp(op: &Op) -> String {
+    format!("Through yog, in op {}", op.id)
+}
+
+pub fn create(cx: &Context, op: &mut Op, [title]: [&str; 1], options: CreateTask) -> Result<Task> {
+    let (title, actor) = (checked_title(title)?, actor(options.actor.as_deref())?);
+    check(options.body.as_deref(), &[&options.tags, &options.needs])?;
+    if options.subtask && options.parent.is_none() {
+        bail!(InvalidArgs, "a subtask needs the option `parent`");
+    }
+    let project = super::project(cx, options.directory.as_deref())?;
+    op.cwd = Some(project.top.clone());
+    let (parent, needs) = (ids(cx, &project, &options.parent)?, ids(cx, &project, &options.needs)?);
+    operator_environment(cx, &project, options.environment)?;
+    let turn = set_up(cx, &project)?;
+    let (id, notices) = match project.store()?.and_then(|store| store.changed_with(&stamp(op))) {
+        Some(id) => (id, Vec::new()),
+        None => {
+            let line = Line::by("create", &actor)
+                .with("-m", [stamp(op)])
+                .with("--body", options.body)
+                .with("-p", options.priority);
+            let line = line.with(if options.subtask { "--subtask-of" } else { "--parent" }, parent);
+            let said = bl(cx, &turn, &line.with("-t", options.tags).with("--needs", needs).on(&[&title]))?;
+            (said.stdout.trim().parse()?, report(op, said))
+        }
+    };
+    let task = Subject::of(cx, &project.top, &id)?;
+    task.concern(op);
+    op.summary = format!("Created task {id}: {title}");
+    read::told(cx, &task, notices)
+}
+
+pub fn update(cx: &Context, op: &mut Op, [task]: [&str; 1], options: UpdateTask) -> Result<Task> {
+    let (title, actor) = (options.title.as_deref().map(checked_title).transpose()?, actor(options.actor.as_deref())?);
+    check(options.body.as_deref(), &[&options.tags, &options.remove_tags, &options.needs, &options.remove_needs])?;
+    options.note.iter().try_for_each(|note| require_text("note", note, NOTE_BYTES))?;
+    let (task, turn) = Subject::for_action(cx, op, task, options.directory.as_deref())?.in_turn(cx)?;
+    task.require_open()?;
+    operator_environment(cx, &task.project, options.environment)?;
+    // A note is a part of the body, which is what the task's agent and every reader gets.
+    let noted = options.note.as_ref().map(|note| {
+        let before = options.body.as_deref().unwrap_or(&task.ball.body).trim_end();
+        let rule = if before.is_empty() { "" } else { "\n\n---\n\n" };
+        format!("{before}{rule}{}\n  {:.0}  {actor}\n", note.trim(), Usec::now().timestamp())
+    });
+    check(noted.as_deref(), &[])?;
+    let unchanged = Line::by("update", &actor);
+    let line = (unchanged.clone().with("--title", title).with("--body", noted.or(options.body)))
+        .with("-p", options.priority)
+        .switch("--no-priority", options.no_priority)
+        .with("-t", options.tags)
+        .with("--no-tag", options.remove_tags)
+        .with("--parent", ids(cx, &task.project, &options.parent)?)
+        .switch("--no-parent", options.no_parent)
+        .with("--needs", ids(cx, &task.project, &options.needs)?)
+        .with("--no-needs", ids(cx, &task.project, &options.remove_needs)?);
+    if line.0 == unchanged.0 {
+        bail!(InvalidArgs, "nothing to change was given; `yog task update --help` shows what can be");
+    }
+    let notices = match task.store.changed_with(&stamp(op)) {
+        Some(_) => Vec::new(),
+        None => match bl(cx, &turn, &line.with("-m", [stamp(op)]).on(&[task.ball.id.as_str()])) {
+            Err(same) if crate::substrate::balls::command::changed_nothing(&same) => Vec::new(),
+            said => report(op, said?),
+        },
+    };
+    let task = task.again(cx)?;
+    op.summary = format!("Updated task {}: {}", task.ball.id, task.ball.title);
+    read::told(cx, &task, notices)
+}
+
+/// Takes a remote's name or a URL, or `off`.
+pub fn share(cx: &Context, op: &mut Op, [remote]: [&str; 1], options: Share) -> Result<Done> {
+    require_text("remote", remote, KEY_BYTES)?;
+    let project = super::project(cx, options.directory.as_deref())?;
+    op.cwd = Some(project.top.clone());
+    let url = project.checkout()?.remote_url(remote).unwrap_or_else(|| remote.to_owned());
+    // A URL may hold a token.
+    op.argv[0] = remote.rsplit('@').next().unwrap_or(remote).to_owned();
+    let is_off = remote.eq_ignore_ascii_case("off");
+    if !is_off && (url.starts_with('-') || !url.contains(['/', ':'])) {
+        bail!(
+            InvalidArgs,
+            "{} is neither a remote of {} nor a URL; `git remote` lists them",
+            quoted(remote),
+            project.top.display()
+        );
+    }
+    // bl runs git in its store, and not in the project.
+    let url = if url.contains(':') { url } else { project.top.join(url).display().to_string() };
+    operator_environment(cx, &project, options.environment)?;
+    let turn = set_up(cx, &project)?;
+    let set = |url: &str| bl(cx, &turn, &Line::new(&["conf", "set", "task-remote", url]));
+    op.summary = format!("The backlog of {} stays on this machine", project.top.display());
+    if is_off {
+        return set("none").map(|_| Done { summary: op.summary.clone() });
+    }
+    set(&url)?;
+    match bl(cx, &turn, &Line::new(&["prime"])) {
+        Ok(said) if !said.missed_remote() => drop(report(op, said)),
+        failed => {
+            set("none")?;
+            bail!(
+                Failed,
+                "the backlog is not shared: {}",
+                failed.map_or_else(
+                    |cause| cause.message,
+                    |_| format!("{} cannot be reached; check it with `git ls-remote`", op.argv[0])
+                )
+            );
+        }
+    }
+    op.summary = format!("The backlog of {} is shared through {}", project.top.display(), op.argv[0]);
+    Ok(Done { summary: op.summary.clone() })
+}
+
+fn checked_title(title: &str) -> Result<String> {
+    require_text("title", title, TITLE_BYTES)?;
+    if title.trim().contains(['\n', '\r', '\0']) {
+        bail!(InvalidArgs, "a title is one line; put the rest in the body");
+    }
+    Ok(title.trim().trim_start_matches('\u{feff}').to_owned())
+}
+
+fn check(body: Option<&str>, lists: &[&[String]]) -> Result<()> {
+    if let Some(body) = body.filter(|body| body.len() > BODY_BYTES) {
+        bail!(LimitExceeded, "the body is {} bytes, over the limit of {BODY_BYTES}; shorten it", body.len());
+    }
+    if lists.iter().any(|list| list.len() > MOST_WORDS) {
+        bail!(LimitExceeded, "one call takes at most {MOST_WORDS} tags, and as many dependencies");
+    }
+    lists.iter().copied().flatten().try_for_each(|word| require_text("tag or dependency", word, WORD_BYTES))
+}
+
+fn ids<'a>(cx: &Context, project: &Project, texts: impl IntoIterator<Item = &'a String>) -> Result<Vec<TaskId>> {
+    let id = |text: &String| match Subject::find(cx, text, Some(&project.top))? {
+        task if task.project.top == project.top => Ok(task.ball.id),
+        task => Err(error!(InvalidArgs, "task {text} is in another project, {}", task.project.top.display())),
+    };
+    texts.into_iter().map(id).collect()
+}

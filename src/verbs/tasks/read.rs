@@ -1,0 +1,159 @@
+//! A task's record, and its diff.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+use std::sync::Arc;
+
+use super::Subject;
+use crate::model::agent::Agent;
+use crate::model::attention::Signal;
+use crate::model::error::{Result, bail};
+use crate::model::files::Change;
+use crate::model::handle::Handle;
+use crate::model::name::TaskId;
+use crate::model::options::{OfTask, TaskDiff};
+use crate::model::task::{Attempt, Ball, Column, Stage, Task};
+use crate::model::text::count;
+use crate::store::tasks::{self, Entry, Worker};
+use crate::substrate::balls::Project;
+use crate::substrate::git::Checkout;
+use crate::verbs::{Context, find, survey};
+
+/// What a record is made from, beside the task itself.
+pub struct Around<'a> {
+    pub project: &'a Project,
+    pub is_open: &'a dyn Fn(&TaskId) -> bool,
+    pub costs: &'a HashMap<TaskId, f64>,
+    pub agent: &'a dyn Fn(Handle) -> Option<Arc<Agent>>,
+}
+
+/// The record without the body, as a board has it.
+pub fn record(around: &Around<'_>, ball: &Ball, entry: &Entry, workers: &[Worker]) -> Task {
+    let agents: Vec<_> = workers.iter().filter_map(|worker| Some((worker, (around.agent)(worker.agent)?))).collect();
+    let at_work = || agents.iter().filter(|(worker, _)| !worker.released).map(|(_, agent)| agent);
+    let stage = if ball.closed || at_work().any(|agent| entry.progress.stage.is_outdated(agent.updated_usec)) {
+        &Stage::Working
+    } else {
+        &entry.progress.stage
+    };
+    let mut attention = BTreeSet::from_iter(at_work().flat_map(|agent| agent.attention.iter().copied()));
+    attention.extend((matches!(stage, Stage::Stuck { .. }) && at_work().next().is_none()).then_some(Signal::Review));
+    let attempt = |(worker, agent): &(&Worker, Arc<Agent>)| Attempt {
+        agent: agent.handle,
+        state: agent.state,
+        model: agent.model.clone(),
+        branch: agent.branch.clone(),
+        released: worker.released,
+        cost_usd: worker.cost_usd,
+        duration_ms: agent.updated_usec.since(agent.created_usec).as_millis() as u64,
+        files: None,
+        added_lines: None,
+        removed_lines: None,
+    };
+    Task {
+        id: ball.id.clone(),
+        handle: entry.handle,
+        project: entry.project.clone(),
+        title: ball.title.clone(),
+        body: None,
+        column: if matches!(stage, Stage::Proposed { .. }) { Column::Gated } else { ball.column(around.is_open) },
+        priority: ball.priority,
+        tags: ball.tags.clone(),
+        parent: ball.parent.clone(),
+        blockers: ball.needs.iter().chain(&ball.subtasks).filter(|other| (around.is_open)(other)).cloned().collect(),
+        claimant: ball.claimant.clone(),
+        worktree: (ball.claimant.is_some() && !ball.closed)
+            .then(|| around.project.worktree(&ball.id))
+            .filter(|path| path.exists()),
+        updated_usec: ball.updated,
+        agents: agents.iter().map(|(_, agent)| agent.handle).collect(),
+        attempts: agents.iter().map(attempt).collect(),
+        cost_usd: around.costs.get(&ball.id).copied(),
+        attention: attention.into_iter().collect(),
+        why: stage.why(),
+        job: entry.progress.job,
+        notices: Vec::new(),
+    }
+}
+
+/// The whole record, as an action returns it.
+pub fn told(cx: &Context, task: &Subject, notices: Vec<String>) -> Result<Task> {
+    let (workers, costs) =
+        cx.db.read(|db| Ok((tasks::workers(db, task.entry.handle)?, tasks::costs(db, &task.project.top)?)))?;
+    let agent = |handle| Some(survey::agent(cx, &find::by_handle(cx, handle).ok()?).ok()?.member.record.into());
+    let around =
+        Around { project: &task.project, is_open: &|other| task.store.is_open(other), costs: &costs, agent: &agent };
+    Ok(Task { body: Some(task.ball.body.clone()), notices, ..record(&around, &task.ball, &task.entry, &workers) })
+}
+
+pub fn get(cx: &Context, [task]: [&str; 1], options: OfTask) -> Result<Task> {
+    let task = Subject::find(cx, task, options.directory.as_deref())?;
+    let mut record = told(cx, &task, Vec::new())?;
+    for attempt in &mut record.attempts {
+        let place = find::by_handle(cx, attempt.agent)?.setup.map(|setup| setup.place.checkout);
+        // A later claim has the same worktree.
+        let Some(worktree) = place.filter(|worktree| worktree.exists() && (!attempt.released || task.ball.closed))
+        else {
+            continue;
+        };
+        let sizes = changes(&task, &worktree, None, |changes| {
+            let mut sum = [0; 3];
+            for change in changes {
+                let change = change?;
+                sum = [sum[0] + 1, sum[1] + change.added_lines, sum[2] + change.removed_lines];
+            }
+            Ok(sum)
+        });
+        [attempt.files, attempt.added_lines, attempt.removed_lines] = sizes.map_or([None; 3], |sum| sum.map(Some));
+    }
+    Ok(record)
+}
+
+/// What the worktree would deliver, committed or not.
+pub fn diff(cx: &Context, [task]: [&str; 1], options: TaskDiff) -> Result<Vec<Change>> {
+    let task = Subject::find(cx, task, options.directory.as_deref())?;
+    let id = &task.ball.id;
+    let chosen = options.agent.map(|agent| find::agent(cx, &agent)).transpose()?;
+    if let Some(agent) =
+        chosen.as_ref().filter(|agent| agent.assignment.as_ref().is_none_or(|own| own.task != task.entry.handle))
+    {
+        bail!(
+            NotFound,
+            "agent {} is no attempt at task {id}; `yog task compare {id}` shows those that are",
+            agent.handle
+        );
+    }
+    let mut agents = chosen.map_or_else(|| task.at_work(cx), |agent| Ok(vec![agent]))?;
+    if agents.len() > 1 {
+        bail!(
+            Ambiguous,
+            "task {id} has {}; name one with --agent, as `yog task compare {id}` lists them",
+            count(agents.len(), "attempt")
+        );
+    }
+    let worktree = agents
+        .pop()
+        .and_then(|agent| agent.setup)
+        .map_or_else(|| task.project.worktree(id), |setup| setup.place.checkout);
+    let Ok(worktree) = worktree.canonicalize() else {
+        let remedy = if task.ball.closed {
+            format!("it is closed, and `git log -p -F --grep '[{id}]'` shows its work")
+        } else {
+            "a claim makes one".into()
+        };
+        bail!(NotFound, "task {id} has no worktree; {remedy}");
+    };
+    changes(&task, &worktree, options.after.as_deref(), |changes| {
+        crate::verbs::read::page_of_changes(changes, options.limit)
+    })
+}
+
+fn changes<T>(
+    task: &Subject,
+    worktree: &Path,
+    after: Option<&str>,
+    take: impl FnOnce(&mut dyn Iterator<Item = Result<Change>>) -> Result<T>,
+) -> Result<T> {
+    let checkout = Checkout::for_delivery(worktree)?;
+    take(&mut checkout.changes_since(&checkout.fork_tree(&task.target()?)?, after)?)
+}
