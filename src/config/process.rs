@@ -23,6 +23,15 @@ pub fn search_path() -> String {
     variable("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into())
 }
 
+/// A unit has no `USER` unless its manager was started by a login.
+pub fn user() -> Option<String> {
+    variable("USER").or_else(|| {
+        let own = rustix::process::getuid().as_raw().to_string();
+        let users = std::fs::read_to_string("/etc/passwd").ok()?;
+        Some(users.lines().find(|line| line.split(':').nth(2) == Some(&own))?.split(':').next()?.to_owned())
+    })
+}
+
 /// The agent whose unit this process runs in.
 pub fn agent() -> Option<Handle> {
     variable(AGENT_VARIABLE)?.parse().ok()

@@ -15,6 +15,8 @@ use super::task::Delivery;
 use super::text::{clip, size};
 use super::time::{Usec, span};
 
+/// Seen from a later boot, this was the shutdown.
+pub const STOPPED_FROM_OUTSIDE: &str = "its unit was stopped from outside yog, as at a logout or a shutdown";
 /// How long Run waits for a result before it returns the handle.
 pub const DETACH_AFTER: Duration = Duration::from_secs(3);
 

@@ -9,7 +9,7 @@ use crate::config::process::boot_id;
 use crate::model::error::{Result, error};
 use crate::model::facts::Run;
 use crate::model::handle::{Handle, Kind};
-use crate::model::job::{End, Entry, JobState, Order, Reader};
+use crate::model::job::{End, EndReason, Entry, JobState, Order, Reader};
 use crate::model::time::Usec;
 use crate::systemd::names;
 
@@ -19,6 +19,11 @@ fn select(db: &Connection, condition: &str, params: impl Params) -> Result<Vec<E
 }
 
 fn entry(row: &Row<'_>) -> rusqlite::Result<Entry> {
+    let is_earlier_boot = row.get_ref(5)?.as_str()? != boot_id();
+    let by_shutdown = |end: End| match end.failure.as_deref() {
+        Some(STOPPED_FROM_OUTSIDE) if is_earlier_boot => End { reason: EndReason::Reboot, ..end },
+        _ => end,
+    };
     Ok(Entry {
         handle: row.get(0)?,
         agent: row.get(1)?,
@@ -27,7 +32,7 @@ fn entry(row: &Row<'_>) -> rusqlite::Result<Entry> {
         exit_op: row.get(6)?,
         killed_by: row.get(7)?,
         reader: row.get_ref(8)?.as_str_or_null()?.map(|_| word(row, 8)).transpose()?,
-        end: json(row, 9)?,
+        end: json::<Option<End>>(row, 9)?.map(by_shutdown),
     })
 }
 

@@ -110,6 +110,8 @@ pub enum Exit {
     Code(i32),
     Signal(String),
     OutOfMemory,
+    /// It was told to stop, and killed for being slow to.
+    SlowToStop,
     /// systemd did not get to run it, or yog did not get to hear.
     Unknown(String),
 }
@@ -120,6 +122,7 @@ impl Exit {
         let result = variable("SERVICE_RESULT").unwrap_or_default();
         match (variable("EXIT_CODE").as_deref(), variable("EXIT_STATUS")) {
             _ if result == "oom-kill" => Self::OutOfMemory,
+            (Some("killed"), _) if result == "timeout" => Self::SlowToStop,
             (Some("exited"), Some(code)) => Self::Code(code.parse().unwrap_or(1)),
             (Some(_), Some(signal)) => Self::Signal(signal),
             _ => Self::Unknown(format!("systemd could not run it ({result})")),
@@ -135,7 +138,7 @@ impl Exit {
             Self::Signal(name) => {
                 128 + SIGNALS.split(' ').position(|known| known == name).map_or(0, |at| at as i32 + 1)
             }
-            Self::OutOfMemory => 128 + 9,
+            Self::OutOfMemory | Self::SlowToStop => 128 + 9,
             Self::Unknown(_) => 1,
         }
     }

@@ -69,7 +69,7 @@ pub fn systemd(cx: &Context) -> Result<String> {
 }
 
 pub fn lingering() -> Check {
-    match process::variable("USER").or_else(|| process::variable("LOGNAME")) {
+    match process::user() {
         Some(user) if Path::new("/var/lib/systemd/linger").join(&user).exists() => {
             Check::ok("lingering", "agents go on after you log out")
         }

@@ -22,7 +22,7 @@ pub fn driver_ended(cx: &Context, agent: Handle, unit: &str, exit: &Exit) -> Res
     let agent = enrol::newborn(cx, agent.clone()).unwrap_or(agent);
     let (Some(run), Some(notes)) = (&agent.run, cx.db.read(|db| runs::notes(db, unit))?) else { return Ok(()) };
     let summary = survey::summary(cx, &agent);
-    let signalled = matches!(exit, Exit::Signal(_)) || notes.report == Some(Report::Terminated);
+    let signalled = matches!(exit, Exit::Signal(_) | Exit::SlowToStop) || notes.report == Some(Report::Terminated);
     let interrupted = notes.interrupted && signalled && !agent.halted;
     let ending = if interrupted { None } else { ending(&agent, run, &notes, &summary, exit) };
     let at_rest = Registration { run: None, ending: ending.clone(), ..agent.clone() };
@@ -72,7 +72,7 @@ fn ending(agent: &Registration, run: &Run, notes: &Notes, summary: &Summary, exi
         (Exit::OutOfMemory, _) => (StopReason::Oom, Some("its driver ran out of memory and was killed".into())),
         (Exit::Signal(signal), _) => crash(format!("its driver was killed by SIG{signal}")),
         (Exit::Unknown(cause), _) => crash(cause.clone()),
-        (_, Some(Report::Terminated)) => {
+        (Exit::SlowToStop, _) | (_, Some(Report::Terminated)) => {
             crash("its driver was ended by SIGTERM from outside yog, as at a logout".into())
         }
         (Exit::Code(0), _) => return None,
@@ -84,7 +84,8 @@ fn ending(agent: &Registration, run: &Run, notes: &Notes, summary: &Summary, exi
             crash(format!("its driver exited with status {code}; see `journalctl --user -u {}`", run.unit))
         }
     };
-    let from_outside = reason == StopReason::Crash && notes.report == Some(Report::Terminated);
+    let from_outside =
+        reason == StopReason::Crash && (notes.report == Some(Report::Terminated) || *exit == Exit::SlowToStop);
     Some(Ending {
         reason,
         failure,

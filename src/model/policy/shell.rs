@@ -20,7 +20,7 @@ pub(super) const UNKNOWN: char = '\u{fffc}';
 /// Past any of these a line counts as unparseable. The parser recurses, and backtracks on nested brackets.
 const MOST_BYTES: usize = 1 << 20;
 const MOST_BRACKETS: usize = 200;
-const MOST_TIME: Duration = Duration::from_secs(2);
+const MOST_TIME: Duration = Duration::from_secs(10);
 const MOST_DEPTH: u32 = 16;
 
 /// Where a line runs.

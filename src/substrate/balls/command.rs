@@ -29,7 +29,7 @@ const REFUSALS: &[(&str, Kind, &str)] = &[
     ("already claimed by", Kind::Refused, "`yog task unclaim` frees it"),
     ("changed on both sides", Kind::Refused, "another machine was first; `yog bl sync` fetches its change"),
     ("deadlock", Kind::Refused, "tasks cannot wait for each other"),
-    ("is not a tag", Kind::InvalidArgs, "choose another"),
+    ("is not a tag", Kind::InvalidArgs, "a tag has no white space and no comma"),
     ("usage: bl", Kind::InvalidArgs, "`yog task --help` shows what can be given"),
 ];
 /// These pass on a second try.
@@ -180,10 +180,13 @@ fn readable(output: &str) -> String {
 }
 
 fn refusal(said: &str) -> Error {
-    let cause = one_line(said.split("usage: bl").next().unwrap_or(said).trim().trim_start_matches("bl: "), 1200);
+    // It says the cause twice, first in its log. A plugin's own words are only there.
+    let own = said.lines().find_map(|line| line.strip_prefix("bl: ")).filter(|line| !line.contains("plugin"));
+    let cause = own.or(said.lines().next()).unwrap_or(said).trim_start_matches("authoring the base change failed: ");
+    let cause = one_line(cause.split(" — ").next().unwrap_or(cause), 600);
     match REFUSALS.iter().find(|(words, ..)| said.contains(words)) {
         Some((_, kind, remedy)) => Error { kind: *kind, message: format!("{cause}; {remedy}") },
-        None => error!(Failed, "bl failed: {cause}"),
+        None => error!(Failed, "bl failed: {}", one_line(said, 1200)),
     }
 }
 

@@ -9,7 +9,7 @@ use crate::job::protocol::{self, Report};
 use crate::model::block::Block;
 use crate::model::error::Result;
 use crate::model::handle::Handle;
-use crate::model::job::{End, EndReason, Entry, Errand, Reader, Readings};
+use crate::model::job::{End, EndReason, Entry, Errand, Reader, Readings, STOPPED_FROM_OUTSIDE};
 use crate::model::op::{Op, Origin, Verb};
 use crate::model::status::Status;
 use crate::model::text::{one_line, size};
@@ -125,9 +125,8 @@ fn cause(job: &Entry, exit: &Exit, report: &Report, cgroup: Option<&Cgroup>) -> 
         }
         (_, _, Some(_)) if !report.terminated => return (EndReason::Exited, report.failure.clone()),
         (_, Some(by), _) => (EndReason::Killed, format!("it was ended by {by}")),
-        _ if report.terminated => {
-            (EndReason::Crash, "its unit was stopped from outside yog, as at a logout or a shutdown".into())
-        }
+        _ if report.terminated => (EndReason::Crash, STOPPED_FROM_OUTSIDE.into()),
+        (Exit::SlowToStop, ..) => (EndReason::Crash, STOPPED_FROM_OUTSIDE.into()),
         (Exit::Signal(signal), ..) => (EndReason::Crash, format!("its host was killed by SIG{signal}")),
         (Exit::Unknown(cause), ..) => (EndReason::Crash, cause.clone()),
         (Exit::Code(code), ..) if SETUP_FAILED.contains(code) => (

@@ -149,7 +149,7 @@ impl Subject {
 
 /// The name that `bl` records. Without one, it is the user's, as with their own `bl`.
 fn actor(given: Option<&str>) -> Result<String> {
-    let name = given.map(str::to_owned).or_else(|| process::variable("USER")).unwrap_or_else(|| "unknown".into());
+    let name = given.map(str::to_owned).or_else(process::user).unwrap_or_else(|| "unknown".into());
     require_text("actor", &name, WORD_BYTES)?;
     if name.contains(char::is_control) || name.trim() != name || name.starts_with('-') {
         bail!(InvalidArgs, "{} is not a name to act as; give a plain one", quoted(&name));
