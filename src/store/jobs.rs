@@ -9,7 +9,7 @@ use crate::config::process::boot_id;
 use crate::model::error::{Result, error};
 use crate::model::facts::Run;
 use crate::model::handle::{Handle, Kind};
-use crate::model::job::{End, EndReason, Entry, JobState, Order, Reader};
+use crate::model::job::{End, EndReason, Entry, JobState, Order, Reader, STOPPED_FROM_OUTSIDE};
 use crate::model::time::Usec;
 use crate::systemd::names;
 

@@ -327,7 +327,7 @@ fn each_call_of_one_reply_has_its_own_verdict_and_runs_once() {
 #[test]
 fn waiting_ends_for_a_held_call_although_a_job_of_the_agent_runs() {
     session(|| {
-        let yog = Yog::scripted(|request| match request.round() {
+        let _yog = Yog::scripted(|request| match request.round() {
             0 => call("bash", json!({"command": "sleep 600", "wait": 0})),
             _ => bash("git push"),
         });
