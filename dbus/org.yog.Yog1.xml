@@ -114,6 +114,10 @@
       <arg name="options" type="a{sv}" direction="in"/>
       <arg name="results" type="aa{sv}" direction="out"/>
     </method>
+    <method name="Usage">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="results" type="aa{sv}" direction="out"/>
+    </method>
     <signal name="Changed">
       <arg name="agent" type="a{sv}"/>
     </signal>
@@ -203,6 +207,11 @@
       <arg name="result" type="a{sv}" direction="out"/>
     </method>
     <method name="Status">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="History">
+      <arg name="kind" type="s" direction="in"/>
       <arg name="options" type="a{sv}" direction="in"/>
       <arg name="result" type="a{sv}" direction="out"/>
     </method>

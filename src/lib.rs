@@ -22,6 +22,10 @@ mod server;
 
 mod bus;
 
+mod desktop;
+mod mcp;
+mod tui;
+
 mod cli;
 
 mod entry;

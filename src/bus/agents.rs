@@ -5,7 +5,7 @@ use zbus::object_server::SignalEmitter;
 use super::wire::Record;
 use crate::model::agent::{Agent, Scanned, Started};
 use crate::model::files::{Change, File};
-use crate::model::health::Done;
+use crate::model::health::{Done, Load};
 use crate::model::options::{self, Paging, Plain};
 use crate::model::step::{Prompt, Step};
 use crate::model::transcript::{Part, Piece};
@@ -16,7 +16,7 @@ super::interface! {
     "org.yog.Yog1.Agents";
     actions {
         start(goal; options::Start) -> Started = AgentStart, start::start;
-        message(agent, text; Plain) -> Agent = AgentMessage, steer::message;
+        message(agent, text; options::Message) -> Agent = AgentMessage, steer::message;
         interrupt(agent, text; Plain) -> Agent = AgentInterrupt, steer::interrupt;
         stop(agent; Plain) -> Agent = AgentStop, stop::stop;
         nudge(agent; Plain) -> Agent = AgentNudge, steer::nudge;
@@ -41,6 +41,7 @@ super::interface! {
         inbox(agent; Paging) -> Part = read::inbox;
         files(agent; options::Files) -> File = read::files;
         diff(agent; Paging) -> Change = read::diff;
+        usage(; Paging) -> Load = queries::usage;
     }
 
     #[zbus(signal)]

@@ -1,37 +1,96 @@
 //! The calling side of the bus. A call outlives a restart of the server, and an action still happens once.
 
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures_util::stream::SelectAll;
-use futures_util::{FutureExt, StreamExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use zbus::message::Type;
-use zbus::{Connection, DynamicType, MatchRule, Message, MessageStream, fdo};
+use zbus::connection::Builder;
+use zbus::{Connection, DynamicType, Message, fdo};
 
+use super::remote::{Host, Remote};
 use super::wire::{self, Options, Record};
 use super::{NAME, PATH, agents, jobs, manager, workspaces};
-use crate::config::process::random;
+use crate::config::process::{self, random};
+use crate::model::environment::Environment;
 use crate::model::error::{Doing, Error, Result, bail, error};
+use crate::model::record::Map;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(25);
 /// How long a server that went away during a call has to come back.
 const RESTART_TIME: Duration = Duration::from_secs(15);
 
+#[derive(Clone)]
 pub struct Client {
-    connection: Connection,
+    pub(super) connection: Connection,
+    destination: String,
+    remote: Option<Arc<Remote>>,
     request_id: Option<String>,
 }
 
 impl Client {
     pub fn connect() -> Result<Self> {
-        Ok(Self { connection: connect()?, request_id: None })
+        Self::connect_to(None)
+    }
+
+    /// With a host, to that user's yog over ssh.
+    pub fn connect_to(host: Option<Host>) -> Result<Self> {
+        let builder = host.as_ref().map_or_else(Builder::session, |host| Builder::address(host.bridge()));
+        let connection = zbus::block_on(builder.method_timeout(CALL_TIMEOUT).build()).map_err(|cause| match &host {
+            Some(host) => error!(Failed, "cannot reach the session bus of {host} ({cause}); check that `ssh` logs in there, and that the user has a systemd session"),
+            None => error!(Failed, "cannot reach your session bus ({cause}); `yog doctor` says more"),
+        })?;
+        Ok(Self { connection, destination: NAME.into(), remote: host.map(Remote::new).map(Arc::new), request_id: None })
+    }
+
+    /// A client of the server that has this connection, which never starts another.
+    pub fn only_of(self, server: &Connection) -> Self {
+        Self { destination: server.unique_name().map_or(NAME.into(), ToString::to_string), ..self }
+    }
+
+    pub fn host(&self) -> Option<&Host> {
+        self.remote.as_ref().map(|remote| &remote.host)
+    }
+
+    /// The operator's variables on yog's machine: this process's, or those of a login there.
+    pub fn environment(&self) -> Result<Environment> {
+        self.remote.as_ref().map_or_else(|| Ok(process::environment()), |remote| remote.environment())
+    }
+
+    /// A path as the server must get it: whole, and as text. On another machine, a relative one is below the home there.
+    pub fn path(&self, path: &Path) -> Result<PathBuf> {
+        let whole = match &self.remote {
+            Some(remote) if path.is_relative() => {
+                Path::new(remote.environment()?.0.get("HOME").map_or("/", String::as_str))
+                    .join(path.strip_prefix("~").unwrap_or(path))
+            }
+            _ => std::path::absolute(path)
+                .map_err(|cause| error!(InvalidArgs, "cannot use the directory {path:?}: {cause}"))?,
+        };
+        if whole.to_str().is_none() {
+            bail!(InvalidArgs, "the path {whole:?} is not UTF-8, which D-Bus cannot carry; rename it");
+        }
+        Ok(whole)
+    }
+
+    /// Calls a method such as `Agents.follow` with untyped options, for a face that only passes them on.
+    pub fn call_untyped(&self, method: &str, args: &[String], options: Map, is_action: bool) -> Result<Value> {
+        let (interface, method) =
+            method.split_once('.').ok_or_else(|| error!(InvalidArgs, "{method} names no interface"))?;
+        let (interface, options) =
+            (format!("{NAME}.{interface}"), if is_action { self.with_request_id(&options) } else { Record(options) });
+        match args {
+            [] => self.call(&interface, method, &(options,)),
+            [one] => self.call(&interface, method, &(one, options)),
+            [one, two, ..] => self.call(&interface, method, &(one, two, options)),
+        }
     }
 
     /// A client whose actions carry `request_id`, if there is one, in place of a fresh one each.
     pub fn with_id(&self, request_id: Option<String>) -> Self {
-        Self { connection: self.connection.clone(), request_id }
+        Self { request_id, ..self.clone() }
     }
 
     pub fn manager(&self) -> manager::Proxy<'_> {
@@ -85,7 +144,13 @@ impl Client {
         let member: String = method.split('_').map(|word| word[..1].to_uppercase() + &word[1..]).collect();
         let mut first_failure = None;
         loop {
-            let call = self.connection.call_method(Some(NAME), PATH, Some(interface), member.as_str(), body);
+            let call = self.connection.call_method(
+                Some(self.destination.as_str()),
+                PATH,
+                Some(interface),
+                member.as_str(),
+                body,
+            );
             match zbus::block_on(call) {
                 Ok(reply) => return Ok(reply),
                 Err(cause)
@@ -97,11 +162,6 @@ impl Client {
             }
         }
     }
-}
-
-fn connect() -> Result<Connection> {
-    let connection = zbus::block_on(zbus::connection::Builder::session().method_timeout(CALL_TIMEOUT).build());
-    connection.map_err(|cause| error!(Failed, "cannot reach your session bus ({cause}); `yog doctor` says more"))
 }
 
 fn read(reply: &Message) -> zbus::Result<Value> {
@@ -130,39 +190,5 @@ fn explain(cause: zbus::Error) -> Error {
             _ => silent,
         },
         _ => silent,
-    }
-}
-
-/// Signals that tell a client to ask again. A restart of the server is one of them, so no change is missed.
-///
-/// They have a connection of their own: signals that nobody is reading would stall the calls.
-pub struct Wakeups(SelectAll<MessageStream>);
-
-impl Wakeups {
-    /// Every signal of one interface, such as `Agents`.
-    pub fn on(interface: &str) -> Result<Self> {
-        let connection = connect()?;
-        let signal = || MatchRule::builder().msg_type(Type::Signal);
-        let rules =
-            [signal().interface(format!("{NAME}.{interface}")), signal().member("NameOwnerChanged").arg(0, NAME)];
-        let subscribe = async {
-            let mut streams = SelectAll::new();
-            for rule in rules {
-                streams.push(MessageStream::for_match_rule(rule.build()?, &connection, None).await?);
-            }
-            Ok::<_, zbus::Error>(Self(streams))
-        };
-        zbus::block_on(subscribe).doing("listen to yog's signals")
-    }
-
-    /// Waits for at least one, and says whether it came before the deadline.
-    pub async fn next(&mut self, deadline: Option<Instant>) -> Result<bool> {
-        let patience = deadline.map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now()));
-        match tokio::time::timeout(patience, self.0.next()).await {
-            Err(_) => return Ok(false),
-            Ok(Some(Ok(_))) => while let Some(Some(_)) = self.0.next().now_or_never() {},
-            Ok(_) => bail!(Failed, "the session bus went away; the agents go on"),
-        }
-        Ok(true)
     }
 }

@@ -65,6 +65,12 @@ impl Proxy<'_> {
     }
 
     pub fn attach(&self, job: &str) -> Result<(UnixStream, Attachment), Error> {
+        if let Some(host) = self.0.host() {
+            crate::model::error::bail!(
+                NotEnabled,
+                "ssh cannot carry a job's descriptor; use `yog job screen` and `send`, or `ssh -t` to {host} and attach there"
+            );
+        }
         let reply = self.0.reply(Self::INTERFACE, "attach", &(job, self.0.with_request_id(&Plain {})))?;
         let (fd, record): (OwnedFd, Options) = reply.body().deserialize().doing("read yog's reply")?;
         Ok((

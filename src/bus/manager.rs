@@ -4,6 +4,7 @@ use zbus::object_server::SignalEmitter;
 
 use super::wire::Record;
 use crate::model::health::{Check, Done, Overview, Wait};
+use crate::model::history::Batch;
 use crate::model::lookup::{Hit, Note, Resolved};
 use crate::model::options::{self, Paging, Plain};
 use crate::model::record::Map;
@@ -20,6 +21,7 @@ super::interface! {
     queries {
         resolve(handle; Plain) -> Resolved = queries::resolve;
         status(; Plain) -> Overview = queries::status;
+        history(kind; options::History) -> Batch = crate::verbs::history::batch;
     }
     lists {
         ops(; options::Ops) -> Map = manager::ops;

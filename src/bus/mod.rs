@@ -7,12 +7,15 @@ mod jobs;
 mod manager;
 mod objects;
 mod policy;
+mod remote;
 mod service;
+pub mod signals;
 mod tasks;
 mod wire;
 mod workspaces;
 
-pub use client::{Client, Wakeups};
+pub use client::Client;
+pub use remote::Host;
 pub use service::Service;
 
 pub const NAME: &str = "org.yog.Yog1";

@@ -71,7 +71,9 @@ impl Command {
         let agents = client.agents();
         let did = |what: &str, agent: Agent| out.result(&agent, |agent| render::acted(what, agent));
         Ok(match self {
-            Self::Message { agent, text } => did("Sent to", agents.message(&agent, &input::text(&text)?, Plain {})?),
+            Self::Message { agent, text } => {
+                did("Sent to", agents.message(&agent, &input::text(&text)?, Default::default())?)
+            }
             Self::Interrupt { agent, text } => {
                 did("Interrupted", agents.interrupt(&agent, &input::text(&text)?, Plain {})?)
             }

@@ -1,14 +1,15 @@
 //! `yog follow`
 
 use std::process::ExitCode;
+use std::time::{Duration, Instant};
 
 use clap::Args;
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::out::{Out, notice, print};
+use super::status_line::StatusLine;
 use super::{render, wait};
-use crate::bus::{Client, Wakeups};
-use crate::model::error::{Doing, Result};
+use crate::bus::Client;
+use crate::model::error::Result;
 use crate::model::handle::Handle;
 use crate::model::options::{Paging, Plain};
 
@@ -31,8 +32,9 @@ impl Follow {
 
     pub fn run(self, client: &Client, out: Out) -> Result<ExitCode> {
         let Self { agent: mut name, mut after, new: mut skipping } = self;
-        let mut wakeups = Wakeups::on("Agents")?;
-        let mut ctrl_c = zbus::block_on(async { signal(SignalKind::interrupt()) }).doing("listen for Ctrl-C")?;
+        let wakeups = client.wakeups("Agents")?;
+        let interrupted = super::attach::ctrl_c()?;
+        let mut status_line = out.is_terminal().then(StatusLine::new).transpose()?;
         let mut stream = render::Stream::default();
         loop {
             // Asked first: if the agent is at rest now, the pieces read after this are its last.
@@ -48,19 +50,19 @@ impl Follow {
             }
             skipping = false;
             if !agent.busy {
+                drop(status_line);
                 if !out.json {
                     print(&(stream.end_line() + "\n" + &render::outcome(&agent)));
                 }
                 return Ok(out.status(wait::status(&agent)));
             }
-            let detached = zbus::block_on(async {
-                tokio::select! {
-                    biased;
-                    _ = ctrl_c.recv() => Ok(true),
-                    woken = wakeups.next(None) => woken.map(|_| false),
-                }
-            });
-            if detached? {
+            let mut is_woken = false;
+            while !is_woken && !interrupted() {
+                status_line.iter_mut().for_each(|line| line.show(&render::status_line(&agent)));
+                is_woken = wakeups.next(Some(Instant::now() + Duration::from_millis(200)))?;
+            }
+            if interrupted() {
+                drop(status_line);
                 print(&stream.end_line());
                 notice(format_args!(
                     "detached; {name} goes on. To stop it: yog stop {name}. To watch again: yog follow {name}"

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use crate::bus::Client;
-use crate::config::process;
 use crate::model::environment::Environment;
 use crate::model::error::{Doing, Result, bail, error};
 use crate::model::limits::TEXT_BYTES;
@@ -26,16 +25,6 @@ pub fn text(argument: &str) -> Result<String> {
         bail!(InvalidArgs, "standard input has a NUL at byte {at}, which D-Bus cannot carry; give it UTF-8 text");
     }
     String::from_utf8(bytes).map_err(|wrong| error!(InvalidArgs, "standard input is not UTF-8 text: {wrong}"))
-}
-
-/// A directory as the server must get it: whole, and as text.
-pub fn directory(path: &Path) -> Result<PathBuf> {
-    let whole =
-        std::path::absolute(path).map_err(|cause| error!(InvalidArgs, "cannot use the directory {path:?}: {cause}"))?;
-    if whole.to_str().is_none() {
-        bail!(InvalidArgs, "the path {whole:?} is not UTF-8, which D-Bus cannot carry; rename it");
-    }
-    Ok(whole)
 }
 
 /// One argument is a line for bash. Several are a program and its arguments.
@@ -64,14 +53,15 @@ pub struct Project {
 }
 
 impl Project {
-    pub fn directory(&self, _client: &Client) -> Result<Option<PathBuf>> {
-        directory(self.directory.as_deref().unwrap_or(Path::new("."))).map(Some)
+    pub fn directory(&self, client: &Client) -> Result<Option<PathBuf>> {
+        let here = client.host().is_none().then_some(Path::new("."));
+        self.directory.as_deref().or(here).map(|path| client.path(path)).transpose()
     }
 }
 
 /// The variables of the operator's shell.
-pub fn environment(_client: &Client) -> Result<Option<Environment>> {
-    Ok(Some(process::environment()))
+pub fn environment(client: &Client) -> Result<Option<Environment>> {
+    client.environment().map(Some)
 }
 
 #[derive(Args)]

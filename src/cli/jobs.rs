@@ -10,7 +10,6 @@ use super::out::{Out, PLAIN, notice, paint, print};
 use super::wait::STILL_RUNNING;
 use super::{attach, input, render};
 use crate::bus::Client;
-use crate::config::process;
 use crate::model::error::Result;
 use crate::model::handle::Handle;
 use crate::model::job::{DETACH_AFTER, Job, JobState};
@@ -203,8 +202,8 @@ impl Run {
         let (wait, streams) = (self.wait.map_or(DETACH_AFTER, |wait| wait.0), out.is_terminal() && !self.tty);
         let deadline = Instant::now() + wait;
         let options = options::Run {
-            directory: Some(input::directory(&self.directory)?),
-            environment: Some(process::environment()),
+            directory: Some(client.path(&self.directory)?),
+            environment: Some(client.environment()?),
             tty: self.tty,
             rows: None,
             columns: None,

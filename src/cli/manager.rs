@@ -14,7 +14,7 @@ use crate::model::text::count;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Search goals, transcripts and notes
+    /// Search goals, transcripts, notes and tasks
     ///
     /// Every word must be in one passage. "Two words" in quotes is a phrase, and pars* is any word that starts so.
     Search {
@@ -33,7 +33,11 @@ pub enum Command {
     /// Write a note; `yog show` finds it from every handle that it mentions
     Note { text: String },
     /// Say how many agents run, and how many need you
-    Status,
+    Status {
+        /// Go on, and print a line of waybar's JSON for each change
+        #[arg(long)]
+        watch: bool,
+    },
     /// Show the latest actions and how they ended
     Ops {
         /// Only rows about this agent
@@ -87,7 +91,10 @@ impl Command {
                     if mentions.is_empty() { "" } else { ", on " }
                 )])
             }),
-            Self::Status => out.result(&manager.status(Plain {})?, render::status),
+            Self::Status { watch: true } => {
+                match crate::desktop::feed_bar(client, |line| super::out::verbatim(format!("{line}\n")))? {}
+            }
+            Self::Status { watch: false } => out.result(&manager.status(Plain {})?, render::status),
             Self::Ops { agent, verb, failed, unacked, limit, after } => {
                 out.list(manager.ops(options::Ops { agent, verb, failed, unacked, limit, after })?, render::ops)
             }

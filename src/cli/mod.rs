@@ -2,6 +2,8 @@
 
 mod agents;
 mod attach;
+mod complete;
+mod export;
 mod fleet;
 mod follow;
 mod input;
@@ -13,6 +15,7 @@ mod providers;
 mod reading;
 mod render;
 mod start;
+mod status_line;
 mod table;
 mod tasks;
 mod wait;
@@ -21,6 +24,7 @@ mod workspaces;
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
+pub use complete::offer_candidates;
 pub use out::{Out, fail, lines};
 pub use render::checks as render_checks;
 
@@ -36,6 +40,10 @@ pub struct Globals {
     /// Repeating an action with the same ID returns its first result and does nothing twice
     #[arg(long, global = true, value_name = "ID")]
     request_id: Option<String>,
+
+    /// Use that user's yog on another machine, through ssh
+    #[arg(short = 'H', long, global = true, value_name = "USER@HOST")]
+    pub host: Option<crate::bus::Host>,
 }
 
 #[derive(Subcommand)]
@@ -68,6 +76,8 @@ pub enum Command {
     Policy(policy::Command),
     #[command(flatten)]
     Manager(manager::Command),
+    /// Write every op, model call and job to a file, for other tools to query
+    Export(export::Export),
     #[command(flatten)]
     Providers(providers::Command),
     #[command(flatten)]
@@ -76,7 +86,7 @@ pub enum Command {
 
 pub fn run(globals: Globals, command: Command) -> Result<ExitCode> {
     let out = Out::new(&globals);
-    let client = &Client::connect()?.with_id(globals.request_id);
+    let client = &Client::connect_to(globals.host)?.with_id(globals.request_id);
     match command {
         Command::Start(start) => start.run(client, out),
         Command::Agents(command) => command.run(client, out),
@@ -89,6 +99,7 @@ pub fn run(globals: Globals, command: Command) -> Result<ExitCode> {
         Command::Task(command) => command.run(client, out),
         Command::Board(board) => board.run(client, out),
         Command::Fleet(command) => command.run(client, out),
+        Command::Export(export) => export.run(client, out),
         Command::Wait(wait) => wait.run(client, out),
         Command::Manager(command) => command.run(client, out),
         Command::Providers(command) => command.run(client, out),

@@ -164,8 +164,8 @@ impl Command {
             }
             Self::Forget { answer } => out.done(&policy.forget(&answer, Plain {})?),
             Self::Allow { path, directory, remove } => {
-                let options = options::Allow { directory: Some(input::directory(&directory)?), remove };
-                out.done(&policy.allow(&input::directory(&path)?.to_string_lossy(), options)?)
+                let options = options::Allow { directory: Some(client.path(&directory)?), remove };
+                out.done(&policy.allow(&client.path(&path)?.to_string_lossy(), options)?)
             }
             Self::Revoke { agent } => did("Revoked the rights of", policy.revoke(&agent, Plain {})?),
             Self::Restore { agent } => did("Restored the rights of", policy.restore(&agent, Plain {})?),
@@ -175,7 +175,7 @@ impl Command {
                     policy.rules(options::Rules {
                         command,
                         agent,
-                        directory: Some(input::directory(&directory)?),
+                        directory: Some(client.path(&directory)?),
                         limit: None,
                         after: None,
                     })?,

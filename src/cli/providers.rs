@@ -9,7 +9,6 @@ use super::input;
 use super::out::{Out, lines, notice};
 use super::table::{cell, maybe, table};
 use crate::bus::Client;
-use crate::config::process;
 use crate::model::error::Result;
 use crate::model::name::{RoleName, WorkspaceName};
 use crate::model::options::{AddProvider, Listing, Scope, SetModel};
@@ -103,8 +102,10 @@ impl Command {
                 if let (None, None, Some((key_variable, url_variable))) =
                     (&key, &url, Preset::named(&name.parse()?).and_then(|preset| preset.variables))
                 {
-                    key = process::variable(key_variable).map(Key);
-                    url = process::variable(url_variable).filter(|_| key.is_some());
+                    let mut variables = client.environment()?.0;
+                    variables.retain(|_, value| !value.is_empty());
+                    key = variables.remove(key_variable).map(Key);
+                    url = variables.remove(url_variable).filter(|_| key.is_some());
                 }
                 let options = AddProvider { workspace: only.workspace, url, protocol, key };
                 out.result(&workspaces.add_provider(&name, options)?, added)

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::{Subcommand, ValueEnum};
 
 use super::out::Out;
-use super::{input, render};
+use super::render;
 use crate::bus::Client;
 use crate::model::agent::State;
 use crate::model::error::Result;
@@ -97,7 +97,7 @@ impl Command {
         let paging = |after| Paging { limit: None, after };
         Ok(match self {
             Self::List { directory, workspace, state, limit, after } => {
-                let directory = directory.as_deref().map(input::directory).transpose()?;
+                let directory = directory.as_deref().map(|path| client.path(path)).transpose()?;
                 out.list(agents.list(options::List { workspace, directory, state, limit, after })?, render::agents)
             }
             Self::Attention { workspace, limit } => {

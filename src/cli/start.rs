@@ -11,7 +11,6 @@ use super::follow::Follow;
 use super::out::{Out, notice};
 use super::{input, render};
 use crate::bus::Client;
-use crate::config::process;
 use crate::model::agent::Started;
 use crate::model::error::Result;
 use crate::model::name::{AgentName, RoleName, WorkspaceName};
@@ -88,7 +87,7 @@ pub struct Fork {
 impl Fork {
     pub fn run(self, client: &Client, out: Out) -> Result<ExitCode> {
         let Self { agent, goal, step, directory, worktree, model, name, role } = self;
-        let directory = directory.as_deref().map(input::directory).transpose()?;
+        let directory = directory.as_deref().map(|path| client.path(path)).transpose()?;
         let options = options::Fork { step, directory, worktree: worktree.then_some(true), name, role, model };
         Ok(announce(out, &client.agents().fork(&agent, &input::text(&goal)?, options)?))
     }
@@ -104,10 +103,10 @@ impl Start {
             .exit();
         }
         let goal = input::text(self.goal.as_deref().unwrap_or(if self.task.is_some() { "" } else { "-" }))?;
-        let directory = input::directory(&self.directory)?;
+        let directory = client.path(&self.directory)?;
         let (environment, allow_env) = self.passed.environment(client)?;
         // A start that is plainly going to be refused must not store a key on its way.
-        if (self.task.is_some() || !goal.trim().is_empty()) && directory.is_dir() {
+        if (self.task.is_some() || !goal.trim().is_empty()) && (client.host().is_some() || directory.is_dir()) {
             adopt_key(&client.with_id(None), self.workspace.clone())?;
         }
         let options = options::Start {
@@ -135,16 +134,17 @@ impl Start {
 
 /// With no provider yet, sets one up from the key that its own tools would use.
 pub fn adopt_key(client: &Client, workspace: Option<WorkspaceName>) -> Result<()> {
+    let environment = client.environment()?;
+    let variable = |name: &str| environment.0.get(name).filter(|value| !value.is_empty()).cloned();
     let mut presets = PRESETS.iter().filter_map(|preset| Some((preset.name, preset.variables?)));
-    let Some((name, variable, key, url)) =
-        presets.find_map(|(name, (key, url))| Some((name, key, process::variable(key)?, url)))
+    let Some((name, source, key, url)) = presets.find_map(|(name, (key, url))| Some((name, key, variable(key)?, url)))
     else {
         return Ok(());
     };
     if client.workspaces().providers(Listing { workspace, ..Listing::default() })?.is_empty() {
-        let options = AddProvider { key: Some(Key(key)), url: process::variable(url), ..AddProvider::default() };
+        let options = AddProvider { key: Some(Key(key)), url: variable(url), ..AddProvider::default() };
         let file = client.workspaces().add_provider(name, options)?.provider.key_file.unwrap_or_default();
-        notice(format_args!("added the provider {name}, and stored the key from {variable} in {}", file.display()));
+        notice(format_args!("added the provider {name}, and stored the key from {source} in {}", file.display()));
     }
     Ok(())
 }

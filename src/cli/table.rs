@@ -54,7 +54,7 @@ pub fn align<const N: usize>(rows: &[[Cell; N]], screen: Option<usize>) -> Strin
     text
 }
 
-fn fit(text: &str, columns: usize) -> String {
+pub fn fit(text: &str, columns: usize) -> String {
     if text.width() <= columns {
         return text.to_owned();
     }

@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::out::Out;
 use super::{jobs, render};
-use crate::bus::{Client, Wakeups};
+use crate::bus::Client;
 use crate::model::agent::{Agent, State};
 use crate::model::error::Result;
 use crate::model::lookup::{Resolved, Thing};
@@ -33,9 +33,9 @@ impl Wait {
             out.result(&job, render::job_outcome);
             return Ok(out.status(job.exit.map_or(STILL_RUNNING, |exit| (exit != 0).into())));
         }
-        let mut wakeups = Wakeups::on("Agents")?;
+        let wakeups = client.wakeups("Agents.Changed")?;
         let mut agent = client.agents().get(&self.handle, Plain {})?;
-        while agent.busy && zbus::block_on(wakeups.next(deadline))? {
+        while agent.busy && wakeups.next(deadline)? {
             agent = client.agents().get(agent.handle.as_str(), Plain {})?;
         }
         out.result(&agent, render::outcome);

@@ -41,6 +41,8 @@ pub struct Config {
     #[serde(deserialize_with = "section")]
     pub fleet: projects::FleetConfig,
     #[serde(deserialize_with = "section")]
+    pub desktop: DesktopConfig,
+    #[serde(deserialize_with = "section")]
     projects: BTreeMap<PathBuf, Option<projects::ProjectConfig>>,
 }
 
@@ -74,6 +76,20 @@ pub struct OpsConfig {
 impl Default for OpsConfig {
     fn default() -> Self {
         Self { rotate_at: Size(64 << 20) }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct DesktopConfig {
+    pub notifications: values::Switch,
+    /// Whether the machine is kept from sleeping while agents work.
+    pub keep_awake: values::Switch,
+}
+
+impl Default for DesktopConfig {
+    fn default() -> Self {
+        Self { notifications: values::Switch(true), keep_awake: values::Switch(true) }
     }
 }
 

@@ -18,6 +18,10 @@ pub fn run(cx: &Context, out: Out) -> ExitCode {
     });
     // The server's own checks count where there are any: it has its own PATH, and knows about its watches.
     let checks: Vec<Check> = [service].into_iter().chain(from_server.unwrap_or_else(|| doctor::checks(cx))).collect();
+    report(out, &checks)
+}
+
+pub fn report(out: Out, checks: &[Check]) -> ExitCode {
     out.result(&checks, |checks| cli::render_checks(checks));
     out.status(checks.iter().any(|check| check.status == Grade::Failed).into())
 }

@@ -21,6 +21,8 @@ use crate::verbs::{Context, doctor};
 
 const UNIT: &str = include_str!("../../units/yog.service");
 const ACTIVATION: &str = include_str!("../../dbus/org.yog.Yog1.service");
+const DESKTOP_ENTRY: &str = include_str!("../../packaging/org.yog.Yog1.desktop");
+const ICON: &str = include_str!("../../packaging/org.yog.Yog1.svg");
 /// The path that the unit file has in the source, and in a package.
 const PACKAGED: &str = "/usr/bin/yog";
 
@@ -37,13 +39,21 @@ impl Report {
     }
 }
 
-/// The unit and the activation file, where the manager and the bus look. The shell may have other XDG variables.
-fn files(cx: &Context) -> Result<[PathBuf; 2]> {
+/// The unit, the activation file, the desktop entry and the icon, where the manager, the bus and the desktop look.
+/// The shell may have other XDG variables.
+fn files(cx: &Context) -> Result<[PathBuf; 4]> {
     let base = |variable, default| {
         Ok::<_, Error>(cx.systemd.variable(variable)?.map_or(cx.paths.home.join(default), PathBuf::from))
     };
     let unit = base("XDG_CONFIG_HOME", ".config")?.join("systemd/user").join(SERVER);
-    Ok([unit, base("XDG_DATA_HOME", ".local/share")?.join("dbus-1/services/org.yog.Yog1.service")])
+    let data = base("XDG_DATA_HOME", ".local/share")?;
+    let [activation, entry, icon] = [
+        "dbus-1/services/org.yog.Yog1.service",
+        "applications/org.yog.Yog1.desktop",
+        "icons/hicolor/scalable/apps/org.yog.Yog1.svg",
+    ]
+    .map(|name| data.join(name));
+    Ok([unit, activation, entry, icon])
 }
 
 pub fn install(cx: &Context, out: Out) -> Result<ExitCode> {
@@ -51,7 +61,9 @@ pub fn install(cx: &Context, out: Out) -> Result<ExitCode> {
     git::require_version(Path::new("git"))?;
     let (files, binary) = (files(cx)?, Paths::binary()?);
     cx.paths.create()?;
-    for (path, text) in files.iter().zip([&unit_text(&cx.paths, &binary)?, ACTIVATION]) {
+    let quoted = binary.to_string_lossy().replace('%', "%%").replace('$', r"\\$").replace('`', r"\\`");
+    let entry = DESKTOP_ENTRY.replace("Exec=yog", &format!("Exec=\"{quoted}\""));
+    for (path, text) in files.iter().zip([&unit_text(&cx.paths, &binary)?, ACTIVATION, &entry, ICON]) {
         let written = std::fs::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| std::fs::write(path, text));
         written.doing(format_args!("write {}", path.display()))?;
     }

@@ -7,14 +7,16 @@ mod shims;
 mod substrates;
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use crate::bus::Client;
 use crate::cli::{self, Globals, Out};
 use crate::config::{Paths, Shim};
-use crate::model::error::Result;
+use crate::desktop;
+use crate::model::error::{Doing, Result, bail};
 use crate::store::Durability;
 use crate::verbs::Context;
 
@@ -36,7 +38,17 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     #[command(flatten)]
-    Verb(cli::Command),
+    Verb(Box<cli::Command>),
+    /// Watch and steer everything in one screen
+    Top { agent: Option<String> },
+    /// Serve the verbs to another assistant, over MCP on standard input and output
+    Mcp {
+        /// Also offer the verbs that loosen policy or delete data
+        #[arg(long)]
+        allow_unsafe: bool,
+    },
+    /// With --host, bring that machine's notifications and their buttons to this desktop
+    Notify,
     /// Set up the user service for this binary, and start it
     Install,
     /// Remove the user service, and keep all data
@@ -45,6 +57,9 @@ enum Command {
     Doctor,
     /// Be the service; systemd runs this
     Serve,
+    /// Write the manual pages into a folder
+    #[command(hide = true)]
+    Manual { folder: PathBuf },
     /// Run the linked litany on yog's data
     #[command(disable_help_flag = true)]
     Litany {
@@ -79,15 +94,45 @@ pub fn main() -> ExitCode {
     }
 }
 
+fn command() -> clap::Command {
+    Arguments::command().mut_subcommands(cli::explain_arguments)
+}
+
 fn arguments() -> Arguments {
-    let matches = Arguments::command().mut_subcommands(cli::explain_arguments).get_matches();
+    clap_complete::CompleteEnv::with_factory(|| cli::offer_candidates(command()))
+        .var("YOG_COMPLETE")
+        .completer("yog")
+        .complete();
+    let matches = command().get_matches();
     Arguments::from_arg_matches(&matches).unwrap_or_else(|wrong| wrong.exit())
 }
 
 fn run(Arguments { globals, command }: Arguments) -> Result<ExitCode> {
     let out = Out::new(&globals);
+    let client = || Client::connect_to(globals.host.clone());
     match command {
-        Command::Verb(verb) => cli::run(globals, verb),
+        Command::Verb(verb) => cli::run(globals, *verb),
+        Command::Top { agent } => crate::tui::run(&client()?, agent.as_deref()).map(|()| ExitCode::SUCCESS),
+        Command::Mcp { allow_unsafe } => crate::mcp::serve(&client()?, allow_unsafe).map(|()| ExitCode::SUCCESS),
+        Command::Notify if globals.host.is_none() => {
+            bail!(
+                InvalidArgs,
+                "the service sends this machine's notifications itself; for another's, run `yog --host USER@HOST notify`"
+            )
+        }
+        Command::Notify => match desktop::notify(
+            &client()?,
+            &desktop::Setting { is_wanted: &|| true, has_display: &|| true, memory: None },
+        )? {},
+        Command::Doctor if globals.host.is_some() => {
+            Ok(doctor::report(out, &client()?.manager().doctor(Default::default())?))
+        }
+        _ if let Some(host) = &globals.host => {
+            bail!(InvalidArgs, "this works only on the machine that it runs on; log in to {host} and run it there")
+        }
+        Command::Manual { folder } => clap_mangen::generate_to(self::command(), folder)
+            .map(|()| ExitCode::SUCCESS)
+            .doing("write the manual pages"),
         Command::Install => install::install(&context()?, out),
         Command::Uninstall => install::uninstall(&context()?, out),
         Command::Doctor => Ok(doctor::run(&context()?, out)),

@@ -14,6 +14,7 @@ use tokio::task::spawn_blocking;
 use crate::bus::{self, Service};
 use crate::cli;
 use crate::config::{Config, Paths};
+use crate::desktop;
 use crate::model::error::{Doing, Kind, Result, bail, error};
 use crate::model::op::Verb;
 use crate::server::{Event, Server, dump};
@@ -94,7 +95,15 @@ async fn serve(server: Arc<Server>, mut events: UnboundedReceiver<Event>) -> Res
     notify(&[NotifyState::Ready, NotifyState::Status(&server.view().counts().to_string())]);
 
     let bus = service.connection.clone();
+    start_notifier(server.clone(), bus.clone())?;
+    let (awake, wanted) = tokio::sync::watch::channel(false);
+    tokio::spawn(crate::systemd::inhibitor::keep_awake(wanted));
+    let mut was_busy = false;
     loop {
+        let is_busy = server.view().busy_roots().next().is_some();
+        if std::mem::replace(&mut was_busy, is_busy) != is_busy {
+            awake.send_replace(is_busy && server.cx.config().desktop.keep_awake.0);
+        }
         let server = server.clone();
         tokio::select! {
             Some(event) = events.recv() => {
@@ -127,6 +136,26 @@ async fn serve(server: Arc<Server>, mut events: UnboundedReceiver<Event>) -> Res
     let _ = spawn_blocking(finish).await;
     tokio::task::yield_now().await;
     bus.flush().await.doing("send the last replies")
+}
+
+/// It is a client like any other, on a thread of its own, so a notification server that hangs delays nothing else.
+fn start_notifier(server: Arc<Server>, bus: zbus::Connection) -> Result<()> {
+    let run = move || {
+        let cx = &server.cx;
+        let has_display = || {
+            ["DISPLAY", "WAYLAND_DISPLAY"]
+                .iter()
+                .any(|name| cx.systemd.variable(name).is_ok_and(|value| value.is_some()))
+        };
+        let setting = desktop::Setting {
+            is_wanted: &|| cx.config().desktop.notifications.0,
+            has_display: &has_display,
+            memory: Some(cx.paths.runtime.join("yog/notifications.json")),
+        };
+        let Err(cause) = bus::Client::connect().and_then(|client| desktop::notify(&client.only_of(&bus), &setting));
+        log::debug!("No more notifications are sent: {cause}");
+    };
+    std::thread::Builder::new().name("notifier".into()).spawn(run).map(drop).doing("start a thread")
 }
 
 /// Each report proves that the bus's thread turns and that the view can be refreshed.

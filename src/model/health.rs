@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::handle::Handle;
 use super::spend::Usd;
 use super::task::Fleet;
 use super::text::count;
@@ -87,4 +88,13 @@ pub struct Wait {
     pub duration_ms: u64,
     pub waits_on: String,
     pub waited_ms: u64,
+}
+
+/// What a busy root agent uses, with its descendants and all their jobs.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Load {
+    pub agent: Handle,
+    /// Since the tree last had no process.
+    pub cpu_usec: Option<u64>,
+    pub memory: Option<u64>,
 }

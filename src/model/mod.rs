@@ -9,6 +9,7 @@ pub mod facts;
 pub mod files;
 pub mod handle;
 pub mod health;
+pub mod history;
 pub mod job;
 pub mod keys;
 pub mod limits;

@@ -71,6 +71,14 @@ options! {
         model: Option<String>,
     }
 
+    Message {
+        /// The question that this answers. If that is no longer held, the message is refused.
+        call: Option<String>,
+    }
+
+    /// `after` is the `cursor` of the batch before.
+    History { after: Option<String> }
+
     Retarget { config: Option<LineageName>, role: Option<RoleName> }
 
     /// Without `config`, the agent follows its own lineage's workflow again.

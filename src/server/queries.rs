@@ -7,7 +7,7 @@ use super::Server;
 use crate::model::agent::Agent;
 use crate::model::error::Result;
 use crate::model::handle::Handle;
-use crate::model::health::{Check, Overview};
+use crate::model::health::{Check, Load, Overview};
 use crate::model::limits::{QUERY_BYTES, require_text};
 use crate::model::lookup::{Hit, HitKind, Resolved};
 use crate::model::options::{List, Listing, Paging, Plain, Search};
@@ -16,6 +16,7 @@ use crate::model::workspace::WorkspaceRecord;
 use crate::store::settings::{CEILING, MONITOR};
 use crate::store::{failures, ledger, tasks};
 use crate::substrate::litany::Workspace;
+use crate::systemd::names;
 use crate::verbs;
 
 const HITS: u32 = 20;
@@ -111,4 +112,15 @@ pub fn doctor(server: &Server, _: [&str; 0], options: Paging) -> Result<Vec<Chec
     let mut checks = verbs::doctor::checks(&server.cx);
     checks.push(trouble.unwrap_or_else(|| Check::ok("live view", "inotify reports every change")));
     options.apply(checks, |check| check.check.clone())
+}
+
+pub fn usage(server: &Server, _: [&str; 0], options: Paging) -> Result<Vec<Load>> {
+    let (manager, roots) = (server.cx.systemd.cgroup(None), Vec::from_iter(server.view().busy_roots()));
+    let load = |root: Arc<Agent>| {
+        let slice = manager.as_ref().map(|manager| manager.below(&names::slices(&root.workspace, root.handle)));
+        let (cpu_usec, memory) =
+            slice.map(|slice| (slice.readings().cpu_usec, slice.memory_in_use())).unwrap_or_default();
+        Load { agent: root.handle, cpu_usec, memory }
+    };
+    options.apply(roots.into_iter().map(load), |load| load.agent.to_string())
 }

@@ -1,7 +1,7 @@
 //! Every agent's record, in memory. Queries are answered from here.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::model::agent::Agent;
@@ -29,6 +29,7 @@ pub struct View {
     ranks: HashMap<Handle, Rank>,
     running: HashSet<Handle>,
     needing_attention: HashSet<Handle>,
+    busy_roots: BTreeSet<Handle>,
 }
 
 impl View {
@@ -67,6 +68,10 @@ impl View {
         Counts { running: self.running.len() as u32, attention: self.needing_attention().len() as u32 }
     }
 
+    pub fn busy_roots(&self) -> impl Iterator<Item = Arc<Agent>> {
+        self.busy_roots.iter().filter_map(|root| self.get(*root))
+    }
+
     pub fn running(&self) -> impl ExactSizeIterator<Item = &Entry> {
         self.running.iter().map(|agent| self.entry(*agent).expect("the sets hold only agents of the view"))
     }
@@ -102,7 +107,9 @@ impl View {
             self.running.remove(&agent);
             self.needing_attention.remove(&agent);
         }
+        self.busy_roots.remove(&root);
         let Some(first) = tree.first() else { return };
+        self.busy_roots.extend(first.record.busy.then_some(root));
         let rank = (Reverse(first.record.created_usec), root);
         self.ranks.insert(root, rank);
         for agent in tree.iter().map(|entry| &entry.record) {

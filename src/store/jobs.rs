@@ -13,9 +13,10 @@ use crate::model::job::{End, EndReason, Entry, JobState, Order, Reader, STOPPED_
 use crate::model::time::Usec;
 use crate::systemd::names;
 
+const COLUMNS: &str = r#"handle, agent, "order", unit, started, boot, exit_op, killed_by, reader, "end""#;
+
 fn select(db: &Connection, condition: &str, params: impl Params) -> Result<Vec<Entry>> {
-    let columns = r#"handle, agent, "order", unit, started, boot, exit_op, killed_by, reader, "end""#;
-    db.all(&format!("SELECT {columns} FROM jobs WHERE {condition}"), params, entry)
+    db.all(&format!("SELECT {COLUMNS} FROM jobs WHERE {condition}"), params, entry)
 }
 
 fn entry(row: &Row<'_>) -> rusqlite::Result<Entry> {
@@ -59,6 +60,13 @@ pub fn list(
     let condition = "(?1 IS NULL OR agent = ?1) AND (?2 IS NULL OR (ended IS NULL) = ?2)
         AND (?3 IS NULL OR rowid < (SELECT rowid FROM jobs WHERE handle = ?3)) ORDER BY rowid DESC LIMIT ?4";
     select(db, condition, (agent, state.map(|state| state == JobState::Running), after, limit))
+}
+
+/// The jobs behind the one numbered `after`, each with its number, and the highest number that there is.
+pub fn numbered_after(db: &Connection, after: u64, limit: u32) -> Result<(Vec<(u64, Entry)>, u64)> {
+    let sql = format!("SELECT {COLUMNS}, rowid FROM jobs WHERE rowid > ? ORDER BY rowid LIMIT ?");
+    let jobs = db.all(&sql, (after, limit), |row| Ok((row.get(10)?, entry(row)?)))?;
+    Ok((jobs, db.one("SELECT coalesce(max(rowid), 0) FROM jobs", [], first)?.unwrap_or(0)))
 }
 
 pub fn running(db: &Connection) -> Result<Vec<Entry>> {

@@ -8,6 +8,7 @@ use crate::model::error::Result;
 use crate::model::facts::Registration;
 use crate::model::handle::Handle;
 use crate::model::name::{ProviderName, WorkspaceName};
+use crate::model::record::Map;
 use crate::model::spend::{Budget, Grouping, Price, PricedModel, Spent, Total};
 use crate::model::time::Usec;
 use crate::model::usage::Usage;
@@ -165,4 +166,16 @@ pub fn park(db: &Connection, agent: Handle, call: Account<'_>, why: &str) -> Res
 /// The provider and the model of the call that an agent was last parked on.
 pub fn parked_call(db: &Connection, agent: Handle) -> Result<Option<(ProviderName, String)>> {
     Ok(db.one("SELECT parked_call FROM agents WHERE handle = ?", [agent], |row| json(row, 0))?.flatten())
+}
+
+/// The calls behind the one numbered `after`, each with its number, and the highest number that there is.
+pub fn calls_after(db: &Connection, after: u64, limit: u32) -> Result<(Vec<(u64, Map)>, u64)> {
+    let sql = "SELECT id, json_patch('{}', json_object(
+                   'id', 'call-' || id, 'ts_usec', at, 'day', day, 'purpose', purpose, 'workspace', workspace,
+                   'root', root, 'agent', agent, 'project', project, 'task', task, 'provider', provider, 'model', model,
+                   'input_tokens', input, 'output_tokens', output, 'cache_read_tokens', cache_read,
+                   'cache_write_tokens', cache_write, 'cost_usd', cost))
+               FROM ledger WHERE id > ? ORDER BY id LIMIT ?";
+    let calls = db.all(sql, (after, limit), |row| Ok((row.get(0)?, json(row, 1)?)))?;
+    Ok((calls, db.one("SELECT coalesce(max(id), 0) FROM ledger", [], first)?.unwrap_or(0)))
 }

@@ -37,6 +37,14 @@ impl Cgroup {
         }
     }
 
+    pub fn below(&self, units: &[String]) -> Self {
+        Self(units.iter().fold(self.0.clone(), |path, unit| path.join(unit)))
+    }
+
+    pub fn memory_in_use(&self) -> Option<u64> {
+        self.number("memory.current", "")
+    }
+
     pub fn parent(&self) -> Self {
         Self(self.0.parent().unwrap_or(&self.0).to_owned())
     }

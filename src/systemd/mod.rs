@@ -1,6 +1,7 @@
 //! The user manager and the journal.
 
 pub mod cgroup;
+pub mod inhibitor;
 pub mod journal;
 mod manager;
 pub mod names;

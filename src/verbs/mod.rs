@@ -9,6 +9,7 @@ pub mod doctor;
 pub mod enrol;
 pub mod exit;
 pub mod find;
+pub mod history;
 pub mod jobs;
 pub mod launch;
 pub mod lineages;

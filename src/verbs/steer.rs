@@ -8,16 +8,33 @@ use crate::model::facts::Registration;
 use crate::model::limits::{TEXT_BYTES, require_text};
 use crate::model::op::Op;
 use crate::model::options::Plain;
-use crate::model::text::{count, one_line};
+use crate::model::text::{count, one_line, quoted};
 use crate::store::runs::{self, Wake};
 use crate::store::{agents, mail as intents};
 use crate::substrate::litany::Workspace;
 use crate::substrate::litany::inbox::{Letter, OPERATOR};
 use crate::substrate::litany::repo::Repo;
 
-pub fn message(cx: &Context, op: &mut Op, [agent, text]: [&str; 2], _: Plain) -> Result<Agent> {
+pub fn message(
+    cx: &Context,
+    op: &mut Op,
+    [agent, text]: [&str; 2],
+    options: crate::model::options::Message,
+) -> Result<Agent> {
     let agent = find::subject(cx, op, agent)?;
     let _tree = cx.exclusive("tree", agent.root);
+    if let Some(call) = options.call
+        && !cx.db.read(|db| intents::is_known(db, op.id.as_str()))?
+        && find::by_handle(cx, agent.handle)
+            .map(|now| now.run.is_some() || now.held.is_none_or(|held| held.call != call))?
+    {
+        bail!(
+            Refused,
+            "the question {} of agent {1} is no longer open; see `yog show {1}`",
+            quoted(&call),
+            agent.handle
+        );
+    }
     write_to(cx, op, &agent, text)?;
     mail::flush(cx, agent.handle)?;
     op.summary = format!("Sent agent {} a message: {}", agent.handle, one_line(text, 200));

@@ -9,6 +9,7 @@ use crate::model::agent::{Agent, Started, State, StopReason};
 use crate::model::attention::Signal;
 use crate::model::handle::Handle;
 use crate::model::spend::Usd;
+use crate::model::text::count;
 
 pub fn state(agent: &Agent) -> Cell {
     let style = match agent.state {
@@ -143,6 +144,22 @@ pub fn started(Started { agent, limits, .. }: &Started) -> String {
     let model = model(agent).map(|model| format!(", with {model}")).unwrap_or_default();
     let limits = paint(DIM, format_args!("In force: {}", limits.join("; ")));
     format!("Started {}{}\n{limits}\n", paint(ACCENT.bold(), agent.handle), paint(PLAIN, place + &model))
+}
+
+/// What `yog follow` keeps under its output.
+pub fn status_line(agent: &Agent) -> String {
+    let doing = match agent.state {
+        State::InFlight => "waits for the model".into(),
+        State::Live => "works".into(),
+        _ if agent.jobs_due > 0 => format!("waits for {}", count(agent.jobs_due, "job")),
+        _ => "waits for its children".into(),
+    };
+    let cost = agent.cost_usd.map(|cost| format!(" · {}", Usd(cost))).unwrap_or_default();
+    let quiet = agent.updated_usec.elapsed().as_secs();
+    format!(
+        "{} {doing}, {quiet}s · {} in, {} out{cost} · Ctrl-C detaches",
+        agent.handle, agent.input_tokens, agent.output_tokens
+    )
 }
 
 pub fn acted(what: &str, agent: &Agent) -> String {

@@ -98,7 +98,7 @@ pub fn task(task: &Task) -> String {
         ("handle", Some(cell(task.handle))),
     ]);
     let body = task.body.as_deref().map(str::trim_end).filter(|body| !body.is_empty()).map(|body| format!("\n{body}"));
-    let agents = (!task.attempts.is_empty()).then(|| format!("\n{}", attempts(task))).unwrap_or_default();
+    let agents = if task.attempts.is_empty() { String::new() } else { format!("\n{}", attempts(task)) };
     format!("{} {}\n{details}{}{agents}", paint(ACCENT.bold(), &task.id), paint(BOLD, &task.title), lines(body))
 }
 

@@ -13,6 +13,10 @@ use crate::model::record::Map;
 use crate::model::time::Usec;
 
 const BLOCK_BYTES: u64 = 64 << 10;
+const FORWARD_BYTES: u64 = 1 << 20;
+
+/// A file's number and a byte in it. The current file has the number that rotation will give it.
+pub type Spot = (u32, u64);
 
 impl Log {
     /// Up to `limit` rows that `wanted` accepts, newest first, from just before the row `after`.
@@ -29,6 +33,33 @@ impl Log {
             if sought.is_none() && rows.len() >= limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
         Ok(sought.is_none().then_some(rows))
+    }
+
+    /// The rows from a spot on, the spot behind them unless that is the end, and the share of the log that is read then.
+    pub fn forward(&self, number: u32, at: u64) -> Result<(Vec<Map>, Option<Spot>, f64)> {
+        // Opened before the listing: if it is rotated in between, the listing then has it under its number.
+        let (current, mut files) = (File::open(self.path()).ok(), self.rotated());
+        let current_number = files.last().map_or(1, |(number, _)| number + 1);
+        let is_listed = files
+            .last()
+            .is_some_and(|(_, path)| path.metadata().ok().map(|file| file.ino()) == current.as_ref().and_then(inode));
+        files.extend(current.is_some().then(|| (current_number, self.path())).filter(|_| !is_listed));
+        let Some(index) = files.iter().position(|(own, _)| *own >= number) else { return Ok((Vec::new(), None, 1.0)) };
+        let (own, what) = (files[index].0, "read the ops log");
+        let at = if own == number { at.min(i64::MAX as u64) } else { 0 };
+        let mut file =
+            current.filter(|_| own == current_number).map_or_else(|| File::open(&files[index].1).doing(what), Ok)?;
+        let mut bytes = Vec::new();
+        file.seek(SeekFrom::Start(at)).and_then(|_| file.take(FORWARD_BYTES).read_to_end(&mut bytes)).doing(what)?;
+        let is_file_done = (bytes.len() as u64) < FORWARD_BYTES;
+        bytes.truncate(memchr::memrchr(b'\n', &bytes).filter(|_| !is_file_done).map_or(bytes.len(), |end| end + 1));
+        let end = at + bytes.len() as u64;
+        let next = if is_file_done { files.get(index + 1).map(|(next, _)| (*next, 0)) } else { Some((own, end)) };
+        let size = |files: &[(u32, std::path::PathBuf)]| {
+            files.iter().filter_map(|(_, path)| path.metadata().ok()).map(|file| file.len()).sum::<u64>()
+        };
+        let rows = bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect();
+        Ok((rows, next, ((size(&files[..index]) + end) as f64 / size(&files).max(1) as f64).min(1.0)))
     }
 
     /// The row with this id, which was written at `since` or later.

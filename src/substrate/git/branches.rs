@@ -90,7 +90,7 @@ impl Checkout {
                 self.repo
                     .find_commit(commit)
                     .and_then(|commit| commit.tree_id())
-                    .is_ok_and(|own| own.to_string() == tree)
+                    .is_ok_and(|own| tree.parse::<gix::ObjectId>().is_ok_and(|merged| own == merged))
             })
         };
         // A later commit may have changed the same lines again, so the ones before the tip are tried too.

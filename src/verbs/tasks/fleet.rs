@@ -184,9 +184,15 @@ impl<'a> Steps<'a> {
         let (cx, handle) = (self.cx, agent.handle.as_str());
         let smaller = "Your reply was cut off at the output limit. Go on, in smaller steps.";
         match agent.truncated {
-            true => {
-                action::call(cx, Verb::AgentMessage, CLIENT, [handle, smaller], &Plain {}, steer::message).map(drop)
-            }
+            true => action::call(
+                cx,
+                Verb::AgentMessage,
+                CLIENT,
+                [handle, smaller],
+                &options::Message::default(),
+                steer::message,
+            )
+            .map(drop),
             false => action::call(cx, Verb::AgentNudge, CLIENT, [handle], &Plain {}, steer::nudge).map(drop),
         }
     }
@@ -216,7 +222,7 @@ impl<'a> Steps<'a> {
             "Task {} was not delivered: {why}.\n\n{output}\n{advice}, and end your turn. It is then tried again.",
             entry.id
         );
-        let once = action::Once(format!("return {}", key.unwrap_or(agent)), Plain {});
+        let once = action::Once(format!("return {}", key.unwrap_or(agent)), options::Message::default());
         action::call(self.cx, Verb::AgentMessage, CLIENT, [agent.as_str(), &text], &once, steer::message).map(drop)
     }
 

@@ -1,0 +1,125 @@
+//! `yog export`
+
+mod nquads;
+mod parquet;
+
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use clap::{Args, ValueEnum};
+use serde::Serialize;
+
+use super::out::{Out, lines, notice};
+use crate::bus::Client;
+use crate::model::error::{Doing, Result};
+use crate::model::history::Kind;
+use crate::model::options::History;
+use crate::model::record::Map;
+use crate::model::text::count;
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Jsonl,
+    Parquet,
+    Nquads,
+}
+
+#[derive(Args)]
+pub struct Export {
+    /// JSON Lines, one Parquet table, or RDF
+    #[arg(long, default_value = "jsonl")]
+    format: Format,
+    /// The file to write, or - for standard output
+    #[arg(short, long, value_name = "PATH")]
+    output: PathBuf,
+    /// Only ops, model calls or jobs
+    #[arg(long, value_name = "KIND")]
+    only: Vec<Kind>,
+}
+
+#[derive(Default, Serialize)]
+struct Written {
+    output: PathBuf,
+    ops: usize,
+    calls: usize,
+    jobs: usize,
+}
+
+impl Export {
+    pub fn run(self, client: &Client, out: Out) -> Result<ExitCode> {
+        let what = format!("write {}", self.output.display());
+        if self.output == Path::new("-") {
+            return self.write(client, io::stdout(), &what).map(|_| ExitCode::SUCCESS);
+        }
+        let written = match self.output.metadata() {
+            // A pipe or a device.
+            Ok(there) if !there.is_file() => self.write(client, File::create(&self.output).doing(&what)?, &what)?,
+            _ => {
+                // An export that fails leaves an earlier one as it was.
+                let staged =
+                    tempfile::NamedTempFile::new_in(std::path::absolute(&self.output).doing(&what)?.with_file_name(""));
+                let staged = staged.map_err(|cause| io::Error::from(cause.kind())).doing(&what)?;
+                let written = self.write(client, staged.as_file(), &what)?;
+                staged.persist(&self.output).doing(&what).map(|_| written)?
+            }
+        };
+        Ok(out.result(&written, |Written { output, ops, calls, jobs }| {
+            lines([format!(
+                "Wrote {}, {} and {} to {}",
+                count(*ops, "op"),
+                count(*calls, "model call"),
+                count(*jobs, "job"),
+                output.display()
+            )])
+        }))
+    }
+
+    fn write(&self, client: &Client, to: impl Write + Send, what: &str) -> Result<Written> {
+        let mut to = BufWriter::new(to);
+        let rows = |lines: &str| lines.lines().map(serde_json::from_str).collect::<Result<Vec<Map>, _>>();
+        let written = match self.format {
+            Format::Jsonl => self.each_batch(client, what, |lines| to.write_all(lines.as_bytes()))?,
+            Format::Nquads => self.each_batch(client, what, |lines| {
+                rows(lines)?.iter().try_for_each(|row| nquads::write(&mut to, row))
+            })?,
+            Format::Parquet => {
+                let mut table = parquet::Table::new(&mut to).doing(what)?;
+                let written =
+                    self.each_batch(client, what, |lines| table.add(rows(lines)?).map_err(io::Error::other))?;
+                table.finish().doing(what).map(|()| written)?
+            }
+        };
+        to.flush().doing(what).map(|()| written)
+    }
+
+    fn each_batch(&self, client: &Client, what: &str, mut take: impl FnMut(&str) -> io::Result<()>) -> Result<Written> {
+        let mut written = Written { output: self.output.clone(), ..Written::default() };
+        let is_terminal = io::stderr().is_terminal();
+        let mut told = Instant::now();
+        for (kind, total) in
+            [(Kind::Op, &mut written.ops), (Kind::Call, &mut written.calls), (Kind::Job, &mut written.jobs)]
+        {
+            let mut after = (self.only.is_empty() || self.only.contains(&kind)).then_some(None);
+            while let Some(cursor) = after {
+                let batch = client.manager().history(kind.as_str(), History { after: cursor })?;
+                take(&batch.lines).doing(what)?;
+                *total += batch.lines.lines().count();
+                let progress = format!("{}, {:.0} %", count(*total, kind.as_str()), batch.share * 100.0);
+                if is_terminal {
+                    eprint!("\r{progress}\x1b[K");
+                } else if told.elapsed() > Duration::from_secs(2) {
+                    told = Instant::now();
+                    notice(progress);
+                }
+                after = batch.cursor.map(Some);
+            }
+        }
+        if is_terminal {
+            eprint!("\r\x1b[K");
+        }
+        Ok(written)
+    }
+}

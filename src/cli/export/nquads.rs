@@ -1,0 +1,47 @@
+//! Records as RDF: one subject for each, one statement for each key, and one graph for each kind.
+
+use std::io::{self, Write};
+
+use serde_json::Value;
+
+use crate::model::record::Map;
+use crate::model::time::Usec;
+
+const XSD: &str = "http://www.w3.org/2001/XMLSchema#";
+/// The keys whose values are handles, and so other subjects.
+const LINKS: [&str; 4] = ["agent", "root", "job", "blob"];
+
+pub fn write(to: &mut impl Write, row: &Map) -> io::Result<()> {
+    let text = |key| row.get(key).and_then(Value::as_str).unwrap_or_default();
+    let (subject, graph) = (name("", text("id")), name("graph:", text("kind")));
+    for (key, value) in row {
+        let object = match value {
+            Value::String(handle) if LINKS.contains(&key.as_str()) => name("", handle),
+            // JSON's escapes are all valid in N-Quads.
+            Value::String(_) => value.to_string(),
+            Value::Bool(flag) => format!("\"{flag}\"^^<{XSD}boolean>"),
+            Value::Number(number) => {
+                format!("\"{number}\"^^<{XSD}{}>", if number.is_f64() { "double" } else { "integer" })
+            }
+            other => Value::from(other.to_string()).to_string(),
+        };
+        writeln!(to, "{subject} {} {object} {graph} .", name("key:", key))?;
+    }
+    match row.get("ts_usec").and_then(Value::as_i64) {
+        Some(time) => {
+            writeln!(to, "{subject} <urn:yog:key:time> \"{}\"^^<{XSD}dateTime> {graph} .", Usec(time).timestamp())
+        }
+        None => Ok(()),
+    }
+}
+
+fn name(prefix: &str, word: &str) -> String {
+    let escape = |byte: u8| {
+        if byte.is_ascii_alphanumeric() || b"-_".contains(&byte) {
+            char::from(byte).to_string()
+        } else {
+            format!("%{byte:02X}")
+        }
+    };
+    format!("<urn:yog:{prefix}{}>", String::from_iter(word.bytes().map(escape)))
+}

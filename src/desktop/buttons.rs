@@ -1,0 +1,87 @@
+//! What a notification's buttons do.
+
+use std::process::{Command, Stdio};
+
+use crate::bus::Client;
+use crate::config::{Paths, process};
+use crate::model::error::{Doing, Result, bail};
+use crate::model::handle::Handle;
+use crate::model::options::{Answer, Message, Plain};
+use crate::model::policy::Ruling;
+use crate::model::text::one_line;
+
+/// Each with the word that comes before the command. `$TERMINAL` is tried first.
+const TERMINALS: [(&str, &str); 10] = [
+    ("xdg-terminal-exec", "--"),
+    ("x-terminal-emulator", "-e"),
+    ("ptyxis", "--"),
+    ("kgx", "--"),
+    ("gnome-terminal", "--"),
+    ("konsole", "-e"),
+    ("foot", "--"),
+    ("alacritty", "-e"),
+    ("kitty", "--"),
+    ("xterm", "-e"),
+];
+
+/// Those that answer name their call, and the server refuses them once another is held.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Button {
+    Answer { agent: Handle, call: String, verdict: Ruling },
+    Choice { agent: Handle, call: String, text: String },
+    Stop(Handle),
+    Open(Option<Handle>),
+}
+
+impl Button {
+    /// The action's key. No other call's button has the same.
+    pub fn key(&self, at: usize) -> String {
+        match self {
+            Self::Answer { call, verdict, .. } => format!("{verdict}:{call}"),
+            Self::Choice { call, .. } => format!("choice{at}:{call}"),
+            Self::Stop(_) => "stop".into(),
+            // A click on the notification itself sends this one.
+            Self::Open(_) => "default".into(),
+        }
+    }
+
+    pub fn press(self, client: &Client) -> Result<()> {
+        match self {
+            Self::Answer { agent, call, verdict } => client
+                .policy()
+                .answer(agent.as_str(), verdict.as_str(), Answer { call: Some(call), scope: None })
+                .map(drop),
+            Self::Choice { agent, call, text } => {
+                client.agents().message(agent.as_str(), &text, Message { call: Some(call) }).map(drop)
+            }
+            Self::Stop(agent) => client.agents().stop(agent.as_str(), Plain {}).map(drop),
+            Self::Open(agent) => open(client, agent),
+        }
+    }
+}
+
+/// Opens `yog top` in a terminal. As a unit, that gets the session's display, and outlives this process.
+fn open(client: &Client, agent: Option<Handle>) -> Result<()> {
+    let (own, search_path) = (process::variable("TERMINAL"), process::search_path());
+    let is_installed = |program: &str| std::env::split_paths(&search_path).any(|folder| folder.join(program).is_file());
+    let mut known = own.as_deref().map(|own| (own, "-e")).into_iter().chain(TERMINALS);
+    let Some((terminal, before)) = known.find(|(program, _)| is_installed(program)) else {
+        bail!(NotFound, "no terminal is known here; set TERMINAL for your session, or run `yog top` yourself");
+    };
+    let mut run = Command::new("systemd-run");
+    run.args(["--user", "--quiet", "--collect", "--property=ExitType=cgroup", "--description=yog top"]);
+    run.args(
+        ["DISPLAY", "WAYLAND_DISPLAY", "SSH_AUTH_SOCK"]
+            .iter()
+            .filter(|name| process::variable(name).is_some())
+            .map(|name| format!("--setenv={name}")),
+    );
+    // systemd expands a `$` in an argument.
+    run.args(["--", terminal, before, &Paths::binary()?.to_string_lossy().replace('$', "$$")]);
+    run.args(client.host().map(|host| format!("--host={host}"))).arg("top").args(agent.map(|agent| agent.to_string()));
+    let output = run.stdin(Stdio::null()).output().doing("run systemd-run")?;
+    if !output.status.success() {
+        bail!(Failed, "cannot open {terminal}: {}", one_line(&String::from_utf8_lossy(&output.stderr), 400));
+    }
+    Ok(())
+}

@@ -1,0 +1,94 @@
+//! What a notification says, and which buttons it has.
+
+use super::buttons::Button;
+use crate::model::agent::{Agent, Held};
+use crate::model::attention::Signal;
+use crate::model::error::Error;
+use crate::model::policy::Ruling;
+use crate::model::text::{count, one_line};
+
+/// Of a command. Notification servers cut longer bodies themselves, and nobody should allow what they cannot see.
+const SHOWN_BYTES: usize = 400;
+const SHOWN_LINES: usize = 6;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Content {
+    pub summary: String,
+    pub body: String,
+    /// An agent cannot go on without the operator.
+    pub is_urgent: bool,
+    pub buttons: Vec<(String, Button)>,
+}
+
+pub fn is_blocked(agent: &Agent) -> bool {
+    matches!(agent.attention.first(), Some(Signal::Held | Signal::Question | Signal::Budget))
+}
+
+/// `place` names the machine, if it is another.
+pub fn of_agent(agent: &Agent, place: &str) -> Content {
+    let (handle, signal) = (agent.handle, agent.attention[0]);
+    let what = match signal {
+        Signal::Held => "waits for your approval",
+        Signal::Question => "has a question",
+        Signal::Budget => "is at a spending limit",
+        Signal::Diverged => "has diverged from its goal",
+        Signal::Stopped | Signal::Truncated | Signal::Conflicted => "has stopped",
+        Signal::Review => "is ready for review",
+        Signal::Done => "has finished",
+        Signal::Flagged | Signal::Notify | Signal::Mail => "needs you",
+    };
+    let (mut lines, mut buttons) = (vec![agent.title.clone()], Vec::new());
+    match (&agent.held, signal) {
+        (Some(Held { call, reason, command, .. }), Signal::Held) => {
+            let command = command.as_deref().unwrap_or_default();
+            let is_whole = command.len() <= SHOWN_BYTES && command.lines().count() <= SHOWN_LINES;
+            lines.push(if is_whole {
+                format!("$ {command}")
+            } else {
+                format!("$ {}\n(open it to see the rest)", one_line(command, SHOWN_BYTES))
+            });
+            lines.push(reason.clone());
+            let answer = |verdict| Button::Answer { agent: handle, call: call.clone(), verdict };
+            buttons.extend(is_whole.then(|| ("Allow".into(), answer(Ruling::Pass))));
+            buttons.push(("Refuse".into(), answer(Ruling::Refuse)));
+        }
+        (Some(Held { call, reason, choices, .. }), Signal::Question) => {
+            lines.push(one_line(reason, SHOWN_BYTES * 2));
+            buttons.extend(choices.iter().map(|text| {
+                (one_line(text, 60), Button::Choice { agent: handle, call: call.clone(), text: text.clone() })
+            }));
+        }
+        (_, Signal::Done) => lines.extend(agent.last_said.clone()),
+        _ => lines.extend(agent.why.clone()),
+    }
+    buttons.extend((agent.busy || agent.waits_for.is_some()).then(|| ("Stop".into(), Button::Stop(handle))));
+    buttons.push(("Open".into(), Button::Open(Some(handle))));
+    Content {
+        summary: format!("{handle}{place} {what}"),
+        body: lines.join("\n"),
+        is_urgent: is_blocked(agent),
+        buttons,
+    }
+}
+
+pub fn of_burst(agents: &[&Agent], place: &str) -> Content {
+    let mut agents = agents.to_vec();
+    agents.sort_by_key(|agent| (agent.attention[0], agent.handle));
+    let row = |agent: &&Agent| format!("{} {}: {}", agent.handle, agent.attention[0], one_line(&agent.title, 60));
+    let more = (agents.len() > SHOWN_LINES).then(|| format!("… and {} more", agents.len() - SHOWN_LINES));
+    Content {
+        summary: format!("{}{place} need you", count(agents.len(), "agent")),
+        body: Vec::from_iter(agents.iter().take(SHOWN_LINES).map(row).chain(more)).join("\n"),
+        is_urgent: is_blocked(agents[0]),
+        buttons: vec![("Open".into(), Button::Open(None))],
+    }
+}
+
+pub fn of_failure(cause: &Error) -> Content {
+    Content {
+        summary: "yog could not do that".into(),
+        body: cause.message.clone(),
+        is_urgent: false,
+        buttons: Vec::new(),
+    }
+}

@@ -1,0 +1,18 @@
+//! All that has happened, as Export reads it.
+
+use serde::{Deserialize, Serialize};
+
+super::words! {
+    Kind { Op = "op", Call = "call", Job = "job" }
+}
+
+/// The next records of one kind, oldest first.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Batch {
+    /// One JSON object a line.
+    pub lines: String,
+    /// As `after`, this goes on behind the batch. Absent at the end.
+    pub cursor: Option<String>,
+    /// How much of this kind has been read, from 0 to 1.
+    pub share: f64,
+}

@@ -1,0 +1,193 @@
+//! Each tab's list: its order, and the cells of a row. Only the rows on the screen get cells.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::time::Duration;
+
+use ratatui::style::{Style, Stylize};
+use ratatui::text::Span;
+use serde_json::Value;
+
+use super::app::{App, Tab};
+use crate::model::agent::{Agent, State};
+use crate::model::attention::Signal;
+use crate::model::handle::Handle;
+use crate::model::spend::Usd;
+use crate::model::task::Column;
+use crate::model::text::{inert, one_line, size};
+use crate::model::time::{Usec, span};
+
+pub type Key = Handle;
+
+pub struct Row {
+    pub key: Key,
+    /// How many generations it is below its root.
+    depth: usize,
+}
+
+pub fn list(app: &App) -> Vec<Row> {
+    let flat = |key| Row { key, depth: 0 };
+    match app.tab {
+        Tab::Agents => trees(&app.agents),
+        Tab::Board => {
+            let mut tasks = Vec::from_iter(app.tasks.values());
+            tasks.sort_by_key(|task| {
+                let latest = Reverse((task.column == Column::Closed).then_some(task.updated_usec));
+                let is_idle = !matches!(task.column, Column::Claimed | Column::Gated);
+                (
+                    task.attention.is_empty(),
+                    is_idle,
+                    task.column,
+                    latest,
+                    task.priority.is_none(),
+                    task.priority,
+                    task.updated_usec,
+                    &task.id,
+                )
+            });
+            tasks.iter().map(|task| flat(task.handle)).collect()
+        }
+        Tab::Jobs => app.jobs.iter().map(|job| flat(job.handle)).collect(),
+        Tab::Verdicts => {
+            app.verdicts.iter().filter_map(|row| row.get("id")?.as_str()?.parse().ok()).map(flat).collect()
+        }
+    }
+}
+
+/// The trees that need the operator, most urgent first; then those at work; then the rest, newest first.
+fn trees(agents: &HashMap<Handle, Agent>) -> Vec<Row> {
+    let parent = |agent: &Agent| agents.get(&agent.parent?);
+    let (mut roots, mut children, mut urgency) = (Vec::new(), HashMap::<Handle, Vec<&Agent>>::new(), HashMap::new());
+    for agent in agents.values() {
+        match parent(agent) {
+            Some(parent) => children.entry(parent.handle).or_default().push(agent),
+            None => roots.push(agent),
+        }
+        if let Some(&signal) = agent.attention.first() {
+            let root = std::iter::successors(Some(agent), |agent| parent(agent)).last().unwrap_or(agent);
+            urgency.entry(root.handle).and_modify(|known| *known = signal.min(*known)).or_insert(signal);
+        }
+    }
+    roots.sort_by_cached_key(|root| {
+        let signal = urgency.get(&root.handle);
+        // Thousands may be `done` and never seen, and must not bury those that run.
+        let is_idle = !root.busy && signal.is_none_or(|signal| *signal == Signal::Done);
+        Reverse((
+            is_idle,
+            signal.is_none() || signal == Some(&Signal::Done) && !is_idle,
+            signal.is_none(),
+            signal.copied(),
+            Reverse(root.created_usec),
+            root.handle,
+        ))
+    });
+    let (mut rows, mut stack) = (Vec::new(), Vec::from_iter(roots.into_iter().map(|root| (root, 0))));
+    while let Some((agent, depth)) = stack.pop() {
+        rows.push(Row { key: agent.handle, depth });
+        let mut own = children.remove(&agent.handle).unwrap_or_default();
+        own.sort_by_key(|child| Reverse(child.created_usec));
+        stack.extend(own.into_iter().map(|child| (child, depth + 1)));
+    }
+    rows
+}
+
+/// Each column's title and width. The last takes the rest.
+pub fn heading(tab: Tab) -> &'static [(&'static str, u16)] {
+    match tab {
+        Tab::Agents => {
+            &[("AGENT", 6), ("NEEDS", 10), ("STATE", 9), ("CPU", 4), ("MEMORY", 9), ("COST", 7), ("TITLE", 0)]
+        }
+        Tab::Board => &[("TASK", 8), ("NEEDS", 10), ("COLUMN", 7), ("WITH", 16), ("COST", 7), ("TITLE", 0)],
+        Tab::Jobs => &[("JOB", 6), ("STATE", 10), ("AGENT", 6), ("TOOK", 7), ("COMMAND", 0)],
+        Tab::Verdicts => &[("AGO", 6), ("AGENT", 6), ("JUDGE", 8), ("VERDICT", 8), ("WHY", 0)],
+    }
+}
+
+pub fn when_empty(tab: Tab) -> &'static str {
+    match tab {
+        Tab::Agents => "No agents. Press n to start one.",
+        Tab::Board => "No tasks. `yog task create TITLE` adds one.",
+        Tab::Jobs => "No jobs.",
+        Tab::Verdicts => "No verdicts.",
+    }
+}
+
+fn text(text: impl Display) -> Span<'static> {
+    Span::raw(inert(&text.to_string()).replace(['\n', '\t'], " "))
+}
+
+fn maybe(value: Option<impl Display>) -> Span<'static> {
+    value.map(text).unwrap_or_default()
+}
+
+pub fn cells(app: &App, Row { key, depth }: &Row) -> Option<Vec<Span<'static>>> {
+    let needs = |signals: &[Signal]| maybe(signals.first()).yellow().bold();
+    Some(match app.tab {
+        Tab::Agents => {
+            let (agent, meter) = (app.agents.get(key)?, app.meters.get(key));
+            let style = match agent.state {
+                State::InFlight | State::Live => Style::new().green(),
+                State::Stopped if agent.failure.is_some() => Style::new().red(),
+                State::Stopped | State::Quiescent => Style::new().dim(),
+            };
+            let branch = if *depth == 0 { String::new() } else { "  ".repeat(depth - 1) + "└ " };
+            vec![
+                text(key).cyan(),
+                needs(&agent.attention),
+                text(agent.state).style(style),
+                maybe(meter.and_then(|meter| meter.cores).map(|cores| format!("{:.0}%", cores * 100.0))),
+                maybe(meter.and_then(|meter| meter.memory).map(size)),
+                maybe(agent.cost_usd.map(Usd)),
+                text(branch + &agent.title),
+            ]
+        }
+        Tab::Board => {
+            let task = app.tasks.get(key)?;
+            let agent = task
+                .attempts
+                .iter()
+                .rfind(|attempt| !attempt.released)
+                .map(|attempt| format!("{} {}", attempt.agent, attempt.state));
+            let holder = task.claimant.clone().filter(|_| task.column != Column::Closed);
+            let with = agent.or(holder).or(task.blockers.first().map(|first| format!("needs {first}")));
+            let style =
+                if matches!(task.column, Column::Blocked | Column::Closed) { Style::new().dim() } else { Style::new() };
+            vec![
+                text(&task.id).cyan(),
+                needs(&task.attention),
+                text(task.column).style(style),
+                maybe(with),
+                maybe(task.cost_usd.map(Usd)),
+                text(&task.title),
+            ]
+        }
+        Tab::Jobs => {
+            let job = app.jobs.iter().find(|job| job.handle == *key)?;
+            let state = match job.exit {
+                None => text(job.state).green(),
+                Some(0) => text("exited 0").dim(),
+                Some(exit) => text(format_args!("exited {exit}")).red(),
+            };
+            let took = job.ended_usec.unwrap_or_else(Usec::now).since(job.started_usec);
+            vec![text(key).cyan(), state, maybe(job.agent), text(span(took)), text(one_line(&job.command, 300))]
+        }
+        Tab::Verdicts => {
+            let row = app.verdict(*key)?;
+            let word = |key| row.get(key).and_then(Value::as_str).unwrap_or_default();
+            let verdict = match word("verdict") {
+                good @ ("pass" | "aligned") => text(good).green(),
+                open @ ("hold" | "drifting") => text(open).yellow(),
+                bad => text(bad).red(),
+            };
+            let age = Duration::from_secs(Usec(row.get("ts_usec")?.as_i64()?).elapsed().as_secs());
+            vec![
+                text(if age.as_secs() < 10 { "now".into() } else { span(age) }).dim(),
+                text(word("agent")).cyan(),
+                text(word("judge")),
+                verdict,
+                text(word("reason")),
+            ]
+        }
+    })
+}
