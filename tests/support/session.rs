@@ -24,10 +24,14 @@ pub fn session(body: impl FnOnce()) {
         run_or_show_session(body);
         return println!("{PASSED}");
     }
-    let test = std::thread::current().name().expect("a test's thread has its name").to_owned();
+    run_inside(std::thread::current().name().expect("a test's thread has its name"), &[]);
+}
+
+/// Runs a test in a new session, where it has these `YOG_TEST_…` variables and must call [`session`].
+pub fn run_inside(test: &str, variables: &[(&str, &str)]) {
     let mut log = tempfile::tempfile().unwrap();
     let mut rig = rig(TIMEOUT * 2);
-    rig.args([&test, "--exact", "--include-ignored", "--nocapture"]);
+    rig.args([test, "--exact", "--include-ignored", "--nocapture"]).envs(variables.iter().copied());
     let status = rig.stdout(log.try_clone().unwrap()).stderr(log.try_clone().unwrap()).status().unwrap();
 
     let mut output = Vec::new();
