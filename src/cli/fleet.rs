@@ -1,5 +1,6 @@
 //! `yog board` and `yog fleet`
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
@@ -21,7 +22,7 @@ pub struct Board {
     /// Every project's tasks
     #[arg(long, conflicts_with = "directory")]
     all: bool,
-    /// Only this column, uncut
+    /// Only this column, with all of its tasks
     #[arg(long)]
     column: Option<Column>,
 }
@@ -36,7 +37,7 @@ pub struct Command {
 
 #[derive(Subcommand)]
 enum Verb {
-    /// Keep agents working on the project's ready tasks; again, this changes the fleet or ends its pause
+    /// Keep agents working on the project's ready tasks; a second start replaces the settings and ends a pause
     Start {
         /// How many agents may run at once
         #[arg(long, value_name = "N")]
@@ -65,11 +66,13 @@ enum Verb {
 
 impl Board {
     pub fn run(self, client: &Client, out: Out) -> Result<ExitCode> {
-        let directory = self.project.directory(client)?.filter(|_| !self.all);
-        let tasks =
-            client.tasks().board(options::Board { directory, column: self.column, limit: None, after: None })?;
-        Ok(out.list(tasks, |tasks| render::board(tasks, self.column.is_some())))
+        show_board(client, out, self.project.directory(client)?.filter(|_| !self.all), self.column)
     }
+}
+
+pub fn show_board(client: &Client, out: Out, directory: Option<PathBuf>, column: Option<Column>) -> Result<ExitCode> {
+    let tasks = client.tasks().board(options::Board { directory, column, limit: None, after: None })?;
+    Ok(out.list(tasks, |tasks| render::board(tasks, column.is_some())))
 }
 
 impl Command {

@@ -108,6 +108,8 @@ enum Verb {
     /// Show a task with its body and its agents
     #[command(alias = "get")]
     Show { task: String },
+    /// The same as `yog board`
+    List,
     /// Take a task yourself, and get a worktree for it
     Claim {
         task: String,
@@ -126,7 +128,7 @@ enum Verb {
     /// Show what a task's worktree would deliver, as a patch
     Diff {
         task: String,
-        /// This attempt's
+        /// Of a task with several attempts, the one to show
         #[arg(long)]
         agent: Option<String>,
         /// Only the files, and how much each changed
@@ -168,7 +170,7 @@ enum Verb {
     /// Stop the attempts that were not delivered, and remove their worktrees
     Retire {
         task: String,
-        /// Only this one
+        /// Only this attempt
         #[arg(long)]
         agent: Option<String>,
     },
@@ -238,6 +240,7 @@ impl Command {
                 did("Updated", tasks.update(&task, options)?)
             }
             Verb::Show { task } => out.result(&tasks.get(&task, OfTask { directory })?, render::task),
+            Verb::List => super::fleet::show_board(client, out, directory, None)?,
             Verb::Claim { task, actor: Actor { actor } } => {
                 did("Claimed", tasks.claim(&task, options::ClaimTask { directory, actor, environment })?)
             }
@@ -263,7 +266,9 @@ impl Command {
                     options::Fan { directory, count, models, workspace, budget_usd, environment, allow_env },
                 )?;
                 task.notices.iter().for_each(notice);
-                out.result(&task, render::attempts)
+                out.result(&task, |task| {
+                    format!("{}To compare them: yog task compare {}\n", render::attempts(task), task.id)
+                })
             }
             Verb::Compare { task } => out.result(&tasks.get(&task, OfTask { directory })?, render::attempts),
             Verb::Retire { task, agent } => {

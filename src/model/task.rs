@@ -182,6 +182,8 @@ pub struct Delivery {
     pub worktree: PathBuf,
     pub branch: String,
     pub target: String,
+    /// The work tree that has the target checked out, if one has.
+    pub checkout: Option<PathBuf>,
     pub note: Option<String>,
     /// The fleet asked, and so empty work is not done work.
     pub automatic: bool,

@@ -123,8 +123,11 @@ pub fn agent(agent: &Agent) -> String {
 fn next_step(agent: &Agent) -> Option<String> {
     if let Some(task) = agent.task.as_ref().filter(|_| agent.attention.contains(&Signal::Review)) {
         let is_attempt = agent.branch.as_ref().is_some_and(|branch| branch.starts_with("attempt/"));
-        let close = if is_attempt { format!("deliver {}", agent.handle) } else { format!("close {task}") };
-        return Some(format!("yog diff {0}; then yog task {close}, or yog message {0} TEXT", agent.handle));
+        let steps = match is_attempt {
+            true => format!("yog task compare {task}; then yog task deliver {}", agent.handle),
+            false => format!("yog task diff {task}; then yog task close {task}"),
+        };
+        return Some(format!("{steps}, or yog message {} TEXT", agent.handle));
     }
     let asks = agent.held.as_ref()?.tool == "ask";
     Some(if asks {

@@ -183,6 +183,7 @@ fn refusal(said: &str) -> Error {
     // It says the cause twice, first in its log. A plugin's own words are only there.
     let own = said.lines().find_map(|line| line.strip_prefix("bl: ")).filter(|line| !line.contains("plugin"));
     let cause = own.or(said.lines().next()).unwrap_or(said).trim_start_matches("authoring the base change failed: ");
+    let cause = ["claim: ", "create: ", "update: "].iter().fold(cause, |cause, verb| cause.trim_start_matches(verb));
     let cause = one_line(cause.split(" — ").next().unwrap_or(cause), 600);
     match REFUSALS.iter().find(|(words, ..)| said.contains(words)) {
         Some((_, kind, remedy)) => Error { kind: *kind, message: format!("{cause}; {remedy}") },

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::path::Path;
 use std::process::Command;
 
+use balls::delivery::Delivered;
 use balls::delivery_message::deliver_to;
 use balls::delivery_path::{marker, subject};
 
@@ -35,16 +36,21 @@ pub fn run(delivery: &Delivery) -> Result<Option<Setback>> {
     if delivery.pull_request.is_some() {
         return prepare_pull_request(delivery, &subject);
     }
+    let uncommitted = delivery.checkout.as_deref().map(|top| changed_since(top, "HEAD")).transpose()?;
+    let uncommitted = uncommitted.unwrap_or_default();
+    require_no_overlap(delivery, &uncommitted)?;
     for _ in 0..=MOST_MERGES {
         match deliver_to(&repo, worktree, branch, target, &subject, note.as_deref(), &marker(task.as_str())) {
-            Ok(delivered) if delivered.commit.is_none() && delivery.automatic => return Ok(Some(Setback::Empty)),
-            Ok(delivered) => {
-                println!(
-                    "{}",
-                    delivered.commit.map_or("There was nothing to deliver".into(), |commit| format!(
-                        "Delivered to {target} as {commit:.10}"
-                    ))
-                );
+            Ok(Delivered { commit: None, .. }) if delivery.automatic => return Ok(Some(Setback::Empty)),
+            Ok(Delivered { commit: None, .. }) => {
+                println!("There was nothing to deliver");
+                return Ok(None);
+            }
+            Ok(Delivered { commit: Some(commit), .. }) => {
+                println!("Delivered to {target} as {commit:.10}");
+                if let Some(checkout) = delivery.checkout.as_deref().filter(|_| !uncommitted.is_empty()) {
+                    carry_forward(checkout, &commit);
+                }
                 return Ok(None);
             }
             Err(cause) if cause.to_string().contains("delivery gate") => return Ok(Some(Setback::Gate)),
@@ -62,6 +68,56 @@ pub fn run(delivery: &Delivery) -> Result<Option<Setback>> {
         }
     }
     bail!(Failed, "{target} moved {MOST_MERGES} times during the delivery; close the task again")
+}
+
+/// The files of a work tree, tracked or not, that differ from a tree.
+fn changed_since(top: &Path, tree: &str) -> Result<BTreeSet<String>> {
+    let lists: [&[&str]; 2] = [
+        &["diff", "--name-only", "--no-renames", "-z", tree, "--"],
+        &["ls-files", "--others", "--exclude-standard", "-z"],
+    ];
+    let mut names = BTreeSet::new();
+    for list in lists {
+        let listed = capture(git(top).arg("--no-optional-locks").args(list), "list the changed files", b"")?;
+        names.extend(listed.split('\0').filter(|name| !name.is_empty()).map(str::to_owned));
+    }
+    Ok(names)
+}
+
+/// balls would move the branch and leave such a checkout behind, whose next commit would then undo the delivery.
+fn require_no_overlap(delivery: &Delivery, uncommitted: &BTreeSet<String>) -> Result<()> {
+    let Delivery { checkout: Some(checkout), worktree, target, .. } = delivery else { return Ok(()) };
+    // After a gate that was cut short, the checkout differs from its branch by the work itself.
+    if uncommitted.is_empty() || !worktree.exists() || has_landed(delivery) {
+        return Ok(());
+    }
+    let work = changed_since(worktree, &Checkout::at(worktree)?.fork_tree(target)?)?;
+    let both = Vec::from_iter(work.intersection(uncommitted).map(String::as_str));
+    if !both.is_empty() {
+        bail!(
+            Refused,
+            "the work would overwrite uncommitted changes to {} in {}; commit or stash them, and close the task again",
+            one_line(&both.join(", "), 150),
+            checkout.display()
+        );
+    }
+    Ok(())
+}
+
+/// balls does not update a checkout with staged changes, for it cannot tell which commit that was at.
+fn carry_forward(checkout: &Path, commit: &str) {
+    let ask = |args: &[&str]| capture(git(checkout).args(args), "update the checkout", b"");
+    let index = || ask(&["write-tree"]).ok();
+    let (before, is_latest) = (index(), ask(&["rev-parse", "HEAD"]).is_ok_and(|head| head == commit));
+    if is_latest && ask(&["read-tree", "-m", "-u", &format!("{commit}^"), commit]).is_ok() && index() != before {
+        println!("Brought {} forward after all, and kept its staged changes", checkout.display());
+    }
+}
+
+/// Whether a gate that did not succeed had already put its commit on the target.
+pub fn has_landed(Delivery { project, task, branch, target, .. }: &Delivery) -> bool {
+    Checkout::at(project)
+        .is_ok_and(|main| main.has_gained(target, branch, &marker(task.as_str())) && main.contains(target, branch))
 }
 
 /// Commits what is loose and runs the gate, as a delivery would, and leaves the target alone.

@@ -7,6 +7,9 @@ use super::{Checkout, IDENTITY};
 use crate::model::error::{Doing, Result, bail, error};
 use crate::substrate::capture;
 
+/// How many of a target's latest commits are searched for a branch's work.
+const LATEST: usize = 50;
+
 impl Checkout {
     /// The work tree whose top is exactly `top`.
     pub fn at(top: &Path) -> Result<Self> {
@@ -98,8 +101,19 @@ impl Checkout {
         base == work
             || std::iter::successors(Some(target), parent)
                 .take_while(|commit| base != *commit)
-                .take(50)
+                .take(LATEST)
                 .any(adds_nothing_to)
+    }
+
+    /// Whether `target` has gained a commit whose subject ends in `marker` since `branch` left it.
+    pub fn has_gained(&self, target: &str, branch: &str, marker: &str) -> bool {
+        let (Some(target), Some(work)) = (self.tip(target), self.tip(branch)) else { return false };
+        let Ok(Some(base)) = self.repo.merge_base(target, work) else { return false };
+        let parent = |commit: &gix::Commit<'_>| self.repo.find_commit(commit.parent_ids().next()?).ok();
+        std::iter::successors(self.repo.find_commit(target).ok(), parent)
+            .take_while(|commit| base != commit.id)
+            .take(LATEST)
+            .any(|commit| commit.message().is_ok_and(|message| message.summary().ends_with(marker.as_bytes())))
     }
 
     pub fn keep_tip(&self, branch: &str, reference: &str) -> Result<()> {

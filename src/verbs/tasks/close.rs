@@ -113,7 +113,9 @@ fn plan(cx: &Context, op: &Op, task: &Subject, asked: Asked, options: &CloseTask
         );
     }
     // A subtask's target is a branch of this machine's, which nobody protects.
-    let needs_review = main.tip(&branch).is_some() && main.branch().as_ref() == Some(&target);
+    let is_for_main = main.branch().as_ref() == Some(&target);
+    let needs_review = main.tip(&branch).is_some() && is_for_main;
+    let parents = || project.worktree(task.ball.parent.as_ref()?).canonicalize().ok();
     Ok(Delivery {
         project: project.top.clone(),
         task: id.clone(),
@@ -122,6 +124,7 @@ fn plan(cx: &Context, op: &Op, task: &Subject, asked: Asked, options: &CloseTask
         pull_request: cx.config().project(&cx.paths, &project.top).pull_request.filter(|_| needs_review),
         note: options.note.clone(),
         automatic: asked == Asked::Fleet,
+        checkout: if is_for_main { Some(project.top.clone()) } else { parents() },
         worktree,
         branch,
         target,
@@ -153,12 +156,8 @@ fn start_gate(cx: &Context, op: &Op, task: &Subject, delivery: Delivery, options
 
 /// What a gate may write: the project, whose checkout follows its branch, and the worktrees of the work and the target.
 pub fn confines(cx: &Context, delivery: &Delivery) -> Result<Confines> {
-    let parents = delivery.target.strip_prefix("work/").and_then(|parent| parent.parse().ok());
-    let worktrees = [
-        Some(delivery.worktree.clone()),
-        parents.map(|parent| Project::at(&cx.paths, &delivery.project).worktree(&parent)),
-    ];
-    let linked =
-        worktrees.iter().flatten().filter_map(|top| Checkout::at(&top.canonicalize().ok()?).ok()?.folders()).collect();
+    let worktrees =
+        [&delivery.worktree].into_iter().chain(delivery.checkout.iter().filter(|top| **top != delivery.project));
+    let linked = worktrees.filter_map(|top| Checkout::at(&top.canonicalize().ok()?).ok()?.folders()).collect();
     Ok(Confines { linked, ..policy::sandbox::confines_of(cx, &delivery.project, None)? })
 }

@@ -92,10 +92,17 @@ pub fn stop(cx: &Context, op: &mut Op, _: [&str; 0], options: OfTask) -> Result<
     // A start that is under way has to finish first, so that its task is handed over too.
     let _pass = cx.exclusive("fleet of", project.display());
     cx.db.write(|db| {
+        let paused_by = tasks::fleet(db, project)?.and_then(|(fleet, _)| fleet.paused_by);
         for entry in kept_by_fleet(db, project)? {
+            let tells_of_pause = tasks::at_work(db, entry.handle)?.iter().any(|agent| Some(*agent) == paused_by);
             tasks::advance(db, entry.handle, |progress| {
                 (progress.keeper, progress.failures, progress.returns) = (Keeper::Operator, 0, 0);
-                if matches!(progress.stage, Stage::Retry { .. }) || progress.claimed_as.is_none() {
+                let is_about_fleet = match progress.stage {
+                    Stage::Retry { .. } => true,
+                    Stage::Stuck { .. } => tells_of_pause,
+                    _ => false,
+                };
+                if is_about_fleet || progress.claimed_as.is_none() {
                     progress.stage = Stage::Working;
                 }
             })?;

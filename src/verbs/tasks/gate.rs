@@ -11,8 +11,8 @@ use crate::model::task::{Delivery, Setback, Stage};
 use crate::model::text::one_line;
 use crate::model::time::Usec;
 use crate::store::{handles, jobs, tasks};
-use crate::substrate::balls::Project;
 use crate::substrate::balls::command::Line;
+use crate::substrate::balls::{Project, deliver};
 use crate::verbs::jobs::run;
 use crate::verbs::{Context, worktree};
 
@@ -32,24 +32,35 @@ fn follow_up(cx: &Context, job: &Entry, delivery: &Delivery, end: &mut End) -> R
     }
     let is_gate = matches!(job.order.errand, Errand::Gate(_));
     let setback = Setback::of_status(end.exit).filter(|_| is_gate && end.reason == EndReason::Exited);
+    // The checkout may still lag behind its branch, which another run of the gate mends.
+    let has_landed = is_gate && end.exit != 0 && setback.is_none() && deliver::has_landed(delivery);
     let why = (end.exit != 0).then(|| match (setback, &end.failure) {
         (Some(setback), _) => setback.why(&delivery.target),
-        (None, Some(failure)) => format!("job {} failed: {failure}", job.handle),
-        (None, None) => format!(
-            "job {} failed: {}",
-            job.handle,
-            one_line(end.output.plain().lines().last().unwrap_or_default(), 400)
+        _ if has_landed => format!(
+            "job {} was cut short, but the work is on {} already; closing again finishes that",
+            job.handle, delivery.target
         ),
+        (None, Some(failure)) => format!("job {} failed: {failure}", job.handle),
+        (None, None) => format!("job {} failed: {}", job.handle, last_words(end)),
     });
     if is_gate {
         record_verdict(cx, job, &task, delivery, why.as_deref())?;
     }
     if let Some(why) = why {
-        end.failure = Some(format!("task {} is not closed: {why}", delivery.task));
+        let remedy = match setback {
+            Some(Setback::Gate | Setback::Conflict) if !delivery.automatic => {
+                let or_agent = delivery.agent.map(|agent| format!(", or with `yog message {agent} TEXT`"));
+                format!(". Mend that in {}{}, and try again", delivery.worktree.display(), or_agent.unwrap_or_default())
+            }
+            _ => String::new(),
+        };
+        end.failure = Some(format!("task {} is not closed: {why}{remedy}", delivery.task));
         let (at, patience) = (Usec::now(), cx.config().fleet.patience());
         return task.advance(cx, |progress| match setback {
             Some(Setback::Gate | Setback::Conflict) => progress.stage = Stage::Returned { at, why },
-            None if delivery.automatic && end.reason != EndReason::Killed => progress.fail(&why, patience, at),
+            None if delivery.automatic && (has_landed || end.reason != EndReason::Killed) => {
+                progress.fail(&why, patience, at)
+            }
             Some(Setback::Empty) | None => progress.stage = Stage::Stuck { at, why },
         });
     }
@@ -70,6 +81,13 @@ fn follow_up(cx: &Context, job: &Entry, delivery: &Delivery, end: &mut End) -> R
         }
     }
     Ok(())
+}
+
+/// The last line of a job's output, without the heading that yog gives its own errors.
+fn last_words(end: &End) -> String {
+    let output = end.output.plain();
+    let line = output.lines().last().unwrap_or("it printed nothing");
+    one_line(line.strip_prefix("yog: ").and_then(|own| own.split_once(": ")).map_or(line, |(_, cause)| cause), 400)
 }
 
 fn record_verdict(cx: &Context, job: &Entry, task: &Subject, delivery: &Delivery, why: Option<&str>) -> Result<()> {

@@ -46,7 +46,7 @@ pub fn project(cx: &Context, directory: Option<&Path>) -> Result<Project> {
     let outside = || {
         error!(
             InvalidArgs,
-            "{} is not in a git repository, and tasks need one; name a project with -C",
+            "{} is not in a git repository, and tasks need one; name a project with -C, as `yog board --all` lists them",
             directory.display()
         )
     };
