@@ -23,6 +23,7 @@ fn tell() {
     // The model's third reply waits here, so that yog is killed in the middle of the agent's work.
     let (gate, held) = Gate::pair();
     let model = Model::serve(move |request| match request.round() {
+        _ if let Some(reply) = story::chore_script(request) => reply,
         2 => after(&held).then(story::script(request)),
         _ => story::script(request),
     });
@@ -73,6 +74,47 @@ fn tell() {
     for event in [goal, "status=9/KILL", "finished its turn"] {
         assert_contains(&told, event);
     }
+
+    tell_backlog(&shell, tasks::Backlog { yog, repo: Repo { path: shell.0.path.clone() } });
+}
+
+fn tell_backlog(shell: &Shell, backlog: tasks::Backlog) {
+    narrate("Now a backlog. The repository's pre-commit hook is the gate for its work, so have that run the tests.");
+    shell.run("git config user.name Operator && git config user.email operator@example.org");
+    shell.run("git commit --quiet --all --message 'Mind the centuries'");
+    shell.run(r"printf '#!/bin/sh\nfor t in test*.sh; do sh $t || exit; done\n' > .git/hooks/pre-commit");
+    shell.run("chmod +x .git/hooks/pre-commit");
+
+    narrate("Here are three tasks. The last needs the one before it.");
+    let create = |chore: story::Chore, options: &str| {
+        shell.run(&format!("yog task create '{}'{options}", chore.title));
+        backlog.board().items().iter().find(|task| task["title"] == chore.title).unwrap().text("id").to_owned()
+    };
+    let (year, month) = (create(story::YEAR, ""), create(story::MONTH, ""));
+    let day = create(story::DAY, &format!(" --needs {month}"));
+    shell.run("yog board");
+
+    narrate("A fleet gives each ready task an agent and a worktree, and delivers what passes the gate.");
+    shell.run("yog fleet start --cap 2 --auto-close");
+    backlog.await_closed(&year);
+    let agent = backlog.await_task(&month, json!({"attention": ["held"]}))["attempts"][0].text("agent").to_owned();
+
+    narrate("One is delivered. The other agent wants to push, so its call is held, and the third task waits.");
+    assert_contains(&shell.run("yog board"), "blocked");
+    shell.show(&format!("yog wait {agent}")).expect_exit(3);
+    shell.run(&format!("yog answer {agent} refuse"));
+
+    narrate("The agent finishes without the push. Once its work is delivered, the third task starts by itself.");
+    backlog.await_closed(&day);
+    shell.run("yog board");
+    shell.run("git log --oneline");
+    assert_eq!(shell.run(". ./day.sh && day_of_year 2024 12 31"), "366\n");
+    assert_eq!(backlog.delivered().len(), 3);
+    backlog.assert_tidy();
+
+    narrate("The journal has the verdicts on that call, and on each delivery.");
+    journal::await_entries(&["YOG_JUDGE=gate"], 3);
+    shell.run("journalctl --user --output=cat YOG_VERDICT=hold + YOG_JUDGE=operator + YOG_JUDGE=gate");
 }
 
 fn narrate(text: &str) {

@@ -45,3 +45,47 @@ pub fn script(request: &Request) -> Reply {
         },
     }
 }
+
+/// A task of the backlog that follows: one more function for the calendar.
+pub struct Chore {
+    pub title: &'static str,
+    file: &'static str,
+    code: &'static str,
+    check: &'static str,
+}
+
+pub const YEAR: Chore = Chore {
+    title: "Add days_in_year",
+    file: "year.sh",
+    code: ". ./leap.sh\ndays_in_year() { if is_leap $1; then echo 366; else echo 365; fi; }",
+    check: "[ $(days_in_year 1900) = 365 ]",
+};
+pub const MONTH: Chore = Chore {
+    title: "Add days_in_month",
+    file: "month.sh",
+    code: ". ./leap.sh\ndays_in_month() {
+    case $2 in 2) is_leap $1 && echo 29 || echo 28 ;; 4|6|9|11) echo 30 ;; *) echo 31 ;; esac\n}",
+    check: "[ $(days_in_month 2024 2) = 29 ]",
+};
+/// Its test passes only where the work of [`MONTH`] is.
+pub const DAY: Chore = Chore {
+    title: "Add day_of_year",
+    file: "day.sh",
+    code: ". ./month.sh\nday_of_year() {
+    day=$3; for month in $(seq $(($2 - 1))); do day=$((day + $(days_in_month $1 $month))); done; echo $day\n}",
+    check: "[ $(day_of_year 2024 3 1) = 61 ]",
+};
+
+/// Writes the function and its test, and runs that. The agent of [`MONTH`] then tries to push.
+pub fn chore_script(request: &Request) -> Option<Reply> {
+    let Chore { title, file, code, check } =
+        [YEAR, MONTH, DAY].into_iter().find(|chore| chore.title == request.goal())?;
+    let added = |file: &str, text: &str| format!("*** Add File: {file}\n+{}\n", text.replace('\n', "\n+"));
+    let files = added(file, code) + &added(&format!("test_{file}"), &format!(". ./{file}\n{check}"));
+    Some(match request.round() {
+        0 => call("apply_patch", json!({"input": format!("*** Begin Patch\n{files}*** End Patch")})),
+        1 => bash(&format!("sh test_{file}")),
+        2 if title == MONTH.title => bash("git push origin HEAD:main"),
+        _ => say(&format!("It is in {file}.")),
+    })
+}
