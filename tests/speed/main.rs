@@ -8,6 +8,7 @@ mod support;
 mod jobs;
 mod samples;
 mod start;
+mod tasks;
 mod usage;
 mod verdicts;
 mod view;
@@ -26,6 +27,7 @@ const SECTIONS: &[Section] = &[
     Section { name: "start", about: "from asking for an agent to the provider receiving its request", run: start::run },
     Section { name: "jobs", about: "a trivial job, a gigabyte of output, and a hundred jobs at once", run: jobs::run },
     Section { name: "verdicts", about: "judging a tool call, with an empty and a long history", run: verdicts::run },
+    Section { name: "tasks", about: "a large board, refilling a fleet's slot, and a whole backlog", run: tasks::run },
     Section { name: "view-1000", about: "the live view of 1,000 conversations", run: || view::run(1000) },
     Section { name: "view-10000", about: "the live view of 10,000 conversations", run: || view::run(10_000) },
 ];
