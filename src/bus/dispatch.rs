@@ -13,8 +13,9 @@ use super::wire::{self, Options, Record};
 use crate::model::error::{Doing, Result, bail};
 use crate::model::op::Verb;
 use crate::model::record;
+use crate::server::calls::Caller;
 use crate::server::{Server, calls};
-use crate::systemd::names;
+
 use crate::verbs::action::{self, Action, Call};
 
 /// Clients give up after 25 s, and yog promises a reply within 20.
@@ -30,7 +31,8 @@ pub async fn action<const N: usize, O: DeserializeOwned + 'static, T: Serialize 
     perform: Action<N, O, T>,
 ) -> Result<Record> {
     // A caller that has gone cannot be shown to be the operator.
-    let (client, is_operator) = caller(bus, header).await.unwrap_or_else(|| (sender(header), false));
+    let Caller { name: client, is_operator } =
+        caller(bus, header).await.unwrap_or_else(|| Caller { name: sender(header), is_operator: false });
     let perform: Action<N, O, T> = if is_operator {
         perform
     } else {
@@ -93,14 +95,9 @@ fn sender(header: &Header<'_>) -> String {
     header.sender().map(ToString::to_string).unwrap_or_default()
 }
 
-/// The calling process as the journal would name it: `busctl[4711]`. Also whether it is outside every agent's units.
-async fn caller(bus: &Connection, header: &Header<'_>) -> Option<(String, bool)> {
+async fn caller(bus: &Connection, header: &Header<'_>) -> Option<Caller> {
     let daemon = Some("org.freedesktop.DBus");
     let reply =
         bus.call_method(daemon, "/org/freedesktop/DBus", daemon, "GetConnectionUnixProcessID", &sender(header)).await;
-    let pid: u32 = reply.ok()?.body().deserialize().ok()?;
-    let name = std::fs::read_to_string(format!("/proc/{pid}/comm")).ok()?;
-    let cgroups = std::fs::read_to_string(format!("/proc/{pid}/cgroup")).ok()?;
-    let inside = names::agents_unit(&cgroups).map(|(root, unit)| format!(" in {unit} of agent {root}"));
-    Some((format!("{}[{pid}]{}", name.trim_end(), inside.as_deref().unwrap_or_default()), inside.is_none()))
+    Caller::of_process(reply.ok()?.body().deserialize().ok()?)
 }

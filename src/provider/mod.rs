@@ -7,7 +7,8 @@ mod transport;
 
 use std::io::{self, Read, Write};
 
-use brazen::Event;
+use brazen::{Delta, Event};
+use serde_json::json;
 
 use crate::config::{Config, Paths};
 use crate::model::error::{Result, error};
@@ -42,7 +43,7 @@ impl Endpoints {
 }
 
 /// Makes one model call, counts it in the ledger, and hands each event to `receive`. Returns brazen's exit status.
-pub fn call(
+fn call(
     paths: &Paths,
     db: &Db,
     account: Account<'_>,
@@ -70,6 +71,24 @@ pub fn call(
     };
     let argv = ["--json", "--provider", name.as_str()].map(String::from).into();
     endpoints.run(paths, argv, &mut request.to_string().as_bytes(), &mut Lines(Vec::new(), each_line))
+}
+
+/// Makes a model call of yog's own, with no tools, and returns the text of the reply.
+pub fn ask(paths: &Paths, db: &Db, account: Account<'_>, instructions: &str, question: &str) -> Result<String> {
+    let block = |text: &str| json!([{ "type": "text", "text": text }]);
+    let messages = json!([{ "role": "user", "content": block(question) }]);
+    let request =
+        json!({ "model": account.model, "max_tokens": 2000, "system": block(instructions), "messages": messages });
+    let (mut reply, mut failure) = (String::new(), None);
+    call(paths, db, account, &request, &mut |event| {
+        match event {
+            Event::ContentDelta { delta: Delta::TextDelta(text), .. } => reply += &text,
+            Event::Error(error) => failure = Some(error!(Failed, "{}", crate::substrate::brazen::describe(&error))),
+            _ => {}
+        }
+        Ok(())
+    })?;
+    failure.map_or(Ok(reply), Err)
 }
 
 /// Hands whatever is written to it to a function, a line at a time.

@@ -4,6 +4,25 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+pub struct Caller {
+    /// As the journal would name it: `busctl[4711]`.
+    pub name: String,
+    /// It is outside every agent's units.
+    pub is_operator: bool,
+}
+
+impl Caller {
+    /// Nothing if the process has gone.
+    pub fn of_process(pid: u32) -> Option<Self> {
+        let program = std::fs::read_to_string(format!("/proc/{pid}/comm")).ok()?;
+        let cgroups = std::fs::read_to_string(format!("/proc/{pid}/cgroup")).ok()?;
+        let inside =
+            crate::systemd::names::agents_unit(&cgroups).map(|(root, unit)| format!(" in {unit} of agent {root}"));
+        let name = format!("{}[{pid}]{}", program.trim_end(), inside.as_deref().unwrap_or_default());
+        Some(Self { name, is_operator: inside.is_none() })
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Call {
     pub method: String,

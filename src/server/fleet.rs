@@ -29,7 +29,7 @@ struct Memory {
     synced: HashMap<PathBuf, (Instant, Option<String>)>,
     failed_seals: HashMap<Handle, Instant>,
     /// The tips of the checked-out branch and the work branch at which a pull request was not merged.
-    unmerged: HashMap<Handle, [Option<gix::ObjectId>; 2]>,
+    unmerged: HashMap<Handle, [Option<crate::substrate::git::CommitId>; 2]>,
 }
 
 impl Memory {

@@ -9,6 +9,7 @@ use std::path::Path;
 use std::process::Command;
 
 pub use checkout::Checkout;
+pub use gix::ObjectId as CommitId;
 pub use instructions::instructions;
 
 use crate::model::error::{Result, bail};

@@ -1,6 +1,5 @@
 //! Arm and Disarm, and one check of an agent's new work against its goal.
 
-use brazen::{Delta, Event};
 use serde_json::json;
 
 use super::answers;
@@ -21,7 +20,6 @@ use crate::provider::{self, spending};
 use crate::store::ledger::{Account, Purpose};
 use crate::store::settings::MONITOR;
 use crate::store::{handles, policy, providers};
-use crate::substrate::brazen::describe;
 use crate::substrate::litany::Workspace;
 use crate::substrate::litany::repo::Repo;
 use crate::substrate::litany::transcript::Source;
@@ -133,18 +131,7 @@ fn ask(cx: &Context, armed: &Armed, agent: &Registration, case: &str) -> Result<
     if let Some(why) = cx.db.read(|db| spending::obstacle(db, account))? {
         bail!(LimitExceeded, "{why}");
     }
-    let block = |text: &str| json!([{ "type": "text", "text": text }]);
-    let request = json!({ "model": armed.model, "max_tokens": 2000, "system": block(INSTRUCTIONS), "messages": [{ "role": "user", "content": block(case) }] });
-    let (mut reply, mut failure) = (String::new(), None);
-    provider::call(&cx.paths, &cx.db, account, &request, &mut |event| {
-        match event {
-            Event::ContentDelta { delta: Delta::TextDelta(text), .. } => reply += &text,
-            Event::Error(error) => failure = Some(error!(Failed, "{}", describe(&error))),
-            _ => {}
-        }
-        Ok(())
-    })?;
-    failure.map_or(Ok(reply), Err)
+    provider::ask(&cx.paths, &cx.db, account, INSTRUCTIONS, case)
 }
 
 /// The row for a check that gave no verdict.

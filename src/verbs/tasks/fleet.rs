@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use rusqlite::Connection;
+use crate::store::Connection;
 
 use super::{bl, close, operator_environment, set_up};
 use crate::job::protocol;
