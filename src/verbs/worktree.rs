@@ -87,35 +87,35 @@ pub(super) fn discard_unused(place: &Place) -> Result<()> {
     place.branch.iter().try_for_each(|branch| main.remove_branch(branch))
 }
 
-fn fresh_reference(label: &str) -> String {
-    format!("refs/yog/saved/{label}-{}", Handle::draw(random))
+/// Where work is saved. With an op's id as `mark`, a repeat of that op finds it again.
+pub(super) fn reference(label: &str, mark: Option<Handle>) -> String {
+    format!("refs/yog/saved/{label}-{}", mark.unwrap_or_else(|| Handle::draw(random)))
 }
 
-fn way_back(reference: &str) -> String {
-    format!("the work is saved; `git restore --source {reference} .` brings it back")
+/// Nothing if no work was saved there.
+pub(super) fn way_back(main: &Checkout, reference: &str) -> Option<String> {
+    main.has_reference(reference)
+        .then(|| format!("the work is saved; `git restore --source {reference} .` brings it back"))
 }
 
 /// Removes a worktree. If it had uncommitted work, this says where that is kept.
-pub(super) fn remove(main: &Checkout, worktree: &Path, label: &str) -> Result<Option<String>> {
+pub(super) fn remove(main: &Checkout, worktree: &Path, reference: &str) -> Result<Option<String>> {
     let dirty = worktree
         .canonicalize()
         .ok()
         .map(|top| Checkout::at(&top))
         .transpose()?
         .filter(|checkout| checkout.is_dirty() || checkout.branch().is_none());
-    let reference = fresh_reference(label);
-    let saved = dirty.map(|checkout| checkout.snapshot(&reference)).transpose()?;
+    dirty.map(|checkout| checkout.snapshot(reference)).transpose()?;
     main.remove_worktree(worktree)?;
-    Ok(saved.map(|_| way_back(&reference)))
+    Ok(way_back(main, reference))
 }
 
 /// Removes a worktree and its branch. If they had work that `target` lacks, this says where that is kept.
 pub(super) fn discard(main: &Checkout, worktree: &Path, branch: &str, target: &str) -> Result<Option<String>> {
-    let label = branch.rsplit('/').next().unwrap_or(branch);
-    let mut saved = remove(main, worktree, label)?;
-    if saved.is_none() && !main.contains(target, branch) {
-        let reference = fresh_reference(label);
-        saved = Some(main.keep_tip(branch, &reference).map(|()| way_back(&reference))?);
+    let reference = reference(branch.rsplit('/').next().unwrap_or(branch), None);
+    if remove(main, worktree, &reference)?.is_none() && !main.contains(target, branch) {
+        main.keep_tip(branch, &reference)?;
     }
-    main.remove_branch(branch).map(|()| saved)
+    main.remove_branch(branch).map(|()| way_back(main, &reference))
 }

@@ -116,6 +116,10 @@ impl Checkout {
             .any(|commit| commit.message().is_ok_and(|message| message.summary().ends_with(marker.as_bytes())))
     }
 
+    pub fn has_reference(&self, name: &str) -> bool {
+        self.repo.try_find_reference(name).is_ok_and(|found| found.is_some())
+    }
+
     pub fn keep_tip(&self, branch: &str, reference: &str) -> Result<()> {
         capture(self.git().args(["update-ref", reference, &format!("refs/heads/{branch}")]), "keep the work", b"")
             .map(drop)
@@ -123,9 +127,16 @@ impl Checkout {
 
     /// Removes a linked worktree with whatever is in it.
     pub fn remove_worktree(&self, path: &Path) -> Result<()> {
-        let args: &[&str] = if path.exists() { &["remove", "--force", "--force"] } else { &["prune"] };
-        capture(self.git().arg("worktree").args(args).args(path.exists().then_some(path)), "remove the worktree", b"")
-            .map(drop)
+        // Moved away first: after a kill, half a worktree would look like work that deletes the other half.
+        let (what, bin) = ("remove the worktree", path.with_added_extension("removed"));
+        let _ = std::fs::remove_dir_all(&bin);
+        let was_there = path.exists();
+        if was_there {
+            std::fs::rename(path, &bin).doing(what)?;
+        }
+        let forgotten = capture(self.git().args(["worktree", "remove", "--force", "--force"]).arg(path), what, b"");
+        let _ = std::fs::remove_dir_all(&bin);
+        if was_there { forgotten.map(drop) } else { Ok(()) }
     }
 
     pub fn remove_branch(&self, branch: &str) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Claim and Unclaim, for the operator and for the agents that start from a task.
 
-use super::{Subject, actor, bl, operator_environment, read, report};
+use super::{Subject, actor, bl, operator_environment, read, report, stamp};
 use crate::model::error::{Doing, Result, bail};
 use crate::model::facts::{Place, Registration};
 use crate::model::handle::Handle;
@@ -19,10 +19,11 @@ pub fn claim(cx: &Context, op: &mut Op, [task]: [&str; 1], options: ClaimTask) -
     let (task, turn) = Subject::for_action(cx, op, task, options.directory.as_deref())?.in_turn(cx)?;
     task.require_open()?;
     operator_environment(cx, &task.project, options.environment)?;
-    let stamp = format!("Through yog, in op {}", op.id);
-    let notices = match task.store.changed_with(&stamp) {
+    let notices = match task.store.changed_with(&stamp(op)) {
         Some(_) => Vec::new(),
-        None => report(op, bl(cx, &turn, &Line::by("claim", &actor).with("-m", [stamp]).on(&[task.ball.id.as_str()]))?),
+        None => {
+            report(op, bl(cx, &turn, &Line::by("claim", &actor).with("-m", [stamp(op)]).on(&[task.ball.id.as_str()]))?)
+        }
     };
     op.summary = format!("Claimed task {} for {actor}: {}", task.ball.id, task.ball.title);
     read::told(cx, &task.again(cx)?, notices)
@@ -30,12 +31,27 @@ pub fn claim(cx: &Context, op: &mut Op, [task]: [&str; 1], options: ClaimTask) -
 
 pub fn unclaim(cx: &Context, op: &mut Op, [task]: [&str; 1], options: UnclaimTask) -> Result<Task> {
     let task = Subject::for_action(cx, op, task, options.directory.as_deref())?;
+    let notices = match task.store.changed_with(&stamp(op)) {
+        // A repeat after a crash. The task may have a new claim by now.
+        Some(_) => {
+            let saved = worktree::reference(task.ball.id.as_str(), Some(op.id));
+            Vec::from_iter(worktree::way_back(&task.project.checkout()?, &saved))
+        }
+        None => release(cx, op, &task, options)?,
+    };
+    op.summary =
+        Vec::from_iter([format!("Unclaimed task {}", task.ball.id)].into_iter().chain(notices.clone())).join("; ");
+    read::told(cx, &task.again(cx)?, notices)
+}
+
+/// Returns what the caller should know of the work that was there.
+fn release(cx: &Context, op: &mut Op, task: &Subject, options: UnclaimTask) -> Result<Vec<String>> {
     task.require_open()?;
     if task.ball.claimant.is_none() {
         bail!(Refused, "task {} is not claimed, so there is nothing to give back", task.ball.id);
     }
-    require_claimant(&task, options.actor.as_deref(), options.force)?;
-    if let Some(job) = super::close::running_job(cx, &task)? {
+    require_claimant(task, options.actor.as_deref(), options.force)?;
+    if let Some(job) = super::close::running_job(cx, task)? {
         bail!(
             Refused,
             "task {} is being closed; wait for job {1}, or end it with `yog job kill {1}`",
@@ -51,12 +67,9 @@ pub fn unclaim(cx: &Context, op: &mut Op, [task]: [&str; 1], options: UnclaimTas
     for agent in agents.iter().filter(|agent| super::attempts::is_attempt(&task, agent)) {
         notices.extend(super::attempts::discard(&task, agent)?);
     }
-    let said = give_back(cx, &turn, &task, &mut notices)?;
+    let said = give_back(cx, &turn, &task, Some(op), &mut notices)?;
     notices.extend(report(op, said));
-    settle(cx, &task)?;
-    op.summary =
-        Vec::from_iter([format!("Unclaimed task {}", task.ball.id)].into_iter().chain(notices.clone())).join("; ");
-    read::told(cx, &task.again(cx)?, notices)
+    settle(cx, &task).map(|()| notices)
 }
 
 /// The operator also speaks for the agents of this yog.
@@ -90,11 +103,13 @@ pub(super) fn require_at_rest(cx: &Context, op: &Op, agent: &Registration, force
 }
 
 /// `bl unclaim` removes the worktree with all that is in it, so that is saved first.
-fn give_back(cx: &Context, turn: &Turn, task: &Subject, notices: &mut Vec<String>) -> Result<Said> {
+fn give_back(cx: &Context, turn: &Turn, task: &Subject, op: Option<&Op>, notices: &mut Vec<String>) -> Result<Said> {
     let (id, main) = (&task.ball.id, task.project.checkout()?);
     let branch = Project::branch(id);
-    notices.extend(worktree::remove(&main, &task.project.worktree(id), id.as_str())?);
-    let said = bl(cx, turn, &Line::by("unclaim", task.ball.claimant.as_deref().unwrap_or("yog")).on(&[id.as_str()]))?;
+    let saved = worktree::reference(id.as_str(), op.map(|op| op.id));
+    notices.extend(worktree::remove(&main, &task.project.worktree(id), &saved)?);
+    let line = Line::by("unclaim", task.ball.claimant.as_deref().unwrap_or("yog")).with("-m", op.map(stamp));
+    let said = bl(cx, turn, &line.on(&[id.as_str()]))?;
     // A subtask's worktree is made from this branch, and delivers to it.
     let is_spent = task.target().is_ok_and(|target| main.contains(&target, &branch));
     match is_spent {
@@ -199,7 +214,7 @@ pub fn undo(cx: &Context, turn: &Turn, task: &Subject) -> Result<()> {
     let is_for_agents =
         task.ball.claimant.as_ref().is_some_and(|claimant| actor(None).is_ok_and(|user| *claimant != user));
     if is_for_agents && !task.ball.closed && task.ball.claimant == task.entry.progress.claimed_as {
-        give_back(cx, turn, &task, &mut Vec::new())?;
+        give_back(cx, turn, &task, None, &mut Vec::new())?;
     }
     task.advance(cx, |progress| progress.claimed_as = None)
 }

@@ -1,6 +1,6 @@
 //! Create, Update and Share.
 
-use super::{Subject, actor, bl, operator_environment, read, report, set_up};
+use super::{Subject, actor, bl, operator_environment, read, report, set_up, stamp};
 use crate::model::error::{Result, bail, error};
 use crate::model::health::Done;
 use crate::model::limits::{BODY_BYTES, KEY_BYTES, MOST_WORDS, NOTE_BYTES, TITLE_BYTES, WORD_BYTES, require_text};
@@ -13,11 +13,6 @@ use crate::model::time::Usec;
 use crate::substrate::balls::Project;
 use crate::substrate::balls::command::Line;
 use crate::verbs::Context;
-
-/// The line in a commit of the store by which a repeat after a crash finds its own change.
-fn stamp(op: &Op) -> String {
-    format!("Through yog, in op {}", op.id)
-}
 
 pub fn create(cx: &Context, op: &mut Op, [title]: [&str; 1], options: CreateTask) -> Result<Task> {
     let (title, actor) = (checked_title(title)?, actor(options.actor.as_deref())?);

@@ -183,6 +183,11 @@ fn bl(cx: &Context, turn: &Turn, line: &Line) -> Result<Said> {
     turn.run(line, &environment, &|process| drop(cx.systemd.adopt(&names::bl(process), process, BL_TIME)))
 }
 
+/// The line in a commit of the store by which a repeat after a crash finds its own change.
+fn stamp(op: &Op) -> String {
+    format!("Through yog, in op {}", op.id)
+}
+
 /// Puts what `bl` said into the row, and returns what the caller should know of it.
 fn report(op: &mut Op, said: Said) -> Vec<String> {
     let notice = said
