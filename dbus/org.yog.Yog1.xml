@@ -30,6 +30,10 @@
       <arg name="options" type="a{sv}" direction="in"/>
       <arg name="result" type="a{sv}" direction="out"/>
     </method>
+    <method name="Resume">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
     <method name="Scan">
       <arg name="workspace" type="s" direction="in"/>
       <arg name="options" type="a{sv}" direction="in"/>

@@ -20,6 +20,7 @@ super::interface! {
         interrupt(agent, text; Plain) -> Agent = AgentInterrupt, steer::interrupt;
         stop(agent; Plain) -> Agent = AgentStop, stop::stop;
         nudge(agent; Plain) -> Agent = AgentNudge, steer::nudge;
+        resume(; options::Resume) -> crate::model::agent::Resumed = AgentResume, crate::verbs::resume::resume;
         scan(workspace; Plain) -> Scanned = AgentScan, steer::scan;
         fork(agent, goal; options::Fork) -> Started = AgentFork, start::fork;
         retarget(agent; options::Retarget) -> Agent = AgentRetarget, lineages::retarget;

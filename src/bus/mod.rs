@@ -3,6 +3,7 @@
 mod agents;
 mod client;
 mod dispatch;
+mod excuse;
 mod jobs;
 mod manager;
 mod objects;
@@ -15,6 +16,7 @@ mod wire;
 mod workspaces;
 
 pub use client::Client;
+pub use excuse::refuse_calls;
 pub use remote::Host;
 pub use service::Service;
 

@@ -8,8 +8,10 @@ use super::out::{Out, lines};
 use super::{input, render};
 use crate::bus::Client;
 use crate::model::agent::Agent;
+use crate::model::agent::StopReason;
 use crate::model::attention::Signal;
 use crate::model::error::Result;
+use crate::model::handle::Handle;
 use crate::model::name::{LineageName, RoleName};
 use crate::model::options::{self, Plain};
 use crate::model::text::count;
@@ -24,6 +26,12 @@ pub enum Command {
     Stop { agent: String },
     /// Make a stopped agent go on, with no new message
     Nudge { agent: String },
+    /// Nudge every agent that a reboot or a logout stopped
+    Resume {
+        /// Those that stopped for this reason instead: provider, crash or oom
+        #[arg(long, hide_possible_values = true)]
+        reason: Option<StopReason>,
+    },
     /// Take an agent off the attention queue until something new happens
     Seen {
         agent: String,
@@ -79,6 +87,18 @@ impl Command {
             }
             Self::Stop { agent } => did("Stopped", agents.stop(&agent, Plain {})?),
             Self::Nudge { agent } => did("Nudged", agents.nudge(&agent, Plain {})?),
+            Self::Resume { reason } => {
+                let result = agents.resume(options::Resume { reason })?;
+                result.notices.iter().for_each(super::out::notice);
+                out.result(&result, |result| match &result.resumed[..] {
+                    [] => "No agent was resumed. `yog list --state stopped` shows those that are stopped.\n".into(),
+                    all => lines([format!(
+                        "Resumed {}: {}",
+                        count(all.len(), "agent"),
+                        Vec::from_iter(all.iter().map(Handle::as_str)).join(" ")
+                    )]),
+                })
+            }
             Self::Seen { agent, signal } => did("Seen", agents.seen(&agent, options::Seen { signal })?),
             Self::Flag { agent, reason } => did(
                 "Flagged",

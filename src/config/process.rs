@@ -44,6 +44,11 @@ pub fn boot_id() -> &'static str {
     BOOT.trim()
 }
 
+/// Since the boot, sleep included. Setting the clock does not move it.
+pub fn uptime() -> std::time::Duration {
+    rustix::time::clock_gettime(rustix::time::ClockId::Boottime).try_into().unwrap_or_default()
+}
+
 pub fn random() -> u64 {
     let mut bytes = [0; 8];
     rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty()).expect("the kernel has getrandom");

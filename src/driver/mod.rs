@@ -33,6 +33,7 @@ pub fn drive(cx: &Context, agent: Handle, unit: &str) -> Result<ExitCode> {
         let birth = cx.paths.birth(agent.handle);
         match &agent.id {
             Some(id) => {
+                workspace.remove_debris(id);
                 Ok(Some(Command::Advance(cmd::advance::Args { workspace: workspace.path, agent: id.to_string() })))
             }
             None => {

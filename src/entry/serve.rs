@@ -35,7 +35,11 @@ pub fn run() -> ExitCode {
             notify(&[NotifyState::Status(&cause.message)]);
             let failure = cli::fail(&cause);
             // The other server may end, and then a restart succeeds.
-            return if cause.kind == Kind::Refused { failure } else { CANNOT_WORK.into() };
+            if cause.kind == Kind::Refused {
+                return failure;
+            }
+            let _ = zbus::block_on(bus::refuse_calls(&error!(Failed, "the service cannot start: {cause}")));
+            return CANNOT_WORK.into();
         }
     };
     zbus::block_on(serve(server, events)).map_or_else(|cause| cli::fail(&cause), |()| ExitCode::SUCCESS)

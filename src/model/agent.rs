@@ -109,3 +109,11 @@ pub struct Scanned {
     /// Stopped children whose parents had not been told.
     pub reported: Vec<Handle>,
 }
+
+/// What Resume did.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Resumed {
+    pub resumed: Vec<Handle>,
+    /// One for each agent that could not be.
+    pub notices: Vec<String>,
+}

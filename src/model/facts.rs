@@ -121,6 +121,13 @@ pub struct Ending {
     pub boot: Option<String>,
 }
 
+impl Ending {
+    /// Whether a reboot, a logout or `systemctl stop` ended it. Nothing is woken then, since that would undo the stop.
+    pub fn is_from_outside(&self) -> bool {
+        self.reason == StopReason::Reboot || self.boot.is_some()
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Flag {
     pub reason: String,

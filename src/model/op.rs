@@ -24,6 +24,7 @@ super::words! {
         AgentInterrupt = "agent.interrupt",
         AgentStop = "agent.stop",
         AgentNudge = "agent.nudge",
+        AgentResume = "agent.resume",
         AgentScan = "agent.scan",
         AgentExit = "agent.exit",
         AgentFork = "agent.fork",

@@ -85,6 +85,8 @@ options! {
     SetWorkflow { config: Option<LineageName> }
 
     Delete { children: bool }
+    /// Without `reason`, the agents that a reboot, a logout or `systemctl stop` ended.
+    Resume { reason: Option<super::agent::StopReason> }
 
     Flag { reason: Option<String> }
 

@@ -70,13 +70,10 @@ impl Indexer {
         match found {
             Some(Ok(found)) => Ok((found, complete)),
             None => Ok((T::default(), false)),
-            Some(Err(cause)) => {
+            Some(Err(_)) => {
                 self.queue().broken = true;
                 self.changed.notify_all();
-                bail!(
-                    Failed,
-                    "the search index was damaged, and is being made again; search again in a moment ({cause})"
-                )
+                bail!(Failed, "the search index was damaged, and is being made again; search again in a moment")
             }
         }
     }
@@ -116,8 +113,8 @@ impl Server {
         let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 10);
         let path = self.cx.paths.cache().join(search::FILE);
         for failures in 0.. {
-            let Err(cause) = self.keep_index(&path);
-            log::warn!("The search index is made again: {cause}");
+            let Err(_) = self.keep_index(&path);
+            log::warn!("The search index cannot be used, and is made again");
             self.indexer.expect_work();
             *self.indexer.reader.lock().expect("a panic ends the server") = None;
             Index::remove_files(&path);

@@ -73,6 +73,8 @@ impl Server {
     /// Returns once the view is complete. From then on a thread keeps it so.
     pub fn start(cx: Context) -> Result<(Arc<Self>, UnboundedReceiver<Event>)> {
         let (events, receiver) = mpsc::unbounded_channel();
+        // On a damaged database the view would only look smaller, and each write could do more harm.
+        cx.db.read(crate::store::quick_check)?;
         let changes = Mutex::new(cx.db.read(Cursor::latest)?);
         let server = Arc::new(Self {
             cx,

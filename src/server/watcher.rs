@@ -89,7 +89,6 @@ impl Watcher {
     pub fn run(mut self) {
         self.schedule(Chore::SaveReadings, SAVE_AFTER);
         self.new_day();
-        self.prune();
         loop {
             self.work();
             if self.dirty.is_empty() {
@@ -173,6 +172,8 @@ impl Watcher {
         policy::spend::resume(&self.server.cx, "yog")
             .unwrap_or_else(|cause| log::warn!("Could not let parked agents go on: {cause}"));
         self.server.fleets.ring(|()| ());
+        self.prune();
+        self.server.cx.log.catch_up().unwrap_or_else(|cause| log::warn!("{cause}"));
         let now = Usec::now().timestamp().to_zoned_datetime(jiff::tz::TimeZone::system()).time();
         let passed = (u64::from(now.hour() as u8) * 60 + u64::from(now.minute() as u8)) * 60;
         // At least once an hour: this clock stands still while the machine sleeps.

@@ -7,13 +7,18 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, Transaction, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 
 use crate::config::{Paths, waits};
 use crate::model::error::{Doing, Error, Result, bail, error};
+use crate::model::text::one_line;
 
 /// Version `n` is what the first `n` of these leave. A released one is never edited.
 const MIGRATIONS: &[&str] = &[include_str!("schema/1.sql")];
+
+const IF_DAMAGED: &str = "yog never replaces it. Stop yog, and restore state.db from a backup or move it aside; \
+                          conversations then stay, but get new handles";
+const IF_READ_ONLY: &str = "make yog's state folder and its files writable";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Durability {
@@ -76,10 +81,38 @@ impl Db {
     }
 
     fn open(&self) -> Result<Connection> {
-        // It holds the variables that the user let through. Closing any descriptor of an existing database would
-        // drop SQLite's locks on it, so only a new file is opened here.
-        let _ = File::options().create_new(true).write(true).mode(0o600).open(&self.path);
-        let mut connection = Connection::open(&self.path).doing(format_args!("open {}", self.path.display()))?;
+        let is_empty = || self.path.metadata().map(|file| file.len() == 0);
+        if let Ok(false) = is_empty() {
+            let connection = self.connect()?;
+            if version(&connection)? == MIGRATIONS.len() {
+                return Ok(connection);
+            }
+        }
+        let what = format!("open {}", self.path.display());
+        let _one_maker =
+            File::open(self.bell.with_file_name("")).and_then(|folder| folder.lock().map(|()| folder)).doing(&what)?;
+        let is_new = match is_empty() {
+            // SQLite would take it for a new one, and delete the log that may hold its data.
+            Ok(true) => bail!(Failed, "{} is damaged: it is empty; {IF_DAMAGED}", self.path.display()),
+            Ok(false) => false,
+            // It holds the variables that the user let through.
+            Err(_) => {
+                File::options().create_new(true).write(true).mode(0o600).open(&self.path).map(|_| true).doing(&what)?
+            }
+        };
+        let opened = self.connect().and_then(|mut connection| self.migrate(&mut connection).map(|()| connection));
+        if opened.is_err() && is_new {
+            let _ = std::fs::remove_file(&self.path);
+        }
+        opened
+    }
+
+    fn connect(&self) -> Result<Connection> {
+        let connection = Connection::open(&self.path)?;
+        // SQLite falls back to reading, and this connection would go on so after the cause is gone.
+        if connection.is_readonly(rusqlite::MAIN_DB)? {
+            bail!(Failed, "{} is read-only; {IF_READ_ONLY}", self.path.display());
+        }
         connection.busy_timeout(Duration::from_secs(15))?;
         connection.set_prepared_statement_cache_capacity(64);
         // With the server down, every short-lived process would otherwise checkpoint and sync as it exits.
@@ -89,9 +122,6 @@ impl Db {
             "synchronous",
             if self.durability == Durability::Synced { "FULL" } else { "NORMAL" },
         )?;
-        if version(&connection)? != MIGRATIONS.len() {
-            self.migrate(&mut connection)?;
-        }
         Ok(connection)
     }
 
@@ -120,12 +150,19 @@ fn version(connection: &Connection) -> Result<usize> {
 pub fn quick_check(connection: &Connection) -> Result<()> {
     match connection.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {
         verdict if verdict == "ok" => Ok(()),
-        verdict => bail!(Failed, "the database is damaged: {verdict}"),
+        verdict => bail!(Failed, "state.db is damaged: {}; {IF_DAMAGED}", one_line(&verdict, 200)),
     }
 }
 
 impl From<rusqlite::Error> for Error {
     fn from(cause: rusqlite::Error) -> Self {
-        error!(Failed, "cannot use yog's database: {cause}; `yog doctor` says more")
+        let remedy = match cause.sqlite_error_code() {
+            Some(ErrorCode::DiskFull) => "make room on the disk",
+            Some(ErrorCode::SystemIoFailure) => "the disk may be full, and `yog doctor` says more",
+            Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen) => IF_READ_ONLY,
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => IF_DAMAGED,
+            _ => "`yog doctor` says more",
+        };
+        error!(Failed, "cannot use state.db: {cause}; {remedy}")
     }
 }

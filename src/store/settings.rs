@@ -12,10 +12,14 @@ use crate::model::spend::{Armed, Usd};
 
 pub struct Setting<T>(&'static str, PhantomData<T>);
 
-pub const CEILING: Setting<Usd> = Setting("ceiling", PhantomData);
-pub const MONITOR: Setting<Armed> = Setting("monitor", PhantomData);
+pub const CEILING: Setting<Usd> = Setting::named("ceiling");
+pub const MONITOR: Setting<Armed> = Setting::named("monitor");
 
 impl<T: Serialize + DeserializeOwned> Setting<T> {
+    pub(super) const fn named(name: &'static str) -> Self {
+        Self(name, PhantomData)
+    }
+
     pub fn get(&self, db: &Connection) -> Result<Option<T>> {
         Ok(db.one("SELECT value FROM settings WHERE name = ?", [self.0], |row| json(row, 0))?.flatten())
     }

@@ -15,7 +15,7 @@ use crate::model::limits::{WORD_BYTES, require_text};
 use crate::model::op::{Op, ROW_BYTES, Verb};
 use crate::model::record::{self, Map};
 use crate::model::text::{head, quoted};
-use crate::model::time::Usec;
+use crate::store::clock;
 use crate::store::{handles, mail, requests};
 
 /// How long a request id is remembered.
@@ -154,14 +154,17 @@ fn shown_options(options: &Map) -> Vec<String> {
     shown.filter(safe).map(|(name, value)| format!("{name}={}", head(&text(value), ROW_BYTES))).collect()
 }
 
-/// Writes the rows that a crash kept out of the log, and forgets old request ids.
+/// Writes the rows that a crash kept out of the log or the journal, and forgets old request ids.
 pub fn recover(cx: &Context) -> Result<()> {
+    cx.log.catch_up()?;
     for (id, op, began) in cx.db.read(requests::unlogged)? {
-        if cx.log.find(op.id, began)?.is_none() {
+        if !cx.log.has(op.id, began)? {
             cx.record(op)?;
         }
         cx.db.write(|db| requests::logged(db, &id))?;
     }
-    let old = Usec::now().before(MEMORY);
-    cx.db.write(|db| requests::forget_before(db, old).and(mail::forget_before(db, old)))
+    cx.db.write(|db| {
+        let old = clock::trusted_now(db)?.before(MEMORY);
+        requests::forget_before(db, old).and(mail::forget_before(db, old))
+    })
 }

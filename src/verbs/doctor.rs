@@ -8,6 +8,8 @@ use crate::model::error::{Doing, Result, bail};
 use crate::model::health::Check;
 use crate::model::name::{RoleName, WorkspaceName};
 use crate::model::text::count;
+use crate::model::time::Usec;
+use crate::model::time::span;
 use crate::provider::keys;
 use crate::store;
 use crate::substrate::git;
@@ -22,7 +24,7 @@ pub fn checks(cx: &Context) -> Vec<Check> {
         Ok(detail) => Check::ok(name, detail),
         Err(cause) => Check::failed(name, cause.message, remedy),
     };
-    let journal = journal::logger().map(|_| "journald is listening".into()).doing("reach journald");
+    let journal = journal::Sender::connect().map(|_| "journald is listening".into()).doing("reach journald");
     let config = Config::load(&cx.paths).map(|_| match cx.paths.config_file() {
         file if file.exists() => file.display().to_string(),
         file => format!("the defaults; there is no {}", file.display()),
@@ -34,7 +36,8 @@ pub fn checks(cx: &Context) -> Vec<Check> {
             "log in to a session of systemd 252 or newer, with the dbus-user-session package installed",
         ),
         check("git", git::require_version(Path::new("git")), "install git 2.42 or newer, then run `yog install`"),
-        check("journal", journal, "run `sudo systemctl start systemd-journald`"),
+        check("journal", journal, "run `sudo systemctl start systemd-journald`; it then gets the rows that it missed"),
+        clock(cx),
         lingering(),
         limits(cx),
         super::policy::sandbox::try_out(cx),
@@ -43,9 +46,14 @@ pub fn checks(cx: &Context) -> Vec<Check> {
     ];
     let database = cx.paths.state().join("state.db");
     let sound = if database.exists() { cx.db.read(store::quick_check) } else { Ok(()) };
-    let remedy =
-        "stop yog, and restore the file from a backup or move it aside; conversations stay, but get new handles";
-    checks.push(check("database", sound.map(|()| database.display().to_string()), remedy));
+    checks.push(match sound {
+        Ok(()) => Check::ok("database", database.display().to_string()),
+        Err(cause) => {
+            let (detail, remedy) =
+                cause.message.split_once("; ").unwrap_or((&cause.message, "mend the failures above"));
+            Check::failed("database", detail, remedy)
+        }
+    });
     checks.push(model(cx, database.exists()));
     for workspace in Workspace::all(&cx.paths) {
         let agents = Repo::open(&workspace).and_then(|repo| repo.agents());
@@ -81,6 +89,19 @@ pub fn lingering() -> Check {
     }
 }
 
+fn clock(cx: &Context) -> Check {
+    let rows = cx.log.page(None, 100, |_| true).ok().flatten().unwrap_or_default();
+    let latest = rows.iter().filter_map(|row| row.get("ts_usec")?.as_i64()).max().map(Usec).unwrap_or_default();
+    match latest.since(Usec::now()) {
+        ahead if ahead.as_secs() < 60 => Check::ok("clock", "no recent row is from the future"),
+        ahead => Check::warning(
+            "clock",
+            format!("it has jumped: a recent row is from {} in the future", span(ahead)),
+            "check it with `timedatectl`; rows and spending keep the times that they were given",
+        ),
+    }
+}
+
 fn limits(cx: &Context) -> Check {
     let (manager, config) = (cx.systemd.cgroup(None), cx.config().limits);
     let needed = [("memory", true), ("pids", true), ("cpu", config.job().cores.or(config.tree().cores).is_some())];
@@ -103,6 +124,7 @@ fn writable(cx: &Context) -> Result<String> {
             tempfile::tempfile_in(existing).and_then(|mut file| std::io::Write::write_all(&mut file, &[0; 4096]));
         probe.doing(format_args!("write in {}", existing.display()))?;
     }
+    cx.log.check_writable()?;
     Ok(cx.paths.data().display().to_string())
 }
 

@@ -12,7 +12,6 @@ use crate::model::time::Usec;
 use crate::store::agents;
 use crate::store::runs::{self, Begun, Notes, Report, Wake};
 use crate::substrate::litany::host;
-use crate::substrate::litany::locks::Locks;
 use crate::substrate::litany::{Workspace, inbox, repo::Repo};
 use crate::systemd::Exit;
 
@@ -21,28 +20,29 @@ pub fn driver_ended(cx: &Context, agent: Handle, unit: &str, exit: &Exit) -> Res
     let agent = find::by_handle(cx, agent)?;
     let agent = enrol::newborn(cx, agent.clone()).unwrap_or(agent);
     let (Some(run), Some(notes)) = (&agent.run, cx.db.read(|db| runs::notes(db, unit))?) else { return Ok(()) };
-    let summary = survey::summary(cx, &agent);
+    let mut summary = survey::summary(cx, &agent);
+    // litany takes mail out of the inbox a moment before it commits it.
+    let workspace = Workspace::named(&cx.paths, &agent.workspace);
+    let has_stray = |id| workspace.uncommitted_entries(id, summary.position.entry).next().is_some();
+    if summary.turn == Turn::Finished && agent.id.as_ref().is_some_and(has_stray) {
+        summary.turn = Turn::Unfinished;
+    }
     let signalled = matches!(exit, Exit::Signal(_) | Exit::SlowToStop) || notes.report == Some(Report::Terminated);
     let interrupted = notes.interrupted && signalled && !agent.halted;
     let ending = if interrupted { None } else { ending(&agent, run, &notes, &summary, exit) };
     let at_rest = Registration { run: None, ending: ending.clone(), ..agent.clone() };
     let status = Status::of(Facts { registration: &at_rest, summary: &summary, driven_by_hand: false });
 
-    let workspace = Workspace::named(&cx.paths, &agent.workspace);
-    if let Some(id) =
-        agent.id.as_ref().filter(|id| !matches!(exit, Exit::Code(_)) && Locks::now().holder(&workspace, id).is_none())
-    {
-        workspace.remove_stale_git_locks(id);
-    }
+    let is_from_outside = ending.as_ref().is_some_and(Ending::is_from_outside);
     // The run stays open until the last step, so that whoever waits for the agent finds all of this done.
     let mut row = row(&agent, run, notes.op, exit, &status);
     if interrupted {
         row.summary = format!("Agent {} was interrupted", agent.handle);
         (row.exit, row.reason, row.stderr) = (0, Some("interrupted".into()), None);
     }
-    let is_repeat = matches!(exit, Exit::Unknown(_)) && cx.log.find(notes.op, run.started)?.is_some();
+    let is_repeat = matches!(exit, Exit::Unknown(_)) && cx.log.has(notes.op, run.started)?;
     let recorded = if is_repeat { Ok(()) } else { cx.record(row) };
-    let told = if interrupted { Ok(false) } else { tell_parent(cx, &agent, &status, &summary) };
+    let told = if interrupted || is_from_outside { Ok(false) } else { tell_parent(cx, &agent, &status, &summary) };
     let flushed = match (&agent.id, &notes.report) {
         (Some(_), _) => mail::flush(cx, agent.handle),
         (None, Some(Report::Failed(why))) if !agent.halted => super::worktree::abandon(cx, &agent, why),
@@ -52,7 +52,7 @@ pub fn driver_ended(cx: &Context, agent: Handle, unit: &str, exit: &Exit) -> Res
     let next = cx.db.write(|db| {
         let deferred = runs::end(db, agent.handle, unit)?;
         agents::set_ending(db, agent.handle, ending.as_ref())?;
-        let wake = if interrupted { Some(Wake::Anyway) } else { deferred };
+        let wake = if interrupted { Some(Wake::Anyway) } else { deferred.filter(|_| !is_from_outside) };
         Ok(wake.map(|wake| launch::begin(cx, db, &agent, wake)).transpose()?.flatten())
     })?;
     if let Some(Begun::New(run)) = &next {

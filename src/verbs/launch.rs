@@ -84,7 +84,7 @@ pub(super) fn if_vanished(
     let old_enough = Usec::now().0.abs_diff(run.started.0) as u128 > older_than.as_micros();
     if (run.boot != boot_id() || old_enough) && !cx.systemd.exists(&run.unit)? {
         let _one_row = cx.exclusive("run", &run.unit);
-        let cause = "its unit vanished without a word, as it does when the user manager is killed";
+        let cause = "its unit ended without a record, as it does when the disk is full or a process is killed";
         return ended(&Exit::Unknown(cause.into()));
     }
     Ok(())

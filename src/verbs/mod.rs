@@ -21,6 +21,7 @@ pub mod policy;
 pub mod providers;
 pub mod read;
 pub mod resolve;
+pub mod resume;
 pub mod start;
 pub mod steer;
 pub mod stop;

@@ -76,6 +76,7 @@ fn lengthen_ops() {
     let mut log = BufWriter::new(std::fs::File::options().append(true).open(ops::file()).unwrap());
     (0..OPS_ROWS).for_each(|number| writeln!(log, "{before}{}{after}", handle(number)).unwrap());
     log.flush().unwrap();
+    ops::skip_journal();
 }
 
 /// Each ops row has a handle in the database too.

@@ -27,3 +27,8 @@ pub fn matching(wanted: Value) -> Vec<Value> {
 pub fn await_row(wanted: Value) -> Value {
     await_some(&format!("a row with {wanted}"), || matching(wanted.clone()).pop())
 }
+
+/// Keeps the rows that a test has written into the file from counting as ones that the journal missed.
+pub fn skip_journal() {
+    std::fs::remove_file(state().join("ops.relayed")).unwrap();
+}

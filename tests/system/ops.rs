@@ -144,6 +144,7 @@ fn the_latest_rows_come_without_reading_the_whole_file() {
         let line = read(ops::file());
         let file = std::fs::File::options().write(true).open(ops::file()).unwrap();
         file.write_all_at(line.repeat(HISTORY_BYTES as usize / line.len()).as_bytes(), 0).unwrap();
+        ops::skip_journal();
 
         leave_row(&yog, "new");
         assert_eq!(marks(&page(&yog, json!({"limit": 3}))), ["new", "old", "old"]);

@@ -119,7 +119,7 @@ pub fn agent(agent: &Agent) -> String {
     format!("{} {}\n{details}", paint(ACCENT.bold(), agent.handle), paint(BOLD, &agent.title))
 }
 
-/// The command that lets a parked agent go on, or settles its task.
+/// The command that lets an agent go on, or settles its task.
 fn next_step(agent: &Agent) -> Option<String> {
     if let Some(task) = agent.task.as_ref().filter(|_| agent.attention.contains(&Signal::Review)) {
         let is_attempt = agent.branch.as_ref().is_some_and(|branch| branch.starts_with("attempt/"));
@@ -128,6 +128,9 @@ fn next_step(agent: &Agent) -> Option<String> {
             false => format!("yog task diff {task}; then yog task close {task}"),
         };
         return Some(format!("{steps}, or yog message {} TEXT", agent.handle));
+    }
+    if agent.stop_reason == Some(StopReason::Reboot) {
+        return Some("yog resume".into());
     }
     let asks = agent.held.as_ref()?.tool == "ask";
     Some(if asks {

@@ -1,6 +1,8 @@
 //! `ops.jsonl`: appended to by many processes at once, rotated by size, and never truncated.
 
+mod aside;
 mod read;
+mod relay;
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -11,6 +13,7 @@ pub use read::Tail;
 
 use crate::config::Paths;
 use crate::model::error::{Doing, Result};
+use crate::model::handle::Handle;
 use crate::model::op::Op;
 use crate::model::time::Usec;
 use crate::systemd::journal;
@@ -18,13 +21,14 @@ use crate::systemd::journal;
 #[derive(Debug, Clone)]
 pub struct Log {
     folder: PathBuf,
+    aside: aside::Aside,
 }
 
 impl Log {
     pub const FILE: &str = "ops.jsonl";
 
     pub fn new(paths: &Paths) -> Self {
-        Self { folder: paths.state() }
+        Self { folder: paths.state(), aside: aside::Aside::new(paths) }
     }
 
     fn path(&self) -> PathBuf {
@@ -43,35 +47,68 @@ impl Log {
         files
     }
 
-    /// Writes a row to the file and to the journal. Either is written even if the other cannot be.
-    pub fn append(&self, mut op: Op, rotate_at: u64) -> Result<()> {
-        let line = op.seal(Usec::now());
-        let written = self.append_line(&line, rotate_at);
-        if let Err(cause) = journal::send(&op) {
-            eprintln!("yog: row {} did not reach the journal: {cause}", op.id);
-        }
-        written.doing(format_args!("write {}", self.path().display()))
+    /// The number that rotation will give the current file.
+    fn number(&self) -> u32 {
+        self.rotated().last().map_or(1, |(number, _)| number + 1)
     }
 
-    fn append_line(&self, line: &str, rotate_at: u64) -> io::Result<()> {
+    /// Writes a row to the file and to the journal. Whichever cannot take it now gets it with a later row.
+    pub fn append(&self, mut op: Op, rotate_at: u64) -> Result<()> {
+        let line = op.seal(Usec::now());
+        let written = self.write(Some(&line), rotate_at);
+        if written.is_err() {
+            self.aside.put(op.id, &line);
+        }
+        if !matches!(written, Ok(Some(_))) {
+            let _ = journal::Sender::connect().and_then(|sender| sender.send(&op));
+        }
+        written.map(drop).doing(format_args!("write {}", self.path().display()))
+    }
+
+    /// Gives the file and the journal the rows that each has missed.
+    pub fn catch_up(&self) -> Result<()> {
+        while self.write(None, u64::MAX).doing(format_args!("write {}", self.path().display()))?
+            == Some(relay::Left::More)
+        {}
+        Ok(())
+    }
+
+    /// Whether the row with this id, from `since` or later, has been appended.
+    pub fn has(&self, id: Handle, since: Usec) -> Result<bool> {
+        Ok(self.aside.has(id) || self.find(id, since)?.is_some())
+    }
+
+    /// Returns how the relay to the journal stands, or nothing if it cannot keep its place.
+    fn write(&self, line: Option<&str>, rotate_at: u64) -> io::Result<Option<relay::Left>> {
+        let file = self.lock(rotate_at)?;
+        let number = self.number();
+        let relay = relay::Relay::open(self, (number, file.metadata()?.len()));
+        self.aside.drain(|line| append_line(&file, line))?;
+        line.map(|line| append_line(&file, line)).transpose()?;
+        let end = (number, file.metadata()?.len());
+        Ok(relay.ok().map(|relay| relay.send_up_to(end)))
+    }
+
+    fn lock(&self, rotate_at: u64) -> io::Result<File> {
         loop {
-            let mut file = File::options().create(true).read(true).append(true).mode(0o600).open(self.path())?;
+            let file = File::options().create(true).read(true).append(true).mode(0o600).open(self.path())?;
             file.lock()?;
             let held = file.metadata()?;
             if !self.path().metadata().is_ok_and(|current| current.ino() == held.ino()) {
                 // It was rotated while this process waited for the lock.
                 continue;
             }
-            if held.len() >= rotate_at {
-                let next = self.rotated().last().map_or(1, |(number, _)| number + 1);
-                std::fs::rename(self.path(), self.folder.join(format!("ops.{next:06}.jsonl")))?;
-                continue;
+            if held.len() < rotate_at {
+                return Ok(file);
             }
-            let mut last = [b'\n'];
-            file.read_at(&mut last, held.len().saturating_sub(1))?;
-            // A writer that died left half a line. Ending it keeps this row whole.
-            let separator = if last == [b'\n'] { "" } else { "\n" };
-            return file.write_all(format!("{separator}{line}").as_bytes());
+            std::fs::rename(self.path(), self.folder.join(format!("ops.{:06}.jsonl", self.number())))?;
+        }
+    }
+
+    pub fn check_writable(&self) -> Result<()> {
+        match File::options().append(true).open(self.path()) {
+            Err(missing) if missing.kind() == io::ErrorKind::NotFound => Ok(()),
+            opened => opened.map(drop).doing(format_args!("write {}", self.path().display())),
         }
     }
 
@@ -79,4 +116,12 @@ impl Log {
     pub fn sync(&self) -> Result<()> {
         File::open(self.path()).and_then(|file| file.sync_data()).doing(format_args!("sync {}", self.path().display()))
     }
+}
+
+fn append_line(mut file: &File, line: &str) -> io::Result<()> {
+    let mut last = [b'\n'];
+    file.read_at(&mut last, file.metadata()?.len().saturating_sub(1))?;
+    // A writer that died left half a line. Ending it keeps this row whole.
+    let separator = if last == [b'\n'] { "" } else { "\n" };
+    file.write_all(format!("{separator}{line}").as_bytes())
 }

@@ -75,16 +75,34 @@ impl Workspace {
         numbers
     }
 
-    /// Removes the lock files that a killed git leaves behind, each of which would fail every later drive.
-    /// Only for an agent that no process is driving.
-    pub fn remove_stale_git_locks(&self, agent: &AgentId) {
+    /// The files in an agent's worktree that come after the entry `committed`. The next drive commits them.
+    pub fn uncommitted_entries(&self, agent: &AgentId, committed: u32) -> impl Iterator<Item = PathBuf> + use<> {
+        let folder = self.path.join("agents").join(agent.as_str()).join("messages");
+        let is_later =
+            move |name: &String| name.split('-').next().and_then(|number| number.parse().ok()) > Some(committed);
+        names_in(&folder).filter(is_later).map(move |name| folder.join(name))
+    }
+
+    /// Removes what a kill or a full disk leaves behind, and would fail every later drive: git's locks, and half a
+    /// tool result. litany then records that call as one that died.
+    pub fn remove_debris(&self, agent: &AgentId) {
         let locks = [
             format!("worktrees/{agent}/index.lock"),
             format!("worktrees/{agent}/HEAD.lock"),
             format!("refs/heads/agents/{agent}.lock"),
         ];
-        for lock in locks {
-            let _ = std::fs::remove_file(self.git_dir().join(lock));
+        let is_torn = |file: &PathBuf| {
+            file.to_string_lossy().ends_with("-tool.json")
+                && std::fs::read(file)
+                    .is_ok_and(|bytes| serde_json::from_slice::<serde::de::IgnoredAny>(&bytes).is_err())
+        };
+        let last = self
+            .uncommitted_entries(agent, 0)
+            .max_by_key(|file| (file.file_name().and_then(|name| name.to_str()?.find('-')), file.clone()));
+        let locks = locks.into_iter().map(|lock| self.git_dir().join(lock)).filter(|lock| lock.exists());
+        let debris = Vec::from_iter(locks.chain(last.filter(is_torn)));
+        if !debris.is_empty() && super::locks::Locks::now().holder(self, agent).is_none() {
+            debris.iter().for_each(|file| drop(std::fs::remove_file(file)));
         }
     }
 }

@@ -6,14 +6,17 @@ use super::{concern, read};
 use crate::config::process::boot_id;
 use crate::job::fold;
 use crate::job::protocol::{self, Report};
+use crate::model::agent::StopReason;
 use crate::model::block::Block;
 use crate::model::error::Result;
+use crate::model::facts::Ending;
 use crate::model::handle::Handle;
 use crate::model::job::{End, EndReason, Entry, Errand, Reader, Readings, STOPPED_FROM_OUTSIDE};
 use crate::model::op::{Op, Origin, Verb};
 use crate::model::status::Status;
 use crate::model::text::{one_line, size};
 use crate::model::time::Usec;
+use crate::store::clock;
 use crate::store::{agents, blobs, jobs};
 use crate::substrate::litany::inbox::Letter;
 use crate::systemd::Exit;
@@ -93,7 +96,7 @@ pub fn job_ended(cx: &Context, job: Handle, unit: &str, exit: &Exit, cgroup: Opt
     }
     crate::verbs::tasks::gate::job_ended(cx, &job, &mut end);
     // The row comes first, so that whoever waits for the job finds it written.
-    let is_repeat = matches!(exit, Exit::Unknown(_)) && cx.log.find(job.exit_op, job.run.started)?.is_some();
+    let is_repeat = matches!(exit, Exit::Unknown(_)) && cx.log.has(job.exit_op, job.run.started)?;
     let is_routine = job.order.is_for_tool() && end.reason == EndReason::Exited && end.notices.is_empty();
     let recorded = if is_repeat || is_routine { Ok(()) } else { cx.record(row(cx, &job, &end)) };
     cx.db.write(|db| jobs::end(db, &job, &end))?;
@@ -173,10 +176,19 @@ pub fn deliver(cx: &Context, job: Handle) -> Result<()> {
             (Block::Group(vec![heading, end.blocks(job.handle)]).for_model(), format!("job-{}", job.handle));
         let letter = Letter { sender: sender.as_str(), sender_name: Some(&name), died_at: None, text: &text };
         mail::post(cx, &agent, job.exit_op.as_str(), &letter)?;
-        // Waking an agent that failed would repeat its model call, and only the operator may ask for that.
-        match agent.run.is_none() && matches!(survey::status_at_rest(cx, &agent), Status::Stopped { .. }) {
-            true => mail::leave(cx, &agent)?,
-            false => mail::flush(cx, agent.handle)?,
+        let went_down = end.reason == EndReason::Reboot || end.failure.as_deref() == Some(STOPPED_FROM_OUTSIDE);
+        match agent.run.is_none().then(|| survey::status_at_rest(cx, &agent)) {
+            // Waking an agent that failed would repeat its model call, and only the operator may ask for that.
+            Some(Status::Stopped { .. }) => mail::leave(cx, &agent)?,
+            // Its wait for the job was work too, and goes on with `yog resume`.
+            Some(Status::Finished) if went_down => {
+                let failure = Some(format!("job {}, which it waited for, was stopped from outside yog", job.handle));
+                let (position, boot) = (survey::summary(cx, &agent).position, Some(job.run.boot.clone()));
+                let ending = Ending { reason: StopReason::Crash, failure, position, at: Usec::now(), boot };
+                cx.db.write(|db| agents::set_ending(db, agent.handle, Some(&ending)))?;
+                mail::leave(cx, &agent)?;
+            }
+            _ => mail::flush(cx, agent.handle)?,
         }
     }
     cx.db.write(
@@ -208,10 +220,10 @@ pub fn recover(cx: &Context) -> Result<()> {
 /// Removes the finished jobs and the blobs that are past their retention.
 pub fn prune(cx: &Context) -> Result<()> {
     let config = cx.config().jobs;
-    let old = Usec::now().before(config.keep.0);
-    let forgotten = cx
-        .db
-        .write(|db| blobs::prune(&cx.paths, db, old, config.keep_size.0).and_then(|()| jobs::forget_before(db, old)))?;
+    let forgotten = cx.db.write(|db| {
+        let old = clock::trusted_now(db)?.before(config.keep.0);
+        blobs::prune(&cx.paths, db, old, config.keep_size.0).and_then(|()| jobs::forget_before(db, old))
+    })?;
     for job in forgotten {
         let _ = std::fs::remove_file(cx.paths.job_file(job, "environment"));
     }
