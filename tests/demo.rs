@@ -11,9 +11,7 @@ use support::*;
 const AGENTS: &str = "org.yog.Yog1 /org/yog/Yog1 org.yog.Yog1.Agents";
 
 fn main() -> ExitCode {
-    // `cargo test NAME` and `cargo test -- --list` run every test binary, and mean other tests.
-    let is_for_others = |first: String| first == "--list" || !(first.starts_with('-') || "demo".contains(&first));
-    if std::env::args().nth(1).is_some_and(is_for_others) {
+    if is_run_for_other_tests("demo") {
         return ExitCode::SUCCESS;
     }
     session_main(Duration::from_secs(300), tell)

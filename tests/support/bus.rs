@@ -42,12 +42,16 @@ pub struct Bus(Connection);
 
 impl Bus {
     pub fn connect() -> Self {
+        Self::try_connect().unwrap()
+    }
+
+    pub fn try_connect() -> zbus::Result<Self> {
         // Outside a session this would be a real user's bus.
         home();
         let address = std::env::var("DBUS_SESSION_BUS_ADDRESS").unwrap();
         let connect =
             async { zbus::connection::Builder::address(address.as_str()).method_timeout(PATIENCE).build().await };
-        Self(zbus::block_on(connect).unwrap())
+        zbus::block_on(connect).map(Self)
     }
 
     /// Calls a method such as `Agents.Get`, which must succeed.
@@ -114,6 +118,9 @@ impl Bus {
             }),
             Err(zbus::Error::FDO(cause)) => {
                 Err(Refusal { name: zbus::DBusError::name(&*cause).to_string(), message: cause.to_string() })
+            }
+            Err(zbus::Error::InputOutput(cause)) => {
+                Err(Refusal { name: "org.freedesktop.DBus.Error.Disconnected".into(), message: cause.to_string() })
             }
             Err(cause) => panic!("cannot call {interface}.{member}: {cause}"),
         }

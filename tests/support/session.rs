@@ -52,6 +52,13 @@ pub fn session_main(timeout: Duration, body: impl FnOnce()) -> ExitCode {
     status.code().map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8))
 }
 
+/// `cargo test NAME` and `cargo test -- --list` run every test binary, and may mean other tests than this `main`.
+pub fn is_run_for_other_tests(own_name: &str) -> bool {
+    std::env::args()
+        .nth(1)
+        .is_some_and(|first| first == "--list" || !(first.starts_with('-') || own_name.contains(&first)))
+}
+
 fn is_inside() -> bool {
     std::env::var_os(INSIDE).is_some()
 }

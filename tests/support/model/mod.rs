@@ -12,7 +12,7 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
 pub use gate::Gate;
-pub use reply::{Reply, after, bash, call, dispatch, hang, http_error, raw, say, think};
+pub use reply::{Reply, after, bash, call, dispatch, hang, hang_up, http_error, raw, say, think};
 pub use request::{Entry, Request};
 
 use super::await_some;

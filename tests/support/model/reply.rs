@@ -25,6 +25,7 @@ pub(super) enum Part {
     Wait(Gate),
     Raw(Vec<u8>),
     HttpError(u16, String),
+    HangUp,
 }
 
 impl From<Part> for Reply {
@@ -68,6 +69,11 @@ pub fn hang() -> Reply {
 /// One chunk of the stream, as it is. A reply that ends with one gets no closing events.
 pub fn raw(bytes: impl AsRef<[u8]>) -> Reply {
     Part::Raw(bytes.as_ref().to_vec()).into()
+}
+
+/// Closes the connection in the middle of the response.
+pub fn hang_up() -> Reply {
+    Part::HangUp.into()
 }
 
 /// Only gates may come before it.

@@ -25,6 +25,7 @@ pub fn send(request: &Request, reply: Reply, response: Response) -> Result<()> {
             }
             Part::Bash(command) => stream.call("bash", &json!({"command": command}))?,
             Part::Wait(gate) => gate.pass(),
+            Part::HangUp => return Ok(()),
             Part::Raw(bytes) => stream.response.chunk(&bytes)?,
             Part::HttpError(status, message) => {
                 return stream.response.whole(status, &error(status, &message).to_string());
