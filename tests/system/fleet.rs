@@ -129,6 +129,29 @@ fn a_fleet_does_subtasks_first_and_delivers_them_with_their_parent() {
 }
 
 #[test]
+fn a_task_whose_agent_is_stopped_stays_claimed_and_one_that_is_closed_outside_stops_its_agent() {
+    session(|| {
+        let shop = Backlog::scripted(|request| if title(request) == "hangs" { model::hang() } else { say("Done.") });
+        let [id, next] =
+            [("hangs", 1), ("next", 2)].map(|(title, rank)| shop.add_with(title, json!({"priority": rank})));
+        let await_agent = |number: usize| {
+            await_true("a request", || shop.yog.model.requests_for("hangs").len() > number);
+            shop.task(&id)["attempts"][number].text("agent").to_owned()
+        };
+        shop.fleet(1, true);
+        shop.yog.stop(&await_agent(0));
+        shop.await_review(&next);
+        assert_has(&shop.task(&id), json!({"column": "claimed", "attention": null, "job": null}));
+        assert_eq!(shop.begun(), ["hangs", "next"]);
+
+        shop.cli(&["task", "unclaim", &id]).ok();
+        let second = await_agent(1);
+        shop.cli(&["bl", "close", &id, "--as", shop.task(&id).text("claimant")]).ok();
+        assert_has(&shop.yog.rest(&second), json!({"state": "stopped", "attention": []}));
+    });
+}
+
+#[test]
 fn the_ceiling_keeps_tasks_in_the_queue_until_it_is_raised() {
     session(|| {
         let shop = Backlog::scripted(|_| say("Done."));
