@@ -213,6 +213,7 @@ impl Setback {
     }
 }
 
+/// A board has thousands, so what is absent is not even written.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Task {
     pub id: TaskId,
@@ -220,25 +221,33 @@ pub struct Task {
     pub project: PathBuf,
     pub title: String,
     /// Not on a board.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub body: Option<String>,
     pub column: Column,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub priority: Option<i64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tags: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub parent: Option<TaskId>,
     /// The open tasks that keep it from being claimed or closed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub blockers: Vec<TaskId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub claimant: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub worktree: Option<PathBuf>,
     pub updated_usec: Usec,
     pub agents: Vec<Handle>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attempts: Vec<Attempt>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub cost_usd: Option<f64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attention: Vec<Signal>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub why: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub job: Option<Handle>,
     /// What an action did beside the obvious.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

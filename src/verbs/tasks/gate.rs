@@ -83,11 +83,8 @@ fn follow_up(cx: &Context, job: &Entry, delivery: &Delivery, end: &mut End) -> R
     Ok(())
 }
 
-/// The last line of a job's output, without the heading that yog gives its own errors.
 fn last_words(end: &End) -> String {
-    let output = end.output.plain();
-    let line = output.lines().last().unwrap_or("it printed nothing");
-    one_line(line.strip_prefix("yog: ").and_then(|own| own.split_once(": ")).map_or(line, |(_, cause)| cause), 400)
+    one_line(end.output.plain().lines().last().unwrap_or("it printed nothing"), 400)
 }
 
 fn record_verdict(cx: &Context, job: &Entry, task: &Subject, delivery: &Delivery, why: Option<&str>) -> Result<()> {
