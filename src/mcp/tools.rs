@@ -89,22 +89,25 @@ tools! {
 /// An argument's JSON type and meaning, which are the same in every tool.
 fn schema(name: &str) -> Value {
     let (kind, description) = match name {
-        "after" => ("string", "Go on behind this record of the last list: its handle, id, part or path."),
+        "after" => ("string", "Goes on with a list. Its last result gave the value."),
         "agent" => ("string", "An agent's handle or name."),
         "body" => ("string", "What is to be done, and how to tell that it is."),
         "budget_usd" | "usd" => ("number", "Dollars."),
         "by" => ("string", "day, workspace, agent, model or task."),
         "call" => ("string", "The id of the held call that you have read."),
-        "cap" => ("integer", "How many agents may run at once. It is required."),
+        "cap" => ("integer", "How many agents may run at once."),
         "children" => ("boolean", "Its descendants too."),
         "column" => ("string", "ready, blocked, claimed, gated or closed."),
         "days" => ("integer", "Only the last so many days."),
-        "directory" => ("string", "A folder of the project. The default is the one that yog mcp was started in."),
+        "directory" => (
+            "string",
+            "A folder of the project. Without it, the one that yog mcp was started in, or for list_agents any.",
+        ),
         "expand" => ("array", "Parts to show uncut, such as 12.1."),
         "force" => ("boolean", "Although another has the claim."),
         "handle" | "job" => ("string", "Six characters, such as K7M2QX."),
         "keys" => ("array", "Such as Enter, Tab, Escape, Up or C-c."),
-        "limit" => ("integer", "At most this many. The default is 50."),
+        "limit" => ("integer", "At most this many, up to 200. The default is 50."),
         "line" => ("integer", "For read, the first line, from 1."),
         "lines" => ("integer", "At most this many lines."),
         "model" => ("string", "MODEL or PROVIDER/MODEL. The default is the user's choice."),
@@ -137,9 +140,19 @@ impl Tool {
         self.names().any(|own| own == name)
     }
 
+    /// Of a list: the key whose value, as `after`, goes on behind that record.
+    pub fn paging_key(&self) -> &'static str {
+        match self.name {
+            "transcript" => "part",
+            "diff" | "task_diff" => "path",
+            "ops" | "verdicts" => "id",
+            _ => "handle",
+        }
+    }
+
     pub fn declaration(&self) -> rmcp::model::Tool {
         let properties = Map::from_iter(self.names().map(|name| (name.to_owned(), schema(name))));
-        let required = Vec::from_iter(self.arguments.split_whitespace());
+        let required = Vec::from_iter(self.arguments.split_whitespace().chain(self.takes("cap").then_some("cap")));
         let input =
             json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false });
         let is_harmful = self.effect == Unsafe || ["run", "send"].contains(&self.name);
