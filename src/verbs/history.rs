@@ -1,17 +1,20 @@
 //! History: every op, model call and job, a batch at a time.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 
 use serde_json::Value;
 
 use super::Context;
 use crate::model::error::{Result, error};
+use crate::model::facts::Registration;
 use crate::model::handle::Handle;
 use crate::model::history::{Batch, Kind};
 use crate::model::job::Job;
 use crate::model::options::History;
 use crate::model::record::{self, Map};
 use crate::model::text::quoted;
+use crate::model::time::Usec;
 use crate::store::{agents, jobs, ledger};
 
 const ROWS: u32 = 1000;
@@ -41,23 +44,17 @@ pub fn batch(cx: &Context, [kind]: [&str; 1], History { after }: History) -> Res
             of_table((entries.into_iter().map(|(number, job)| (number, job_row(&job.record()))).collect(), last))
         }
     };
-    let (mut lines, mut families) = (String::new(), HashMap::new());
+    let (mut lines, mut agents) = (String::new(), HashMap::new());
     for mut row in rows {
-        if let Some(agent) = row.get("agent").and_then(|agent| agent.as_str()?.parse::<Handle>().ok()) {
-            let family =
-                families.entry(agent).or_insert_with(|| cx.db.read(|db| agents::get(db, agent)).ok().flatten());
-            for (key, value) in family
-                .iter()
-                .flat_map(|agent| {
-                    [
-                        Some(("root", agent.root.as_str())),
-                        agent.assignment.as_ref().map(|task| ("task", task.id.as_str())),
-                    ]
-                })
-                .flatten()
-            {
-                row.entry(key).or_insert(value.into());
-            }
+        if let Some(handle) = row.get("agent").and_then(|agent| agent.as_str()?.parse::<Handle>().ok()) {
+            let agent = match agents.entry(handle) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(unknown) => unknown.insert(cx.db.read(|db| agents::get(db, handle))?),
+            };
+            agent.iter().for_each(|agent| add_family(&mut row, agent));
+        }
+        if let Some(usec) = row.get("ts_usec").and_then(Value::as_i64) {
+            row.insert("time".into(), format!("{:.6}", Usec(usec).timestamp()).into());
         }
         row.insert("kind".into(), kind.as_str().into());
         lines += &format!("{}\n", Value::Object(row));
@@ -65,11 +62,24 @@ pub fn batch(cx: &Context, [kind]: [&str; 1], History { after }: History) -> Res
     Ok(Batch { lines, cursor: next.map(|(file, at)| format!("{file}:{at}")), share })
 }
 
+/// So that a query can gather an agent's tree, or a task's work, without a join.
+fn add_family(row: &mut Map, agent: &Registration) {
+    row.entry("root").or_insert(agent.root.as_str().into());
+    if let Some(task) = &agent.assignment {
+        row.entry("task").or_insert(task.id.as_str().into());
+    }
+}
+
 /// Under the keys that ops have for the same things.
 fn job_row(job: &Job) -> Map {
     let mut row = record::to_map(job);
     row.retain(|key, _| !["handle", "started_usec", "directory", "follow", "notices"].contains(&key.as_str()));
-    let same = serde_json::json!({ "id": job.handle, "ts_usec": job.started_usec, "cwd": job.directory, "duration_ms": job.readings.wall_usec.map(|usec| usec / 1000) });
+    let same = serde_json::json!({
+        "id": job.handle,
+        "ts_usec": job.started_usec,
+        "cwd": job.directory,
+        "duration_ms": job.readings.wall_usec.map(|usec| usec / 1000),
+    });
     row.extend(record::to_map(&same));
     row
 }

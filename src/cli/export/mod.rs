@@ -11,10 +11,13 @@ use std::time::{Duration, Instant};
 
 use clap::{Args, ValueEnum};
 use serde::Serialize;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use tempfile::NamedTempFile;
 
-use super::out::{Out, lines, notice};
+use super::out::{Out, lines, notice, verbatim};
 use crate::bus::Client;
-use crate::model::error::{Doing, Result};
+use crate::model::error::{Doing, Result, bail};
 use crate::model::history::Kind;
 use crate::model::options::History;
 use crate::model::record::Map;
@@ -52,18 +55,20 @@ impl Export {
     pub fn run(self, client: &Client, out: Out) -> Result<ExitCode> {
         let what = format!("write {}", self.output.display());
         if self.output == Path::new("-") {
-            return self.write(client, io::stdout(), &what).map(|_| ExitCode::SUCCESS);
+            if matches!(self.format, Format::Parquet) && io::stdout().is_terminal() {
+                bail!(InvalidArgs, "Parquet is not for a terminal; name a file with --output");
+            }
+            return self.write(client, Stdout, &what).map(|_| ExitCode::SUCCESS);
         }
         let written = match self.output.metadata() {
             // A pipe or a device.
             Ok(there) if !there.is_file() => self.write(client, File::create(&self.output).doing(&what)?, &what)?,
             _ => {
-                // An export that fails leaves an earlier one as it was.
-                let staged =
-                    tempfile::NamedTempFile::new_in(std::path::absolute(&self.output).doing(&what)?.with_file_name(""));
-                let staged = staged.map_err(|cause| io::Error::from(cause.kind())).doing(&what)?;
+                // An export that fails leaves an earlier one as it was, and a link stays a link.
+                let path = self.output.canonicalize().or_else(|_| std::path::absolute(&self.output)).doing(&what)?;
+                let staged = stage_beside(&path).doing(&what)?;
                 let written = self.write(client, staged.as_file(), &what)?;
-                staged.persist(&self.output).doing(&what).map(|_| written)?
+                staged.persist(path).doing(&what).map(|_| written)?
             }
         };
         Ok(out.result(&written, |Written { output, ops, calls, jobs }| {
@@ -78,7 +83,7 @@ impl Export {
     }
 
     fn write(&self, client: &Client, to: impl Write + Send, what: &str) -> Result<Written> {
-        let mut to = BufWriter::new(to);
+        let mut to = BufWriter::with_capacity(64 << 10, to);
         let rows = |lines: &str| lines.lines().map(serde_json::from_str).collect::<Result<Vec<Map>, _>>();
         let written = match self.format {
             Format::Jsonl => self.each_batch(client, what, |lines| to.write_all(lines.as_bytes()))?,
@@ -97,7 +102,8 @@ impl Export {
 
     fn each_batch(&self, client: &Client, what: &str, mut take: impl FnMut(&str) -> io::Result<()>) -> Result<Written> {
         let mut written = Written { output: self.output.clone(), ..Written::default() };
-        let is_terminal = io::stderr().is_terminal();
+        // A line that is redrawn would garble records that go to the same terminal.
+        let is_terminal = io::stderr().is_terminal() && self.output != Path::new("-");
         let mut told = Instant::now();
         for (kind, total) in
             [(Kind::Op, &mut written.ops), (Kind::Call, &mut written.calls), (Kind::Job, &mut written.jobs)]
@@ -121,5 +127,35 @@ impl Export {
             eprint!("\r\x1b[K");
         }
         Ok(written)
+    }
+}
+
+/// A file that goes away unless it is kept, even at Ctrl-C.
+fn stage_beside(path: &Path) -> io::Result<NamedTempFile> {
+    let folder = path.with_file_name("").canonicalize()?;
+    let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM])?;
+    // The whole error names the temporary file, which would only puzzle.
+    let staged = NamedTempFile::new_in(folder).map_err(|cause| cause.kind())?;
+    let name = staged.path().to_owned();
+    std::thread::Builder::new().spawn(move || {
+        for signal in &mut signals {
+            let _ = std::fs::remove_file(&name);
+            let _ = signal_hook::low_level::emulate_default_handler(signal);
+        }
+    })?;
+    Ok(staged)
+}
+
+/// Ends the process quietly once the reader, such as `head`, has seen enough.
+struct Stdout;
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        verbatim(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

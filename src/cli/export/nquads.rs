@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use serde_json::Value;
 
 use crate::model::record::Map;
-use crate::model::time::Usec;
 
 const XSD: &str = "http://www.w3.org/2001/XMLSchema#";
 /// The keys whose values are handles, and so other subjects.
@@ -17,6 +16,7 @@ pub fn write(to: &mut impl Write, row: &Map) -> io::Result<()> {
     for (key, value) in row {
         let object = match value {
             Value::String(handle) if LINKS.contains(&key.as_str()) => name("", handle),
+            Value::String(_) if key == "time" => format!("{value}^^<{XSD}dateTime>"),
             // JSON's escapes are all valid in N-Quads.
             Value::String(_) => value.to_string(),
             Value::Bool(flag) => format!("\"{flag}\"^^<{XSD}boolean>"),
@@ -27,12 +27,7 @@ pub fn write(to: &mut impl Write, row: &Map) -> io::Result<()> {
         };
         writeln!(to, "{subject} {} {object} {graph} .", name("key:", key))?;
     }
-    match row.get("ts_usec").and_then(Value::as_i64) {
-        Some(time) => {
-            writeln!(to, "{subject} <urn:yog:key:time> \"{}\"^^<{XSD}dateTime> {graph} .", Usec(time).timestamp())
-        }
-        None => Ok(()),
-    }
+    Ok(())
 }
 
 fn name(prefix: &str, word: &str) -> String {
