@@ -1,5 +1,7 @@
 //! The handles and ids that a shell completes.
 
+use std::os::unix::ffi::OsStrExt;
+
 use clap_complete::engine::{ArgValueCandidates, CompletionCandidate};
 
 use crate::bus::Client;
@@ -25,6 +27,12 @@ pub fn offer_candidates(command: clap::Command) -> clap::Command {
             _ => return argument,
         };
         argument.add(ArgValueCandidates::new(move || {
+            // This machine's handles mean nothing on another, and ssh may ask questions in the middle of the line.
+            if std::env::args_os()
+                .any(|word| ["-H", "--host"].iter().any(|flag| word.as_bytes().starts_with(flag.as_bytes())))
+            {
+                return Vec::new();
+            }
             let Ok(client) = Client::connect() else { return Vec::new() };
             let candidate = |(value, about): (String, String)| {
                 CompletionCandidate::new(value).help(Some(one_line(&inert(&about), 60).into()))

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use crate::bus::Client;
 use crate::cli::{self, Out};
+use crate::config::{Paths, Shim};
 use crate::model::error::Result;
 use crate::model::health::{Check, Grade};
 use crate::model::options::Paging;
@@ -26,11 +27,23 @@ pub fn report(out: Out, checks: &[Check]) -> ExitCode {
     out.status(checks.iter().any(|check| check.status == Grade::Failed).into())
 }
 
+/// A unit from an earlier `yog install` hides that of a package, and goes on running the earlier binary.
+fn answering(cx: &Context) -> Check {
+    match (cx.paths.shim(Shim::Unit).read_link(), Paths::binary()) {
+        (Ok(served), Ok(own)) if served != own => Check::warning(
+            "service",
+            format!("it runs {}, and this is {}", served.display(), own.display()),
+            "run `yog install` with the one that you want",
+        ),
+        _ => Check::ok("service", "it is running and answers"),
+    }
+}
+
 fn service(cx: &Context) -> Result<(Check, Option<Vec<Check>>)> {
     let property = |name| cx.systemd.unit_property(SERVER, name);
     let check = match (property("LoadState")?.as_str(), property("ActiveState")?.as_str()) {
         (_, "active") => match Client::connect()?.manager().doctor(Paging::default()) {
-            Ok(checks) => return Ok((Check::ok("service", "it is running and answers"), Some(checks))),
+            Ok(checks) => return Ok((answering(cx), Some(checks))),
             Err(_) => {
                 Check::failed("service", "it is running but does not answer", "run `systemctl --user restart yog`")
             }

@@ -25,6 +25,8 @@ const DESKTOP_ENTRY: &str = include_str!("../../packaging/org.yog.Yog1.desktop")
 const ICON: &str = include_str!("../../packaging/org.yog.Yog1.svg");
 /// The path that the unit file has in the source, and in a package.
 const PACKAGED: &str = "/usr/bin/yog";
+const PACKAGED_UNIT: &str = "/usr/lib/systemd/user/yog.service";
+const HEADING: &str = "# Written by `yog install`. To change it, use `systemctl --user edit yog`.";
 
 #[derive(Serialize)]
 struct Report {
@@ -39,35 +41,61 @@ impl Report {
     }
 }
 
-/// The unit, the activation file, the desktop entry and the icon, where the manager, the bus and the desktop look.
-/// The shell may have other XDG variables.
-fn files(cx: &Context) -> Result<[PathBuf; 4]> {
-    let base = |variable, default| {
-        Ok::<_, Error>(cx.systemd.variable(variable)?.map_or(cx.paths.home.join(default), PathBuf::from))
-    };
-    let unit = base("XDG_CONFIG_HOME", ".config")?.join("systemd/user").join(SERVER);
-    let data = base("XDG_DATA_HOME", ".local/share")?;
-    let [activation, entry, icon] = [
-        "dbus-1/services/org.yog.Yog1.service",
-        "applications/org.yog.Yog1.desktop",
-        "icons/hicolor/scalable/apps/org.yog.Yog1.svg",
-    ]
-    .map(|name| data.join(name));
-    Ok([unit, activation, entry, icon])
+/// What Install may write, where the manager, the bus and the desktop look. The shell may have other XDG variables.
+struct Files {
+    /// The unit, the activation file, the desktop entry and the icon. They would hide those of a package.
+    own: [PathBuf; 4],
+    /// All that a package's unit needs beside it.
+    drop_in: PathBuf,
+}
+
+impl Files {
+    fn find(cx: &Context) -> Result<Self> {
+        let base = |variable, default| {
+            Ok::<_, Error>(cx.systemd.variable(variable)?.map_or(cx.paths.home.join(default), PathBuf::from))
+        };
+        let units = base("XDG_CONFIG_HOME", ".config")?.join("systemd/user");
+        let data = base("XDG_DATA_HOME", ".local/share")?;
+        let own = [
+            units.join(SERVER),
+            data.join("dbus-1/services/org.yog.Yog1.service"),
+            data.join("applications/org.yog.Yog1.desktop"),
+            data.join("icons/hicolor/scalable/apps/org.yog.Yog1.svg"),
+        ];
+        Ok(Self { own, drop_in: units.join(format!("{SERVER}.d/install.conf")) })
+    }
+
+    fn present(&self) -> Vec<PathBuf> {
+        self.own.iter().chain([&self.drop_in]).filter(|path| path.exists()).cloned().collect()
+    }
+}
+
+fn remove(files: &[PathBuf]) -> Result<()> {
+    files.iter().try_for_each(|path| std::fs::remove_file(path).doing(format_args!("remove {}", path.display())))
 }
 
 pub fn install(cx: &Context, out: Out) -> Result<ExitCode> {
     doctor::systemd(cx)?;
     git::require_version(Path::new("git"))?;
-    let (files, binary) = (files(cx)?, Paths::binary()?);
+    let (places, binary) = (Files::find(cx)?, Paths::binary()?);
     cx.paths.create()?;
-    let quoted = binary.to_string_lossy().replace('%', "%%").replace('$', r"\\$").replace('`', r"\\`");
-    let entry = DESKTOP_ENTRY.replace("Exec=yog", &format!("Exec=\"{quoted}\""));
-    for (path, text) in files.iter().zip([&unit_text(&cx.paths, &binary)?, ACTIVATION, &entry, ICON]) {
+    let mut stale = places.present();
+    let (unit, files, texts) = if binary == Path::new(PACKAGED) && Path::new(PACKAGED_UNIT).exists() {
+        let text = format!("{HEADING}\n[Service]\n{}", environment(&cx.paths));
+        (PACKAGED_UNIT.into(), vec![places.drop_in], vec![text])
+    } else {
+        let quoted = binary.to_string_lossy().replace('%', "%%").replace('$', r"\\$").replace('`', r"\\`");
+        let entry = DESKTOP_ENTRY.replace("Exec=yog", &format!("Exec=\"{quoted}\""));
+        let texts = vec![unit_text(&cx.paths, &binary)?, ACTIVATION.into(), entry, ICON.into()];
+        (places.own[0].clone(), places.own.into(), texts)
+    };
+    stale.retain(|path| !files.contains(path));
+    remove(&stale)?;
+    for (path, text) in files.iter().zip(texts) {
         let written = std::fs::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| std::fs::write(path, text));
         written.doing(format_args!("write {}", path.display()))?;
     }
-    cx.systemd.enable(&files[0])?;
+    cx.systemd.enable(&unit)?;
     if !cx.systemd.restart(SERVER)? {
         bail!(Failed, "the service did not start; `yog doctor` and `journalctl --user -u yog` say why");
     }
@@ -95,47 +123,49 @@ pub fn install(cx: &Context, out: Out) -> Result<ExitCode> {
         .into(),
     );
     let summary = format!("{SERVER} is installed and running, from {}", binary.display());
-    Ok(Report { summary, files: files.into(), notices }.print(out))
+    Ok(Report { summary, files, notices }.print(out))
+}
+
+fn quote(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n").replace('%', "%%"))
 }
 
 /// The user manager has none of the shell's variables, so the unit carries those that find git and the data.
+fn environment(paths: &Paths) -> String {
+    let search_path = process::search_path();
+    let absolute: Vec<&str> = search_path.split(':').filter(|folder| folder.starts_with('/')).collect();
+    let mut lines = format!("Environment={}\n", quote(&format!("PATH={}", absolute.join(":"))));
+    for (name, path) in paths.variables().into_iter().filter(|(name, _)| name.ends_with("_HOME")) {
+        lines += &format!("Environment={}\n", quote(&format!("{name}={}", path.display())));
+    }
+    lines
+}
+
 fn unit_text(paths: &Paths, binary: &Path) -> Result<String> {
     let Some(binary) = binary.to_str().filter(|path| !path.contains(|c: char| c.is_control() || "\"'\\".contains(c)))
     else {
         bail!(Refused, "systemd cannot run a program at {binary:?}; move it to a path without quotes or backslashes");
     };
-    let quote = |text: &str| {
-        let escaped = text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n").replace('%', "%%");
-        format!("\"{escaped}\"")
-    };
-    let search_path = process::search_path();
-    let absolute: Vec<&str> = search_path.split(':').filter(|folder| folder.starts_with('/')).collect();
-    let mut environment = format!("Environment={}\n", quote(&format!("PATH={}", absolute.join(":"))));
-    for (name, path) in paths.variables().into_iter().filter(|(name, _)| name.ends_with("_HOME")) {
-        environment += &format!("Environment={}\n", quote(&format!("{name}={}", path.display())));
-    }
     // The colon keeps systemd from expanding a `$` in the path.
     let unit = UNIT.replace(PACKAGED, &quote(&format!(":{binary}")));
-    Ok(format!(
-        "# Written by `yog install`. To change it, use `systemctl --user edit yog`.\n{}",
-        unit.replace("\n[Install]", &format!("{environment}\n[Install]"))
-    ))
+    Ok(format!("{HEADING}\n{}", unit.replace("\n[Install]", &format!("{}\n[Install]", environment(paths)))))
 }
 
 pub fn uninstall(cx: &Context, out: Out) -> Result<ExitCode> {
-    let mut files = Vec::from(files(cx)?);
-    files.retain(|path| path.exists());
-    if !files.is_empty() {
+    let (files, has_package) = (Files::find(cx)?.present(), Path::new(PACKAGED_UNIT).exists());
+    if cx.systemd.unit_property(SERVER, "UnitFileState")? == "enabled" {
         cx.systemd.disable(SERVER)?;
     }
-    for path in &files {
-        std::fs::remove_file(path).doing(format_args!("remove {}", path.display()))?;
-    }
+    remove(&files)?;
     cx.systemd.stop(&[SERVER.into()])?;
     cx.systemd.reload_files()?;
 
     let mut notices =
         vec![format!("Your data stays in {} and {}", cx.paths.data().display(), cx.paths.state().display())];
+    if has_package {
+        notices
+            .push("The package stays, so the next call starts its service. To remove it: sudo apt remove yog".into());
+    }
     let running = cx.db.read(agents::running).map_or(0, |agents| agents.len());
     if running > 0 {
         notices.push(format!(
@@ -143,6 +173,10 @@ pub fn uninstall(cx: &Context, out: Out) -> Result<ExitCode> {
             count(running, "agent")
         ));
     }
-    let summary = format!("{SERVER} {}", if files.is_empty() { "was not installed" } else { "is stopped and removed" });
-    Ok(Report { summary, files, notices }.print(out))
+    let state = match (has_package, files.is_empty()) {
+        (true, _) => "is stopped, and will not start at login",
+        (false, true) => "was not installed",
+        (false, false) => "is stopped and removed",
+    };
+    Ok(Report { summary: format!("{SERVER} {state}"), files, notices }.print(out))
 }
