@@ -19,6 +19,7 @@
 
 pub mod bus;
 mod check;
+pub mod clients;
 mod command;
 mod dialogue;
 mod files;
@@ -45,5 +46,5 @@ pub use files::{data, home, read, state, write, write_config, write_program};
 pub use model::{Gate, Model, Protocol, Reply, Request, after, bash, call, dispatch, http_error, obey, raw, say};
 pub use repo::{PAUSE, Repo};
 pub use serde_json::{Value, json};
-pub use session::{is_run_for_other_tests, run_inside, session, session_main};
+pub use session::{is_inside, is_run_for_other_tests, run_inside, session, session_main};
 pub use yog::{KEY, MODEL, PROVIDER, Yog};

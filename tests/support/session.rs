@@ -59,14 +59,17 @@ pub fn is_run_for_other_tests(own_name: &str) -> bool {
         .is_some_and(|first| first == "--list" || !(first.starts_with('-') || own_name.contains(&first)))
 }
 
-fn is_inside() -> bool {
+pub fn is_inside() -> bool {
     std::env::var_os(INSIDE).is_some()
 }
 
 /// This binary in a new session, where `yog` on PATH is the one under test.
 fn rig(timeout: Duration) -> Command {
     let checkout = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let ours = [Path::new(env!("CARGO_BIN_EXE_yog")).parent().unwrap().to_owned(), checkout.join("target/tools/bin")];
+    let binary = std::env::var_os("YOG_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_yog").into());
+    let binary = std::path::absolute(binary).unwrap();
+    assert!(binary.is_file() && binary.ends_with("yog"), "YOG_TEST_BINARY must name a file called yog");
+    let ours = [binary.parent().unwrap().to_owned(), checkout.join("target/tools/bin")];
     let inherited = std::env::var_os("PATH").unwrap_or_default();
     let path = std::env::join_paths(ours.into_iter().chain(std::env::split_paths(&inherited))).unwrap();
 

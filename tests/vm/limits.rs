@@ -1,17 +1,18 @@
 //! Limits on memory, processes and CPU, per job and per agent tree, and the readings.
 
+use crate::Check;
 use crate::support::jobs::{handle_after, until};
 use crate::support::systemd::{SERVER, property};
 use crate::support::*;
 
-pub const CHECKS: &[(&str, fn())] = &[
-    ("a result has every reading", readings),
-    ("a job that runs out of memory dies alone, and the model and the operator are told why", one_oom),
-    ("a job cannot pass its limit on processes", job_processes),
-    ("a job gets no more CPU than its limit", job_cpu),
-    ("the jobs of an agent tree share its limit on memory", tree_memory),
-    ("an agent tree cannot pass its limit on processes", tree_processes),
-    ("the jobs of an agent tree share its limit on CPU", tree_cpu),
+pub const CHECKS: &[Check] = &[
+    ("readings", "a result has every reading", readings),
+    ("oom", "a job that runs out of memory dies alone, and the model and the operator are told why", one_oom),
+    ("job-processes", "a job cannot pass its limit on processes", job_processes),
+    ("job-cpu", "a job gets no more CPU than its limit", job_cpu),
+    ("tree-memory", "the jobs of an agent tree share its limit on memory", tree_memory),
+    ("tree-processes", "an agent tree cannot pass its limit on processes", tree_processes),
+    ("tree-cpu", "the jobs of an agent tree share its limit on CPU", tree_cpu),
 ];
 
 const MIB: i64 = 1 << 20;

@@ -1,6 +1,14 @@
 //! An agent that is at work when the machine goes down.
 
+use crate::Check;
+use crate::support::systemd::{SERVER, property};
 use crate::support::*;
+
+/// `tests/vm/guest` calls [`leave_running`] and ends the boot before each of these.
+pub const CHECKS: &[Check] = &[
+    ("power-cut", "after a power cut, an agent and its job read `reboot`", || find_stopped("power-cut")),
+    ("shutdown", "after a shutdown, an agent and its job read `reboot`", || find_stopped("shutdown")),
+];
 
 pub fn leave_running(name: &str) {
     write_config("");
@@ -11,7 +19,8 @@ pub fn leave_running(name: &str) {
     dialogue.yog.await_output(jobs[0].text("handle"), "before the end");
 }
 
-pub fn find_stopped(name: &str) {
+fn find_stopped(name: &str) {
+    await_true("the service to start with the user's manager", || property(SERVER, "SubState") == "running");
     let yog = Yog { bus: Bus::connect(), model: Model::serve(obey) };
     let agent = yog.rest(name);
     let job = yog.await_exit(yog.bus.call("Jobs.List", &[], json!({"agent": name}))[0].text("handle"));
