@@ -47,7 +47,10 @@ fn upgrade() {
     let (yog, repo) = (Yog { bus: Bus::connect(), model: Model::serve(obey) }, Repo::new("upgrade"));
     yog.use_protocol(Protocol::Anthropic);
     assert!(inhibitors().is_empty());
-    let agent = yog.start_in(&repo, &format!("run: {PAUSE}; echo over the upgrade"));
+    // The first Start makes the workspace, which can take an emulated processor longer than one call may last.
+    let goal = "run: touch paused; until [ -e resume ]; do sleep 1; done; echo over the upgrade";
+    let start = || yog.bus.try_call("Agents.Start", &[goal], json!({"directory": repo.dir(), "request_id": "first"}));
+    let agent = start().or_else(|_| start()).unwrap().text("handle").to_owned();
     repo.await_pause();
     let (server, driver) = (property(SERVER, "MainPID"), yog.get(&agent).text("unit").to_owned());
     await_true("the inhibitor", || inhibitors() == [server.as_str()]);
