@@ -9,6 +9,8 @@ use super::out::{Out, notice, print};
 use super::status_line::StatusLine;
 use super::{render, wait};
 use crate::bus::Client;
+use crate::bus::signals::Wakeups;
+use crate::model::agent::Agent;
 use crate::model::error::Result;
 use crate::model::handle::Handle;
 use crate::model::options::{Paging, Plain};
@@ -30,45 +32,70 @@ impl Follow {
         Self { agent: agent.to_string(), after: Some("1".into()), new: false }
     }
 
-    pub fn run(self, client: &Client, out: Out) -> Result<ExitCode> {
-        let Self { agent: mut name, mut after, new: mut skipping } = self;
+    pub fn run(mut self, client: &Client, out: Out) -> Result<ExitCode> {
         let wakeups = client.wakeups("Agents")?;
         let interrupted = super::attach::ctrl_c()?;
-        let mut status_line = out.is_terminal().then(StatusLine::new).transpose()?;
         let mut stream = render::Stream::default();
-        loop {
-            // Asked first: if the agent is at rest now, the pieces read after this are its last.
-            let agent = client.agents().get(&name, Plain {})?;
-            name = agent.handle.to_string();
-            while let pieces @ [.., last] =
-                &client.agents().follow(&name, Paging { limit: None, after: after.clone() })?[..]
-            {
-                for piece in pieces.iter().filter(|_| !skipping) {
-                    out.line(piece, |piece| stream.piece(&piece.part, agent.model.as_deref()));
-                }
-                after = Some(last.cursor.clone());
-            }
-            skipping = false;
-            if !agent.busy {
-                drop(status_line);
+        let mut status_line = (out.is_terminal() && out.moves_cursor).then(StatusLine::new).transpose()?;
+        let ended = self.until_rest(client, out, &mut stream, &mut status_line, &wakeups, &interrupted);
+        print(&stream.end_line());
+        drop(status_line);
+        match ended {
+            Ok(Some(agent)) => {
                 if !out.json {
-                    print(&(stream.end_line() + "\n" + &render::outcome(&agent)));
+                    print(&format!("\n{}", render::outcome(&agent)));
                 }
-                return Ok(out.status(wait::status(&agent)));
+                Ok(out.status(wait::status(&agent)))
+            }
+            // Ctrl-C also ends the ssh of `--host`, and with it the connection.
+            Err(cause) if !interrupted() => Err(cause),
+            _ => {
+                let name = self.agent;
+                let yog = client.host().map_or("yog".into(), |host| format!("yog --host {host}"));
+                notice(format_args!(
+                    "detached; {name} goes on. To stop it: {yog} stop {name}. To watch again: {yog} follow {name}"
+                ));
+                Ok(ExitCode::SUCCESS)
+            }
+        }
+    }
+
+    /// Returns the agent at rest, or nothing after Ctrl-C.
+    fn until_rest(
+        &mut self,
+        client: &Client,
+        out: Out,
+        stream: &mut render::Stream,
+        status_line: &mut Option<StatusLine>,
+        wakeups: &Wakeups,
+        interrupted: &impl Fn() -> bool,
+    ) -> Result<Option<Agent>> {
+        while !interrupted() {
+            // Asked first: if the agent is at rest now, the pieces read after this are its last.
+            let agent = client.agents().get(&self.agent, Plain {})?;
+            self.agent = agent.handle.to_string();
+            while let pieces @ [.., last] =
+                &client.agents().follow(&self.agent, Paging { limit: None, after: self.after.clone() })?[..]
+            {
+                for piece in pieces.iter().filter(|_| !self.new) {
+                    out.line(piece, |piece| {
+                        let text = stream.piece(&piece.part, agent.model.as_deref());
+                        status_line.iter_mut().for_each(|line| line.passed(&text));
+                        text
+                    });
+                }
+                self.after = Some(last.cursor.clone());
+            }
+            self.new = false;
+            if !agent.busy {
+                return Ok(Some(agent));
             }
             let mut is_woken = false;
             while !is_woken && !interrupted() {
                 status_line.iter_mut().for_each(|line| line.show(&render::status_line(&agent)));
                 is_woken = wakeups.next(Some(Instant::now() + Duration::from_millis(200)))?;
             }
-            if interrupted() {
-                drop(status_line);
-                print(&stream.end_line());
-                notice(format_args!(
-                    "detached; {name} goes on. To stop it: yog stop {name}. To watch again: yog follow {name}"
-                ));
-                return Ok(ExitCode::SUCCESS);
-            }
         }
+        Ok(None)
     }
 }

@@ -168,16 +168,24 @@ pub fn await_end(client: &Client, job: &str, deadline: Option<Instant>) -> Resul
 }
 
 /// Shows a job's output on standard error as it comes, until the job ends or Ctrl-C is pressed.
-pub fn stream(client: &Client, job: Job) -> Result<Job> {
+pub fn stream(client: &Client, mut job: Job) -> Result<Job> {
     let (interrupted, mut since) = (attach::ctrl_c()?, 0);
     loop {
         let options = Poll { wait: Some(Seconds(Duration::from_millis(250))), since: Some(since), until_bytes: None };
-        let job = client.jobs().poll(job.handle.as_str(), options)?;
+        job = poll_again(client, job, options, &interrupted)?;
         eprint!("{}", inert(job.output.as_deref().unwrap_or_default()));
         since = job.output_bytes.unwrap_or(since);
         if job.exit.is_some() || interrupted() {
             return Ok(job);
         }
+    }
+}
+
+/// Ctrl-C also ends the ssh of `--host`. The job then stands as it was last seen, with nothing new to print.
+fn poll_again(client: &Client, job: Job, options: Poll, interrupted: &impl Fn() -> bool) -> Result<Job> {
+    match client.jobs().poll(job.handle.as_str(), options) {
+        Err(_) if interrupted() => Ok(Job { output: None, ..job }),
+        polled => polled,
     }
 }
 
@@ -219,15 +227,14 @@ impl Run {
             && !(streams && job.output_bytes > Some(SCREENFUL))
         {
             if streams {
-                print(&paint(PLAIN, job.output.unwrap_or_default()));
+                print(&paint(PLAIN, job.output.take().unwrap_or_default()));
                 since = job.output_bytes;
             }
             // In short waits, between which Ctrl-C is noticed.
             let wait =
                 Some(Seconds(deadline.saturating_duration_since(Instant::now()).min(Duration::from_millis(500))));
-            job = client
-                .jobs()
-                .poll(job.handle.as_str(), Poll { wait, since, until_bytes: since.map(|since| since + 4) })?;
+            job =
+                poll_again(client, job, Poll { wait, since, until_bytes: since.map(|since| since + 4) }, &interrupted)?;
         }
         Ok(conclude(out, &job))
     }

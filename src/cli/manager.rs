@@ -91,9 +91,7 @@ impl Command {
                     if mentions.is_empty() { "" } else { ", on " }
                 )])
             }),
-            Self::Status { watch: true } => {
-                match crate::desktop::feed_bar(client, |line| super::out::verbatim(format!("{line}\n")))? {}
-            }
+            Self::Status { watch: true } => match super::bar::feed(client)? {},
             Self::Status { watch: false } => out.result(&manager.status(Plain {})?, render::status),
             Self::Ops { agent, verb, failed, unacked, limit, after } => {
                 out.list(manager.ops(options::Ops { agent, verb, failed, unacked, limit, after })?, render::ops)

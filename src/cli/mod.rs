@@ -2,6 +2,7 @@
 
 mod agents;
 mod attach;
+mod bar;
 mod complete;
 mod export;
 mod fleet;
@@ -44,6 +45,9 @@ pub struct Globals {
     /// Use that user's yog on another machine, through ssh
     #[arg(short = 'H', long, global = true, value_name = "USER@HOST")]
     pub host: Option<crate::bus::Host>,
+    /// The value of `TERM`.
+    #[arg(skip)]
+    pub term: Option<String>,
 }
 
 #[derive(Subcommand)]

@@ -24,11 +24,13 @@ pub const ACCENT: Style = AnsiColor::Cyan.on_default();
 #[derive(Clone, Copy)]
 pub struct Out {
     pub json: bool,
+    /// The terminal, if there is one, obeys cursor movements.
+    pub moves_cursor: bool,
 }
 
 impl Out {
     pub fn new(globals: &Globals) -> Self {
-        Self { json: globals.json }
+        Self { json: globals.json, moves_cursor: globals.term.as_ref().is_some_and(|term| term != "dumb") }
     }
 
     /// Prints a verb's result. `render` must put all outside text through [`paint`] or [`lines`].

@@ -108,7 +108,7 @@ impl Command {
                 let page = |after| {
                     agents.transcript(&agent, options::Transcript { expand: expand.clone(), full, limit: None, after })
                 };
-                let out = Out { json: out.json || format == Format::Json };
+                let out = Out { json: out.json || format == Format::Json, ..out };
                 let render = if format == Format::Markdown { render::markdown } else { render::transcript };
                 out.list(all_pages(after, page, |part| &part.part)?, render)
             }

@@ -1,10 +1,14 @@
 //! One line that stays at the bottom of the terminal while the output scrolls above it.
 
-use signal_hook::consts::{SIGHUP, SIGQUIT, SIGTERM};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rustix::termios::{tcgetpgrp, tcgetwinsize};
+use signal_hook::consts::{SIGHUP, SIGQUIT, SIGTERM, SIGTSTP};
+use unicode_width::UnicodeWidthChar;
 
 use super::out::verbatim;
 use super::table::fit;
-use crate::config::process;
 use crate::model::error::{Doing, Result};
 use crate::model::text::{inert, one_line};
 
@@ -12,32 +16,57 @@ use crate::model::text::{inert, one_line};
 const RELEASE: &str = "\x1b7\x1b[r\x1b8\x1b[J";
 
 pub struct StatusLine {
+    /// Whether the last row is kept out of the scrolling.
+    is_pinned: Arc<AtomicBool>,
     /// The terminal's rows and columns, and the text, as they were last drawn.
-    drawn: Option<((u16, u16), String)>,
+    drawn: ((u16, u16), String),
+    /// How much of its row the output has filled.
+    column: usize,
 }
 
 impl StatusLine {
     pub fn new() -> Result<Self> {
         let mut signals =
-            signal_hook::iterator::Signals::new([SIGTERM, SIGHUP, SIGQUIT]).doing("listen for signals")?;
+            signal_hook::iterator::Signals::new([SIGTERM, SIGHUP, SIGQUIT, SIGTSTP]).doing("listen for signals")?;
+        let line = Self { is_pinned: Arc::default(), drawn: Default::default(), column: 0 };
+        let is_pinned = line.is_pinned.clone();
         std::thread::spawn(move || {
             for signal in &mut signals {
-                verbatim(RELEASE);
+                let _no_more_drawing = std::io::stdout().lock();
+                release(&is_pinned);
                 let _ = signal_hook::low_level::emulate_default_handler(signal);
             }
         });
-        Ok(Self { drawn: None })
+        Ok(line)
+    }
+
+    /// Takes note of output that is printed above it.
+    pub fn passed(&mut self, output: &str) {
+        let columns = usize::from(size().1);
+        for c in anstream::adapter::strip_str(output).flat_map(str::chars) {
+            let width = c.width().unwrap_or(0);
+            self.column = match c {
+                '\n' => 0,
+                '\t' => (self.column + 1).next_multiple_of(8).min(columns.saturating_sub(1)),
+                _ if self.column + width > columns => width,
+                _ => self.column + width,
+            };
+        }
     }
 
     pub fn show(&mut self, text: &str) {
-        let size = rustix::termios::tcgetwinsize(std::io::stdout()).map_or((0, 0), |size| (size.ws_row, size.ws_col));
-        let ((rows, columns), now) = (size, Some((size, text.to_owned())));
-        if rows < 3 || self.drawn == now || process::variable("TERM").is_none_or(|term| term == "dumb") {
+        let (stdout, now) = (std::io::stdout().lock(), (size(), text.to_owned()));
+        let ((rows, columns), was_pinned) = (now.0, self.is_pinned.load(Ordering::SeqCst));
+        let is_in_front = tcgetpgrp(&stdout).is_ok_and(|group| group == rustix::process::getpgrp());
+        // Behind a full row, tmux restores the cursor onto the last character, which the next one then replaces.
+        let is_row_full = self.column == usize::from(columns);
+        if rows < 3 || !is_in_front || is_row_full || was_pinned && self.drawn == now {
             return;
         }
-        if self.drawn.as_ref().is_none_or(|(drawn, _)| *drawn != size) {
+        if !was_pinned || self.drawn.0 != now.0 {
             // Down and up again, so that the cursor is not on the last row.
             verbatim(format!("{RELEASE}\x1bD\x1b[A\x1b7\x1b[1;{}r\x1b8", rows - 1));
+            self.is_pinned.store(true, Ordering::SeqCst);
         }
         let line = fit(&one_line(&inert(text), 1000), usize::from(columns).saturating_sub(2));
         verbatim(format!("\x1b7\x1b[{rows};1H\x1b[2K\x1b[7m {line} \x1b[m\x1b8"));
@@ -47,8 +76,17 @@ impl StatusLine {
 
 impl Drop for StatusLine {
     fn drop(&mut self) {
-        if self.drawn.is_some() {
-            verbatim(RELEASE);
-        }
+        release(&self.is_pinned);
     }
+}
+
+fn release(is_pinned: &AtomicBool) {
+    if is_pinned.swap(false, Ordering::SeqCst) {
+        verbatim(RELEASE);
+    }
+}
+
+/// Rows and columns.
+fn size() -> (u16, u16) {
+    tcgetwinsize(std::io::stdout()).map_or((0, 0), |size| (size.ws_row, size.ws_col))
 }

@@ -2,8 +2,8 @@
 
 use std::process::{Command, Stdio};
 
+use super::Desktop;
 use crate::bus::Client;
-use crate::config::{Paths, process};
 use crate::model::error::{Doing, Result, bail};
 use crate::model::handle::Handle;
 use crate::model::options::{Answer, Message, Plain};
@@ -45,7 +45,7 @@ impl Button {
         }
     }
 
-    pub fn press(self, client: &Client) -> Result<()> {
+    pub fn press(self, client: &Client, desktop: &Desktop<'_>) -> Result<()> {
         match self {
             Self::Answer { agent, call, verdict } => client
                 .policy()
@@ -55,29 +55,25 @@ impl Button {
                 client.agents().message(agent.as_str(), &text, Message { call: Some(call) }).map(drop)
             }
             Self::Stop(agent) => client.agents().stop(agent.as_str(), Plain {}).map(drop),
-            Self::Open(agent) => open(client, agent),
+            Self::Open(agent) => open(client, desktop, agent),
         }
     }
 }
 
-/// Opens `yog top` in a terminal. As a unit, that gets the session's display, and outlives this process.
-fn open(client: &Client, agent: Option<Handle>) -> Result<()> {
-    let (own, search_path) = (process::variable("TERMINAL"), process::search_path());
-    let is_installed = |program: &str| std::env::split_paths(&search_path).any(|folder| folder.join(program).is_file());
+/// Opens `yog top` in a terminal. As a unit, that outlives this process.
+fn open(client: &Client, desktop: &Desktop<'_>, agent: Option<Handle>) -> Result<()> {
+    let (own, search_path) = ((desktop.variable)("TERMINAL"), &desktop.search_path);
+    let is_installed = |program: &str| std::env::split_paths(search_path).any(|folder| folder.join(program).is_file());
     let mut known = own.as_deref().map(|own| (own, "-e")).into_iter().chain(TERMINALS);
     let Some((terminal, before)) = known.find(|(program, _)| is_installed(program)) else {
         bail!(NotFound, "no terminal is known here; set TERMINAL for your session, or run `yog top` yourself");
     };
     let mut run = Command::new("systemd-run");
     run.args(["--user", "--quiet", "--collect", "--property=ExitType=cgroup", "--description=yog top"]);
-    run.args(
-        ["DISPLAY", "WAYLAND_DISPLAY", "SSH_AUTH_SOCK"]
-            .iter()
-            .filter(|name| process::variable(name).is_some())
-            .map(|name| format!("--setenv={name}")),
-    );
+    let passed = ["DISPLAY", "XAUTHORITY", "WAYLAND_DISPLAY", "SSH_AUTH_SOCK"];
+    run.args(passed.into_iter().filter_map(|name| Some(format!("--setenv={name}={}", (desktop.variable)(name)?))));
     // systemd expands a `$` in an argument.
-    run.args(["--", terminal, before, &Paths::binary()?.to_string_lossy().replace('$', "$$")]);
+    run.args(["--", terminal, before, &desktop.binary.to_string_lossy().replace('$', "$$")]);
     run.args(client.host().map(|host| format!("--host={host}"))).arg("top").args(agent.map(|agent| agent.to_string()));
     let output = run.stdin(Stdio::null()).output().doing("run systemd-run")?;
     if !output.status.success() {

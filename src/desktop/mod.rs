@@ -1,15 +1,26 @@
-//! yog on the desktop: notifications whose buttons act, and a feed for status bars.
+//! Desktop notifications whose buttons act.
 
-mod bar;
 mod buttons;
 mod notifier;
 mod service;
 mod wording;
 
-pub use bar::feed_bar;
-pub use notifier::{Setting, notify};
+use std::path::PathBuf;
 
-/// Text as Pango's markup, and that of notifications, has to have it.
-fn escaped(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+pub use notifier::{notify, relay};
+
+/// What notifications need to know of this machine.
+pub struct Desktop<'a> {
+    /// Looks up a variable of the graphical session, which may begin after this process does.
+    pub variable: &'a dyn Fn(&str) -> Option<String>,
+    /// Where a terminal is looked for.
+    pub search_path: String,
+    /// The yog that is run in it.
+    pub binary: PathBuf,
+}
+
+impl Desktop<'_> {
+    fn has_display(&self) -> bool {
+        ["DISPLAY", "WAYLAND_DISPLAY"].into_iter().any(|name| (self.variable)(name).is_some())
+    }
 }

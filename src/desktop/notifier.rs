@@ -1,21 +1,25 @@
 //! Keeps one notification for each agent that needs the operator, and one for each burst of them.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
-use std::path::PathBuf;
-use std::sync::mpsc;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
+use super::Desktop;
 use super::service::{Event, Posted, Service};
 use super::wording::{self, Content};
 use crate::bus::Client;
 use crate::bus::signals::News;
 use crate::model::agent::Agent;
-use crate::model::error::{Result, bail};
+use crate::model::error::{Doing, Result, bail};
 use crate::model::handle::Handle;
-use crate::model::options::Listing;
+use crate::model::options::{Listing, Plain};
 
 /// What happens within this time of a change is told together with it.
 const GATHER: Duration = Duration::from_millis(300);
@@ -23,23 +27,18 @@ const GATHER: Duration = Duration::from_millis(300);
 const BURST: (usize, Duration) = (3, Duration::from_secs(3));
 /// At the start, only the most urgent agents are looked at, and of those that are not blocked only the recent ones.
 const BACKLOG: (u32, Duration) = (64, Duration::from_secs(3600));
-
-pub struct Setting<'a> {
-    pub is_wanted: &'a dyn Fn() -> bool,
-    /// Without one, a notification server that is not running is not asked to start.
-    pub has_display: &'a dyn Fn() -> bool,
-    /// Where what has been told is kept, so that a restart does not tell it again.
-    pub memory: Option<PathBuf>,
-}
+/// A notification server that runs and did not answer is tried again after this time.
+const RETRY: Duration = Duration::from_secs(5);
 
 enum Input {
     Yog(Box<News>),
     Desktop(Event),
+    Quit,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 enum Shown {
-    /// There was no notification server to tell.
+    /// It is new, or no notification server has taken it.
     NotYet,
     Alone,
     InBurst,
@@ -62,79 +61,108 @@ struct Note {
     content: Option<Content>,
 }
 
-type Memory = (Vec<(Handle, String, Shown, Option<Posted>)>, Option<Posted>);
+type Memory = (Vec<(Handle, u64, Shown, Option<Posted>)>, Option<Posted>);
 
 struct Notifier<'a> {
     client: &'a Client,
-    setting: &'a Setting<'a>,
+    desktop: &'a Desktop<'a>,
+    is_wanted: &'a dyn Fn() -> bool,
+    /// Where what has been told is kept, so that a restart does not tell it again.
+    memory: Option<&'a Path>,
     service: Service,
     matters: BTreeMap<Handle, Matter>,
     burst: Note,
 }
 
-pub fn notify(client: &Client, setting: &Setting<'_>) -> Result<Infallible> {
+/// Tells of this machine's agents, for as long as the bus lasts. The notifications stay for the next server.
+pub fn notify(client: &Client, desktop: &Desktop<'_>, is_wanted: &dyn Fn() -> bool, memory: &Path) -> Result<()> {
     let (sender, inputs) = mpsc::channel();
-    let desktop = sender.clone();
-    let service = Service::connect(move |event| drop(desktop.send(Input::Desktop(event))))?;
-    client.listen(&["Agents.Changed"], move |news| drop(sender.send(Input::Yog(news.into()))))?;
-    let mut notifier = Notifier { client, setting, service, matters: BTreeMap::new(), burst: Note::default() };
-    notifier.catch_up()?;
-    notifier.recall();
-    loop {
-        notifier.show();
-        let (mut input, mut deadline) = (inputs.recv().ok(), Instant::now() + GATHER);
-        while let Some(next) = input {
-            if matches!(next, Input::Desktop(Event::Pressed(..))) {
-                deadline = Instant::now();
+    Notifier { is_wanted, memory: Some(memory), ..Notifier::new(client, desktop, sender)? }.run(&inputs)
+}
+
+/// Tells of another machine's agents, until a signal comes or the connection is lost.
+pub fn relay(client: &Client, desktop: &Desktop<'_>) -> Result<()> {
+    let ((sender, inputs), is_signalled) = (mpsc::channel(), Arc::new(AtomicBool::new(false)));
+    let mut notifier = Notifier::new(client, desktop, sender.clone())?;
+    let endings = [SIGINT, SIGTERM, SIGHUP];
+    for signal in endings {
+        signal_hook::flag::register(signal, is_signalled.clone()).doing("listen for signals")?;
+    }
+    let mut signals = signal_hook::iterator::Signals::new(endings).doing("listen for signals")?;
+    std::thread::spawn(move || signals.forever().for_each(|_| drop(sender.send(Input::Quit))));
+    let ended = notifier.run(&inputs);
+    // Their buttons would lead nowhere.
+    notifier.notes().filter_map(|note| note.posted.as_ref()).for_each(|posted| notifier.service.withdraw(posted));
+    // Ctrl-C also ends ssh, and with it the connection.
+    if is_signalled.load(Ordering::SeqCst) { Ok(()) } else { ended }
+}
+
+/// What tells one need of an agent from its next. Some providers give every call the same id.
+fn subject(agent: &Agent) -> u64 {
+    let call = agent.held.as_ref().map(|held| (&held.call, &held.command));
+    let finished = (!agent.busy && call.is_none()).then_some(agent.updated_usec.0);
+    let mut hasher = DefaultHasher::new();
+    (agent.attention[0].as_str(), call, finished).hash(&mut hasher);
+    hasher.finish()
+}
+
+impl<'a> Notifier<'a> {
+    fn new(client: &'a Client, desktop: &'a Desktop<'a>, inputs: Sender<Input>) -> Result<Self> {
+        let events = inputs.clone();
+        let service = Service::connect(move |event| drop(events.send(Input::Desktop(event))))?;
+        client.listen(&["Agents.Changed"], move |news| drop(inputs.send(Input::Yog(news.into()))))?;
+        let (matters, burst) = Default::default();
+        Ok(Self { client, desktop, is_wanted: &|| true, memory: None, service, matters, burst })
+    }
+
+    fn run(&mut self, inputs: &Receiver<Input>) -> Result<()> {
+        self.catch_up()?;
+        self.recall();
+        loop {
+            let is_stalled = self.show().is_err() && self.service.is_running();
+            self.remember();
+            let mut input = inputs.recv_timeout(if is_stalled { RETRY } else { Duration::MAX }).ok();
+            let mut deadline = Instant::now() + GATHER;
+            while let Some(next) = input {
+                match next {
+                    Input::Quit => return Ok(()),
+                    Input::Yog(news) => self.hear(*news)?,
+                    Input::Desktop(Event::Pressed(posted, key)) => {
+                        deadline = Instant::now();
+                        self.press(&posted, &key);
+                    }
+                    Input::Desktop(Event::Closed(posted)) => self.forget(|own| *own == posted, Shown::Dismissed),
+                    Input::Desktop(Event::Server(owner)) => self.forget(|own| own.server != owner, Shown::NotYet),
+                }
+                input = inputs.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok();
             }
-            notifier.take(next)?;
-            input = inputs.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok();
         }
     }
-}
 
-/// What tells one need of an agent from its next.
-fn subject(agent: &Agent) -> String {
-    let (call, finished) = (
-        agent.held.as_ref().map(|held| &held.call),
-        (!agent.busy && agent.held.is_none()).then_some(agent.updated_usec.0),
-    );
-    format!("{} {call:?} {finished:?}", agent.attention[0])
-}
-
-impl Notifier<'_> {
-    fn take(&mut self, input: Input) -> Result<()> {
-        match input {
-            Input::Yog(news) => match *news {
-                News::Agent(agent) => self.agent(agent),
-                News::AgentGone(agent) => self.settle(agent),
-                News::ServerUp => self.catch_up()?,
-                News::BusGone => bail!(Failed, "the connection to yog's bus is lost"),
-                _ => {}
-            },
-            Input::Desktop(Event::Pressed(posted, key)) => {
-                let note = self
-                    .matters
-                    .values()
-                    .map(|matter| &matter.note)
-                    .chain([&self.burst])
-                    .find(|note| note.posted.as_ref() == Some(&posted));
-                let buttons = note
-                    .and_then(|note| note.content.as_ref())
-                    .into_iter()
-                    .flat_map(|content| content.buttons.iter().enumerate());
-                if let Some(Err(cause)) = buttons
-                    .map(|(at, (_, button))| (button.key(at), button))
-                    .find(|(own, _)| *own == key)
-                    .map(|(_, button)| button.clone().press(self.client))
-                {
-                    let _ = self.service.post(&wording::of_failure(&cause), None);
-                }
-            }
-            Input::Desktop(Event::Closed(posted)) => self.forget(|own| *own == posted, Shown::Dismissed),
-            Input::Desktop(Event::Server(owner)) => self.forget(|own| own.server != owner, Shown::NotYet),
+    fn hear(&mut self, news: News) -> Result<()> {
+        match news {
+            News::Agent(agent) => self.agent(agent),
+            News::AgentGone(agent) => self.settle(agent),
+            News::ServerUp => self.catch_up()?,
+            News::BusGone => bail!(Failed, "the connection to yog's bus is lost"),
+            _ => {}
         }
         Ok(())
+    }
+
+    fn notes(&self) -> impl Iterator<Item = &Note> {
+        self.matters.values().map(|matter| &matter.note).chain([&self.burst])
+    }
+
+    fn press(&self, posted: &Posted, key: &str) {
+        let note = self.notes().find(|note| note.posted.as_ref() == Some(posted));
+        let Some(content) = note.and_then(|note| note.content.as_ref()) else { return };
+        let pressed = content.buttons.iter().enumerate().find(|(at, (_, button))| button.key(*at) == key);
+        if let Some((_, (_, button))) = pressed
+            && let Err(cause) = button.clone().press(self.client, self.desktop)
+        {
+            let _ = self.service.post(&wording::of_failure(&cause), None);
+        }
     }
 
     /// For notifications that are no longer on the screen.
@@ -151,11 +179,8 @@ impl Notifier<'_> {
 
     fn agent(&mut self, agent: Box<Agent>) {
         // Nobody should find that a button has come to mean another call under their pointer.
-        let call = |agent: &Agent| agent.held.as_ref().map(|held| held.call.clone());
-        let is_other_call = self
-            .matters
-            .get(&agent.handle)
-            .is_some_and(|known| call(&known.agent).is_some() && call(&known.agent) != call(&agent));
+        let known = self.matters.get(&agent.handle).and_then(|known| known.agent.held.as_ref());
+        let is_other_call = known.is_some() && known != agent.held.as_ref();
         if agent.attention.is_empty() || is_other_call {
             self.settle(agent.handle);
         }
@@ -185,7 +210,7 @@ impl Notifier<'_> {
     fn catch_up(&mut self) -> Result<()> {
         let agents = self.client.agents();
         for known in Vec::from_iter(self.matters.keys().copied()) {
-            match agents.get(known.as_str(), crate::model::options::Plain {}) {
+            match agents.get(known.as_str(), Plain {}) {
                 Ok(agent) => self.agent(agent.into()),
                 Err(_) => self.settle(known),
             }
@@ -199,11 +224,7 @@ impl Notifier<'_> {
     }
 
     fn recall(&mut self) {
-        let kept = self
-            .setting
-            .memory
-            .as_ref()
-            .and_then(|file| serde_json::from_slice::<Memory>(&std::fs::read(file).ok()?).ok());
+        let kept = self.memory.and_then(|file| serde_json::from_slice::<Memory>(&std::fs::read(file).ok()?).ok());
         let (told, burst) = kept.unwrap_or_default();
         self.burst.posted = burst;
         for (agent, told_of, shown, posted) in told {
@@ -218,14 +239,14 @@ impl Notifier<'_> {
         }
     }
 
-    fn show(&mut self) {
+    fn show(&mut self) -> Result<()> {
         let has_news = self.matters.values().any(|matter| matter.shown == Shown::NotYet);
-        if has_news && !(self.setting.is_wanted)() {
+        if has_news && !(self.is_wanted)() {
             self.matters
                 .values_mut()
                 .filter(|matter| matter.shown == Shown::NotYet)
                 .for_each(|matter| matter.shown = Shown::Dismissed);
-        } else if has_news && (self.service.is_running() || (self.setting.has_display)()) {
+        } else if has_news && (self.service.is_running() || self.desktop.has_display()) {
             self.admit();
         }
         let in_burst = |matter: &&mut Matter| matter.shown == Shown::InBurst;
@@ -237,8 +258,8 @@ impl Notifier<'_> {
             self.matters.values().filter(|matter| matter.shown == Shown::InBurst).map(|matter| &*matter.agent),
         );
         let content = (!together.is_empty()).then(|| wording::of_burst(&together, &place));
-        // After one failure the rest wait for the next change, so a server that hangs costs one timeout.
-        let _ = self.burst.update(&self.service, content).and_then(|()| {
+        // After one failure the rest wait, so a server that hangs costs one timeout.
+        let posted = self.burst.update(&self.service, content).and_then(|()| {
             self.matters.values_mut().filter(|matter| matter.shown != Shown::Dismissed).try_for_each(|matter| {
                 matter.note.update(
                     &self.service,
@@ -246,7 +267,14 @@ impl Notifier<'_> {
                 )
             })
         });
-        self.remember();
+        // Those that pile up meanwhile become one burst.
+        for matter in self.matters.values_mut().filter(|_| posted.is_err()) {
+            let note = if matter.shown == Shown::InBurst { &self.burst } else { &matter.note };
+            if matter.shown != Shown::Dismissed && note.posted.is_none() {
+                matter.shown = Shown::NotYet;
+            }
+        }
+        posted
     }
 
     /// Gives the new matters a notification each, or puts all the recent ones into the burst's.
@@ -268,7 +296,7 @@ impl Notifier<'_> {
     }
 
     fn remember(&self) {
-        let Some(file) = &self.setting.memory else { return };
+        let Some(file) = self.memory else { return };
         let told = self.matters.iter().filter(|(_, matter)| matter.shown != Shown::NotYet);
         let told =
             told.map(|(agent, matter)| (*agent, subject(&matter.agent), matter.shown, matter.note.posted.clone()));

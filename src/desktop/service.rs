@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use zbus::message::Flags;
 use zbus::{Connection, DynamicType, MatchRule, Message, Variant};
 
 use super::wording::Content;
 use crate::bus::signals::{self, owner_of};
 use crate::model::error::{Doing, Result};
-use crate::model::text::inert;
+use crate::model::text::{inert, markup};
 
 const NAME: &str = "org.freedesktop.Notifications";
 const PATH: &str = "/org/freedesktop/Notifications";
@@ -54,7 +55,7 @@ impl Service {
         let server = abilities.header().sender().map(ToString::to_string).unwrap_or_default();
         let has_markup =
             abilities.body().deserialize::<Vec<String>>().is_ok_and(|all| all.iter().any(|one| one == "body-markup"));
-        let body = if has_markup { super::escaped(&inert(&content.body)) } else { inert(&content.body).into_owned() };
+        let body = if has_markup { markup(&content.body) } else { inert(&content.body).into_owned() };
         let action = |(at, (label, button)): (usize, &(String, super::buttons::Button))| {
             [button.key(at), inert(label).into_owned()]
         };
@@ -76,9 +77,12 @@ impl Service {
         Ok(Posted { server, number: reply.body().deserialize().doing("read the notification's number")? })
     }
 
-    /// One that is gone already is no error.
-    pub fn withdraw(&self, posted: &Posted) {
-        let _ = self.call(&posted.server, "CloseNotification", &posted.number);
+    /// It waits for no reply: the notification may be gone already, and its server may hang.
+    pub fn withdraw(&self, Posted { server, number }: &Posted) {
+        let call = Message::method_call(PATH, "CloseNotification").destination(server.as_str()).interface(NAME);
+        if let Ok(message) = call.with_flags(Flags::NO_REPLY_EXPECTED).build(number) {
+            let _ = zbus::block_on(async { self.0.send(&message).await.and(self.0.flush().await) });
+        }
     }
 
     fn call(&self, server: &str, method: &str, body: &(impl Serialize + DynamicType)) -> Result<Message> {

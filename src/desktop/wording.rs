@@ -39,13 +39,14 @@ pub fn of_agent(agent: &Agent, place: &str) -> Content {
     };
     let (mut lines, mut buttons) = (vec![agent.title.clone()], Vec::new());
     match (&agent.held, signal) {
-        (Some(Held { call, reason, command, .. }), Signal::Held) => {
+        (Some(held @ Held { call, tool, reason, command, .. }), Signal::Held) => {
             let command = command.as_deref().unwrap_or_default();
-            let is_whole = command.len() <= SHOWN_BYTES && command.lines().count() <= SHOWN_LINES;
+            let prompt = if tool == "bash" { "$" } else { tool };
+            let is_whole = !held.is_cut() && command.len() <= SHOWN_BYTES && command.lines().count() <= SHOWN_LINES;
             lines.push(if is_whole {
-                format!("$ {command}")
+                format!("{prompt} {command}")
             } else {
-                format!("$ {}\n(open it to see the rest)", one_line(command, SHOWN_BYTES))
+                format!("{prompt} {}\n(open it to see the rest)", one_line(command, SHOWN_BYTES))
             });
             lines.push(reason.clone());
             let answer = |verdict| Button::Answer { agent: handle, call: call.clone(), verdict };
@@ -59,7 +60,7 @@ pub fn of_agent(agent: &Agent, place: &str) -> Content {
             }));
         }
         (_, Signal::Done) => lines.extend(agent.last_said.clone()),
-        _ => lines.extend(agent.why.clone()),
+        _ => lines.extend(agent.why.iter().map(|why| one_line(why, SHOWN_BYTES))),
     }
     buttons.extend((agent.busy || agent.waits_for.is_some()).then(|| ("Stop".into(), Button::Stop(handle))));
     buttons.push(("Open".into(), Button::Open(Some(handle))));

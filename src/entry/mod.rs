@@ -14,7 +14,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::bus::Client;
 use crate::cli::{self, Globals, Out};
-use crate::config::{Paths, Shim};
+use crate::config::{Paths, Shim, process};
 use crate::desktop;
 use crate::model::error::{Doing, Result, bail};
 use crate::store::Durability;
@@ -40,7 +40,12 @@ enum Command {
     #[command(flatten)]
     Verb(Box<cli::Command>),
     /// Watch and steer everything in one screen
-    Top { agent: Option<String> },
+    Top {
+        agent: Option<String>,
+        /// Start new agents in DIR
+        #[arg(short = 'C', long, value_name = "DIR", default_value = ".", hide_default_value = true)]
+        directory: PathBuf,
+    },
     /// Serve the verbs to another assistant, over MCP on standard input and output
     Mcp {
         /// Also offer the verbs that loosen policy or delete data
@@ -107,12 +112,15 @@ fn arguments() -> Arguments {
     Arguments::from_arg_matches(&matches).unwrap_or_else(|wrong| wrong.exit())
 }
 
-fn run(Arguments { globals, command }: Arguments) -> Result<ExitCode> {
+fn run(Arguments { mut globals, command }: Arguments) -> Result<ExitCode> {
+    globals.term = process::variable("TERM");
     let out = Out::new(&globals);
     let client = || Client::connect_to(globals.host.clone());
     match command {
         Command::Verb(verb) => cli::run(globals, *verb),
-        Command::Top { agent } => crate::tui::run(&client()?, agent.as_deref()).map(|()| ExitCode::SUCCESS),
+        Command::Top { agent, directory } => {
+            crate::tui::run(&client()?, agent.as_deref(), &directory).map(|()| ExitCode::SUCCESS)
+        }
         Command::Mcp { allow_unsafe } => crate::mcp::serve(&client()?, allow_unsafe).map(|()| ExitCode::SUCCESS),
         Command::Notify if globals.host.is_none() => {
             bail!(
@@ -120,10 +128,11 @@ fn run(Arguments { globals, command }: Arguments) -> Result<ExitCode> {
                 "the service sends this machine's notifications itself; for another's, run `yog --host USER@HOST notify`"
             )
         }
-        Command::Notify => match desktop::notify(
-            &client()?,
-            &desktop::Setting { is_wanted: &|| true, has_display: &|| true, memory: None },
-        )? {},
+        Command::Notify => {
+            let (search_path, binary) = (process::search_path(), Paths::binary()?);
+            let here = desktop::Desktop { variable: &process::variable, search_path, binary };
+            desktop::relay(&client()?, &here).map(|()| ExitCode::SUCCESS)
+        }
         Command::Doctor if globals.host.is_some() => {
             Ok(doctor::report(out, &client()?.manager().doctor(Default::default())?))
         }

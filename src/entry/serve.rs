@@ -13,7 +13,7 @@ use tokio::task::spawn_blocking;
 
 use crate::bus::{self, Service};
 use crate::cli;
-use crate::config::{Config, Paths};
+use crate::config::{Config, Paths, process};
 use crate::desktop;
 use crate::model::error::{Doing, Kind, Result, bail, error};
 use crate::model::op::Verb;
@@ -144,20 +144,17 @@ async fn serve(server: Arc<Server>, mut events: UnboundedReceiver<Event>) -> Res
 
 /// It is a client like any other, on a thread of its own, so a notification server that hangs delays nothing else.
 fn start_notifier(server: Arc<Server>, bus: zbus::Connection) -> Result<()> {
+    let binary = Paths::binary()?;
     let run = move || {
         let cx = &server.cx;
-        let has_display = || {
-            ["DISPLAY", "WAYLAND_DISPLAY"]
-                .iter()
-                .any(|name| cx.systemd.variable(name).is_ok_and(|value| value.is_some()))
-        };
-        let setting = desktop::Setting {
-            is_wanted: &|| cx.config().desktop.notifications.0,
-            has_display: &has_display,
-            memory: Some(cx.paths.runtime.join("yog/notifications.json")),
-        };
-        let Err(cause) = bus::Client::connect().and_then(|client| desktop::notify(&client.only_of(&bus), &setting));
-        log::debug!("No more notifications are sent: {cause}");
+        let variable = |name: &str| cx.systemd.variable(name).ok().flatten().filter(|value| !value.is_empty());
+        let here = desktop::Desktop { variable: &variable, search_path: process::search_path(), binary };
+        let (is_wanted, memory) =
+            (|| cx.config().desktop.notifications.0, cx.paths.runtime.join("yog/notifications.json"));
+        let client = bus::Client::connect().map(|client| client.only_of(&bus));
+        if let Err(cause) = client.and_then(|client| desktop::notify(&client, &here, &is_wanted, &memory)) {
+            log::warn!("No more notifications are sent: {cause}");
+        }
     };
     std::thread::Builder::new().name("notifier".into()).spawn(run).map(drop).doing("start a thread")
 }

@@ -39,6 +39,13 @@ pub struct Held {
     pub choices: Vec<String>,
 }
 
+impl Held {
+    /// Whether `command` is only the start of a long one.
+    pub fn is_cut(&self) -> bool {
+        self.command.as_ref().is_some_and(|command| command.ends_with('…'))
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Agent {
     pub handle: Handle,

@@ -55,6 +55,11 @@ pub fn inert(text: &str) -> Cow<'_, str> {
     text.replace("\r\n", "\n").chars().map(symbol).collect::<String>().into()
 }
 
+/// Text as Pango's markup, and that of notifications, has to have it.
+pub fn markup(text: &str) -> String {
+    inert(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
 /// How many bytes come before a last character that is not yet complete.
 pub fn complete_utf8(bytes: &[u8]) -> usize {
     let is_start = |at: &usize| {

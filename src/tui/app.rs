@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ops::ControlFlow;
+use std::path::PathBuf;
 use std::sync::mpsc::Sender;
 use std::time::Instant;
 
@@ -43,9 +44,19 @@ pub struct Meter {
     pub memory: Option<u64>,
 }
 
+/// The held call that is on the screen, which is the only one that a key may answer.
+#[derive(Clone)]
+pub struct DrawnCall {
+    pub agent: Handle,
+    pub call: String,
+    pub is_whole: bool,
+}
+
 pub struct App {
     pub client: Client,
     inputs: Sender<Input>,
+    /// Where new agents start.
+    pub directory: PathBuf,
     pub agents: HashMap<Handle, Agent>,
     pub tasks: HashMap<Handle, Task>,
     /// Both newest first.
@@ -60,8 +71,9 @@ pub struct App {
     pub first_row: usize,
     pub detail: Detail,
     pub prompt: Option<Prompt>,
-    /// The held call that is on the screen, which is the only one that a key may answer.
-    pub drawn_call: Option<(Handle, String)>,
+    /// A goal or message that was refused. The next prompt starts with it.
+    pub draft: String,
+    pub drawn_call: Option<DrawnCall>,
     pub remark: Option<Result<String>>,
     pub is_up: bool,
     rows_are_stale: bool,
@@ -84,12 +96,13 @@ fn everything(client: &Client) -> Result<Everything> {
 }
 
 impl App {
-    pub fn new(client: Client, inputs: Sender<Input>, selected: Option<&str>) -> Result<Self> {
+    pub fn new(client: Client, inputs: Sender<Input>, selected: Option<&str>, directory: PathBuf) -> Result<Self> {
         let chosen = selected.map(|agent| client.agents().get(agent, Plain {})).transpose()?;
         let all = everything(&client)?;
         let mut app = Self {
             client,
             inputs,
+            directory,
             agents: HashMap::new(),
             tasks: HashMap::new(),
             jobs: Vec::new(),
@@ -102,6 +115,7 @@ impl App {
             first_row: 0,
             detail: Detail::default(),
             prompt: None,
+            draft: String::new(),
             drawn_call: None,
             remark: None,
             is_up: true,
@@ -171,7 +185,7 @@ impl App {
                 self.verdicts.truncate(LATEST);
             }
             News::Verdict(_) | News::BusGone => {}
-            News::ServerDown => self.is_up = false,
+            News::ServerDown => (self.is_up, self.meters) = (false, HashMap::new()),
             News::ServerUp => {
                 (self.is_up, self.held_back) = (true, Some(Vec::new()));
                 self.ask(everything, |app, all| {
@@ -197,8 +211,15 @@ impl App {
         self.jobs.truncate(LATEST);
     }
 
+    /// Its signal may come after the reply, and is then the newer.
+    pub fn select_started(&mut self, agent: Agent) {
+        self.selected.insert(Tab::Agents, agent.handle);
+        self.agents.entry(agent.handle).or_insert(agent);
+        self.rows_are_stale = true;
+    }
+
     pub fn show(&mut self, tab: Tab) {
-        (self.tab, self.rows_are_stale, self.first_row) = (tab, true, 0);
+        (self.tab, self.rows_are_stale, self.first_row, self.detail.wants_diff) = (tab, true, 0, false);
         self.refresh();
     }
 

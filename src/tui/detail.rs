@@ -73,6 +73,9 @@ impl Detail {
                 self.lines.extend((start + &plain(&part.text)).split('\n').map(|line| (Style::new(), line.to_owned())));
             }
             PartKind::Message => {
+                if !self.lines.is_empty() {
+                    self.lines.push_back(Default::default());
+                }
                 self.add(Style::new().bold(), "» ", &format!("{}: {}", part.from.unwrap_or_default(), part.text))
             }
             PartKind::ToolCall => {
@@ -188,12 +191,9 @@ fn load(client: &Client, topic: Topic, after: Option<String>, verdict: Option<Ma
         }
         Topic::Verdict(_) => {
             let row = verdict.unwrap_or_default();
-            let call = row
-                .get("argv")
-                .and_then(|argv| argv[1].as_str())
-                .map(|call| format!("\n\n$ {call}"))
-                .unwrap_or_default();
-            format!("{}{call}", row.get("summary").and_then(Value::as_str).unwrap_or_default())
+            let word = |key| row.get(key).and_then(Value::as_str).unwrap_or_default();
+            let call = row.get("argv").and_then(|argv| Some(format!("{} {}", argv[0].as_str()?, argv[1].as_str()?)));
+            call.map_or_else(|| word("summary").to_owned(), |call| format!("{}\n\n→ {call}", word("reason")))
         }
     }))
 }

@@ -7,11 +7,14 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, Paragraph, Row, Table};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::app::{App, Tab};
+use super::app::{App, DrawnCall, Tab};
 use super::detail::Topic;
 use super::rows;
 use crate::model::agent::Agent;
 use crate::model::text::inert;
+
+/// From so many columns on, the lists have their extra ones.
+const WIDE: u16 = 100;
 
 pub fn screen(frame: &mut Frame<'_>, app: &mut App) {
     let area = frame.area();
@@ -39,17 +42,26 @@ fn header(frame: &mut Frame<'_>, app: &App, area: Rect) {
         let label = Span::raw(format!(" {number} {tab} "));
         if *tab == app.tab { label.reversed().bold() } else { label }
     };
+    let tabs = Line::from_iter(<Tab as clap::ValueEnum>::value_variants().iter().zip(1..).map(tab));
     let count = |test: fn(&Agent) -> bool| app.agents.values().filter(|agent| test(agent)).count();
-    let summary = match app.is_up {
-        false => Line::from("waiting for yog to start".red().bold()),
-        true => Line::from(vec![
-            format!("{} run ", count(|agent| agent.stoppable)).green(),
-            format!("{} need you ", count(|agent| !agent.attention.is_empty())).yellow(),
-            format!("{} today", app.overview.today_usd).into(),
-        ]),
+    let (running, waiting) = (count(|agent| agent.stoppable), count(|agent| !agent.attention.is_empty()));
+    let mut summary = match app.is_up {
+        false => vec!["waiting for yog to start".red().bold()],
+        true => Vec::from_iter(
+            [
+                (running > 0).then(|| format!("  {running} running").green()),
+                (waiting > 0)
+                    .then(|| format!("  {waiting} {} you", if waiting == 1 { "needs" } else { "need" }).yellow()),
+                Some(format!("  {} today", app.overview.today_usd).into()),
+            ]
+            .into_iter()
+            .flatten(),
+        ),
     };
-    frame.render_widget(summary.right_aligned(), area);
-    frame.render_widget(Line::from_iter(<Tab as clap::ValueEnum>::value_variants().iter().zip(1..).map(tab)), area);
+    while tabs.width() + summary.iter().map(Span::width).sum::<usize>() > area.width.into() && summary.pop().is_some() {
+    }
+    frame.render_widget(Line::from(summary).right_aligned(), area);
+    frame.render_widget(tabs, area);
 }
 
 fn list(frame: &mut Frame<'_>, app: &mut App, area: Rect) {
@@ -59,15 +71,34 @@ fn list(frame: &mut Frame<'_>, app: &mut App, area: Rect) {
     };
     app.first_row =
         app.first_row.min(app.rows.len().saturating_sub(room)).clamp((place + 1).saturating_sub(room), place);
+    let fits = |(title, _): &&(&str, u16)| area.width >= WIDE || !rows::EXTRAS.contains(title);
+    let rest = area.width.saturating_sub(heading.iter().filter(fits).map(|(_, width)| width + 1).sum::<u16>() - 1);
     let row = |(at, row): (usize, &rows::Row)| {
-        let cells = rows::cells(app, row).unwrap_or_default();
+        let cells = rows::cells(app, row).unwrap_or_default().into_iter().zip(heading);
+        let cells = cells
+            .filter(|(_, column)| fits(column))
+            .map(|(cell, (_, width))| cut(cell, if *width == 0 { rest } else { *width }));
         // One bar, and not a patch of each cell's colour.
-        if at == place { Row::new(cells.into_iter().map(|cell| cell.content)).reversed() } else { Row::new(cells) }
+        if at == place { Row::new(cells.map(|cell| cell.content)).reversed() } else { Row::new(cells) }
     };
-    let widths =
-        heading.iter().map(|(_, width)| if *width == 0 { Constraint::Fill(1) } else { Constraint::Length(*width) });
+    let widths = heading
+        .iter()
+        .filter(fits)
+        .map(|(_, width)| if *width == 0 { Constraint::Fill(1) } else { Constraint::Length(*width) });
     let table = Table::new(app.rows.iter().enumerate().skip(app.first_row).take(room).map(row), widths);
-    frame.render_widget(table.header(Row::new(heading.iter().map(|(title, _)| *title)).bold()), area);
+    frame.render_widget(table.header(Row::new(heading.iter().filter(fits).map(|(title, _)| *title)).bold()), area);
+}
+
+fn cut(cell: Span<'static>, width: u16) -> Span<'static> {
+    if cell.width() <= width.into() {
+        return cell;
+    }
+    let mut used = 0;
+    let fits = |c: &char| {
+        used += c.width().unwrap_or(0);
+        used < width.into()
+    };
+    Span::styled(String::from_iter(cell.content.chars().take_while(fits).chain(['…'])), cell.style)
 }
 
 fn detail(frame: &mut Frame<'_>, app: &mut App, area: Rect) {
@@ -79,48 +110,54 @@ fn detail(frame: &mut Frame<'_>, app: &mut App, area: Rect) {
         _ => String::new(),
     };
     let host = app.client.host().map(|host| format!(" {host} ─")).unwrap_or_default();
-    let place = format!("{host} {} of {} ─ ↑↓ PgUp PgDn ─", app.place().map_or(0, |place| place + 1), app.rows.len());
+    let place = app.place().map(|place| format!(" {} of {} ─ ↑↓ PgUp PgDn ─", place + 1, app.rows.len()));
     let block = Block::new()
         .borders(Borders::TOP)
         .border_style(Style::new().dim())
         .title(inert(&title).into_owned())
-        .title(Line::from(place).right_aligned());
+        .title(Line::from(host + &place.unwrap_or_default()).right_aligned());
     let inner = block.inner(area);
     frame.render_widget(block, area);
     let (width, height) = (usize::from(inner.width), usize::from(inner.height));
 
     let agent = app.agent().filter(|agent| !app.detail.wants_diff && (agent.held.is_some() || app.tab == Tab::Agents));
-    let mut need = agent.map(|agent| need(agent, width)).unwrap_or_default();
-    let (call, is_whole) =
-        (agent.and_then(|agent| Some((agent.handle, agent.held.as_ref()?.call.clone()))), need.len() <= height);
-    if let (false, Some(agent)) = (is_whole, agent) {
-        need.truncate(height.saturating_sub(1));
-        need.push(format!("… too long to answer here; see `yog show {}`", agent.handle).yellow().into());
-    }
-    app.drawn_call = call.filter(|_| is_whole);
+    let need = agent.map(|agent| need(agent, width)).unwrap_or_default();
+    let call = agent.and_then(|agent| Some((agent.handle, agent.held.clone()?)));
 
-    let (room, detail) = (height.saturating_sub(need.len()), &mut app.detail);
-    let wanted = room + detail.scroll;
+    // The need is at the end that shows first.
+    let (detail, need_height) = (&mut app.detail, need.len());
+    let (wanted, gap) = (height + detail.scroll, (need_height > 0).then(Line::default));
     let wrap = |(style, text): &(Style, String)| wrapped(text, *style, width);
-    let mut lines: Vec<Line<'_>> = match detail.grows() {
-        true => detail.lines.iter().rev().flat_map(|line| wrap(line).into_iter().rev()).take(wanted).collect(),
-        false => detail.lines.iter().flat_map(wrap).take(wanted).collect(),
+    let mut lines: Vec<Line<'_>> = if detail.grows() {
+        let earlier = detail.lines.iter().rev().flat_map(|line| wrap(line).into_iter().rev());
+        need.into_iter().rev().chain(gap).chain(earlier).take(wanted).collect()
+    } else {
+        need.into_iter().chain(gap).chain(detail.lines.iter().flat_map(wrap)).take(wanted).collect()
     };
-    detail.scroll = lines.len().saturating_sub(room);
+    detail.scroll = lines.len().saturating_sub(height);
     lines.drain(..detail.scroll);
     if detail.grows() {
         lines.reverse();
     }
-    lines.extend(need);
+    let is_whole = need_height <= height && detail.scroll == 0;
+    app.drawn_call =
+        call.map(|(agent, held)| DrawnCall { agent, is_whole: is_whole && !held.is_cut(), call: held.call });
     frame.render_widget(Paragraph::new(lines), inner);
 }
 
 /// Why the agent needs the operator, with the whole of a held command.
 fn need(agent: &Agent, width: usize) -> Vec<Line<'static>> {
-    let command = agent.held.as_ref().and_then(|held| held.command.as_ref()).map(|command| format!("$ {command}"));
-    let text =
-        Vec::from_iter(agent.why.iter().chain(&command).map(|text| inert(text).replace('\t', "    "))).join("\n");
-    text.lines().flat_map(|line| wrapped(line, Style::new().yellow(), width)).collect()
+    let command = agent.held.as_ref().filter(|held| held.tool != "ask").and_then(|held| {
+        Some(format!("{} {}", if held.tool == "bash" { "$" } else { &held.tool }, held.command.as_ref()?))
+    });
+    // Yellow is hard to read on a light background, and the command must be read.
+    let parts = [(agent.why.clone(), Style::new().yellow()), (command, Style::new().bold())];
+    let mut lines = Vec::new();
+    for (text, style) in parts {
+        let text = inert(&text.unwrap_or_default()).replace('\t', "    ");
+        lines.extend(text.lines().flat_map(|line| wrapped(line, style, width)));
+    }
+    lines
 }
 
 fn footer(app: &App, width: usize) -> Vec<Line<'static>> {

@@ -1,12 +1,13 @@
 //! What each key does.
 
 use std::ops::ControlFlow;
+use std::path::PathBuf;
 
 use ratatui::crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 
-use super::app::{App, Tab};
+use super::app::{App, DrawnCall, Tab};
 use crate::bus::Client;
-use crate::model::agent::{Agent, State};
+use crate::model::agent::{Agent, Started, State};
 use crate::model::attention::Signal;
 use crate::model::error::{Error, Result};
 use crate::model::handle::Handle;
@@ -24,8 +25,8 @@ pub struct Prompt {
 }
 
 enum Deed {
-    Start,
-    StartTask(Handle),
+    /// In a directory, and perhaps on a task.
+    Start(PathBuf, Option<Handle>),
     /// With the question that it answers, if one was on the screen.
     Message(Handle, Option<String>),
     Answer(Handle, String, Ruling),
@@ -38,30 +39,20 @@ enum Deed {
 }
 
 impl Deed {
-    fn run(self, client: &Client, text: &str) -> Result<String> {
+    /// Returns a remark, and the agent if it started one.
+    fn run(self, client: &Client, text: &str) -> Result<(String, Option<Agent>)> {
         let (agents, tasks) = (client.agents(), client.tasks());
-        let start = |task: Option<Handle>| {
-            let (directory, environment) = (Some(client.path(".".as_ref())?), Some(client.environment()?));
-            let started = agents.start(
-                text,
-                options::Start {
-                    task: task.map(|task| task.to_string()),
-                    directory,
-                    environment,
-                    ..Default::default()
-                },
-            )?;
-            Ok::<_, Error>(
-                Vec::from_iter([format!("Started {}", started.agent.handle)].into_iter().chain(started.notices))
-                    .join("; "),
-            )
-        };
         let closing =
             || Ok::<_, Error>(options::CloseTask { environment: Some(client.environment()?), ..Default::default() });
         let gate = |job: Job| format!("The gate runs, as job {}", job.handle);
-        Ok(match self {
-            Self::Start => start(None)?,
-            Self::StartTask(task) => start(Some(task))?,
+        let remark = match self {
+            Self::Start(directory, task) => {
+                let (task, environment) = (task.map(|task| task.to_string()), Some(client.environment()?));
+                let options = options::Start { task, directory: Some(directory), environment, ..Default::default() };
+                let Started { agent, mut notices, .. } = agents.start(text, options)?;
+                notices.insert(0, format!("Started {}", agent.handle));
+                return Ok((notices.join("; "), Some(agent)));
+            }
             Self::Message(agent, call) => {
                 format!("Sent to {}", agents.message(agent.as_str(), text, options::Message { call })?.handle)
             }
@@ -71,7 +62,7 @@ impl Deed {
                     verdict.as_str(),
                     options::Answer { call: Some(call), scope: None },
                 )?;
-                format!("Answered {verdict} to {agent}")
+                format!("{} the call of {agent}", if verdict == Ruling::Pass { "Allowed" } else { "Refused" })
             }
             Self::Stop(agent) => format!("Stopped {}", agents.stop(agent.as_str(), Plain {})?.handle),
             Self::Nudge(agent) => format!("Nudged {}", agents.nudge(agent.as_str(), Plain {})?.handle),
@@ -79,7 +70,8 @@ impl Deed {
             Self::Close(task) => gate(tasks.close(task.as_str(), closing()?)?),
             Self::Deliver(agent) => gate(tasks.deliver(agent.as_str(), closing()?)?),
             Self::Kill(job) => format!("Ended job {}", client.jobs().kill(job.as_str(), Plain {})?.handle),
-        })
+        };
+        Ok((remark, None))
     }
 }
 
@@ -90,8 +82,8 @@ impl App {
         let has = |test: fn(&Agent) -> bool| agent.is_some_and(test);
         let (is_held, task) = (has(|agent| agent.held.as_ref().is_some_and(|held| held.tool != "ask")), self.task());
         let all = [
-            ('a', "allow", is_held),
-            ('r', "refuse", is_held),
+            ('a', "allow", is_held && !self.detail.wants_diff),
+            ('r', "refuse", is_held && !self.detail.wants_diff),
             ('n', "new", self.tab == Tab::Agents),
             ('n', "start", task.is_some_and(|task| task.column == Column::Ready)),
             (
@@ -171,27 +163,35 @@ impl App {
     }
 
     fn act(&mut self, key: char) {
-        let (agent, task) =
-            (self.agent().map(|agent| agent.handle), self.task().map(|task| (task.handle, task.id.clone())));
-        let call = self.drawn_call.clone().filter(|(drawn, _)| Some(*drawn) == agent).map(|(_, call)| call);
+        let agent = self.agent().map(|agent| agent.handle);
+        let task = self.task().map(|task| (task.handle, task.id.clone(), task.project.clone()));
+        let drawn = self.drawn_call.clone().filter(|drawn| Some(drawn.agent) == agent);
+        let draft = if matches!(key, 'n' | 'm') { std::mem::take(&mut self.draft) } else { String::new() };
         let confirm = |label: String, deed| Some(Prompt { label, text: None, deed });
-        let line = |label: String, deed| Some(Prompt { label, text: Some(String::new()), deed });
+        let line = |label: String, deed| Some(Prompt { label, text: Some(draft), deed });
         self.prompt = match (key, agent, task) {
             ('d', ..) => return self.detail.wants_diff ^= true,
-            ('a' | 'r', Some(agent), _) if let Some(call) = call.clone() => {
-                return self.run(
-                    Deed::Answer(agent, call, if key == 'a' { Ruling::Pass } else { Ruling::Refuse }),
-                    String::new(),
-                );
+            ('a', ..) if let Some(DrawnCall { agent, call, is_whole: false }) = drawn.clone() => confirm(
+                format!("Only `yog transcript {agent} --full` shows the whole call. Allow all of it?"),
+                Deed::Answer(agent, call, Ruling::Pass),
+            ),
+            ('a' | 'r', ..) if let Some(DrawnCall { agent, call, .. }) = drawn.clone() => {
+                let verdict = if key == 'a' { Ruling::Pass } else { Ruling::Refuse };
+                return self.run(Deed::Answer(agent, call, verdict), String::new());
             }
             ('u', Some(agent), _) => return self.run(Deed::Nudge(agent), String::new()),
             ('x', Some(agent), _) => return self.run(Deed::Seen(agent), String::new()),
-            ('n', _, Some((task, id))) => confirm(format!("Start an agent on {id}?"), Deed::StartTask(task)),
-            ('n', ..) => line("Goal:".into(), Deed::Start),
-            ('m', Some(agent), _) => line(format!("To {agent}:"), Deed::Message(agent, call)),
+            ('n', _, Some((task, id, project))) => {
+                confirm(format!("Start an agent on {id}?"), Deed::Start(project, Some(task)))
+            }
+            ('n', ..) => line(
+                format!("Goal, in {}:", super::rows::folder(&self.directory)),
+                Deed::Start(self.directory.clone(), None),
+            ),
+            ('m', Some(agent), _) => line(format!("To {agent}:"), Deed::Message(agent, drawn.map(|drawn| drawn.call))),
             ('s', ..) if let Some(job) = self.running_job() => confirm(format!("End job {job}?"), Deed::Kill(job)),
             ('s', Some(agent), _) => confirm(format!("Stop {agent} and all that it started?"), Deed::Stop(agent)),
-            ('c', _, Some((task, id))) => confirm(format!("Run the gate, and deliver {id}?"), Deed::Close(task)),
+            ('c', _, Some((task, id, _))) => confirm(format!("Run the gate, and deliver {id}?"), Deed::Close(task)),
             ('c', Some(agent), _) => {
                 confirm(format!("Run the gate, and deliver the work of {agent}?"), Deed::Deliver(agent))
             }
@@ -216,11 +216,16 @@ impl App {
 
     fn run(&mut self, deed: Deed, text: String) {
         self.remark = Some(Ok("…".into()));
-        // A gate may have ended, and said so, before the reply comes.
-        let apply = |app: &mut Self, outcome: Result<String>| {
-            if outcome.is_err() || app.remark.as_ref().is_none_or(|remark| remark.as_deref() == Ok("…")) {
-                app.remark = Some(outcome);
+        let typed = text.clone();
+        let apply = |app: &mut Self, outcome: Result<(String, Option<Agent>)>| match outcome {
+            Ok((remark, started)) => {
+                // A gate may have ended, and said so, before the reply comes.
+                if app.remark.as_ref().is_none_or(|remark| remark.as_deref() == Ok("…")) {
+                    app.remark = Some(Ok(remark));
+                }
+                started.into_iter().for_each(|agent| app.select_started(agent));
             }
+            Err(cause) => (app.remark, app.draft) = (Some(Err(cause)), typed),
         };
         self.ask(move |client| deed.run(client, &text), apply);
     }

@@ -7,6 +7,7 @@ mod keys;
 mod rows;
 
 use std::io::IsTerminal;
+use std::path::Path;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
@@ -33,7 +34,7 @@ impl Drop for Restore {
     }
 }
 
-pub fn run(client: &Client, selected: Option<&str>) -> Result<()> {
+pub fn run(client: &Client, selected: Option<&str>, directory: &Path) -> Result<()> {
     if !std::io::stdout().is_terminal() {
         bail!(InvalidArgs, "yog top needs a terminal; `yog list`, `yog board` and `yog status --watch` print the same");
     }
@@ -41,7 +42,9 @@ pub fn run(client: &Client, selected: Option<&str>) -> Result<()> {
     let (news, keys, quits) = (sender.clone(), sender.clone(), sender.clone());
     client
         .listen(&["Agents", "Jobs", "Tasks", "Policy", "Manager.Op"], move |item| drop(news.send(Input::News(item))))?;
-    let mut app = App::new(client.with_id(None), sender, selected)?;
+    // For another machine this runs ssh, which may ask for a password, so it comes before the terminal is taken.
+    client.environment()?;
+    let mut app = App::new(client.with_id(None), sender, selected, client.path(directory)?)?;
     let mut signals =
         signal_hook::iterator::Signals::new([SIGTERM, SIGHUP, SIGINT, SIGQUIT]).doing("listen for signals")?;
     std::thread::spawn(move || signals.forever().for_each(|_| drop(quits.send(Input::Quit))));

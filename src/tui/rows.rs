@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::fmt::Display;
-use std::time::Duration;
+use std::path::Path;
 
 use ratatui::style::{Style, Stylize};
 use ratatui::text::Span;
@@ -92,16 +92,40 @@ fn trees(agents: &HashMap<Handle, Agent>) -> Vec<Row> {
     rows
 }
 
+/// The columns that a narrow screen goes without.
+pub const EXTRAS: [&str; 2] = ["PROJECT", "AGE"];
+
 /// Each column's title and width. The last takes the rest.
 pub fn heading(tab: Tab) -> &'static [(&'static str, u16)] {
     match tab {
-        Tab::Agents => {
-            &[("AGENT", 6), ("NEEDS", 10), ("STATE", 9), ("CPU", 4), ("MEMORY", 9), ("COST", 7), ("TITLE", 0)]
+        Tab::Agents => &[
+            ("AGENT", 6),
+            ("NEEDS", 10),
+            ("STATE", 9),
+            ("CPU", 4),
+            ("MEMORY", 9),
+            ("COST", 7),
+            ("AGE", 4),
+            ("PROJECT", 12),
+            ("TITLE", 0),
+        ],
+        Tab::Board => {
+            &[("TASK", 8), ("NEEDS", 10), ("COLUMN", 7), ("WITH", 16), ("COST", 7), ("PROJECT", 12), ("TITLE", 0)]
         }
-        Tab::Board => &[("TASK", 8), ("NEEDS", 10), ("COLUMN", 7), ("WITH", 16), ("COST", 7), ("TITLE", 0)],
         Tab::Jobs => &[("JOB", 6), ("STATE", 10), ("AGENT", 6), ("TOOK", 7), ("COMMAND", 0)],
-        Tab::Verdicts => &[("AGO", 6), ("AGENT", 6), ("JUDGE", 8), ("VERDICT", 8), ("WHY", 0)],
+        Tab::Verdicts => &[("AGO", 4), ("AGENT", 6), ("JUDGE", 8), ("VERDICT", 8), ("WHY", 0)],
     }
+}
+
+pub fn folder(path: &Path) -> String {
+    path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
+}
+
+fn age(moment: Usec) -> Span<'static> {
+    let seconds = moment.elapsed().as_secs();
+    let unit = [(86_400, 'd'), (3600, 'h'), (60, 'm')].into_iter().find(|(length, _)| seconds >= *length);
+    let (length, letter) = unit.unwrap_or((1, 's'));
+    text(format_args!("{}{letter}", seconds / length)).dim()
 }
 
 pub fn when_empty(tab: Tab) -> &'static str {
@@ -139,6 +163,8 @@ pub fn cells(app: &App, Row { key, depth }: &Row) -> Option<Vec<Span<'static>>> 
                 maybe(meter.and_then(|meter| meter.cores).map(|cores| format!("{:.0}%", cores * 100.0))),
                 maybe(meter.and_then(|meter| meter.memory).map(size)),
                 maybe(agent.cost_usd.map(Usd)),
+                age(agent.created_usec),
+                maybe(agent.project.as_deref().or(agent.directory.as_deref()).map(folder)),
                 text(branch + &agent.title),
             ]
         }
@@ -159,6 +185,7 @@ pub fn cells(app: &App, Row { key, depth }: &Row) -> Option<Vec<Span<'static>>> 
                 text(task.column).style(style),
                 maybe(with),
                 maybe(task.cost_usd.map(Usd)),
+                text(folder(&task.project)),
                 text(&task.title),
             ]
         }
@@ -180,9 +207,8 @@ pub fn cells(app: &App, Row { key, depth }: &Row) -> Option<Vec<Span<'static>>> 
                 open @ ("hold" | "drifting") => text(open).yellow(),
                 bad => text(bad).red(),
             };
-            let age = Duration::from_secs(Usec(row.get("ts_usec")?.as_i64()?).elapsed().as_secs());
             vec![
-                text(if age.as_secs() < 10 { "now".into() } else { span(age) }).dim(),
+                age(Usec(row.get("ts_usec")?.as_i64()?)),
                 text(word("agent")).cyan(),
                 text(word("judge")),
                 verdict,

@@ -155,7 +155,7 @@ pub fn started(Started { agent, limits, .. }: &Started) -> String {
 /// What `yog follow` keeps under its output.
 pub fn status_line(agent: &Agent) -> String {
     let doing = match agent.state {
-        State::InFlight => "waits for the model".into(),
+        State::InFlight => "is in a model call".into(),
         State::Live => "works".into(),
         _ if agent.jobs_due > 0 => format!("waits for {}", count(agent.jobs_due, "job")),
         _ => "waits for its children".into(),

@@ -6,19 +6,20 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::out::verbatim;
 use crate::bus::Client;
 use crate::bus::signals::News;
 use crate::model::agent::Agent;
 use crate::model::error::{Result, bail, error};
 use crate::model::health::Overview;
 use crate::model::options::{Listing, Plain};
-use crate::model::text::inert;
+use crate::model::text::markup;
 
 /// A busy fleet changes many times a second.
 const PACE: Duration = Duration::from_millis(200);
 const LISTED: u32 = 8;
 
-pub fn feed_bar(client: &Client, mut print: impl FnMut(&Value)) -> Result<Infallible> {
+pub fn feed(client: &Client) -> Result<Infallible> {
     let (sender, receiver) = mpsc::channel();
     client.listen(&["Agents.Changed", "Manager.Op"], move |news| drop(sender.send(news)))?;
     let (mut shown, mut is_up) = (Value::Null, true);
@@ -27,7 +28,7 @@ pub fn feed_bar(client: &Client, mut print: impl FnMut(&Value)) -> Result<Infall
         let now = if is_up { line(client) } else { Err(error!(Failed, "the service is stopped")) };
         let now = now.unwrap_or_else(|cause| entry("off", "yog off".into(), &[cause.message]));
         if std::mem::replace(&mut shown, now) != shown {
-            print(&shown);
+            verbatim(format!("{shown}\n"));
         }
         let first = receiver.recv().unwrap_or(News::BusGone);
         std::thread::sleep(PACE);
@@ -52,6 +53,7 @@ fn line(client: &Client) -> Result<Value> {
     let (class, text) = match (counts.running, counts.attention) {
         (0, 0) => ("idle", "yog".into()),
         (running, 0) => ("running", format!("yog {running}▶")),
+        (0, attention) => ("attention", format!("yog {attention}!")),
         (running, attention) => ("attention", format!("yog {running}▶ {attention}!")),
     };
     let mut line = entry(class, text, &tooltip);
@@ -60,5 +62,5 @@ fn line(client: &Client) -> Result<Value> {
 }
 
 fn entry(class: &str, text: String, tooltip: &[String]) -> Value {
-    json!({ "text": text, "alt": class, "class": class, "tooltip": super::escaped(&inert(&tooltip.join("\n"))) })
+    json!({ "text": text, "alt": class, "class": class, "tooltip": markup(&tooltip.join("\n")) })
 }
