@@ -21,6 +21,7 @@ pub mod bus;
 mod check;
 pub mod clients;
 mod command;
+pub mod desktop;
 mod dialogue;
 mod files;
 pub mod jobs;

@@ -4,6 +4,17 @@ use super::{Cmd, await_some};
 
 pub struct Terminal(String);
 
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!(
+                "--- the terminal\n{}",
+                Cmd::new("tmux", &["-u", "-L", &self.0, "capture-pane", "-p"]).run().said()
+            );
+        }
+    }
+}
+
 impl Terminal {
     pub fn open(name: &str, rows: u32, columns: u32) -> Self {
         let (terminal, rows, columns) = (Self(name.to_owned()), rows.to_string(), columns.to_string());
@@ -35,6 +46,23 @@ impl Terminal {
     /// The screen and what has scrolled off it, with wrapped lines joined.
     pub fn text(&self) -> String {
         self.tmux(&["capture-pane", "-p", "-J", "-S", "-"])
+    }
+
+    /// Only what is in view, row by row.
+    pub fn screen(&self) -> String {
+        self.tmux(&["capture-pane", "-p"])
+    }
+
+    /// Expands one of tmux's formats, such as `#{cursor_flag}`.
+    pub fn property(&self, format: &str) -> String {
+        self.tmux(&["display-message", "-p", format]).trim_end().to_owned()
+    }
+
+    /// The screen, once it shows all these at once.
+    #[track_caller]
+    pub fn await_screen(&self, parts: &[&str]) -> String {
+        let shows_all = |screen: &String| parts.iter().all(|part| screen.contains(part));
+        await_some(&format!("the screen to show {parts:?}"), || Some(self.screen()).filter(shows_all))
     }
 
     #[track_caller]
