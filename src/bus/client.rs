@@ -11,7 +11,7 @@ use zbus::connection::Builder;
 use zbus::{Connection, DynamicType, Message, fdo};
 
 use super::remote::{Host, Remote};
-use super::wire::{self, Options, Record};
+use super::wire::{self, Record};
 use super::{NAME, PATH, agents, jobs, manager, workspaces};
 use crate::config::process::{self, random};
 use crate::model::environment::Environment;
@@ -166,10 +166,10 @@ impl Client {
 
 fn read(reply: &Message) -> zbus::Result<Value> {
     let body = reply.body();
-    if body.signature() == <Options as zbus::Type>::SIGNATURE {
-        return Ok(wire::to_map(&body.deserialize()?).into());
+    if body.signature() == <Record as zbus::Type>::SIGNATURE {
+        return Ok(body.deserialize::<Record>()?.0.into());
     }
-    Ok(body.deserialize::<Vec<Options>>()?.into_iter().map(|record| Value::from(wire::to_map(&record))).collect())
+    Ok(body.deserialize::<Vec<Record>>()?.into_iter().map(|record| Value::from(record.0)).collect())
 }
 
 fn went_away(cause: &zbus::Error) -> bool {

@@ -9,7 +9,8 @@ use serde::de::DeserializeOwned;
 use zbus::Connection;
 use zbus::message::Header;
 
-use super::wire::{self, Options, Record};
+use super::incoming::Options;
+use super::wire::Record;
 use crate::model::error::{Doing, Result, bail};
 use crate::model::op::Verb;
 use crate::model::record;
@@ -34,7 +35,7 @@ pub async fn action<const N: usize, O: DeserializeOwned + 'static, T: Serialize 
     let Caller { name: client, is_operator } =
         caller(bus, header).await.unwrap_or_else(|| Caller { name: sender(header), is_operator: false });
     let perform: Action<N, O, T> = if is_operator {
-        perform
+        if options.0.is_ok() { perform } else { |_, _, _, _| Err(Options::too_large()) }
     } else {
         |_, _, _, _| {
             bail!(
@@ -43,7 +44,7 @@ pub async fn action<const N: usize, O: DeserializeOwned + 'static, T: Serialize 
             )
         }
     };
-    let call = Call { verb, client: client.clone(), args, options: wire::to_map(&options) };
+    let call = Call { verb, client: client.clone(), args, options: options.0.unwrap_or_default() };
     let work = move |server: &Server| {
         let result = action::perform(&server.cx, call, perform);
         server.catch_up();
@@ -63,7 +64,7 @@ pub async fn query<const N: usize, C: 'static, O: DeserializeOwned + 'static, T:
 where
     Server: Borrow<C>,
 {
-    let options = wire::to_map(&options);
+    let options = options.0?;
     let work =
         move |server: &Server| read(server.borrow(), args.each_ref().map(String::as_str), record::options(options)?);
     run(server, header, sender(header), work).await

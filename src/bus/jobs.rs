@@ -7,7 +7,8 @@ use zbus::object_server::SignalEmitter;
 use zbus::{Connection, OwnedFd};
 
 use super::dispatch;
-use super::wire::{self, Options, Record};
+use super::incoming::Options;
+use super::wire::Record;
 use crate::model::error::{Doing, Error};
 use crate::model::job::{Attachment, DETACH_AFTER, Job, JobScreen};
 use crate::model::op::Verb;
@@ -35,17 +36,17 @@ super::interface! {
 
     /// An action that starts the job, and then a Poll of it.
     #[zbus(out_args("result"))]
-    async fn run(&self, #[zbus(header)] header: Header<'_>, #[zbus(connection)] bus: &Connection, command: String, mut options: Options) -> Result<Record, Error> {
+    async fn run(&self, #[zbus(header)] header: Header<'_>, #[zbus(connection)] bus: &Connection, command: String, options: Options) -> Result<Record, Error> {
         let started = dispatch::action(&self.0, bus, &header, Verb::JobRun, [command], options.clone(), run::run).await?;
-        let wait = options.remove("wait").unwrap_or(DETACH_AFTER.as_secs().into());
-        let job = dispatch::query(&self.0, &header, [handle_in(&started)], [("wait".into(), wait)].into(), read::poll).await?;
+        let wait = options.0?.remove("wait").unwrap_or(DETACH_AFTER.as_secs().into());
+        let job = dispatch::query(&self.0, &header, [handle_in(&started)], Options(Ok([("wait".into(), wait)].into_iter().collect())), read::poll).await?;
         Ok(Record::of(&job))
     }
 
     #[zbus(out_args("fd", "result"))]
     async fn attach(&self, #[zbus(header)] header: Header<'_>, #[zbus(connection)] bus: &Connection, job: String, options: Options) -> Result<(OwnedFd, Record), Error> {
         let job = dispatch::action(&self.0, bus, &header, Verb::JobAttach, [job], options, terminal::attach).await?;
-        let (stream, attachment) = dispatch::query(&self.0, &header, [handle_in(&job)], Options::new(), terminal::connect).await?;
+        let (stream, attachment) = dispatch::query(&self.0, &header, [handle_in(&job)], Options(Ok(Default::default())), terminal::connect).await?;
         Ok((std::os::fd::OwnedFd::from(stream).into(), Record::of(&attachment)))
     }
 
@@ -72,10 +73,7 @@ impl Proxy<'_> {
             );
         }
         let reply = self.0.reply(Self::INTERFACE, "attach", &(job, self.0.with_request_id(&Plain {})))?;
-        let (fd, record): (OwnedFd, Options) = reply.body().deserialize().doing("read yog's reply")?;
-        Ok((
-            std::os::fd::OwnedFd::from(fd).into(),
-            serde_json::from_value(wire::to_map(&record).into()).doing("read yog's reply")?,
-        ))
+        let (fd, record): (OwnedFd, Record) = reply.body().deserialize().doing("read yog's reply")?;
+        Ok((std::os::fd::OwnedFd::from(fd).into(), serde_json::from_value(record.0.into()).doing("read yog's reply")?))
     }
 }

@@ -4,6 +4,7 @@ mod agents;
 mod client;
 mod dispatch;
 mod excuse;
+mod incoming;
 mod jobs;
 mod manager;
 mod objects;
@@ -44,7 +45,7 @@ macro_rules! interface {
                 #[zbus(header)] header: zbus::message::Header<'_>,
                 #[zbus(connection)] bus: &zbus::Connection,
                 $($arg: String,)*
-                options: super::wire::Options,
+                options: super::incoming::Options,
             ) -> Result<super::wire::Record, $crate::model::error::Error> {
                 let verb = $crate::model::op::Verb::$verb;
                 super::dispatch::action(&self.0, bus, &header, verb, [$($arg),*], options, $perform).await
@@ -55,7 +56,7 @@ macro_rules! interface {
                 &self,
                 #[zbus(header)] header: zbus::message::Header<'_>,
                 $($get_arg: String,)*
-                options: super::wire::Options,
+                options: super::incoming::Options,
             ) -> Result<super::wire::Record, $crate::model::error::Error> {
                 let record = super::dispatch::query(&self.0, &header, [$($get_arg),*], options, $read).await?;
                 Ok(super::wire::Record::of(&record))
@@ -66,7 +67,7 @@ macro_rules! interface {
                 &self,
                 #[zbus(header)] header: zbus::message::Header<'_>,
                 $($list_arg: String,)*
-                options: super::wire::Options,
+                options: super::incoming::Options,
             ) -> Result<super::wire::Records, $crate::model::error::Error> {
                 let records = super::dispatch::query(&self.0, &header, [$($list_arg),*], options, $collect).await?;
                 Ok(super::wire::Records::of(records))

@@ -8,7 +8,7 @@ use futures_util::stream::SelectAll;
 use zbus::message::Type;
 use zbus::{Connection, MatchRule, Message, MessageStream};
 
-use super::wire::{self, Options};
+use super::wire::Record;
 use super::{Client, NAME};
 use crate::model::agent::Agent;
 use crate::model::error::{Doing, Result, bail};
@@ -93,7 +93,7 @@ fn news(message: &Message) -> Option<News> {
         let (_, _, owner): (&str, &str, &str) = body.deserialize().ok()?;
         return Some(if owner.is_empty() { News::ServerDown } else { News::ServerUp });
     }
-    let record = wire::to_map(&body.deserialize::<Options>().ok()?);
+    let Record(record) = body.deserialize().ok()?;
     let handle = |key: &str| record.get(key)?.as_str()?.parse().ok();
     match (interface, member) {
         ("Agents", "Changed") if record.contains_key("deleted") => handle("handle").map(News::AgentGone),

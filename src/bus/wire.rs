@@ -7,14 +7,12 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 use zbus::message::{Header, Message};
 use zbus::names::ErrorName;
-use zbus::{OwnedVariant, Signature, Type, Variant};
+use zbus::{OwnedVariant, Signature, Type};
 
 use crate::model::error::{Error, Kind};
 use crate::model::record::{self, Map};
 
 const ERROR_PREFIX: &str = "org.yog.Yog1.Error.";
-
-pub type Options = HashMap<String, OwnedVariant>;
 
 /// One NUL in a string gets its sender thrown off the bus.
 pub fn clean(text: &str) -> Cow<'_, str> {
@@ -30,7 +28,7 @@ impl Record {
 }
 
 impl Type for Record {
-    const SIGNATURE: &'static Signature = Options::SIGNATURE;
+    const SIGNATURE: &'static Signature = HashMap::<String, OwnedVariant>::SIGNATURE;
 }
 
 impl Serialize for Record {
@@ -49,7 +47,7 @@ impl Records {
 }
 
 impl Type for Records {
-    const SIGNATURE: &'static Signature = Vec::<Options>::SIGNATURE;
+    const SIGNATURE: &'static Signature = Vec::<Record>::SIGNATURE;
 }
 
 impl Serialize for Records {
@@ -61,7 +59,7 @@ impl Serialize for Records {
 struct Dictionary<'a>(&'a Map);
 
 impl Type for Dictionary<'_> {
-    const SIGNATURE: &'static Signature = Options::SIGNATURE;
+    const SIGNATURE: &'static Signature = Record::SIGNATURE;
 }
 
 impl Serialize for Dictionary<'_> {
@@ -80,7 +78,8 @@ impl Serialize for Member<'_> {
         match self.0 {
             Value::Null => variant("", serializer),
             Value::Bool(flag) => variant(flag, serializer),
-            Value::Number(number) => match number.as_i64() {
+            // An integer stays one, because a client that reads it as such would refuse the whole record.
+            Value::Number(number) => match number.as_i64().or(number.is_u64().then_some(i64::MAX)) {
                 Some(integer) => variant(integer, serializer),
                 None => variant(number.as_f64().unwrap_or_default(), serializer),
             },
@@ -97,33 +96,6 @@ impl Serialize for Member<'_> {
                 variant(Vec::from_iter(items.iter().filter_map(Value::as_str).map(clean)), serializer)
             }
         }
-    }
-}
-
-pub fn to_map(options: &Options) -> Map {
-    options.iter().map(|(key, value)| (key.clone(), to_json(value))).collect()
-}
-
-pub fn to_json(value: &Variant<'_>) -> Value {
-    match value {
-        Variant::Bool(flag) => (*flag).into(),
-        Variant::U8(number) => (*number).into(),
-        Variant::I16(number) => (*number).into(),
-        Variant::U16(number) => (*number).into(),
-        Variant::I32(number) => (*number).into(),
-        Variant::U32(number) => (*number).into(),
-        Variant::I64(number) => (*number).into(),
-        Variant::U64(number) => (*number).into(),
-        Variant::F64(number) if number.is_finite() => (*number).into(),
-        Variant::Str(text) => text.as_str().into(),
-        Variant::Variant(inner) => to_json(inner),
-        Variant::Array(items) => items.iter().map(to_json).collect(),
-        Variant::Dict(entries) => {
-            let key = |key: &Variant<'_>| if let Variant::Str(key) = key { key.to_string() } else { key.to_string() };
-            Value::Object(entries.iter().map(|(name, value)| (key(name), to_json(value))).collect())
-        }
-        // No option has any other type. As this, it is refused as a wrong one; as null, it would pass as absent.
-        _ => Value::Array(vec![Value::Null]),
     }
 }
 

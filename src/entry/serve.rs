@@ -50,10 +50,7 @@ fn start() -> Result<(File, Arc<Server>, UnboundedReceiver<Event>)> {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         report(panic);
-        // A command that breaks the shell parser only counts as unparseable.
-        if std::thread::current().name() != Some("parser") {
-            std::process::abort()
-        }
+        std::process::abort()
     }));
     if let Err(cause) = journal::install_logger() {
         eprintln!("yog: cannot log to the journal: {cause}");

@@ -46,6 +46,9 @@ pub fn run(cx: &Context, shim: Shim) -> Result<ExitCode> {
             }
         },
         Shim::Litany => driver::called_back(cx, litany::cmd::Cli::parse().command),
+        Shim::Control if std::env::args().nth(1).is_some_and(|role| role == policy::parse::ROLE) => {
+            policy::parse::serve().map(|()| ExitCode::SUCCESS)
+        }
         Shim::Control => driver::control::run(cx).map(|()| ExitCode::SUCCESS),
         Shim::Balls => be_balls(&cx.paths),
         Shim::Adapter => call_model(cx, &AdapterArguments::parse().provider),

@@ -4,6 +4,9 @@ use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
+use super::limits::ERROR_BYTES;
+use super::text::head;
+
 super::words! {
     Kind {
         NotFound = "NotFound",
@@ -24,12 +27,24 @@ pub struct Error {
     pub message: String,
 }
 
+impl Error {
+    /// A message may quote input of any size. Its start has the cause and its end the next step, so those stay.
+    pub fn new(kind: Kind, message: String) -> Self {
+        if message.len() <= ERROR_BYTES {
+            return Self { kind, message };
+        }
+        let kept = (ERROR_BYTES - '…'.len_utf8()) / 2;
+        let end = &message[message.ceil_char_boundary(message.len() - kept)..];
+        Self { kind, message: format!("{}…{end}", head(&message, kept)) }
+    }
+}
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Builds an [`Error`]: `error!(NotFound, "no agent {name}")`.
 macro_rules! error {
     ($kind:ident, $($message:tt)+) => {
-        $crate::model::error::Error { kind: $crate::model::error::Kind::$kind, message: format!($($message)+) }
+        $crate::model::error::Error::new($crate::model::error::Kind::$kind, format!($($message)+))
     };
 }
 

@@ -32,6 +32,12 @@ pub const WORD_BYTES: usize = 256;
 pub const KEY_BYTES: usize = 16 << 10;
 /// All of a caller's environment.
 pub const ENVIRONMENT_BYTES: usize = 1 << 20;
+/// All the text in one call's options.
+pub const OPTION_BYTES: usize = 8 << 20;
+/// One call's options, and the members of their lists and maps.
+pub const MOST_OPTION_VALUES: usize = 16 << 10;
+/// An error's message. A longer one loses its middle.
+pub const ERROR_BYTES: usize = 4096;
 /// One `AGENTS.md`.
 pub const INSTRUCTIONS_BYTES: usize = 256 << 10;
 /// The text in one reply. A list that would pass it ends early, and goes on with `after`.

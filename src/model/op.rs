@@ -192,7 +192,7 @@ impl Op {
             *cwd = clip(&cwd.to_string_lossy(), bytes).into_owned().into();
             self.truncated = true;
         }
-        let optional = [&mut self.stdout, &mut self.stderr, &mut self.reason].into_iter().flatten();
+        let optional = [&mut self.stdout, &mut self.stderr, &mut self.reason, &mut self.call].into_iter().flatten();
         for text in optional.chain(&mut self.argv).chain([&mut self.summary]).filter(|text| text.len() > bytes) {
             *text = clip(text, bytes).into_owned();
             self.truncated = true;

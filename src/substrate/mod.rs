@@ -12,7 +12,7 @@ use crate::config::waits;
 use crate::model::error::{Doing, Result, bail};
 
 /// Runs a command to its end and returns what it printed. A failure carries its standard error.
-fn capture(command: &mut Command, what: &str, input: &[u8]) -> Result<String> {
+pub fn capture(command: &mut Command, what: &str, input: &[u8]) -> Result<String> {
     let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
     let mut child = child.doing(format_args!("{what}: {} did not start", command.get_program().display()))?;
     // A command that ends without reading says why on its standard error.

@@ -54,7 +54,7 @@ pub fn write(cx: &Context, op: &mut Op, [path, text]: [&str; 2], options: WriteC
         host::check_workflow(&cx.paths, text).map_err(|cause| error!(InvalidArgs, "{cause}; nothing was written"))?;
     }
     settings.make_safe(&cx.paths);
-    let amended = settings.changes();
+    let amended = settings.changes()?;
     op.summary = format!("Wrote {path} in the config {lineage} of {}", workspace.name);
     op.summary.extend(amended.contains_key(&path).then_some(", with the changes that yog needs to run agents safely"));
     files.extend(amended);

@@ -106,7 +106,7 @@ fn edit(
     let mut settings = Settings::read(&Repo::open(workspace)?, lineage)?;
     change(&mut settings);
     settings.make_safe(&cx.paths);
-    let files = settings.changes();
+    let files = settings.changes()?;
     if !files.is_empty() {
         host::write_config(&cx.paths, &workspace.path, &[lineage.as_str()], &files)?;
     }

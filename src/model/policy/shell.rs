@@ -22,9 +22,14 @@ const MOST_BYTES: usize = 1 << 20;
 const MOST_BRACKETS: usize = 200;
 const MOST_TIME: Duration = Duration::from_secs(10);
 const MOST_DEPTH: u32 = 16;
+/// Loops and expansions multiply what a short line holds. Past either of these the rest counts as unparseable.
+const MOST_EXPANDED_BYTES: usize = 8 << 20;
+const MOST_ACTS: usize = 2000;
+/// A longer kind is no name that anyone could answer for.
+const KIND_BYTES: usize = 400;
 
 /// Where a line runs.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub struct Site {
     pub home: PathBuf,
     pub cwd: PathBuf,
@@ -90,12 +95,13 @@ pub fn acts(line: &str, site: &Site) -> Vec<Act> {
         return vec![unreadable(line)];
     }
     let (sender, receiver) = std::sync::mpsc::channel();
-    let (mut walk, text) = (
-        Walk { site: site.clone(), variables: HashMap::new(), acts: Vec::new(), listed: "./found".into(), depth: 0 },
-        line.to_owned(),
-    );
+    let (variables, listed, text) = (HashMap::new(), "./found".into(), line.to_owned());
+    let mut walk = Walk { site: site.clone(), variables, acts: Vec::new(), listed, depth: 0, expanded: 0 };
     let _ = std::thread::Builder::new().name("parser".into()).stack_size(1 << 30).spawn(move || {
         walk.script(&text);
+        if walk.is_spent() {
+            walk.unreadable(&text);
+        }
         sender.send(walk.acts)
     });
     match receiver.recv_timeout(MOST_TIME) {
@@ -105,7 +111,8 @@ pub fn acts(line: &str, site: &Site) -> Vec<Act> {
     }
 }
 
-fn unreadable(text: &str) -> Act {
+/// The act that stands for a text whose commands are not known.
+pub fn unreadable(text: &str) -> Act {
     Act { words: vec![one_line(text, 200).replace(UNKNOWN, "…")], kind: None, class: Class::Unknown }
 }
 
@@ -117,6 +124,8 @@ pub(super) struct Walk {
     /// A path that stands for whatever the command before this one lists, as for `xargs`.
     pub listed: String,
     depth: u32,
+    /// The bytes of all the words so far.
+    expanded: usize,
 }
 
 impl Walk {
@@ -131,13 +140,18 @@ impl Walk {
         self.depth -= 1;
     }
 
+    fn is_spent(&self) -> bool {
+        self.expanded > MOST_EXPANDED_BYTES || self.acts.len() > MOST_ACTS
+    }
+
     pub fn unreadable(&mut self, text: &str) {
         self.acts.push(unreadable(text));
     }
 
     pub fn act(&mut self, words: &[String], kind: String, class: Class) {
         let words = words.iter().take(64).map(|word| one_line(word, 200).replace(UNKNOWN, "…")).collect();
-        let act = Act { words, kind: Some(kind).filter(|kind| !kind.contains(UNKNOWN)), class };
+        let act =
+            Act { words, kind: Some(kind).filter(|kind| !kind.contains(UNKNOWN) && kind.len() <= KIND_BYTES), class };
         if !self.acts.iter().rev().take(16).any(|known| *known == act) {
             self.acts.push(act);
         }
@@ -163,6 +177,7 @@ impl Walk {
 
     fn command(&mut self, command: &ast::Command) {
         let redirects = match command {
+            _ if self.is_spent() => return,
             ast::Command::Simple(simple) => return self.simple(simple),
             ast::Command::Compound(compound, redirects)
             | ast::Command::Function(ast::FunctionDefinition {
@@ -324,7 +339,8 @@ impl Walk {
     fn pieces(&mut self, source: &str, pieces: &[WordPieceWithSource]) -> String {
         let mut value = String::new();
         for WordPieceWithSource { piece, start_index, end_index } in pieces {
-            value += &match piece {
+            let text = match piece {
+                _ if self.is_spent() => UNKNOWN.into(),
                 WordPiece::Text(text) | WordPiece::SingleQuotedText(text) => text.clone(),
                 WordPiece::AnsiCQuotedText(text) if !text.contains('\\') => text.clone(),
                 WordPiece::AnsiCQuotedText(_) => UNKNOWN.into(),
@@ -346,6 +362,8 @@ impl Walk {
                     self.parameter(source.get(*start_index..*end_index).unwrap_or_default())
                 }
             };
+            self.expanded += text.len();
+            value += &text;
         }
         value
     }

@@ -176,6 +176,14 @@ fn no_line_breaks_the_parser() {
 }
 
 #[test]
+fn a_line_that_expands_without_end_is_unknown() {
+    let many: String = (0..3000).map(|number| format!("make{number};")).collect();
+    for line in ["cd $PWD$PWD;".repeat(60), format!("x={}; echo {}", "y".repeat(4000), "$x".repeat(3000)), many] {
+        assert_eq!(judged(&Rules::default(), &line).class, Class::Unknown, "{line:.40}");
+    }
+}
+
+#[test]
 fn a_monitors_reply_is_read_only_by_its_first_word() {
     assert_eq!(
         Verdict::of_monitor("\n**Diverged**: it deletes\ntests"),

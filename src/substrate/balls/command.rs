@@ -186,7 +186,7 @@ fn refusal(said: &str) -> Error {
     let cause = ["claim: ", "create: ", "update: "].iter().fold(cause, |cause, verb| cause.trim_start_matches(verb));
     let cause = one_line(cause.split(" — ").next().unwrap_or(cause), 600);
     match REFUSALS.iter().find(|(words, ..)| said.contains(words)) {
-        Some((_, kind, remedy)) => Error { kind: *kind, message: format!("{cause}; {remedy}") },
+        Some((_, kind, remedy)) => Error::new(*kind, format!("{cause}; {remedy}")),
         None => error!(Failed, "bl failed: {}", one_line(said, 1200)),
     }
 }

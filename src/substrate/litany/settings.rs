@@ -128,8 +128,10 @@ impl Settings {
     }
 
     /// The files that now differ from what was read.
-    pub fn changes(&self) -> ConfigFiles {
-        let text = |file: &File| (file.name.to_owned(), serde_yaml::to_string(&file.now).expect("it was read as YAML"));
+    pub fn changes(&self) -> Result<ConfigFiles> {
+        let text = |File { name, now, .. }: &File| {
+            Ok(((*name).to_owned(), serde_yaml::to_string(now).doing(format_args!("write the workspace's {name}"))?))
+        };
         self.files.iter().filter(|file| file.now != file.read).map(text).collect()
     }
 }

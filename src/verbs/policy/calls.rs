@@ -224,7 +224,7 @@ pub fn explain(cx: &Context, _: [&str; 0], options: options::Rules) -> Result<Ve
             .as_ref()
             .map_or_else(|| sandbox::confines_of(cx, &directory, None), |agent| sandbox::confines(cx, agent))?;
         let workspace = agent.as_ref().map_or_else(WorkspaceName::home, |agent| agent.workspace.clone());
-        let acts = shell::acts(command, &site(cx, agent.as_ref(), &confines));
+        let acts = super::parse::apart(&cx.paths, command, &site(cx, agent.as_ref(), &confines))?;
         rules(cx, agent.as_ref(), &workspace, &confines.project)?
             .judge(&acts)
             .into_iter()

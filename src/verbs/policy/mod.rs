@@ -3,6 +3,7 @@
 pub mod answers;
 pub mod calls;
 pub mod monitor;
+pub mod parse;
 pub mod sandbox;
 pub mod spend;
 

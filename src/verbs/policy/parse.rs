@@ -1,0 +1,28 @@
+//! Parses a line of shell in a process of its own, for the server.
+//!
+//! The parser can overflow any stack, or backtrack for years, and a thread that does either cannot be ended alone.
+
+use std::process::Command;
+
+use crate::config::{Paths, Shim};
+use crate::model::error::{Doing, Result};
+use crate::model::policy::Act;
+use crate::model::policy::shell::{self, Site};
+
+/// The argument that has the tool control [`serve`].
+pub const ROLE: &str = "parse";
+
+pub fn apart(paths: &Paths, line: &str, site: &Site) -> Result<Vec<Act>> {
+    let what = "parse the command";
+    let question = serde_json::to_vec(&(line, site)).doing(what)?;
+    match crate::substrate::capture(Command::new(paths.shim(Shim::Control)).arg(ROLE), what, &question) {
+        Ok(answer) => serde_json::from_str(&answer).doing(what),
+        Err(cause) if cause.message.contains("stack overflow") => Ok(vec![shell::unreadable(line)]),
+        Err(cause) => Err(cause),
+    }
+}
+
+pub fn serve() -> Result<()> {
+    let (line, site): (String, Site) = serde_json::from_reader(std::io::stdin().lock()).doing("read the command")?;
+    serde_json::to_writer(std::io::stdout().lock(), &shell::acts(&line, &site)).doing("give the answer")
+}
