@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
-use values::{Size, Span};
+use values::{Location, Size, Span};
 
 use super::Paths;
 use crate::model::error::{Doing, Result, error};
@@ -43,7 +43,7 @@ pub struct Config {
     #[serde(deserialize_with = "section")]
     pub desktop: DesktopConfig,
     #[serde(deserialize_with = "section")]
-    projects: BTreeMap<PathBuf, Option<projects::ProjectConfig>>,
+    projects: BTreeMap<Location, Option<projects::ProjectConfig>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -106,7 +106,7 @@ impl Config {
 
     /// The settings of the project at `top`, by whatever link the file names it.
     pub fn project(&self, paths: &Paths, top: &Path) -> projects::ProjectConfig {
-        let is_it = |named: &PathBuf| paths.expand(named).canonicalize().is_ok_and(|real| real == top);
+        let is_it = |named: &Location| paths.expand(&named.0).canonicalize().is_ok_and(|real| real == top);
         self.projects.iter().find(|(named, _)| is_it(named)).and_then(|(_, own)| own.clone()).unwrap_or_default()
     }
 
@@ -157,3 +157,6 @@ fn read(path: &Path) -> Result<String> {
         read => read.doing(format_args!("read {}", path.display())),
     }
 }
+
+#[cfg(test)]
+mod tests;

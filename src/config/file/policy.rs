@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::section;
-use super::values::{Span, Switch, Word};
+use super::values::{Location, Span, Switch, Word};
 use crate::model::policy::{Class, Rules, Ruling};
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -23,15 +23,8 @@ pub struct SandboxConfig {
     pub hide: Vec<PathBuf>,
 }
 
-/// A pattern would be taken for a file's name, and hide nothing.
 fn paths<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<PathBuf>, D::Error> {
-    let path = |text: String| match text.replacen("${HOME}", "~", 1).replacen("$HOME", "~", 1) {
-        text if text.contains(['*', '$']) => {
-            Err(serde::de::Error::custom(format!("{text:?} has a * or a variable; name the folder itself")))
-        }
-        text => Ok(text.into()),
-    };
-    section::<D, Vec<String>>(deserializer)?.into_iter().map(path).collect()
+    Ok(section::<D, Vec<Location>>(deserializer)?.into_iter().map(|path| path.0).collect())
 }
 
 impl Default for SandboxConfig {

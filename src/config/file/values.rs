@@ -42,11 +42,13 @@ impl<'de> Deserialize<'de> for Span {
                 "ms" => 0.001,
                 "" | "s" | "sec" | "second" | "seconds" => 1.0,
                 "m" | "min" | "minute" | "minutes" => 60.0,
-                "h" | "hour" | "hours" => 3600.0,
+                "h" | "hr" | "hour" | "hours" => 3600.0,
                 "d" | "day" | "days" => 86400.0,
+                "w" | "week" | "weeks" => 7.0 * 86400.0,
                 _ => return None,
             };
-            Duration::try_from_secs_f64(number * seconds).ok().map(Self)
+            // A century stands for any longer time, which would overflow a clock.
+            Duration::try_from_secs_f64((number * seconds).min(36_500.0 * 86400.0)).ok().map(Self)
         };
         deserializer.deserialize_str(Scalar { expected: "a length of time, such as 90s, 5m or 14d", parse })
     }
@@ -158,5 +160,19 @@ impl<'de> Deserialize<'de> for Count {
             expected: "a whole number",
             parse: |text: &str| text.trim().parse().ok().map(Self),
         })
+    }
+}
+
+/// A path, in which `$HOME` is `~`. A pattern or another variable would be taken for a file's name, and match nothing.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Location(pub std::path::PathBuf);
+
+impl<'de> Deserialize<'de> for Location {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let parse = |text: &str| {
+            let text = text.trim().replacen("${HOME}", "~", 1).replacen("$HOME", "~", 1);
+            (!text.is_empty() && !text.contains(['*', '$'])).then(|| Self(text.into()))
+        };
+        deserializer.deserialize_str(Scalar { expected: "the path itself, with no * and no variable but $HOME", parse })
     }
 }

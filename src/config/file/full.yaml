@@ -1,0 +1,51 @@
+environment:
+  allow:
+    - NPM_TOKEN
+ops:
+  rotate_at: 4096
+model_calls:
+  silence: 90
+jobs:
+  capture: 1.5 GiB
+  keep: 4 weeks
+  keep_size: 8G
+limits:
+  job:
+    memory: 4G
+    processes: 512
+    cpu: 2
+  agent:
+    memory: 50%
+    processes: none
+    cpu: 350%
+sandbox:
+  enabled: false
+  network: off
+  write:
+    - ~/datasets
+  hide:
+    - ~/.npmrc
+policy:
+  classes:
+    network: hold
+  rules:
+    - command: make deploy
+      class: publish
+      verdict: refuse
+monitor:
+  every: 2m
+  on_diverged: revoke
+fleet:
+  tries: 5
+  retry_after: 500ms
+  returns: 1
+  sync_every: 1h
+desktop:
+  notifications: no
+  keep_awake: no
+projects:
+  ~/shop:
+    copy:
+      - .env
+    setup: npm ci
+    pull_request: gh pr create --fill
