@@ -30,4 +30,7 @@ mod cli;
 
 mod entry;
 
+#[cfg(test)]
+mod fuzz;
+
 pub use entry::main;
