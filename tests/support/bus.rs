@@ -110,8 +110,18 @@ impl Bus {
         member: &str,
         body: &(impl serde::Serialize + zbus::DynamicType),
     ) -> Result<Value, Refusal> {
+        self.exchange(interface, member, body).map(|reply| first_argument(&reply))
+    }
+
+    /// Any call at all, and its reply as it came.
+    pub fn exchange(
+        &self,
+        interface: &str,
+        member: &str,
+        body: &(impl serde::Serialize + zbus::DynamicType),
+    ) -> Result<Message, Refusal> {
         match zbus::block_on(self.0.call_method(Some(NAME), PATH, Some(interface), member, body)) {
-            Ok(reply) => Ok(first_argument(&reply)),
+            Ok(reply) => Ok(reply),
             Err(zbus::Error::MethodError(name, message, _)) => Err(Refusal {
                 name: name.as_str().trim_start_matches("org.yog.Yog1.Error.").to_owned(),
                 message: message.unwrap_or_default(),

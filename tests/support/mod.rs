@@ -24,6 +24,7 @@ mod command;
 pub mod desktop;
 mod dialogue;
 mod files;
+pub mod interface;
 pub mod jobs;
 pub mod journal;
 pub mod model;

@@ -2,35 +2,8 @@
 
 use regex::Regex;
 
+use crate::support::interface::{members, served};
 use crate::support::*;
-
-/// One line per member, sorted: `org.yog.Yog1.Agents method Stop(in s agent, in a{sv} options, out a{sv} )`.
-fn members(xml: &str) -> Vec<String> {
-    let xml = Regex::new(r"(?s)<!--.*?-->").unwrap().replace_all(xml, "");
-    let tags = Regex::new(r"<(interface|method|signal|property|arg)\s([^>]*)>").unwrap();
-    let attributes = Regex::new(r#"(\w+)="([^"]*)""#).unwrap();
-    let (mut interface, mut members) = (String::new(), Vec::<(String, Vec<String>)>::new());
-    for (_, [tag, rest]) in tags.captures_iter(&xml).map(|found| found.extract()) {
-        let pairs: Vec<[&str; 2]> = attributes.captures_iter(rest).map(|found| found.extract().1).collect();
-        let get = |name: &str| pairs.iter().find(|[key, _]| *key == name).map_or("", |[_, value]| value);
-        match tag {
-            "interface" => interface = get("name").to_owned(),
-            "arg" => members.last_mut().unwrap().1.push([get("direction"), get("type"), get("name")].join(" ")),
-            "property" => members
-                .push((format!("{interface} {tag} {}", get("name")), vec![[get("access"), get("type")].join(" ")])),
-            _ => members.push((format!("{interface} {tag} {}", get("name")), Vec::new())),
-        }
-    }
-    members.retain(|(member, _)| !member.starts_with("org.freedesktop."));
-    let mut lines: Vec<String> =
-        members.iter().map(|(member, args)| format!("{member}({})", args.join(", "))).collect();
-    lines.sort();
-    lines
-}
-
-fn served() -> Vec<String> {
-    members(&bus::busctl(&["introspect", "--xml-interface", bus::NAME, bus::PATH]).ok())
-}
 
 #[test]
 fn the_xml_in_the_repository_matches_the_running_service() {

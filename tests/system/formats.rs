@@ -1,0 +1,83 @@
+//! What earlier versions stored and offered, as `tests/formats/freeze` kept it.
+
+#[path = "../formats/sample.rs"]
+mod sample;
+
+use std::path::PathBuf;
+
+use sample::{Exchange, PASSING, Sample};
+
+use crate::support::*;
+
+/// The folders in `tests/formats`. Each needs a test that opens it.
+const FIXTURES: [&str; 1] = ["1"];
+
+fn fixture(name: &str, file: &str) -> PathBuf {
+    [env!("CARGO_MANIFEST_DIR"), "tests/formats", name, file].iter().collect()
+}
+
+/// A record may have gained keys, and nothing else may differ.
+#[track_caller]
+fn assert_kept(place: &str, then: &Value, now: &Value) {
+    match (then, now) {
+        (Value::Object(then), Value::Object(_)) => {
+            for (key, member) in then.iter().filter(|(key, _)| !PASSING.contains(&key.as_str())) {
+                assert_kept(&format!("{place}.{key}"), member, &now[key]);
+            }
+        }
+        (Value::Array(then), Value::Array(now)) if then.len() == now.len() => {
+            then.iter().zip(now).for_each(|(then, now)| assert_kept(place, then, now));
+        }
+        // The last digit of a double may not survive the file.
+        (Value::Number(then), Value::Number(now)) if then.is_f64() && now.is_f64() => {
+            assert!((then.as_f64().unwrap() - now.as_f64().unwrap()).abs() < 1e-12, "{place}: {then} is now {now}");
+        }
+        _ => assert_eq!(now, then, "{place}"),
+    }
+}
+
+fn open_and_go_on(name: &str) {
+    Cmd::new("tar", &["-xpzf", fixture(name, "home.tar.gz").to_str().unwrap()]).ok();
+    let yog = Yog::installed();
+    yog.await_index();
+    for line in read(fixture(name, "queries.jsonl")).lines() {
+        let Exchange { method, args, options, result } = serde_json::from_str(line).unwrap();
+        let args = Vec::from_iter(args.iter().map(String::as_str));
+        assert_kept(&method, &result, &yog.bus.call(&method, &args, options));
+    }
+
+    // The stored provider has the port of a scripted model that is long gone. Its key and its model stay.
+    yog.bus.call("Workspaces.AddProvider", &[PROVIDER], json!({"url": yog.model.url(Protocol::Anthropic)}));
+    let cost = yog.get("finished")["cost_usd"].as_f64().unwrap();
+    yog.message("finished", "run: cat greeting");
+    assert!(yog.finish("finished")["cost_usd"].as_f64().unwrap() > cost);
+    let request = yog.model.last();
+    assert_eq!((request.goal(), &*request.headers["x-api-key"]), ("run: echo hello > greeting", KEY));
+    assert_contains(request.last_result(), "hello");
+
+    yog.answer("held", "pass", "call");
+    yog.finish("held");
+    assert_contains(yog.model.last().last_result(), "push destination");
+
+    let task = yog.ask("Tasks.Board", &[])[0].text("id").to_owned();
+    yog.ask("Tasks.StopFleet", &[]);
+    assert_has(&yog.ask("Tasks.Unclaim", &[&task]), json!({"column": "ready"}));
+}
+
+#[test]
+fn data_of_format_1_is_read_whole_and_its_work_goes_on() {
+    session(|| open_and_go_on(FIXTURES[0]));
+}
+
+#[test]
+fn every_member_option_and_key_that_was_once_offered_still_is() {
+    session(|| {
+        let yog = Yog::ready();
+        let offered = Sample::make(&yog).interface(&yog);
+        for name in FIXTURES {
+            let frozen = read(fixture(name, "interface.txt"));
+            let lost = Vec::from_iter(frozen.lines().filter(|line| !offered.contains(*line)));
+            assert!(lost.is_empty(), "tests/formats/{name} has these, and the service does not: {lost:#?}");
+        }
+    });
+}
