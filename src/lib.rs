@@ -1,7 +1,7 @@
 //! The service manager for coding agents.
 //!
 //! Programs use yog through its D-Bus interface, its command line and the journal. This library is only the
-//! binary's entry point. `docs/internals.md` describes the layers, which are listed here from the bottom up.
+//! binary's entry point. `docs/architecture.md` describes the layers, which are listed here from the bottom up.
 
 mod model;
 
