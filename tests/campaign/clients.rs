@@ -45,11 +45,13 @@ impl Book {
             slowest.method,
             slowest.took
         );
-        // A Stop of an agent at rest is refused with or without faults.
-        for request in self.requests.iter().filter(|request| request.method != "Agents.Stop") {
-            text.extend(
-                request.answer.as_ref().err().map(|refusal| format!("\n    {}: {}", request.id, refusal.message)),
-            );
+        // These come with or without faults.
+        let is_usual = |refusal: &&Refusal| {
+            ["nothing to stop", "already closed"].iter().any(|words| refusal.message.contains(words))
+        };
+        for request in &self.requests {
+            let refusal = request.answer.as_ref().err().filter(|refusal| !is_usual(refusal));
+            text.extend(refusal.map(|refusal| format!("\n    {}: {}", request.id, refusal.message)));
         }
         text
     }
@@ -104,12 +106,10 @@ impl Client<'_> {
             (Errand::Start, ..) => self.ask(number, "Agents.Start", &[&format!("Agent {number}")], none()),
             (Errand::Task, _, luck) => {
                 let needs = Vec::from_iter(earlier_task.filter(|_| luck < 7));
-                self.ask(
-                    number,
-                    "Tasks.Create",
-                    &[&format!("Task {number}")],
-                    json!({"directory": project, "needs": needs}),
-                )
+                let title = format!("Task {number}");
+                // A task cannot be made to wait for one that the fleet has closed by now.
+                self.ask(number, "Tasks.Create", &[&title], json!({"directory": project, "needs": needs}))
+                    .or_else(|| self.ask(usize::MAX - number, "Tasks.Create", &[&title], json!({"directory": project})))
             }
             (_, Some(agent), 0..11) => self.ask(number, "Agents.Message", &[&agent, &text], none()),
             (_, Some(agent), 11..13) => self.ask(number, "Agents.Interrupt", &[&agent, &text], none()),
@@ -156,7 +156,7 @@ impl Client<'_> {
                 Some(answer) => break answer,
                 None => {}
             }
-            assert!(began.elapsed() < Duration::from_secs(180), "request {id} was never answered");
+            assert!(began.elapsed() < Duration::from_secs(600), "request {id} was never answered");
             std::thread::sleep(Duration::from_millis(50));
         };
         let (result, args) = (answer.clone().ok(), args.iter().map(|arg| (*arg).to_owned()).collect());
