@@ -6,6 +6,7 @@ use crate::model::options::{self, Listing, Paging, Plain, Scope};
 use crate::model::provider::{AddedProvider, ModelSetting, Provider, Role};
 use crate::model::workspace::{Proposal, WorkspaceRecord};
 use crate::server::queries;
+use crate::verbs::models;
 use crate::verbs::{delete, lineages, providers, workspaces};
 
 super::interface! {
@@ -15,7 +16,7 @@ super::interface! {
         delete(name; options::DeleteWorkspace) -> Done = WorkspaceDelete, delete::workspace;
         add_provider(name; options::AddProvider) -> AddedProvider = ProviderAdd, providers::add;
         remove_provider(name; Scope) -> Done = ProviderRemove, providers::remove;
-        set_model(provider, model; options::SetModel) -> ModelSetting = ModelSet, providers::set_model;
+        set_model(provider, model; options::SetModel) -> ModelSetting = ModelSet, models::set_model;
         write_config(path, text; options::WriteConfig) -> Done = ConfigWrite, lineages::write;
         settle_proposal(proposal, decision; Scope) -> Done = ProposalSettle, lineages::settle;
     }
@@ -23,8 +24,8 @@ super::interface! {
     lists {
         list(; Paging) -> WorkspaceRecord = queries::workspaces;
         providers(; Listing) -> Provider = providers::list;
-        models(; Listing) -> ModelSetting = providers::models;
-        roles(; Listing) -> Role = providers::roles;
+        models(; Listing) -> ModelSetting = models::models;
+        roles(; Listing) -> Role = models::roles;
         read_config(; options::ReadConfig) -> File = lineages::read;
         proposals(; Listing) -> Proposal = lineages::proposals;
     }

@@ -3,9 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::Path;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -16,6 +14,7 @@ use crate::model::environment::Environment;
 use crate::model::error::{Doing, Result};
 use crate::model::handle::Handle;
 use crate::model::job::{Order, Screen, ScreenSize};
+use crate::store::private::fresh_file;
 
 /// More than the largest screen takes, in colour.
 const MOST_BYTES: u32 = 16 << 20;
@@ -89,25 +88,6 @@ pub fn read_frame<T: DeserializeOwned>(mut from: impl Read) -> io::Result<T> {
     let mut json = Vec::new();
     from.take(u32::from_le_bytes(length).min(MOST_BYTES).into()).read_to_end(&mut json)?;
     Ok(serde_json::from_slice(&json)?)
-}
-
-/// Makes a new file that only the user can read. A host of an earlier run may still have the old one open.
-pub fn fresh_file(path: &Path) -> io::Result<File> {
-    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
-    let _ = std::fs::remove_file(path);
-    File::options().create_new(true).read(true).write(true).mode(0o600).open(path)
-}
-
-/// Keeps the operator's variables in a file that is not on the disk.
-pub fn keep_environment(path: &Path, environment: &Environment) -> Result<()> {
-    fresh_file(path)
-        .and_then(|mut file| file.write_all(&serde_json::to_vec(environment)?))
-        .doing("keep the environment")
-}
-
-/// Nothing after a reboot.
-pub fn kept_environment(path: &Path) -> Option<Environment> {
-    serde_json::from_slice(&std::fs::read(path).ok()?).ok()
 }
 
 /// Makes the host's three descriptors.

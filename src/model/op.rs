@@ -5,8 +5,10 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::agent::StopReason;
+use super::error::Error;
 use super::error::Kind;
 use super::handle::Handle;
+use super::health::Done;
 use super::job::{EndReason, Readings};
 use super::name::{TaskId, WorkspaceName};
 use super::policy::{Class, Judge, Verdict};
@@ -160,6 +162,16 @@ impl Op {
             duration_ms: None,
             request_id: None,
         }
+    }
+
+    pub fn fail(&mut self, error: &Error) {
+        self.summary = format!("Could not do {}: {error}", self.verb);
+        (self.exit, self.error, self.stderr) = (1, Some(error.kind), Some(error.message.clone()));
+    }
+
+    /// The result of an action that returns only what its row says.
+    pub fn done(&self) -> Done {
+        Done { summary: self.summary.clone() }
     }
 
     /// Whether it went wrong. What was ended on request did not, and a command's own status is its caller's affair.

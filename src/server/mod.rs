@@ -96,7 +96,7 @@ impl Server {
         for recovered in [
             verbs::action::recover(&server.cx),
             verbs::mail::recover(&server.cx),
-            verbs::jobs::exit::recover(&server.cx),
+            verbs::jobs::results::recover(&server.cx),
         ] {
             recovered.unwrap_or_else(|cause| log::error!("Could not finish what was cut short: {cause}"));
         }

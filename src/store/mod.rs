@@ -13,6 +13,7 @@ pub mod mail;
 pub mod notes;
 pub mod ops;
 pub mod policy;
+pub mod private;
 pub mod providers;
 pub mod requests;
 pub mod runs;

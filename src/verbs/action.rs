@@ -83,8 +83,7 @@ fn once(cx: &Context, verb: Verb, client: &str, args: &[&str], mut options: Map,
         let result = work(&mut op);
         op.duration_ms = Some(began.elapsed().as_millis() as u64);
         if let Err(error) = &result {
-            op.summary = format!("Could not do {verb}: {error}");
-            (op.exit, op.error, op.stderr) = (1, Some(error.kind), Some(error.message.clone()));
+            op.fail(error);
         }
         (op, result)
     };

@@ -33,7 +33,7 @@ pub fn agent(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: Delete) -> 
     let own_folder =
         [cx.paths.worktree(top.handle), cx.paths.scratch(top.handle)].into_iter().find(|folder| folder.exists());
     op.summary.extend(own_folder.map(|folder| format!("; its work stays in {}", folder.display())));
-    Ok(Done { summary: op.summary.clone() })
+    Ok(op.done())
 }
 
 pub fn workspace(cx: &Context, op: &mut Op, [name]: [&str; 1], options: DeleteWorkspace) -> Result<Done> {
@@ -63,7 +63,7 @@ pub fn workspace(cx: &Context, op: &mut Op, [name]: [&str; 1], options: DeleteWo
         let _ = std::fs::remove_file(key_file);
     }
     op.summary = format!("Deleted the workspace {name}, with {}", count(doomed.len(), "agent"));
-    Ok(Done { summary: op.summary.clone() })
+    Ok(op.done())
 }
 
 fn require_at_rest(cx: &Context, agents: &[Registration]) -> Result<()> {

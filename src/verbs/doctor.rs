@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Context, providers};
+use super::Context;
 use crate::config::{Config, process};
 use crate::model::error::{Doing, Result, bail};
 use crate::model::health::Check;
@@ -16,6 +16,7 @@ use crate::substrate::git;
 use crate::substrate::litany::Workspace;
 use crate::substrate::litany::repo::Repo;
 use crate::systemd::journal;
+use crate::verbs::models;
 
 const OLDEST_SYSTEMD: u32 = 252;
 
@@ -131,9 +132,9 @@ fn writable(cx: &Context) -> Result<String> {
 fn model(cx: &Context, has_database: bool) -> Check {
     let home = Workspace::named(&cx.paths, &WorkspaceName::home());
     let chosen = if has_database {
-        providers::choose(cx, &home, &RoleName::worker(), None, None)
+        models::choose(cx, &home, &RoleName::worker(), None, None)
     } else {
-        Err(providers::no_provider())
+        Err(models::no_provider())
     };
     let choice = match chosen {
         Ok(choice) => choice,

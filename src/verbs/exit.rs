@@ -56,9 +56,10 @@ pub fn driver_ended(cx: &Context, agent: Handle, unit: &str, exit: &Exit) -> Res
         Ok(wake.map(|wake| launch::begin(cx, db, &agent, wake)).transpose()?.flatten())
     })?;
     if let Some(Begun::New(run)) = &next {
-        jobs::exit::detach_all(cx, agent.handle).and(launch::start_unit(cx, &agent, run))?;
+        jobs::results::detach_all(cx, agent.handle).and(launch::start_unit(cx, &agent, run))?;
     }
-    let detached = if !matches!(next, Some(Begun::New(_))) { jobs::exit::detach_all(cx, agent.handle) } else { Ok(()) };
+    let detached =
+        if !matches!(next, Some(Begun::New(_))) { jobs::results::detach_all(cx, agent.handle) } else { Ok(()) };
     recorded.and(told).and(flushed).and(detached)
 }
 

@@ -63,7 +63,7 @@ pub fn write(cx: &Context, op: &mut Op, [path, text]: [&str; 2], options: WriteC
         host::copy_branch(&cx.paths, &workspace.path, &format!("config/{source}"), &format!("config/{lineage}"))?;
     }
     host::write_config(&cx.paths, &workspace.path, &[lineage.as_str()], &files)?;
-    Ok(Done { summary: op.summary.clone() })
+    Ok(op.done())
 }
 
 fn config_path(path: &str) -> Result<String> {
@@ -108,7 +108,7 @@ pub fn settle(cx: &Context, op: &mut Op, [proposal, decision]: [&str; 2], option
     }
     op.summary =
         format!("{} the proposal: {}", if advanced.is_some() { "Accepted" } else { "Rejected" }, proposal.title);
-    Ok(Done { summary: op.summary.clone() })
+    Ok(op.done())
 }
 
 /// From its next step on, the agent follows another lineage, plays another role, or both.

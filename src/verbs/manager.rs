@@ -58,7 +58,7 @@ pub fn ack(cx: &Context, op: &mut Op, _: [&str; 0], options: Ack) -> Result<Done
         id => failures::acknowledge(db, id),
     })?;
     op.summary = format!("Acknowledged {}", count(acknowledged, "failed op"));
-    Ok(Done { summary: op.summary.clone() })
+    Ok(op.done())
 }
 
 /// Checks `config.yaml`. Every process reads it as it needs it, so a good edit is in force from when it is saved.
@@ -67,5 +67,5 @@ pub fn reload(cx: &Context, op: &mut Op, _: [&str; 0], _: Plain) -> Result<Done>
     super::jobs::exit::prune(cx)?;
     super::policy::calls::wake_those_no_longer_held(cx)?;
     op.summary = format!("Reloaded {}", cx.paths.config_file().display());
-    Ok(Done { summary: op.summary.clone() })
+    Ok(op.done())
 }

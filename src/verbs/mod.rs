@@ -15,6 +15,7 @@ pub mod launch;
 pub mod lineages;
 pub mod mail;
 pub mod manager;
+pub mod models;
 pub mod notes;
 mod place;
 pub mod policy;
@@ -39,7 +40,10 @@ use crate::config::{Config, Paths, waits};
 use crate::model::environment::Environment;
 use crate::model::error::Result;
 use crate::model::facts::Registration;
+use crate::model::handle::Kind;
 use crate::model::op::Op;
+use crate::model::op::Verb;
+use crate::store::handles;
 use crate::store::ops::Log;
 use crate::store::{Db, Durability, agents, failures};
 use crate::systemd::Manager;
@@ -80,6 +84,19 @@ impl Context {
         // litany's git settings and identity are not for the user's repositories.
         own.0.retain(|name, _| !name.starts_with("GIT_"));
         Ok(own)
+    }
+
+    /// For a row that no request stands behind.
+    pub fn new_op(&self, verb: Verb, client: impl Into<String>) -> Result<Op> {
+        Ok(Op::new(self.db.write(|db| handles::mint(db, Kind::Op))?, verb, client))
+    }
+
+    /// Takes out what an agent or a gate must not get, and returns those names.
+    pub fn withhold_secrets(&self, environment: &mut Environment, allowed: Vec<String>) -> Vec<String> {
+        environment.withhold_secrets(
+            &[allowed, self.config().environment.allow].concat(),
+            &crate::provider::keys::all(&self.paths),
+        )
     }
 
     pub fn record(&self, op: Op) -> Result<()> {

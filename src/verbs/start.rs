@@ -6,27 +6,26 @@ use std::time::{Duration, Instant};
 use super::place::Wanted;
 use super::tasks::claims::{self, Joining};
 use super::tasks::{self, Subject};
-use super::{Context, find, launch, policy, providers, read, survey, workspaces, worktree};
+use super::{Context, find, launch, policy, read, survey, workspaces, worktree};
 use crate::config::process;
 use crate::model::agent::Started;
-use crate::model::environment::Environment;
 use crate::model::error::{Result, bail, error};
 use crate::model::facts::{Place, Registration, Setup};
 use crate::model::handle::{Handle, Kind};
 use crate::model::job::DETACH_AFTER;
 use crate::model::limits::{TEXT_BYTES, require_text};
-use crate::model::name::{AgentName, RoleName, TaskId, WorkspaceName};
+use crate::model::name::{AgentName, RoleName, TaskId};
 use crate::model::op::Op;
 use crate::model::options::{Fork, Start};
 use crate::model::spend::Budget;
 use crate::model::task::Keeper;
 use crate::model::text::title;
-use crate::provider::keys;
 use crate::store::agents::{self, NewRoot};
 use crate::store::runs::{self, Wake};
 use crate::store::{self, handles};
 use crate::substrate::litany::birth::Birth;
 use crate::substrate::litany::{self, Workspace};
+use crate::verbs::models;
 
 /// litany makes an agent in a fraction of this. Start waits for it, so that the record has the agent's id.
 const BIRTH_WAIT: Duration = Duration::from_secs(1);
@@ -162,13 +161,12 @@ fn create(
         None => Wanted::check(cx, options.directory.as_deref(), options.worktree)?,
     };
     let mut pins = wanted.instructions(notices)?;
-    let environment = environment(cx, options.environment, options.allow_env, withheld)?;
-    let workspace = match options.workspace.filter(|name| *name != WorkspaceName::home()) {
-        Some(name) => Workspace::existing(&cx.paths, &name)?,
-        None => Workspace::named(&cx.paths, &WorkspaceName::home()),
-    };
+    // A caller that sends no environment gets the server's, which is the user manager's.
+    let mut environment = options.environment.unwrap_or_default().completed_by(process::environment())?;
+    *withheld = cx.withhold_secrets(&mut environment, options.allow_env);
+    let workspace = workspaces::for_new_agents(cx, options.workspace.as_ref())?;
     let role = options.role.clone().unwrap_or_else(RoleName::worker);
-    let model = providers::choose(cx, &workspace, &role, options.provider.as_ref(), options.model.as_deref())?;
+    let model = models::choose(cx, &workspace, &role, options.provider.as_ref(), options.model.as_deref())?;
     workspaces::ensure(cx, &workspace)?.role(&role)?;
 
     let _name = options.name.as_ref().map(|name| cx.exclusive("name", name));
@@ -232,19 +230,6 @@ impl Occasion {
             Self::Start | Self::Fork(_) => Joining::Alone(Keeper::Operator),
         }
     }
-}
-
-/// A caller that sends no environment gets the server's, which is the user manager's.
-fn environment(
-    cx: &Context,
-    given: Option<Environment>,
-    mut allowed: Vec<String>,
-    withheld: &mut Vec<String>,
-) -> Result<Environment> {
-    let mut environment = given.unwrap_or_default().completed_by(process::environment())?;
-    allowed.extend(cx.config().environment.allow);
-    *withheld = environment.withhold_secrets(&allowed, &keys::all(&cx.paths));
-    Ok(environment)
 }
 
 fn free_name(cx: &Context, workspace: &Workspace, wanted: Option<AgentName>) -> Result<String> {

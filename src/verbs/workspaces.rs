@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::Context;
 use crate::model::error::{Doing, Result, bail};
+use crate::model::name::WorkspaceName;
 use crate::model::name::{LineageName, RoleName};
 use crate::model::op::Op;
 use crate::model::options::Plain;
@@ -41,6 +42,14 @@ pub fn describe(workspace: Workspace) -> WorkspaceRecord {
         configs: lineages.into_iter().map(|(name, _)| name).collect(),
         damaged: failure.is_some().then_some(true),
         failure,
+    }
+}
+
+/// The workspace that was named, which must exist unless it is `home`.
+pub(super) fn for_new_agents(cx: &Context, name: Option<&WorkspaceName>) -> Result<Workspace> {
+    match name.filter(|name| **name != WorkspaceName::home()) {
+        Some(name) => Workspace::existing(&cx.paths, name),
+        None => Ok(Workspace::named(&cx.paths, &WorkspaceName::home())),
     }
 }
 

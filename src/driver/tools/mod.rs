@@ -23,7 +23,6 @@ use crate::model::error::{Result, bail, error};
 use crate::model::facts::Registration;
 use crate::model::op::Verb;
 use crate::model::policy::Ruling;
-use crate::provider::keys;
 use crate::store::{self, agents};
 use crate::substrate::litany::Workspace;
 use crate::verbs::action::{self, Action};
@@ -72,7 +71,7 @@ impl<'a> Tools<'a> {
                 unsafe { std::env::set_var(AGENT_VARIABLE, agent.handle.as_str()) };
             }
             if let Some(mut callers) = self.callers.clone() {
-                callers.withhold_secrets(&self.cx.config().environment.allow, &keys::all(&self.cx.paths));
+                self.cx.withhold_secrets(&mut callers, Vec::new());
                 self.cx.db.write(|db| agents::keep_environment(db, agent.root, &callers))?;
             }
             let _ = std::fs::remove_dir_all(self.cx.paths.birth(agent.handle));

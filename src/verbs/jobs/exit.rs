@@ -6,24 +6,20 @@ use super::{concern, read};
 use crate::config::process::boot_id;
 use crate::job::fold;
 use crate::job::protocol::{self, Report};
-use crate::model::agent::StopReason;
 use crate::model::block::Block;
 use crate::model::error::Result;
-use crate::model::facts::Ending;
 use crate::model::handle::Handle;
-use crate::model::job::{End, EndReason, Entry, Errand, Reader, Readings, STOPPED_FROM_OUTSIDE};
+use crate::model::job::{End, EndReason, Entry, Errand, Readings, STOPPED_FROM_OUTSIDE};
 use crate::model::op::{Op, Origin, Verb};
-use crate::model::status::Status;
 use crate::model::text::{one_line, size};
 use crate::model::time::Usec;
 use crate::store::clock;
 use crate::store::{agents, blobs, jobs};
-use crate::substrate::litany::inbox::Letter;
 use crate::systemd::Exit;
 use crate::systemd::cgroup::Cgroup;
 use crate::systemd::sandbox::{SETUP_FAILED, TURN_OFF};
 use crate::verbs::policy::sandbox;
-use crate::verbs::{Context, launch, mail, survey};
+use crate::verbs::{Context, launch};
 
 /// What programs say when the sandbox denies them a write. git has its own words for some.
 const DENIALS: [&str; 4] =
@@ -102,7 +98,7 @@ pub fn job_ended(cx: &Context, job: Handle, unit: &str, exit: &Exit, cgroup: Opt
     cx.db.write(|db| jobs::end(db, &job, &end))?;
     protocol::remove_files(&cx.paths, job.handle);
     let pruned = if blob.is_some() { prune(cx) } else { Ok(()) };
-    deliver(cx, job.handle).and(recorded).and(pruned)
+    super::results::deliver(cx, job.handle).and(recorded).and(pruned)
 }
 
 fn cause(job: &Entry, exit: &Exit, report: &Report, cgroup: Option<&Cgroup>) -> (EndReason, Option<String>) {
@@ -162,59 +158,9 @@ fn row(cx: &Context, job: &Entry, end: &End) -> Op {
     op
 }
 
-/// Puts the result in the agent's inbox, if the job has ended and nobody has read it.
-pub fn deliver(cx: &Context, job: Handle) -> Result<()> {
-    let job = cx.db.read(|db| jobs::get(db, job))?;
-    let (Some(Reader::Inbox), Some(end), Some(agent)) = (job.reader, &job.end, job.agent) else { return Ok(()) };
-    if let Some(agent) = cx.db.read(|db| agents::get(db, agent))?
-        && let Some(id) = &agent.id
-    {
-        // An agent replies to whoever wrote last, and a child must go on replying to its parent.
-        let sender = id.parent().unwrap_or_else(|| id.clone());
-        let heading = Block::Remark(format!("Job {} has ended: {}\n", job.handle, one_line(&job.order.command, 200)));
-        let (text, name) =
-            (Block::Group(vec![heading, end.blocks(job.handle)]).for_model(), format!("job-{}", job.handle));
-        let letter = Letter { sender: sender.as_str(), sender_name: Some(&name), died_at: None, text: &text };
-        mail::post(cx, &agent, job.exit_op.as_str(), &letter)?;
-        let went_down = end.reason == EndReason::Reboot || end.failure.as_deref() == Some(STOPPED_FROM_OUTSIDE);
-        match agent.run.is_none().then(|| survey::status_at_rest(cx, &agent)) {
-            // Waking an agent that failed would repeat its model call, and only the operator may ask for that.
-            Some(Status::Stopped { .. }) => mail::leave(cx, &agent)?,
-            // Its wait for the job was work too, and goes on with `yog resume`.
-            Some(Status::Finished) if went_down => {
-                let failure = Some(format!("job {}, which it waited for, was stopped from outside yog", job.handle));
-                let (position, boot) = (survey::summary(cx, &agent).position, Some(job.run.boot.clone()));
-                let ending = Ending { reason: StopReason::Crash, failure, position, at: Usec::now(), boot };
-                cx.db.write(|db| agents::set_ending(db, agent.handle, Some(&ending)))?;
-                mail::leave(cx, &agent)?;
-            }
-            _ => mail::flush(cx, agent.handle)?,
-        }
-    }
-    cx.db.write(
-        |db| if jobs::get(db, job.handle)?.run == job.run { jobs::set_reader(db, job.handle, None) } else { Ok(()) },
-    )
-}
-
-/// A tool call that was waiting for a job went with its driver, so the result goes to the inbox after all.
-pub fn detach_all(cx: &Context, agent: Handle) -> Result<()> {
-    for job in
-        cx.db.read(|db| jobs::unread(db, Some(agent)))?.into_iter().filter(|job| job.reader == Some(Reader::Call))
-    {
-        cx.db.write(|db| jobs::set_reader(db, job.handle, Some(Reader::Inbox)))?;
-        deliver(cx, job.handle)?;
-    }
-    Ok(())
-}
-
 /// Records the end of a run whose exit hook never ran: after a reboot, or when its launcher was killed.
 pub fn settle_if_vanished(cx: &Context, job: &Entry, older_than: Duration) -> Result<()> {
     launch::if_vanished(cx, &job.run, older_than, |exit| job_ended(cx, job.handle, &job.run.unit, exit, None))
-}
-
-/// Finishes the deliveries that a crash cut short.
-pub fn recover(cx: &Context) -> Result<()> {
-    cx.db.read(|db| jobs::unread(db, None))?.iter().map(|job| deliver(cx, job.handle)).fold(Ok(()), Result::and)
 }
 
 /// Removes the finished jobs and the blobs that are past their retention.

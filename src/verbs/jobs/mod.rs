@@ -2,6 +2,7 @@
 
 pub mod exit;
 pub mod read;
+pub mod results;
 pub mod run;
 pub mod terminal;
 

@@ -15,6 +15,7 @@ use crate::model::op::Op;
 use crate::model::options::{Plain, Run};
 use crate::model::task::Delivery;
 use crate::model::text::one_line;
+use crate::store::private;
 use crate::store::{Connection, agents, jobs};
 use crate::systemd::sandbox::Sandbox;
 use crate::systemd::{Exit, Service, names};
@@ -33,7 +34,7 @@ pub fn run(cx: &Context, op: &mut Op, [command]: [&str; 1], options: Run) -> Res
     let job = register(cx, op.id.as_str(), None, &order)?;
     concern(op, &job);
     // Kept for Restart, and off the disk, since it has the operator's secrets.
-    protocol::keep_environment(&cx.paths.job_file(job.handle, "environment"), &environment)?;
+    private::keep_environment(&cx.paths.job_file(job.handle, "environment"), &environment)?;
     start_unit(cx, &job)?;
     op.summary = format!("Started job {}: {}", job.handle, one_line(command, 200));
     Ok(job.record())
@@ -91,7 +92,7 @@ fn service(cx: &Context, job: &Entry) -> Result<Service> {
     let mut environment = match &agent {
         Some(agent) => cx.environment_of(agent)?,
         None => {
-            let kept = protocol::kept_environment(&cx.paths.job_file(job.handle, "environment"));
+            let kept = private::kept_environment(&cx.paths.job_file(job.handle, "environment"));
             kept.map_or_else(|| Environment::default().completed_by(process::environment()), Ok)?
         }
     };

@@ -113,7 +113,7 @@ pub fn forget(cx: &Context, op: &mut Op, [answer]: [&str; 1], _: Plain) -> Resul
         bail!(NotFound, "there is no answer {}; `yog rules` shows them", quoted(answer));
     }
     op.summary = format!("Forgot {}: {}", count(forgotten, "answer"), one_line(answer, 200));
-    Ok(Done { summary: op.summary.clone() })
+    Ok(op.done())
 }
 
 pub fn revoke(cx: &Context, op: &mut Op, [agent]: [&str; 1], _: Plain) -> Result<Agent> {

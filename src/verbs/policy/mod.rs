@@ -10,13 +10,11 @@ pub mod spend;
 use super::{Context, find, manager};
 use crate::model::error::Result;
 use crate::model::facts::Registration;
-use crate::model::handle::Kind;
-use crate::model::op::{Op, Verb};
+use crate::model::op::Verb;
 use crate::model::options::{Ops, Verdicts};
 use crate::model::policy::{Judge, Judged, Verdict};
 use crate::model::record::Map;
 use crate::model::text::one_line;
-use crate::store::handles;
 
 /// Writes a verdict's row, from which the server makes the signal.
 fn record(
@@ -27,7 +25,7 @@ fn record(
     reason: &str,
     call: Option<&Judged>,
 ) -> Result<()> {
-    let mut op = Op::new(cx.db.write(|db| handles::mint(db, Kind::Op))?, Verb::Verdict, client);
+    let mut op = cx.new_op(Verb::Verdict, client)?;
     find::concern(&mut op, agent);
     (op.judge, op.verdict, op.reason) = (Some(judge), Some(verdict), Some(reason.to_owned()));
     op.summary = format!("The {judge} verdict on agent {} is {verdict}: {reason}", agent.handle);

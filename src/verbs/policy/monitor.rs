@@ -6,7 +6,6 @@ use super::answers;
 use crate::config::OnDiverged;
 use crate::model::error::{Error, Result, bail, error};
 use crate::model::facts::{Flag, Registration};
-use crate::model::handle::Kind;
 use crate::model::health::Done;
 use crate::model::limits::{WORD_BYTES, require_text};
 use crate::model::op::{Op, Verb};
@@ -19,7 +18,7 @@ use crate::model::transcript::PartKind;
 use crate::provider::{self, spending};
 use crate::store::ledger::{Account, Purpose};
 use crate::store::settings::MONITOR;
-use crate::store::{handles, policy, providers};
+use crate::store::{policy, providers};
 use crate::substrate::litany::Workspace;
 use crate::substrate::litany::repo::Repo;
 use crate::substrate::litany::transcript::Source;
@@ -60,7 +59,7 @@ pub fn arm(cx: &Context, op: &mut Op, [provider, model]: [&str; 2], _: Plain) ->
 pub fn disarm(cx: &Context, op: &mut Op, _: [&str; 0], _: Plain) -> Result<Done> {
     cx.db.write(|db| MONITOR.set(db, None))?;
     op.summary = "Disarmed the monitor".into();
-    Ok(Done { summary: op.summary.clone() })
+    Ok(op.done())
 }
 
 #[derive(PartialEq)]
@@ -136,9 +135,10 @@ fn ask(cx: &Context, armed: &Armed, agent: &Registration, case: &str) -> Result<
 
 /// The row for a check that gave no verdict.
 pub fn record_failure(cx: &Context, agent: &Registration, cause: &Error) -> Result<()> {
-    let mut op = Op::new(cx.db.write(|db| handles::mint(db, Kind::Op))?, Verb::MonitorCheck, CLIENT);
+    let mut op = cx.new_op(Verb::MonitorCheck, CLIENT)?;
     find::concern(&mut op, agent);
-    (op.exit, op.error, op.judge, op.stderr) = (1, Some(cause.kind), Some(Judge::Monitor), Some(cause.message.clone()));
+    op.fail(cause);
+    op.judge = Some(Judge::Monitor);
     op.summary = format!("The monitor could not check agent {}: {cause}", agent.handle);
     cx.record(op)
 }

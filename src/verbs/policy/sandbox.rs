@@ -125,7 +125,7 @@ pub fn allow(cx: &Context, op: &mut Op, [path]: [&str; 1], options: Allow) -> Re
         path.display()
     );
     op.cwd = Some(project);
-    Ok(Done { summary: op.summary.clone() })
+    Ok(op.done())
 }
 
 /// Runs a command in the sandbox, which must be able to write what it is given and not what is beside it.

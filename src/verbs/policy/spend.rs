@@ -67,7 +67,7 @@ pub fn set_ceiling(cx: &Context, op: &mut Op, _: [&str; 0], SetCeiling { usd, of
         "{}; {today} is spent today",
         usd.map_or("There is no daily ceiling".into(), |usd| format!("The daily ceiling is {usd}"))
     );
-    resume(cx, &op.client).map(|()| Done { summary: op.summary.clone() })
+    resume(cx, &op.client).map(|()| op.done())
 }
 
 pub fn set_budget(

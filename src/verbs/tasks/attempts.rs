@@ -4,7 +4,7 @@ use super::{Subject, claims, read};
 use crate::model::error::{Result, bail};
 use crate::model::facts::{Place, Registration};
 use crate::model::limits::MOST_ATTEMPTS;
-use crate::model::name::{RoleName, WorkspaceName};
+use crate::model::name::RoleName;
 use crate::model::op::{Op, Verb};
 use crate::model::options::{self, Fan, Retire};
 use crate::model::task::{Release, Stage, Task};
@@ -12,8 +12,9 @@ use crate::model::text::count;
 use crate::model::time::Usec;
 use crate::store::tasks;
 use crate::substrate::balls::Project;
-use crate::substrate::litany::Workspace;
-use crate::verbs::{Context, action, find, providers, start, worktree};
+use crate::verbs::models;
+use crate::verbs::workspaces;
+use crate::verbs::{Context, action, find, start, worktree};
 
 pub fn fan(cx: &Context, op: &mut Op, [task]: [&str; 1], options: Fan) -> Result<Task> {
     let task = Subject::for_action(cx, op, task, options.directory.as_deref())?;
@@ -22,11 +23,11 @@ pub fn fan(cx: &Context, op: &mut Op, [task]: [&str; 1], options: Fan) -> Result
         bail!(InvalidArgs, "a fan has from 1 to {MOST_ATTEMPTS} attempts, and at least one for each model");
     }
     // So that a misspelt model starts none of them.
-    let workspace = Workspace::named(&cx.paths, &options.workspace.clone().unwrap_or_else(WorkspaceName::home));
+    let workspace = workspaces::for_new_agents(cx, options.workspace.as_ref())?;
     options
         .models
         .iter()
-        .try_for_each(|model| providers::choose(cx, &workspace, &RoleName::worker(), None, Some(model)).map(drop))?;
+        .try_for_each(|model| models::choose(cx, &workspace, &RoleName::worker(), None, Some(model)).map(drop))?;
     let (mut models, mut notices) = (options.models.iter().cycle(), Vec::new());
     for number in 1..=wanted {
         let start = options::Start {

@@ -2,7 +2,6 @@
 
 use super::{Subject, attempts, claims, operator_environment};
 use crate::config::Shim;
-use crate::job::protocol;
 use crate::model::error::{Doing, Result, bail, error};
 use crate::model::facts::Confines;
 use crate::model::handle::Handle;
@@ -12,7 +11,7 @@ use crate::model::op::Op;
 use crate::model::options::CloseTask;
 use crate::model::task::{Assignment, Delivery, Stage};
 use crate::model::text::shell_word;
-use crate::provider::keys;
+use crate::store::private;
 use crate::store::{jobs, tasks};
 use crate::substrate::balls::{Project, deliver};
 use crate::substrate::git::Checkout;
@@ -134,7 +133,7 @@ fn plan(cx: &Context, op: &Op, task: &Subject, asked: Asked, options: &CloseTask
 fn start_gate(cx: &Context, op: &Op, task: &Subject, delivery: Delivery, options: CloseTask) -> Result<Entry> {
     let operators = operator_environment(cx, &task.project, options.environment)?;
     let mut environment = operators.clone();
-    environment.withhold_secrets(&[options.allow_env, cx.config().environment.allow].concat(), &keys::all(&cx.paths));
+    cx.withhold_secrets(&mut environment, options.allow_env);
     environment.0.insert(deliver::VARIABLE.into(), serde_json::to_string(&delivery).doing("describe the delivery")?);
     let command = format!("{} gate {}", shell_word(&cx.paths.shim(Shim::Balls).to_string_lossy()), delivery.task);
     let wants_operators = delivery.pull_request.is_some();
@@ -142,9 +141,9 @@ fn start_gate(cx: &Context, op: &Op, task: &Subject, delivery: Delivery, options
         Order { errand: Errand::Gate(delivery.into()), ..run::order(cx, &command, task.project.top.clone(), None)? };
     let job = cx.db.write(|db| {
         let job = jobs::insert(db, op.id.as_str(), None, &order)?;
-        protocol::keep_environment(&cx.paths.job_file(job.handle, "environment"), &environment)?;
+        private::keep_environment(&cx.paths.job_file(job.handle, "environment"), &environment)?;
         if wants_operators {
-            protocol::keep_environment(&cx.paths.job_file(job.handle, "operator"), &operators)?;
+            private::keep_environment(&cx.paths.job_file(job.handle, "operator"), &operators)?;
         }
         tasks::advance(db, task.entry.handle, |progress| {
             (progress.stage, progress.job) = (Stage::Closing, Some(job.handle))

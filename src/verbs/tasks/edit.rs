@@ -106,7 +106,7 @@ pub fn share(cx: &Context, op: &mut Op, [remote]: [&str; 1], options: Share) -> 
     let set = |url: &str| bl(cx, &turn, &Line::new(&["conf", "set", "task-remote", url]));
     op.summary = format!("The backlog of {} stays on this machine", project.top.display());
     if is_off {
-        return set("none").map(|_| Done { summary: op.summary.clone() });
+        return set("none").map(|_| op.done());
     }
     set(&url)?;
     match bl(cx, &turn, &Line::new(&["prime"])) {
@@ -124,7 +124,7 @@ pub fn share(cx: &Context, op: &mut Op, [remote]: [&str; 1], options: Share) -> 
         }
     }
     op.summary = format!("The backlog of {} is shared through {}", project.top.display(), op.argv[0]);
-    Ok(Done { summary: op.summary.clone() })
+    Ok(op.done())
 }
 
 fn checked_title(title: &str) -> Result<String> {

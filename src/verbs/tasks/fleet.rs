@@ -3,13 +3,15 @@
 use std::path::Path;
 
 use crate::store::Connection;
+use crate::store::private;
+use crate::verbs::models;
+use crate::verbs::workspaces;
 
 use super::{bl, close, operator_environment, set_up};
-use crate::job::protocol;
 use crate::model::agent::Agent;
 use crate::model::environment::Environment;
 use crate::model::error::{Result, bail};
-use crate::model::handle::{Handle, Kind};
+use crate::model::handle::Handle;
 use crate::model::health::Done;
 use crate::model::limits::MOST_AGENTS;
 use crate::model::name::{RoleName, TaskId, WorkspaceName};
@@ -19,15 +21,15 @@ use crate::model::provider::ModelChoice;
 use crate::model::task::{Fleet, Keeper, Setback, Stage};
 use crate::model::text::count;
 use crate::model::time::Usec;
-use crate::provider::{keys, spending};
+use crate::provider::spending;
+use crate::store::jobs;
 use crate::store::ledger::{Account, Purpose};
 use crate::store::tasks::{self, Entry};
-use crate::store::{handles, jobs};
 use crate::substrate::balls::Project;
 use crate::substrate::balls::command::Line;
 use crate::substrate::litany::Workspace;
 use crate::verbs::action::{self, Action};
-use crate::verbs::{Context, providers, start, steer};
+use crate::verbs::{Context, start, steer};
 
 /// Who asked, in the rows of what a fleet does.
 pub const CLIENT: &str = "fleet";
@@ -40,16 +42,12 @@ pub fn start(cx: &Context, op: &mut Op, _: [&str; 0], options: StartFleet) -> Re
     };
     let project = super::project(cx, directory.as_deref())?;
     op.cwd = Some(project.top.clone());
-    let home = workspace.as_ref().filter(|name| **name != WorkspaceName::home());
-    let home = home.map_or_else(
-        || Ok(Workspace::named(&cx.paths, &WorkspaceName::home())),
-        |name| Workspace::existing(&cx.paths, name),
-    )?;
-    providers::choose(cx, &home, &RoleName::worker(), None, model.as_deref())?;
+    let home = workspaces::for_new_agents(cx, workspace.as_ref())?;
+    models::choose(cx, &home, &RoleName::worker(), None, model.as_deref())?;
     let mut environment = operator_environment(cx, &project, environment)?;
     drop(set_up(cx, &project)?);
-    protocol::keep_environment(&cx.paths.project_file(&project.top, "fleet"), &environment)?;
-    environment.withhold_secrets(&[allow_env, cx.config().environment.allow].concat(), &keys::all(&cx.paths));
+    private::keep_environment(&cx.paths.project_file(&project.top, "fleet"), &environment)?;
+    cx.withhold_secrets(&mut environment, allow_env);
 
     let _pass = cx.exclusive("fleet of", project.top.display());
     let fleet =
@@ -112,7 +110,7 @@ pub fn stop(cx: &Context, op: &mut Op, _: [&str; 0], options: OfTask) -> Result<
     let _ = std::fs::remove_file(cx.paths.project_file(project, "fleet"));
     op.summary =
         format!("Stopped the fleet of {}; its running agents go on, and then wait for review", project.display());
-    Ok(Done { summary: op.summary.clone() })
+    Ok(op.done())
 }
 
 pub fn list(cx: &Context, _: [&str; 0], options: Paging) -> Result<Vec<Fleet>> {
@@ -141,7 +139,7 @@ impl<'a> Steps<'a> {
             cx,
             fleet,
             allow_env: filtered.0.keys().cloned().collect(),
-            environment: protocol::kept_environment(&cx.paths.project_file(project, "fleet")).unwrap_or(filtered),
+            environment: private::kept_environment(&cx.paths.project_file(project, "fleet")).unwrap_or(filtered),
         }))
     }
 
@@ -149,7 +147,7 @@ impl<'a> Steps<'a> {
     pub fn obstacle(&self) -> Result<Option<String>> {
         let workspace =
             Workspace::named(&self.cx.paths, &self.fleet.workspace.clone().unwrap_or_else(WorkspaceName::home));
-        match providers::choose(self.cx, &workspace, &RoleName::worker(), None, self.fleet.model.as_deref()) {
+        match models::choose(self.cx, &workspace, &RoleName::worker(), None, self.fleet.model.as_deref()) {
             Ok(ModelChoice { provider, model, .. }) => self.cx.db.read(|db| {
                 spending::obstacle(
                     db,
@@ -236,7 +234,7 @@ impl<'a> Steps<'a> {
     /// For an error that every agent would get. The one that got it first carries the news to the operator.
     pub fn pause(&mut self, entry: &Entry, agent: Handle, failure: &str) -> Result<()> {
         let why = format!("the fleet is paused until this agent goes on, or `yog fleet start` is run again: {failure}");
-        let mut op = Op::new(self.cx.db.write(|db| handles::mint(db, Kind::Op))?, Verb::FleetPause, CLIENT);
+        let mut op = self.cx.new_op(Verb::FleetPause, CLIENT)?;
         (op.cwd, op.task, op.agent) = (Some(entry.project.clone()), Some(entry.id.clone()), Some(agent));
         op.summary = format!("Paused the fleet of {}: {failure}", entry.project.display());
         self.cx.db.write(|db| {

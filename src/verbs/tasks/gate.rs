@@ -1,16 +1,16 @@
 //! What follows a task's gate job: its verdict, and then the close in balls or the pull request.
 
 use super::{Subject, actor, attempts, bl, claims, report};
-use crate::job::protocol;
 use crate::model::error::{Error, Result, error};
-use crate::model::handle::{Handle, Kind};
+use crate::model::handle::Handle;
 use crate::model::job::{End, EndReason, Entry, Errand, Order};
-use crate::model::op::{Op, Origin, Verb};
+use crate::model::op::{Origin, Verb};
 use crate::model::policy::{Judge, Verdict};
 use crate::model::task::{Delivery, Setback, Stage};
 use crate::model::text::one_line;
 use crate::model::time::Usec;
-use crate::store::{handles, jobs, tasks};
+use crate::store::private;
+use crate::store::{jobs, tasks};
 use crate::substrate::balls::command::Line;
 use crate::substrate::balls::{Project, deliver};
 use crate::verbs::jobs::run;
@@ -88,7 +88,7 @@ fn last_words(end: &End) -> String {
 }
 
 fn record_verdict(cx: &Context, job: &Entry, task: &Subject, delivery: &Delivery, why: Option<&str>) -> Result<()> {
-    let mut op = Op::new(cx.db.write(|db| handles::mint(db, Kind::Op))?, Verb::Verdict, format!("job {}", job.handle));
+    let mut op = cx.new_op(Verb::Verdict, format!("job {}", job.handle))?;
     task.concern(&mut op);
     let (verdict, reason) =
         why.map_or((Verdict::Pass, "the work passed the repository's gate"), |why| (Verdict::Refuse, why));
@@ -106,7 +106,7 @@ fn start_pull_request(
     delivery: &Delivery,
     command: &str,
 ) -> Result<Handle> {
-    let mut environment = protocol::kept_environment(&cx.paths.job_file(gate.handle, "operator")).unwrap_or_default();
+    let mut environment = private::kept_environment(&cx.paths.job_file(gate.handle, "operator")).unwrap_or_default();
     let about = [
         ("TASK", delivery.task.as_str()),
         ("TITLE", &delivery.title),
@@ -120,7 +120,7 @@ fn start_pull_request(
     };
     let job = cx.db.write(|db| {
         let job = jobs::insert(db, gate.exit_op.as_str(), None, &order)?;
-        protocol::keep_environment(&cx.paths.job_file(job.handle, "environment"), &environment)?;
+        private::keep_environment(&cx.paths.job_file(job.handle, "environment"), &environment)?;
         tasks::advance(db, task.entry.handle, |progress| progress.job = Some(job.handle)).map(|_| job)
     })?;
     run::start_unit(cx, &job).map(|()| job.handle)
@@ -132,7 +132,7 @@ pub fn seal(cx: &Context, entry: &tasks::Entry, client: &str) -> Result<Vec<Stri
     let (Stage::Landed { branch } | Stage::Proposed { branch, .. }) = &task.entry.progress.stage else {
         return Ok(Vec::new());
     };
-    let (id, mut op) = (&task.ball.id, Op::new(cx.db.write(|db| handles::mint(db, Kind::Op))?, Verb::TaskSeal, client));
+    let (id, mut op) = (&task.ball.id, cx.new_op(Verb::TaskSeal, client)?);
     task.concern(&mut op);
     let mut close = || {
         let (mut notices, mut agents) = (Vec::new(), task.at_work(cx)?);
@@ -164,16 +164,12 @@ pub fn seal(cx: &Context, entry: &tasks::Entry, client: &str) -> Result<Vec<Stri
     let closed = close().map_err(|cause: Error| {
         error!(Failed, "the work of task {id} is delivered, and yog will try again to close it: {cause}")
     });
-    op.summary = match &closed {
+    match &closed {
         Ok(notices) => {
-            Vec::from_iter([format!("Closed task {id}: {}", task.ball.title)].into_iter().chain(notices.clone()))
-                .join("; ")
+            op.summary = [vec![format!("Closed task {id}: {}", task.ball.title)], notices.clone()].concat().join("; ")
         }
-        Err(cause) => {
-            (op.exit, op.error, op.stderr) = (1, Some(cause.kind), Some(cause.message.clone()));
-            format!("Could not do {}: {cause}", op.verb)
-        }
-    };
+        Err(cause) => op.fail(cause),
+    }
     cx.record(op).and(closed)
 }
 

@@ -12,7 +12,6 @@ use std::path::Path;
 use std::time::Duration;
 
 use crate::config::process;
-use crate::job::protocol;
 use crate::model::environment::Environment;
 use crate::model::error::{Result, bail, error};
 use crate::model::facts::Registration;
@@ -21,6 +20,7 @@ use crate::model::name::TaskId;
 use crate::model::op::Op;
 use crate::model::task::{Ball, Progress};
 use crate::model::text::quoted;
+use crate::store::private;
 use crate::store::tasks::{self, Entry};
 use crate::substrate::balls::command::{Line, Said, Turn};
 use crate::substrate::balls::{Project, Store};
@@ -170,13 +170,13 @@ pub(super) fn operator_environment(cx: &Context, project: &Project, given: Optio
         environment.0.entry(name.into()).or_insert(value);
     }
     if is_given {
-        protocol::keep_environment(&file, &environment)?;
+        private::keep_environment(&file, &environment)?;
     }
     Ok(environment)
 }
 
 fn bl(cx: &Context, turn: &Turn, line: &Line) -> Result<Said> {
-    let kept = protocol::kept_environment(&cx.paths.project_file(&turn.project.top, "environment"));
+    let kept = private::kept_environment(&cx.paths.project_file(&turn.project.top, "environment"));
     let environment = kept.map_or_else(|| operator_environment(cx, &turn.project, None), Ok)?;
     // A `bl` that is killed halfway leaves the store's files unlike its last commit, so it must outlive the server.
     // Without a scope it still works.
