@@ -39,6 +39,8 @@ pub fn deliver(cx: &Context, job: Handle) -> Result<()> {
                 cx.db.write(|db| agents::set_ending(db, agent.handle, Some(&ending)))?;
                 mail::leave(cx, &agent)?;
             }
+            // A driver that lives on finds the letter by itself. One that is going down too must get no successor.
+            _ if went_down => mail::leave(cx, &agent)?,
             _ => mail::flush(cx, agent.handle)?,
         }
     }
