@@ -337,3 +337,12 @@ fn waiting_ends_for_a_held_call_although_a_job_of_the_agent_runs() {
         cli(&["start", "--wroktree"]).exits(2);
     });
 }
+
+#[test]
+fn a_line_that_overflows_the_parsers_stack_is_held() {
+    session(|| {
+        let dialogue = Dialogue::begin();
+        dialogue.reply(bash(&"if ".repeat(340_000)));
+        assert_has(&dialogue.yog.await_held(&dialogue.agent), json!({"class": "unknown"}));
+    });
+}

@@ -65,7 +65,7 @@ fn a_full_disk_refuses_new_work_and_the_agents_go_on_once_there_is_room() {
         let (patient, agent) = (yog.start_in(&repo, &goal), yog.start("remembered"));
         repo.await_pause();
         gate.await_arrivals(1);
-        yog.message(&agent, "sent in time");
+        yog.message(&patient, "sent in time");
         sh("cat /dev/zero > /mnt/small/filler").exits(1);
 
         // The database and the log have some room left in their last pages.
@@ -84,12 +84,14 @@ fn a_full_disk_refuses_new_work_and_the_agents_go_on_once_there_is_room() {
 
         std::fs::remove_file("/mnt/small/filler").unwrap();
         yog.finish(&patient);
-        assert_contains(yog.model.requests_for(&goal).last().unwrap().last_result(), "kept");
+        let parts = yog.transcript(&patient);
+        assert!(parts.column("text").iter().any(|text| text.starts_with("Exit code: 0\nkept\n")), "{parts:#}");
+        assert_eq!(parts.column("text").iter().filter(|text| **text == "sent in time").count(), 1);
         assert_has(&yog.rest(&agent), json!({"state": "stopped", "stop_reason": "crash"}));
         assert_contains(&cli(&["resume", "--reason", "crash"]).ok(), &agent);
         yog.finish(&agent);
         assert_goes_on(&yog, &agent);
-        assert_eq!(yog.transcript(&agent).column("text").iter().filter(|text| **text == "sent in time").count(), 1);
+
         for note in &written {
             assert_eq!(yog.ask("Manager.Resolve", &[note.text("handle")])["text"], note["text"]);
         }

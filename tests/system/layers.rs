@@ -45,8 +45,12 @@ fn files(folder: &Path) -> Vec<PathBuf> {
 #[test]
 fn each_layer_uses_only_those_that_it_may() {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    let ours = Regex::new(r"\bcrate::(?:(\w+)|\{([^}]*)\})").unwrap();
-    let path = Regex::new(r"(?:^|[^\w:])(\w+)::").unwrap();
+    let ours = Regex::new(r"(?-u:\b)crate::(?:([a-z_]+)|\{([^}]*)\})").unwrap();
+    let patterns = KEEPERS.map(|(name, _)| {
+        // yog has modules of the same names, which a file may import.
+        let ours = format!(r"use crate::substrate::(\{{[^;]*)?{name}(::\{{self|[,}};])");
+        [format!(r"(?-u)[^\w:]{name}::"), ours].map(|pattern| Regex::new(&pattern).unwrap())
+    });
     let mut breaches = Vec::new();
     for file in files(&source).into_iter().filter(|file| file.parent() != Some(&source)) {
         let below = file.strip_prefix(&source).unwrap();
@@ -62,13 +66,9 @@ fn each_layer_uses_only_those_that_it_may() {
         let depth = (below.iter().count() - usize::from(file.ends_with("mod.rs"))).max(2);
         let outside_tests = text.split("#[cfg(test)]").next().unwrap();
         wrong.extend(outside_tests.contains(&"super::".repeat(depth)).then(|| "the crate's root".into()));
-        for (name, keepers) in KEEPERS.into_iter().filter(|(_, keepers)| !has(keepers, own)) {
-            // yog's own module of that name is imported by it.
-            let is_ours = Regex::new(&format!(r"use crate::substrate::(\{{[^;]*)?{name}(::\{{self|[,}};])"))
-                .unwrap()
-                .is_match(&text);
-            let is_named = path.captures_iter(&text).any(|found| found[1] == *name);
-            wrong.extend((is_named && !is_ours).then(|| format!("{name}, which is for {keepers}")));
+        for ((name, keepers), [named, ours]) in KEEPERS.iter().zip(&patterns) {
+            let is_breach = !has(keepers, own) && named.is_match(&text) && !ours.is_match(&text);
+            wrong.extend(is_breach.then(|| format!("{name}, which is for {keepers}")));
         }
         breaches.extend(wrong.into_iter().map(|used| format!("{} uses {used}", below.display())));
     }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+use super::parse;
 use super::sandbox;
 use crate::job::sandbox::secrets;
 use crate::model::error::Result;
@@ -12,7 +13,7 @@ use crate::model::facts::{Confines, Registration};
 use crate::model::limits::{TEXT_BYTES, require_text};
 use crate::model::name::WorkspaceName;
 use crate::model::options::{self, Paging};
-use crate::model::policy::shell::{self, Site};
+use crate::model::policy::shell::Site;
 use crate::model::policy::{Act, Cause, Class, Judge, Judged, Reach, RuleRecord, Rules, Ruling};
 use crate::model::text::{clip, one_line};
 use crate::store::runs::Wake;
@@ -127,16 +128,16 @@ fn acts(cx: &Context, ToolCall { name, input, .. }: &ToolCall<'_>, site: &Site) 
     match (*name, text("action")) {
         // A shell with a terminal runs only what is typed into it, and that is judged then.
         ("bash", _) if input["tty"] == true && is_bare_shell(text("command")) => plain(Class::Process),
-        ("bash", _) => shell::acts(text("command"), site),
+        ("bash", _) => parse::acts(&cx.paths, text("command"), site),
         ("job", "send") => {
-            let mut typed = shell::acts(text("text"), site);
+            let mut typed = parse::acts(&cx.paths, text("text"), site);
             // What is typed into any other program need not be shell.
             let into_shell = is_bare_shell(&job());
             typed.retain(|act| into_shell || act.class > Class::Unknown);
             [typed, vec![Act::tool("job send", Class::Process)]].concat()
         }
         ("job", "restart") if !is_bare_shell(&job()) => {
-            [shell::acts(&job(), site), vec![Act::tool("job restart", Class::Process)]].concat()
+            [parse::acts(&cx.paths, &job(), site), vec![Act::tool("job restart", Class::Process)]].concat()
         }
         ("job", action @ ("kill" | "restart")) => vec![Act::tool(&format!("job {action}"), Class::Process)],
         ("read_file", _) if site.is_secret(text("path")) => {
@@ -224,7 +225,7 @@ pub fn explain(cx: &Context, _: [&str; 0], options: options::Rules) -> Result<Ve
             .as_ref()
             .map_or_else(|| sandbox::confines_of(cx, &directory, None), |agent| sandbox::confines(cx, agent))?;
         let workspace = agent.as_ref().map_or_else(WorkspaceName::home, |agent| agent.workspace.clone());
-        let acts = super::parse::apart(&cx.paths, command, &site(cx, agent.as_ref(), &confines))?;
+        let acts = parse::apart(&cx.paths, command, &site(cx, agent.as_ref(), &confines))?;
         rules(cx, agent.as_ref(), &workspace, &confines.project)?
             .judge(&acts)
             .into_iter()

@@ -1,4 +1,4 @@
-//! Parses a line of shell in a process of its own, for the server.
+//! Parses a line of shell in a process of its own.
 //!
 //! The parser can overflow any stack, or backtrack for years, and a thread that does either cannot be ended alone.
 
@@ -11,6 +11,17 @@ use crate::model::policy::shell::{self, Site};
 
 /// The argument that has the tool control [`serve`].
 pub const ROLE: &str = "parse";
+
+/// A line of this length cannot nest deeply enough to overflow the parser's stack.
+const SHORT_BYTES: usize = 16 << 10;
+
+/// For a process that ends soon anyway, and so can bear a thread that backtracks.
+pub fn acts(paths: &Paths, line: &str, site: &Site) -> Vec<Act> {
+    if line.len() <= SHORT_BYTES {
+        return shell::acts(line, site);
+    }
+    apart(paths, line, site).unwrap_or_else(|_| vec![shell::unreadable(line)])
+}
 
 pub fn apart(paths: &Paths, line: &str, site: &Site) -> Result<Vec<Act>> {
     let what = "parse the command";
