@@ -16,8 +16,8 @@ use crate::model::text::one_line;
 /// Version `n` is what the first `n` of these leave. A released one is never edited.
 const MIGRATIONS: &[&str] = &[include_str!("schema/1.sql")];
 
-const IF_DAMAGED: &str = "yog never replaces it. Stop yog, and restore state.db from a backup or move it aside; \
-                          conversations then stay, but get new handles";
+const IF_DAMAGED: &str = "yog never replaces it. Stop yog and move state.db* aside, then restore a backup if you have \
+                          one; without it, conversations stay but get new handles";
 const IF_READ_ONLY: &str = "make yog's state folder and its files writable";
 
 #[derive(Debug, Clone, Copy, PartialEq)]

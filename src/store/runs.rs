@@ -34,10 +34,7 @@ pub fn begin(db: &Connection, agent: Handle, wake: Wake) -> Result<Begun> {
         return Ok(Begun::Halted);
     };
     if let Some(run) = registration.run {
-        db.run(
-            "UPDATE runs SET again = ? WHERE agent = ? AND again IS NOT ?",
-            (Json(wake), agent, Json(Wake::Anyway)),
-        )?;
+        defer(db, agent, wake)?;
         return Ok(Begun::Deferred(run));
     }
     let count = db.one(
@@ -53,6 +50,12 @@ pub fn begin(db: &Connection, agent: Handle, wake: Wake) -> Result<Begun> {
     )?;
     touch(db, agent)?;
     Ok(Begun::New(run))
+}
+
+/// Leaves a wake-up for the end of the agent's driver, and says whether it has one.
+pub fn defer(db: &Connection, agent: Handle, wake: Wake) -> Result<bool> {
+    let sql = "UPDATE runs SET again = iif(again IS ?1, again, ?2) WHERE agent = ?3";
+    Ok(db.run(sql, (Json(Wake::Anyway), Json(wake), agent))? > 0)
 }
 
 /// What a driver tells its exit hook, since its exit status cannot.

@@ -110,8 +110,10 @@ pub enum Exit {
     Code(i32),
     Signal(String),
     OutOfMemory,
-    /// It was told to stop, and killed for being slow to.
-    SlowToStop,
+    /// It was told to stop, and died of that: before it had its handler, or of SIGKILL for being slow.
+    Stopped {
+        slowly: bool,
+    },
     /// systemd did not get to run it, or yog did not get to hear.
     Unknown(String),
 }
@@ -122,7 +124,8 @@ impl Exit {
         let result = variable("SERVICE_RESULT").unwrap_or_default();
         match (variable("EXIT_CODE").as_deref(), variable("EXIT_STATUS")) {
             _ if result == "oom-kill" => Self::OutOfMemory,
-            (Some("killed"), _) if result == "timeout" => Self::SlowToStop,
+            (Some("killed"), _) if result == "timeout" => Self::Stopped { slowly: true },
+            (Some("killed"), Some(signal)) if signal == "TERM" => Self::Stopped { slowly: false },
             (Some("exited"), Some(code)) => Self::Code(code.parse().unwrap_or(1)),
             (Some(_), Some(signal)) => Self::Signal(signal),
             _ => Self::Unknown(format!("systemd could not run it ({result})")),
@@ -138,7 +141,8 @@ impl Exit {
             Self::Signal(name) => {
                 128 + SIGNALS.split(' ').position(|known| known == name).map_or(0, |at| at as i32 + 1)
             }
-            Self::OutOfMemory | Self::SlowToStop => 128 + 9,
+            Self::OutOfMemory | Self::Stopped { slowly: true } => 128 + 9,
+            Self::Stopped { slowly: false } => 128 + 15,
             Self::Unknown(_) => 1,
         }
     }

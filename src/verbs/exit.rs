@@ -27,7 +27,7 @@ pub fn driver_ended(cx: &Context, agent: Handle, unit: &str, exit: &Exit) -> Res
     if summary.turn == Turn::Finished && agent.id.as_ref().is_some_and(has_stray) {
         summary.turn = Turn::Unfinished;
     }
-    let signalled = matches!(exit, Exit::Signal(_) | Exit::SlowToStop) || notes.report == Some(Report::Terminated);
+    let signalled = matches!(exit, Exit::Signal(_) | Exit::Stopped { .. }) || notes.report == Some(Report::Terminated);
     let interrupted = notes.interrupted && signalled && !agent.halted;
     let ending = if interrupted { None } else { ending(&agent, run, &notes, &summary, exit) };
     let at_rest = Registration { run: None, ending: ending.clone(), ..agent.clone() };
@@ -43,14 +43,15 @@ pub fn driver_ended(cx: &Context, agent: Handle, unit: &str, exit: &Exit) -> Res
     let is_repeat = matches!(exit, Exit::Unknown(_)) && cx.log.has(notes.op, run.started)?;
     let recorded = if is_repeat { Ok(()) } else { cx.record(row) };
     let told = if interrupted || is_from_outside { Ok(false) } else { tell_parent(cx, &agent, &status, &summary) };
-    let flushed = match (&agent.id, &notes.report) {
-        (Some(_), _) => mail::flush(cx, agent.handle),
-        (None, Some(Report::Failed(why))) if !agent.halted => super::worktree::abandon(cx, &agent, why),
-        (None, _) => Ok(()),
+    let had_mail = match (&agent.id, &notes.report) {
+        // To wake the agent now would be to settle this very run again.
+        (Some(_), _) => mail::leave(cx, &agent),
+        (None, Some(Report::Failed(why))) if !agent.halted => super::worktree::abandon(cx, &agent, why).map(|()| false),
+        (None, _) => Ok(false),
     };
 
     let next = cx.db.write(|db| {
-        let deferred = runs::end(db, agent.handle, unit)?;
+        let deferred = runs::end(db, agent.handle, unit)?.or((had_mail == Ok(true)).then_some(Wake::ForMail));
         agents::set_ending(db, agent.handle, ending.as_ref())?;
         let wake = if interrupted { Some(Wake::Anyway) } else { deferred.filter(|_| !is_from_outside) };
         Ok(wake.map(|wake| launch::begin(cx, db, &agent, wake)).transpose()?.flatten())
@@ -60,20 +61,20 @@ pub fn driver_ended(cx: &Context, agent: Handle, unit: &str, exit: &Exit) -> Res
     }
     let detached =
         if !matches!(next, Some(Begun::New(_))) { jobs::results::detach_all(cx, agent.handle) } else { Ok(()) };
-    recorded.and(told).and(flushed).and(detached)
+    recorded.and(told).and(had_mail).and(detached)
 }
 
 /// The cause of an early end, where litany's own files would give a wrong one or none.
 fn ending(agent: &Registration, run: &Run, notes: &Notes, summary: &Summary, exit: &Exit) -> Option<Ending> {
     let crash = |failure: String| (StopReason::Crash, Some(failure));
     let (reason, failure) = match (exit, &notes.report) {
-        _ if summary.turn == Turn::Finished && summary.mail.is_none() => return None,
+        _ if summary.turn == Turn::Finished && summary.mail.is_none() && !agent.mail_in_transit => return None,
         _ if agent.halted => (StopReason::Operator, None),
         _ if run.boot != boot_id() => (StopReason::Reboot, Some("the machine went down while it ran".into())),
         (Exit::OutOfMemory, _) => (StopReason::Oom, Some("its driver ran out of memory and was killed".into())),
         (Exit::Signal(signal), _) => crash(format!("its driver was killed by SIG{signal}")),
         (Exit::Unknown(cause), _) => crash(cause.clone()),
-        (Exit::SlowToStop, _) | (_, Some(Report::Terminated)) => {
+        (Exit::Stopped { .. }, _) | (_, Some(Report::Terminated)) => {
             crash("its driver was ended by SIGTERM from outside yog, as at a logout".into())
         }
         (Exit::Code(0), _) => return None,
@@ -85,8 +86,8 @@ fn ending(agent: &Registration, run: &Run, notes: &Notes, summary: &Summary, exi
             crash(format!("its driver exited with status {code}; see `journalctl --user -u {}`", run.unit))
         }
     };
-    let from_outside =
-        reason == StopReason::Crash && (notes.report == Some(Report::Terminated) || *exit == Exit::SlowToStop);
+    let from_outside = reason == StopReason::Crash
+        && (notes.report == Some(Report::Terminated) || matches!(exit, Exit::Stopped { .. }));
     Some(Ending {
         reason,
         failure,

@@ -42,11 +42,14 @@ pub fn flush(cx: &Context, agent: Handle) -> Result<()> {
     woken.map(drop)
 }
 
-/// Delivers the agent's staged letters, and does not wake it.
-pub fn leave(cx: &Context, agent: &Registration) -> Result<()> {
+/// Delivers the agent's staged letters, and does not wake it. Says whether there were any.
+pub fn leave(cx: &Context, agent: &Registration) -> Result<bool> {
     let letters = cx.db.read(|db| mail::unsettled(db, agent.handle))?;
+    if letters.is_empty() {
+        return Ok(false);
+    }
     move_in(cx, agent, &letters)?;
-    cx.db.write(|db| mail::settle(db, agent.handle, &letters))
+    cx.db.write(|db| mail::settle(db, agent.handle, &letters)).map(|()| true)
 }
 
 fn move_in(cx: &Context, agent: &Registration, letters: &[mail::Intent]) -> Result<()> {

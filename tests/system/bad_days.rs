@@ -331,3 +331,26 @@ fn after_a_reboot_the_agents_that_ran_read_stopped_and_one_command_resumes_them(
         assert_contains(&cli(&["resume"]).ok(), "No agent");
     });
 }
+
+#[test]
+fn a_message_that_was_on_its_way_at_a_power_cut_arrives_with_the_resume() {
+    session(|| {
+        let yog = Yog::ready();
+        let (agent, _) = with_history(&yog);
+        yog.stop_server();
+        // What the cut leaves: a driver's run of an earlier boot, and a letter that is staged and not delivered.
+        write(
+            workspace("home").join("outbox/cut"),
+            "---\nfrom: user\ndeposited_at: 2026-01-01T00:00:00Z\n---\nin transit",
+        );
+        sql(&format!(
+            "INSERT INTO runs (agent, unit, started, boot, op) VALUES ('{agent}', 'yog-agent-{agent}-9.service', 1, 'earlier', 'K7M2QX');
+             INSERT INTO mail (key, agent, sender, at) VALUES ('cut', '{agent}', 'user', 1);"
+        ));
+
+        assert_has(&yog.rest(&agent), json!({"state": "stopped", "stop_reason": "reboot"}));
+        cli(&["resume"]).ok();
+        yog.finish(&agent);
+        assert_eq!(yog.model.last().prompt(), "in transit");
+    });
+}

@@ -83,7 +83,8 @@ impl Log {
         let file = self.lock(rotate_at)?;
         let number = self.number();
         let relay = relay::Relay::open(self, (number, file.metadata()?.len()));
-        self.aside.drain(|line| append_line(&file, line))?;
+        // A writer may have died between appending such a row and forgetting it.
+        self.aside.drain(|line| if ends_with(&file, line)? { Ok(()) } else { append_line(&file, line) })?;
         line.map(|line| append_line(&file, line)).transpose()?;
         let end = (number, file.metadata()?.len());
         Ok(relay.ok().map(|relay| relay.send_up_to(end)))
@@ -118,10 +119,14 @@ impl Log {
     }
 }
 
+fn ends_with(file: &File, text: &str) -> io::Result<bool> {
+    let mut end = vec![0; text.len()];
+    file.read_at(&mut end, file.metadata()?.len().saturating_sub(text.len() as u64))?;
+    Ok(end == text.as_bytes())
+}
+
 fn append_line(mut file: &File, line: &str) -> io::Result<()> {
-    let mut last = [b'\n'];
-    file.read_at(&mut last, file.metadata()?.len().saturating_sub(1))?;
     // A writer that died left half a line. Ending it keeps this row whole.
-    let separator = if last == [b'\n'] { "" } else { "\n" };
+    let separator = if file.metadata()?.len() == 0 || ends_with(file, "\n")? { "" } else { "\n" };
     file.write_all(format!("{separator}{line}").as_bytes())
 }

@@ -135,8 +135,11 @@ impl Checkout {
             std::fs::rename(path, &bin).doing(what)?;
         }
         let forgotten = capture(self.git().args(["worktree", "remove", "--force", "--force"]).arg(path), what, b"");
+        if let (true, Err(foreign)) = (was_there, forgotten) {
+            return std::fs::rename(&bin, path).doing(what).and(Err(foreign));
+        }
         let _ = std::fs::remove_dir_all(&bin);
-        if was_there { forgotten.map(drop) } else { Ok(()) }
+        Ok(())
     }
 
     pub fn remove_branch(&self, branch: &str) -> Result<()> {

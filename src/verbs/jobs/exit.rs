@@ -125,7 +125,7 @@ fn cause(job: &Entry, exit: &Exit, report: &Report, cgroup: Option<&Cgroup>) -> 
         (_, _, Some(_)) if !report.terminated => return (EndReason::Exited, report.failure.clone()),
         (_, Some(by), _) => (EndReason::Killed, format!("it was ended by {by}")),
         _ if report.terminated => (EndReason::Crash, STOPPED_FROM_OUTSIDE.into()),
-        (Exit::SlowToStop, ..) => (EndReason::Crash, STOPPED_FROM_OUTSIDE.into()),
+        (Exit::Stopped { .. }, ..) => (EndReason::Crash, STOPPED_FROM_OUTSIDE.into()),
         (Exit::Signal(signal), ..) => (EndReason::Crash, format!("its host was killed by SIG{signal}")),
         (Exit::Unknown(cause), ..) => (EndReason::Crash, cause.clone()),
         (Exit::Code(code), ..) if SETUP_FAILED.contains(code) => (

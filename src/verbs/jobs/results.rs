@@ -4,14 +4,17 @@ use crate::model::agent::StopReason;
 use crate::model::block::Block;
 use crate::model::error::Result;
 use crate::model::facts::Ending;
+use crate::model::facts::Registration;
 use crate::model::handle::Handle;
+use crate::model::job::Entry;
 use crate::model::job::{EndReason, Reader, STOPPED_FROM_OUTSIDE};
 use crate::model::status::Status;
 use crate::model::text::one_line;
 use crate::model::time::Usec;
+use crate::store::runs::{self, Wake};
 use crate::store::{agents, jobs};
 use crate::substrate::litany::inbox::Letter;
-use crate::verbs::{Context, mail, survey};
+use crate::verbs::{Context, find, mail, survey};
 
 /// Puts the result in the agent's inbox, if the job has ended and nobody has read it.
 pub fn deliver(cx: &Context, job: Handle) -> Result<()> {
@@ -28,25 +31,33 @@ pub fn deliver(cx: &Context, job: Handle) -> Result<()> {
         let letter = Letter { sender: sender.as_str(), sender_name: Some(&name), died_at: None, text: &text };
         mail::post(cx, &agent, job.exit_op.as_str(), &letter)?;
         let went_down = end.reason == EndReason::Reboot || end.failure.as_deref() == Some(STOPPED_FROM_OUTSIDE);
-        match agent.run.is_none().then(|| survey::status_at_rest(cx, &agent)) {
+        match agent.run.is_none() && matches!(survey::status_at_rest(cx, &agent), Status::Stopped { .. }) {
             // Waking an agent that failed would repeat its model call, and only the operator may ask for that.
-            Some(Status::Stopped { .. }) => mail::leave(cx, &agent)?,
-            // Its wait for the job was work too, and goes on with `yog resume`.
-            Some(Status::Finished) if went_down => {
-                let failure = Some(format!("job {}, which it waited for, was stopped from outside yog", job.handle));
-                let (position, boot) = (survey::summary(cx, &agent).position, Some(job.run.boot.clone()));
-                let ending = Ending { reason: StopReason::Crash, failure, position, at: Usec::now(), boot };
-                cx.db.write(|db| agents::set_ending(db, agent.handle, Some(&ending)))?;
-                mail::leave(cx, &agent)?;
-            }
-            // A driver that lives on finds the letter by itself. One that is going down too must get no successor.
-            _ if went_down => mail::leave(cx, &agent)?,
-            _ => mail::flush(cx, agent.handle)?,
+            true => drop(mail::leave(cx, &agent)?),
+            false if went_down => leave_for_resume(cx, &job, &agent)?,
+            false => mail::flush(cx, agent.handle)?,
         }
     }
     cx.db.write(
         |db| if jobs::get(db, job.handle)?.run == job.run { jobs::set_reader(db, job.handle, None) } else { Ok(()) },
     )
+}
+
+/// Starts no driver, since whatever stopped the job may be stopping everything.
+fn leave_for_resume(cx: &Context, job: &Entry, agent: &Registration) -> Result<()> {
+    mail::leave(cx, agent)?;
+    if cx.db.write(|db| runs::defer(db, agent.handle, Wake::ForMail))? {
+        return Ok(());
+    }
+    // Its wait for the job was work too.
+    let agent = find::by_handle(cx, agent.handle)?;
+    if survey::status_at_rest(cx, &agent) != Status::Finished {
+        return Ok(());
+    }
+    let failure = Some(format!("job {}, which it waited for, was stopped from outside yog", job.handle));
+    let (position, boot) = (survey::summary(cx, &agent).position, Some(job.run.boot.clone()));
+    let ending = Ending { reason: StopReason::Crash, failure, position, at: Usec::now(), boot };
+    cx.db.write(|db| agents::set_ending(db, agent.handle, Some(&ending)))
 }
 
 /// A tool call that was waiting for a job went with its driver, so the result goes to the inbox after all.

@@ -35,7 +35,9 @@ pub fn unclaim(cx: &Context, op: &mut Op, [task]: [&str; 1], options: UnclaimTas
         // A repeat after a crash. The task may have a new claim by now.
         Some(_) => {
             let saved = worktree::reference(task.ball.id.as_str(), Some(op.id));
-            Vec::from_iter(worktree::way_back(&task.project.checkout()?, &saved))
+            let (task, _turn) = task.in_turn(cx)?;
+            let kept = if task.ball.claimant.is_none() { drop_spent_branch(&task)? } else { None };
+            Vec::from_iter(worktree::way_back(&task.project.checkout()?, &saved).into_iter().chain(kept))
         }
         None => release(cx, op, &task, options)?,
     };
@@ -105,19 +107,25 @@ pub(super) fn require_at_rest(cx: &Context, op: &Op, agent: &Registration, force
 /// `bl unclaim` removes the worktree with all that is in it, so that is saved first.
 fn give_back(cx: &Context, turn: &Turn, task: &Subject, op: Option<&Op>, notices: &mut Vec<String>) -> Result<Said> {
     let (id, main) = (&task.ball.id, task.project.checkout()?);
-    let branch = Project::branch(id);
     let saved = worktree::reference(id.as_str(), op.map(|op| op.id));
     notices.extend(worktree::remove(&main, &task.project.worktree(id), &saved)?);
     let line = Line::by("unclaim", task.ball.claimant.as_deref().unwrap_or("yog")).with("-m", op.map(stamp));
     let said = bl(cx, turn, &line.on(&[id.as_str()]))?;
+    notices.extend(drop_spent_branch(task)?);
+    Ok(said)
+}
+
+/// Says so if the branch stays for its commits.
+fn drop_spent_branch(task: &Subject) -> Result<Option<String>> {
+    let (main, branch) = (task.project.checkout()?, Project::branch(&task.ball.id));
     // A subtask's worktree is made from this branch, and delivers to it.
     let is_spent = task.target().is_ok_and(|target| main.contains(&target, &branch));
     match is_spent {
         true if !task.ball.subtasks.iter().any(|subtask| task.store.is_open(subtask)) => main.remove_branch(&branch)?,
         true => {}
-        false => notices.push(format!("its commits stay on the branch {branch}, where the next claim goes on")),
+        false => return Ok(Some(format!("its commits stay on the branch {branch}, where the next claim goes on"))),
     }
-    Ok(said)
+    Ok(None)
 }
 
 /// Ends yog's part in a task, and that of its agents.
