@@ -49,7 +49,7 @@ fn each_layer_uses_only_those_that_it_may() {
     let patterns = KEEPERS.map(|(name, _)| {
         // yog has modules of the same names, which a file may import.
         let ours = format!(r"use crate::substrate::(\{{[^;]*)?{name}(::\{{self|[,}};])");
-        [format!(r"(?-u)[^\w:]{name}::"), ours].map(|pattern| Regex::new(&pattern).unwrap())
+        [format!(r"[^0-9A-Za-z_:]{name}::"), ours].map(|pattern| Regex::new(&pattern).unwrap())
     });
     let mut breaches = Vec::new();
     for file in files(&source).into_iter().filter(|file| file.parent() != Some(&source)) {

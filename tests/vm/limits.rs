@@ -128,9 +128,12 @@ fn tree_processes() {
 fn tree_cpu() {
     let dialogue = agent_under("cpu", "limits:\n  agent:\n    cpu: 0.5\n");
     let start = call("bash", json!({"command": BUSY, "wait": 0}));
+    // The driver shares the limit, and on an emulated processor one wait is too short for several of its steps.
+    await_true("the conversation to be made", || dialogue.yog.get(&dialogue.agent)["id"].is_string());
     dialogue.reply(start.clone().then(start));
-    dialogue.request();
-    let jobs = dialogue.yog.bus.call("Jobs.List", &[], json!({"agent": dialogue.agent}));
+    let list = || dialogue.yog.bus.call("Jobs.List", &[], json!({"agent": dialogue.agent}));
+    (1..=2).for_each(|count| await_true("a job to start", || list().items().len() >= count));
+    let jobs = list();
     let used = cores(&Vec::from_iter(jobs.column("handle").iter().map(|job| dialogue.yog.await_exit(job))));
     println!("  {used:.2} cores of 0.5, by two jobs");
     assert!((0.15..0.55).contains(&used));
