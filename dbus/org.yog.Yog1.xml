@@ -34,6 +34,11 @@
       <arg name="options" type="a{sv}" direction="in"/>
       <arg name="result" type="a{sv}" direction="out"/>
     </method>
+    <method name="Compact">
+      <arg name="agent" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
     <method name="Scan">
       <arg name="workspace" type="s" direction="in"/>
       <arg name="options" type="a{sv}" direction="in"/>

@@ -17,6 +17,8 @@ mod provider;
 
 mod verbs;
 
+mod tools;
+
 mod driver;
 mod server;
 

@@ -21,6 +21,7 @@ super::interface! {
         stop(agent; Plain) -> Agent = AgentStop, stop::stop;
         nudge(agent; Plain) -> Agent = AgentNudge, steer::nudge;
         resume(; options::Resume) -> crate::model::agent::Resumed = AgentResume, crate::verbs::resume::resume;
+        compact(agent; options::Compact) -> Agent = AgentCompact, crate::verbs::compact::compact;
         scan(workspace; Plain) -> Scanned = AgentScan, steer::scan;
         fork(agent, goal; options::Fork) -> Started = AgentFork, start::fork;
         retarget(agent; options::Retarget) -> Agent = AgentRetarget, lineages::retarget;

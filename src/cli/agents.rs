@@ -19,7 +19,12 @@ use crate::model::text::count;
 #[derive(Subcommand)]
 pub enum Command {
     /// Send an agent a message; it reads it after its current step
-    Message { agent: String, text: String },
+    Message {
+        agent: String,
+        text: String,
+        #[command(flatten)]
+        attached: input::Attached,
+    },
     /// End what an agent is doing now, and send it a message
     Interrupt { agent: String, text: String },
     /// Stop an agent and everything that it started
@@ -79,8 +84,9 @@ impl Command {
         let agents = client.agents();
         let did = |what: &str, agent: Agent| out.result(&agent, |agent| render::acted(what, agent));
         Ok(match self {
-            Self::Message { agent, text } => {
-                did("Sent to", agents.message(&agent, &input::text(&text)?, Default::default())?)
+            Self::Message { agent, text, attached } => {
+                let options = options::Message { call: None, attach: attached.paths(client)? };
+                did("Sent to", agents.message(&agent, &input::text(&text)?, options)?)
             }
             Self::Interrupt { agent, text } => {
                 did("Interrupted", agents.interrupt(&agent, &input::text(&text)?, Plain {})?)

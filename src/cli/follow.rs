@@ -70,6 +70,7 @@ impl Follow {
         wakeups: &Wakeups,
         interrupted: &impl Fn() -> bool,
     ) -> Result<Option<Agent>> {
+        let mut told_retry = None;
         while !interrupted() {
             // Asked first: if the agent is at rest now, the pieces read after this are its last.
             let agent = client.agents().get(&self.agent, Plain {})?;
@@ -87,6 +88,13 @@ impl Follow {
                 self.after = Some(last.cursor.clone());
             }
             self.new = false;
+            let retry = agent.retry.as_ref().map(|retry| (retry.since_usec, retry.parked));
+            if std::mem::replace(&mut told_retry, retry) != retry
+                && let Some(retry) = &agent.retry
+            {
+                print(&stream.end_line());
+                notice(render::retry(retry));
+            }
             if !agent.busy {
                 return Ok(Some(agent));
             }

@@ -59,6 +59,19 @@ impl Project {
     }
 }
 
+#[derive(Args)]
+pub struct Attached {
+    /// Give the agent an image or another file; may be repeated
+    #[arg(long, value_name = "FILE")]
+    attach: Vec<PathBuf>,
+}
+
+impl Attached {
+    pub fn paths(&self, client: &Client) -> Result<Vec<PathBuf>> {
+        self.attach.iter().map(|path| client.path(path)).collect()
+    }
+}
+
 /// The variables of the operator's shell.
 pub fn environment(client: &Client) -> Result<Option<Environment>> {
     client.environment().map(Some)

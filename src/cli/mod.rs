@@ -3,6 +3,7 @@
 mod agents;
 mod attach;
 mod bar;
+mod compact;
 mod complete;
 mod export;
 mod fleet;
@@ -64,6 +65,10 @@ pub enum Command {
     Agents(agents::Command),
     /// Start a new agent that has another's conversation behind it
     Fork(start::Fork),
+    /// Have an agent's older steps summarised, to make room in its model's window
+    ///
+    /// yog does this by itself when the window is full. The transcript stays whole.
+    Compact(compact::Compact),
     /// Wait until an agent, its children and its jobs are at rest, or until a job ends
     ///
     /// The exit status is 0 if it finished, 1 if it stopped, 3 if it needs you, and 124 if the time ran out.
@@ -95,6 +100,7 @@ pub fn run(globals: Globals, command: Command) -> Result<ExitCode> {
         Command::Start(start) => start.run(client, out),
         Command::Agents(command) => command.run(client, out),
         Command::Fork(fork) => fork.run(client, out),
+        Command::Compact(compact) => compact.run(client, out),
         Command::Follow(follow) => follow.run(client, out),
         Command::Reading(command) => command.run(client, out),
         Command::Workspaces(command) => command.run(client, out),
@@ -134,7 +140,7 @@ pub fn explain_arguments(command: clap::Command) -> clap::Command {
         let takes_one = matches!(argument.get_action(), clap::ArgAction::Set);
         argument.is_positional()
             && takes_one
-            && ["goal", "title", "text", "reason", "pattern"].contains(&argument.get_id().as_str())
+            && ["goal", "title", "text", "reason", "pattern", "focus"].contains(&argument.get_id().as_str())
     };
     let admit_lists = |argument: clap::Arg| {
         if is_one_text(&argument) {

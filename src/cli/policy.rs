@@ -118,6 +118,9 @@ pub enum Command {
         /// For input that is written to it [default: INPUT]
         #[arg(long, value_name = "USD", requires = "output")]
         cache_write: Option<Usd>,
+        /// Set the price of a prompt that is longer than this, and keep that of shorter ones
+        #[arg(long, value_name = "TOKENS", requires = "output")]
+        above: Option<u64>,
     },
     /// Limit what all agents together spend in a day
     Ceiling {
@@ -195,11 +198,19 @@ impl Command {
                 policy.spend(options::Spend { by: Some(by), days, workspace, agent, limit: None, after: None })?,
                 |rows| render::spend(by, rows),
             ),
-            Self::Price { provider: Some(provider), model: Some(model), input, output, cache_read, cache_write } => {
+            Self::Price {
+                provider: Some(provider),
+                model: Some(model),
+                input,
+                output,
+                cache_read,
+                cache_write,
+                above,
+            } => {
                 let priced = policy.set_price(
                     &provider,
                     &model,
-                    options::SetPrice { input, output, cache_read, cache_write },
+                    options::SetPrice { input, output, cache_read, cache_write, above_tokens: above },
                 )?;
                 out.result(&priced, |priced| render::prices(std::slice::from_ref(priced)))
             }

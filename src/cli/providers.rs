@@ -9,10 +9,12 @@ use super::input;
 use super::out::{Out, lines, notice};
 use super::table::{cell, maybe, table};
 use crate::bus::Client;
+use crate::model::environment::Environment;
 use crate::model::error::Result;
 use crate::model::name::{RoleName, WorkspaceName};
 use crate::model::options::{AddProvider, Listing, Scope, SetModel};
-use crate::model::provider::{AddedProvider, Key, ModelSetting, Preset, Protocol, Provider, Role};
+use crate::model::provider::{AddedProvider, Auth, Effort, Key, ModelSetting, Protocol, Provider, Role};
+use crate::model::servers::Preset;
 
 const ADD_EXAMPLES: &str = "\
 Examples:
@@ -56,6 +58,12 @@ pub enum Command {
         /// The longest reply that the model may give
         #[arg(long, value_name = "N", requires = "model")]
         max_output_tokens: Option<u32>,
+        /// How hard the model is to think [default: its own]
+        #[arg(long, requires = "model", ignore_case = true)]
+        effort: Option<Effort>,
+        /// The model's window, such as 32768 or 200k; auto lets yog find it out
+        #[arg(long, value_name = "TOKENS", requires = "model", value_parser = window)]
+        window: Option<u32>,
         #[command(flatten)]
         only: Only,
     },
@@ -68,7 +76,7 @@ pub enum ProviderCommand {
     /// Add a provider, or change one
     #[command(after_help = ADD_EXAMPLES)]
     Add {
-        /// anthropic, openai, mistral, ollama, or any name together with --url
+        /// anthropic, openai, gemini, openrouter, deepseek, mistral, ollama, vllm, llama.cpp, or any name together with --url
         name: String,
         /// Where the provider's API is
         #[arg(long)]
@@ -79,6 +87,9 @@ pub enum ProviderCommand {
         /// Read the key from standard input
         #[arg(long)]
         key_stdin: bool,
+        /// Send the key as a bearer token, as some gateways want
+        #[arg(long)]
+        bearer: bool,
         #[command(flatten)]
         only: Only,
     },
@@ -96,26 +107,33 @@ impl Command {
     pub fn run(self, client: &Client, out: Out) -> Result<ExitCode> {
         let workspaces = client.workspaces();
         Ok(match self {
-            Self::Provider(ProviderCommand::Add { name, mut url, protocol, key_stdin, only }) => {
-                let mut key = key_stdin.then(read_key).transpose()?;
+            Self::Provider(ProviderCommand::Add { name, url, protocol, key_stdin, bearer, only }) => {
+                let mut options =
+                    AddProvider { url, key: key_stdin.then(read_key).transpose()?, ..AddProvider::default() };
                 // A key from the shell goes only where that shell's own tools would send it.
-                if let (None, None, Some((key_variable, url_variable))) =
-                    (&key, &url, Preset::named(&name.parse()?).and_then(|preset| preset.variables))
+                if let (None, None, Some(preset)) = (&options.key, &options.url, Preset::named(&name))
+                    && let Some((_, found)) = from_shell(preset, &client.environment()?)
                 {
-                    let mut variables = client.environment()?.0;
-                    variables.retain(|_, value| !value.is_empty());
-                    key = variables.remove(key_variable).map(Key);
-                    url = variables.remove(url_variable).filter(|_| key.is_some());
+                    options = found;
                 }
-                let options = AddProvider { workspace: only.workspace, url, protocol, key };
+                let auth = bearer.then_some(Auth::Bearer).or(options.auth);
+                let options = AddProvider { workspace: only.workspace, protocol, auth, ..options };
                 out.result(&workspaces.add_provider(&name, options)?, added)
             }
             Self::Provider(ProviderCommand::List(only)) => out.list(workspaces.providers(only.into())?, providers),
             Self::Provider(ProviderCommand::Remove { name, only }) => {
                 out.done(&workspaces.remove_provider(&name, only.into())?)
             }
-            Self::Model { provider: Some(provider), model: Some(model), role, max_output_tokens, only } => {
-                let options = SetModel { workspace: only.workspace, role, max_output_tokens };
+            Self::Model {
+                provider: Some(provider),
+                model: Some(model),
+                role,
+                max_output_tokens,
+                effort,
+                window,
+                only,
+            } => {
+                let options = SetModel { workspace: only.workspace, role, max_output_tokens, effort, window };
                 out.result(&workspaces.set_model(&provider, &model, options)?, |setting| {
                     models(std::slice::from_ref(setting))
                 })
@@ -124,6 +142,32 @@ impl Command {
             Self::Roles(only) => out.list(workspaces.roles(only.into())?, roles),
         })
     }
+}
+
+/// The key and the URL that a provider's own tools would take from these variables, with the name of the key's.
+pub fn from_shell(preset: &Preset, environment: &Environment) -> Option<(&'static str, AddProvider)> {
+    let variable = |name: &str| environment.0.get(name).filter(|value| !value.is_empty()).cloned();
+    let (source, key, auth) =
+        preset.key_variables.iter().find_map(|(name, auth)| Some((*name, variable(name)?, *auth)))?;
+    let url = preset.url_variable.and_then(variable);
+    Some((source, AddProvider { key: Some(Key(key)), url, auth, ..AddProvider::default() }))
+}
+
+/// A number of tokens such as 32768, 32k or 1M, or `auto` for none.
+fn window(text: &str) -> Result<u32, &'static str> {
+    let text = text.trim().to_lowercase().replace([',', '_'], "");
+    let (number, unit) = match text.split_at(text.find(['k', 'm']).unwrap_or(text.len())) {
+        _ if text == "auto" => ("0", 1),
+        (number, "") => (number, 1),
+        (number, "k") => (number, 1000),
+        (number, "m") => (number, 1_000_000),
+        _ => ("", 0),
+    };
+    number
+        .parse::<u32>()
+        .ok()
+        .and_then(|number| number.checked_mul(unit))
+        .ok_or("give tokens, such as 32768 or 200k, or auto")
 }
 
 fn read_key() -> Result<Key> {
@@ -148,7 +192,7 @@ fn all_or(one: Option<impl ToString>) -> super::table::Cell {
 }
 
 fn providers(providers: &[Provider]) -> String {
-    let row = |Provider { name, workspace, url, protocol, key_file }: &Provider| {
+    let row = |Provider { name, workspace, url, protocol, key_file, .. }: &Provider| {
         [cell(name), all_or(workspace.as_ref()), cell(protocol), maybe(key_file.as_ref().map(|_| "stored")), cell(url)]
     };
     table(
@@ -159,17 +203,19 @@ fn providers(providers: &[Provider]) -> String {
 }
 
 fn models(settings: &[ModelSetting]) -> String {
-    let row = |ModelSetting { workspace, role, choice }: &ModelSetting| {
+    let row = |ModelSetting { workspace, role, choice, window }: &ModelSetting| {
         [
             all_or(workspace.as_ref()),
             all_or(role.as_ref()),
             cell(&choice.provider),
             maybe(choice.max_output_tokens),
+            maybe(*window),
+            maybe(choice.effort),
             cell(&choice.model),
         ]
     };
     table(
-        ["WORKSPACE", "ROLE", "PROVIDER", "OUTPUT LIMIT", "MODEL"],
+        ["WORKSPACE", "ROLE", "PROVIDER", "OUTPUT LIMIT", "WINDOW", "EFFORT", "MODEL"],
         settings.iter().map(row),
         "No model is chosen. Run: yog model PROVIDER MODEL",
     )

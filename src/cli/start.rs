@@ -14,8 +14,9 @@ use crate::bus::Client;
 use crate::model::agent::Started;
 use crate::model::error::Result;
 use crate::model::name::{AgentName, RoleName, WorkspaceName};
-use crate::model::options::{self, AddProvider, Listing};
-use crate::model::provider::{Key, PRESETS};
+use crate::model::options::{self, Listing};
+use crate::model::provider::Effort;
+use crate::model::servers::PRESETS;
 use crate::model::spend::Usd;
 
 #[derive(Args)]
@@ -37,6 +38,11 @@ pub struct Start {
     /// The model for this agent and its children, as MODEL or PROVIDER/MODEL
     #[arg(long)]
     model: Option<String>,
+    /// How hard their model is to think [default: the role's]
+    #[arg(long, ignore_case = true)]
+    effort: Option<Effort>,
+    #[command(flatten)]
+    attached: input::Attached,
     /// Park it once it and its children have spent this many dollars
     #[arg(long, value_name = "USD")]
     budget: Option<Usd>,
@@ -122,6 +128,8 @@ impl Start {
             allow_env,
             budget_usd: self.budget,
             budget_tokens: self.budget_tokens,
+            effort: self.effort,
+            attach: self.attached.paths(client)?,
         };
         let started = client.agents().start(&goal, options)?;
         let announced = announce(out, &started);
@@ -135,14 +143,10 @@ impl Start {
 /// With no provider yet, sets one up from the key that its own tools would use.
 pub fn adopt_key(client: &Client, workspace: Option<WorkspaceName>) -> Result<()> {
     let environment = client.environment()?;
-    let variable = |name: &str| environment.0.get(name).filter(|value| !value.is_empty()).cloned();
-    let mut presets = PRESETS.iter().filter_map(|preset| Some((preset.name, preset.variables?)));
-    let Some((name, source, key, url)) = presets.find_map(|(name, (key, url))| Some((name, key, variable(key)?, url)))
-    else {
-        return Ok(());
-    };
+    let found =
+        PRESETS.iter().find_map(|preset| Some((preset.name, super::providers::from_shell(preset, &environment)?)));
+    let Some((name, (source, options))) = found else { return Ok(()) };
     if client.workspaces().providers(Listing { workspace, ..Listing::default() })?.is_empty() {
-        let options = AddProvider { key: Some(Key(key)), url: variable(url), ..AddProvider::default() };
         let file = client.workspaces().add_provider(name, options)?.provider.key_file.unwrap_or_default();
         notice(format_args!("added the provider {name}, and stored the key from {source} in {}", file.display()));
     }

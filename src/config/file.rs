@@ -10,6 +10,7 @@ use values::{Location, Size, Span};
 
 use super::Paths;
 use crate::model::error::{Doing, Result, error};
+use crate::model::spend::CacheLife;
 
 mod jobs;
 mod policy;
@@ -51,11 +52,21 @@ pub struct Config {
 pub struct ModelCallConfig {
     /// How long a provider may stay silent before the call counts as failed.
     pub silence: Span,
+    /// How long a failure that may pass is tried again.
+    pub retry_for: Span,
+    /// When a provider asks for a longer wait than this, the agent waits with no process.
+    pub park_after: Span,
+    pub cache: values::Word<CacheLife>,
 }
 
 impl Default for ModelCallConfig {
     fn default() -> Self {
-        Self { silence: Span(Duration::from_secs(300)) }
+        Self {
+            silence: Span(Duration::from_secs(300)),
+            retry_for: Span(Duration::from_secs(1800)),
+            park_after: Span(Duration::from_secs(60)),
+            cache: values::Word(CacheLife::Minutes),
+        }
     }
 }
 

@@ -81,6 +81,11 @@ impl Paths {
         self.config_home.join("yog/config.yaml")
     }
 
+    /// The user's own instructions, which every agent gets.
+    pub fn instructions_file(&self) -> PathBuf {
+        self.config_home.join("yog/AGENTS.md")
+    }
+
     pub fn data(&self) -> PathBuf {
         self.data_home.join("yog")
     }

@@ -32,6 +32,13 @@ pub fn user() -> Option<String> {
     })
 }
 
+/// The name that the operating system gives itself.
+pub fn system_name() -> String {
+    let release = std::fs::read_to_string("/etc/os-release").unwrap_or_default();
+    let name = release.lines().find_map(|line| line.strip_prefix("PRETTY_NAME="));
+    name.unwrap_or("Linux").trim_matches('"').to_owned()
+}
+
 /// The agent whose unit this process runs in.
 pub fn agent() -> Option<Handle> {
     variable(AGENT_VARIABLE)?.parse().ok()

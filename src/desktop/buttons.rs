@@ -51,9 +51,10 @@ impl Button {
                 .policy()
                 .answer(agent.as_str(), verdict.as_str(), Answer { call: Some(call), scope: None })
                 .map(drop),
-            Self::Choice { agent, call, text } => {
-                client.agents().message(agent.as_str(), &text, Message { call: Some(call) }).map(drop)
-            }
+            Self::Choice { agent, call, text } => client
+                .agents()
+                .message(agent.as_str(), &text, Message { call: Some(call), ..Message::default() })
+                .map(drop),
             Self::Stop(agent) => client.agents().stop(agent.as_str(), Plain {}).map(drop),
             Self::Open(agent) => open(client, desktop, agent),
         }

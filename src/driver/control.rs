@@ -7,7 +7,8 @@ use crate::model::error::{Doing, Result, error};
 use crate::model::name::AgentId;
 use crate::model::policy::Ruling;
 use crate::substrate::litany::Workspace;
-use crate::verbs::policy::calls::{self, ToolCall};
+use crate::tools;
+use crate::verbs::policy::calls::ToolCall;
 use crate::verbs::{Context, enrol};
 
 #[derive(Deserialize)]
@@ -26,7 +27,7 @@ pub fn run(cx: &Context) -> Result<()> {
         .ok_or_else(|| error!(NotFound, "this workspace is not one of yog's"))?;
     let agent =
         enrol::agent(cx, &workspace, &agent_id)?.ok_or_else(|| error!(NotFound, "there is no agent {agent_id}"))?;
-    let judged = calls::judge(cx, &agent, &ToolCall { id: &id, name: &name, input: &input })?;
+    let judged = tools::judge(cx, &agent, &ToolCall { id: &id, name: &name, input: &input })?;
     let answer = match judged.verdict {
         // litany takes a pass that has a reason for a fault.
         Ruling::Pass => json!({ "verdict": Ruling::Pass }),

@@ -1,7 +1,9 @@
 //! What runs inside an agent's unit: litany's loop, and everything that it calls back into yog for.
 
+pub mod adapter;
 pub mod control;
-mod tools;
+mod injection;
+mod surroundings;
 
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -11,15 +13,16 @@ use std::sync::atomic::Ordering;
 use litany::cmd::{self, Command, Outcome, prelude};
 use rustix::process::{WaitOptions, wait};
 
-use self::tools::Tools;
-use crate::config::process;
+use self::injection::Tools;
+use crate::config::{Shim, process};
 use crate::model::environment::Environment;
 use crate::model::error::{Doing, Result, bail};
+use crate::model::facts::{Registration, Turn};
 use crate::model::handle::Handle;
 use crate::store::runs::{self, Report, Wake};
 use crate::substrate::litany::birth::Birth;
 use crate::substrate::litany::{Workspace, host, inbox};
-use crate::verbs::{Context, enrol, find, launch};
+use crate::verbs::{Context, enrol, find, launch, survey};
 
 /// Changes the files of a config checkout.
 type Editor<'a> = &'a dyn Fn(&Path) -> std::io::Result<()>;
@@ -34,6 +37,7 @@ pub fn drive(cx: &Context, agent: Handle, unit: &str) -> Result<ExitCode> {
         match &agent.id {
             Some(id) => {
                 workspace.remove_debris(id);
+                compact_if_asked(cx, &agent)?;
                 Ok(Some(Command::Advance(cmd::advance::Args { workspace: workspace.path, agent: id.to_string() })))
             }
             None => {
@@ -48,6 +52,16 @@ pub fn drive(cx: &Context, agent: Handle, unit: &str) -> Result<ExitCode> {
     finish_driving(cx, outcome.map(|outcome| if let Outcome::Line(_) = outcome { Outcome::Quiet } else { outcome }))
 }
 
+/// Between two turns there is no model call for a summary to come before, so the adapter is run for it alone.
+fn compact_if_asked(cx: &Context, agent: &Registration) -> Result<()> {
+    if agent.compact.is_some() && survey::summary(cx, agent).turn == Turn::Finished {
+        let status = std::process::Command::new(cx.paths.shim(Shim::Adapter)).arg("--compact").status();
+        // It writes a row if it fails, and the conversation can go on either way.
+        status.doing("start the summary")?;
+    }
+    Ok(())
+}
+
 /// litany calling itself through `driver_target`, or yog calling it in a child.
 pub fn called_back(cx: &Context, command: Command) -> Result<ExitCode> {
     match command {
@@ -60,7 +74,7 @@ pub fn called_back(cx: &Context, command: Command) -> Result<ExitCode> {
             finish_driving(cx, run(cx, command, &no_editor))
         }
         Command::Dispatch(mut args) => {
-            args.cwd = args.cwd.or_else(|| tools::directory_of(cx, &args.repo, &args.branch));
+            args.cwd = args.cwd.or_else(|| injection::directory_of(cx, &args.repo, &args.branch));
             finish(run(cx, Command::Dispatch(args), &no_editor)?)
         }
         _ => finish(run(cx, command, &host::edit_from_stdin)?),
@@ -116,8 +130,11 @@ fn finish_driving(cx: &Context, outcome: Result<Outcome>) -> Result<ExitCode> {
     if prelude::stop_flag().load(Ordering::SeqCst) || outcome.is_err() && is_being_ended() {
         return report(Report::Terminated).map(|()| ExitCode::SUCCESS);
     }
-    // To litany, a model call that a spending limit kept from being made has failed.
-    let is_parked = |agent| find::by_handle(cx, agent).is_ok_and(|agent| agent.over_limit.is_some());
+    // To litany, a model call that waits for a spending limit or for its provider has failed.
+    let is_parked = |agent| {
+        let waits = |agent: Registration| agent.over_limit.is_some() || agent.retry.is_some_and(|retry| retry.parked);
+        find::by_handle(cx, agent).is_ok_and(waits)
+    };
     if outcome.is_err() && process::agent().is_some_and(is_parked) {
         return Ok(ExitCode::SUCCESS);
     }

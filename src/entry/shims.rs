@@ -5,19 +5,17 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use crate::config::{Paths, Shim, process};
+use crate::driver::adapter;
 use crate::model::error::{Doing, Result};
 use crate::model::handle::Handle;
-use crate::provider::adapter;
+use crate::model::time::Usec;
 use crate::store::agents;
-use crate::store::ledger::Account;
 use crate::systemd::cgroup::Cgroup;
 use crate::systemd::{self, Exit};
+use crate::tools;
+use crate::verbs::outage;
 use crate::verbs::{Context, exit, jobs, policy};
 use crate::{driver, job};
-
-/// How the person who started an agent reaches the network. Its model calls go the same way.
-const NETWORK_VARIABLES: [&str; 6] =
-    ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"];
 
 #[derive(Parser)]
 enum UnitCommand {
@@ -25,14 +23,18 @@ enum UnitCommand {
     DriverEnded { agent: Handle, unit: String },
     Host,
     JobEnded { job: Handle, unit: String },
+    Tool { name: String, page_bytes: usize },
+    Wake { agent: Handle, at: i64 },
 }
 
 #[derive(Parser)]
 struct AdapterArguments {
     #[arg(long)]
     json: bool,
-    #[arg(long)]
-    provider: String,
+    #[arg(long, required_unless_present = "compact")]
+    provider: Option<String>,
+    #[arg(long, conflicts_with = "provider")]
+    compact: bool,
 }
 
 pub fn run(cx: &Context, shim: Shim) -> Result<ExitCode> {
@@ -44,6 +46,11 @@ pub fn run(cx: &Context, shim: Shim) -> Result<ExitCode> {
             UnitCommand::JobEnded { job, unit } => {
                 exit_hook(|exit| jobs::exit::job_ended(cx, job, &unit, exit, Cgroup::own()))
             }
+            UnitCommand::Tool { name, page_bytes } => tools::serve_confined(&name, page_bytes),
+            UnitCommand::Wake { agent, at } => {
+                let _ = systemd::journal::install_logger();
+                outage::wake(cx, agent, Usec(at)).map(|()| ExitCode::SUCCESS)
+            }
         },
         Shim::Litany => driver::called_back(cx, litany::cmd::Cli::parse().command),
         Shim::Control if std::env::args().nth(1).is_some_and(|role| role == policy::parse::ROLE) => {
@@ -51,7 +58,7 @@ pub fn run(cx: &Context, shim: Shim) -> Result<ExitCode> {
         }
         Shim::Control => driver::control::run(cx).map(|()| ExitCode::SUCCESS),
         Shim::Balls => be_balls(&cx.paths),
-        Shim::Adapter => call_model(cx, &AdapterArguments::parse().provider),
+        Shim::Adapter => call_model(cx, AdapterArguments::parse().provider.as_deref()),
     }
 }
 
@@ -82,16 +89,17 @@ fn exit_hook(record: impl FnOnce(&Exit) -> Result<()>) -> Result<ExitCode> {
         .inspect_err(|cause| log::error!("The end of a unit is not fully recorded: {cause}"))
 }
 
-fn call_model(cx: &Context, provider: &str) -> Result<ExitCode> {
+/// Without a provider, it makes the summary that the operator asked for.
+fn call_model(cx: &Context, provider: Option<&str>) -> Result<ExitCode> {
     let agent = process::agent().map(|handle| cx.db.read(|db| agents::get(db, handle))).transpose()?.flatten();
     let environment = agent.as_ref().map(|agent| cx.db.read(|db| agents::environment(db, agent.root))).transpose()?;
-    for (name, value) in environment.flatten().unwrap_or_default().0 {
-        if NETWORK_VARIABLES.contains(&name.to_ascii_uppercase().as_str()) {
-            // SAFETY: there is no other thread yet.
-            unsafe { std::env::set_var(name, value) };
-        }
+    for (name, value) in environment.flatten().unwrap_or_default().for_model_calls() {
+        // SAFETY: there is no other thread yet.
+        unsafe { std::env::set_var(name, value) };
     }
-    let park =
-        |call: Account<'_>, why: &str| agent.as_ref().map_or(Ok(()), |agent| policy::spend::park(cx, agent, call, why));
-    adapter::run(&cx.paths, &cx.db, agent.as_ref(), provider, park).map(Into::into).doing("answer litany")
+    match (provider, &agent) {
+        (Some(provider), _) => adapter::run(cx, agent.as_ref(), provider).map(Into::into).doing("answer litany"),
+        (None, Some(agent)) => adapter::compact(cx, agent).map(|()| ExitCode::SUCCESS),
+        (None, None) => Ok(ExitCode::SUCCESS),
+    }
 }

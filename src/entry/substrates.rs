@@ -13,7 +13,7 @@ use crate::config::{Shim, process};
 use crate::driver;
 use crate::model::error::Result;
 use crate::model::options::Plain;
-use crate::provider::Endpoints;
+use crate::provider;
 use crate::store::providers;
 use crate::substrate::git::{self, Checkout};
 use crate::substrate::litany::{Workspace, host};
@@ -73,6 +73,6 @@ pub fn bl(cx: &Context, args: &[String]) -> Result<ExitCode> {
 
 pub fn bz(cx: &Context, args: Vec<String>) -> Result<ExitCode> {
     cx.paths.create()?;
-    let endpoints = Endpoints::with_keys(cx.db.read(|db| providers::visible(db, None))?)?;
-    endpoints.run(&cx.paths, args, &mut io::stdin(), &mut io::stdout()).map(Into::into)
+    let providers = cx.db.read(|db| providers::visible(db, None))?;
+    provider::run_brazen(&cx.paths, providers, args, &mut io::stdin(), &mut io::stdout()).map(Into::into)
 }

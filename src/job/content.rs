@@ -91,11 +91,11 @@ impl Content {
 
     /// Where the text is after `lines` lines from `from`.
     pub fn skip_lines(&self, mut from: u64, mut lines: u64) -> Result<u64> {
-        for chunk in self.chunks(from).take_while({
-            let any = lines > 0;
-            move |_| any
-        }) {
-            let chunk = chunk?;
+        // The next line end is seldom far, so the first pieces are small.
+        let mut piece_bytes = 1 << 10;
+        while lines > 0 && from < self.len() {
+            let chunk = self.read(from..from + piece_bytes)?;
+            piece_bytes = CHUNK_BYTES.min(piece_bytes * 8);
             let newlines = memchr::memchr_iter(b'\n', &chunk).count() as u64;
             if newlines >= lines {
                 return Ok(

@@ -15,15 +15,36 @@ const MOST_LINES: u64 = 80;
 const HEAD_LINES: u64 = 10;
 const TAIL_LINES: u64 = 5;
 
-/// Folds every text in a tool's result.
-pub fn block(paths: &Paths, db: &Db, block: Block) -> Result<Block> {
+/// Folds every text in a tool's result, for a model that sees `most_bytes` whole.
+pub fn block(paths: &Paths, db: &Db, block: Block, most_bytes: u64) -> Result<Block> {
     match block {
-        Block::Text(text) => Ok(store(paths, db, &text.into_bytes().into())?.0),
+        Block::Text(text) if text.len() as u64 > most_bytes => {
+            let content = Content::from(text.into_bytes());
+            for_model(&content, blobs::put(paths, db, content.chunks(0))?, most_bytes)
+        }
         Block::Group(blocks) => {
-            blocks.into_iter().map(|inner| self::block(paths, db, inner)).collect::<Result<_>>().map(Block::Group)
+            let folded = blocks.into_iter().map(|inner| self::block(paths, db, inner, most_bytes));
+            folded.collect::<Result<_>>().map(Block::Group)
         }
         sized => Ok(sized),
     }
+}
+
+/// The content as a model sees it: whole up to `most_bytes`, and past that its two ends in half as much.
+pub fn for_model(content: &Content, source: Handle, most_bytes: u64) -> Result<Block> {
+    let (bytes, media_type) = (content.len(), content.media_type()?);
+    if media_type != TEXT {
+        return Ok(Block::Binary { media_type: media_type.into(), bytes, source });
+    }
+    if bytes <= most_bytes {
+        return Ok(Block::Page(String::from_utf8_lossy(&content.read(0..bytes)?).into_owned()));
+    }
+    // A build or a test run says what went wrong at its end.
+    let (head_bytes, tail_bytes) = (most_bytes / 6, most_bytes / 3);
+    let lines_in = |range| Ok::<_, Error>(memchr::memchr_iter(b'\n', &content.read(range)?).count() as u64);
+    let head_lines = lines_in(0..head_bytes)?.max(1);
+    let tail_lines = lines_in(bytes - tail_bytes..bytes - 1)?.max(1);
+    ends(content, source, (head_lines, tail_lines), |_| head_bytes)
 }
 
 /// The content as it is shown, and the blob that has all of it unless that is the same.
@@ -44,11 +65,16 @@ pub fn show(content: &Content, source: Handle) -> Result<Block> {
     if media_type != TEXT {
         return Ok(Block::Binary { media_type: media_type.into(), bytes, source });
     }
-    let lines = content.count_lines()?;
-    let head_lines = HEAD_LINES.min(lines);
-    let tail_lines = TAIL_LINES.min(lines - head_lines);
     // A few long lines get the room that fifteen would have shared.
-    let line_bytes = (MOST_BYTES / (head_lines + tail_lines)).min(800);
+    ends(content, source, (HEAD_LINES, TAIL_LINES), |shown_lines| (MOST_BYTES / shown_lines).min(800))
+}
+
+/// The first and the last lines. `line_bytes` says how long each may be, given how many there are.
+fn ends(content: &Content, source: Handle, (head, tail): (u64, u64), line_bytes: impl Fn(u64) -> u64) -> Result<Block> {
+    let (bytes, lines) = (content.len(), content.count_lines()?);
+    let head_lines = head.min(lines);
+    let tail_lines = tail.min(lines - head_lines);
+    let line_bytes = line_bytes(head_lines + tail_lines);
     let mut shown = 0;
     let mut clipped = |mut start: u64, lines: u64| {
         let mut text = String::new();

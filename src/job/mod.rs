@@ -12,5 +12,6 @@ pub mod content;
 pub mod fold;
 pub mod host;
 pub mod pager;
+pub mod picture;
 pub mod protocol;
 pub mod sandbox;

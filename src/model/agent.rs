@@ -5,11 +5,13 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::attention::Signal;
+use super::failure::{Cause, Retry};
 use super::handle::Handle;
 use super::name::{AgentId, ProviderName, TaskId, WorkspaceName};
 use super::policy::Class;
 use super::spend::Usd;
 use super::time::Usec;
+use super::window;
 
 super::words! {
     State { InFlight = "in-flight", Live = "live", Quiescent = "quiescent", Stopped = "stopped" }
@@ -68,6 +70,10 @@ pub struct Agent {
     pub truncated: bool,
     pub stop_reason: Option<StopReason>,
     pub failure: Option<String>,
+    /// Why its model call failed, when `stop_reason` is `provider`.
+    pub failure_cause: Option<Cause>,
+    /// The failed model call that yog will make again by itself.
+    pub retry: Option<Retry>,
     pub damaged: Option<bool>,
     pub held: Option<Held>,
     pub stoppable: bool,
@@ -87,12 +93,26 @@ pub struct Agent {
     pub unit: Option<String>,
     pub input_tokens: u64,
     pub output_tokens: u64,
+    /// Whether yog counted some of those tokens itself, because the provider reported none.
+    pub tokens_estimated: Option<bool>,
+    pub window_tokens: Option<u32>,
+    pub window_source: Option<window::Source>,
+    /// How much of the window its latest prompt and reply take.
+    pub window_used_tokens: Option<u64>,
+    /// Whether a summary that the operator asked for is still to be made.
+    pub compacting: Option<bool>,
     /// Of its own model calls that have a price.
     pub cost_usd: Option<f64>,
     /// Of its whole tree.
     pub budget_usd: Option<Usd>,
     pub budget_tokens: Option<u64>,
     pub revoked: Option<bool>,
+}
+
+impl Agent {
+    pub fn window_percent(&self) -> Option<u64> {
+        (self.window_used_tokens? * 100).checked_div(self.window_tokens?.into())
+    }
 }
 
 /// What Start and Fork return: the agent, and what yog did on the way that the caller should know.

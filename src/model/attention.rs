@@ -125,7 +125,7 @@ pub fn raised(facts: Facts<'_>, status: &Status, around: Surroundings) -> Vec<Ra
                 News::Plain | News::None => raise(Signal::Done, step.to_string(), "it finished its turn".into()),
             }
         }
-        Status::Finished | Status::Live | Status::InFlight => {}
+        Status::Finished | Status::Live | Status::InFlight | Status::Parked(Park::Provider(_)) => {}
     }
     if let Some(mail) = summary.mail.filter(|_| {
         !around.tree_running && !registration.mail_in_transit && !registration.halted && !status.is_parked()

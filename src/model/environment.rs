@@ -35,6 +35,15 @@ const CALLERS_OWN: &[&str] = &[
     "GIT_WORK_TREE",
 ];
 
+/// How the person who started an agent reaches the network. Its model calls go the same way.
+const NETWORK: [&str; 6] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"];
+/// A proxy whose URL has a password is kept under its name with this in front, for model calls alone.
+const FOR_MODEL_CALLS: &str = "YOG_MODEL_";
+
+fn is_network(name: &str) -> bool {
+    NETWORK.contains(&name.to_ascii_uppercase().as_str())
+}
+
 impl Environment {
     /// A caller's variables with the few that every command needs, or all of `own` if the caller sent none.
     pub fn completed_by(mut self, own: Self) -> Result<Self> {
@@ -65,9 +74,26 @@ impl Environment {
         self.0.retain(|name, _| !CALLERS_OWN.contains(&name.as_str()) && !name.starts_with("LITANY_"));
         let holds_key = |value: &str| keys.iter().any(|key| key.len() >= 8 && value.contains(key.as_str()));
         let secret = |name: &String, value: &mut String| {
-            !allowed.contains(name) && (name_looks_secret(name) || has_url_password(value) || holds_key(value))
+            let looks_secret = name_looks_secret(name) || has_url_password(value) || holds_key(value);
+            looks_secret && !allowed.contains(name) && !name.starts_with(FOR_MODEL_CALLS)
         };
-        self.0.extract_if(.., secret).map(|(name, _)| name).collect()
+        let withheld: Vec<(String, String)> = self.0.extract_if(.., secret).collect();
+        for (name, value) in withheld.iter().filter(|(name, _)| is_network(name)) {
+            self.0.insert(format!("{FOR_MODEL_CALLS}{name}"), value.clone());
+        }
+        withheld.into_iter().map(|(name, _)| name).collect()
+    }
+
+    /// Takes out the proxies that only model calls may use.
+    pub fn for_commands(mut self) -> Self {
+        self.0.retain(|name, _| !name.starts_with(FOR_MODEL_CALLS));
+        self
+    }
+
+    /// The variables that say how to reach a provider.
+    pub fn for_model_calls(&self) -> impl Iterator<Item = (&str, &str)> {
+        let all = self.0.iter().map(|(name, value)| (name.trim_start_matches(FOR_MODEL_CALLS), value.as_str()));
+        all.filter(|(name, _)| is_network(name))
     }
 }
 

@@ -7,14 +7,16 @@ use serde::{Deserialize, Serialize};
 
 use super::agent::{Held, StopReason};
 use super::attention::Signal;
+use super::failure::{Failure, Retry};
 use super::handle::Handle;
-use super::name::{AgentId, WorkspaceName};
+use super::name::{AgentId, RoleName, WorkspaceName};
 use super::policy::Judged;
-use super::provider::ModelChoice;
+use super::provider::{Effort, ModelChoice};
 use super::spend::Budget;
 use super::task::Assignment;
 use super::time::Usec;
 use super::usage::Usage;
+use super::window::Fill;
 
 /// yog's own record of an agent.
 #[derive(Debug, Clone)]
@@ -41,6 +43,10 @@ pub struct Registration {
     pub held: Option<Judged>,
     /// The spending limit that it is parked on, as a sentence.
     pub over_limit: Option<String>,
+    pub retry: Option<Retry>,
+    pub fill: Option<Fill>,
+    /// What the summary that the operator asked for is to keep. It is empty if they did not say.
+    pub compact: Option<String>,
     pub revoked: bool,
     /// The monitor's last such verdict.
     pub diverged: Option<Flag>,
@@ -63,6 +69,16 @@ pub struct Setup {
     pub model: ModelChoice,
     /// Whether `model` was asked for by name, and so outranks the workspace's roles.
     pub model_pinned: bool,
+    /// The effort that was asked for at the start, which outranks the roles' too.
+    pub effort: Option<Effort>,
+}
+
+/// The role that an agent plays and the config that it began from, as its branch showed them at one commit.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Founding {
+    pub role: RoleName,
+    pub config_commit: String,
+    pub as_of_commit: String,
 }
 
 /// Where an agent works.
@@ -163,7 +179,7 @@ pub enum Turn {
     #[default]
     Unfinished,
     Finished,
-    Failed(String),
+    Failed(Failure),
     Truncated,
     /// The files cannot be read.
     Damaged(String),

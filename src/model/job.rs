@@ -17,6 +17,14 @@ use super::time::{Usec, span};
 
 /// Seen from a later boot, this was the shutdown.
 pub const STOPPED_FROM_OUTSIDE: &str = "its unit was stopped from outside yog, as at a logout or a shutdown";
+/// How the last line of a tool's result begins when its job has ended.
+pub const ENDED: &str = "[job ";
+/// How that line begins when the job is still running.
+pub const RUNNING: &str = "[still running as job ";
+/// How it begins when the job is still running on a terminal.
+pub const RUNNING_ON_SCREEN: &str = "[the screen of job ";
+/// The tool that yog itself calls for a child whose turn would end while a job of its own is due.
+pub const AWAIT_JOBS: &str = "await_jobs";
 /// How long Run waits for a result before it returns the handle.
 pub const DETACH_AFTER: Duration = Duration::from_secs(3);
 
@@ -46,6 +54,8 @@ pub struct Order {
     pub terminal: Option<ScreenSize>,
     pub capture_bytes: u64,
     pub errand: Errand,
+    /// What the model says that the command is for.
+    pub description: Option<String>,
 }
 
 /// What a job is for.
@@ -53,7 +63,7 @@ pub struct Order {
 #[serde(rename_all = "snake_case")]
 pub enum Errand {
     Command,
-    /// It stands for a call of one of litany's file tools, and leaves no row unless it goes wrong.
+    /// It stands for a call of one of the file tools, and leaves no row unless it goes wrong.
     FileTool,
     Gate(Box<Delivery>),
     PullRequest(Box<Delivery>),
@@ -173,6 +183,7 @@ pub struct Job {
     pub notices: Vec<String>,
     /// Its start, if it is long.
     pub command: String,
+    pub description: Option<String>,
     pub directory: PathBuf,
     pub tty: bool,
     pub agent: Option<Handle>,
@@ -203,6 +214,7 @@ impl Entry {
             failure: end.and_then(|end| end.failure.clone()),
             notices: end.map(|end| end.notices.clone()).unwrap_or_default(),
             command: clip(&self.order.command, 4096).into_owned(),
+            description: self.order.description.clone(),
             directory: self.order.directory.clone(),
             tty: self.order.terminal.is_some(),
             agent: self.agent,
@@ -220,11 +232,11 @@ impl Entry {
 }
 
 impl End {
-    /// The result as a tool returns it, and as it lands in an inbox.
-    pub fn blocks(&self, job: Handle) -> Block {
+    /// The result as a tool returns it, and as it lands in an inbox, around the output as the model sees it.
+    pub fn blocks(&self, job: Handle, output: Block) -> Block {
         let remarks = self.failure.iter().chain(&self.notices).map(|remark| Block::Remark(format!("[{remark}]")));
-        let last = Block::Remark(format!("[job {job} exited with {}: {}]", self.exit, self.readings));
-        Block::Group([self.output.clone()].into_iter().chain(remarks).chain([last]).collect())
+        let last = Block::Remark(format!("{ENDED}{job} exited with {}: {}]", self.exit, self.readings));
+        Block::Group([output].into_iter().chain(remarks).chain([last]).collect())
     }
 }
 

@@ -40,6 +40,14 @@ pub const MOST_OPTION_VALUES: usize = 16 << 10;
 pub const ERROR_BYTES: usize = 4096;
 /// One `AGENTS.md`.
 pub const INSTRUCTIONS_BYTES: usize = 256 << 10;
+/// What a model says that a command is for. The rest is cut.
+pub const DESCRIPTION_BYTES: usize = 200;
+/// One attached file, or an image that a tool reads.
+pub const ATTACHMENT_BYTES: u64 = 32 << 20;
+/// The files that are attached to one message.
+pub const MOST_ATTACHMENTS: usize = 16;
+/// A file that `edit`, `write` or `apply_patch` changes.
+pub const EDIT_FILE_BYTES: u64 = 64 << 20;
 /// The text in one reply. A list that would pass it ends early, and goes on with `after`.
 pub const REPLY_BYTES: usize = 16 << 20;
 

@@ -3,13 +3,16 @@
 pub mod agent;
 pub mod attention;
 pub mod block;
+pub mod catalog;
 pub mod environment;
 pub mod error;
 pub mod facts;
+pub mod failure;
 pub mod files;
 pub mod handle;
 pub mod health;
 pub mod history;
+pub mod image;
 pub mod job;
 pub mod keys;
 pub mod limits;
@@ -19,8 +22,11 @@ pub mod op;
 pub mod options;
 pub mod page;
 pub mod policy;
+pub mod prompts;
 pub mod provider;
 pub mod record;
+pub mod replay;
+pub mod servers;
 pub mod spend;
 pub mod status;
 pub mod step;
@@ -30,6 +36,7 @@ pub mod time;
 pub mod transcript;
 pub mod tree;
 pub mod usage;
+pub mod window;
 pub mod workspace;
 
 /// Declares an enum whose variants are single words, spelt the same on the bus, on disk and on the command line.

@@ -114,6 +114,11 @@ impl RoleName {
     pub fn worker() -> Self {
         Self("worker".into())
     }
+
+    /// The role whose model writes summaries, if it has one of its own.
+    pub fn compactor() -> Self {
+        Self("compactor".into())
+    }
 }
 
 impl AgentId {

@@ -12,7 +12,7 @@ use super::handle::Handle;
 use super::job::JobState;
 use super::name::{AgentName, LineageName, ProviderName, RoleName, WorkspaceName};
 use super::policy::{Judge, Reach, Verdict};
-use super::provider::{Key, Protocol};
+use super::provider::{Auth, Effort, Key, Protocol};
 use super::spend::{Grouping, Usd};
 use super::task::Column;
 use super::text::quoted;
@@ -50,6 +50,9 @@ options! {
         allow_env: Vec<String>,
         budget_usd: Option<Usd>,
         budget_tokens: Option<u64>,
+        effort: Option<Effort>,
+        /// Files to give the agent with its goal.
+        attach: Vec<PathBuf>,
     }
 
     List {
@@ -74,6 +77,13 @@ options! {
     Message {
         /// The question that this answers. If that is no longer held, the message is refused.
         call: Option<String>,
+        /// Files to give the agent with the message.
+        attach: Vec<PathBuf>,
+    }
+
+    Compact {
+        /// What the summary must keep.
+        focus: Option<String>,
     }
 
     /// `after` is the `cursor` of the batch before.
@@ -186,7 +196,14 @@ options! {
     Verdicts { agent: Option<String>, judge: Option<Judge>, verdict: Option<Verdict>, limit: Option<u32>, after: Option<String> }
 
     /// The cache rates are the input rate unless given.
-    SetPrice { input: Option<Usd>, output: Option<Usd>, cache_read: Option<Usd>, cache_write: Option<Usd> }
+    SetPrice {
+        input: Option<Usd>,
+        output: Option<Usd>,
+        cache_read: Option<Usd>,
+        cache_write: Option<Usd>,
+        /// The rates are those of a prompt that is longer than this, and the usual ones stay.
+        above_tokens: Option<u64>,
+    }
 
     SetCeiling { usd: Option<Usd>, off: bool }
 
@@ -312,12 +329,16 @@ options! {
         url: Option<String>,
         protocol: Option<Protocol>,
         key: Option<Key>,
+        auth: Option<Auth>,
     }
 
     SetModel {
         workspace: Option<WorkspaceName>,
         role: Option<RoleName>,
         max_output_tokens: Option<u32>,
+        effort: Option<Effort>,
+        /// The model's window in tokens. Zero takes back an earlier one.
+        window: Option<u32>,
     }
 }
 

@@ -28,6 +28,16 @@ impl Protocol {
     }
 }
 
+super::words! {
+    /// A way to send a key other than its protocol's own.
+    Auth { Bearer = "bearer" }
+}
+
+super::words! {
+    /// How hard a model is asked to think.
+    Effort { Low = "low", Medium = "medium", High = "high" }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Provider {
     pub name: ProviderName,
@@ -37,6 +47,7 @@ pub struct Provider {
     pub protocol: Protocol,
     /// Absent for a provider that needs no key.
     pub key_file: Option<PathBuf>,
+    pub auth: Option<Auth>,
 }
 
 /// What AddProvider returns.
@@ -53,6 +64,8 @@ pub struct ModelChoice {
     pub provider: ProviderName,
     pub model: String,
     pub max_output_tokens: Option<u32>,
+    /// Absent for the model's own default.
+    pub effort: Option<Effort>,
 }
 
 /// A model that SetModel chose.
@@ -64,6 +77,8 @@ pub struct ModelSetting {
     pub role: Option<RoleName>,
     #[serde(flatten)]
     pub choice: ModelChoice,
+    /// The window that the operator set for this model, in tokens.
+    pub window: Option<u32>,
 }
 
 /// A role as a workspace's `providers.yaml` has it.
@@ -89,55 +104,6 @@ impl<'de> Deserialize<'de> for Key {
     /// serde's own message for a wrong type quotes the value.
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         String::deserialize(deserializer).map(Self).map_err(|_| serde::de::Error::custom("expected a string"))
-    }
-}
-
-/// A provider that yog can set up from its name alone.
-#[derive(Debug)]
-pub struct Preset {
-    pub name: &'static str,
-    pub url: &'static str,
-    pub protocol: Protocol,
-    /// The variables in which the provider's own tools look for the key and for another URL.
-    pub variables: Option<(&'static str, &'static str)>,
-    pub model: Option<&'static str>,
-}
-
-pub const PRESETS: &[Preset] = &[
-    Preset {
-        name: "anthropic",
-        url: "https://api.anthropic.com",
-        protocol: Protocol::AnthropicMessages,
-        variables: Some(("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL")),
-        model: Some("claude-sonnet-5"),
-    },
-    Preset {
-        name: "openai",
-        url: "https://api.openai.com/v1",
-        // OpenAI's reasoning models refuse the `max_tokens` that brazen sends as `openai_chat`.
-        protocol: Protocol::OpenaiResponses,
-        variables: Some(("OPENAI_API_KEY", "OPENAI_BASE_URL")),
-        model: Some("gpt-6.2-sol"),
-    },
-    Preset {
-        name: "mistral",
-        url: "https://api.mistral.ai/v1",
-        protocol: Protocol::OpenaiChat,
-        variables: Some(("MISTRAL_API_KEY", "MISTRAL_BASE_URL")),
-        model: Some("mistral-large-latest"),
-    },
-    Preset {
-        name: "ollama",
-        url: "http://localhost:11434/v1",
-        protocol: Protocol::OpenaiChat,
-        variables: None,
-        model: None,
-    },
-];
-
-impl Preset {
-    pub fn named(name: &ProviderName) -> Option<&'static Self> {
-        PRESETS.iter().find(|preset| preset.name == name.as_str())
     }
 }
 

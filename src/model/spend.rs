@@ -38,28 +38,32 @@ impl std::fmt::Display for Usd {
 
 /// Dollars per million tokens.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Price {
+pub struct Rates {
     pub input: Usd,
     pub output: Usd,
     pub cache_read: Usd,
     pub cache_write: Usd,
 }
 
-/// Where the prices below are from, and when they were read.
-pub const PRICE_SOURCE: &str = "the price table of LiteLLM 1.114.2, read on 2026-12-25";
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Price {
+    #[serde(flatten)]
+    pub rates: Rates,
+    pub long_prompt: Option<LongPrompt>,
+}
 
-/// Input, output, cache read and cache write, at the standard tier and for ordinary prompt lengths.
-const SHIPPED: &[(&str, &str, [f64; 4])] = &[
-    ("anthropic", "claude-haiku-4-5", [1.0, 5.0, 0.1, 1.25]),
-    ("anthropic", "claude-haiku-5-5", [0.1, 0.5, 0.01, 0.125]),
-    ("anthropic", "claude-opus-5", [5.0, 25.0, 0.5, 6.25]),
-    ("anthropic", "claude-opus-5-5", [4.0, 20.0, 0.2, 5.0]),
-    ("anthropic", "claude-sonnet-5", [2.0, 10.0, 0.2, 2.5]),
-    ("anthropic", "claude-sonnet-5-5", [2.0, 10.0, 0.1, 2.5]),
-    ("mistral", "mistral-large-latest", [0.7, 2.1, 0.07, 0.7]),
-    ("openai", "gpt-6-luna", [0.1, 0.5, 0.01, 0.125]),
-    ("openai", "gpt-6.2-sol", [2.0, 10.0, 0.1, 2.5]),
-];
+/// The rates of a whole call whose prompt is longer than `above_tokens`.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct LongPrompt {
+    pub above_tokens: u64,
+    #[serde(flatten)]
+    pub rates: Rates,
+}
+
+super::words! {
+    /// How long Claude's cache keeps a prompt.
+    CacheLife { Minutes = "5m", Hour = "1h" }
+}
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct PricedModel {
@@ -71,25 +75,21 @@ pub struct PricedModel {
     pub source: Option<String>,
 }
 
-impl PricedModel {
-    pub fn shipped() -> impl Iterator<Item = Self> {
-        SHIPPED.iter().map(|(provider, model, rates)| {
-            let [input, output, cache_read, cache_write] = rates.map(Usd);
-            let (provider, price) =
-                (provider.parse().expect("it is a name"), Price { input, output, cache_read, cache_write });
-            Self { provider, model: (*model).into(), price, source: Some(PRICE_SOURCE.into()) }
-        })
-    }
-}
-
 impl Price {
-    pub fn cost(&self, usage: Usage) -> f64 {
+    pub fn cost(&self, usage: Usage, cache: CacheLife) -> f64 {
+        let long = self.long_prompt.filter(|long| usage.input_tokens > long.above_tokens);
+        let rates = long.map_or(self.rates, |long| long.rates);
+        let cache_write = match cache {
+            CacheLife::Minutes => rates.cache_write,
+            // Anthropic's rate for the longer life is twice that of input, on every model.
+            CacheLife::Hour => Usd(rates.input.0 * 2.0),
+        };
         let fresh = usage.input_tokens.saturating_sub(usage.cache_read_tokens + usage.cache_write_tokens);
         let parts = [
-            (fresh, self.input),
-            (usage.output_tokens, self.output),
-            (usage.cache_read_tokens, self.cache_read),
-            (usage.cache_write_tokens, self.cache_write),
+            (fresh, rates.input),
+            (usage.output_tokens, rates.output),
+            (usage.cache_read_tokens, rates.cache_read),
+            (usage.cache_write_tokens, cache_write),
         ];
         parts.iter().map(|(tokens, rate)| *tokens as f64 * rate.0).sum::<f64>() / 1e6
     }

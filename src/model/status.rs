@@ -2,6 +2,7 @@
 
 use super::agent::{Held, State, StopReason};
 use super::facts::{Facts, Turn};
+use super::failure::Retry;
 use super::policy::Cause;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -19,6 +20,8 @@ pub enum Park {
     Held(Held),
     Question(Held),
     Budget(String),
+    /// The time that the provider named. It goes on by itself then.
+    Provider(Retry),
 }
 
 impl Status {
@@ -46,13 +49,16 @@ impl Status {
         if let Some(why) = &registration.over_limit {
             return Self::Parked(Park::Budget(why.clone()));
         }
+        if let Some(retry) = registration.retry.as_ref().filter(|retry| retry.parked) {
+            return Self::Parked(Park::Provider(retry.clone()));
+        }
         if summary.marks.out_of_budget {
             return Self::Parked(Park::Budget("it reached a budget in its workspace's workflow.yaml".into()));
         }
         let stopped = |reason, failure: &str| Self::Stopped { reason, failure: Some(failure.to_owned()) };
         match &summary.turn {
             Turn::Finished => Self::Finished,
-            Turn::Failed(cause) => stopped(StopReason::Provider, cause),
+            Turn::Failed(failure) => stopped(StopReason::Provider, &failure.message),
             Turn::Truncated => stopped(StopReason::OutputLimit, TRUNCATED),
             Turn::Damaged(cause) => stopped(StopReason::Crash, &format!("damaged: {cause}")),
             Turn::Unfinished if registration.halted => Self::Stopped { reason: StopReason::Operator, failure: None },
@@ -75,6 +81,14 @@ impl Status {
 
     pub fn is_parked(&self) -> bool {
         matches!(self, Self::Parked(_))
+    }
+
+    pub fn waits_for_operator(&self) -> bool {
+        self.is_parked() && !self.waits_for_provider()
+    }
+
+    pub fn waits_for_provider(&self) -> bool {
+        matches!(self, Self::Parked(Park::Provider(_)))
     }
 
     pub fn stop_reason(&self) -> Option<StopReason> {

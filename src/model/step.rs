@@ -36,8 +36,11 @@ pub struct Step {
 pub struct Prompt {
     #[serde(flatten)]
     pub step: Step,
-    /// JSON, in brazen's provider-neutral form.
+    /// The whole conversation up to this call, as JSON in brazen's provider-neutral form.
     pub request: String,
     pub omitted_bytes: Option<u64>,
     pub file: PathBuf,
+    /// The body that the provider was sent, in its own protocol. Absent if the call was never made.
+    pub sent: Option<String>,
+    pub sent_omitted_bytes: Option<u64>,
 }

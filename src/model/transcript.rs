@@ -35,13 +35,25 @@ pub struct Part {
     pub is_error: Option<bool>,
     /// For a tool call, its command or else its input as JSON.
     pub text: String,
+    /// What the model says that a command is for.
+    pub description: Option<String>,
     pub omitted_bytes: Option<u64>,
 }
 
 impl Part {
     pub fn new(entry: u32, block: usize, kind: PartKind, text: String) -> Self {
         let part = format!("{entry}.{block}");
-        Self { part, kind, from: None, tool: None, call: None, is_error: None, text, omitted_bytes: None }
+        Self {
+            part,
+            kind,
+            from: None,
+            tool: None,
+            call: None,
+            is_error: None,
+            text,
+            description: None,
+            omitted_bytes: None,
+        }
     }
 
     pub fn place(&self) -> Place {

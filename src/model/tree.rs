@@ -50,8 +50,8 @@ pub fn members(tree: &[Facts<'_>]) -> Vec<Member> {
         if let Some(parent) = facts.registration.parent {
             let parents = below.entry(parent).or_default();
             parents.any = true;
-            parents.running |= own.running || status.is_running() || awaits_jobs(facts.registration, status);
-            parents.parked = status.is_parked().then_some(handle).or(own.parked).or(parents.parked);
+            parents.running |= own.running || is_at_work(facts.registration, status);
+            parents.parked = status.waits_for_operator().then_some(handle).or(own.parked).or(parents.parked);
         }
     }
     let tree_running = statuses.iter().any(Status::is_running);
@@ -67,9 +67,11 @@ pub fn members(tree: &[Facts<'_>]) -> Vec<Member> {
     tree.iter().zip(statuses).map(member).collect()
 }
 
-/// A parked agent needs the operator whatever its jobs do, and a server that it left running would never end.
-fn awaits_jobs(registration: &Registration, status: &Status) -> bool {
-    registration.jobs_due > 0 && !status.is_parked()
+/// Whether the agent runs, or will go on by itself.
+fn is_at_work(registration: &Registration, status: &Status) -> bool {
+    // A parked agent needs the operator whatever its jobs do, and a server that it left running would never end.
+    let awaits_jobs = registration.jobs_due > 0 && !status.is_parked();
+    status.is_running() || status.waits_for_provider() || awaits_jobs
 }
 
 fn record(facts: Facts<'_>, status: &Status, below: Below, raised: &[Raised]) -> Agent {
@@ -103,6 +105,11 @@ fn record(facts: Facts<'_>, status: &Status, below: Below, raised: &[Raised]) ->
             Status::Stopped { failure, .. } => failure.clone(),
             _ => None,
         },
+        failure_cause: match (&summary.turn, status.stop_reason()) {
+            (Turn::Failed(failure), Some(StopReason::Provider)) => Some(failure.cause),
+            _ => None,
+        },
+        retry: registration.retry.clone().filter(|_| status.is_running() || status.waits_for_provider()),
         damaged: matches!(summary.turn, Turn::Damaged(_)).then_some(true),
         held: match status {
             Status::Parked(Park::Held(held) | Park::Question(held)) => Some(held.clone()),
@@ -111,15 +118,20 @@ fn record(facts: Facts<'_>, status: &Status, below: Below, raised: &[Raised]) ->
         stoppable: status.is_running(),
         nudgeable: !status.is_running() && !truncated,
         stop_children: below.any,
-        busy: status.is_running() || below.running || awaits_jobs(registration, status),
+        busy: below.running || is_at_work(registration, status),
         jobs_due: registration.jobs_due,
-        waits_for: status.is_parked().then_some(registration.handle).or(below.parked),
+        waits_for: status.waits_for_operator().then_some(registration.handle).or(below.parked),
         attention: raised.iter().map(|raised| raised.signal).collect(),
         why: raised.first().map(|raised| one_line(&raised.why, 400)),
         last_said: summary.last_said.clone(),
         unit: registration.run.as_ref().map(|run| run.unit.clone()),
         input_tokens: summary.usage.input_tokens,
         output_tokens: summary.usage.output_tokens,
+        tokens_estimated: summary.usage.estimated.then_some(true),
+        window_tokens: registration.fill.map(|fill| fill.window.tokens),
+        window_source: registration.fill.map(|fill| fill.window.source),
+        window_used_tokens: registration.fill.map(|fill| fill.used_tokens),
+        compacting: registration.compact.as_ref().map(|_| true),
         cost_usd: registration.cost_usd,
         budget_usd: registration.budget.usd,
         budget_tokens: registration.budget.tokens,

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use crate::config::Paths;
 use crate::model::error::{Doing, Result};
-use crate::model::provider::Key;
+use crate::model::provider::{Key, Provider};
+use crate::substrate::brazen::Endpoint;
 
 pub fn write(path: &Path, key: &Key) -> Result<()> {
     let write = || {
@@ -21,6 +22,10 @@ pub fn write(path: &Path, key: &Key) -> Result<()> {
 pub fn read(path: &Path) -> Result<Key> {
     let text = std::fs::read_to_string(path).doing(format_args!("read the key in {}", path.display()))?;
     Ok(Key(text.trim().to_owned()))
+}
+
+pub fn endpoint(provider: Provider) -> Result<Endpoint> {
+    Ok(Endpoint { key: provider.key_file.as_deref().map(read).transpose()?, provider })
 }
 
 /// Every stored key, so that none is passed on under an innocent name.

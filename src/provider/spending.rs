@@ -1,18 +1,15 @@
-//! The check before each model call, and the count during it.
-
-use brazen::Event;
+//! The check before each model call.
 
 use crate::model::error::Result;
 use crate::model::spend::Usd;
+use crate::store::Connection;
 use crate::store::ledger::{self, Account, Purpose};
 use crate::store::settings::CEILING;
-use crate::store::{Connection, Db};
-use crate::substrate::brazen::Meter;
 
 /// Why the call may not be made, with the command that lifts that.
 pub fn obstacle(db: &Connection, Account { purpose, agent, provider, model }: Account<'_>) -> Result<Option<String>> {
     let ceiling = CEILING.get(db)?;
-    let tree = agent.filter(|_| purpose == Purpose::Agent).map(|agent| (agent.root, agent.budget));
+    let tree = agent.filter(|_| purpose != Purpose::Monitor).map(|agent| (agent.root, agent.budget));
     if (ceiling.is_some() || tree.is_some_and(|(_, budget)| budget.usd.is_some()))
         && ledger::price(db, provider, model)?.is_none()
     {
@@ -41,26 +38,4 @@ pub fn obstacle(db: &Connection, Account { purpose, agent, provider, model }: Ac
             spent.tokens
         )
     })))
-}
-
-/// Writes to the ledger each time that the provider reports usage, so a call that is killed still counts.
-pub struct Count<'a> {
-    db: &'a Db,
-    account: Account<'a>,
-    meter: Meter,
-    row: Option<i64>,
-}
-
-impl<'a> Count<'a> {
-    pub fn new(db: &'a Db, account: Account<'a>) -> Self {
-        Self { db, account, meter: Meter::default(), row: None }
-    }
-
-    pub fn take(&mut self, event: &Event) -> Result<()> {
-        if let Event::Usage(usage) = event {
-            self.meter.take(usage);
-            self.row = Some(self.db.write(|db| ledger::write(db, self.account, self.row, self.meter.usage()))?);
-        }
-        Ok(())
-    }
 }

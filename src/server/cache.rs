@@ -12,7 +12,7 @@ use crate::substrate::litany::summary::Reading;
 pub type Readings = HashMap<Handle, Reading>;
 
 /// Another version may derive other summaries from the same files.
-const HEADER: &str = concat!("yog ", env!("CARGO_PKG_VERSION"));
+const HEADER: &str = concat!("yog ", env!("CARGO_PKG_VERSION"), ", format 2");
 
 impl Server {
     fn cache_file(&self) -> PathBuf {

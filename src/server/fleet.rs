@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use super::Server;
 use crate::model::agent::{Agent, State};
 use crate::model::error::Result;
+use crate::model::failure::Cause;
 use crate::model::handle::Handle;
 use crate::model::task::{Ball, Column, Keeper, Progress, Stage};
 use crate::model::text::count;
@@ -15,7 +16,6 @@ use crate::model::time::Usec;
 use crate::store::jobs;
 use crate::store::tasks::{self, Entry};
 use crate::substrate::balls::Project;
-use crate::substrate::brazen;
 use crate::verbs::tasks::fleet::{self, Steps};
 use crate::verbs::tasks::{claims, gate};
 
@@ -241,7 +241,7 @@ impl Server {
             _ if let Some((agent, failure)) = failed => {
                 memory.come_back_in(Duration::ZERO);
                 match (
-                    brazen::is_about_account(failure),
+                    agent.failure_cause.is_some_and(Cause::is_about_account),
                     steps.fleet.paused_by.is_none_or(|cause| cause == agent.handle),
                 ) {
                     (true, true) => steps.pause(entry, agent.handle, failure)?,

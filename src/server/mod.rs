@@ -97,6 +97,7 @@ impl Server {
             verbs::action::recover(&server.cx),
             verbs::mail::recover(&server.cx),
             verbs::jobs::results::recover(&server.cx),
+            verbs::outage::recover(&server.cx),
         ] {
             recovered.unwrap_or_else(|cause| log::error!("Could not finish what was cut short: {cause}"));
         }

@@ -12,7 +12,8 @@ use crate::model::agent::StopReason;
 use crate::model::attention::Signal;
 use crate::model::environment::Environment;
 use crate::model::error::Result;
-use crate::model::facts::{Ending, Flag, Registration, Run, Setup};
+use crate::model::facts::{Ending, Flag, Founding, Registration, Run, Setup};
+use crate::model::failure::Retry;
 use crate::model::handle::{Handle, Kind};
 use crate::model::name::{AgentId, WorkspaceName};
 use crate::model::task::Assignment;
@@ -26,7 +27,7 @@ fn select(db: &Connection, condition: &str, params: impl Params) -> Result<Vec<R
                 EXISTS (SELECT 1 FROM mail WHERE agent = a.handle AND NOT settled),
                 (SELECT judged FROM calls WHERE agent = a.handle AND held), a.over_limit, a.revoked, a.diverged,
                 (SELECT cost FROM totals WHERE key = 'agent ' || a.handle), root.budget,
-                t.handle, t.id, t.project, t.progress, root.released
+                t.handle, t.id, t.project, t.progress, root.released, a.retry, a.fill, a.compact
          FROM agents a LEFT JOIN agents root ON root.handle = a.root LEFT JOIN tasks t ON t.handle = root.task
  LEFT JOIN runs ON runs.agent = a.handle
          WHERE {condition} ORDER BY a.id"
@@ -61,6 +62,9 @@ fn registration(row: &Row<'_>) -> rusqlite::Result<Registration> {
         mail_in_transit: row.get(16)?,
         held: json(row, 17)?,
         over_limit: row.get(18)?,
+        retry: json(row, 28)?,
+        fill: json(row, 29)?,
+        compact: row.get(30)?,
         revoked: row.get(19)?,
         diverged: json(row, 20)?,
         cost_usd: row.get(21)?,
@@ -108,6 +112,11 @@ pub fn parked(db: &Connection) -> Result<Vec<Registration>> {
         "a.halted_by IS NULL AND (a.over_limit IS NOT NULL OR a.handle IN (SELECT agent FROM calls WHERE held))",
         [],
     )
+}
+
+/// Those that wait with no process for a time that their provider named, and were not stopped.
+pub fn waiting_for_provider(db: &Connection) -> Result<Vec<Registration>> {
+    select(db, "a.halted_by IS NULL AND a.retry ->> 'parked'", [])
 }
 
 /// The agents, in any workspace, that have `text` as their id or name.
@@ -240,6 +249,19 @@ pub fn set_ending(db: &Connection, agent: Handle, ending: Option<&Ending>) -> Re
     touch(db, agent)
 }
 
+pub fn set_retry(db: &Connection, agent: Handle, retry: Option<&Retry>) -> Result<()> {
+    db.run("UPDATE agents SET retry = ? WHERE handle = ?", (retry.map(Json), agent))?;
+    touch(db, agent)
+}
+
+pub fn founding(db: &Connection, agent: Handle) -> Result<Option<Founding>> {
+    Ok(db.one("SELECT founding FROM agents WHERE handle = ?", [agent], |row| json(row, 0))?.flatten())
+}
+
+pub fn set_founding(db: &Connection, agent: Handle, founding: &Founding) -> Result<()> {
+    db.run("UPDATE agents SET founding = ? WHERE handle = ?", (Json(founding), agent)).map(drop)
+}
+
 pub fn set_flag(db: &Connection, agent: Handle, flag: &Flag) -> Result<()> {
     db.run("UPDATE agents SET flag = ? WHERE handle = ?", (Json(flag), agent))?;
     touch(db, agent)
@@ -257,5 +279,6 @@ pub fn remove(db: &Connection, agent: Handle) -> Result<()> {
     db.run("DELETE FROM mail WHERE agent = ?", [agent])?;
     db.run("DELETE FROM calls WHERE agent = ?", [agent])?;
     db.run("DELETE FROM answers WHERE scope = 'agent' AND target = ?", [agent])?;
+    super::windows::remove(db, agent)?;
     touch(db, agent)
 }

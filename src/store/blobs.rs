@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
 
 use rusqlite::Connection;
 use sha2::{Digest, Sha256};
@@ -16,6 +17,20 @@ use crate::model::page::Blob;
 use crate::model::time::Usec;
 
 pub fn put(paths: &Paths, db: &Db, chunks: impl Iterator<Item = Result<Vec<u8>>>) -> Result<Handle> {
+    store(paths, db, chunks, None)
+}
+
+/// Stores a blob that lasts as long as the agent's conversation.
+pub fn put_kept(paths: &Paths, db: &Db, agent: Handle, bytes: Vec<u8>) -> Result<Handle> {
+    store(paths, db, std::iter::once(Ok(bytes)), Some(agent))
+}
+
+fn store(
+    paths: &Paths,
+    db: &Db,
+    chunks: impl Iterator<Item = Result<Vec<u8>>>,
+    keeper: Option<Handle>,
+) -> Result<Handle> {
     let what = format!("store a blob in {}", paths.blobs().display());
     std::fs::DirBuilder::new().recursive(true).mode(0o700).create(paths.blobs()).doing(&what)?;
     let mut file = tempfile::NamedTempFile::new_in(paths.blobs()).doing(&what)?;
@@ -30,14 +45,28 @@ pub fn put(paths: &Paths, db: &Db, chunks: impl Iterator<Item = Result<Vec<u8>>>
     // In the transaction, so that pruning cannot remove the file between the two.
     db.write(|db| {
         file.persist(paths.blobs().join(&sha256)).doing(&what)?;
-        if let Some(known) =
-            db.one("UPDATE blobs SET used = ? WHERE sha256 = ? RETURNING handle", (Usec::now(), &sha256), first)?
-        {
-            return Ok(known);
+        let known =
+            db.one("UPDATE blobs SET used = ? WHERE sha256 = ? RETURNING handle", (Usec::now(), &sha256), first)?;
+        let handle = known.map_or_else(|| handles::mint(db, Kind::Blob), Ok)?;
+        db.run("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?, ?)", (handle, &sha256, size, Usec::now()))?;
+        if let Some(agent) = keeper {
+            keep(db, agent, handle)?;
         }
-        let handle = handles::mint(db, Kind::Blob)?;
-        db.run("INSERT INTO blobs VALUES (?, ?, ?, ?)", (handle, &sha256, size, Usec::now())).map(|_| handle)
+        Ok(handle)
     })
+}
+
+/// Makes a blob last as long as the agent's conversation.
+pub fn keep(db: &Connection, agent: Handle, blob: Handle) -> Result<()> {
+    db.run("INSERT OR IGNORE INTO kept VALUES (?, ?)", (agent, blob)).map(drop)
+}
+
+/// The blob, if it is a part of the agent's conversation.
+pub fn kept(db: &Connection, agent: Handle, blob: Handle) -> Result<Option<Blob>> {
+    match db.one("SELECT 1 FROM kept WHERE agent = ? AND blob = ?", (agent, blob), first::<u8>)? {
+        Some(_) => get(db, blob),
+        None => Ok(None),
+    }
 }
 
 pub fn get(db: &Connection, handle: Handle) -> Result<Option<Blob>> {
@@ -46,14 +75,22 @@ pub fn get(db: &Connection, handle: Handle) -> Result<Option<Blob>> {
     })
 }
 
-pub fn open(paths: &Paths, blob: &Blob) -> Result<File> {
-    File::open(paths.blobs().join(&blob.sha256)).doing(format_args!("read the blob {}", blob.handle))
+pub fn path(paths: &Paths, blob: &Blob) -> PathBuf {
+    paths.blobs().join(&blob.sha256)
 }
 
-/// Removes the blobs last stored before `time`, and the oldest of the rest past `most_bytes`.
+pub fn open(paths: &Paths, blob: &Blob) -> Result<File> {
+    File::open(path(paths, blob)).doing(format_args!("read the blob {}", blob.handle))
+}
+
+/// Removes the blobs last stored before `time`, and the oldest of the rest past `most_bytes`. Those that a
+/// conversation keeps are neither removed nor counted.
 pub fn prune(paths: &Paths, db: &Connection, time: Usec, most_bytes: u64) -> Result<()> {
-    let sql = "DELETE FROM blobs WHERE used < ? OR handle IN (
-                   SELECT handle FROM (SELECT handle, sum(size) OVER (ORDER BY used DESC) - size AS newer FROM blobs) WHERE newer >= ?
+    let sql = "DELETE FROM blobs WHERE handle IN (
+                   SELECT handle FROM (
+                       SELECT handle, used, sum(size) OVER (ORDER BY used DESC) - size AS newer FROM blobs
+                       WHERE handle NOT IN (SELECT blob FROM kept)
+                   ) WHERE used < ? OR newer >= ?
                ) RETURNING sha256";
     for sha256 in db.all(sql, (time, most_bytes.min(i64::MAX as u64)), first::<String>)? {
         let _ = std::fs::remove_file(paths.blobs().join(sha256));

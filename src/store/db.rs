@@ -14,7 +14,7 @@ use crate::model::error::{Doing, Error, Result, bail, error};
 use crate::model::text::one_line;
 
 /// Version `n` is what the first `n` of these leave. A released one is never edited.
-const MIGRATIONS: &[&str] = &[include_str!("schema/1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("schema/1.sql"), include_str!("schema/2.sql")];
 
 const IF_DAMAGED: &str = "yog never replaces it. Stop yog and move state.db* aside, then restore a backup if you have \
                           one; without it, conversations stay but get new handles";

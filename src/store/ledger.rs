@@ -4,17 +4,18 @@ use rusqlite::{Connection, Row};
 
 use super::changes::touch;
 use super::sql::{Json, Sql, first, json};
+use crate::model::catalog;
 use crate::model::error::Result;
 use crate::model::facts::Registration;
 use crate::model::handle::Handle;
 use crate::model::name::{ProviderName, WorkspaceName};
 use crate::model::record::Map;
-use crate::model::spend::{Budget, Grouping, Price, PricedModel, Spent, Total};
+use crate::model::spend::{Budget, CacheLife, Grouping, Price, PricedModel, Spent, Total};
 use crate::model::time::Usec;
 use crate::model::usage::Usage;
 
 crate::model::words! {
-    Purpose { Agent = "agent", Monitor = "monitor" }
+    Purpose { Agent = "agent", Summary = "summary", Monitor = "monitor" }
 }
 
 /// Whose a model call is.
@@ -37,10 +38,10 @@ pub fn day(back: u32) -> String {
 }
 
 /// Writes a call's usage so far. `row` is what an earlier write for the same call returned.
-pub fn write(db: &Connection, account: Account<'_>, row: Option<i64>, usage: Usage) -> Result<i64> {
+pub fn write(db: &Connection, account: Account<'_>, row: Option<i64>, usage: Usage, cache: CacheLife) -> Result<i64> {
     let Account { purpose, agent, provider, model } = account;
     // The monitor's calls count towards the day, and not towards the budget of the agent that it checks.
-    let own = agent.filter(|_| purpose == Purpose::Agent);
+    let own = agent.filter(|_| purpose != Purpose::Monitor);
     let open = || {
         let sql = "INSERT INTO ledger (at, day, purpose, workspace, root, agent, project, task, provider, model)
                    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
@@ -57,10 +58,10 @@ pub fn write(db: &Connection, account: Account<'_>, row: Option<i64>, usage: Usa
         .map(|_| db.last_insert_rowid())
     };
     let row = row.map_or_else(open, Ok)?;
-    let cost = price(db, provider, model)?.map(|price| price.cost(usage));
-    let Usage { input_tokens, output_tokens, cache_read_tokens, cache_write_tokens } = usage;
-    let sql = "UPDATE ledger SET input = ?, output = ?, cache_read = ?, cache_write = ?, cost = ? WHERE id = ?";
-    db.run(sql, (input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, cost, row))?;
+    let cost = price(db, provider, model)?.map(|price| price.cost(usage, cache));
+    let Usage { input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, estimated } = usage;
+    let sql = "UPDATE ledger SET input = ?, output = ?, cache_read = ?, cache_write = ?, estimated = ?, cost = ? WHERE id = ?";
+    db.run(sql, (input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, estimated, cost, row))?;
     own.map_or(Ok(()), |agent| touch(db, agent.handle)).map(|()| row)
 }
 
@@ -83,6 +84,7 @@ fn usage(row: &Row<'_>) -> rusqlite::Result<Usage> {
         output_tokens: row.get(2)?,
         cache_read_tokens: row.get(3)?,
         cache_write_tokens: row.get(4)?,
+        estimated: row.get("estimated")?,
     })
 }
 
@@ -97,12 +99,13 @@ pub fn spent(
     let (group, order) = match by {
         Grouping::Day => ("day", "1 DESC"),
         Grouping::Workspace => ("workspace", "7 DESC, 2 DESC"),
-        Grouping::Agent => ("iif(purpose = 'agent', root, purpose)", "7 DESC, 2 DESC"),
+        Grouping::Agent => ("iif(purpose = 'monitor', purpose, root)", "7 DESC, 2 DESC"),
         Grouping::Model => ("provider || '/' || model", "7 DESC, 2 DESC"),
         Grouping::Task => ("task", "7 DESC, 2 DESC"),
     };
     let sql = format!(
-        "SELECT coalesce({group}, ''), sum(input), sum(output), sum(cache_read), sum(cache_write), count(*), sum(cost), sum(cost IS NULL)
+        "SELECT coalesce({group}, ''), sum(input), sum(output), sum(cache_read), sum(cache_write), count(*), sum(cost), sum(cost IS NULL),
+                max(estimated) AS estimated
          FROM ledger WHERE day >= coalesce(?1, '') AND (?2 IS NULL OR workspace = ?2) AND (?3 IS NULL OR root = ?3) GROUP BY 1 ORDER BY {order}"
     );
     db.all(&sql, (since, workspace, root), |row| {
@@ -120,7 +123,7 @@ pub fn spent(
 pub fn prices(db: &Connection) -> Result<Vec<PricedModel>> {
     let mut prices: Vec<PricedModel> =
         db.all("SELECT price FROM prices ORDER BY provider, model", [], |row| json(row, 0))?;
-    let shipped: Vec<_> = PricedModel::shipped()
+    let shipped: Vec<_> = catalog::prices()
         .filter(|shipped| prices.iter().all(|own| (&own.provider, &own.model) != (&shipped.provider, &shipped.model)))
         .collect();
     prices.extend(shipped);
@@ -142,10 +145,12 @@ pub fn set_price(db: &Connection, priced: &PricedModel) -> Result<()> {
     for agent in db.all(&format!("SELECT DISTINCT agent {unpriced} AND agent IS NOT NULL"), key, first)? {
         touch(db, agent)?;
     }
-    for (id, usage) in db.all(&format!("SELECT id, input, output, cache_read, cache_write {unpriced}"), key, |row| {
-        Ok((row.get::<_, i64>(0)?, usage(row)?))
-    })? {
-        db.run("UPDATE ledger SET cost = ? WHERE id = ?", (priced.price.cost(usage), id))?;
+    for (id, usage) in
+        db.all(&format!("SELECT id, input, output, cache_read, cache_write, estimated {unpriced}"), key, |row| {
+            Ok((row.get::<_, i64>(0)?, usage(row)?))
+        })?
+    {
+        db.run("UPDATE ledger SET cost = ? WHERE id = ?", (priced.price.cost(usage, CacheLife::Minutes), id))?;
     }
     Ok(())
 }
@@ -174,7 +179,8 @@ pub fn calls_after(db: &Connection, after: u64, limit: u32) -> Result<(Vec<(u64,
                    'id', 'call-' || id, 'ts_usec', at, 'day', day, 'purpose', purpose, 'workspace', workspace,
                    'root', root, 'agent', agent, 'project', project, 'task', task, 'provider', provider, 'model', model,
                    'input_tokens', input, 'output_tokens', output, 'cache_read_tokens', cache_read,
-                   'cache_write_tokens', cache_write, 'cost_usd', cost))
+                   'cache_write_tokens', cache_write, 'cost_usd', cost,
+                   'estimated', json(iif(estimated, 'true', 'null'))))
                FROM ledger WHERE id > ? ORDER BY id LIMIT ?";
     let calls = db.all(sql, (after, limit), |row| Ok((row.get(0)?, json(row, 1)?)))?;
     Ok((calls, db.one("SELECT coalesce(max(id), 0) FROM ledger", [], first)?.unwrap_or(0)))

@@ -8,6 +8,7 @@ mod db;
 pub mod failures;
 pub mod handles;
 pub mod jobs;
+pub mod learned;
 pub mod ledger;
 pub mod mail;
 pub mod notes;
@@ -21,6 +22,7 @@ pub mod search;
 pub mod settings;
 mod sql;
 pub mod tasks;
+pub mod windows;
 
 pub use db::{Db, Durability, quick_check};
 pub use rusqlite::Connection;

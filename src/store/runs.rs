@@ -38,7 +38,7 @@ pub fn begin(db: &Connection, agent: Handle, wake: Wake) -> Result<Begun> {
         return Ok(Begun::Deferred(run));
     }
     let count = db.one(
-        "UPDATE agents SET drivers = drivers + 1, over_limit = NULL WHERE handle = ? RETURNING drivers",
+        "UPDATE agents SET drivers = drivers + 1, over_limit = NULL, retry = NULL WHERE handle = ? RETURNING drivers",
         [agent],
         first,
     )?;

@@ -68,6 +68,16 @@ impl Manager {
         }
     }
 
+    /// A timer that is set already stays as it is.
+    pub fn set_timer(&self, timer: &super::Timer) -> Result<()> {
+        let name = format!("{}.timer", timer.name);
+        let service = vec![(format!("{}.service", timer.name), timer.service_properties())];
+        match zbus::block_on(self.run_job("StartTransientUnit", &name, &(&name, "fail", timer.properties(), service))) {
+            Err(set) if is(&set, "UnitExists") => Ok(()),
+            result => result.map(drop).doing(format_args!("start {name}")),
+        }
+    }
+
     /// Stops the units side by side, and returns once their processes are gone and their exit hooks have run.
     pub fn stop(&self, units: &[String]) -> Result<()> {
         let stop = async |unit: &String| match self.run_job("StopUnit", unit, &(unit, "replace")).await {

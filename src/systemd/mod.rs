@@ -6,7 +6,9 @@ pub mod journal;
 mod manager;
 pub mod names;
 pub mod sandbox;
+mod timer;
 mod unit;
 
 pub use manager::Manager;
+pub use timer::Timer;
 pub use unit::{Exit, Service, allow_exit_hook_time};

@@ -2,6 +2,7 @@
 
 use crate::model::handle::Handle;
 use crate::model::name::WorkspaceName;
+use crate::model::time::Usec;
 
 pub const SERVER: &str = "yog.service";
 
@@ -13,6 +14,11 @@ pub fn driver(agent: Handle, n: u32) -> String {
 /// The `n`th run of a job.
 pub fn job(job: Handle, n: u32) -> String {
     format!("yog-job-{job}-{n}.service")
+}
+
+/// The timer that wakes an agent at a time, and its service, without their endings.
+pub fn wake(agent: Handle, at: Usec) -> String {
+    format!("yog-wake-{agent}-{}", at.0 / 1000)
 }
 
 /// One run of `bl`.

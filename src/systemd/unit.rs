@@ -35,12 +35,6 @@ pub struct Service {
 
 impl Service {
     pub(super) fn properties(&self) -> Properties<'_> {
-        // systemd expands a `$` in the arguments and not in the program's path, so they have only its file name.
-        // `ExecStartEx` could turn that off, but systemd 252 loses it, and the exit hook too, at a daemon-reload.
-        let exec = |argv: &[String]| {
-            let name = argv[0].rsplit('/').next().unwrap_or_default().to_owned();
-            Variant::new(vec![(argv[0].clone(), [&[name], &argv[1..]].concat(), false)])
-        };
         // A job's host does the killing itself, so this time is only for its exit hook, which shares the job's limits.
         let grace = if self.stdio.is_some() { STOP_GRACE * 4 } else { STOP_GRACE };
         let mut properties = vec![
@@ -81,6 +75,15 @@ impl Service {
             .chain(limits)
             .collect()
     }
+}
+
+/// A command as systemd takes it.
+///
+/// systemd expands a `$` in the arguments and not in the program's path, so they have only its file name.
+/// `ExecStartEx` could turn that off, but systemd 252 loses it, and the exit hook too, at a daemon-reload.
+pub(super) fn exec(argv: &[String]) -> Variant<'static> {
+    let name = argv[0].rsplit('/').next().unwrap_or_default().to_owned();
+    Variant::new(vec![(argv[0].clone(), [&[name], &argv[1..]].concat(), false)])
 }
 
 fn limit_properties(limits: Limits) -> Properties<'static> {

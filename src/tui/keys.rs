@@ -54,7 +54,10 @@ impl Deed {
                 return Ok((notices.join("; "), Some(agent)));
             }
             Self::Message(agent, call) => {
-                format!("Sent to {}", agents.message(agent.as_str(), text, options::Message { call })?.handle)
+                format!(
+                    "Sent to {}",
+                    agents.message(agent.as_str(), text, options::Message { call, ..Default::default() })?.handle
+                )
             }
             Self::Answer(agent, call, verdict) => {
                 client.policy().answer(

@@ -1,6 +1,6 @@
 //! The end of a driver: its row, its cause, word to the parent, and the next driver if one is due.
 
-use super::{Context, enrol, find, jobs, launch, mail, survey};
+use super::{Context, enrol, find, jobs, launch, mail, outage, survey};
 use crate::config::process::boot_id;
 use crate::model::agent::StopReason;
 use crate::model::error::Result;
@@ -49,6 +49,10 @@ pub fn driver_ended(cx: &Context, agent: Handle, unit: &str, exit: &Exit) -> Res
         (None, Some(Report::Failed(why))) if !agent.halted => super::worktree::abandon(cx, &agent, why).map(|()| false),
         (None, _) => Ok(false),
     };
+    let timed = match &status {
+        Status::Parked(Park::Provider(retry)) => outage::set_timer(cx, agent.handle, retry),
+        _ => Ok(()),
+    };
 
     let next = cx.db.write(|db| {
         let deferred = runs::end(db, agent.handle, unit)?.or((had_mail == Ok(true)).then_some(Wake::ForMail));
@@ -61,7 +65,7 @@ pub fn driver_ended(cx: &Context, agent: Handle, unit: &str, exit: &Exit) -> Res
     }
     let detached =
         if !matches!(next, Some(Begun::New(_))) { jobs::results::detach_all(cx, agent.handle) } else { Ok(()) };
-    recorded.and(told).and(had_mail).and(detached)
+    recorded.and(told).and(had_mail).and(timed).and(detached)
 }
 
 /// The cause of an early end, where litany's own files would give a wrong one or none.
@@ -112,6 +116,9 @@ fn row(agent: &Registration, run: &Run, id: Handle, exit: &Exit, status: &Status
         Status::Parked(Park::Held(held)) => ("held", format!("waits for an answer: {}", held.reason)),
         Status::Parked(Park::Question(held)) => ("question", format!("asks: {}", held.reason)),
         Status::Parked(Park::Budget(why)) => ("budget", format!("is parked: {why}")),
+        Status::Parked(Park::Provider(retry)) => {
+            ("retry", format!("is parked until {:.0}, because {}", retry.at_usec.timestamp(), retry.why))
+        }
         Status::Finished | Status::Live | Status::InFlight => ("finished", "finished its turn".into()),
     };
     op.reason = Some(reason.into());

@@ -17,7 +17,7 @@ use crate::model::workspace::{Decision, Proposal};
 use crate::substrate::litany::Workspace;
 use crate::substrate::litany::host::{self, ConfigFiles};
 use crate::substrate::litany::repo::Repo;
-use crate::substrate::litany::settings::Settings;
+use crate::substrate::litany::settings::{self, Settings};
 
 fn existing(cx: &Context, name: Option<WorkspaceName>) -> Result<Workspace> {
     Workspace::existing(&cx.paths, &name.unwrap_or_else(WorkspaceName::home))
@@ -29,7 +29,10 @@ pub fn read(
     ReadConfig { workspace, config, path, limit, after }: ReadConfig,
 ) -> Result<Vec<File>> {
     let repo = Repo::open(&existing(cx, workspace)?)?;
-    let files = repo.files(repo.lineage_tip(&config.unwrap_or_default())?, path.as_deref())?;
+    let mut files = repo.files(repo.lineage_tip(&config.unwrap_or_default())?, path.as_deref())?;
+    for file in &mut files {
+        file.text = file.text.take().map(|text| settings::as_written(&file.path, text));
+    }
     Paging { limit, after }.apply(files, |file| file.path.clone())
 }
 

@@ -3,13 +3,16 @@
 //! An action takes its row, its positional arguments and its options. It fills in the row; [`action`] writes it.
 
 pub mod action;
+mod attach;
 pub mod attention;
+pub mod compact;
 pub mod delete;
 pub mod doctor;
 pub mod enrol;
 pub mod exit;
 pub mod find;
 pub mod history;
+pub mod instructions;
 pub mod jobs;
 pub mod launch;
 pub mod lineages;
@@ -17,6 +20,7 @@ pub mod mail;
 pub mod manager;
 pub mod models;
 pub mod notes;
+pub mod outage;
 mod place;
 pub mod policy;
 pub mod providers;

@@ -8,8 +8,9 @@ use crate::model::limits::{WORD_BYTES, require_text};
 use crate::model::name::{ProviderName, RoleName, WorkspaceName};
 use crate::model::op::Op;
 use crate::model::options::{Listing, SetModel};
-use crate::model::provider::{ModelChoice, ModelSetting, Provider, Role, effective};
-use crate::store::providers;
+use crate::model::provider::{Effort, ModelChoice, ModelSetting, Provider, Role, effective};
+use crate::model::window::LEAST_TOKENS;
+use crate::store::{learned, providers};
 use crate::substrate::litany::Workspace;
 use crate::substrate::litany::repo::Repo;
 use crate::substrate::litany::settings::Settings;
@@ -18,13 +19,23 @@ pub fn set_model(cx: &Context, op: &mut Op, [provider, model]: [&str; 2], option
     let workspace = scope(cx, op, options.workspace)?;
     let _providers = cx.exclusive("providers", "");
     let provider = named(&cx.db.read(|db| providers::visible(db, workspace.as_ref()))?, &provider.parse()?)?;
-    let choice = choice(&provider, model, options.max_output_tokens)?;
+    let choice = choice(&provider, model, options.max_output_tokens, options.effort)?;
+    if options.window.is_some_and(|tokens| (1..LEAST_TOKENS).contains(&tokens)) {
+        bail!(InvalidArgs, "option `window`: yog's prompt and tools need at least {LEAST_TOKENS} tokens");
+    }
     if let Some(role) = &options.role {
         let name = workspace.clone().unwrap_or_else(WorkspaceName::home);
         workspaces::ensure(cx, &Workspace::named(&cx.paths, &name))?.role(role)?;
     }
-    let setting = ModelSetting { workspace, role: options.role, choice };
+    let mut setting = ModelSetting { workspace, role: options.role, choice, window: None };
     store_model(cx, &setting)?;
+    setting.window = cx.db.write(|db| {
+        learned::forget(db, &provider.url)?;
+        if let Some(tokens) = options.window {
+            learned::set_window(db, &provider.name, model, Some(tokens).filter(|tokens| *tokens > 0))?;
+        }
+        learned::window(db, &provider.name, model)
+    })?;
     let role = setting.role.as_ref().map_or("every role".into(), |role| format!("the role {role}"));
     op.summary = format!("Set the model for {role} to {} on {}", setting.choice.model, provider.name);
     Ok(setting)
@@ -47,7 +58,12 @@ pub(super) fn store_model(cx: &Context, setting: &ModelSetting) -> Result<()> {
     }
 }
 
-pub(super) fn choice(provider: &Provider, model: &str, max_output_tokens: Option<u32>) -> Result<ModelChoice> {
+pub(super) fn choice(
+    provider: &Provider,
+    model: &str,
+    max_output_tokens: Option<u32>,
+    effort: Option<Effort>,
+) -> Result<ModelChoice> {
     // Escaped, it becomes part of a file name.
     require_text("model id", model, WORD_BYTES / 2)?;
     if model.contains(|c: char| c.is_whitespace() || c.is_control()) || model == "tool" {
@@ -57,7 +73,7 @@ pub(super) fn choice(provider: &Provider, model: &str, max_output_tokens: Option
         bail!(InvalidArgs, "option `max_output_tokens`: it must be above zero");
     }
     let max_output_tokens = max_output_tokens.or(Some(provider.protocol.default_output_tokens()));
-    Ok(ModelChoice { provider: provider.name.clone(), model: model.to_owned(), max_output_tokens })
+    Ok(ModelChoice { provider: provider.name.clone(), model: model.to_owned(), max_output_tokens, effort })
 }
 
 fn named(known: &[Provider], name: &ProviderName) -> Result<Provider> {
@@ -112,6 +128,7 @@ pub(super) fn choose(
         &provider,
         model,
         usual.filter(|usual| usual.provider == provider.name).and_then(|usual| usual.max_output_tokens),
+        None,
     )
 }
 
@@ -126,7 +143,11 @@ pub fn models(cx: &Context, _: [&str; 0], options: Listing) -> Result<Vec<ModelS
             workspace.as_ref().map_or("", WorkspaceName::as_str)
         )
     };
-    options.paging().apply(cx.db.read(providers::models)?.into_iter().filter(applies), key)
+    let mut settings = options.paging().apply(cx.db.read(providers::models)?.into_iter().filter(applies), key)?;
+    for ModelSetting { choice, window, .. } in &mut settings {
+        *window = cx.db.read(|db| learned::window(db, &choice.provider, &choice.model))?;
+    }
+    Ok(settings)
 }
 
 pub fn roles(cx: &Context, _: [&str; 0], options: Listing) -> Result<Vec<Role>> {

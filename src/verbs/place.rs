@@ -8,7 +8,7 @@ use crate::model::facts::Place;
 use crate::model::handle::Handle;
 use crate::model::text::quoted;
 use crate::store::agents;
-use crate::substrate::git::{self, Checkout};
+use crate::substrate::git::Checkout;
 
 /// The directory that a Start asked for, checked. Nothing has been created yet.
 pub struct Wanted {
@@ -36,21 +36,9 @@ impl Wanted {
         self.checkout.as_ref().map(|checkout| checkout.top.as_path()).or(self.directory.as_deref())
     }
 
-    /// The project's instructions, each with the name of its file.
-    pub fn instructions(&self, notices: &mut Vec<String>) -> Result<Vec<String>> {
-        let (Some(top), Some(directory)) = (self.top(), &self.directory) else { return Ok(Vec::new()) };
-        let found = git::instructions(top, directory)?;
-        notices.extend(
-            found
-                .skipped
-                .iter()
-                .map(|link| format!("{} links out of the project, so the model does not get it", link.display())),
-        );
-        Ok(found
-            .files
-            .iter()
-            .map(|(path, text)| format!("The project's instructions in {}:\n\n{text}", path.display()))
-            .collect())
+    /// The instructions that the agent starts with, each under the name of its file.
+    pub fn instructions(&self, cx: &Context, notices: &mut Vec<String>) -> Result<Vec<String>> {
+        super::instructions::pinned(cx, self.top().zip(self.directory.as_deref()), notices)
     }
 
     pub fn prepare(self, cx: &Context, agent: Handle, name: &str, notices: &mut Vec<String>) -> Result<Place> {

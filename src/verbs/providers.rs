@@ -8,9 +8,10 @@ use crate::model::limits::{KEY_BYTES, require_text};
 use crate::model::name::{ProviderName, WorkspaceName};
 use crate::model::op::Op;
 use crate::model::options::{AddProvider, Listing, Scope};
-use crate::model::provider::{AddedProvider, Key, ModelSetting, Preset, Protocol, Provider};
+use crate::model::provider::{AddedProvider, Key, ModelSetting, Protocol, Provider};
+use crate::model::servers::Preset;
 use crate::provider::keys;
-use crate::store::providers;
+use crate::store::{learned, providers};
 use crate::substrate::litany::Workspace;
 
 /// Adds a provider, or changes what is given of one that exists.
@@ -19,7 +20,7 @@ pub fn add(cx: &Context, op: &mut Op, [name]: [&str; 1], options: AddProvider) -
     let workspace = scope(cx, op, options.workspace)?;
     let _providers = cx.exclusive("providers", "");
     let old = cx.db.read(providers::all)?.into_iter().find(|old| old.name == name && old.workspace == workspace);
-    let preset = Preset::named(&name);
+    let preset = Preset::named(name.as_str());
     let Some(url) =
         options.url.as_deref().or(old.as_ref().map(|old| old.url.as_str())).or(preset.map(|preset| preset.url))
     else {
@@ -28,30 +29,32 @@ pub fn add(cx: &Context, op: &mut Op, [name]: [&str; 1], options: AddProvider) -
             "yog does not know where {name} is; give its URL, as in `yog provider add {name} --url http://localhost:8080/v1`"
         );
     };
-    // Servers that stand in for OpenAI all speak its older protocol, and few its newer.
-    let usual =
-        preset.filter(|preset| preset.url == url.trim_end_matches('/') || preset.protocol != Protocol::OpenaiResponses);
-    let protocol = options.protocol.or(old.as_ref().map(|old| old.protocol)).or(usual.map(|preset| preset.protocol));
-    let protocol = protocol.unwrap_or(Protocol::OpenaiChat);
+    let protocol = options.protocol.or(old.as_ref().map(|old| old.protocol));
+    let protocol = protocol.unwrap_or_else(|| Preset::protocol_for(name.as_str(), url));
     let url = base_url(url, protocol)?;
     let key = options.key.map(checked_key).transpose()?;
 
+    // A new key is sent in the protocol's own way, unless it is said to be a token.
+    let auth = options.auth.or(old.as_ref().and_then(|old| old.auth).filter(|_| key.is_none()));
     let mut key_file = old.and_then(|old| old.key_file);
     if key.is_none()
         && key_file.is_none()
-        && preset.is_some_and(|preset| preset.variables.is_some() && preset.url == url)
+        && preset.is_some_and(|preset| !preset.key_variables.is_empty() && preset.url == url)
     {
         bail!(InvalidArgs, "{name} needs a key; pipe it into `yog provider add {name} --key-stdin`");
     }
     if let Some(key) = key {
         keys::write(key_file.insert(cx.paths.key_file(workspace.as_ref(), &name)), &key)?;
     }
-    let provider = Provider { name, workspace, url, protocol, key_file };
-    cx.db.write(|db| providers::put(db, &provider))?;
+    let provider = Provider { name, workspace, url, protocol, key_file, auth };
+    cx.db.write(|db| {
+        learned::forget(db, &provider.url)?;
+        providers::put(db, &provider)
+    })?;
 
     if let (Some(model), []) = (preset.and_then(|preset| preset.model), &cx.db.read(providers::models)?[..]) {
-        let choice = choice(&provider, model, None)?;
-        store_model(cx, &ModelSetting { workspace: provider.workspace.clone(), role: None, choice })?;
+        let choice = choice(&provider, model, None, None)?;
+        store_model(cx, &ModelSetting { workspace: provider.workspace.clone(), role: None, choice, window: None })?;
     }
     let in_use = |setting: &ModelSetting| setting.choice.provider == provider.name;
     let model = cx.db.read(providers::models)?.into_iter().find(in_use).map(|setting| setting.choice.model);
@@ -76,7 +79,9 @@ fn base_url(text: &str, protocol: Protocol) -> Result<String> {
         Protocol::OpenaiChat | Protocol::OpenaiResponses if url.path() == "/" => format!("{base}/v1"),
         Protocol::OpenaiChat => base.trim_end_matches("/chat/completions").to_owned(),
         Protocol::AnthropicMessages => base.trim_end_matches("/messages").trim_end_matches("/v1").to_owned(),
-        _ => base.to_owned(),
+        Protocol::OpenaiResponses => base.trim_end_matches("/responses").to_owned(),
+        Protocol::GoogleGenerativeAi => base.trim_end_matches("/v1beta").to_owned(),
+        Protocol::OllamaChat => base.trim_end_matches("/api/chat").trim_end_matches("/v1").to_owned(),
     })
 }
 

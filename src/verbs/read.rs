@@ -1,7 +1,7 @@
 //! Queries on one agent's conversation and work.
 
 use super::{Context, find, survey};
-use crate::model::error::{Doing, Result, bail, error};
+use crate::model::error::{Result, bail, error};
 use crate::model::facts::Registration;
 use crate::model::files::{Change, File};
 use crate::model::handle::Handle;
@@ -12,10 +12,10 @@ use crate::model::step::{Prompt, Step};
 use crate::model::task::Assignment;
 use crate::model::text::head;
 use crate::model::transcript::{Part, Piece, Place};
-use crate::provider::adapter;
 use crate::substrate::git::Checkout;
 use crate::substrate::litany::follow::{self, Cursor};
 use crate::substrate::litany::repo::Repo;
+use crate::substrate::litany::sent;
 use crate::substrate::litany::{Workspace, inbox, steps};
 
 /// Runs `read` on the agent's files. One that litany has yet to make has none.
@@ -85,17 +85,26 @@ pub fn steps(cx: &Context, [agent]: [&str; 1], options: Paging) -> Result<Vec<St
 pub fn step(cx: &Context, [agent]: [&str; 1], options: options::Step) -> Result<Prompt> {
     let agent = find::agent(cx, agent)?;
     let record = step_record(cx, &agent, options.step)?;
-    let (file, what) = (record.request_file(), "read the step's request");
-    let mut request = serde_json::from_slice(&std::fs::read(&file).doing(what)?).doing(what)?;
-    adapter::address(&mut request, Some(&agent));
-    let whole = request.to_string();
-    let request = head(&whole, REPLY_BYTES).to_owned();
-    let omitted_bytes = Some((whole.len() - request.len()) as u64).filter(|omitted| *omitted > 0);
-    Ok(Prompt { step: record.step(), request, omitted_bytes, file })
+    let (workspace, id) = (Workspace::named(&cx.paths, &agent.workspace), find::id_of(&agent)?);
+    let (mut request, sent) = (record.request()?, sent::read(&workspace, id, record.number())?);
+    let repo = Repo::open(&workspace)?;
+    if let Some(sent) = &sent {
+        request.make_whole(&repo, id, sent.last_entry)?;
+    }
+    // Both texts must fit one reply.
+    let cut = |whole: String| {
+        let start = head(&whole, REPLY_BYTES / 2).to_owned();
+        let omitted_bytes = Some((whole.len() - start.len()) as u64).filter(|omitted| *omitted > 0);
+        (start, omitted_bytes)
+    };
+    let (request, omitted_bytes) = cut(request.into_json(&agent)?);
+    let (sent, sent_omitted_bytes) = sent.map(|sent| cut(String::from_utf8_lossy(&sent.body).into_owned())).unzip();
+    let (step, file) = (record.step(), record.request_file());
+    Ok(Prompt { step, request, omitted_bytes, file, sent, sent_omitted_bytes: sent_omitted_bytes.flatten() })
 }
 
 /// The step with this number, or the latest.
-pub(super) fn step_record(cx: &Context, agent: &Registration, number: Option<u32>) -> Result<steps::Record> {
+pub fn step_record(cx: &Context, agent: &Registration, number: Option<u32>) -> Result<steps::Record> {
     let mut found = born(cx, agent, |workspace, id| {
         let found = workspace.step_numbers(id).into_iter().rfind(|own| number.is_none_or(|number| number == *own));
         Ok(Vec::from_iter(found.map(|number| steps::Record::new(workspace, id, number))))

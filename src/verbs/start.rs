@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
+use super::attach::Attachments;
 use super::place::Wanted;
 use super::tasks::claims::{self, Joining};
 use super::tasks::{self, Subject};
@@ -24,6 +25,7 @@ use crate::store::agents::{self, NewRoot};
 use crate::store::runs::{self, Wake};
 use crate::store::{self, handles};
 use crate::substrate::litany::birth::Birth;
+use crate::substrate::litany::repo::Repo;
 use crate::substrate::litany::{self, Workspace};
 use crate::verbs::models;
 
@@ -43,8 +45,12 @@ struct Remarks {
 #[derive(Clone, PartialEq)]
 enum Occasion {
     Start,
-    /// From this commit of another conversation.
-    Fork(String),
+    /// From this commit of another agent's conversation, whose last entry has this number.
+    Fork {
+        source: Handle,
+        commit: String,
+        entry: u32,
+    },
     Fan,
     Fleet(Keeper),
 }
@@ -74,6 +80,7 @@ pub fn fork(cx: &Context, op: &mut Op, [agent, goal]: [&str; 2], options: Fork) 
         })?,
         None => format!("agents/{}", find::id_of(&source)?),
     };
+    let entry = Repo::open(&Workspace::named(&cx.paths, &source.workspace))?.last_entry_at(&from)?;
     let environment = cx.db.read(|db| agents::environment(db, source.root))?;
     let pinned =
         source.setup.as_ref().filter(|setup| setup.model_pinned && options.model.is_none()).map(|setup| &setup.model);
@@ -91,8 +98,10 @@ pub fn fork(cx: &Context, op: &mut Op, [agent, goal]: [&str; 2], options: Fork) 
         environment,
         budget_usd: source.budget.usd,
         budget_tokens: source.budget.tokens,
+        effort: source.setup.as_ref().and_then(|setup| setup.effort),
+        attach: Vec::new(),
     };
-    let started = begin(cx, op, goal, Occasion::Fork(from), options)?;
+    let started = begin(cx, op, goal, Occasion::Fork { source: source.handle, commit: from, entry }, options)?;
     op.summary = format!("Forked agent {} as {}: {}", source.handle, started.agent.handle, started.agent.title);
     Ok(started)
 }
@@ -112,7 +121,7 @@ fn begin(cx: &Context, op: &mut Op, goal: &str, occasion: Occasion, options: Sta
                 .or_else(|cause| worktree::abandon(cx, &agent, &cause.message).and(Err(cause)))?;
         }
     }
-    if matches!(occasion, Occasion::Start | Occasion::Fork(_)) {
+    if matches!(occasion, Occasion::Start | Occasion::Fork { .. }) {
         let now = await_birth(cx, agent.handle, if sets_up { DETACH_AFTER } else { BIRTH_WAIT })?;
         match now
             .ending
@@ -160,7 +169,8 @@ fn create(
         }
         None => Wanted::check(cx, options.directory.as_deref(), options.worktree)?,
     };
-    let mut pins = wanted.instructions(notices)?;
+    let mut pins = wanted.instructions(cx, notices)?;
+    let attachments = Attachments::read(cx, &options.attach)?;
     // A caller that sends no environment gets the server's, which is the user manager's.
     let mut environment = options.environment.unwrap_or_default().completed_by(process::environment())?;
     *withheld = cx.withhold_secrets(&mut environment, options.allow_env);
@@ -174,15 +184,17 @@ fn create(
     let _place = wanted.top().filter(|_| task.is_none()).map(|top| cx.exclusive("directory", top.display()));
     let task = task.map(|task| task.in_turn(cx)).transpose()?;
     let handle = cx.db.write(|db| handles::mint(db, Kind::Agent))?;
+    let goal = &attachments.after(cx, handle, goal)?;
     let place = match &task {
         Some((task, turn)) => claims::take(cx, turn, task, handle, occasion.joining())?,
         None => wanted.prepare(cx, handle, &name, notices)?,
     };
     pins.insert(0, briefing(&place, task.as_ref().map(|(task, _)| &task.ball.id)));
-    let from = if let Occasion::Fork(commit) = occasion { Some(commit.clone()) } else { None };
+    let from = if let Occasion::Fork { commit, .. } = occasion { Some(commit.clone()) } else { None };
     let birth =
         Birth { goal: goal.to_owned(), name, role: options.role, from, directory: place.directory.clone(), pins };
-    let setup = Setup { title: title(goal), place, model, model_pinned: options.model.is_some() };
+    let setup =
+        Setup { title: title(goal), place, model, model_pinned: options.model.is_some(), effort: options.effort };
     let root = NewRoot {
         handle,
         workspace: &workspace.name,
@@ -200,6 +212,9 @@ fn create(
             task.iter().try_for_each(|(task, _)| store::tasks::assign(db, handle, task.entry.handle))?;
             store::policy::keep_confines(db, handle, &confines)?;
             store::ledger::set_budget(db, handle, Budget { usd: options.budget_usd, tokens: options.budget_tokens })?;
+            if let Occasion::Fork { source, entry, .. } = occasion {
+                store::windows::copy(db, *source, *entry, handle)?;
+            }
             runs::begin(db, handle, Wake::Anyway)
         })
     };
@@ -227,7 +242,7 @@ impl Occasion {
         match self {
             Self::Fan => Joining::Attempt,
             Self::Fleet(keeper) => Joining::Alone(*keeper),
-            Self::Start | Self::Fork(_) => Joining::Alone(Keeper::Operator),
+            Self::Start | Self::Fork { .. } => Joining::Alone(Keeper::Operator),
         }
     }
 }

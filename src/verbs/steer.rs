@@ -1,5 +1,8 @@
 //! Message, Interrupt, Nudge and Scan: the operator's ways to make an agent go on.
 
+use std::path::PathBuf;
+
+use super::attach::Attachments;
 use super::survey::{self, Survey};
 use super::{Context, enrol, exit, find, launch, mail, stop, workspaces};
 use crate::model::agent::{Agent, Scanned};
@@ -35,7 +38,7 @@ pub fn message(
             agent.handle
         );
     }
-    write_to(cx, op, &agent, text)?;
+    write_to(cx, op, &agent, text, &options.attach)?;
     mail::flush(cx, agent.handle)?;
     op.summary = format!("Sent agent {} a message: {}", agent.handle, one_line(text, 200));
     Ok(survey::agent(cx, &agent)?.member.record)
@@ -45,7 +48,7 @@ pub fn message(
 pub fn interrupt(cx: &Context, op: &mut Op, [agent, text]: [&str; 2], _: Plain) -> Result<Agent> {
     let agent = find::subject(cx, op, agent)?;
     let _tree = cx.exclusive("tree", agent.root);
-    write_to(cx, op, &agent, text)?;
+    write_to(cx, op, &agent, text, &[])?;
     super::policy::answers::refuse_held(cx, &agent, op, "the operator interrupted the agent; their message follows")?;
     // Ending a first driver halfway through making the agent would leave half an agent.
     let unit = if agent.id.is_some() { cx.db.write(|db| runs::interrupt(db, agent.handle))? } else { None };
@@ -59,12 +62,14 @@ pub fn interrupt(cx: &Context, op: &mut Op, [agent, text]: [&str; 2], _: Plain) 
     Ok(survey::agent(cx, &agent)?.member.record)
 }
 
-fn write_to(cx: &Context, op: &Op, agent: &Registration, text: &str) -> Result<()> {
+fn write_to(cx: &Context, op: &Op, agent: &Registration, text: &str, attach: &[PathBuf]) -> Result<()> {
     require_text("message", text, TEXT_BYTES)?;
     let key = op.id.as_str();
     // A repeat after a crash must not undo a stop that came in between.
     if !cx.db.read(|db| intents::is_known(db, key))? {
+        let attachments = Attachments::read(cx, attach)?;
         make_runnable(cx, agent)?;
+        let text = &attachments.after(cx, agent.handle, text)?;
         mail::post(cx, agent, key, &Letter { sender: OPERATOR, sender_name: None, died_at: None, text })?;
     }
     Ok(())
@@ -83,7 +88,7 @@ fn make_runnable(cx: &Context, agent: &Registration) -> Result<()> {
             agent.handle
         );
     }
-    workspaces::configure(cx, &workspace, &Default::default())?;
+    workspaces::configure_all(cx, &workspace)?;
     cx.db.write(|db| agents::release(db, agent))
 }
 
@@ -130,7 +135,7 @@ pub fn scan(cx: &Context, op: &mut Op, [workspace]: [&str; 1], _: Plain) -> Resu
         }
         let unheard = || agent.id.as_ref().is_some_and(|id| repo.mark("returned", id).is_ok_and(|mark| mark.is_none()));
         if found.reading.summary.mail.is_some() && !status.is_parked() {
-            workspaces::configure(cx, &workspace, &Default::default())?;
+            workspaces::configure_all(cx, &workspace)?;
             scanned.woken.extend(launch::wake(cx, agent, Wake::ForMail)?.then_some(agent.handle));
         } else if agent.parent.is_some() && unheard() && exit::tell_parent(cx, agent, status, &found.reading.summary)? {
             scanned.reported.push(agent.handle);

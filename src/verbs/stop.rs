@@ -41,6 +41,7 @@ pub fn stop(cx: &Context, op: &mut Op, [agent]: [&str; 1], _: Plain) -> Result<A
     })?;
     for agent in &reached {
         super::policy::answers::refuse_held(cx, &agent.registration, op, "the operator stopped the agent")?;
+        super::outage::cancel_timer(cx, &agent.registration)?;
     }
     end_units(cx, &top)?;
     end_drivers_started_by_hand(&reached)?;

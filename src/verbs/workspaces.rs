@@ -78,6 +78,18 @@ pub fn configure(cx: &Context, workspace: &Workspace, lineage: &LineageName) -> 
     edit(cx, workspace, lineage, |_| {})
 }
 
+/// The same for each of its configs, since an agent may follow any. Only a fault in the default one is an error.
+pub(super) fn configure_all(cx: &Context, workspace: &Workspace) -> Result<()> {
+    for (lineage, _) in Repo::open(workspace)?.lineages()? {
+        match configure(cx, workspace, &lineage) {
+            Err(cause) if lineage == LineageName::default() => return Err(cause),
+            Err(cause) => log::warn!("The config {lineage} of {} stays as it is: {cause}", workspace.name),
+            Ok(_) => {}
+        }
+    }
+    Ok(())
+}
+
 #[derive(Clone, Copy)]
 pub(super) enum Roles<'a> {
     All,

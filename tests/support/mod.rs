@@ -45,7 +45,10 @@ pub use check::{Fields, assert_contains, assert_has, assert_lacks, await_some, a
 pub use command::{Cmd, Ran, Running, cli, sh};
 pub use dialogue::Dialogue;
 pub use files::{data, home, read, state, write, write_config, write_program};
-pub use model::{Gate, Model, Protocol, Reply, Request, after, bash, call, dispatch, http_error, obey, raw, say};
+pub use model::{
+    Gate, Maker, Model, Protocol, Reply, Request, Server, after, bash, call, dispatch, http_error, obey, raw, say,
+    think,
+};
 pub use repo::{PAUSE, Repo};
 pub use serde_json::{Value, json};
 pub use session::{is_inside, is_run_for_other_tests, run_inside, session, session_main};

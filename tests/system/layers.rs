@@ -8,7 +8,7 @@ const BELOW_VERBS: &str = "model config substrate systemd store provider job";
 const FACE: &str = "model bus";
 
 /// Each folder, with the lists of those that it may use.
-const LAYERS: [(&str, &[&str]); 16] = [
+const LAYERS: [(&str, &[&str]); 17] = [
     ("model", &[]),
     ("config", &["model"]),
     ("substrate", &["model config"]),
@@ -17,14 +17,15 @@ const LAYERS: [(&str, &[&str]); 16] = [
     ("provider", &["model config substrate systemd store"]),
     ("job", &["model config substrate systemd store provider"]),
     ("verbs", &[BELOW_VERBS]),
-    ("driver", &[BELOW_VERBS, "verbs"]),
+    ("tools", &[BELOW_VERBS, "verbs"]),
+    ("driver", &[BELOW_VERBS, "verbs tools"]),
     ("server", &[BELOW_VERBS, "verbs"]),
     ("bus", &["model config verbs server"]),
     ("cli", &[FACE]),
     ("tui", &[FACE]),
     ("mcp", &[FACE]),
     ("desktop", &[FACE]),
-    ("entry", &[BELOW_VERBS, "verbs driver server bus cli tui mcp desktop"]),
+    ("entry", &[BELOW_VERBS, "verbs tools driver server bus cli tui mcp desktop"]),
 ];
 
 /// Crates that only some folders may name.

@@ -26,7 +26,7 @@ enum Type {
 const COLUMNS: [(Type, &str); 5] = [
     (
         Type::Text,
-        "kind id verb summary argv command cwd stdout stderr error origin client workspace root agent job blob project \
+        "kind id verb summary argv command description cwd stdout stderr error origin client workspace root agent job blob project \
          task unit judge verdict class call reason failure state request_id day purpose provider model",
     ),
     (Type::Time, "time"),
@@ -36,7 +36,7 @@ const COLUMNS: [(Type, &str); 5] = [
          memory_pressure_usec io_pressure_usec output_bytes input_tokens output_tokens cache_read_tokens cache_write_tokens",
     ),
     (Type::Real, "cost_usd"),
-    (Type::Flag, "truncated tty"),
+    (Type::Flag, "truncated tty estimated"),
 ];
 
 fn columns() -> impl Iterator<Item = (Type, &'static str)> {

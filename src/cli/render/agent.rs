@@ -7,9 +7,11 @@ use crate::cli::out::{ACCENT, BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, paint};
 use crate::cli::table::{Cell, cell, fields, maybe, styled, table};
 use crate::model::agent::{Agent, Started, State, StopReason};
 use crate::model::attention::Signal;
+use crate::model::failure::Retry;
 use crate::model::handle::Handle;
 use crate::model::spend::Usd;
 use crate::model::text::count;
+use crate::model::window::Source;
 
 pub fn state(agent: &Agent) -> Cell {
     let style = match agent.state {
@@ -39,6 +41,7 @@ pub fn agents(agents: &[Agent]) -> String {
         indents.insert(agent.handle, indent);
         let title = match &agent.failure {
             Some(failure) if agent.damaged.is_some() => styled(BAD, failure),
+            _ if agent.retry.is_some() => styled(NOTABLE, format_args!("(waits for its provider) {}", agent.title)),
             _ => cell(&agent.title),
         };
         let project = agent.project.as_ref().or(agent.directory.as_ref()).and_then(|path| path.file_name());
@@ -83,10 +86,13 @@ pub fn attention(agents: &[Agent]) -> String {
 }
 
 pub fn agent(agent: &Agent) -> String {
-    let tokens = format!("{} in, {} out", agent.input_tokens, agent.output_tokens);
+    let estimated = if agent.tokens_estimated.is_some() { ", by yog's estimate" } else { "" };
+    let tokens = format!("{} in, {} out{estimated}", agent.input_tokens, agent.output_tokens);
     let details = fields([
         ("state", Some(state(agent))),
         ("reason", agent.stop_reason.map(cell)),
+        ("cause", agent.failure_cause.map(cell)),
+        ("retry", agent.retry.as_ref().map(|own| styled(NOTABLE, retry(own)))),
         ("failure", agent.failure.as_ref().map(|failure| styled(BAD, failure))),
         ("attention", (!agent.attention.is_empty()).then(|| styled(NOTABLE, signals(agent)))),
         ("why", agent.why.as_ref().filter(|why| agent.failure.as_ref() != Some(why)).map(cell)),
@@ -103,6 +109,7 @@ pub fn agent(agent: &Agent) -> String {
         ("branch", agent.branch.as_ref().map(cell)),
         ("snapshot", agent.snapshot.as_ref().map(cell)),
         ("model", model(agent).map(cell)),
+        ("window", window(agent).map(cell)),
         ("tokens", Some(cell(tokens))),
         ("cost", agent.cost_usd.map(|cost| cell(Usd(cost))).or((agent.input_tokens > 0).then(|| cell("unpriced")))),
         ("budget", agent.budget_usd.map(cell)),
@@ -140,6 +147,27 @@ fn next_step(agent: &Agent) -> Option<String> {
     })
 }
 
+/// When a failed model call will be made again, and why it failed.
+pub fn retry(Retry { why, attempts, at_usec, parked, .. }: &Retry) -> String {
+    match parked {
+        true => format!("parked until {}, because {why}", local_time(*at_usec)),
+        false => format!("trying again after {}, because {why}", count(*attempts, "failed attempt")),
+    }
+}
+
+fn window(agent: &Agent) -> Option<String> {
+    let how = match agent.window_source? {
+        Source::Operator => "as you set it",
+        Source::Refusal => "as the server's refusal showed",
+        Source::Server => "as the server says",
+        Source::Table => "by yog's table",
+        Source::Assumed => "assumed; set it with `yog model --window`",
+    };
+    let waiting = if agent.compacting.is_some() { "; a summary is due" } else { "" };
+    let (percent, used, size) = (agent.window_percent()?, agent.window_used_tokens?, agent.window_tokens?);
+    Some(format!("{percent}% full: {used} of {size} tokens, {how}{waiting}"))
+}
+
 fn model(agent: &Agent) -> Option<String> {
     let model = agent.model.as_ref()?;
     Some(agent.provider.as_ref().map_or_else(|| model.clone(), |provider| format!("{model} on {provider}")))
@@ -155,15 +183,17 @@ pub fn started(Started { agent, limits, .. }: &Started) -> String {
 /// What `yog follow` keeps under its output.
 pub fn status_line(agent: &Agent) -> String {
     let doing = match agent.state {
+        _ if agent.retry.is_some() => "waits for its provider".into(),
         State::InFlight => "is in a model call".into(),
         State::Live => "works".into(),
         _ if agent.jobs_due > 0 => format!("waits for {}", count(agent.jobs_due, "job")),
         _ => "waits for its children".into(),
     };
     let cost = agent.cost_usd.map(|cost| format!(" · {}", Usd(cost))).unwrap_or_default();
+    let window = agent.window_percent().map(|percent| format!(" · window {percent}%")).unwrap_or_default();
     let quiet = agent.updated_usec.elapsed().as_secs();
     format!(
-        "{} {doing}, {quiet}s · {} in, {} out{cost} · Ctrl-C detaches",
+        "{} {doing}, {quiet}s · {} in, {} out{cost}{window} · Ctrl-C detaches",
         agent.handle, agent.input_tokens, agent.output_tokens
     )
 }
@@ -176,6 +206,7 @@ pub fn acted(what: &str, agent: &Agent) -> String {
 pub fn outcome(agent: &Agent) -> String {
     let handle = agent.handle;
     let (style, text) = match agent {
+        Agent { busy: true, retry: Some(own), .. } => (NOTABLE, format!("is {}", retry(own))),
         Agent { busy: true, .. } => (PLAIN, format!("is still at work. To stop it: yog stop {handle}")),
         Agent { waits_for: Some(parked), why: Some(why), .. } if *parked == handle => (
             NOTABLE,

@@ -23,7 +23,8 @@ fn part(part: &Part) -> String {
         PartKind::Discarded => (String::new(), "", NOTABLE),
         PartKind::Damaged => (heading(BAD, "damaged"), "", BAD),
         PartKind::ToolCall => {
-            (heading(ACCENT, &format!("→ {}", part.tool.as_deref().unwrap_or_default())), "  ", PLAIN)
+            let purpose = part.description.as_ref().map(|text| format!(": {text}")).unwrap_or_default();
+            (heading(ACCENT, &format!("→ {}{purpose}", part.tool.as_deref().unwrap_or_default())), "  ", PLAIN)
         }
         PartKind::ToolResult => {
             (heading(if part.is_error == Some(true) { BAD } else { DIM }, "← result")[1..].into(), "  ", DIM)
@@ -49,7 +50,10 @@ pub fn markdown(parts: &[Part]) -> String {
         let name = one_line(part.tool.as_deref().or(part.from.as_deref()).unwrap_or_default(), 100);
         let body = match part.kind {
             PartKind::Message | PartKind::Text => format!("## {name} ({})\n\n{text}", part.part),
-            PartKind::ToolCall => format!("**Call of {name}** ({})\n\n{fence}\n{text}\n{fence}", part.part),
+            PartKind::ToolCall => {
+                let purpose = part.description.as_ref().map(|text| format!(": {text}")).unwrap_or_default();
+                format!("**Call of {name}** ({}){purpose}\n\n{fence}\n{text}\n{fence}", part.part)
+            }
             kind => format!("**{}** ({})\n\n{fence}\n{text}\n{fence}", kind.as_str().replace('_', " "), part.part),
         };
         paint(PLAIN, body + &omitted(part).map(|note| format!("\n\n*{note}*")).unwrap_or_default()) + "\n"

@@ -22,7 +22,10 @@ pub fn jobs(jobs: &[Job]) -> String {
             styled(DIM, ago(job.started_usec)),
             maybe(took),
             maybe(job.agent),
-            cell(one_line(&job.command, 200)),
+            match &job.description {
+                Some(description) => cell(format_args!("{}  # {description}", one_line(&job.command, 200))),
+                None => cell(one_line(&job.command, 200)),
+            },
         ]
     };
     table(
@@ -34,6 +37,7 @@ pub fn jobs(jobs: &[Job]) -> String {
 
 pub fn job(job: &Job) -> String {
     let details = fields([
+        ("description", job.description.as_ref().map(cell)),
         ("state", Some(state(job))),
         ("failure", job.failure.as_ref().map(|failure| styled(BAD, failure))),
         ("notices", (!job.notices.is_empty()).then(|| cell(job.notices.join("; ")))),

@@ -12,7 +12,7 @@ mod tasks;
 
 use std::path::Path;
 
-pub use agent::{acted, agents, attention, outcome, started, status_line};
+pub use agent::{acted, agents, attention, outcome, retry, started, status_line};
 pub use conversation::{Stream, inbox, markdown, transcript};
 pub use files::{changed_files, files, patch};
 pub use jobs::{ending, job_outcome, jobs, screen, still_running};

@@ -8,7 +8,7 @@ use crate::cli::out::{ACCENT, BAD, DIM, GOOD, NOTABLE, lines};
 use crate::cli::table::{Cell, cell, maybe, styled, table};
 use crate::model::policy::RuleRecord;
 use crate::model::record::Map;
-use crate::model::spend::{Grouping, PricedModel, Spent, Usd};
+use crate::model::spend::{Grouping, PricedModel, Rates, Spent, Usd};
 use crate::model::time::Usec;
 
 fn verdict(word: &str) -> Cell {
@@ -74,30 +74,26 @@ pub fn spend(by: Grouping, rows: &[Spent]) -> String {
             (Some(cost), unpriced) => styled(NOTABLE, format_args!("{cost}, and {unpriced} unpriced")),
             (None, _) => styled(NOTABLE, "unpriced"),
         };
-        let [calls, input, output, read, written] =
-            [*calls, usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, usage.cache_write_tokens]
-                .map(cell);
+        let ([input, output, read, written], calls) = (super::steps::token_cells(usage), cell(calls));
         [maybe(Some(group).filter(|group| !group.is_empty())), calls, input, output, read, written, cost]
     };
     table(
         [&by.as_str().to_uppercase(), "CALLS", "INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "COST"],
         rows.iter().map(row),
         "Nothing has been spent.",
-    )
+    ) + &super::steps::estimate_note(rows.iter().map(|row| &row.usage))
 }
 
 pub fn prices(prices: &[PricedModel]) -> String {
-    let row = |PricedModel { provider, model, price, source }: &PricedModel| {
-        let [input, output, read, written] = [price.input, price.output, price.cache_read, price.cache_write].map(cell);
-        [
-            cell(provider),
-            cell(model),
-            input,
-            output,
-            read,
-            written,
-            styled(DIM, if source.is_some() { "yog" } else { "you" }),
-        ]
+    let rows = |PricedModel { provider, model, price, source }: &PricedModel| {
+        let long = price.long_prompt.map(|long| (format!("{model}, above {} tokens", long.above_tokens), long.rates));
+        let row = |(model, rates): (String, Rates)| {
+            let [input, output, read, written] =
+                [rates.input, rates.output, rates.cache_read, rates.cache_write].map(cell);
+            let set_by = styled(DIM, if source.is_some() { "yog" } else { "you" });
+            [cell(provider), cell(model), input, output, read, written, set_by]
+        };
+        Vec::from_iter([(model.clone(), price.rates)].into_iter().chain(long).map(row))
     };
     let source = prices
         .iter()
@@ -105,7 +101,7 @@ pub fn prices(prices: &[PricedModel]) -> String {
         .map(|source| format!("Per million tokens. yog's are from {source}."));
     table(
         ["PROVIDER", "MODEL", "INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "SET BY"],
-        prices.iter().map(row),
+        prices.iter().flat_map(rows),
         "No prices.",
     ) + &lines(source)
 }

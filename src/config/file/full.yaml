@@ -5,6 +5,9 @@ ops:
   rotate_at: 4096
 model_calls:
   silence: 90
+  retry_for: 2 hours
+  park_after: 5m
+  cache: 1h
 jobs:
   capture: 1.5 GiB
   keep: 4 weeks

@@ -17,6 +17,26 @@ pub struct Endpoint {
     pub key: Option<Key>,
 }
 
+impl Endpoint {
+    /// The header that takes the key as it is. Without one, the key is a bearer token.
+    fn own_header(&self) -> Option<&'static str> {
+        match (self.provider.auth, self.provider.protocol) {
+            (None, Protocol::AnthropicMessages) => Some("x-api-key"),
+            (None, Protocol::GoogleGenerativeAi) => Some("x-goog-api-key"),
+            _ => None,
+        }
+    }
+
+    /// The header with the key, for a request that brazen does not make.
+    pub fn key_header(&self) -> Option<(String, String)> {
+        let key = self.key.as_ref()?.0.clone();
+        Some(match self.own_header() {
+            Some(header) => (header.into(), key),
+            None => ("Authorization".into(), format!("Bearer {key}")),
+        })
+    }
+}
+
 pub struct Client<'a> {
     pub endpoints: &'a [Endpoint],
     pub transport: &'a dyn Transport,
@@ -66,13 +86,10 @@ impl Client<'_> {
     }
 
     fn config(&self) -> String {
-        let row = |Endpoint { provider, key }: &Endpoint| {
-            let (auth, header, scheme) = match provider.protocol {
-                Protocol::AnthropicMessages => ("api_key", "x-api-key", "raw"),
-                Protocol::GoogleGenerativeAi => ("api_key", "x-goog-api-key", "raw"),
-                Protocol::OpenaiChat | Protocol::OpenaiResponses | Protocol::OllamaChat => {
-                    ("bearer", "Authorization", "bearer")
-                }
+        let row = |endpoint @ Endpoint { provider, key }: &Endpoint| {
+            let (auth, header, scheme) = match endpoint.own_header() {
+                Some(header) => ("api_key", header, "raw"),
+                None => ("bearer", "Authorization", "bearer"),
             };
             let mut row = json!({
                 "name": provider.name,

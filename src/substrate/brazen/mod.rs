@@ -1,13 +1,15 @@
 //! brazen, which speaks the providers' wire formats.
 
 mod client;
-mod reorder;
+mod reply;
+
+use std::time::Duration;
 
 use brazen::{CanonicalError, ErrorKind};
 pub use client::{Client, Endpoint};
-pub use reorder::Reorder;
+pub use reply::{Assembler, Reply};
 
-use crate::model::text::one_line;
+use crate::model::failure::Complaint;
 use crate::model::usage::Usage;
 
 /// The usage of one attempt. A provider may report it in several events, of which the latest figure holds.
@@ -32,39 +34,24 @@ impl Meter {
             output_tokens: tokens(self.0.output_tokens) + tokens(self.0.thinking_tokens),
             cache_read_tokens: tokens(self.0.cache_read_tokens),
             cache_write_tokens: tokens(self.0.cache_write_tokens),
+            estimated: false,
         }
     }
 }
 
-const NO_CREDIT: &str = "the provider account is out of credit";
-const BAD_KEY: &str = "the provider refused the key";
-const OVER_QUOTA: &str = "the provider's rate limit or quota was reached";
-
-/// Whether a sentence of [`describe`] is one that every other call on the account would get too.
-pub fn is_about_account(failure: &str) -> bool {
-    [NO_CREDIT, BAD_KEY, OVER_QUOTA].iter().any(|words| failure.starts_with(words))
-}
-
-/// A failed model call as a sentence, with the remedy where there is one.
-pub fn describe(error: &CanonicalError) -> String {
-    let said = one_line(&error.message, 600);
-    let lower = said.to_lowercase();
-    let out_of_credit =
-        ["credit balance", "insufficient_quota", "current quota", "billing"].iter().any(|sign| lower.contains(sign));
-    match error.kind {
-        ErrorKind::Provider { status } if out_of_credit || status == 402 => {
-            format!("{NO_CREDIT} ({said}); add credit, then run `yog nudge`")
-        }
-        ErrorKind::Auth => {
-            format!(
-                "{BAD_KEY} ({said}); store a good one with `yog provider add NAME --key-stdin`, then run `yog nudge`"
-            )
-        }
-        ErrorKind::Provider { status: 429 } => {
-            format!("{OVER_QUOTA} ({said}); wait, then run `yog nudge`")
-        }
-        ErrorKind::Provider { status } => format!("the provider answered {status}: {said}"),
-        ErrorKind::Transport => format!("the provider did not answer: {said}"),
-        _ => said,
+pub fn complaint(error: &CanonicalError) -> Complaint {
+    let status = match error.kind {
+        ErrorKind::Transport => None,
+        ErrorKind::Provider { .. } | ErrorKind::Auth => Some(error.kind.http_status()),
+        // brazen could not make the request, and would not at another try.
+        _ => Some(400),
+    };
+    // To a 404 brazen adds advice about a list of models, which yog does not let it keep.
+    let advice = error.message.rfind("; `").filter(|_| error.message.contains("bz --list-models"));
+    Complaint {
+        status,
+        message: error.message[..advice.unwrap_or(error.message.len())].to_owned(),
+        detail: error.provider_detail.as_ref().map(ToString::to_string).unwrap_or_default(),
+        retry_after: error.retry_after_seconds.map(|seconds| Duration::from_secs(seconds.into())),
     }
 }

@@ -83,6 +83,12 @@ impl Checkout {
         Ok(items.map(move |item| Ok(item.doing(what)?.location().to_owned())))
     }
 
+    /// The same paths in order, each once.
+    pub fn uncommitted_paths(&self) -> Result<Vec<String>> {
+        let paths: Result<std::collections::BTreeSet<BString>> = self.uncommitted()?.collect();
+        Ok(paths?.iter().map(ToString::to_string).collect())
+    }
+
     /// A status that cannot be read counts as dirty: a needless snapshot is harmless.
     pub fn is_dirty(&self) -> bool {
         self.uncommitted().map_or(true, |mut paths| paths.next().is_some())

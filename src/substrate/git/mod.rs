@@ -3,14 +3,12 @@
 mod branches;
 mod checkout;
 pub mod diff;
-mod instructions;
 
 use std::path::Path;
 use std::process::Command;
 
 pub use checkout::Checkout;
 pub use gix::ObjectId as CommitId;
-pub use instructions::instructions;
 
 use crate::model::error::{Result, bail};
 

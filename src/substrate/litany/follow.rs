@@ -10,6 +10,7 @@ use std::str::FromStr;
 use brazen::{Delta, Event};
 
 use super::Workspace;
+use super::events::LIVE;
 use super::repo::Repo;
 use super::response::{self, complete_lines};
 use super::transcript::{Entry, Source};
@@ -166,7 +167,7 @@ impl Stream {
         let mut text = String::new();
         for line in complete_lines(events) {
             match serde_json::from_slice(line) {
-                Ok(Event::ContentDelta { delta: Delta::TextDelta(more), .. }) => text += &more,
+                Ok(Event::ContentDelta { index: LIVE, delta: Delta::TextDelta(more) }) => text += &more,
                 // Another attempt begins. What the last one said that is not yet sent is of no use.
                 Ok(Event::MessageStart { .. }) => {
                     text.clear();

@@ -85,6 +85,25 @@ pub fn call(paths: &Paths, verb: &str, workspace: &Path, args: &[&str], what: &s
     capture(child(paths).arg(verb).arg(workspace).args(args), what, b"")
 }
 
+/// Runs one of litany's own tools for an agent's call, and returns what it printed.
+pub fn tool(
+    paths: &Paths,
+    workspace: &Workspace,
+    (agent, call): (&AgentId, &str),
+    directory: &Path,
+    name: &str,
+    input: &serde_json::Value,
+) -> Result<String> {
+    let mut child = child(paths);
+    child.args(["tool", name]).current_dir(directory);
+    child.env("LITANY_CONV_REPO", &workspace.path).env(ENV_CONV_BRANCH, agent.as_str()).env(ENV_TOOL_ID, call);
+    capture(&mut child, &format!("run {name}"), input.to_string().as_bytes()).map_err(|cause| {
+        // litany cites its own design documents, which a model does not have.
+        let citation = regex::Regex::new(r" ?\((?:ARCH|docs/)[^)]*\)").expect("the pattern is fixed");
+        error!(Failed, "{}", citation.replace_all(&cause.message, ""))
+    })
+}
+
 /// Commits `files` to a config lineage. The child's editor takes them from its standard input.
 pub fn write_config(paths: &Paths, workspace: &Path, args: &[&str], files: &ConfigFiles) -> Result<()> {
     let input = serde_json::to_vec(files).expect("paths are strings");
@@ -101,16 +120,23 @@ pub fn edit_from_stdin(checkout: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// git, for a workspace's repository.
+pub(super) fn git(paths: &Paths) -> Command {
+    let mut git = Command::new("git");
+    git.envs(environment(paths));
+    git
+}
+
 /// Notes that a child's parent has been told of its end, so that litany's own scan does not tell it again.
 pub fn mark_returned(paths: &Paths, workspace: &Workspace, child: &AgentId, tip: &str) -> Result<()> {
-    let mut git = Command::new("git");
-    git.envs(environment(paths)).arg("--git-dir").arg(workspace.git_dir());
+    let mut git = git(paths);
+    git.arg("--git-dir").arg(workspace.git_dir());
     capture(git.args(["update-ref", &format!("refs/litany/returned/{child}"), tip]), "mark the child", b"").map(drop)
 }
 
 pub fn copy_branch(paths: &Paths, workspace: &Path, from: &str, to: &str) -> Result<()> {
-    let mut git = Command::new("git");
-    git.envs(environment(paths)).arg("--git-dir").arg(workspace.join("repo.git"));
+    let mut git = git(paths);
+    git.arg("--git-dir").arg(workspace.join("repo.git"));
     capture(git.args(["branch", to, from]), "make a branch in the workspace", b"").map(drop)
 }
 

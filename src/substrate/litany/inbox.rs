@@ -8,16 +8,20 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use super::Workspace;
 use super::summary::modified;
-use super::transcript::mail_part;
+use super::transcript::{header_field, mail_part};
 use super::workspace::names_in;
 use crate::model::error::{Doing, Result};
 use crate::model::facts::Mail;
+use crate::model::handle::Handle;
 use crate::model::name::AgentId;
 use crate::model::time::Usec;
 use crate::model::transcript::Part;
 
 /// The sender that litany treats as the operator.
 pub const OPERATOR: &str = "user";
+
+/// A job's result is from this, followed by the job's handle.
+pub const JOB_SENDER: &str = "job-";
 
 pub struct Letter<'a> {
     /// [`OPERATOR`] or an agent's id. An agent replies to whoever wrote last.
@@ -111,4 +115,20 @@ pub fn read(workspace: &Workspace, agent: &AgentId) -> Vec<Part> {
 
 pub fn has_operators(workspace: &Workspace, agent: &AgentId) -> bool {
     letters(&workspace.inbox(agent)).any(|letter| letter.sender == OPERATOR)
+}
+
+/// The name that a reader sees in place of a letter's sender.
+fn sender_name(letter: &Waiting) -> Option<String> {
+    header_field(&std::fs::read_to_string(&letter.path).ok()?, "from_name").map(str::to_owned)
+}
+
+pub fn has_jobs_result(workspace: &Workspace, agent: &AgentId) -> bool {
+    letters(&workspace.inbox(agent)).any(|letter| sender_name(&letter).is_some_and(|name| name.starts_with(JOB_SENDER)))
+}
+
+/// Takes back a job's result. Only the agent's own driver may, since no other can be reading it then.
+pub fn withdraw_result(workspace: &Workspace, agent: &AgentId, job: Handle) -> Result<()> {
+    let (inbox, name) = (workspace.inbox(agent), format!("{JOB_SENDER}{job}"));
+    let mut results = letters(&inbox).filter(|letter| sender_name(letter).as_ref() == Some(&name));
+    results.try_for_each(|letter| std::fs::remove_file(letter.path)).doing("take back a letter")
 }

@@ -1,19 +1,27 @@
 //! litany, the agent loop. It has no read API, so yog reads its files.
 
 pub mod birth;
+pub mod events;
 pub mod follow;
 pub mod host;
 pub mod inbox;
 mod lineages;
 pub mod locks;
 pub mod repo;
+pub mod request;
 pub mod response;
+pub mod results;
+mod role;
+pub mod said;
+pub mod sent;
 pub mod settings;
+pub mod shelf;
 pub mod steps;
 pub mod summary;
 pub mod transcript;
 mod workspace;
 
+pub use role::Casting;
 pub use workspace::Workspace;
 
 /// litany puts the model id in a file name, where the `/` of `org/model` would hide the reply in a folder.

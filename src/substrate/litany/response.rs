@@ -2,10 +2,13 @@
 
 use std::path::Path;
 
-use brazen::{CanonicalError, Event, FinishReason};
+use brazen::{CanonicalError, ErrorKind, Event, FinishReason};
 
+use super::events::{CAUSE, Own};
+use crate::model::failure::{Cause, Diagnosis, Failure};
+use crate::model::time::Usec;
 use crate::model::usage::Usage;
-use crate::substrate::brazen::{Meter, describe};
+use crate::substrate::brazen::{Meter, complaint};
 
 pub const FILE: &str = "response.json";
 /// Beside it for as long as the reply is not complete.
@@ -29,7 +32,7 @@ pub enum Outcome {
     Open,
     Complete,
     Truncated,
-    Failed(String),
+    Failed(Failure),
 }
 
 impl Response {
@@ -59,6 +62,14 @@ impl Response {
                     response.usage += std::mem::take(&mut meter).usage();
                     response.outcome = std::mem::replace(&mut pending, Outcome::Complete);
                 }
+                Ok(Event::Other) => match serde_json::from_slice(line) {
+                    Ok(Own::CallEnded { error }) => {
+                        response.usage += std::mem::take(&mut meter).usage();
+                        response.errors.extend(error);
+                    }
+                    Ok(Own::UsageEstimated) => response.usage.estimated = true,
+                    Err(_) => {}
+                },
                 _ => {}
             }
         }
@@ -67,9 +78,25 @@ impl Response {
     }
 
     fn fail(&mut self, error: &CanonicalError) -> Outcome {
-        let cause = describe(error);
-        self.errors.push(cause.clone());
-        Outcome::Failed(cause)
+        let failure = failure(error);
+        self.errors.push(failure.message.clone());
+        Outcome::Failed(failure)
+    }
+}
+
+fn failure(error: &CanonicalError) -> Failure {
+    let cause = error.provider_detail.as_ref().and_then(|detail| serde_json::from_value(detail[CAUSE].clone()).ok());
+    // Without a cause it is brazen's own error, as format 1 stored it.
+    match cause.or((error.kind == ErrorKind::Config).then_some(Cause::Request)) {
+        Some(cause) => Failure { cause, message: error.message.clone() },
+        None => {
+            let complaint = complaint(error);
+            let cause = match complaint.diagnose(Usec::now()) {
+                Diagnosis::Passing(cause, _) | Diagnosis::Final(cause) => cause,
+                _ => Cause::Request,
+            };
+            complaint.into_failure(cause, "NAME")
+        }
     }
 }
 

@@ -10,15 +10,22 @@ use crate::config::{Paths, Shim};
 use crate::model::error::{Doing, Result, error};
 use crate::model::limits::MOST_PAGE_BYTES;
 use crate::model::name::{LineageName, RoleName};
+use crate::model::prompts::PROMPTS;
 use crate::model::provider::{ModelChoice, Role};
 
 const PROVIDERS: &str = "providers.yaml";
 const WORKFLOW: &str = "workflow.yaml";
 const MANIFEST: &str = "manifest.yaml";
+/// A role's list of tools, as people write it and as litany reads it.
+const TOOLS: &str = "tools";
+/// The key under which yog stores that list. litany would run git twice a step for each tool that it saw granted.
+const GRANTED: &str = "granted";
 
 /// A lineage's settings, as read and as changed since.
 pub struct Settings {
     files: [File; 3],
+    /// yog's system prompts, for the roles that still have an earlier stock one.
+    prompts: ConfigFiles,
 }
 
 struct File {
@@ -34,29 +41,26 @@ impl Settings {
 
     /// The settings that the lineage would have with `written` in place of its own files.
     pub fn read_with(repo: &Repo, lineage: &LineageName, written: &ConfigFiles) -> Result<Self> {
-        let file = |name: &'static str| -> Result<File> {
+        let text = |name: &str| -> Result<String> {
             let text =
-                written.get(name).cloned().map_or_else(|| repo.config_file(lineage, name), |text| Ok(Some(text)))?;
-            let read: Option<Mapping> =
-                serde_yaml::from_str(&text.unwrap_or_default()).doing(format_args!("read the workspace's {name}"))?;
-            Ok(File { name, now: read.clone().unwrap_or_default(), read: read.unwrap_or_default() })
+                written.get(name).cloned().map_or_else(|| repo.config_file(lineage, name), |text| Ok(Some(text)));
+            Ok(text?.unwrap_or_default())
         };
-        Ok(Self { files: [file(PROVIDERS)?, file(WORKFLOW)?, file(MANIFEST)?] })
+        let file = |name: &'static str| -> Result<File> {
+            let read = parse(name, &text(name)?)?;
+            Ok(File { name, now: read.clone(), read })
+        };
+        let mut prompts = ConfigFiles::new();
+        for prompt in &PROMPTS {
+            if prompt.replaces(&text(prompt.file)?) {
+                prompts.insert(prompt.file.into(), prompt.text.into());
+            }
+        }
+        Ok(Self { files: [file(PROVIDERS)?, file(WORKFLOW)?, file(MANIFEST)?], prompts })
     }
 
     pub fn roles(&self) -> Vec<Role> {
-        let role = |(name, role): (&Value, &Value)| {
-            Some(Role {
-                role: name.as_str()?.parse().ok()?,
-                choice: ModelChoice {
-                    provider: role["provider"].as_str()?.parse().ok()?,
-                    model: unescape_model(role["model"].as_str()?),
-                    max_output_tokens: role["max_output_tokens"].as_u64().and_then(|tokens| tokens.try_into().ok()),
-                },
-                tools: serde_yaml::from_value(role["tools"].clone()).unwrap_or_default(),
-            })
-        };
-        self.files[0].now.get("roles").and_then(Value::as_mapping).into_iter().flatten().filter_map(role).collect()
+        roles_in(&self.files[0].now)
     }
 
     pub fn role(&self, name: &RoleName) -> Result<Role> {
@@ -74,6 +78,10 @@ impl Settings {
             role.insert("provider".into(), choice.provider.as_str().into());
             role.insert("model".into(), escape_model(&choice.model).into());
             role.extend(choice.max_output_tokens.map(|tokens| ("max_output_tokens".into(), tokens.into())));
+            match choice.effort {
+                Some(effort) => role.insert("effort".into(), effort.as_str().into()),
+                None => role.remove("effort"),
+            };
         }
     }
 
@@ -100,12 +108,17 @@ impl Settings {
                 ("user_message", "dispatch(titler)"),
                 ("titler_return", "land_response(title)"),
                 ("branch_stopped", "notify_ui"),
+                // A compactor takes entries out of the conversation. yog shortens only what the model is sent.
+                ("worker_flush", "dispatch(compactor)"),
             ];
             for (event, action) in unwanted {
                 if remove_item(events, event, action) == Some(0) {
                     events.remove(event);
                 }
             }
+        }
+        if workflow.get("events").is_some_and(|events| events.get("worker_flush").is_none()) {
+            workflow.remove("compaction");
         }
         // litany follows links in these, out of the repository. Start pins the instructions instead.
         workflow.insert("context_files".into(), Value::Sequence(Vec::new()));
@@ -116,7 +129,8 @@ impl Settings {
         workflow.insert("tool_output".into(), Mapping::from_iter(uncut).into());
         for (_, role) in roles_of(providers) {
             // `python` runs code and calls tools past yog.
-            remove_item(role, "tools", "python");
+            remove_item(role, TOOLS, "python");
+            rename(role, TOOLS, GRANTED);
         }
         let pins = Value::from(format!("{PIN_FOLDER}/**"));
         for (_, role) in roles_of(manifest).filter(|(name, _)| !["compactor", "titler"].contains(name)) {
@@ -132,8 +146,47 @@ impl Settings {
         let text = |File { name, now, .. }: &File| {
             Ok(((*name).to_owned(), serde_yaml::to_string(now).doing(format_args!("write the workspace's {name}"))?))
         };
-        self.files.iter().filter(|file| file.now != file.read).map(text).collect()
+        let changed = self.files.iter().filter(|file| file.now != file.read).map(text);
+        changed.chain(self.prompts.clone().into_iter().map(Ok)).collect()
     }
+}
+
+/// The roles of the config at one commit.
+pub(super) fn roles_at(repo: &Repo, commit: gix::ObjectId) -> Result<Vec<Role>> {
+    Ok(roles_in(&parse(PROVIDERS, &repo.file(&repo.tree(commit)?, PROVIDERS)?.unwrap_or_default())?))
+}
+
+/// A config's file as people read and write it, with each role's list under `tools`.
+pub fn as_written(path: &str, stored: String) -> String {
+    let Some(mut providers) = parse(PROVIDERS, &stored).ok().filter(|_| path == PROVIDERS) else { return stored };
+    let renamed = roles_of(&mut providers).map(|(_, role)| rename(role, GRANTED, TOOLS)).filter(|was| *was).count();
+    serde_yaml::to_string(&providers).ok().filter(|_| renamed > 0).unwrap_or(stored)
+}
+
+fn parse(name: &str, text: &str) -> Result<Mapping> {
+    let read: Option<Mapping> = serde_yaml::from_str(text).doing(format_args!("read the workspace's {name}"))?;
+    Ok(read.unwrap_or_default())
+}
+
+fn roles_in(providers: &Mapping) -> Vec<Role> {
+    let role = |(name, role): (&Value, &Value)| {
+        Some(Role {
+            role: name.as_str()?.parse().ok()?,
+            choice: ModelChoice {
+                provider: role["provider"].as_str()?.parse().ok()?,
+                model: unescape_model(role["model"].as_str()?),
+                max_output_tokens: role["max_output_tokens"].as_u64().and_then(|tokens| tokens.try_into().ok()),
+                effort: serde_yaml::from_value(role["effort"].clone()).ok(),
+            },
+            tools: serde_yaml::from_value(role.get(TOOLS).unwrap_or(&role[GRANTED]).clone()).unwrap_or_default(),
+        })
+    };
+    providers.get("roles").and_then(Value::as_mapping).into_iter().flatten().filter_map(role).collect()
+}
+
+/// Moves a value to another key, and says whether there was one.
+fn rename(mapping: &mut Mapping, from: &str, to: &str) -> bool {
+    mapping.remove(from).map(|value| mapping.insert(to.into(), value)).is_some()
 }
 
 fn roles_of(file: &mut Mapping) -> impl Iterator<Item = (&str, &mut Mapping)> {

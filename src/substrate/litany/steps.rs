@@ -6,10 +6,12 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Workspace;
+use super::request::Request;
 use super::response::{self, Outcome, Response};
 use super::summary::modified;
 use super::workspace::names_in;
-use crate::model::name::AgentId;
+use crate::model::error::{Doing, Result};
+use crate::model::name::{AgentId, ProviderName};
 use crate::model::step::{Step, StepState};
 use crate::model::text::one_line;
 use crate::model::time::Usec;
@@ -19,6 +21,7 @@ use crate::model::time::Usec;
 struct Meta {
     /// The conversation as the call saw it.
     commit: Option<String>,
+    provider: Option<ProviderName>,
     started_at: String,
     ended_at: String,
 }
@@ -38,8 +41,21 @@ impl Record {
         self.folder.join("request.json")
     }
 
+    pub fn number(&self) -> u32 {
+        self.number
+    }
+
     pub fn commit(&self) -> Option<String> {
         self.meta()?.commit
+    }
+
+    pub fn request(&self) -> Result<Request> {
+        Request::read(std::fs::File::open(self.request_file()).doing("read the step's request")?)
+    }
+
+    /// The provider that litany named for the call, if that succeeded.
+    pub fn provider(&self) -> Option<ProviderName> {
+        self.meta()?.provider
     }
 
     pub fn step(&self) -> Step {

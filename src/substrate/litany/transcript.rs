@@ -5,9 +5,13 @@ use gix::ObjectId;
 use serde::Deserialize;
 
 use super::repo::Repo;
-use super::unescape_model;
+use super::said::{take_replay, text_of};
+use super::{results, unescape_model};
 use crate::model::error::{Doing, Result};
+use crate::model::limits::DESCRIPTION_BYTES;
 use crate::model::name::AgentId;
+use crate::model::replay::Replay;
+use crate::model::text::one_line;
 use crate::model::time::Usec;
 use crate::model::transcript::{Part, PartKind};
 
@@ -16,7 +20,7 @@ use crate::model::transcript::{Part, PartKind};
 pub struct Entry {
     pub number: u32,
     pub source: Source,
-    blob: ObjectId,
+    pub(super) blob: ObjectId,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -54,6 +58,12 @@ impl Repo {
         Ok(summaries.chain(self.entries_of(&tree)?).collect())
     }
 
+    /// The number of the last entry at a commit or a branch.
+    pub fn last_entry_at(&self, revision: &str) -> Result<u32> {
+        let commit = self.0.rev_parse_single(revision).doing(format_args!("read {revision}"))?;
+        Ok(self.entries_of(&self.tree(commit.detach())?)?.last().map_or(0, |entry| entry.number))
+    }
+
     /// The number of the last entry from before the first model call since `time`.
     pub fn last_entry_before(&self, workspace: &super::Workspace, agent: &AgentId, time: Usec) -> Result<u32> {
         let answered = |step: &u32| super::summary::modified(&workspace.step(agent, *step).join(super::response::FILE));
@@ -66,14 +76,8 @@ impl Repo {
 
     pub(super) fn entries_of(&self, tree: &gix::Tree<'_>) -> Result<Vec<Entry>> {
         let entry = |(name, blob): (String, ObjectId)| {
-            let (number, rest) = name.split_once('-')?;
-            let source = match rest.rsplit_once('.')? {
-                (sender, "md") => Source::Mail(sender.to_owned()),
-                ("tool", "json") => Source::Tool,
-                (model, "json") => Source::Model(unescape_model(model)),
-                _ => return None,
-            };
-            Some(Entry { number: number.parse().ok()?, source, blob })
+            let (number, source) = parse_name(&name)?;
+            Some(Entry { number, source, blob })
         };
         let mut entries: Vec<Entry> = self.folder(tree, "messages")?.into_iter().filter_map(entry).collect();
         entries.sort_by_key(|entry| entry.number);
@@ -86,10 +90,6 @@ impl Repo {
     }
 
     pub(super) fn try_parts(&self, entry: &Entry) -> Result<Vec<Part>> {
-        #[derive(Deserialize)]
-        struct Reply {
-            content: Vec<Content>,
-        }
         let text = self.text(entry.blob)?;
         let model = match &entry.source {
             Source::Summary(block) => return Ok(vec![Part::new(0, *block, PartKind::Summary, text)]),
@@ -98,19 +98,50 @@ impl Repo {
             Source::Model(model) => Some(model),
             Source::Tool => None,
         };
-        let blocks = match text.trim_start().starts_with('[') {
-            true => serde_json::from_str(&text),
-            false => serde_json::from_str(&text).map(|reply: Reply| reply.content),
-        };
-        let blocks: Vec<Content> = blocks.doing(format_args!("read transcript entry {}", entry.number))?;
+        let (blocks, _) = blocks_of(entry, &text)?;
         let part = |(at, block)| Some(Part { from: model.cloned(), ..block_part(entry.number, at + 1, block)? });
         Ok(blocks.into_iter().enumerate().filter_map(part).collect())
     }
 }
 
+/// The number and the source of the entry that has this file name.
+pub(super) fn parse_name(name: &str) -> Option<(u32, Source)> {
+    let (number, rest) = name.split_once('-')?;
+    let source = match rest.rsplit_once('.')? {
+        (sender, "md") => Source::Mail(sender.to_owned()),
+        ("tool", "json") => Source::Tool,
+        (model, "json") => Source::Model(unescape_model(model)),
+        _ => return None,
+    };
+    Some((number.parse().ok()?, source))
+}
+
+/// The blocks of a reply or of a tool's result, and what of a reply must go back to its provider.
+pub(super) fn blocks_of(entry: &Entry, json: &str) -> Result<(Vec<Content>, Option<Replay>)> {
+    #[derive(Deserialize)]
+    struct Reply {
+        content: Vec<Content>,
+    }
+    let blocks = match json.trim_start().starts_with('[') {
+        true => serde_json::from_str(json),
+        false => serde_json::from_str(json).map(|reply: Reply| reply.content),
+    };
+    let mut blocks = blocks.doing(format_args!("read transcript entry {}", entry.number))?;
+    let replay = take_replay(&mut blocks);
+    Ok((blocks, replay))
+}
+
+/// A letter's header and its text.
+fn split_mail(file: &str) -> (&str, &str) {
+    file.strip_prefix("---\n").and_then(|rest| rest.split_once("\n---\n")).unwrap_or(("", file))
+}
+
+pub(super) fn header_field<'a>(file: &'a str, name: &str) -> Option<&'a str> {
+    split_mail(file).0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
+}
+
 pub(super) fn mail_part(number: u32, sender: &str, file: &str) -> Part {
-    let (header, body) = file.strip_prefix("---\n").and_then(|rest| rest.split_once("\n---\n")).unwrap_or(("", file));
-    let field = |name: &str| header.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "));
+    let (body, field) = (split_mail(file).1, |name: &str| header_field(file, name));
     let text = match field("epitaph") {
         Some(epitaph) if epitaph != "final-response" => format!("[{epitaph}] {body}"),
         _ => body.to_owned(),
@@ -129,12 +160,12 @@ fn block_part(number: u32, at: usize, block: Content) -> Option<Part> {
         Content::ToolUse { id, name, input, .. } => {
             let command = input.get("command").and_then(|command| command.as_str()).filter(|_| name == "bash");
             let text = command.map_or_else(|| input.to_string(), str::to_owned);
-            Part { tool: Some(name), call: Some(id), ..part(PartKind::ToolCall, text) }
+            let description = command.and(input["description"].as_str()).map(|text| one_line(text, DESCRIPTION_BYTES));
+            Part { tool: Some(name), call: Some(id), description, ..part(PartKind::ToolCall, text) }
         }
         Content::ToolResult { tool_use_id, content, is_error } => {
-            let texts =
-                content.into_iter().filter_map(|block| if let Content::Text(text) = block { Some(text) } else { None });
-            Part { call: Some(tool_use_id), is_error: Some(is_error), ..part(PartKind::ToolResult, texts.collect()) }
+            let text = results::for_operator(&text_of(content)).to_owned();
+            Part { call: Some(tool_use_id), is_error: Some(is_error), ..part(PartKind::ToolResult, text) }
         }
         _ => return None,
     })

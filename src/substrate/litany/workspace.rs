@@ -63,9 +63,9 @@ impl Workspace {
         self.steps(agent).join(format!("{number:03}"))
     }
 
-    /// Whether the agent's role is granted one of litany's tools. Before each step, litany describes exactly those.
-    pub fn grants(&self, agent: &AgentId, tool: &str) -> bool {
-        self.path.join("agents").join(agent.as_str()).join(format!("descriptions/tools/{tool}.json")).exists()
+    /// Where litany has the agent's branch checked out.
+    pub(super) fn worktree(&self, agent: &AgentId) -> PathBuf {
+        self.path.join("agents").join(agent.as_str())
     }
 
     /// The numbers of an agent's model calls, in order.
@@ -77,7 +77,7 @@ impl Workspace {
 
     /// The files in an agent's worktree that come after the entry `committed`. The next drive commits them.
     pub fn uncommitted_entries(&self, agent: &AgentId, committed: u32) -> impl Iterator<Item = PathBuf> + use<> {
-        let folder = self.path.join("agents").join(agent.as_str()).join("messages");
+        let folder = self.worktree(agent).join("messages");
         let is_later =
             move |name: &String| name.split('-').next().and_then(|number| number.parse().ok()) > Some(committed);
         names_in(&folder).filter(is_later).map(move |name| folder.join(name))

@@ -69,7 +69,11 @@ pub fn job_ended(cx: &Context, job: Handle, unit: &str, exit: &Exit, cgroup: Opt
         .filter(|_| cx.config().sandbox.enabled.0)
     {
         sandbox::confines(cx, &agent).iter().for_each(crate::job::sandbox::remove_planted_files);
-        notices.extend(DENIALS.into_iter().any(mentions).then(|| sandbox::denied_write(cx, &agent).ok()).flatten());
+        // A file tool that succeeds may only be showing such words.
+        let may_be_denied = !job.order.is_for_tool() || report.exit != Some(0);
+        if may_be_denied && DENIALS.into_iter().any(mentions) {
+            notices.extend(sandbox::denied_write(cx, &agent).ok());
+        }
     }
     let (output, blob) = fold::store(&cx.paths, &cx.db, &content)
         .unwrap_or_else(|cause| (Block::Remark(format!("[the output is lost: {cause}]")), None));

@@ -7,15 +7,18 @@ use super::find;
 use crate::config::waits;
 use crate::job::capture::Capture;
 use crate::job::content::{Content, Segment};
+use crate::job::picture::{self, Picture};
 use crate::job::protocol::{self, Request};
 use crate::job::{fold, pager};
 use crate::model::block::Block;
 use crate::model::error::{Result, bail, error};
 use crate::model::handle::Handle;
 use crate::model::job::{Entry, Job, Readings};
+use crate::model::limits::ATTACHMENT_BYTES;
 use crate::model::options::{self, Jobs, Plain, Poll};
 use crate::model::page::{Operation, Page};
 use crate::model::text::{complete_utf8, quoted};
+use crate::model::window;
 use crate::store::{blobs, jobs};
 use crate::verbs::{self, Context};
 
@@ -100,6 +103,32 @@ pub fn output(cx: &Context, job: Entry, since: u64) -> Result<(Entry, Block, u64
     Ok((job, block, end))
 }
 
+/// A job's result as its agent's model sees it, or its output so far. That is more than people are shown.
+pub fn for_model(cx: &Context, job: &Entry, agent: Handle) -> Result<Block> {
+    let most_bytes = window::result_bytes(verbs::find::by_handle(cx, agent)?.fill);
+    let Some(end) = &job.end else { return fold::for_model(&content(cx, job.handle)?, job.handle, most_bytes) };
+    // The blob is gone once it is past its retention.
+    let output = match end.blob.and_then(|blob| Some((blob, content(cx, blob).ok()?))) {
+        Some((blob, content)) => match as_picture(cx, agent, &content, &format!("the output of job {}", job.handle))? {
+            Some(marker) => marker,
+            None => fold::for_model(&content, blob, most_bytes)?,
+        },
+        None => end.output.clone(),
+    };
+    Ok(end.blocks(job.handle, output))
+}
+
+/// The line that shows a model the content, if that is an image.
+pub fn as_picture(cx: &Context, agent: Handle, content: &Content, name: &str) -> Result<Option<Block>> {
+    if !picture::is_picture(content.media_type()?) || content.len() > ATTACHMENT_BYTES {
+        return Ok(None);
+    }
+    Ok(Some(Block::Remark(match Picture::decode(content.read(0..content.len())?) {
+        Ok(picture) => picture.keep(&cx.paths, &cx.db, agent, name)?,
+        Err(cause) => format!("[{name} begins like an image, but yog {cause}]"),
+    })))
+}
+
 /// The capture file goes just after the job's end is recorded, so a job without one is looked at again.
 fn settled(cx: &Context, job: Entry) -> Result<(Entry, Option<Capture>)> {
     match job.end.is_none().then(|| capture(cx, &job)) {
@@ -123,7 +152,7 @@ pub fn kept(cx: &Context, job: &Entry) -> Result<Content> {
     }
 }
 
-fn content(cx: &Context, handle: Handle) -> Result<Content> {
+pub fn content(cx: &Context, handle: Handle) -> Result<Content> {
     if let Some(blob) = cx.db.read(|db| blobs::get(db, handle))? {
         return Content::of_file(blobs::open(&cx.paths, &blob)?);
     }

@@ -13,7 +13,7 @@ use crate::model::text::one_line;
 use crate::model::time::Usec;
 use crate::store::runs::{self, Wake};
 use crate::store::{agents, jobs};
-use crate::substrate::litany::inbox::Letter;
+use crate::substrate::litany::inbox::{JOB_SENDER, Letter};
 use crate::verbs::{Context, find, mail, survey};
 
 /// Puts the result in the agent's inbox, if the job has ended and nobody has read it.
@@ -26,8 +26,8 @@ pub fn deliver(cx: &Context, job: Handle) -> Result<()> {
         // An agent replies to whoever wrote last, and a child must go on replying to its parent.
         let sender = id.parent().unwrap_or_else(|| id.clone());
         let heading = Block::Remark(format!("Job {} has ended: {}\n", job.handle, one_line(&job.order.command, 200)));
-        let (text, name) =
-            (Block::Group(vec![heading, end.blocks(job.handle)]).for_model(), format!("job-{}", job.handle));
+        let text = Block::Group(vec![heading, super::read::for_model(cx, &job, agent.handle)?]).for_model();
+        let name = format!("{JOB_SENDER}{}", job.handle);
         let letter = Letter { sender: sender.as_str(), sender_name: Some(&name), died_at: None, text: &text };
         mail::post(cx, &agent, job.exit_op.as_str(), &letter)?;
         let went_down = end.reason == EndReason::Reboot || end.failure.as_deref() == Some(STOPPED_FROM_OUTSIDE);

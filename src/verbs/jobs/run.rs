@@ -54,6 +54,7 @@ pub fn order(cx: &Context, command: &str, directory: PathBuf, terminal: Option<S
         terminal,
         capture_bytes: cx.config().jobs.capture.0,
         errand: Errand::Command,
+        description: None,
     })
 }
 
@@ -96,6 +97,7 @@ fn service(cx: &Context, job: &Entry) -> Result<Service> {
             kept.map_or_else(|| Environment::default().completed_by(process::environment()), Ok)?
         }
     };
+    environment = environment.for_commands();
     environment.0.insert("YOG_JOB".into(), job.handle.to_string());
     let confined = match (&agent, &job.order.errand) {
         (Some(agent), _) => Some((policy::sandbox::confines(cx, agent)?, agent.root)),

@@ -20,7 +20,7 @@ use crate::store::runs::Wake;
 use crate::store::{agents, policy};
 use crate::substrate::litany::repo::Repo;
 use crate::substrate::litany::{Workspace, inbox};
-use crate::verbs::{Context, find, jobs, launch};
+use crate::verbs::{Context, find, launch};
 
 /// After this many failures in a row, the same call is held.
 const MOST_FAILURES: u32 = 5;
@@ -40,7 +40,14 @@ impl ToolCall<'_> {
 }
 
 /// litany asks again about a held call at every drive. A verdict that has not changed gets no second row.
-pub fn judge(cx: &Context, agent: &Registration, call: &ToolCall<'_>) -> Result<Judged> {
+///
+/// `acts` says what the call would do where the agent is.
+pub fn judge(
+    cx: &Context,
+    agent: &Registration,
+    call: &ToolCall<'_>,
+    acts: impl FnOnce(&Site) -> Vec<Act>,
+) -> Result<Judged> {
     let shown =
         clip(&call.input["command"].as_str().map_or_else(|| call.input.to_string(), str::to_owned), 2000).into_owned();
     let known =
@@ -49,7 +56,7 @@ pub fn judge(cx: &Context, agent: &Registration, call: &ToolCall<'_>) -> Result<
         return Ok(settled);
     }
     let confines = sandbox::confines(cx, agent)?;
-    let acts = acts(cx, call, &site(cx, Some(agent), &confines));
+    let acts = acts(&site(cx, Some(agent), &confines));
     let worst = rules(cx, Some(agent), &agent.workspace, &confines.project)?.judge(&acts).remove(0);
     let mut judged = Judged {
         call: call.id.into(),
@@ -119,52 +126,6 @@ fn ask(cx: &Context, agent: &Registration, input: &Value, was_put: bool, judged:
         }
         _ => (Ruling::Refuse, format!("ask takes a `question`, and at most {MOST_CHOICES} `choices`, each a string")),
     };
-}
-
-fn acts(cx: &Context, ToolCall { name, input, .. }: &ToolCall<'_>, site: &Site) -> Vec<Act> {
-    let text = |key: &str| input[key].as_str().unwrap_or_default();
-    let plain = |class| vec![Act::tool(name, class)];
-    let job = || jobs::find(cx, text("job")).ok().map(|job| job.order.command).unwrap_or_default();
-    match (*name, text("action")) {
-        // A shell with a terminal runs only what is typed into it, and that is judged then.
-        ("bash", _) if input["tty"] == true && is_bare_shell(text("command")) => plain(Class::Process),
-        ("bash", _) => parse::acts(&cx.paths, text("command"), site),
-        ("job", "send") => {
-            let mut typed = parse::acts(&cx.paths, text("text"), site);
-            // What is typed into any other program need not be shell.
-            let into_shell = is_bare_shell(&job());
-            typed.retain(|act| into_shell || act.class > Class::Unknown);
-            [typed, vec![Act::tool("job send", Class::Process)]].concat()
-        }
-        ("job", "restart") if !is_bare_shell(&job()) => {
-            [parse::acts(&cx.paths, &job(), site), vec![Act::tool("job restart", Class::Process)]].concat()
-        }
-        ("job", action @ ("kill" | "restart")) => vec![Act::tool(&format!("job {action}"), Class::Process)],
-        ("read_file", _) if site.is_secret(text("path")) => {
-            vec![Act::tool(&format!("read_file {}", one_line(text("path"), 200)), Class::Secret)]
-        }
-        (
-            "job" | "read_file" | "read_tool_output" | "search" | "search_history" | "resolve" | "load_skill" | "cd"
-            | "ask",
-            _,
-        ) => plain(Class::Read),
-        ("task", "read") => plain(Class::Read),
-        ("task", _) => plain(Class::Write),
-        // A compactor's, which change only its own conversation.
-        ("write_summary" | "mark_for_deletion", _) => plain(Class::Read),
-        ("apply_patch" | "remember" | "note", _) => plain(Class::Write),
-        ("dispatch" | "message", _) => plain(Class::Process),
-        _ => plain(Class::Unknown),
-    }
-}
-
-fn is_bare_shell(command: &str) -> bool {
-    let mut words = command.split_whitespace();
-    let is_shell = words
-        .next()
-        .and_then(|path| path.rsplit('/').next())
-        .is_some_and(|name| ["bash", "sh", "zsh", "dash", "fish"].contains(&name));
-    is_shell && words.all(|word| ["-i", "-l", "--norc", "--noprofile", "--login"].contains(&word))
 }
 
 fn site(cx: &Context, agent: Option<&Registration>, confines: &Confines) -> Site {

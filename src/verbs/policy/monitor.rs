@@ -11,12 +11,13 @@ use crate::model::limits::{WORD_BYTES, require_text};
 use crate::model::op::{Op, Verb};
 use crate::model::options::Plain;
 use crate::model::policy::{Judge, Verdict};
+use crate::model::provider::ModelChoice;
 use crate::model::spend::Armed;
 use crate::model::text::{clip, quoted};
 use crate::model::time::Usec;
 use crate::model::transcript::PartKind;
-use crate::provider::{self, spending};
-use crate::store::ledger::{Account, Purpose};
+use crate::provider::{Caller, Target};
+use crate::store::ledger::Purpose;
 use crate::store::settings::MONITOR;
 use crate::store::{policy, providers};
 use crate::substrate::litany::Workspace;
@@ -125,12 +126,16 @@ pub fn check(cx: &Context, armed: &Armed, agent: &Registration) -> Result<Checke
 }
 
 fn ask(cx: &Context, armed: &Armed, agent: &Registration, case: &str) -> Result<String> {
-    let account =
-        Account { purpose: Purpose::Monitor, agent: Some(agent), provider: &armed.provider, model: &armed.model };
-    if let Some(why) = cx.db.read(|db| spending::obstacle(db, account))? {
-        bail!(LimitExceeded, "{why}");
-    }
-    provider::ask(&cx.paths, &cx.db, account, INSTRUCTIONS, case)
+    let choice = ModelChoice {
+        provider: armed.provider.clone(),
+        model: armed.model.clone(),
+        max_output_tokens: Some(2000),
+        effort: None,
+    };
+    let mut target = Target::open(&cx.db, Some(&agent.workspace), choice)?;
+    let caller =
+        Caller { paths: &cx.paths, db: &cx.db, agent: Some(agent), purpose: Purpose::Monitor, report: &|_| Ok(()) };
+    caller.ask(&mut target, INSTRUCTIONS, case)
 }
 
 /// The row for a check that gave no verdict.

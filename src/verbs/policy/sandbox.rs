@@ -81,21 +81,35 @@ fn allowed(cx: &Context, confines: &Confines) -> Result<Vec<PathBuf>> {
 /// What a job that was denied a write is told, and through it the operator.
 pub fn denied_write(cx: &Context, agent: &Registration) -> Result<String> {
     let confines = confines(cx, agent)?;
-    let open: Vec<String> = [confines.directory.clone()]
-        .into_iter()
-        .chain(allowed(cx, &confines)?)
-        .map(|path| path.display().to_string())
-        .collect();
     Ok(format!(
-        "the sandbox denied a write. Writable: {}, /tmp and the usual build caches, but not git's config and hooks{}. \
-         The operator can open another path for this project with `yog allow PATH -C {}`",
-        open.join(", "),
-        if confines.git.is_some_and(|git| git.own != git.common) {
-            ", nor its stash or any branch but this worktree's own"
-        } else {
-            ""
-        },
+        "the sandbox denied a write. Writable: {}. The operator can open another path for this project with `yog allow \
+         PATH -C {}`",
+        writable(cx, &confines)?,
         confines.project.display()
+    ))
+}
+
+/// What a model is told of its sandbox.
+pub fn described(cx: &Context, confines: &Confines) -> Result<String> {
+    let config = cx.config().sandbox;
+    if !config.enabled.0 {
+        return Ok("off. Your commands can do all that the developer can, so take care.".into());
+    }
+    let network = if config.network.0 { "on" } else { "off" };
+    Ok(format!(
+        "you can write {}. Keys are hidden, there is no sudo, and the network is {network}.",
+        writable(cx, confines)?
+    ))
+}
+
+fn writable(cx: &Context, confines: &Confines) -> Result<String> {
+    let configured = cx.config().sandbox.write.iter().map(|path| cx.paths.expand(path)).collect::<Vec<_>>();
+    let open = [confines.directory.clone()].into_iter().chain(allowed(cx, confines)?).chain(configured);
+    let is_linked = confines.git.as_ref().is_some_and(|git| git.own != git.common);
+    Ok(format!(
+        "{}, /tmp and the usual build caches, but not git's config and hooks{}",
+        Vec::from_iter(open.map(|path| path.display().to_string())).join(", "),
+        if is_linked { ", nor its stash or any branch but this worktree's own" } else { "" },
     ))
 }
 

@@ -8,7 +8,7 @@ use crate::model::limits::{WORD_BYTES, require_text};
 use crate::model::op::Op;
 use crate::model::options::{Paging, SetBudget, SetCeiling, SetPrice, Spend};
 use crate::model::policy::{Judge, Verdict};
-use crate::model::spend::{Budget, Grouping, Price, PricedModel, Spent, Usd};
+use crate::model::spend::{Budget, Grouping, LongPrompt, Price, PricedModel, Rates, Spent, Usd};
 use crate::provider::spending;
 use crate::store::ledger::{self, Account, Purpose};
 use crate::store::runs::Wake;
@@ -46,15 +46,22 @@ pub fn set_price(cx: &Context, op: &mut Op, [provider, model]: [&str; 2], option
     if cx.db.read(providers::all)?.iter().all(|known| known.name != provider) {
         bail!(NotFound, "there is no provider {provider}; `yog provider list` shows them");
     }
-    let price = Price {
+    let rates = Rates {
         input,
         output,
         cache_read: options.cache_read.unwrap_or(input),
         cache_write: options.cache_write.unwrap_or(input),
     };
+    let known = cx.db.read(|db| ledger::price(db, &provider, model))?;
+    let price = match (options.above_tokens, known) {
+        (None, _) => Price { rates, long_prompt: None },
+        (Some(above_tokens), Some(known)) => Price { long_prompt: Some(LongPrompt { above_tokens, rates }), ..known },
+        (Some(_), None) => bail!(Refused, "{model} has no price for shorter prompts yet; set that first"),
+    };
     let priced = PricedModel { provider, model: model.to_owned(), price, source: None };
     cx.db.write(|db| ledger::set_price(db, &priced))?;
     op.summary = format!("Priced {model} on {} at {input} in and {output} out, per million tokens", priced.provider);
+    op.summary.extend(options.above_tokens.map(|tokens| format!(", for prompts above {tokens} tokens")));
     resume(cx, &op.client).map(|()| priced)
 }
 

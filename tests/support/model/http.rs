@@ -31,8 +31,9 @@ pub struct Response {
 }
 
 impl Response {
-    pub fn whole(mut self, status: u16, json: &str) -> Result<()> {
-        self.head(status, &format!("content-type: application/json\r\ncontent-length: {}", json.len()))?;
+    /// Each of `headers` ends with CRLF.
+    pub fn whole(mut self, status: u16, headers: &str, json: &str) -> Result<()> {
+        self.head(status, &format!("{headers}content-type: application/json\r\ncontent-length: {}", json.len()))?;
         self.connection.write_all(json.as_bytes())
     }
 

@@ -1,4 +1,5 @@
-//! The scripted model: an HTTP server on loopback that speaks the providers' real wire formats.
+//! The scripted model: an HTTP server on loopback that speaks the providers' real wire formats, and refuses
+//! what they refuse.
 //!
 //! A script is a function from a [`Request`] to a [`Reply`]. Each request has a thread of its own.
 
@@ -6,29 +7,41 @@ mod gate;
 mod http;
 mod reply;
 mod request;
-mod wire;
+mod server;
+mod streams;
+mod strict;
 
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
 pub use gate::Gate;
-pub use reply::{Reply, after, bash, call, dispatch, hang, hang_up, http_error, raw, say, think};
+pub use reply::{Ending, Reply, after, bash, call, dispatch, hang, hang_up, http_answer, http_error, raw, say, think};
 pub use request::{Entry, Request};
+pub use server::{Maker, Server};
 
 use super::await_some;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Protocol {
     Anthropic,
+    /// Chat completions.
     OpenAi,
+    Responses,
+    Gemini,
+    Ollama,
 }
 
 impl Protocol {
+    pub const ALL: [Self; 5] = [Self::Anthropic, Self::OpenAi, Self::Responses, Self::Gemini, Self::Ollama];
+
     /// As `yog provider add --protocol` takes it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Anthropic => "anthropic_messages",
             Self::OpenAi => "openai_chat",
+            Self::Responses => "openai_responses",
+            Self::Gemini => "google_generative_ai",
+            Self::Ollama => "ollama_chat",
         }
     }
 }
@@ -55,23 +68,30 @@ pub fn obey(request: &Request) -> Reply {
 }
 
 type Script = dyn Fn(&Request) -> Reply + Send + Sync;
-type Log = Mutex<Vec<Arc<Request>>>;
+
+#[derive(Default)]
+struct State {
+    server: Server,
+    /// Those that reached the script.
+    requests: Vec<Arc<Request>>,
+    refusals: Vec<String>,
+}
 
 pub struct Model {
     address: SocketAddr,
-    log: Arc<Log>,
+    state: Arc<Mutex<State>>,
 }
 
 impl Model {
     pub fn serve(script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let model = Self { address: listener.local_addr().unwrap(), log: Arc::default() };
-        let (script, log) = (Arc::new(script), model.log.clone());
+        let model = Self { address: listener.local_addr().unwrap(), state: Arc::default() };
+        let (script, state) = (Arc::new(script), model.state.clone());
         std::thread::spawn(move || {
             for connection in listener.incoming().flatten() {
-                let (script, log) = (script.clone(), log.clone());
+                let (script, state) = (script.clone(), state.clone());
                 // A client that leaves halfway is an agent being stopped, and no fault.
-                std::thread::spawn(move || answer(connection, &*script, &log).ok());
+                std::thread::spawn(move || answer(connection, &*script, &state).ok());
             }
         });
         model
@@ -80,14 +100,24 @@ impl Model {
     /// The base URL, in the form that the protocol's own clients take.
     pub fn url(&self, protocol: Protocol) -> String {
         match protocol {
-            Protocol::Anthropic => format!("http://{}", self.address),
-            Protocol::OpenAi => format!("http://{}/v1", self.address),
+            Protocol::Anthropic | Protocol::Gemini | Protocol::Ollama => format!("http://{}", self.address),
+            Protocol::OpenAi | Protocol::Responses => format!("http://{}/v1", self.address),
         }
     }
 
-    /// In the order of arrival.
+    /// From now on it behaves as this server does.
+    pub fn stand_in_for(&self, server: Server) {
+        self.state.lock().unwrap().server = server;
+    }
+
+    /// Why it refused each request that it did.
+    pub fn refusals(&self) -> Vec<String> {
+        self.state.lock().unwrap().refusals.clone()
+    }
+
+    /// Those that it did not refuse, in the order of arrival.
     pub fn requests(&self) -> Vec<Arc<Request>> {
-        self.log.lock().unwrap().clone()
+        self.state.lock().unwrap().requests.clone()
     }
 
     /// The requests of the agents that have this goal.
@@ -113,14 +143,42 @@ impl Model {
     }
 }
 
-fn answer(connection: TcpStream, script: &Script, log: &Log) -> std::io::Result<()> {
+fn answer(connection: TcpStream, script: &Script, state: &Mutex<State>) -> std::io::Result<()> {
     let (received, response) = http::receive(connection)?;
+    let server = state.lock().unwrap().server;
     let protocol = match received.path.as_str() {
         "/v1/messages" => Protocol::Anthropic,
         "/v1/chat/completions" => Protocol::OpenAi,
-        _ => return response.whole(404, r#"{"error":{"message":"the scripted model has no such path"}}"#),
+        "/v1/responses" => Protocol::Responses,
+        "/api/chat" => Protocol::Ollama,
+        path if path.starts_with("/v1beta/models/") && path.ends_with(":streamGenerateContent") => Protocol::Gemini,
+        path => {
+            return match server.describe(path) {
+                Some(description) => response.whole(200, "", &description.to_string()),
+                None => response.whole(404, "", r#"{"error":{"message":"the scripted model has no such path"}}"#),
+            };
+        }
     };
-    let request = Arc::new(Request::parse(protocol, received));
-    log.lock().unwrap().push(request.clone());
-    wire::send(&request, script(&request), response)
+    let request = Arc::new(Request::parse(protocol, server, received));
+    let reply = match strict::check(&request) {
+        Ok(()) => {
+            state.lock().unwrap().requests.push(request.clone());
+            script(&request)
+        }
+        Err(strict::Refusal { status, message }) => {
+            eprintln!("the scripted model refuses a request: {message}");
+            state.lock().unwrap().refusals.push(message.clone());
+            refusal(protocol, status, &message)
+        }
+    };
+    streams::send(&request, reply, response)
+}
+
+/// OpenAI's Responses tells of a full window inside a stream that has begun.
+fn refusal(protocol: Protocol, status: u16, message: &str) -> Reply {
+    if protocol != Protocol::Responses || !message.contains("context window") {
+        return http_error(status, message);
+    }
+    let error = serde_json::json!({"type": "error", "code": "context_length_exceeded", "message": message});
+    raw(format!("event: error\ndata: {error}\n\n"))
 }

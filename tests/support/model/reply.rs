@@ -8,8 +8,31 @@ use super::Gate;
 #[must_use]
 pub struct Reply {
     pub(super) parts: Vec<Part>,
-    pub(super) usage: Option<(u64, u64)>,
-    pub(super) cut_off: bool,
+    pub(super) usage: Option<Usage>,
+    pub(super) ending: Ending,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Usage {
+    pub input: u64,
+    pub output: u64,
+    /// The part of the input that was written to the cache.
+    pub cache_write: u64,
+}
+
+impl Usage {
+    pub const USUAL: Self = Self { input: 100, output: 10, cache_write: 0 };
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Ending {
+    #[default]
+    Whole,
+    /// At the output limit.
+    CutOff,
+    Refusal,
+    /// The prompt and the reply together have filled the window.
+    FullWindow,
 }
 
 #[derive(Clone)]
@@ -24,7 +47,11 @@ pub(super) enum Part {
     Bash(String),
     Wait(Gate),
     Raw(Vec<u8>),
-    HttpError(u16, String),
+    HttpError {
+        status: u16,
+        headers: String,
+        body: Value,
+    },
     HangUp,
 }
 
@@ -47,7 +74,7 @@ pub fn call(name: &str, input: Value) -> Reply {
     Part::Call { name: name.to_owned(), input }.into()
 }
 
-/// Runs a command to its end: where the offered tool takes `wait`, the call has a long one.
+/// Runs a command to its end: the call has a long `wait`.
 pub fn bash(command: &str) -> Reply {
     Part::Bash(command.to_owned()).into()
 }
@@ -78,22 +105,44 @@ pub fn hang_up() -> Reply {
 
 /// Only gates may come before it.
 pub fn http_error(status: u16, message: &str) -> Reply {
-    Part::HttpError(status, message.to_owned()).into()
+    let kind = match status {
+        401 => "authentication_error",
+        429 => "rate_limit_error",
+        500.. => "api_error",
+        _ => "invalid_request_error",
+    };
+    // Every protocol puts the cause under `error`.
+    http_answer(status, &[], json!({"type": "error", "error": {"type": kind, "message": message}}))
+}
+
+/// An error with headers and a body of the test's own.
+pub fn http_answer(status: u16, headers: &[&str], body: Value) -> Reply {
+    Part::HttpError { status, headers: headers.iter().map(|header| format!("{header}\r\n")).collect(), body }.into()
 }
 
 impl Reply {
     pub fn then(mut self, next: Self) -> Self {
         self.parts.extend(next.parts);
-        Self { parts: self.parts, usage: next.usage.or(self.usage), cut_off: self.cut_off || next.cut_off }
+        let ending = if next.ending == Ending::Whole { self.ending } else { next.ending };
+        Self { parts: self.parts, usage: next.usage.or(self.usage), ending }
     }
 
     /// Without this, a reply reports 100 tokens in and 10 out.
     pub fn usage(self, input_tokens: u64, output_tokens: u64) -> Self {
-        Self { usage: Some((input_tokens, output_tokens)), ..self }
+        Self { usage: Some(Usage { input: input_tokens, output: output_tokens, cache_write: 0 }), ..self }
+    }
+
+    /// Reports that so many of the input's tokens were written to the cache.
+    pub fn cache_write(self, tokens: u64) -> Self {
+        Self { usage: Some(Usage { cache_write: tokens, ..self.usage.unwrap_or(Usage::USUAL) }), ..self }
+    }
+
+    pub fn ending(self, ending: Ending) -> Self {
+        Self { ending, ..self }
     }
 
     /// Ends as a reply does at the output limit.
     pub fn cut_off(self) -> Self {
-        Self { cut_off: true, ..self }
+        self.ending(Ending::CutOff)
     }
 }

@@ -1,15 +1,18 @@
-//! A model call as the provider received it, read the same way for both protocols.
+//! A model call as the provider received it, read the same way for every protocol.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
 
+use base64::Engine;
 use serde_json::Value;
 
-use super::Protocol;
 use super::http::Received;
+use super::{Protocol, Server};
 
 pub struct Request {
     pub protocol: Protocol,
+    pub(super) server: Server,
+    pub model: String,
     /// By lower-case name.
     pub headers: BTreeMap<String, String>,
     pub body: Value,
@@ -17,6 +20,9 @@ pub struct Request {
     pub arrived: Instant,
     pub system: String,
     pub entries: Vec<Entry>,
+    /// The bytes of each image in it.
+    pub images: Vec<Vec<u8>>,
+    bytes: usize,
 }
 
 /// One block of the conversation.
@@ -29,23 +35,96 @@ pub enum Entry {
 }
 
 impl Request {
-    pub(super) fn parse(protocol: Protocol, received: Received) -> Self {
+    pub(super) fn parse(protocol: Protocol, server: Server, received: Received) -> Self {
         let body: Value = serde_json::from_slice(&received.body).expect("a request is JSON");
-        let (mut system, mut entries) = (text_of(&body["system"]), Vec::new());
-        for message in list(&body["messages"]) {
-            let content = &message["content"];
-            match message["role"].as_str().unwrap_or_default() {
-                "system" | "developer" => system += &text_of(content),
-                "assistant" => entries.push(Entry::Assistant(text_of(content), calls_of(message))),
-                "tool" => entries.push(Entry::ToolResult(text_of(content))),
-                _ if content.is_string() => entries.push(Entry::User(text_of(content))),
-                _ => entries.extend(list(content).iter().map(|block| match block["type"].as_str() {
-                    Some("tool_result") => Entry::ToolResult(text_of(&block["content"])),
-                    _ => Entry::User(text_of(&block["text"])),
-                })),
+        let in_path = received.path.rsplit('/').next().and_then(|last| last.split(':').next());
+        let mut request = Self {
+            protocol,
+            server,
+            model: body["model"].as_str().or(in_path).unwrap().to_owned(),
+            headers: received.headers,
+            arrived: received.at,
+            system: [&body["system"], &body["instructions"], &body["systemInstruction"]["parts"]].map(text_of).concat(),
+            entries: Vec::new(),
+            images: Vec::new(),
+            bytes: received.body.len(),
+            body: Value::Null,
+        };
+        ["messages", "input", "contents"]
+            .iter()
+            .flat_map(|key| list(&body[key]))
+            .for_each(|message| request.take(message));
+        Self { body, ..request }
+    }
+
+    /// Takes one message, or one of Responses' items.
+    fn take(&mut self, message: &Value) {
+        let content = message.get("parts").unwrap_or(&message["content"]);
+        match message["role"].as_str().or(message["type"].as_str()).unwrap_or_default() {
+            "system" | "developer" => self.system += &text_of(content),
+            "assistant" | "model" | "function_call" => match self.entries.last_mut() {
+                Some(Entry::Assistant(text, calls)) if self.protocol == Protocol::Responses => {
+                    *text += &text_of(content);
+                    calls.extend(calls_of(message));
+                }
+                _ => self.entries.push(Entry::Assistant(text_of(content), calls_of(message))),
+            },
+            "reasoning" => {}
+            "tool" => self.entries.push(Entry::ToolResult(text_of(content))),
+            "function_call_output" => self.entries.push(Entry::ToolResult(text_of(&message["output"]))),
+            _ if content.is_string() => {
+                // Ollama's messages are one text each, so mail is known by its header.
+                let text = text_of(content);
+                let (pins, mail) =
+                    text.split_at(text.rfind("---\nfrom: ").filter(|_| self.protocol == Protocol::Ollama).unwrap_or(0));
+                self.entries.extend(
+                    [pins, mail].into_iter().filter(|text| !text.is_empty()).map(|text| Entry::User(text.into())),
+                );
+                list(&message["images"]).iter().for_each(|data| self.take_image(data));
             }
+            _ => list(content).iter().for_each(|block| self.take_users_block(block)),
         }
-        Self { protocol, headers: received.headers, body, arrived: received.at, system, entries }
+    }
+
+    fn take_users_block(&mut self, block: &Value) {
+        let data =
+            [&block["source"]["data"], &block["inlineData"]["data"], &block["image_url"]["url"], &block["image_url"]];
+        if let Some(data) = data.into_iter().find(|data| data.is_string()) {
+            self.take_image(data);
+        } else if block["type"] == "tool_result" {
+            self.entries.push(Entry::ToolResult(text_of(&block["content"])));
+            list(&block["content"])
+                .iter()
+                .filter(|inner| inner["type"] == "image")
+                .for_each(|image| self.take_users_block(image));
+        } else if let Some(result) = block.get("functionResponse") {
+            self.entries.push(Entry::ToolResult(text_of(&result["response"]["result"])));
+        } else if !text_of(&block["text"]).starts_with("[The images of the results") {
+            self.entries.push(Entry::User(text_of(&block["text"])));
+        }
+    }
+
+    /// `data` is base64, bare or in a URL.
+    fn take_image(&mut self, data: &Value) {
+        let data = data.as_str().unwrap().rsplit(',').next().unwrap();
+        self.bytes -= data.len();
+        self.images.push(base64::prelude::BASE64_STANDARD.decode(data).expect("an image is base64"));
+    }
+
+    /// The length of the prompt, as the scripted model counts it.
+    pub fn tokens(&self) -> u64 {
+        (self.bytes / 4 + self.images.len() * 1000) as u64
+    }
+
+    /// Ollama has the window that it is asked for, and a small one if it is not.
+    pub(super) fn window(&self) -> Option<u64> {
+        let asked = || self.body["options"]["num_ctx"].as_u64().unwrap_or(4096);
+        self.server.window.into_iter().chain((self.protocol == Protocol::Ollama).then(asked)).min()
+    }
+
+    /// Whether yog asks for a summary, and not for the agent's next step.
+    pub fn wants_summary(&self) -> bool {
+        self.system.starts_with("You summarise") || self.prompt().contains("[From yog] Your window is nearly full")
     }
 
     /// The agent's goal, which litany keeps in the system prompt.
@@ -92,12 +171,16 @@ impl Request {
         self.results().pop().expect("the request has a tool result")
     }
 
+    /// The declaration of each tool that is offered.
+    pub fn tools(&self) -> Vec<&Value> {
+        let tools = self.body["tools"][0].get("functionDeclarations").unwrap_or(&self.body["tools"]);
+        list(tools).iter().map(|tool| tool.get("function").unwrap_or(tool)).collect()
+    }
+
     /// The input schema of an offered tool.
     pub fn tool(&self, name: &str) -> Option<&Value> {
-        list(&self.body["tools"]).iter().find_map(|tool| match self.protocol {
-            Protocol::Anthropic => (tool["name"] == name).then(|| &tool["input_schema"]),
-            Protocol::OpenAi => (tool["function"]["name"] == name).then(|| &tool["function"]["parameters"]),
-        })
+        let tool = self.tools().into_iter().find(|tool| tool["name"] == name)?;
+        tool.get("input_schema").or(tool.get("parameters"))
     }
 
     /// The whole body, for checking that something is nowhere in it.
@@ -110,7 +193,7 @@ impl Request {
     }
 }
 
-fn list(value: &Value) -> &[Value] {
+pub(super) fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
@@ -124,8 +207,12 @@ fn text_of(content: &Value) -> String {
 fn calls_of(message: &Value) -> Vec<(String, Value)> {
     let blocks = list(&message["content"]).iter().filter(|block| block["type"] == "tool_use");
     let functions = list(&message["tool_calls"]).iter().map(|call| &call["function"]);
-    let arguments =
-        |function: &Value| serde_json::from_str(&text_of(&function["arguments"])).expect("arguments are JSON");
-    let anthropic = blocks.map(|block| (text_of(&block["name"]), block["input"].clone()));
-    anthropic.chain(functions.map(|function| (text_of(&function["name"]), arguments(function)))).collect()
+    let parts = list(&message["parts"]).iter().filter_map(|part| part.get("functionCall"));
+    let item = Some(message).filter(|item| item["type"] == "function_call");
+    let call = |call: &Value| {
+        let input = ["input", "args", "arguments"].iter().find_map(|key| call.get(key)).unwrap();
+        let parsed = input.as_str().map(|json| serde_json::from_str(json).expect("arguments are JSON"));
+        (text_of(&call["name"]), parsed.unwrap_or(input.clone()))
+    };
+    blocks.chain(functions).chain(parts).chain(item).map(call).collect()
 }

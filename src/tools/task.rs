@@ -1,34 +1,61 @@
 //! The `task` tool, of an agent that was started from one.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Answer, Call};
+use super::{Answer, Call, Input};
 use crate::model::block::Block;
 use crate::model::error::{Result, bail};
 use crate::model::op::Verb;
 use crate::model::options::{CreateTask, UpdateTask};
+use crate::model::policy::shell::Site;
+use crate::model::policy::{Act, Class};
 use crate::model::task::Assignment;
 use crate::substrate::balls::Project;
+use crate::verbs::Context;
 use crate::verbs::tasks::{Subject, edit};
 
 /// A fleet starts the tasks that its agents create, so their number must have an end.
 const MOST_FOLLOW_UPS: usize = 10;
 
-#[derive(Deserialize)]
-#[serde(tag = "action", rename_all = "snake_case")]
-pub enum Input {
-    Read { id: Option<String> },
-    Note { text: String },
-    Create { title: String, body: Option<String> },
+pub const NAME: &str = "task";
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Action {
+    Read,
+    Note,
+    Create,
 }
 
-pub fn run(call: &Call<'_>, input: Input) -> Result<Answer> {
+/// Your task in the backlog. read shows it, or the task `id`. note adds `text` to it. create files a follow-up, with a
+/// `title` and a `body` that stand on their own, for needed work that is outside yours.
+#[derive(Deserialize, JsonSchema)]
+pub struct Task {
+    action: Action,
+    id: Option<String>,
+    text: Option<String>,
+    title: Option<String>,
+    body: Option<String>,
+}
+
+impl Input for Task {
+    fn run(self, call: &Call<'_>) -> Result<Answer> {
+        act_on_task(call, self)
+    }
+
+    fn acts(self, _: &Context, _: &Site) -> Option<Vec<Act>> {
+        matches!(self.action, Action::Read).then(|| vec![Act::tool(NAME, Class::Read)])
+    }
+}
+
+fn act_on_task(call: &Call<'_>, Task { action, id: other, text, title, body }: Task) -> Result<Answer> {
     let Some(Assignment { id, project, .. }) = &call.agent.assignment else {
         bail!(Refused, "not run: you have no task")
     };
     let (directory, actor) = (Some(project.clone()), Some(format!("yog-{}", call.agent.root)));
-    let remark = match input {
-        Input::Read { id: other } => {
+    let remark = match action {
+        Action::Read => {
             let Subject { ball, store, .. } =
                 Subject::find(call.cx, other.as_deref().unwrap_or(id.as_str()), Some(project))?;
             let related = ball.parent.iter().map(|id| ("Parent", id)).chain(ball.needs.iter().map(|id| ("Needs", id)));
@@ -36,7 +63,8 @@ pub fn run(call: &Call<'_>, input: Input) -> Result<Answer> {
             let column = ball.column(&|other| store.is_open(other));
             return Ok(Block::Page(format!("Task {} ({column})\n{related}\n{}\n", ball.id, ball.goal())).into());
         }
-        Input::Note { text } => {
+        Action::Note => {
+            let Some(text) = text else { bail!(InvalidArgs, "not run: a note needs `text`") };
             call.perform(
                 Verb::TaskUpdate,
                 [id.as_str()],
@@ -45,7 +73,8 @@ pub fn run(call: &Call<'_>, input: Input) -> Result<Answer> {
             )?;
             format!("Added the note to task {id}.")
         }
-        Input::Create { title, body } => {
+        Action::Create => {
+            let Some(title) = title else { bail!(InvalidArgs, "not run: a task needs a `title`") };
             let (tag, board) = (format!("from:{id}"), Project::at(&call.cx.paths, project).board(&Default::default())?);
             if board.balls().iter().filter(|ball| ball.tags.contains(&tag)).count() >= MOST_FOLLOW_UPS {
                 bail!(LimitExceeded, "not run: your task has {MOST_FOLLOW_UPS} follow-ups; put the rest in a note");

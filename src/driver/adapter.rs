@@ -1,0 +1,119 @@
+//! What litany runs for each model call: a request on standard input, events on standard output.
+
+use std::io;
+
+use super::surroundings::Around;
+use crate::model::error::{Doing, Result, error};
+use crate::model::facts::Registration;
+use crate::model::failure::{Cause, Failure};
+use crate::model::job::AWAIT_JOBS;
+use crate::model::op::Verb;
+use crate::provider::prompt::{self, Prompt};
+use crate::provider::{Caller, Progress, Target, Unanswered};
+use crate::store::ledger::Purpose;
+use crate::store::{agents, windows};
+use crate::substrate::brazen::Reply;
+use crate::substrate::litany::request::Request;
+use crate::substrate::litany::{Workspace, events, inbox, sent, shelf};
+use crate::verbs::{Context, find, outage, policy, read};
+
+/// Makes the call for `agent` on the provider that litany named. Whatever goes wrong is an event that litany records.
+pub fn run(cx: &Context, agent: Option<&Registration>, provider: &str) -> io::Result<u8> {
+    match call(cx, agent, provider) {
+        Ok(reply) => events::reply(reply).map(|()| 0),
+        Err(unanswered) => events::fail(failure(unanswered)),
+    }
+}
+
+fn failure(unanswered: Unanswered) -> Failure {
+    match unanswered {
+        Unanswered::Failed(failure) => failure,
+        Unanswered::Rejected(_, complaint) => Failure { cause: Cause::Request, message: complaint.sentence() },
+    }
+}
+
+fn call(cx: &Context, agent: Option<&Registration>, provider: &str) -> Result<Reply, Unanswered> {
+    let request = Request::read(io::stdin().lock())?;
+    let choice = request.choice(provider.parse()?, agent);
+    let target = Target::open(&cx.db, agent.map(|agent| &agent.workspace), choice)?;
+    let report = |progress: Progress<'_>| {
+        tell_litany(progress).doing("answer litany")?;
+        agent.map_or(Ok(()), |agent| record(cx, agent, progress))
+    };
+    let caller = Caller { paths: &cx.paths, db: &cx.db, agent, purpose: Purpose::Agent, report: &report };
+    let Some(agent) = agent else { return prompt::pass_on(caller, target, request) };
+
+    shelf::shelve(&cx.paths, &Workspace::named(&cx.paths, &agent.workspace), find::id_of(agent)?)?;
+    let mut reply = Prompt::load(caller, agent, &Around { cx, agent }, target, request)?.reply()?;
+    // litany would tell the parent that its child has finished, while the child only waits for a job.
+    if reply.ends_turn() && agent.parent.is_some() && has_job_due(cx, agent)? {
+        reply.add_call(AWAIT_JOBS);
+    }
+    Ok(reply)
+}
+
+fn has_job_due(cx: &Context, agent: &Registration) -> Result<bool> {
+    // In this order, because a job stops being due once its result is in the inbox.
+    let workspace = Workspace::named(&cx.paths, &agent.workspace);
+    Ok(find::by_handle(cx, agent.handle)?.jobs_due > 0 || inbox::has_jobs_result(&workspace, find::id_of(agent)?))
+}
+
+fn tell_litany(progress: Progress<'_>) -> io::Result<()> {
+    match progress {
+        Progress::Begun(model) => events::begin(model),
+        Progress::Text(text) => events::live_text(text),
+        Progress::Usage(before, now) => events::usage(before, now),
+        Progress::CallEnded(error) => events::call_ended(error),
+        Progress::Sending(..) | Progress::OverLimit(..) | Progress::Retrying(_) | Progress::Reduced(_) => Ok(()),
+    }
+}
+
+fn record(cx: &Context, agent: &Registration, progress: Progress<'_>) -> Result<()> {
+    match progress {
+        Progress::Sending(body, last_entry) => {
+            let (workspace, id) = (Workspace::named(&cx.paths, &agent.workspace), find::id_of(agent)?);
+            sent::write(&workspace, id, read::step_record(cx, agent, None)?.number(), body, last_entry)
+        }
+        Progress::OverLimit(call, why) => policy::spend::park(cx, agent, call, why),
+        Progress::Retrying(retry) => outage::note(cx, agent, retry),
+        Progress::Reduced(how) => window_row(cx, agent, Ok(how)),
+        Progress::Begun(_) | Progress::Text(_) | Progress::Usage(..) | Progress::CallEnded(_) => Ok(()),
+    }
+}
+
+fn window_row(cx: &Context, agent: &Registration, outcome: Result<&str>) -> Result<()> {
+    let mut op = cx.new_op(Verb::AgentWindow, format!("agent {}", agent.handle))?;
+    find::concern(&mut op, agent);
+    match outcome {
+        Ok(how) => op.summary = format!("The prompt of agent {} went {how}", agent.handle),
+        Err(cause) => op.fail(&cause),
+    }
+    cx.record(op)
+}
+
+/// Makes the summary that the operator asked for, between two turns. The last step says what the model was sent.
+pub fn compact(cx: &Context, agent: &Registration) -> Result<()> {
+    // No step is waiting for this call, so nothing is parked for it.
+    let report = |progress: Progress<'_>| match progress {
+        Progress::OverLimit(..) => Ok(()),
+        Progress::Retrying(retry) => outage::note(cx, agent, retry.filter(|retry| !retry.parked)),
+        _ => record(cx, agent, progress),
+    };
+    let summarise = || -> Result<(), Unanswered> {
+        let step = read::step_record(cx, agent, None)?;
+        let request = step.request()?;
+        let provider = step.provider().ok_or_else(|| error!(Failed, "its last step does not name its provider"))?;
+        let target = Target::open(&cx.db, Some(&agent.workspace), request.choice(provider, Some(agent)))?;
+        let caller =
+            Caller { paths: &cx.paths, db: &cx.db, agent: Some(agent), purpose: Purpose::Agent, report: &report };
+        let around = Around { cx, agent };
+        Prompt::load(caller, agent, &around, target, request)?.compact(agent.compact.as_deref().unwrap_or_default())
+    };
+    let Err(unanswered) = summarise() else { return Ok(()) };
+    let recorded = window_row(cx, agent, Err(error!(Failed, "{}", failure(unanswered).message)));
+    cx.db.write(|db| {
+        agents::set_retry(db, agent.handle, None)?;
+        windows::set_compact(db, agent.handle, None)
+    })?;
+    recorded
+}

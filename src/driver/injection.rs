@@ -1,0 +1,97 @@
+//! yog's tools as litany takes them.
+
+use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
+
+use litany::cmd::{InjectedTool, RoutedCall, RoutedCapture, ToolInjection};
+use serde_json::json;
+
+use crate::config::process::{self, AGENT_VARIABLE};
+use crate::model::environment::Environment;
+use crate::model::error::{Result, bail};
+use crate::model::facts::Registration;
+use crate::store::agents;
+use crate::substrate::litany::Workspace;
+use crate::tools::{self, Answer, Call};
+use crate::verbs::{Context, enrol, mail, survey};
+
+/// litany's roles for its own upkeep, which are of no use as a child.
+const UPKEEP_ROLES: [&str; 3] = ["compactor", "reviewer", "titler"];
+
+pub struct Tools<'a> {
+    cx: &'a Context,
+    agent: OnceCell<Option<Registration>>,
+    /// The shell's variables, for a driver started by hand. An agent that has none yet keeps them.
+    callers: Option<Environment>,
+}
+
+impl<'a> Tools<'a> {
+    pub fn new(cx: &'a Context, callers: Option<Environment>) -> Self {
+        Self { cx, agent: OnceCell::new(), callers }
+    }
+
+    /// litany first names the agent here, just before its first model call.
+    fn agent(&self, workspace: &Path, id: &str) -> Option<&Registration> {
+        let meet = || -> Result<Option<Registration>> {
+            let Some(workspace) = Workspace::at(&self.cx.paths, workspace) else { return Ok(None) };
+            let Some(agent) = enrol::agent(self.cx, &workspace, &id.parse()?)? else { return Ok(None) };
+            if process::agent() != Some(agent.handle) {
+                // SAFETY: a driver started by hand has no other thread yet.
+                unsafe { std::env::set_var(AGENT_VARIABLE, agent.handle.as_str()) };
+            }
+            if let Some(mut callers) = self.callers.clone() {
+                self.cx.withhold_secrets(&mut callers, Vec::new());
+                self.cx.db.write(|db| agents::keep_environment(db, agent.root, &callers))?;
+            }
+            let _ = std::fs::remove_dir_all(self.cx.paths.birth(agent.handle));
+            mail::flush(self.cx, agent.handle)?;
+            Ok(Some(agent))
+        };
+        self.agent.get_or_init(|| meet().inspect_err(|cause| eprintln!("yog: {cause}")).ok().flatten()).as_ref()
+    }
+
+    fn declarations(&self, agent: &Registration) -> Result<Vec<InjectedTool>> {
+        let (granted, casting) = tools::granted(self.cx, agent)?;
+        let roles = casting.roles.iter().map(|role| role.role.as_str()).filter(|role| !UPKEEP_ROLES.contains(role));
+        let roles = json!(Vec::from_iter(roles));
+        let declare = |tool: &tools::Tool| {
+            let (description, mut input_schema) = tool.declaration();
+            if let Some(role) = input_schema.pointer_mut("/properties/role") {
+                role["enum"] = roles.clone();
+            }
+            InjectedTool { name: tool.name.into(), input_schema, description: Some(description) }
+        };
+        Ok(granted.into_iter().map(declare).collect())
+    }
+
+    fn answer(&self, routed: &RoutedCall<'_>) -> Result<Answer> {
+        let Some(agent) = self.agent(routed.workspace, routed.agent) else {
+            bail!(Refused, "not run: tools work only in the workspaces in {}", self.cx.paths.workspaces().display());
+        };
+        // When a directory is gone, litany falls back to the conversation's own worktree, which is no place for commands.
+        let directory = Some(routed.cwd).filter(|cwd| !cwd.starts_with(routed.workspace));
+        let RoutedCall { id, name, input, stop, .. } = *routed;
+        Call { cx: self.cx, agent, id, name, input, directory, stop }.answer()
+    }
+}
+
+impl ToolInjection for Tools<'_> {
+    /// Whatever is declared here needs no grant of litany's, so only what the agent's role is granted may be.
+    fn tools(&self, workspace: &Path, agent: &str) -> Vec<InjectedTool> {
+        let Some(agent) = self.agent(workspace, agent) else { return Vec::new() };
+        self.declarations(agent).inspect_err(|cause| eprintln!("yog: {cause}")).unwrap_or_default()
+    }
+
+    fn route(&self, call: RoutedCall<'_>) -> RoutedCapture {
+        let (text, exit_code) = self
+            .answer(&call)
+            .map_or_else(|cause| (cause.message, 1), |answer| (answer.blocks.for_model(), answer.status));
+        RoutedCapture { stdout: text.into(), stderr: Vec::new(), exit_code }
+    }
+}
+
+/// Where an agent works. litany would put its children in their own worktrees of the workspace instead.
+pub fn directory_of(cx: &Context, workspace: &Path, id: &str) -> Option<PathBuf> {
+    let agent = enrol::agent(cx, &Workspace::at(&cx.paths, workspace)?, &id.parse().ok()?).ok()??;
+    agent.setup.as_ref().map(|setup| setup.place.directory.clone()).or_else(|| survey::summary(cx, &agent).marks.cwd)
+}

@@ -1,0 +1,15 @@
+//! The line that stands for an image in a conversation. The image itself is a blob.
+
+use super::handle::Handle;
+
+const OPENING: &str = "[image ";
+
+/// `what` says where the image is from.
+pub fn marker(blob: Handle, what: &str) -> String {
+    format!("{OPENING}{blob}: {what}]")
+}
+
+/// The blobs that a text's markers name.
+pub fn named_in(text: &str) -> impl Iterator<Item = Handle> {
+    text.lines().filter_map(|line| line.strip_prefix(OPENING)?.split_once(':')?.0.parse().ok())
+}

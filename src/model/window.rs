@@ -1,0 +1,70 @@
+//! A model's window: how large it is, how full, and how a conversation is cut to fit it.
+
+use serde::{Deserialize, Serialize};
+
+/// The window of a model of which nothing is known. A refusal corrects it.
+pub const ASSUMED_TOKENS: u32 = 128_000;
+/// No smaller window can hold yog's prompt and tools.
+pub const LEAST_TOKENS: u32 = 4096;
+/// The most of one tool result that any model sees before a fold.
+const MOST_RESULT_BYTES: u64 = 16 << 10;
+/// The most of a file, or of a search's hits, that any model gets at once.
+const MOST_PAGE_BYTES: u64 = 32 << 10;
+
+super::words! {
+    /// How yog knows the size of a window.
+    Source { Operator = "operator", Refusal = "refusal", Server = "server", Table = "table", Assumed = "assumed" }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Window {
+    pub tokens: u32,
+    pub source: Source,
+}
+
+/// An agent's window, as of its latest model call.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Fill {
+    pub window: Window,
+    /// The prompt and the reply.
+    pub used_tokens: u64,
+    /// What the provider counted for each byte of the prompt. The next prompt is estimated with it.
+    pub tokens_per_byte: f64,
+}
+
+/// How much of a file the model gets at once. It is about an eighth of a small window.
+pub fn page_bytes(fill: Option<Fill>) -> u64 {
+    fill.map_or(MOST_PAGE_BYTES, |fill| MOST_PAGE_BYTES.min(u64::from(fill.window.tokens) / 2))
+}
+
+/// How much of a command's output the model sees before a fold.
+pub fn result_bytes(fill: Option<Fill>) -> u64 {
+    page_bytes(fill).min(MOST_RESULT_BYTES)
+}
+
+/// Which parts of a conversation the model is sent. It changes seldom, so that the provider's cache holds.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Rendering {
+    /// The number of the first entry that is sent. `summary` stands for those before it.
+    pub first_entry: u32,
+    pub summary: Option<String>,
+    /// The user's messages from before `first_entry`, which are sent all the same.
+    pub kept_messages: Vec<u32>,
+    /// Entries before this one are sent without their reasoning, and without the images that tools gave.
+    pub lean_before: u32,
+    /// Where the agent works, as it is told in the system prompt. It is looked at anew with each summary.
+    pub surroundings: Option<String>,
+}
+
+/// What a model's server has said of it, when asked or in a refusal.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Learned {
+    pub window: Option<Window>,
+    pub sees_images: Option<bool>,
+    pub most_output_tokens: Option<u32>,
+    pub refused_fields: Vec<super::failure::Field>,
+    /// Whether the server has been asked, so that it need not be at each call.
+    pub asked: bool,
+}

@@ -1,0 +1,176 @@
+//! One attempt at a model call: brazen on yog's wire, with the usage counted as it comes.
+
+use std::io::{self, Write};
+
+use brazen::{Delta, Event, FinishReason};
+
+use super::caller::{Caller, Progress};
+use super::target::Target;
+use super::wire::{Heard, Request, Wire};
+use crate::config::Config;
+use crate::model::error::{Doing, Result};
+use crate::model::failure::Complaint;
+use crate::model::spend::CacheLife;
+use crate::model::usage::Usage;
+use crate::store::ledger::{self, Purpose};
+use crate::substrate::brazen::{Assembler, Client, Meter, Reply, complaint};
+
+/// Reasons for the end of a reply that brazen passes on as the server spelt them.
+const REFUSALS: [&str; 7] =
+    ["content_filter", "RECITATION", "SPII", "IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "MODEL_ARMOR", "LANGUAGE"];
+const MALFORMED: [&str; 4] =
+    ["MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS"];
+const FULL_WINDOW: [&str; 2] = ["model_context_window_exceeded", "model_length"];
+const SERVER_FAULTS: [&str; 3] = ["error", "abort", "insufficient_system_resource"];
+
+pub enum Outcome {
+    Answered(Reply, Usage),
+    Failed(Complaint),
+    /// The model or a filter declined to answer.
+    Refused(Complaint),
+    /// The server could not read what its own model wrote.
+    Malformed(Complaint),
+}
+
+/// What has come of an attempt so far.
+struct Attempt<'a> {
+    caller: Caller<'a>,
+    target: &'a Target,
+    cache: CacheLife,
+    assembler: Assembler,
+    meter: Meter,
+    /// The call's row in the ledger, and what that says.
+    counted: Option<(i64, Usage)>,
+    complaint: Option<Complaint>,
+}
+
+pub fn make(caller: Caller<'_>, target: &Target, request: &Request) -> Result<Outcome> {
+    let config = Config::in_force(caller.paths).model_calls;
+    let is_claude = target.family.is_some_and(|family| family.is_claude());
+    let cache = if is_claude { config.cache.0 } else { CacheLife::Minutes };
+    let mut attempt = Attempt {
+        caller,
+        target,
+        cache,
+        assembler: Assembler::default(),
+        meter: Meter::default(),
+        counted: None,
+        complaint: None,
+    };
+    let sending = |body: &[u8]| show(caller, Progress::Sending(body, request.last_entry));
+    let wire = Wire::new(target, request, cache, &sending);
+    let client = Client {
+        endpoints: std::slice::from_ref(&target.endpoint),
+        transport: &wire,
+        silence: config.silence.0,
+        cache: &caller.paths.cache(),
+    };
+    let argv = ["--json", "--provider", target.provider().as_str()].map(String::from).into();
+    let input = serde_json::to_vec(&wire.for_brazen()).doing("write the request")?;
+    let mut fault = None;
+    let mut each_line = Lines(Vec::new(), |line: &[u8]| {
+        // A call that cannot be counted ends here, or limits would not hold.
+        attempt.take(serde_json::from_slice(line)?).map_err(|cause| io::Error::other(fault.insert(cause).clone()))
+    });
+    client.run(argv, &mut &input[..], &mut each_line, &mut io::stderr())?;
+    match fault {
+        Some(cause) => Err(cause),
+        None => attempt.end(request, wire.heard()),
+    }
+}
+
+/// Only the agent's own reply is shown as it comes, and not a summary's.
+fn show(caller: Caller<'_>, progress: Progress<'_>) -> Result<()> {
+    if caller.purpose == Purpose::Agent { (caller.report)(progress) } else { Ok(()) }
+}
+
+impl Attempt<'_> {
+    fn take(&mut self, event: Event) -> Result<()> {
+        match &event {
+            Event::MessageStart { model, .. } => show(self.caller, Progress::Begun(model.as_deref()))?,
+            Event::ContentDelta { delta: Delta::TextDelta(text), .. } if !text.is_empty() => {
+                show(self.caller, Progress::Text(text))?;
+            }
+            Event::Usage(usage) => {
+                self.meter.take(usage);
+                // The first word on it is counted at once, so that a call that is killed still counts.
+                if self.counted.is_none() && self.meter.usage().input_tokens > 0 {
+                    self.count(self.meter.usage())?;
+                }
+            }
+            Event::Error(error) if self.complaint.is_none() => self.complaint = Some(complaint(error)),
+            _ => {}
+        }
+        self.assembler.take(event);
+        Ok(())
+    }
+
+    fn count(&mut self, usage: Usage) -> Result<()> {
+        let (row, before) = self.counted.unzip();
+        if before == Some(usage) {
+            return Ok(());
+        }
+        let account = self.caller.account(self.target);
+        self.counted = Some((self.caller.db.write(|db| ledger::write(db, account, row, usage, self.cache))?, usage));
+        (self.caller.report)(Progress::Usage(before.unwrap_or_default(), usage))
+    }
+
+    fn end(mut self, request: &Request, heard: Heard) -> Result<Outcome> {
+        let mut usage = self.meter.usage();
+        usage.cache_write_tokens = heard.cache_write_tokens.unwrap_or(usage.cache_write_tokens);
+        let has_answered = self.assembler.finish.is_some() || self.assembler.bytes() > 0;
+        if has_answered && usage.input_tokens == 0 {
+            usage = Usage { input_tokens: request.tokens(), estimated: true, ..usage };
+        }
+        if self.assembler.bytes() > 0 && usage.output_tokens == 0 {
+            usage = Usage { output_tokens: request.tokens_of(self.assembler.bytes()), estimated: true, ..usage };
+        }
+        if usage != Usage::default() {
+            self.count(usage)?;
+        }
+
+        // brazen misses some errors in a stream, and then says only that the stream ended early.
+        if let Some(mut complaint) = heard.complaint.or(self.complaint) {
+            complaint.retry_after = heard.retry_after.or(complaint.retry_after);
+            // Providers quote a key that they refuse, and what they say ends up in rows.
+            if let Some(key) = self.target.endpoint.key.as_ref().filter(|key| key.0.len() >= 4) {
+                complaint.message = complaint.message.replace(&key.0, "[key]");
+            }
+            return Ok(Outcome::Failed(complaint));
+        }
+        let said = |status, message: &str| Complaint { status: Some(status), ..Complaint::passing(message) };
+        Ok(match &self.assembler.finish {
+            None => Outcome::Failed(Complaint::passing("its reply had no end")),
+            Some(FinishReason::Refusal { category, explanation }) => {
+                let reasons = [explanation.as_deref().unwrap_or_default(), category, "it gave no reason"];
+                Outcome::Refused(said(200, reasons.iter().find(|reason| !reason.is_empty()).unwrap_or(&"")))
+            }
+            Some(FinishReason::Other(why)) if REFUSALS.contains(&&**why) => Outcome::Refused(said(200, why)),
+            Some(FinishReason::Other(why)) if MALFORMED.contains(&&**why) => Outcome::Malformed(said(200, why)),
+            Some(FinishReason::Other(why)) if SERVER_FAULTS.contains(&&**why) => Outcome::Failed(said(500, why)),
+            Some(FinishReason::Other(why)) if FULL_WINDOW.contains(&&**why) => {
+                Outcome::Failed(said(400, "the reply filled the context window"))
+            }
+            Some(_) => Outcome::Answered(self.assembler.into_reply(heard.replay), usage),
+        })
+    }
+}
+
+/// Hands whatever is written to it to a function, a line at a time.
+struct Lines<F>(Vec<u8>, F);
+
+impl<F: FnMut(&[u8]) -> io::Result<()>> Write for Lines<F> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
+            self.0.extend_from_slice(piece);
+            if piece.ends_with(b"\n") {
+                self.1(&std::mem::take(&mut self.0))?;
+            }
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

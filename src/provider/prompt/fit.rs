@@ -1,0 +1,271 @@
+//! Cuts a prompt down when it outgrows the window.
+//!
+//! Each change to what was sent before costs the provider's cache all that follows it. So a cut comes only when the
+//! window is full, and then frees more than half of it: what is sent anew is less than what can be added before the next.
+
+use brazen::Content;
+
+use super::render::{BLOCK_BYTES, IMAGE_BYTES, MOST_IMAGES_AT_ONCE};
+use super::{Entry, Prompt};
+use crate::model::error::Result;
+use crate::model::handle::Handle;
+use crate::model::image;
+use crate::model::replay::{Replay, text_bytes};
+use crate::model::text::{count, head, size};
+use crate::provider::caller::{Progress, Unanswered};
+use crate::provider::wire::Request;
+use crate::store::blobs;
+use crate::store::windows::{self, Shrunk};
+use crate::substrate::litany::results;
+use crate::substrate::litany::said::Said;
+
+/// Shares of the room, which is what the window has left beside the tools, the system prompt and the pinned files.
+/// The newest steps stay as they are.
+const NEWEST: f64 = 0.2;
+/// The very last step may take more, before its results are clipped.
+const LAST_STEP: f64 = 0.6;
+/// The user's messages from before a summary.
+const KEPT_MESSAGES: f64 = 0.2;
+pub const SUMMARY: f64 = 0.15;
+/// If shrinking old results leaves more than this, older steps are summarised instead.
+const AFTER_SHRINKING: f64 = 0.4;
+
+/// With less room than this, yog sends more than it thinks will fit, and lets the server judge.
+const LEAST_ROOM: usize = 3000;
+/// A text is not cut below this, which is about the line that would stand for it.
+const LEAST_TEXT: usize = 300;
+/// Past this many images in a request, Anthropic takes only small ones.
+const MOST_IMAGES: usize = 20;
+
+/// The length to which the longest texts must be cut for all to fit `budget`.
+pub fn fair_share(lengths: impl Iterator<Item = usize>, mut budget: usize) -> usize {
+    let mut lengths: Vec<usize> = lengths.collect();
+    lengths.sort_unstable();
+    for (at, length) in lengths.iter().enumerate() {
+        let share = budget / (lengths.len() - at);
+        if *length > share {
+            return share;
+        }
+        budget -= length;
+    }
+    usize::MAX
+}
+
+/// The bytes that a conversation may take.
+#[derive(Clone, Copy)]
+pub struct Room(usize);
+
+impl Room {
+    pub fn share(self, share: f64) -> usize {
+        (self.0 as f64 * share) as usize
+    }
+
+    /// What an entry takes of it. In a large window an image counts for more, so that their number is bounded too.
+    fn taken_by(self, entry: &Entry) -> usize {
+        let images = image::named_in(entry.text()).count().min(MOST_IMAGES_AT_ONCE);
+        let reasoning = match &entry.said {
+            Said::Reply { replay, .. } => replay.as_ref().map_or(0, Replay::reasoning_bytes),
+            _ => 0,
+        };
+        bare_bytes(entry) + reasoning + images * IMAGE_BYTES.max(self.0 / (2 * MOST_IMAGES))
+    }
+}
+
+/// An entry's bytes without its reasoning and its images.
+fn bare_bytes(entry: &Entry) -> usize {
+    let of_block = |block: &Content| match block {
+        Content::Text(text) => text.len() + BLOCK_BYTES,
+        Content::ToolUse { name, input, .. } => name.len() + text_bytes(input) + BLOCK_BYTES,
+        _ => 0,
+    };
+    entry.text().len() + 2 * BLOCK_BYTES + entry.blocks().iter().map(of_block).sum::<usize>()
+}
+
+impl Entry {
+    /// Whether a line with a handle would save room. The user's messages are never put away so.
+    fn can_shrink(&self) -> bool {
+        !self.is_users() && self.text().len() > LEAST_TEXT + results::job_line(self.text()).map_or(0, str::len)
+    }
+}
+
+impl Prompt<'_> {
+    /// The request for the next call, after any cut that it needs.
+    pub(super) fn fitted(&mut self) -> Result<Request, Unanswered> {
+        let (request, room) = (self.render(&self.entries, None)?, self.room());
+        if request.bytes <= self.head_bytes() + room.0 && request.images <= MOST_IMAGES {
+            return Ok(request);
+        }
+        let clipped = self.clip_last_step(room)?;
+        let newest = self.newest_steps(room, room.share(NEWEST));
+        let (older, newer) = self.entries.split_at(newest);
+        let after_shrinking = |entry: &Entry| if entry.can_shrink() { LEAST_TEXT } else { bare_bytes(entry) };
+        let older = older.iter().chain(&self.kept).map(after_shrinking).sum::<usize>()
+            + self.rendering.summary.as_ref().map_or(0, String::len);
+        let newer: usize = newer.iter().map(|entry| room.taken_by(entry)).sum();
+        // A large last step is no reason to summarise, as long as what is before it has become small.
+        let is_enough = older + newer.min(room.share(NEWEST)) <= room.share(AFTER_SHRINKING);
+        let done = if is_enough || newest == 0 && self.kept.is_empty() {
+            format!("{} shrunk", count(self.shrink_before(newest)? + clipped, "result"))
+        } else {
+            self.replace_by_summary(newest, room, "")?
+        };
+        Ok(self.finish_cut(&request, &done)?)
+    }
+
+    /// Summarises all but the newest steps, although they may fit.
+    pub(super) fn summarise(&mut self, focus: &str) -> Result<(), Unanswered> {
+        let (request, room) = (self.render(&self.entries, None)?, self.room());
+        self.clip_last_step(room)?;
+        let taken: usize = self.entries.iter().map(|entry| room.taken_by(entry)).sum();
+        let newest = self.newest_steps(room, room.share(NEWEST).min(taken / 5));
+        // With only the user's messages before them, the summary would stand for nothing.
+        if self.entries[..newest].iter().all(Entry::is_users) {
+            return Ok(());
+        }
+        let done = self.replace_by_summary(newest, room, focus)?;
+        Ok(self.finish_cut(&request, &done).map(drop)?)
+    }
+
+    /// Whether a reply to this request had less than its usual length, and a summary would give it more.
+    pub(super) fn crowds_out_reply(&self, request: &Request) -> bool {
+        self.target.output_tokens_after(request.tokens()) < self.target.most_output_tokens()
+            && request.bytes > self.head_bytes() + self.room().share(0.5)
+    }
+
+    fn room(&self) -> Room {
+        let most_bytes = (f64::from(self.target.most_prompt_tokens()) / self.tokens_per_byte) as usize;
+        Room(most_bytes.saturating_sub(self.head_bytes()).max(LEAST_ROOM))
+    }
+
+    fn finish_cut(&mut self, before: &Request, done: &str) -> Result<Request> {
+        self.save()?;
+        self.caller.db.write(|db| windows::forget_instructions(db, self.agent.handle))?;
+        let request = self.render(&self.entries, None)?;
+        self.note_fill(request.tokens())?;
+        let (before, after, window) = (before.tokens(), request.tokens(), self.target.window().tokens);
+        let sentence = format!("from about {before} to {after} tokens, in a window of {window}: {done}");
+        (self.caller.report)(Progress::Reduced(&sentence))?;
+        Ok(request)
+    }
+
+    /// Where in `entries` the steps begin that stay as they are: those that fit `budget`, and the last in any case,
+    /// unless that alone is too much.
+    fn newest_steps(&self, room: Room, budget: usize) -> usize {
+        let (mut start, mut taken) = (self.entries.len(), 0);
+        let last = self.last_reply().unwrap_or(0);
+        for (at, entry) in self.entries.iter().enumerate().rev() {
+            taken += room.taken_by(entry);
+            if taken > if at >= last { room.share(LAST_STEP + 0.1) } else { budget } {
+                break;
+            }
+            // A result cannot be parted from its call.
+            if !matches!(entry.said, Said::Result { .. }) {
+                start = at;
+            }
+        }
+        start
+    }
+
+    /// Clips the longest texts since the model's last reply, if they alone would crowd the window. Says how many.
+    fn clip_last_step(&mut self, room: Room) -> Result<usize> {
+        let step = self.last_reply().unwrap_or(0)..self.entries.len();
+        let entries = &self.entries[step.clone()];
+        let other: usize = entries.iter().map(|entry| room.taken_by(entry) - entry.text().len()).sum();
+        let lengths = entries.iter().map(|entry| entry.text().len());
+        let share = fair_share(lengths, room.share(LAST_STEP).saturating_sub(other)).max(LEAST_TEXT);
+        let long: Vec<usize> = step.filter(|at| self.entries[*at].text().len() > share).collect();
+        for at in &long {
+            self.entries[*at] = self.clipped(&self.entries[*at], share)?;
+        }
+        Ok(long.len())
+    }
+
+    /// Turns each older result into a line, and says how many that was.
+    fn shrink_before(&mut self, newest: usize) -> Result<usize> {
+        let long: Vec<usize> = (0..newest).filter(|at| self.entries[*at].can_shrink()).collect();
+        for at in &long {
+            self.entries[*at] = self.replaced(&self.entries[*at], |text, whole| {
+                let what = format!("{}, {}", count(text.lines().count(), "line"), size(text.len() as u64));
+                let line = format!("[{what}, put away to make room; read_tool_output with address {whole} reads it]");
+                results::job_line(text).map_or(line.clone(), |job| format!("{line}\n{job}"))
+            })?;
+        }
+        self.make_lean_before(newest);
+        Ok(long.len())
+    }
+
+    fn make_lean_before(&mut self, newest: usize) {
+        let first_new = self.entries.get(newest).map_or(self.last_entry + 1, |entry| entry.number);
+        self.rendering.lean_before = self.rendering.lean_before.max(first_new);
+    }
+
+    /// Puts a summary in place of the entries before `newest`, and says what it did.
+    fn replace_by_summary(&mut self, newest: usize, room: Room, focus: &str) -> Result<String, Unanswered> {
+        let summary = self.write_summary(newest, room.share(SUMMARY), focus)?;
+        self.make_lean_before(newest);
+        let first_entry = self.entries.get(newest).map_or(self.last_entry + 1, |entry| entry.number);
+        let older: Vec<Entry> = self.entries.drain(..newest).collect();
+        let steps = older.iter().filter(|entry| matches!(entry.said, Said::Reply { .. })).count();
+        self.kept.extend(older.into_iter().filter(Entry::is_users));
+        self.fit_kept_messages(room.share(KEPT_MESSAGES))?;
+        self.rendering.kept_messages = self.kept.iter().map(|entry| entry.number).collect();
+        (self.rendering.first_entry, self.rendering.summary) = (first_entry, Some(summary));
+        self.rendering.surroundings = Some(self.surroundings.place()?);
+        Ok(format!("{} summarised", count(steps, "step")))
+    }
+
+    /// Clips the longest. If even their starts are too many, those after the first are left to the summary.
+    fn fit_kept_messages(&mut self, budget: usize) -> Result<()> {
+        let share = |kept: &[Entry]| fair_share(kept.iter().map(|entry| entry.text().len()), budget);
+        while self.kept.len() > 2 && share(&self.kept) < LEAST_TEXT {
+            self.kept.remove(1);
+        }
+        let share = share(&self.kept).max(LEAST_TEXT);
+        for at in 0..self.kept.len() {
+            if self.kept[at].text().len() > share {
+                self.kept[at] = self.clipped(&self.kept[at], share)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The entry with only the two ends of its text, in about `bytes`.
+    fn clipped(&self, entry: &Entry, bytes: usize) -> Result<Entry> {
+        self.replaced(entry, |text, whole| {
+            let line =
+                format!("[… the middle does not fit your window; read_tool_output with address {whole} has it all]");
+            let kept = bytes.saturating_sub(line.len() + 2);
+            let end = &text[text.ceil_char_boundary(text.len() - kept / 2)..];
+            format!("{}\n{line}\n{end}", head(text, kept / 2))
+        })
+    }
+
+    /// The entry with the text that `shorten` makes of its own. The whole is kept as a blob, and the change is stored.
+    fn replaced(&self, entry: &Entry, shorten: impl FnOnce(&str, Handle) -> String) -> Result<Entry> {
+        let (caller, agent) = (self.caller, self.agent.handle);
+        let put = || blobs::put_kept(caller.paths, caller.db, agent, entry.text().into());
+        let blob = entry.whole.map_or_else(put, Ok)?;
+        let text = shorten(entry.text(), blob);
+        let (said, call) = match &entry.said {
+            Said::Result { call, is_error, .. } => {
+                let said = Said::Result { call: call.clone(), text: text.clone(), is_error: *is_error };
+                (said, Some((call.clone(), *is_error)))
+            }
+            _ => (Said::Message { text: text.clone(), is_users: entry.is_users() }, None),
+        };
+        caller.db.write(|db| windows::shrink(db, agent, entry.number, &Shrunk { text, blob, call }))?;
+        Ok(Entry { number: entry.number, said, whole: Some(blob) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_texts_leave_their_share_to_long_ones() {
+        assert_eq!(fair_share([10, 1000, 20, 5000].into_iter(), 430), 200);
+        assert_eq!(fair_share([10, 20].into_iter(), 30), usize::MAX);
+        assert_eq!(fair_share([10, 20].into_iter(), 0), 0);
+    }
+}

@@ -1,0 +1,77 @@
+//! Reads the part of a conversation that its rendering sends.
+
+use super::{Entry, Prompt, Surroundings};
+use crate::model::error::{Result, bail};
+use crate::model::facts::Registration;
+use crate::model::replay::Replay;
+use crate::provider::caller::Caller;
+use crate::provider::target::Target;
+use crate::provider::wire::USUAL_TOKENS_PER_BYTE;
+use crate::store::windows::{self, Shrunk};
+use crate::substrate::litany::repo::Repo;
+use crate::substrate::litany::request::Request as Composed;
+use crate::substrate::litany::said::Said;
+use crate::substrate::litany::{Workspace, results};
+
+impl<'a> Prompt<'a> {
+    /// `composed` gives the system prompt, the pinned files and the tools. The messages come from the agent's branch.
+    pub fn load(
+        caller: Caller<'a>,
+        agent: &'a Registration,
+        surroundings: &'a dyn Surroundings,
+        target: Target,
+        composed: Composed,
+    ) -> Result<Self> {
+        let Some(id) = &agent.id else { bail!(NotFound, "litany has yet to make agent {}", agent.handle) };
+        let (rendering, mut shrunk) = caller.db.read(|db| {
+            let rendering = windows::rendering(db, agent.handle)?;
+            windows::shrunk(db, agent.handle, &rendering).map(|shrunk| (rendering, shrunk))
+        })?;
+        let repo = Repo::open(&Workspace::named(caller.paths, &agent.workspace))?;
+        let listed = repo.entries(id)?;
+        let (mut kept, mut entries) = (Vec::new(), Vec::new());
+        for stored in &listed {
+            let list = match stored.number {
+                number if number >= rendering.first_entry => &mut entries,
+                number if rendering.kept_messages.contains(&number) => &mut kept,
+                _ => continue,
+            };
+            let shrunk = shrunk.remove(&stored.number);
+            let whole = shrunk.as_ref().map(|shrunk| shrunk.blob);
+            let said = match shrunk {
+                Some(Shrunk { text, call: Some((call, is_error)), .. }) => Some(Said::Result { call, text, is_error }),
+                shrunk => repo.said(id, stored)?.map(|said| as_sent(said, shrunk, &target.origin())),
+            };
+            list.extend(said.map(|said| Entry { number: stored.number, said, whole }));
+        }
+
+        let mut prompt = Self {
+            caller,
+            agent,
+            surroundings,
+            target,
+            composed,
+            rendering,
+            kept,
+            entries,
+            last_entry: listed.last().map_or(0, |entry| entry.number),
+            tokens_per_byte: agent.fill.map_or(USUAL_TOKENS_PER_BYTE, |fill| fill.tokens_per_byte),
+        };
+        if prompt.rendering.surroundings.is_none() {
+            prompt.rendering.surroundings = Some(surroundings.place()?);
+            prompt.save()?;
+        }
+        Ok(prompt)
+    }
+}
+
+/// `origin` is the model that will read it.
+fn as_sent(said: Said, shrunk: Option<Shrunk>, origin: &str) -> Said {
+    match said {
+        Said::Message { text, is_users } => Said::Message { text: shrunk.map_or(text, |shrunk| shrunk.text), is_users },
+        Said::Result { call, text, is_error } => Said::Result { call, text: results::for_model(&text), is_error },
+        Said::Reply { blocks, replay } => {
+            Said::Reply { blocks, replay: replay.filter(|replay: &Replay| replay.origin == origin) }
+        }
+    }
+}

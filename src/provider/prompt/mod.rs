@@ -1,0 +1,198 @@
+//! The prompt: a rendering of the whole conversation that fits the model's window.
+
+mod fit;
+mod ids;
+mod load;
+mod render;
+mod summary;
+
+use brazen::{Content, Role};
+
+use super::caller::{Caller, Progress, Unanswered};
+use super::target::Target;
+use super::wire::{Request, USUAL_TOKENS_PER_BYTE};
+use crate::model::error::Result;
+use crate::model::facts::Registration;
+use crate::model::failure::{Cause, Complaint, Diagnosis};
+use crate::model::handle::Handle;
+use crate::model::usage::Usage;
+use crate::model::window::{Fill, LEAST_TOKENS, Rendering, Source, Window};
+use crate::store::windows;
+use crate::substrate::brazen::Reply;
+use crate::substrate::litany::request::Request as Composed;
+use crate::substrate::litany::said::Said;
+
+/// How often one call is rendered anew for a server that rejects it.
+const MOST_RENDERINGS: u32 = 8;
+/// No real count is outside these. They keep a server's nonsense from cutting the prompt to nothing.
+const TOKENS_PER_BYTE: std::ops::RangeInclusive<f64> = 0.2..=1.0;
+
+/// What the prompt says of the world outside the conversation. Each is asked for only when it is needed.
+pub trait Surroundings {
+    /// Where the agent works.
+    fn place(&self) -> Result<String>;
+    /// Its jobs and children that are still at work. It is empty if there are none.
+    fn running(&self) -> Result<String>;
+}
+
+/// One entry of the conversation, as the model is sent it.
+#[derive(Clone)]
+struct Entry {
+    number: u32,
+    said: Said,
+    /// The blob with the entry's whole text, if `said` has less.
+    whole: Option<Handle>,
+}
+
+pub struct Prompt<'a> {
+    caller: Caller<'a>,
+    agent: &'a Registration,
+    surroundings: &'a dyn Surroundings,
+    target: Target,
+    composed: Composed,
+    rendering: Rendering,
+    /// The user's messages from before the summary.
+    kept: Vec<Entry>,
+    /// Everything since the summary.
+    entries: Vec<Entry>,
+    last_entry: u32,
+    tokens_per_byte: f64,
+}
+
+impl Prompt<'_> {
+    /// Gets the model's next reply.
+    pub fn reply(mut self) -> Result<Reply, Unanswered> {
+        if let Some(focus) = &self.agent.compact {
+            self.compact(focus)?;
+        }
+        let mut renderings = 1;
+        loop {
+            let request = self.fitted()?;
+            let (diagnosis, complaint) = match self.caller.call(&mut self.target, &request) {
+                Ok((reply, _)) if reply.is_cut_off && renderings == 1 && self.crowds_out_reply(&request) => {
+                    (self.caller.report)(Progress::CallEnded(Some("the window had too little room for the reply")))?;
+                    self.summarise("")?;
+                    renderings += 1;
+                    continue;
+                }
+                Ok((reply, usage)) => return Ok(self.accept(reply, &request, usage)?),
+                Err(Unanswered::Rejected(diagnosis, complaint)) => (diagnosis, complaint),
+                Err(failed) => return Err(failed),
+            };
+            if renderings == MOST_RENDERINGS || !self.adapt(diagnosis, &request)? {
+                return Err(self.give_up(diagnosis, complaint));
+            }
+            (self.caller.report)(Progress::CallEnded(Some(&complaint.sentence())))?;
+            renderings += 1;
+        }
+    }
+
+    /// Makes the summary that the operator asked for.
+    pub fn compact(&mut self, focus: &str) -> Result<(), Unanswered> {
+        self.summarise(focus)?;
+        Ok(self.caller.db.write(|db| windows::set_compact(db, self.agent.handle, None))?)
+    }
+
+    /// Changes what the server objected to, and says whether there was anything to change.
+    fn adapt(&mut self, diagnosis: Diagnosis, request: &Request) -> Result<bool> {
+        match diagnosis {
+            Diagnosis::Overflow(named) => self.learn_from_overflow(named, request)?,
+            Diagnosis::Images if request.images > 0 => {
+                self.target.learn(self.caller.db, |learned| learned.sees_images = Some(false))?;
+            }
+            Diagnosis::Reasoning if request.replays.iter().any(|replay| replay.adds_anything()) => {
+                self.rendering.lean_before = self.last_reply().map_or(0, |at| self.entries[at].number + 1);
+                self.save()?;
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    fn learn_from_overflow(&mut self, named: Option<u32>, request: &Request) -> Result<()> {
+        let guess = (request.tokens() * 9 / 10).try_into().unwrap_or(u32::MAX);
+        let tokens = named.filter(|tokens| *tokens > 0).unwrap_or(guess.max(LEAST_TOKENS));
+        if tokens < self.target.window().tokens {
+            let window = Window { tokens, source: Source::Refusal };
+            return self.target.learn(self.caller.db, |learned| learned.window = Some(window));
+        }
+        // The window is as large as yog thought, so the text is denser.
+        self.tokens_per_byte *= 1.3;
+        Ok(())
+    }
+
+    fn give_up(&self, diagnosis: Diagnosis, complaint: Complaint) -> Unanswered {
+        let cause = if matches!(diagnosis, Diagnosis::Overflow(_)) { Cause::Window } else { Cause::Request };
+        Unanswered::Failed(complaint.into_failure(cause, self.target.provider().as_str()))
+    }
+
+    /// Readies a reply for the conversation, and notes how full the window now is.
+    fn accept(&mut self, mut reply: Reply, request: &Request, usage: Usage) -> Result<Reply> {
+        let messages = request.messages.iter().chain(&self.composed.0.messages);
+        let stored = self.entries.iter().flat_map(Entry::blocks);
+        ids::make_unique(&mut reply, messages.flat_map(|message| &message.content).chain(stored));
+        (reply.replay.origin, reply.replay.prompt) = (self.target.origin(), request.digest.clone());
+
+        if !usage.estimated {
+            let counted = usage.input_tokens as f64 / request.bytes.max(1) as f64;
+            self.tokens_per_byte = counted.clamp(*TOKENS_PER_BYTE.start(), *TOKENS_PER_BYTE.end());
+        }
+        self.note_fill(usage.input_tokens + usage.output_tokens)?;
+        Ok(reply)
+    }
+
+    fn note_fill(&self, used_tokens: u64) -> Result<()> {
+        let fill = Fill { window: self.target.window(), used_tokens, tokens_per_byte: self.tokens_per_byte };
+        self.caller.db.write(|db| windows::set_fill(db, self.agent.handle, &fill))
+    }
+
+    fn save(&self) -> Result<()> {
+        self.caller.db.write(|db| windows::set_rendering(db, self.agent.handle, self.last_entry, &self.rendering))
+    }
+
+    /// The place in `entries` of the model's latest reply.
+    fn last_reply(&self) -> Option<usize> {
+        self.entries.iter().rposition(|entry| matches!(entry.said, Said::Reply { .. }))
+    }
+}
+
+impl Entry {
+    /// Those of a reply. Any other entry has none.
+    fn blocks(&self) -> &[Content] {
+        match &self.said {
+            Said::Reply { blocks, .. } => blocks,
+            _ => &[],
+        }
+    }
+
+    /// That of a message or a result. A reply has none.
+    fn text(&self) -> &str {
+        match &self.said {
+            Said::Message { text, .. } | Said::Result { text, .. } => text,
+            Said::Reply { .. } => "",
+        }
+    }
+
+    fn is_users(&self) -> bool {
+        matches!(self.said, Said::Message { is_users: true, .. })
+    }
+}
+
+/// Passes a request on as litany composed it, for a conversation in no workspace of yog's.
+pub fn pass_on(caller: Caller<'_>, mut target: Target, composed: Composed) -> Result<Reply, Unanswered> {
+    let (goal, role) = composed.goal_and_role();
+    let system = render::system(goal, role, "");
+    let replies = composed.0.messages.iter().filter(|message| message.role == Role::Assistant).count();
+    let request = Request {
+        system,
+        tools: composed.0.tools,
+        bytes: serde_json::to_string(&composed.0.messages).map_or(0, |json| json.len()),
+        messages: composed.0.messages,
+        replays: vec![Default::default(); replies],
+        tokens_per_byte: USUAL_TOKENS_PER_BYTE,
+        ..Request::default()
+    };
+    let (mut reply, _) = caller.call(&mut target, &request)?;
+    ids::make_unique(&mut reply, request.messages.iter().flat_map(|message| &message.content));
+    Ok(Reply { replay: Default::default(), ..reply })
+}

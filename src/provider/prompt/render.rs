@@ -1,0 +1,279 @@
+//! Turns the entries that are sent into messages that every provider accepts.
+
+use std::collections::HashMap;
+use std::io::Read;
+
+use base64::Engine;
+use brazen::{Content, ImageSource, Message, Role, Tool};
+use sha2::{Digest, Sha256};
+
+use super::{Entry, Prompt, fit, ids};
+use crate::model::error::{Doing, Result};
+use crate::model::handle::Handle;
+use crate::model::image;
+use crate::model::job::AWAIT_JOBS;
+use crate::model::provider::Protocol;
+use crate::model::replay::{Replay, text_bytes};
+use crate::model::text::{head, size};
+use crate::provider::wire::{Request, USUAL_TOKENS_PER_BYTE};
+use crate::store::blobs;
+use crate::substrate::litany::request::unwrap_pin;
+use crate::substrate::litany::said::Said;
+
+/// What the wrapping of a block costs, as bytes of text.
+pub const BLOCK_BYTES: usize = 40;
+/// What an image costs, as bytes of text.
+pub const IMAGE_BYTES: usize = 6000;
+/// The images of one message, or of one step's results, that are shown.
+pub const MOST_IMAGES_AT_ONCE: usize = 8;
+/// Of the images that the user attached, so many stay when older ones are put away.
+const KEPT_IMAGES: usize = 4;
+
+pub fn system(goal: &str, role: &str, place: &str) -> String {
+    format!("<goal>\n{goal}\n</goal>\n\n{}\n\n{place}", role.trim_end()).trim_end().to_owned()
+}
+
+/// A request as it grows.
+struct Draft<'a> {
+    prompt: &'a Prompt<'a>,
+    request: Request,
+    /// Of all that is in the request so far.
+    digest: Sha256,
+    /// The images of results that cannot hold them. They follow as a user's message.
+    late_images: Vec<Content>,
+    /// How many more images may be shown before the model's next reply.
+    images_left: usize,
+}
+
+impl Prompt<'_> {
+    /// The request with these of the entries since the summary, and then `instruction` if there is one.
+    pub(super) fn render(&self, entries: &[Entry], instruction: Option<&str>) -> Result<Request> {
+        let mut draft = self.head();
+        // An old image of the user's is still shown if it is one of their latest.
+        let is_old = |entry: &&Entry| entry.number < self.rendering.lean_before;
+        let old_of_user = self.kept.iter().chain(&self.entries).filter(is_old).filter(|entry| entry.is_users());
+        let attached: Vec<Handle> = old_of_user.flat_map(|entry| image::named_in(entry.text())).collect();
+        let still_shown = &attached[attached.len().saturating_sub(KEPT_IMAGES)..];
+
+        for entry in &self.kept {
+            draft.message(entry, still_shown)?;
+        }
+        if let Some(summary) = &self.rendering.summary {
+            draft.push(Role::User, Content::Text(summary.clone()));
+        }
+        for (at, entry) in entries.iter().enumerate() {
+            match &entry.said {
+                Said::Message { .. } => draft.message(entry, still_shown)?,
+                Said::Reply { blocks, replay } => draft.step(entry, blocks, replay.as_ref(), &entries[at + 1..])?,
+                // Each goes with its call. One that has none is refused by every provider.
+                Said::Result { .. } => {}
+            }
+        }
+        let ends_with_reply = draft.request.messages.last().is_none_or(|last| last.role == Role::Assistant);
+        if let Some(text) = instruction.or(ends_with_reply.then_some("[Go on.]")) {
+            draft.push(Role::User, Content::Text(text.into()));
+        }
+        Ok(Request { digest: short(draft.digest), ..draft.request })
+    }
+
+    /// The bytes of what is sent whatever the conversation holds.
+    pub(super) fn head_bytes(&self) -> usize {
+        self.head().request.bytes
+    }
+
+    /// The tools, the system prompt and the pinned files.
+    fn head(&self) -> Draft<'_> {
+        let (composed, window) = (&self.composed, self.target.window().tokens as usize);
+        let (goal, role) = composed.goal_and_role();
+        let goal = start_of(goal, window / 4, "the first message has it");
+        let request = Request {
+            system: system(&goal, role, self.rendering.surroundings.as_deref().unwrap_or_default()),
+            tools: composed.tools(),
+            cache_key: composed.0.cache_key.clone(),
+            service_tier: composed.0.service_tier,
+            last_entry: self.last_entry,
+            tokens_per_byte: self.tokens_per_byte,
+            ..Request::default()
+        };
+        let mut draft = Draft {
+            prompt: self,
+            digest: Sha256::new_with_prefix(&request.system),
+            request,
+            late_images: Vec::new(),
+            images_left: MOST_IMAGES_AT_ONCE,
+        };
+        draft.request.bytes = draft.request.system.len();
+        for tool in &draft.request.tools {
+            if let Tool::Custom { name, description, input_schema, .. } = tool {
+                let text = format!("{name} {} {input_schema}", description.as_deref().unwrap_or_default());
+                draft.request.bytes += text.len() + BLOCK_BYTES;
+                draft.digest.update(text);
+            }
+        }
+        // The pins' share goes by the usual density, since any change to them would cost the whole cache.
+        let most_bytes = (f64::from(self.target.most_prompt_tokens()) / USUAL_TOKENS_PER_BYTE) as usize;
+        let pins: Vec<&str> = composed.pins().map(unwrap_pin).collect();
+        let share =
+            fit::fair_share(pins.iter().map(|pin| pin.len()), most_bytes.saturating_sub(draft.request.bytes) / 3);
+        for pin in pins {
+            draft.push(Role::User, Content::Text(start_of(pin, share.max(600), "read the file for it")));
+        }
+        draft
+    }
+}
+
+/// A text, or its start and a line that says where the rest is.
+fn start_of(text: &str, bytes: usize, advice: &str) -> String {
+    let start = head(text, bytes);
+    match text.len() - start.len() {
+        0 => text.to_owned(),
+        rest => format!("{start}\n[… {} more does not fit your window; {advice}]", size(rest as u64)),
+    }
+}
+
+fn short(digest: Sha256) -> String {
+    format!("{:.16x}", digest.finalize())
+}
+
+impl Draft<'_> {
+    fn push(&mut self, role: Role, block: Content) {
+        self.count(&block);
+        let messages = &mut self.request.messages;
+        let last = messages.last().map(|last| last.role);
+        if (last, role) == (Some(Role::Tool), Role::User) && self.prompt.target.dialect.reply_after_results {
+            messages.push(Message { role: Role::Assistant, content: vec![Content::Text("…".into())] });
+            self.request.replays.push(Replay::default());
+        }
+        match messages.last_mut().filter(|last| last.role == role) {
+            Some(last) => last.content.push(block),
+            None => messages.push(Message { role, content: vec![block] }),
+        }
+    }
+
+    fn count(&mut self, block: &Content) {
+        self.request.bytes += BLOCK_BYTES;
+        match block {
+            Content::Text(text) => {
+                self.request.bytes += text.len();
+                self.digest.update(text);
+            }
+            Content::ToolUse { id, name, input, .. } => {
+                self.request.bytes += name.len() + text_bytes(input);
+                self.digest.update(id);
+            }
+            Content::ToolResult { content, .. } => content.iter().for_each(|block| self.count(block)),
+            _ => {
+                self.request.bytes += IMAGE_BYTES;
+                self.request.images += 1;
+                self.digest.update("image");
+            }
+        }
+    }
+
+    fn message(&mut self, entry: &Entry, still_shown: &[Handle]) -> Result<()> {
+        let (text, images) = self.with_images(entry, still_shown)?;
+        for block in [text].into_iter().chain(images) {
+            self.push(Role::User, block);
+        }
+        Ok(())
+    }
+
+    /// Adds a reply, and the results of its calls from among the entries that follow it.
+    fn step(&mut self, entry: &Entry, blocks: &[Content], replay: Option<&Replay>, later: &[Entry]) -> Result<()> {
+        let is_models_call = |block: &&Content| matches!(block, Content::ToolUse { name, .. } if name != AWAIT_JOBS);
+        let calls: Vec<&Content> = blocks.iter().filter(is_models_call).collect();
+        let texts =
+            blocks.iter().filter_map(|block| if let Content::Text(text) = block { Some(&**text) } else { None });
+        let text = Vec::from_iter(texts.filter(|text| !text.trim().is_empty())).join("\n\n");
+        // Providers refuse a reply that has neither.
+        if text.is_empty() && calls.is_empty() {
+            return Ok(());
+        }
+        if self.request.messages.last().is_none_or(|last| last.role == Role::Assistant) {
+            self.push(Role::User, Content::Text("[Go on.]".into()));
+        }
+        let replay = self.replay_of(entry, replay);
+        let mut ids = Vec::new();
+        if !text.is_empty() {
+            self.push(Role::Assistant, Content::Text(text));
+        }
+        let mut replayed = replay.calls();
+        for call in calls {
+            let Content::ToolUse { id, name, input, .. } = call else { continue };
+            let providers = replayed.next().and_then(|call| call.id.clone());
+            let sent = providers.unwrap_or_else(|| ids::for_stranger(id, self.prompt.target.dialect.short_call_ids));
+            let call = Content::ToolUse { id: sent.clone(), name: name.clone(), input: input.clone(), signature: None };
+            self.push(Role::Assistant, call);
+            ids.push((id.as_str(), sent));
+        }
+        drop(replayed);
+        self.request.replays.push(replay);
+        self.images_left = MOST_IMAGES_AT_ONCE;
+        self.results(ids, later)
+    }
+
+    /// What goes back to the provider of a reply that is about to be added.
+    fn replay_of(&mut self, entry: &Entry, stored: Option<&Replay>) -> Replay {
+        let mut replay = stored.cloned().unwrap_or_default();
+        let is_bound = self.prompt.target.family.is_some_and(|family| family.binds_reasoning());
+        if entry.number < self.prompt.rendering.lean_before || is_bound && replay.prompt != short(self.digest.clone()) {
+            replay.drop_reasoning();
+        }
+        self.request.bytes += replay.reasoning_bytes();
+        self.digest.update(replay.reasoning_bytes().to_le_bytes());
+        replay
+    }
+
+    /// `ids` has each call's id in the conversation, and the one that is sent.
+    fn results(&mut self, ids: Vec<(&str, String)>, later: &[Entry]) -> Result<()> {
+        let mut results = HashMap::new();
+        for entry in later.iter().take_while(|entry| !matches!(entry.said, Said::Reply { .. })) {
+            if let Said::Result { call, is_error, .. } = &entry.said {
+                results.insert(call.as_str(), (entry, *is_error));
+            }
+        }
+        for (id, tool_use_id) in ids {
+            let (text, mut images, is_error) = match results.get(id) {
+                Some((entry, is_error)) => {
+                    let (text, images) = self.with_images(entry, &[])?;
+                    (text, images, *is_error)
+                }
+                None => (Content::Text("This call has no result.".into()), Vec::new(), true),
+            };
+            if self.prompt.target.protocol() != Protocol::AnthropicMessages {
+                self.late_images.append(&mut images);
+            }
+            let content = [text].into_iter().chain(images).collect();
+            self.push(Role::Tool, Content::ToolResult { tool_use_id, content, is_error });
+        }
+        if !self.late_images.is_empty() {
+            self.push(Role::User, Content::Text("[The images of the results above, in order:]".into()));
+        }
+        std::mem::take(&mut self.late_images).into_iter().for_each(|image| self.push(Role::User, image));
+        Ok(())
+    }
+
+    /// An entry's text, with a line for each of its images that is not shown, and those that are.
+    fn with_images(&mut self, entry: &Entry, still_shown: &[Handle]) -> Result<(Content, Vec<Content>)> {
+        let Prompt { caller, agent, target, rendering, .. } = self.prompt;
+        let (mut text, mut images) = (entry.text().to_owned(), Vec::new());
+        for handle in image::named_in(entry.text()) {
+            // Any output can look like a marker, so only the conversation's own blobs count.
+            let Some(blob) = caller.db.read(|db| blobs::kept(db, agent.handle, handle))? else { continue };
+            let is_old = entry.number < rendering.lean_before && !still_shown.contains(&handle);
+            if !target.sees_images() {
+                text += &format!("\n[You cannot see image {handle}: this model takes only text.]");
+            } else if is_old || self.images_left == 0 {
+                text += &format!("\n[Image {handle} is not shown here; read_tool_output with that address shows it.]");
+            } else {
+                let mut bytes = Vec::new();
+                blobs::open(caller.paths, &blob)?.read_to_end(&mut bytes).doing(format_args!("read image {handle}"))?;
+                let Some(kind) = infer::get(&bytes).filter(|_| infer::is_image(&bytes)) else { continue };
+                let (media_type, data) = (kind.mime_type().into(), base64::prelude::BASE64_STANDARD.encode(bytes));
+                images.push(Content::Image { source: ImageSource::Base64 { media_type, data } });
+                self.images_left -= 1;
+            }
+        }
+        Ok((Content::Text(text), images))
+    }
+}

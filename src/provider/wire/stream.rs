@@ -1,0 +1,132 @@
+//! Reads a response on its way to brazen, one frame at a time.
+
+use std::io::{self, BufRead, BufReader, Read};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use brazen::TransportResponse;
+use reqwest::blocking::Response;
+use serde_json::Value;
+
+use crate::model::failure::Complaint;
+use crate::model::replay::Replay;
+use crate::provider::transport;
+
+/// No model writes this much. A server that does is not one.
+const MOST_BYTES: u64 = 256 << 20;
+const DONE: &[u8] = b"[DONE]";
+
+/// What a response held that brazen does not pass on.
+#[derive(Default)]
+pub struct Heard {
+    pub replay: Replay,
+    pub cache_write_tokens: Option<u64>,
+    /// An error that came inside a 200.
+    pub complaint: Option<Complaint>,
+    pub retry_after: Option<Duration>,
+}
+
+/// Knows one protocol's frames.
+pub trait Reader {
+    /// The frames that brazen gets in place of this one.
+    fn frame(&mut self, frame: Value, heard: &mut Heard) -> Vec<Value>;
+
+    /// The frames that were held back. `is_done` says whether the server marked the end of its stream.
+    fn end(&mut self, _is_done: bool, _heard: &mut Heard) -> Vec<Value> {
+        Vec::new()
+    }
+
+    /// Whether frames are server-sent events, and not bare lines of JSON.
+    fn has_events(&self) -> bool {
+        true
+    }
+}
+
+struct Tap {
+    body: BufReader<io::Take<Response>>,
+    reader: Box<dyn Reader>,
+    heard: Arc<Mutex<Heard>>,
+    /// The lines so far of a frame that has several.
+    frame: Vec<u8>,
+    has_ended: bool,
+}
+
+pub fn tap(response: Response, reader: Box<dyn Reader>, heard: Arc<Mutex<Heard>>) -> TransportResponse {
+    let (status, retry_after) = (response.status(), transport::header(&response, "retry-after"));
+    let mut body = BufReader::new(response.take(MOST_BYTES));
+    let body: Box<dyn Iterator<Item = io::Result<Vec<u8>>>> = if status.is_success() {
+        Box::new(Tap { body, reader, heard, frame: Vec::new(), has_ended: false })
+    } else {
+        let mut error = Vec::new();
+        Box::new(std::iter::once(body.by_ref().take(1 << 20).read_to_end(&mut error).map(|_| error)))
+    };
+    TransportResponse { status: status.as_u16(), retry_after, body }
+}
+
+impl Iterator for Tap {
+    type Item = io::Result<Vec<u8>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.has_ended {
+            return None;
+        }
+        let mut line = Vec::new();
+        let read = self.body.read_until(b'\n', &mut line);
+        let heard = &mut *self.heard.lock().expect("nothing panics under it");
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+        // llama.cpp has sent errors as a field `error`. A server that does not stream sends bare JSON.
+        let data = line.strip_prefix(b"data:").or(line.strip_prefix(b"error:")).map(<[u8]>::trim_ascii);
+        let is_bare = data.is_none() && (line.starts_with(b"{") || !self.frame.is_empty());
+        let frames = match read {
+            Ok(1..) if data != Some(DONE) => {
+                self.frame.extend_from_slice(data.or(is_bare.then_some(line)).unwrap_or_default());
+                let parsed = self.frame.ends_with(b"}").then(|| serde_json::from_slice::<Value>(&self.frame).ok());
+                match parsed.flatten() {
+                    Some(frame) => {
+                        self.frame.clear();
+                        match complaint(&frame, line.starts_with(b"error:")) {
+                            Some(complaint) => {
+                                heard.complaint = Some(complaint);
+                                self.has_ended = true;
+                                Vec::new()
+                            }
+                            None => self.reader.frame(frame, heard),
+                        }
+                    }
+                    // A blank line ends an event. Some servers keep the connection alive with one that is a plain word.
+                    None if line.is_empty() => {
+                        if std::mem::take(&mut self.frame).starts_with(b"{") {
+                            heard.complaint = Some(Complaint::passing("a part of its reply was not JSON"));
+                        }
+                        Vec::new()
+                    }
+                    None => Vec::new(),
+                }
+            }
+            Ok(_) | Err(_) => {
+                self.has_ended = true;
+                let frames = self.reader.end(data == Some(DONE), heard);
+                match read {
+                    Err(cause) if frames.is_empty() => return Some(Err(cause)),
+                    _ => frames,
+                }
+            }
+        };
+        let (before, after) = if self.reader.has_events() { ("data: ", "\n\n") } else { ("", "\n") };
+        Some(Ok(frames.iter().map(|frame| format!("{before}{frame}{after}")).collect::<String>().into_bytes()))
+    }
+}
+
+/// The error that a frame holds, in any of the shapes that servers give it.
+fn complaint(frame: &Value, is_error: bool) -> Option<Complaint> {
+    let nested = [&frame["error"], &frame["response"]["error"], &frame["choices"][0]["error"]];
+    let is_error = is_error || frame["type"] == "error" || frame["object"] == "error";
+    let error = nested.into_iter().find(|error| error.is_object() || error.is_string()).or(is_error.then_some(frame))?;
+    let detail = error.to_string();
+    let kind = format!("{} {}", error["type"], error["code"]);
+    let named = [("rate_limit", 429), ("overloaded", 529), ("authentication", 401), ("invalid", 400)];
+    let status = (error["code"].as_u64().filter(|code| (400..600).contains(code)).map(|code| code as u16))
+        .or(named.into_iter().find(|(name, _)| kind.contains(name)).map(|(_, status)| status));
+    let message = error["message"].as_str().or(error.as_str()).unwrap_or(&detail).to_owned();
+    Some(Complaint { status: Some(status.unwrap_or(500)), message, detail, retry_after: None })
+}

@@ -1,0 +1,34 @@
+-- How full the agent's window is.
+ALTER TABLE agents ADD COLUMN fill TEXT;
+-- The failed model call that will be made again.
+ALTER TABLE agents ADD COLUMN retry TEXT;
+-- Set from when the operator asks for a summary until it is made. It holds what the summary is to keep.
+ALTER TABLE agents ADD COLUMN compact TEXT;
+-- Its role and config as of one commit, so that finding them does not take longer as the conversation grows.
+ALTER TABLE agents ADD COLUMN founding TEXT;
+
+-- Whether the provider reported no usage, so that yog counted for it.
+ALTER TABLE ledger ADD COLUMN estimated INTEGER NOT NULL DEFAULT 0;
+
+-- Each change to what an agent's model is sent, from the conversation's entry `entry` on. A fork starts from one.
+CREATE TABLE renderings (agent TEXT, entry INTEGER, rendering TEXT NOT NULL, PRIMARY KEY (agent, entry));
+
+-- What the model is sent in place of an entry's text.
+CREATE TABLE shrunk (agent TEXT, entry INTEGER, shrunk TEXT NOT NULL, PRIMARY KEY (agent, entry));
+
+-- Blobs that last as long as a conversation: its images, its attachments, and the texts that were shrunk.
+CREATE TABLE kept (agent TEXT, blob TEXT, PRIMARY KEY (agent, blob)) WITHOUT ROWID;
+CREATE INDEX kept_by_blob ON kept (blob);
+
+-- The instruction files of subfolders that are in an agent's window.
+CREATE TABLE instructed (agent TEXT, path TEXT, PRIMARY KEY (agent, path)) WITHOUT ROWID;
+
+-- The windows that the operator set.
+CREATE TABLE windows (provider TEXT, model TEXT, tokens INTEGER NOT NULL, PRIMARY KEY (provider, model));
+
+-- What a server has said of a model. It is forgotten after a day.
+CREATE TABLE learned (url TEXT, model TEXT, at INTEGER NOT NULL, learned TEXT NOT NULL, PRIMARY KEY (url, model));
+
+-- Ollama cuts a prompt to its small default window unless it is told otherwise, and only its own protocol can.
+UPDATE providers SET provider = json_set(provider, '$.url', 'http://localhost:11434', '$.protocol', 'ollama_chat')
+WHERE name = 'ollama' AND provider ->> 'url' = 'http://localhost:11434/v1' AND provider ->> 'protocol' = 'openai_chat';

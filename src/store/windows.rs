@@ -1,0 +1,88 @@
+//! What each agent's model is sent of its conversation, and how full that makes its window.
+
+use std::collections::HashMap;
+
+use rusqlite::Connection;
+use serde::{Deserialize, Serialize};
+
+use super::changes::touch;
+use super::sql::{Json, Sql, first, json};
+use crate::model::error::Result;
+use crate::model::handle::Handle;
+use crate::model::window::{Fill, Rendering};
+
+/// What the model is sent in place of a tool result or a message.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Shrunk {
+    pub text: String,
+    /// Holds the whole text.
+    pub blob: Handle,
+    /// For a result, the id of its call and whether that failed. The entry itself then need not be read.
+    pub call: Option<(String, bool)>,
+}
+
+pub fn rendering(db: &Connection, agent: Handle) -> Result<Rendering> {
+    rendering_at(db, agent, u32::MAX)
+}
+
+fn rendering_at(db: &Connection, agent: Handle, entry: u32) -> Result<Rendering> {
+    let sql = "SELECT rendering FROM renderings WHERE agent = ? AND entry <= ? ORDER BY entry DESC LIMIT 1";
+    Ok(db.one(sql, (agent, entry), |row| json(row, 0))?.unwrap_or_default())
+}
+
+/// `entry` is the conversation's last.
+pub fn set_rendering(db: &Connection, agent: Handle, entry: u32, rendering: &Rendering) -> Result<()> {
+    db.run("DELETE FROM renderings WHERE agent = ? AND entry >= ?", (agent, entry))?;
+    db.run("INSERT INTO renderings VALUES (?, ?, ?)", (agent, entry, Json(rendering))).map(drop)
+}
+
+/// The shrunk entries among those that a rendering sends, by number.
+pub fn shrunk(db: &Connection, agent: Handle, rendering: &Rendering) -> Result<HashMap<u32, Shrunk>> {
+    let sql = "SELECT entry, shrunk FROM shrunk WHERE agent = ?1 AND entry >= ?2 UNION ALL
+               SELECT entry, shrunk FROM shrunk WHERE agent = ?1 AND entry IN (SELECT value FROM json_each(?3))";
+    let params = (agent, rendering.first_entry, Json(&rendering.kept_messages));
+    Ok(db.all(sql, params, |row| Ok((row.get(0)?, json(row, 1)?)))?.into_iter().collect())
+}
+
+pub fn shrink(db: &Connection, agent: Handle, entry: u32, shrunk: &Shrunk) -> Result<()> {
+    db.run("INSERT OR REPLACE INTO shrunk VALUES (?, ?, ?)", (agent, entry, Json(shrunk))).map(drop)
+}
+
+pub fn set_fill(db: &Connection, agent: Handle, fill: &Fill) -> Result<()> {
+    db.run("UPDATE agents SET fill = ? WHERE handle = ?", (Json(fill), agent))?;
+    touch(db, agent)
+}
+
+/// Asks for a summary that keeps `focus`, which may be empty. Without it, notes that the summary is made.
+pub fn set_compact(db: &Connection, agent: Handle, focus: Option<&str>) -> Result<()> {
+    db.run("UPDATE agents SET compact = ? WHERE handle = ?", (focus, agent))?;
+    touch(db, agent)
+}
+
+/// Notes that the model is being given a subfolder's instructions, and says whether it lacked them.
+pub fn instruct(db: &Connection, agent: Handle, path: &str) -> Result<bool> {
+    Ok(db.run("INSERT OR IGNORE INTO instructed VALUES (?, ?)", (agent, path))? > 0)
+}
+
+/// The results that held those instructions have left the window.
+pub fn forget_instructions(db: &Connection, agent: Handle) -> Result<()> {
+    db.run("DELETE FROM instructed WHERE agent = ?", [agent]).map(drop)
+}
+
+/// Gives a fork the rendering and the blobs that its source had at the entry where the two part.
+pub fn copy(db: &Connection, source: Handle, entry: u32, fork: Handle) -> Result<()> {
+    let rendering = Rendering { surroundings: None, ..rendering_at(db, source, entry)? };
+    set_rendering(db, fork, 0, &rendering)?;
+    let made: Option<u32> =
+        db.one("SELECT max(entry) FROM renderings WHERE agent = ? AND entry <= ?", (source, entry), first)?.flatten();
+    let sql = "INSERT INTO shrunk SELECT ?, entry, shrunk FROM shrunk WHERE agent = ? AND entry <= ?";
+    db.run(sql, (fork, source, made))?;
+    db.run("INSERT OR IGNORE INTO kept SELECT ?, blob FROM kept WHERE agent = ?", (fork, source)).map(drop)
+}
+
+pub(super) fn remove(db: &Connection, agent: Handle) -> Result<()> {
+    for table in ["renderings", "shrunk", "kept", "instructed"] {
+        db.run(&format!("DELETE FROM {table} WHERE agent = ?"), [agent])?;
+    }
+    Ok(())
+}

@@ -1,0 +1,45 @@
+//! The words that litany puts into tool results, and what yog says in their place.
+
+use crate::model::job::{ENDED, RUNNING, RUNNING_ON_SCREEN};
+
+/// litany begins every result with such a line, whether or not anything has exited.
+const SUCCESS: &str = "Exit code: 0\n";
+
+fn last_line(result: &str) -> &str {
+    result.lines().next_back().unwrap_or_default()
+}
+
+/// The last line of a result, if it is yog's own about the job.
+pub fn job_line(result: &str) -> Option<&str> {
+    Some(last_line(result))
+        .filter(|line| [ENDED, RUNNING, RUNNING_ON_SCREEN].iter().any(|start| line.starts_with(start)))
+}
+
+/// A result as the operator reads it. A job that still runs has no exit code.
+pub(super) fn for_operator(result: &str) -> &str {
+    match job_line(result) {
+        Some(line) if !line.starts_with(ENDED) => result.strip_prefix(SUCCESS).unwrap_or(result),
+        _ => result,
+    }
+}
+
+/// A result as the model reads it. litany's own sentences cite a document that the model does not have.
+pub fn for_model(result: &str) -> String {
+    if let Some(rest) = result.strip_prefix(SUCCESS).filter(|_| !last_line(result).starts_with(ENDED)) {
+        return if rest.trim().is_empty() { "[no output]".into() } else { rest.into() };
+    }
+    let Some((tool, rest)) = result.strip_prefix('"').and_then(|rest| rest.split_once("\" ")) else {
+        return result.into();
+    };
+    if rest.starts_with("is not callable by ") {
+        format!("not run: you have no tool named {tool}")
+    } else if rest.starts_with("did not return: this agent was stopped") {
+        "This call has no result, because you were stopped while it ran. What it had done by then stands.".into()
+    } else if rest.starts_with("did not return: ") {
+        "This call has no result, because yog was cut off while it ran. Check what it did before you repeat it.".into()
+    } else if let Some((_, reason)) = rest.split_once("Tool control): ") {
+        format!("not run: the call was refused: {reason}")
+    } else {
+        result.into()
+    }
+}

@@ -1,0 +1,68 @@
+//! The body that a provider was sent in each step, kept beside litany's own records of the step.
+//!
+//! A body is mostly the one before it, so it is compressed against that one.
+
+use std::io::{self, Read, Write};
+
+use serde::{Deserialize, Serialize};
+
+use super::Workspace;
+use crate::model::error::{Doing, Result};
+use crate::model::name::AgentId;
+
+const FILE: &str = "sent";
+/// Every so many steps a body stands alone, which bounds the work of reading one.
+const CHAIN_STEPS: u32 = 32;
+/// zstd may look back 128 MiB, which is more than any two bodies.
+const WINDOW_LOG: u32 = 27;
+
+/// The file's first line. A zstd frame follows.
+#[derive(Serialize, Deserialize)]
+struct Header {
+    last_entry: u32,
+    is_against_previous: bool,
+}
+
+pub struct Sent {
+    pub body: Vec<u8>,
+    /// The conversation's last entry at the time.
+    pub last_entry: u32,
+}
+
+pub fn write(workspace: &Workspace, agent: &AgentId, step: u32, body: &[u8], last_entry: u32) -> Result<()> {
+    let previous = match step % CHAIN_STEPS {
+        0 => None,
+        _ => read(workspace, agent, step - 1).ok().flatten(),
+    };
+    let header = Header { last_entry, is_against_previous: previous.is_some() };
+    let previous = previous.map(|sent| sent.body).unwrap_or_default();
+    let write = || -> io::Result<()> {
+        let mut encoder = zstd::Encoder::with_ref_prefix(serde_json::to_vec(&header)?, 1, &previous)?;
+        encoder.get_mut().push(b'\n');
+        encoder.set_pledged_src_size(Some(body.len() as u64))?;
+        encoder.window_log(WINDOW_LOG)?;
+        encoder.long_distance_matching(true)?;
+        encoder.write_all(body)?;
+        // An attempt replaces the one before it, perhaps while someone reads that.
+        let (file, staged) = (workspace.step(agent, step).join(FILE), workspace.step(agent, step).join("sent.new"));
+        std::fs::write(&staged, encoder.finish()?)?;
+        std::fs::rename(staged, file)
+    };
+    write().doing("record the request")
+}
+
+/// Nothing for a step whose call was never made, or was made by a yog that kept no such record.
+pub fn read(workspace: &Workspace, agent: &AgentId, step: u32) -> Result<Option<Sent>> {
+    let what = format!("read what step {step} sent");
+    let bytes = match std::fs::read(workspace.step(agent, step).join(FILE)) {
+        Err(missing) if missing.kind() == io::ErrorKind::NotFound => return Ok(None),
+        read => read.doing(&what)?,
+    };
+    let (header, frame) = bytes.split_at(memchr::memchr(b'\n', &bytes).map_or(0, |at| at + 1));
+    let Header { last_entry, is_against_previous } = serde_json::from_slice(header).doing(&what)?;
+    let previous = if is_against_previous && step > 0 { read(workspace, agent, step - 1)? } else { None };
+    let previous = previous.map(|sent| sent.body).unwrap_or_default();
+    let mut body = Vec::with_capacity(previous.len());
+    zstd::Decoder::with_ref_prefix(frame, &previous).and_then(|mut frame| frame.read_to_end(&mut body)).doing(&what)?;
+    Ok(Some(Sent { body, last_entry }))
+}

@@ -1,0 +1,59 @@
+//! Keeps the work of a step from growing with the conversation.
+//!
+//! At each step litany reads every file in the worktree's `messages/`, and writes them all out again as its request.
+//! yog renders the prompt from the branch instead. So older files leave the worktree, under git's `skip-worktree` bit,
+//! and every commit still has them.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use super::transcript::{Source, parse_name};
+use super::workspace::names_in;
+use super::{Workspace, host};
+use crate::config::Paths;
+use crate::model::error::{Doing, Result};
+use crate::model::name::AgentId;
+use crate::substrate::capture;
+
+/// With this many files in the worktree, the older ones are shelved.
+const MOST_FILES: usize = 48;
+
+/// Only the agent's own driver may call this, while litany waits for a model call.
+pub fn shelve(paths: &Paths, workspace: &Workspace, agent: &AgentId) -> Result<()> {
+    let worktree = workspace.worktree(agent);
+    let folder = worktree.join("messages");
+    let mut files: Vec<_> = names_in(&folder).filter_map(|name| Some((parse_name(&name)?, name))).collect();
+    if files.len() < MOST_FILES {
+        return Ok(());
+    }
+    files.sort_by_key(|((number, _), _)| std::cmp::Reverse(*number));
+    let newest_step = files.iter().position(|((_, source), _)| matches!(source, Source::Model(_))).unwrap_or(0);
+
+    // litany works out whom the agent owes a reply from the last end of a turn, and from who has written since.
+    let (mut senders, mut has_end_of_turn) = (HashSet::new(), false);
+    let mut old = Vec::new();
+    for (at, ((_, source), name)) in files.iter().enumerate() {
+        let is_needed = match source {
+            Source::Mail(sender) => senders.insert(sender),
+            Source::Model(_) if !has_end_of_turn => {
+                has_end_of_turn = !has_call(&folder.join(name));
+                has_end_of_turn
+            }
+            _ => false,
+        };
+        if at > newest_step && !is_needed {
+            old.push(format!("messages/{name}"));
+        }
+    }
+
+    // The bit comes first. Without it, litany's next commit would take a missing file out of the conversation.
+    let mut git = host::git(paths);
+    git.current_dir(&worktree).args(["update-index", "--skip-worktree", "-z", "--stdin"]);
+    capture(&mut git, "shelve older entries", old.join("\0").as_bytes())?;
+    old.iter().try_for_each(|file| std::fs::remove_file(worktree.join(file))).doing("shelve older entries")
+}
+
+/// Quotes in a text are escaped, so only a block's own type can match.
+fn has_call(reply: &Path) -> bool {
+    std::fs::read(reply).is_ok_and(|json| memchr::memmem::find(&json, br#""type":"tool_use""#).is_some())
+}

@@ -1,0 +1,150 @@
+//! The `apply_patch` tool.
+
+mod hunks;
+mod parse;
+
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use self::parse::{Change, Kind};
+use super::text::{self, Text};
+use super::{FileTool, edit, nearest};
+use crate::model::error::{Doing, Result, bail, error};
+
+/// Change several files at once. If any part does not fit, nothing is changed. The form:
+///
+/// *** Begin Patch
+///
+/// *** Update File: a.py
+///
+/// @@ def name():
+///
+///  a line that stays
+///
+/// -a line to remove
+///
+/// +a line to add
+///
+/// *** Add File: b.py
+///
+/// +each of its lines
+///
+/// *** Delete File: c.py
+///
+/// *** End Patch
+///
+/// Each hunk begins with @@, and after that may name a line above it. `*** Move to: PATH` after Update File renames.
+#[derive(Deserialize, JsonSchema)]
+pub struct ApplyPatch {
+    #[serde(alias = "patch")]
+    input: String,
+}
+
+/// One thing to do to the disk, once the whole patch is known to fit.
+enum Step {
+    Save(PathBuf, Vec<u8>),
+    Move(PathBuf, PathBuf),
+    Remove(PathBuf),
+}
+
+impl FileTool for ApplyPatch {
+    fn paths(&self) -> Vec<String> {
+        let mut paths = Vec::new();
+        for Change { path, kind } in parse::parse(&self.input).unwrap_or_default() {
+            paths.push(path.to_owned());
+            if let Kind::Update { move_to: Some(target), .. } = kind {
+                paths.push(target.to_owned());
+            }
+        }
+        paths
+    }
+
+    fn work(self, _: usize) -> Result<Vec<u8>> {
+        let mut plan = Plan::default();
+        let changes = parse::parse(&self.input).map_err(|cause| error!(InvalidArgs, "nothing was changed: {cause}"))?;
+        for change in &changes {
+            plan.add(change).map_err(|cause| error!(InvalidArgs, "nothing was changed: {}: {cause}", change.path))?;
+        }
+        for (done, step) in plan.steps.iter().enumerate() {
+            let before = if done == 0 { "nothing was changed" } else { "the changes before that one were made" };
+            step.take().map_err(|cause| error!(Failed, "{cause}; {before}"))?;
+        }
+        Ok(plan.report.join("\n").into())
+    }
+}
+
+#[derive(Default)]
+struct Plan {
+    steps: Vec<Step>,
+    report: Vec<String>,
+}
+
+impl Plan {
+    fn add(&mut self, Change { path: name, kind }: &Change<'_>) -> Result<()> {
+        let path = super::path(name);
+        match kind {
+            Kind::Add(lines) => {
+                let content: String = lines.iter().flat_map(|line| [line, "\n"]).collect();
+                self.report.push(format!("{} {name}.", if path.exists() { "Replaced" } else { "Made" }));
+                self.steps.push(Step::Save(path.clone(), edit::in_place_of(&path, &content)));
+            }
+            Kind::Delete => {
+                if path.symlink_metadata().doing("delete it")?.is_dir() {
+                    bail!(InvalidArgs, "it is a directory");
+                }
+                self.report.push(format!("Deleted {name}."));
+                self.steps.push(Step::Remove(path));
+            }
+            Kind::Update { move_to, hunks } => {
+                if hunks.is_empty() && move_to.is_none() {
+                    bail!(InvalidArgs, "the update has no hunk");
+                }
+                let bytes = self.bytes_of(&path)?;
+                if !hunks.is_empty() {
+                    let text = Text::decode(&bytes).ok_or_else(|| error!(InvalidArgs, "it is not a text file"))?;
+                    let (view, lines) = hunks::apply(&text.view, hunks)?;
+                    self.report.push(format!("Changed {name} at {}.", nearest::lines(lines.into_iter())));
+                    self.steps.push(Step::Save(path.clone(), text.encode(&view)?));
+                }
+                if let Some(target) = move_to.filter(|target| target != name) {
+                    if self.bytes_of(&super::path(target)).is_ok() {
+                        bail!(Refused, "{target} exists; delete it first");
+                    }
+                    self.report.push(format!("Moved {name} to {target}."));
+                    self.steps.push(Step::Move(path, super::path(target)));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A file as the steps so far will leave it.
+    fn bytes_of<'a>(&'a self, mut path: &'a Path) -> Result<Vec<u8>> {
+        let is = |a: &Path, b: &Path| a == b || a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b));
+        for step in self.steps.iter().rev() {
+            match step {
+                Step::Save(saved, bytes) if is(saved, path) => return Ok(bytes.clone()),
+                Step::Move(from, to) if is(to, path) => path = from,
+                Step::Move(gone, _) | Step::Remove(gone) if is(gone, path) => {
+                    bail!(NotFound, "the patch has removed it")
+                }
+                _ => {}
+            }
+        }
+        text::read(path)
+    }
+}
+
+impl Step {
+    fn take(&self) -> Result<()> {
+        match self {
+            Self::Save(path, bytes) => text::save(path, bytes),
+            Self::Remove(path) => std::fs::remove_file(path).doing(format_args!("delete {}", path.display())),
+            Self::Move(from, to) => std::fs::create_dir_all(to.parent().unwrap_or(to))
+                .and_then(|()| std::fs::rename(from, to))
+                .doing(format_args!("move {} to {}", from.display(), to.display())),
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! The tools that read output, search, resolve a handle and write a note.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Answer, Call, Input};
+use crate::job::fold;
+use crate::model::block::Block;
+use crate::model::error::{Result, error};
+use crate::model::limits::{QUERY_BYTES, require_text};
+use crate::model::lookup::{Hit, Resolved, Thing};
+use crate::model::op::Verb;
+use crate::model::options::{self, Plain};
+use crate::model::page::Operation;
+use crate::model::record;
+use crate::store::search::{self, Index};
+use crate::verbs::{self, jobs, survey};
+
+/// Read output that was folded or put away, a job's output so far, or an image again.
+#[derive(Deserialize, JsonSchema)]
+pub struct ReadToolOutput {
+    /// A handle such as K7M2QX, or K7M2QX@16384 to go on from that byte.
+    address: String,
+    /// Default read, or grep if there is a pattern.
+    #[schemars(with = "Option<String>", extend("enum" = ["read", "head", "tail", "grep", "stat"]))]
+    operation: Option<Operation>,
+    /// A regular expression. The hits have line numbers.
+    pattern: Option<String>,
+    /// For read, the first line.
+    line: Option<u64>,
+    /// How many lines at most.
+    lines: Option<u64>,
+}
+
+impl Input for ReadToolOutput {
+    fn run(self, call: &Call<'_>) -> Result<Answer> {
+        let (cx, Self { address, operation, pattern, line, lines }) = (call.cx, self);
+        // A conversation that litany began alone holds markers with its own addresses.
+        if address.starts_with("steps/") {
+            return Ok(Block::Page(call.run_litanys(&json!({ "address": address }))?).into());
+        }
+        let (handle, offset) = address
+            .split_once('@')
+            .map_or((address.as_str(), None), |(handle, offset)| (handle, Some(offset.trim().parse())));
+        let offset = offset.transpose().map_err(|_| error!(InvalidArgs, "an address is a handle, or HANDLE@BYTE"))?;
+        let content = jobs::read::content(cx, handle.parse()?)?;
+        if let Some(marker) = jobs::read::as_picture(cx, call.agent.handle, &content, "shown again")? {
+            return Ok(marker.into());
+        }
+        let operation = operation.unwrap_or(if pattern.is_some() { Operation::Grep } else { Operation::Read });
+        let most_bytes = call.result_bytes()?;
+        let bytes = (content.media_type()? == crate::job::content::TEXT).then_some(most_bytes);
+        let mut page =
+            jobs::read::page(cx, [handle, operation.as_str()], options::Page { pattern, offset, line, lines, bytes })?;
+        if let Some(matches) = page.blob {
+            page.folded = Some(fold::for_model(&jobs::read::content(cx, matches)?, matches, most_bytes)?);
+        }
+        Ok(page.blocks().into())
+    }
+}
+
+/// Search other agents' conversations, and all notes, for earlier work. Every word must match. It does not search files.
+#[derive(Deserialize, JsonSchema)]
+pub struct Search {
+    text: String,
+}
+
+impl Input for Search {
+    /// Reads the index itself, since a driver never waits for the server.
+    fn run(self, call: &Call<'_>) -> Result<Answer> {
+        let Self { text } = self;
+        require_text("text to search for", &text, QUERY_BYTES)?;
+        // Its own conversation holds these very words, in this call.
+        let hits = Index::open(&call.cx.paths.cache().join(search::FILE))?.search(
+            &text,
+            |handle| handle != call.agent.handle,
+            None,
+            10,
+        )?;
+        let line = |Hit { handle, kind, excerpt, .. }: &Hit| format!("{handle} ({kind}): {excerpt}\n");
+        let none = || Block::Remark("Nothing found. The very latest work may not be indexed yet.".into());
+        Ok(if hits.is_empty() { none() } else { Block::Page(hits.iter().map(line).collect()) }.into())
+    }
+}
+
+/// Search every entry of this workspace's conversations for a literal text, also your own from before a summary.
+#[derive(Deserialize, Serialize, JsonSchema)]
+pub struct SearchHistory {
+    pattern: Option<String>,
+    /// In place of a pattern, the address of a hit, to read it whole.
+    entry: Option<String>,
+}
+
+impl Input for SearchHistory {
+    fn run(self, call: &Call<'_>) -> Result<Answer> {
+        Ok(Block::Text(call.run_litanys(&record::to_value(&self))?).into())
+    }
+}
+
+/// Show the agent, job, output or note that a handle names.
+#[derive(Deserialize, JsonSchema)]
+pub struct Resolve {
+    handle: String,
+}
+
+impl Input for Resolve {
+    fn run(self, call: &Call<'_>) -> Result<Answer> {
+        let Self { handle } = self;
+        let Resolved { thing, notes } =
+            verbs::resolve::resolve(call.cx, &handle, |agent| Ok(survey::agent(call.cx, agent)?.member.record))?;
+        let shown = match thing {
+            Thing::Note(note) => Block::Text(format!("Note {} by {}:\n{}", note.handle, note.client, note.text)),
+            thing => {
+                Block::Page(record::to_map(&thing).iter().map(|(key, value)| format!("{key}: {value}\n")).collect())
+            }
+        };
+        let notes: String =
+            notes.iter().map(|note| format!("Note {} by {}: {}\n", note.handle, note.client, note.text)).collect();
+        Ok(Block::Group(vec![shown, Block::Text(notes)]).into())
+    }
+}
+
+/// Leave a short note, such as a finding or a dead end. The operator and later agents find it by search.
+#[derive(Deserialize, JsonSchema)]
+pub struct Note {
+    text: String,
+}
+
+impl Input for Note {
+    fn run(self, call: &Call<'_>) -> Result<Answer> {
+        let Self { text } = self;
+        let note = call.perform(Verb::Note, [&text], Plain {}, verbs::notes::note)?;
+        Ok(Block::Remark(format!("Wrote note {}.", note.handle)).into())
+    }
+}
+
+/// Propose a lasting fact for the prompt of every later agent in this workspace. The operator decides on it.
+#[derive(Deserialize, JsonSchema)]
+pub struct Remember {
+    fact: String,
+}
+
+impl Input for Remember {
+    fn run(self, call: &Call<'_>) -> Result<Answer> {
+        call.run_litanys(&json!({ "fact": self.fact }))?;
+        Ok(Block::Remark("It is proposed, unless it was known already.".into()).into())
+    }
+}

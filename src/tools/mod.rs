@@ -1,0 +1,167 @@
+//! The model's tools: what each is, who has it, and how a call is judged and run.
+
+mod agents;
+mod files;
+mod lookup;
+mod shell;
+mod skill;
+mod subfolders;
+mod table;
+mod task;
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+pub use self::files::serve_confined;
+pub use self::table::{TOOLS, Tool};
+use crate::job::fold;
+use crate::model::block::Block;
+use crate::model::error::{Result, bail, error};
+use crate::model::facts::Registration;
+use crate::model::op::Verb;
+use crate::model::policy::shell::Site;
+use crate::model::policy::{Act, Class, Judged, Ruling};
+use crate::model::window;
+use crate::store::{self, agents as register};
+use crate::substrate::litany::repo::Repo;
+use crate::substrate::litany::{Casting, Workspace};
+use crate::verbs::action::{self, Action};
+use crate::verbs::policy::calls::{self, ToolCall};
+use crate::verbs::policy::sandbox;
+use crate::verbs::{Context, find};
+
+/// One tool call, with the agent that makes it.
+pub struct Call<'a> {
+    pub cx: &'a Context,
+    pub agent: &'a Registration,
+    pub id: &'a str,
+    pub name: &'a str,
+    pub input: &'a Value,
+    /// Where the agent is, unless that directory is gone or it was never given one.
+    pub directory: Option<&'a Path>,
+    pub stop: &'a AtomicBool,
+}
+
+/// A tool's result. A status other than zero tells the model that the call failed.
+pub struct Answer {
+    pub blocks: Block,
+    pub status: i32,
+}
+
+impl From<Block> for Answer {
+    fn from(blocks: Block) -> Self {
+        Self { blocks, status: 0 }
+    }
+}
+
+/// The arguments of a tool, and what it does with them.
+trait Input: DeserializeOwned + JsonSchema {
+    fn run(self, call: &Call<'_>) -> Result<Answer>;
+
+    /// What the call would do, if that is not simply its tool's class.
+    fn acts(self, _: &Context, _: &Site) -> Option<Vec<Act>> {
+        None
+    }
+}
+
+fn parse<T: DeserializeOwned>(input: &Value) -> Result<T> {
+    serde_path_to_error::deserialize(input)
+        .map_err(|wrong| error!(InvalidArgs, "not run: the arguments are wrong: {wrong}"))
+}
+
+/// The tools that an agent has now, and the roles of its config.
+pub fn granted(cx: &Context, agent: &Registration) -> Result<(Vec<&'static Tool>, Casting)> {
+    let known = cx.db.read(|db| register::founding(db, agent.handle))?;
+    let repo = Repo::open(&Workspace::named(&cx.paths, &agent.workspace))?;
+    let casting = repo.casting(find::id_of(agent)?, known.as_ref())?;
+    if let Some(founding) = &casting.to_keep {
+        cx.db.write(|db| register::set_founding(db, agent.handle, founding))?;
+    }
+    let list = casting.roles.iter().find(|role| role.role == casting.role).map_or(&[][..], |role| &role.tools);
+    let has = |tool: &&Tool| tool.is_granted_by(list) && (tool.name != task::NAME || agent.assignment.is_some());
+    Ok((TOOLS.iter().filter(has).collect(), casting))
+}
+
+pub fn judge(cx: &Context, agent: &Registration, call: &ToolCall<'_>) -> Result<Judged> {
+    calls::judge(cx, agent, call, |site| match Tool::named(call.name) {
+        Some(tool) => (tool.acts)(cx, tool, call.input, site).unwrap_or_else(|| {
+            // A command whose arguments are wrong does not run, so there is nothing to hold.
+            vec![Act::tool(tool.name, if tool.class == Class::Unknown { Class::Read } else { tool.class })]
+        }),
+        None => vec![Act::tool(call.name, Class::Unknown)],
+    })
+}
+
+impl Call<'_> {
+    /// Runs the call, if the agent has the tool and the verdict lets it.
+    pub fn answer(&self) -> Result<Answer> {
+        let Self { cx, agent, id, name, input, .. } = *self;
+        if self.is_stopped() {
+            bail!(Refused, "not run: the agent was stopped");
+        }
+        let Some(tool) = granted(cx, agent)?.0.into_iter().find(|tool| tool.name == name) else {
+            bail!(Refused, "not run: you have no tool named {name}");
+        };
+        // litany has asked already, unless the agent follows a workflow that yog has never seen.
+        let asked = ToolCall { id, name, input };
+        let judged = judge(cx, agent, &asked)?;
+        if judged.verdict != Ruling::Pass {
+            bail!(Refused, "not run: {}", judged.reason);
+        }
+        let answer = (tool.run)(self);
+        let failed = (!answer.as_ref().is_ok_and(|answer| answer.status == 0)).then(|| asked.digest());
+        cx.db.write(|db| store::policy::call_ran(db, agent.handle, failed.as_deref()))?;
+        let Answer { blocks, status } = answer?;
+        Ok(Answer { blocks: fold::block(&cx.paths, &cx.db, blocks, self.result_bytes()?)?, status })
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.stop.load(Ordering::SeqCst)
+    }
+
+    /// The window as it is now. `agent` was read before the model call that found its size.
+    fn fill(&self) -> Result<Option<window::Fill>> {
+        Ok(find::by_handle(self.cx, self.agent.handle)?.fill)
+    }
+
+    /// How much of a result the model sees before a fold.
+    fn result_bytes(&self) -> Result<u64> {
+        self.fill().map(window::result_bytes)
+    }
+
+    /// Where the call's command or file tool runs.
+    fn directory(&self) -> Result<PathBuf> {
+        match (self.directory, &self.agent.setup) {
+            (Some(directory), _) => Ok(directory.to_owned()),
+            (None, Some(setup)) => {
+                let started = setup.place.directory.display();
+                bail!(Failed, "not run: your working directory is gone; you started in {started}")
+            }
+            (None, None) => Ok(sandbox::confines(self.cx, self.agent)?.directory),
+        }
+    }
+
+    /// Does one of the operator's actions in the agent's name, with its row.
+    fn perform<const N: usize, O: Serialize + DeserializeOwned, T: Serialize + DeserializeOwned>(
+        &self,
+        verb: Verb,
+        args: [&str; N],
+        options: O,
+        action: Action<N, O, T>,
+    ) -> Result<T> {
+        action::call(self.cx, verb, &format!("agent {}", self.agent.handle), args, &options, action)
+    }
+
+    /// Runs one of litany's own tools, which touch only the workspace, and returns what it printed.
+    fn run_litanys(&self, input: &Value) -> Result<String> {
+        let workspace = Workspace::named(&self.cx.paths, &self.agent.workspace);
+        let directory = self.directory.unwrap_or(&workspace.path);
+        let caller = (find::id_of(self.agent)?, self.id);
+        crate::substrate::litany::host::tool(&self.cx.paths, &workspace, caller, directory, self.name, input)
+    }
+}
