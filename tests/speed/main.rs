@@ -6,6 +6,7 @@
 mod support;
 
 mod jobs;
+mod long;
 mod samples;
 mod start;
 mod tasks;
@@ -28,6 +29,8 @@ const SECTIONS: &[Section] = &[
     Section { name: "jobs", about: "a trivial job, a gigabyte of output, and a hundred jobs at once", run: jobs::run },
     Section { name: "verdicts", about: "judging a tool call, with an empty and a long history", run: verdicts::run },
     Section { name: "tasks", about: "a large board, refilling a fleet's slot, and a whole backlog", run: tasks::run },
+    Section { name: "cost", about: "uncached input over 300 steps with a window of 100k", run: long::cost },
+    Section { name: "steps", about: "the time of a step, as a conversation grows to 1,000", run: long::steps },
     Section { name: "view-1000", about: "the live view of 1,000 conversations", run: || view::run(1000) },
     Section { name: "view-10000", about: "the live view of 10,000 conversations", run: || view::run(10_000) },
 ];

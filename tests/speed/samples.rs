@@ -12,17 +12,19 @@ pub fn interleaved<const N: usize>(rounds: usize, contenders: [&dyn Fn() -> Dura
     let mut times = [(); N].map(|()| Vec::new());
     for round in 0..=rounds {
         for at in (0..N).map(|offset| (round + offset) % N) {
-            times[at].push(contenders[at]().as_secs_f64() * 1000.0);
+            times[at].push(contenders[at]());
         }
     }
-    times.map(|mut times| {
-        times.remove(0);
-        times.sort_by(f64::total_cmp);
-        Samples(times)
-    })
+    times.map(|times| Samples::of(times.into_iter().skip(1)))
 }
 
 impl Samples {
+    pub fn of(times: impl Iterator<Item = Duration>) -> Self {
+        let mut times: Vec<f64> = times.map(|time| time.as_secs_f64() * 1000.0).collect();
+        times.sort_by(f64::total_cmp);
+        Self(times)
+    }
+
     pub fn median(&self) -> f64 {
         self.percentile(50)
     }

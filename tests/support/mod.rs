@@ -29,6 +29,7 @@ pub mod jobs;
 pub mod journal;
 pub mod model;
 pub mod ops;
+pub mod pictures;
 pub mod policy;
 mod repo;
 mod session;

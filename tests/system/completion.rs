@@ -21,9 +21,10 @@ fn a_result_wakes_its_agent_once_with_the_server_down_and_until_then_it_is_not_d
         let dialogue = Dialogue::begin();
         let Dialogue { yog, repo, agent, .. } = &dialogue;
         let changes = yog.bus.listen("Agents.Changed");
-        let detached =
-            dialogue.call("bash", json!({"command": format!("echo building; {}; seq 500; exit 2", until("go"))}));
-        assert_contains(&detached, "building");
+        let command = format!("echo building; {}; seq 5000; exit 2", until("go"));
+        let detached = dialogue.call("bash", json!({"command": command, "wait": 3}));
+        assert!(detached.starts_with("building\n"), "a running job has no exit code: {detached}");
+        assert_lacks(&yog.transcript(agent).to_string(), "Exit code");
         let job = handle_after(&detached, "still running as job ");
         dialogue.end_turn();
         systemd::await_no_drivers();
@@ -38,7 +39,7 @@ fn a_result_wakes_its_agent_once_with_the_server_down_and_until_then_it_is_not_d
         repo.write("go", "");
         let woken = dialogue.request();
         for part in
-            [&format!("Job {job} has ended"), "building\n1\n", "read_tool_output", "500\n", "exited with 2", "CPU"]
+            [&format!("Job {job} has ended"), "building\n1\n", "read_tool_output", "5000\n", "exited with 2", "CPU"]
         {
             assert_contains(woken.prompt(), part);
         }
@@ -60,9 +61,16 @@ fn a_result_that_the_model_has_read_is_not_sent_again() {
         dialogue.repo.write("go", "");
         assert_contains(&dialogue.result(), "built");
 
+        // This one ends while the model thinks, so its result is in the inbox when the poll comes.
+        let late = dialogue.detach(&format!("{}; echo tested", until("again")));
+        dialogue.repo.write("again", "");
+        await_no_jobs();
+        assert_contains(&dialogue.call("job", json!({"action": "poll", "job": late})), "tested");
+
         let killed = dialogue.detach("sleep 951");
         assert_contains(&dialogue.call("job", json!({"action": "kill", "job": killed})), "exited with");
-        dialogue.bash("echo at once");
+        // Unless the model says, a command is waited for longer than `yog run` waits.
+        assert_contains(&dialogue.call("bash", json!({"command": "sleep 4; echo in time"})), "in time");
         assert_has(&dialogue.finish(), json!({"attention": ["done"]}));
         assert_eq!(times_told(&dialogue, &polled), 0);
         assert_lacks(&dialogue.request().everything(), "has ended: ");
@@ -97,7 +105,7 @@ fn results_that_come_during_a_model_call_or_race_with_a_poll_arrive_once_each() 
 }
 
 #[test]
-fn a_child_gets_its_jobs_result_and_its_parent_gets_the_childs_answer() {
+fn a_child_is_not_finished_while_its_job_is_due_and_then_its_parent_gets_its_answer() {
     session(|| {
         let yog = Yog::scripted(|request| match (request.goal(), request.round()) {
             ("build", _) if request.prompt().contains("has ended") => say("The build passed."),
@@ -107,10 +115,9 @@ fn a_child_gets_its_jobs_result_and_its_parent_gets_the_childs_answer() {
         });
         let repo = Repo::new("project");
         let parent = yog.start_in(&repo, "delegate: build");
-        yog.model.await_prompt("Waiting for the build.");
-        systemd::await_no_drivers();
-        yog.await_agent(&parent, json!({"state": "quiescent", "busy": true, "attention": []}));
         let child = yog.await_child(&parent);
+        await_true("the child to wait", || yog.transcript(&child).to_string().contains("Waiting for the build."));
+        yog.await_agent(&parent, json!({"state": "quiescent", "busy": true, "attention": []}));
         let job = yog.bus.call("Jobs.List", &[], json!({"agent": child}))[0].text("handle").to_owned();
 
         yog.stop_server();
@@ -119,6 +126,8 @@ fn a_child_gets_its_jobs_result_and_its_parent_gets_the_childs_answer() {
         assert_eq!((told.goal(), results_of(&told, &job).len()), ("delegate: build", 0));
         assert_has(&yog.finish(&parent), json!({"attention": ["done"]}));
         assert_eq!(results_of(&yog.model.requests_for("build").pop().unwrap(), &job).len(), 1);
+        assert_lacks(&yog.transcript(&parent).to_string(), "Waiting for the build.");
+        assert!(yog.model.requests().iter().all(|request| !request.everything().contains("await_jobs")));
     });
 }
 

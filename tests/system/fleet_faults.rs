@@ -149,12 +149,12 @@ fn a_fleet_starts_nothing_while_the_remote_of_its_backlog_is_away() {
 }
 
 /// With two agents turned away at once, and a third task in the queue. `resume` gets the agent that has the news.
-fn pauses_on(status: u16, message: &'static str, resume: fn(&Backlog, &str)) {
+fn pauses_on(refusal: Reply, message: &str, resume: fn(&Backlog, &str)) {
     let ((gate, held), is_mended) = (Gate::pair(), Arc::new(AtomicBool::new(false)));
     let mended = is_mended.clone();
     let shop = Backlog::scripted(move |_| match mended.load(Ordering::Relaxed) {
         true => say("Done."),
-        false => after(&held).then(http_error(status, message)),
+        false => after(&held).then(refusal.clone()),
     });
     let ids = [1, 2, 3].map(|number| shop.add_with("work", json!({"priority": number})));
     shop.fleet(2, false);
@@ -181,13 +181,14 @@ fn pauses_on(status: u16, message: &'static str, resume: fn(&Backlog, &str)) {
 
 #[test]
 fn a_refused_key_pauses_the_fleet_until_it_is_started_again() {
-    session(|| pauses_on(401, "invalid x-api-key", |shop, _| shop.fleet(2, false)));
+    session(|| pauses_on(http_error(401, "invalid x-api-key"), "invalid x-api-key", |shop, _| shop.fleet(2, false)));
 }
 
 #[test]
 fn a_lack_of_credit_pauses_the_fleet_until_its_agent_gets_through() {
     session(|| {
-        pauses_on(400, "Your credit balance is too low", |shop, agent| {
+        let error = json!({"type": "error", "error": {"type": "billing_error", "message": "Your balance is too low"}});
+        pauses_on(raw(format!("event: error\ndata: {error}\n\n")), "Your balance is too low", |shop, agent| {
             drop(cli(&["nudge", agent]).dir(&shop.repo).ok())
         })
     });
@@ -195,5 +196,8 @@ fn a_lack_of_credit_pauses_the_fleet_until_its_agent_gets_through() {
 
 #[test]
 fn a_rate_limit_that_outlasts_the_retries_pauses_the_fleet() {
-    session(|| pauses_on(429, "slow down", |shop, _| shop.fleet(2, false)));
+    session(|| {
+        write_config("model_calls:\n  retry_for: 1s\n");
+        pauses_on(http_error(429, "slow down"), "slow down", |shop, _| shop.fleet(2, false));
+    });
 }

@@ -190,48 +190,43 @@ fn text_that_a_retry_or_an_interrupt_gives_up_is_taken_back() {
 }
 
 #[test]
-fn compaction_costs_a_follower_nothing_and_one_who_was_away_gets_the_summary() {
+fn a_summary_costs_a_follower_nothing_even_one_who_was_away() {
     session(|| {
-        const ROUNDS: usize = 9;
+        const ROUNDS: usize = 5;
         let (gates, calls) = (<[Gate; ROUNDS + 1]>::default(), AtomicUsize::new(0));
         let held = gates.clone();
-        let yog = Yog::scripted(move |request| match (request.role().as_str(), request.round()) {
-            ("compactor", 0) => call("write_summary", json!({"content": "It has been counting."})),
-            ("compactor", _) => say("Summarised."),
-            _ => match calls.fetch_add(1, Ordering::SeqCst) {
+        let yog = Yog::scripted(move |request| {
+            if request.wants_summary() {
+                return say("It has been counting.");
+            }
+            match calls.fetch_add(1, Ordering::SeqCst) {
                 round @ ..ROUNDS => after(&held[round]).then(say(&format!("<{round}>"))).then(bash("true")),
                 _ => after(&held[ROUNDS]).then(say("Done.")),
-            },
+            }
         });
-        yog.ask("Workspaces.Create", &["home"]);
-        yog.edit_config("default", "workflow.yaml", |text| text.replace("n: 60", "n: 6"));
         let output = yog.bus.listen("Agents.Output");
         let agent = yog.start("count");
         let (mut present, mut away) = (Reader::new(&yog, &agent), Reader::new(&yog, &agent));
         for (round, gate) in gates.iter().enumerate() {
             gate.await_arrivals(1);
-            // A compactor that has ended lands at the next step.
-            await_true("the compactor to end", || yog.bus.property("Manager.Running") == 1);
             present.catch_up();
-            if round == 1 {
-                away.catch_up();
+            match round {
+                1 => drop(away.catch_up()),
+                3 => drop(yog.ask("Agents.Compact", &[&agent])),
+                _ => {}
             }
             gate.open();
         }
         yog.finish(&agent);
-        assert_lacks(&transcript(&yog, &agent).concat(), "<1>");
+        assert_lacks(&yog.model.last().everything(), "<1>");
 
-        let counts =
-            |screen: &str| Vec::from_iter((0..ROUNDS).map(|round| screen.matches(&format!("<{round}>")).count()));
-        let screen = present.catch_up().join("\n");
-        assert_eq!(counts(&screen), [1; ROUNDS], "{screen}");
         let signalled = || shown(&Vec::from_iter(output.all().concat().into_iter().filter(|p| p["agent"] == *agent)));
         await_true("the last signal", || signalled().concat().contains("Done."));
-        assert_eq!(counts(&signalled().concat()), [1; ROUNDS], "{:#?}", signalled());
-
-        let screen = away.catch_up().join("\n");
-        assert!(counts(&screen).iter().all(|count| *count <= 1), "{screen}");
-        assert!(counts(&screen) == [1; ROUNDS] || screen.contains("summary: "), "a silent gap in:\n{screen}");
+        for screen in [present.catch_up().concat(), away.catch_up().concat(), signalled().concat()] {
+            let counts = Vec::from_iter((0..ROUNDS).map(|round| screen.matches(&format!("<{round}>")).count()));
+            assert_eq!(counts, [1; ROUNDS], "{screen}");
+            assert_lacks(&screen, "It has been counting.");
+        }
     });
 }
 

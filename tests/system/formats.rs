@@ -36,8 +36,12 @@ fn assert_kept(place: &str, then: &Value, now: &Value) {
     }
 }
 
-fn open_and_go_on(name: &str) {
+fn unpack(name: &str) {
     Cmd::new("tar", &["-xpzf", fixture(name, "home.tar.gz").to_str().unwrap()]).ok();
+}
+
+fn open_and_go_on(name: &str) {
+    unpack(name);
     let yog = Yog::installed();
     yog.await_index();
     for line in read(fixture(name, "queries.jsonl")).lines() {
@@ -54,6 +58,9 @@ fn open_and_go_on(name: &str) {
     let request = yog.model.last();
     assert_eq!((request.goal(), &*request.headers["x-api-key"]), ("run: echo hello > greeting", KEY));
     assert_contains(request.last_result(), "hello");
+    assert_contains(&request.system, "You are a coding agent, run by yog");
+    assert!(request.entries.iter().any(|entry| matches!(entry, model::Entry::Assistant(_, calls)
+        if calls.iter().any(|(_, input)| input["command"] == "echo hello > greeting"))));
 
     yog.answer("held", "pass", "call");
     yog.finish("held");
@@ -67,6 +74,23 @@ fn open_and_go_on(name: &str) {
 #[test]
 fn data_of_format_1_is_read_whole_and_its_work_goes_on() {
     session(|| open_and_go_on(FIXTURES[0]));
+}
+
+#[test]
+fn an_ollama_provider_of_format_1_moves_to_the_protocol_that_can_set_a_window() {
+    session(|| {
+        unpack("1");
+        let add = "import sqlite3, sys; db = sqlite3.connect(sys.argv[1]); db.execute(sys.argv[2]); db.commit()";
+        let row = "INSERT INTO providers SELECT '', 'ollama', json_set(provider, '$.name', 'ollama', '$.protocol', \
+                   'openai_chat', '$.url', 'http://localhost:11434/v1') FROM providers";
+        Cmd::new("python3", &["-c", add, ".local/state/yog/state.db", row]).dir(home()).ok();
+        let providers = Yog::installed().ask("Workspaces.Providers", &[]);
+        assert_has(
+            &providers[0],
+            json!({"name": "ollama", "protocol": "ollama_chat", "url": "http://localhost:11434"}),
+        );
+        assert_has(&providers[1], json!({"name": PROVIDER, "protocol": "anthropic_messages"}));
+    });
 }
 
 #[test]

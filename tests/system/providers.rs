@@ -149,7 +149,7 @@ fn a_key_shows_in_no_unit_argument_row_or_tool_environment() {
 #[test]
 fn a_provider_that_misbehaves_stops_the_agent_with_the_cause() {
     session(|| {
-        write_config("model_calls:\n  silence: 1s\n");
+        write_config("model_calls:\n  silence: 1s\n  retry_for: 2s\n");
         let yog = Yog::scripted(|request| match request.goal() {
             "overloaded" => http_error(529, "Overloaded"),
             "not an API" => raw("<html>Please sign in</html>"),

@@ -3,10 +3,11 @@
 use crate::support::jobs::{handle_after, seq};
 use crate::support::*;
 
-const OWN_TOOLS: [&str; 6] = ["bash", "job", "read_tool_output", "search", "resolve", "note"];
-
-fn offered(request: &Request) -> Vec<&'static str> {
-    OWN_TOOLS.into_iter().filter(|tool| request.tool(tool).is_some()).collect()
+/// In the order of their names.
+fn offered(request: &Request) -> Vec<&str> {
+    let mut names: Vec<&str> = request.tools().into_iter().map(|tool| tool.text("name")).collect();
+    names.sort_unstable();
+    names
 }
 
 /// Types into a job, and returns its screen once that shows `part`.
@@ -59,8 +60,8 @@ fn a_model_gets_long_output_folded_and_its_pages_uncut() {
     session(|| {
         let dialogue = Dialogue::begin();
         let folded = dialogue.bash("seq 20000; exit 3");
-        assert!(folded.starts_with(&format!("Exit code: 3\n{}[", seq(1..=10))) && folded.len() < 500, "{folded}");
-        assert_contains(&folded, &format!("]\n{}", seq(19_996..=20_000)));
+        assert!(folded.starts_with(&format!("Exit code: 3\n{}", seq(1..=500))) && folded.len() < 9000, "{folded}");
+        assert_contains(&folded, &seq(19_200..=20_000));
         let blob = handle_after(&folded, "read_tool_output with address ");
 
         let first = dialogue.call("read_tool_output", json!({"address": blob}));
@@ -78,11 +79,6 @@ fn a_model_gets_long_output_folded_and_its_pages_uncut() {
         assert_contains(&page(json!({"pattern": "^12345$"})), "12345:12345");
         assert_ne!(handle_after(&page(json!({"pattern": "1"})), "with address "), blob);
         assert_contains(&page(json!({"operation": "stat"})), "text/plain");
-
-        dialogue.repo.write("long", seq(1..=20_000));
-        let file = dialogue.call("read_file", json!({"path": "long"}));
-        assert_contains(&file, &seq(1..=5000));
-        assert_contains(&file, "read_tool_output with address ");
         assert_lacks(
             &dialogue.request().entries.iter().map(|entry| format!("{entry:?}")).collect::<String>(),
             "output.json",
@@ -142,34 +138,55 @@ fn a_wrong_tool_call_tells_the_model_why_and_does_nothing() {
 #[test]
 fn a_role_has_only_the_tools_that_it_is_granted() {
     session(|| {
-        let yog = Yog::scripted(|request| match (request.role().as_str(), request.round()) {
-            ("planner", 0) => bash("touch by-planner").then(call("note", json!({"text": "by the planner"}))),
-            ("compactor", 0) => bash("touch by-compactor").then(call("write_summary", json!({"content": "Counting."}))),
-            // litany declares every tool that a conversation has used, and the compactor reads this one.
-            ("worker", 0) => call("read_file", json!({"path": "README"})),
+        let yog = Yog::scripted(|request| match request.round() {
+            0 => bash("touch by-command")
+                .then(call("write", json!({"path": "by-write", "content": ""})))
+                .then(call("note", json!({"text": "a note"}))),
             _ => say("Done."),
         });
         let repo = Repo::new("project");
-        yog.finish(&yog.start_with("plan", json!({"role": "planner", "directory": repo.dir()})));
-        assert_eq!(offered(&yog.model.requests()[0]), ["read_tool_output", "search", "resolve"]);
+        let planner = yog.start_with("plan", json!({"role": "planner", "directory": repo.dir()}));
+        yog.finish(&planner);
+        let reads = ["read_file", "grep", "glob", "read_tool_output", "search", "search_history", "resolve"];
+        let request = yog.model.last();
+        assert!(reads.iter().all(|tool| offered(&request).contains(tool)), "{:?}", offered(&request));
+        assert!(
+            ["bash", "job", "edit", "write", "apply_patch", "note"].iter().all(|tool| request.tool(tool).is_none())
+        );
+        request.results().iter().for_each(|result| assert_contains(result, "you have no tool named"));
+        assert!(!repo.has("by-command") && !repo.has("by-write"));
         assert!(ops::all().iter().all(|row| !row.text("verb").contains("note")));
 
-        yog.edit_config("default", "workflow.yaml", |text| text.replace("n: 60", "n: 6"));
-        let worker = yog.start_in(&repo, "say hello");
-        yog.finish(&worker);
-        let request = yog.model.requests_for("say hello").remove(0);
-        assert_eq!(offered(&request), OWN_TOOLS);
-        let tools = request.body["tools"].items();
-        assert_eq!(tools.iter().filter(|tool| tool["name"] == "read_tool_output").count(), 1);
-        let description = tools.iter().find(|tool| tool["name"] == "bash").unwrap().text("description");
-        ["head", "timeout", "nohup", "&", "600"].iter().for_each(|word| assert_contains(description, word));
-
-        let compactor = (0..9).find_map(|_| {
-            yog.message(&worker, "read on");
-            yog.finish(&worker);
-            yog.model.requests().into_iter().find(|request| request.role() == "compactor")
+        // A list may name a tool of yog's own, which then comes alone.
+        yog.edit_config("default", "providers.yaml", |text| {
+            let mut config: serde_yaml::Value = serde_yaml::from_str(&text).unwrap();
+            config["roles"]["planner"]["tools"] = vec!["write"].into();
+            serde_yaml::to_string(&config).unwrap()
         });
-        assert_eq!(offered(&compactor.expect("a compactor has run")), [""; 0]);
-        assert_eq!(yog.ask("Jobs.List", &[]), json!([]));
+        yog.message(&planner, "again");
+        yog.finish(&planner);
+        assert_eq!(offered(&yog.model.last()), ["read_tool_output", "write"]);
+        assert!(!repo.has("by-command") && repo.has("by-write"));
+
+        yog.finish(&yog.start_in(&repo, "work"));
+        let request = yog.model.last();
+        assert_eq!(offered(&request).len(), 19);
+        let description = request.tools().into_iter().find(|tool| tool["name"] == "bash").unwrap().text("description");
+        ["head", "timeout", "nohup", "&"].iter().for_each(|word| assert_contains(description, word));
+    });
+}
+
+#[test]
+fn a_model_sees_16_kb_of_output_whole_and_the_operator_sees_the_fold_and_the_description() {
+    session(|| {
+        let dialogue = Dialogue::begin();
+        let Dialogue { yog, agent, .. } = &dialogue;
+        let whole = dialogue.call("bash", json!({"command": "seq 3400", "description": "Count\nthe sheep"}));
+        assert_contains(&whole, &seq(1..=3400));
+        let job = yog.job(&handle_after(&whole, "[job "));
+        assert!(job.text("output").len() < 300 && job.text("output").contains("omitted"), "{job}");
+        assert_eq!(job["description"], "Count the sheep");
+        assert_contains(&cli(&["job", "list"]).ok(), "seq 3400  # Count the sheep");
+        assert_contains(&cli(&["transcript", agent]).ok(), "→ bash: Count the sheep");
     });
 }

@@ -160,32 +160,44 @@ fn the_users_git_signing_and_hooks_do_not_apply_to_conversations() {
 }
 
 #[test]
-fn compaction_works_through_yogs_tool_routing() {
+fn a_conversation_that_litany_once_compacted_goes_on_from_its_summary() {
     session(|| {
         const SUMMARY: &str = "So far the agent has counted.";
-        let yog = Yog::scripted(|request| match (request.role().as_str(), request.round()) {
-            ("compactor", 0) => call("write_summary", json!({"content": SUMMARY})),
-            ("compactor", _) => say("Summarised."),
-            _ => obey(request),
-        });
-        let agent = yog.start("say hello");
-        yog.finish(&agent);
-        let workspace = data().join("workspaces/home");
-        write_program(home().join("compact-sooner"), r#"sed -i 's/^\( *n:\) 60$/\1 6/' "$1/workflow.yaml""#);
-        cli(&["litany", "config", workspace.to_str().unwrap()]).env("EDITOR", home().join("compact-sooner")).ok();
+        let yog = Yog::ready();
+        let agent = yog.start("run: echo first");
+        let worktree = view::workspace("home").join("agents").join(yog.finish(&agent).text("id"));
+        // litany's compactor could delete a call and leave its result.
+        write(worktree.join("summary/001.md"), SUMMARY);
+        let git = "git -c user.name=litany -c user.email=litany@localhost";
+        sh(&format!("rm messages/00[12]-* && {git} add -A && {git} commit -qm compact")).dir(&worktree).ok();
 
-        let compacted = (1..10).find(|count| {
-            yog.message(&agent, &format!("run: echo count-{count}"));
-            yog.finish(&agent);
-            yog.model.requests_for("say hello").last().unwrap().everything().contains(SUMMARY)
+        yog.message(&agent, "run: echo second");
+        assert_has(&yog.finish(&agent), json!({"attention": ["done"], "title": "run: echo first"}));
+        assert_contains(&yog.model.last().messages().concat(), SUMMARY);
+        assert_eq!(yog.model.refusals(), [""; 0]);
+        assert_has(&yog.transcript(&agent)[0], json!({"kind": "summary", "text": SUMMARY}));
+    });
+}
+
+#[test]
+fn litany_is_granted_no_tool_and_runs_no_compactor_whatever_is_written_to_the_config() {
+    session(|| {
+        let yog = Yog::ready();
+        yog.ask("Workspaces.Create", &["home"]);
+        yog.edit_config("default", "providers.yaml", |text| text.replace("- bash\n", "- bash\n    - edit\n"));
+        let compaction = "compaction:\n  intermediate:\n    trigger: every_n_commits\n    n: 2\n";
+        yog.edit_config("default", "workflow.yaml", |text| {
+            text.replace("events:\n", "events:\n  worker_flush:\n  - dispatch(compactor)\n") + compaction
         });
-        assert!(compacted.is_some(), "the summary never reached the agent");
-        let entries = &yog.model.requests_for("say hello").pop().unwrap().entries;
-        let dropped = |entry: &Entry| matches!(entry, Entry::ToolResult(text) if text.contains("count-1"));
-        assert!(!entries.iter().any(dropped), "{entries:?}");
-        assert_has(&yog.transcript(&agent)[0], json!({"kind": "summary"}));
-        assert_has(&yog.get(&agent), json!({"attention": ["done"], "title": "say hello"}));
-        assert!(yog.list().iter().all(|agent| agent["state"] == "quiescent"));
+        assert_contains(&cli(&["config", "read", "providers.yaml"]).ok(), "- edit");
+        let stored = |file: &str| {
+            let show = Cmd::new("git", &["show", &format!("config/default:{file}")]);
+            show.dir(view::workspace("home").join("repo.git")).ok()
+        };
+        assert_lacks(&stored("providers.yaml"), "tools:");
+        assert_lacks(&stored("workflow.yaml"), "compact");
+        yog.finish(&yog.start("run: true"));
+        assert_eq!((yog.list().len(), yog.model.requests().len()), (1, 2));
     });
 }
 
