@@ -30,7 +30,7 @@ pub fn block(paths: &Paths, db: &Db, block: Block, most_bytes: u64) -> Result<Bl
     }
 }
 
-/// The content as a model sees it: whole up to `most_bytes`, and past that its two ends in half as much.
+/// The content as a model sees it: whole up to `most_bytes`, and past that its two ends in as much.
 pub fn for_model(content: &Content, source: Handle, most_bytes: u64) -> Result<Block> {
     let (bytes, media_type) = (content.len(), content.media_type()?);
     if media_type != TEXT {
@@ -40,7 +40,7 @@ pub fn for_model(content: &Content, source: Handle, most_bytes: u64) -> Result<B
         return Ok(Block::Page(String::from_utf8_lossy(&content.read(0..bytes)?).into_owned()));
     }
     // A build or a test run says what went wrong at its end.
-    let (head_bytes, tail_bytes) = (most_bytes / 6, most_bytes / 3);
+    let (head_bytes, tail_bytes) = (most_bytes / 3, most_bytes / 3 * 2);
     let lines_in = |range| Ok::<_, Error>(memchr::memchr_iter(b'\n', &content.read(range)?).count() as u64);
     let head_lines = lines_in(0..head_bytes)?.max(1);
     let tail_lines = lines_in(bytes - tail_bytes..bytes - 1)?.max(1);

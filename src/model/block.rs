@@ -42,7 +42,18 @@ pub struct Folded {
     pub source: Handle,
 }
 
+/// Where the part of a text begins that its reader was not shown.
+enum Rest {
+    All,
+    FromLine(usize),
+    FromByte(u64),
+}
+
 impl Folded {
+    fn rest(&self) -> Rest {
+        if self.omitted_lines == 0 { Rest::All } else { Rest::FromLine(self.head.lines().count() + 1) }
+    }
+
     /// The two ends around a line that says what is missing. `advice` says how to get it.
     pub fn around(&self, advice: &str) -> String {
         let Self { head, tail, lines, bytes, omitted_lines, omitted_bytes, .. } = self;
@@ -55,16 +66,16 @@ impl Folded {
 }
 
 impl Block {
-    /// As text, in which `pager` says how this reader reads a handle from an offset.
-    fn render(&self, pager: fn(Handle, u64) -> String) -> String {
+    /// As text, in which `pager` says how this reader gets the rest of a handle.
+    fn render(&self, pager: fn(Handle, Rest) -> String) -> String {
         match self {
             Self::Remark(sentence) => format!("{sentence}\n"),
             Self::Text(text) | Self::Page(text) => text.clone(),
-            Self::Folded(folded) => folded.around(&pager(folded.source, 0)),
+            Self::Folded(folded) => folded.around(&pager(folded.source, folded.rest())),
             Self::Binary { media_type, bytes, source } => {
-                format!("[binary: {media_type}, {}; {}]\n", size(*bytes), pager(*source, 0))
+                format!("[binary: {media_type}, {}; {}]\n", size(*bytes), pager(*source, Rest::All))
             }
-            Self::More { source, offset } => format!("[more follows; {}]\n", pager(*source, *offset)),
+            Self::More { source, offset } => format!("[more follows; {}]\n", pager(*source, Rest::FromByte(*offset))),
             Self::Group(blocks) => {
                 let ended = |text: String| if text.is_empty() || text.ends_with('\n') { text } else { text + "\n" };
                 blocks.iter().map(|block| ended(block.render(pager))).collect()
@@ -73,17 +84,18 @@ impl Block {
     }
 
     pub fn for_model(&self) -> String {
-        self.render(|source, offset| match offset {
-            0 => format!("read_tool_output with address {source} reads or greps it"),
-            _ => format!("read_tool_output with address {source}@{offset} goes on"),
+        self.render(|source, rest| match rest {
+            Rest::All => format!("read_tool_output with address {source} reads or greps it"),
+            Rest::FromLine(line) => format!("read_tool_output with address {source} and line {line} reads them"),
+            Rest::FromByte(offset) => format!("read_tool_output with address {source}@{offset} goes on"),
         })
     }
 
     /// For the bus and the journal.
     pub fn plain(&self) -> String {
-        self.render(|source, offset| match offset {
-            0 => format!("yog page {source} read"),
-            _ => format!("yog page {source} read --offset {offset}"),
+        self.render(|source, rest| match rest {
+            Rest::All | Rest::FromLine(_) => format!("yog page {source} read"),
+            Rest::FromByte(offset) => format!("yog page {source} read --offset {offset}"),
         })
     }
 }

@@ -25,7 +25,7 @@ impl Timer {
             ("Description", self.description.clone().into()),
             // Whichever comes first. The date is kept across sleep, and the delay fires if the date is past already.
             ("TimersCalendar", Variant::new(vec![("OnCalendar", second)])),
-            ("TimersMonotonic", Variant::new(vec![("OnActiveUSec", delay)])),
+            ("TimersMonotonic", Variant::new(vec![("OnActiveSec", delay)])),
             ("AccuracyUSec", 100_000u64.into()),
             ("RemainAfterElapse", false.into()),
             ("CollectMode", "inactive-or-failed".into()),

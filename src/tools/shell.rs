@@ -35,9 +35,10 @@ const DELIVERY_WAIT: Duration = Duration::from_secs(10);
 /// If it has not ended after `wait` seconds, you get its output so far. It goes on with no time limit, and its result
 /// comes to you as a message.
 ///
-/// Long output is kept whole for read_tool_output, so do not pipe into head or tail. Do not use timeout, nohup or &:
-/// whatever a job leaves behind ends with it. For a REPL, a program that asks questions or a server that is to stay up,
-/// set `tty` and use the job tool.
+/// You see up to 16 KB of output, or less with a small window, so read files with read_file. Past that you get the two
+/// ends, and read_tool_output has the rest, so do not pipe into head or tail. Do not use timeout, nohup or &: whatever a
+/// job leaves behind ends with it. For a REPL, a program that asks questions or a server that is to stay up, set `tty`
+/// and use the job tool.
 #[derive(Deserialize, JsonSchema)]
 pub struct Bash {
     command: String,

@@ -33,6 +33,7 @@ fn an_agent_outlives_the_terminal_that_started_it() {
 fn a_two_megabyte_goal_and_message_reach_the_provider_intact() {
     session(|| {
         let yog = Yog::ready();
+        cli(&["model", PROVIDER, MODEL, "--window", "10M"]).ok();
         let huge = |word: &str| {
             (0..).flat_map(|n| format!("{word} {n} \"é\" 🦀\n").into_bytes()).take(3 << 20).collect::<Vec<u8>>()
         };

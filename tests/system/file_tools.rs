@@ -68,6 +68,7 @@ fn an_edit_changes_only_its_own_bytes_and_a_failed_one_shows_the_nearest_match()
         dialogue.call("write", json!({"path": "new/deep/file", "content": text}));
         std::fs::hard_link(repo.path.join("new/deep/file"), repo.path.join("twin")).unwrap();
         dialogue.call("edit", json!({"path": "twin", "old_string": "e", "new_string": "E", "replace_all": true}));
+        assert_lacks(&journal::everything(), "not fully recorded");
         assert_eq!(repo.read("new/deep/file"), text.replace('e', "E"));
         dialogue.call("write", json!({"path": "run", "content": "all\nnew\n"}));
         assert_eq!(bytes("run"), b"all\r\nnew\r\n");

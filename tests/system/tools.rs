@@ -60,17 +60,16 @@ fn a_model_gets_long_output_folded_and_its_pages_uncut() {
     session(|| {
         let dialogue = Dialogue::begin();
         let folded = dialogue.bash("seq 20000; exit 3");
-        assert!(folded.starts_with(&format!("Exit code: 3\n{}", seq(1..=500))) && folded.len() < 9000, "{folded}");
-        assert_contains(&folded, &seq(19_200..=20_000));
+        assert!(folded.starts_with(&format!("Exit code: 3\n{}", seq(1..=1200))) && folded.len() < 17_000, "{folded}");
+        assert_contains(&folded, &seq(18_300..=20_000));
+        let first_omitted: u32 = folded.split("and line ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap();
+        assert_contains(&folded, &format!("\n{}\n[…", first_omitted - 1));
         let blob = handle_after(&folded, "read_tool_output with address ");
 
         let first = dialogue.call("read_tool_output", json!({"address": blob}));
         assert_contains(&first, &seq(1..=3498));
         let next = first.split_whitespace().find(|word| word.starts_with(&format!("{blob}@"))).unwrap();
-        assert_contains(
-            &dialogue.call("read_tool_output", json!({"address": next})),
-            &format!("\n{}", seq(3499..=6000)),
-        );
+        assert_contains(&dialogue.call("read_tool_output", json!({"address": next})), &seq(3499..=6000));
         let page = |mut input: Value| {
             input["address"] = blob.clone().into();
             dialogue.call("read_tool_output", input)

@@ -195,7 +195,7 @@ fn litany_is_granted_no_tool_and_runs_no_compactor_whatever_is_written_to_the_co
             show.dir(view::workspace("home").join("repo.git")).ok()
         };
         assert_lacks(&stored("providers.yaml"), "tools:");
-        assert_lacks(&stored("workflow.yaml"), "compact");
+        ["dispatch(compactor)", "every_n_commits"].iter().for_each(|text| assert_lacks(&stored("workflow.yaml"), text));
         yog.finish(&yog.start("run: true"));
         assert_eq!((yog.list().len(), yog.model.requests().len()), (1, 2));
     });

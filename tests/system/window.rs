@@ -99,6 +99,20 @@ fn old_results_shrink_to_a_handle_that_lasts_and_the_operator_keeps_everything()
 }
 
 #[test]
+fn a_commands_shrunk_result_keeps_its_last_line() {
+    session(|| {
+        let yog = Yog::scripted(|request| match request.round() {
+            round @ ..8 => bash(&format!("seq 1500; echo {round} tests passed")),
+            _ => say("Done."),
+        });
+        yog.model.stand_in_for(Server::default().with_window(16_000));
+        cli(&["model", PROVIDER, MODEL, "--window", "16000"]).ok();
+        yog.finish(&yog.start("test"));
+        assert_contains(yog.model.last().results()[0], "reads it]\n0 tests passed\n[job ");
+    });
+}
+
+#[test]
 fn older_steps_are_summarised_and_the_goal_the_users_messages_and_running_jobs_stay() {
     session(|| {
         let read = reader(16, "I think aloud. ".repeat(300));

@@ -311,19 +311,20 @@ fn a_server_that_reports_no_usage_is_estimated_and_budgets_still_bind() {
 #[test]
 fn long_prompts_and_cache_writes_are_priced() {
     session(|| {
-        let yog = Yog::scripted(|request| say("Done.").usage(request.goal().parse().unwrap(), 0).cache_write(100_000));
+        let yog =
+            Yog::scripted(|request| say("Done.").usage(request.goal().parse().unwrap(), 10_000).cache_write(100_000));
         let cost = |goal: &str| yog.finish(&yog.start(goal))["cost_usd"].as_f64().unwrap();
         let (root, v1) = (yog.model.url(Protocol::Anthropic), yog.model.url(Protocol::Responses));
         cli(&["provider", "add", "openai", "--url", &v1, "--protocol", "openai_responses"]).ok();
         cli(&["model", "openai", "gpt-6.2-sol"]).ok();
-        assert_eq!([cost("200000"), cost("300000")], [0.2 + 0.25, 0.8 + 0.5]);
+        assert_eq!([cost("200000"), cost("300000")], [0.55, 1.45]);
         cli(&["price", "openai", "gpt-6.2-sol", "10", "10", "--above", "150000"]).ok();
-        assert_eq!([cost("100000"), cost("200000")], [0.25, 2.0]);
+        assert_eq!([cost("100000"), cost("200000")], [0.35, 2.1]);
 
         write_config("model_calls:\n  cache: 1h\n");
         cli(&["provider", "add", "anthropic", "--url", &root]).ok();
         cli(&["model", "anthropic", "claude-sonnet-5"]).ok();
-        assert_eq!(cost("100000"), 0.4);
+        assert_eq!(cost("100000"), 0.5);
         assert_eq!(yog.model.last().body["system"][0]["cache_control"]["ttl"], "1h");
     });
 }

@@ -11,7 +11,7 @@ use crate::model::error::Result;
 use crate::model::handle::Handle;
 use crate::model::image;
 use crate::model::replay::{Replay, text_bytes};
-use crate::model::text::{count, head, size};
+use crate::model::text::{count, head, one_line, size};
 use crate::provider::caller::{Progress, Unanswered};
 use crate::provider::wire::Request;
 use crate::store::blobs;
@@ -34,6 +34,8 @@ const AFTER_SHRINKING: f64 = 0.4;
 const LEAST_ROOM: usize = 3000;
 /// A text is not cut below this, which is about the line that would stand for it.
 const LEAST_TEXT: usize = 300;
+/// Of the last line of a command's output, so much stays when the rest is put away.
+const LAST_LINE_BYTES: usize = 120;
 /// Past this many images in a request, Anthropic takes only small ones.
 const MOST_IMAGES: usize = 20;
 
@@ -105,7 +107,9 @@ impl Prompt<'_> {
         // A large last step is no reason to summarise, as long as what is before it has become small.
         let is_enough = older + newer.min(room.share(NEWEST)) <= room.share(AFTER_SHRINKING);
         let done = if is_enough || newest == 0 && self.kept.is_empty() {
-            format!("{} shrunk", count(self.shrink_before(newest)? + clipped, "result"))
+            // Each result that stays is one that the model need not read again.
+            let staying = self.newest_steps(room, room.share(AFTER_SHRINKING).saturating_sub(older)).min(newest);
+            format!("{} shrunk", count(self.shrink_before(staying)? + clipped, "result"))
         } else {
             self.replace_by_summary(newest, room, "")?
         };
@@ -187,7 +191,10 @@ impl Prompt<'_> {
             self.entries[*at] = self.replaced(&self.entries[*at], |text, whole| {
                 let what = format!("{}, {}", count(text.lines().count(), "line"), size(text.len() as u64));
                 let line = format!("[{what}, put away to make room; read_tool_output with address {whole} reads it]");
-                results::job_line(text).map_or(line.clone(), |job| format!("{line}\n{job}"))
+                let Some(job) = results::job_line(text) else { return line };
+                // A build or a test run says in its last line how it went.
+                let last = text.lines().rev().skip(1).find(|line| !line.trim().is_empty()).unwrap_or_default();
+                format!("{line}\n{}\n{job}", one_line(last, LAST_LINE_BYTES))
             })?;
         }
         self.make_lean_before(newest);

@@ -80,7 +80,7 @@ impl Prompt<'_> {
                 Err(failed) => return Err(failed),
             };
             if renderings == MOST_RENDERINGS || !self.adapt(diagnosis, &request)? {
-                return Err(self.give_up(diagnosis, complaint));
+                return Err(self.give_up(diagnosis, complaint)?);
             }
             (self.caller.report)(Progress::CallEnded(Some(&complaint.sentence())))?;
             renderings += 1;
@@ -121,9 +121,13 @@ impl Prompt<'_> {
         Ok(())
     }
 
-    fn give_up(&self, diagnosis: Diagnosis, complaint: Complaint) -> Unanswered {
+    fn give_up(&mut self, diagnosis: Diagnosis, complaint: Complaint) -> Result<Unanswered> {
         let cause = if matches!(diagnosis, Diagnosis::Overflow(_)) { Cause::Window } else { Cause::Request };
-        Unanswered::Failed(complaint.into_failure(cause, self.target.provider().as_str()))
+        if cause == Cause::Window {
+            // The remedy is a server with a larger window, so the next call must ask it again.
+            self.target.learn(self.caller.db, |learned| (learned.window, learned.asked) = (None, false))?;
+        }
+        Ok(Unanswered::Failed(complaint.into_failure(cause, self.target.provider().as_str())))
     }
 
     /// Readies a reply for the conversation, and notes how full the window now is.

@@ -137,22 +137,22 @@ impl Stream {
         let said = parts.iter().filter(|part| part.kind == PartKind::Text && matches!(entry.source, Source::Model(_)));
         let said: String = said.map(|part| part.text.as_str()).collect();
         let streamed = self.cursor.streamed;
-        let mut known =
-            said.get(..streamed.0).filter(|start| Digest::default().add(start) == streamed).map_or(0, str::len);
-        if known == 0 {
+        let mut known = said.get(..streamed.0).filter(|start| Digest::default().add(start) == streamed).unwrap_or("");
+        if known.is_empty() {
             self.discard(entry.number);
         }
-        (self.cursor.fingerprint, self.cursor.offset, self.cursor.streamed) =
-            (entry.fingerprint(), 0, Digest::default());
+        (self.cursor.fingerprint, self.cursor.offset) = (entry.fingerprint(), 0);
         for mut part in parts {
             self.cursor.place = part.place();
             if part.kind == PartKind::Text {
-                let repeated = known.min(part.text.len());
+                let repeated = known.len().min(part.text.len());
                 part.text.drain(..repeated);
-                known -= repeated;
+                known = &known[repeated..];
             } else {
                 part.collapse();
             }
+            // A reader that stops at this part has still been given the text that follows it.
+            self.cursor.streamed = Digest::default().add(known);
             if part.kind != PartKind::Text || !part.text.is_empty() {
                 self.push(part);
             }

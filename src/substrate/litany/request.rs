@@ -68,6 +68,7 @@ impl Request {
     }
 
     /// Puts the shelved entries back, so that the messages are the whole conversation up to the entry `last`.
+    /// Only the tools that were offered stay.
     pub fn make_whole(&mut self, repo: &Repo, agent: &AgentId, last: u32) -> Result<()> {
         let pins = self.pins().map(|pin| Content::Text(pin.to_owned())).collect();
         let mut messages = vec![Message { role: Role::User, content: pins }];
@@ -86,7 +87,7 @@ impl Request {
                 None => messages.push(Message { role, content }),
             }
         }
-        self.0.messages = messages;
+        (self.0.messages, self.0.tools) = (messages, self.tools());
         Ok(())
     }
 }

@@ -18,7 +18,8 @@ use crate::verbs::{Context, find, mail, survey};
 
 /// Puts the result in the agent's inbox, if the job has ended and nobody has read it.
 pub fn deliver(cx: &Context, job: Handle) -> Result<()> {
-    let job = cx.db.read(|db| jobs::get(db, job))?;
+    // A file tool's job is forgotten as soon as its call has the result.
+    let Some(job) = cx.db.read(|db| jobs::find(db, job))? else { return Ok(()) };
     let (Some(Reader::Inbox), Some(end), Some(agent)) = (job.reader, &job.end, job.agent) else { return Ok(()) };
     if let Some(agent) = cx.db.read(|db| agents::get(db, agent))?
         && let Some(id) = &agent.id

@@ -17,7 +17,10 @@ pub fn receive(connection: TcpStream) -> Result<(Received, Response)> {
     let mut reader = BufReader::new(&connection);
     let lines = reader.by_ref().lines().take_while(|line| !line.as_ref().is_ok_and(String::is_empty));
     let head = lines.collect::<Result<Vec<String>>>()?;
-    let path = head.first().and_then(|line| line.split([' ', '?']).nth(1)).unwrap_or_default().to_owned();
+    let target = head.first().and_then(|line| line.split([' ', '?']).nth(1)).unwrap_or_default();
+    // A proxy is given the whole URL.
+    let path = target.strip_prefix("http://").and_then(|rest| rest.find('/').map(|at| &rest[at..]));
+    let path = path.unwrap_or(target).to_owned();
     let fields = head.iter().skip(1).filter_map(|line| line.split_once(':'));
     let headers: BTreeMap<_, _> = fields.map(|(name, value)| (name.to_lowercase(), value.trim().to_owned())).collect();
     let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];

@@ -9,6 +9,9 @@ use serde_json::Value;
 use super::http::Received;
 use super::{Protocol, Server};
 
+/// yog's line before the images of results that cannot hold them. It is no message of the user's.
+const IMAGES_FOLLOW: &str = "[The images of the results";
+
 pub struct Request {
     pub protocol: Protocol,
     pub(super) server: Server,
@@ -78,7 +81,10 @@ impl Request {
                 let (pins, mail) =
                     text.split_at(text.rfind("---\nfrom: ").filter(|_| self.protocol == Protocol::Ollama).unwrap_or(0));
                 self.entries.extend(
-                    [pins, mail].into_iter().filter(|text| !text.is_empty()).map(|text| Entry::User(text.into())),
+                    [pins, mail]
+                        .into_iter()
+                        .filter(|text| !text.is_empty() && !text.starts_with(IMAGES_FOLLOW))
+                        .map(|text| Entry::User(text.into())),
                 );
                 list(&message["images"]).iter().for_each(|data| self.take_image(data));
             }
@@ -99,7 +105,7 @@ impl Request {
                 .for_each(|image| self.take_users_block(image));
         } else if let Some(result) = block.get("functionResponse") {
             self.entries.push(Entry::ToolResult(text_of(&result["response"]["result"])));
-        } else if !text_of(&block["text"]).starts_with("[The images of the results") {
+        } else if !text_of(&block["text"]).starts_with(IMAGES_FOLLOW) {
             self.entries.push(Entry::User(text_of(&block["text"])));
         }
     }
