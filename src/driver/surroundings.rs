@@ -38,7 +38,8 @@ impl Surroundings for Around<'_> {
         ];
         if agent.parent.is_some() {
             lines.push(
-                "- You are the child of another agent, which gets your report. Others may be changing these files."
+                "- You are the child of another agent, and others may be changing these files. It gets your report once \
+                 your jobs without a terminal have ended, so kill those that you no longer need."
                     .into(),
             );
         }

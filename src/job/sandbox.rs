@@ -95,6 +95,11 @@ pub fn secrets(paths: &Paths, config: &Config) -> Vec<PathBuf> {
         .collect()
 }
 
+/// Where those of [`secrets`] that exist really are, for checks that are made outside the sandbox.
+pub fn real_secrets(paths: &Paths, config: &Config) -> Vec<PathBuf> {
+    secrets(paths, config).into_iter().filter_map(|path| path.canonicalize().ok()).collect()
+}
+
 /// `allowed` are the paths that the operator opened for the project, and `tmp` is the folder that stands for `/tmp`.
 pub fn around(
     paths: &Paths,

@@ -16,7 +16,7 @@ use super::spend::Budget;
 use super::task::Assignment;
 use super::time::Usec;
 use super::usage::Usage;
-use super::window::Fill;
+use super::window::{self, Fill, Window};
 
 /// yog's own record of an agent.
 #[derive(Debug, Clone)]
@@ -59,6 +59,13 @@ pub struct Registration {
     pub flag: Option<Flag>,
     /// For each signal, the evidence that the operator has acknowledged.
     pub seen: BTreeMap<Signal, String>,
+}
+
+impl Registration {
+    /// Its model's window, as of its latest model call.
+    pub fn window(&self) -> Window {
+        self.fill.map_or(window::ASSUMED, |fill| fill.window)
+    }
 }
 
 /// What Start settled for an agent and all its descendants.

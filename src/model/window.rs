@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// The window of a model of which nothing is known. A refusal corrects it.
-pub const ASSUMED_TOKENS: u32 = 128_000;
+pub const ASSUMED: Window = Window { tokens: 128_000, source: Source::Assumed };
 /// No smaller window can hold yog's prompt and tools.
 pub const LEAST_TOKENS: u32 = 4096;
 /// The most of one tool result that any model sees before a fold.
@@ -22,6 +22,23 @@ pub struct Window {
     pub source: Source,
 }
 
+impl Window {
+    /// How much of a file the model gets at once. It is about an eighth of a small window.
+    pub fn page_bytes(self) -> u64 {
+        MOST_PAGE_BYTES.min(u64::from(self.tokens) / 2)
+    }
+
+    /// How much of a command's output the model sees before a fold.
+    pub fn result_bytes(self) -> u64 {
+        self.page_bytes().min(MOST_RESULT_BYTES)
+    }
+
+    /// Whether the model sees less of a file than any other.
+    pub fn is_small(self) -> bool {
+        self.page_bytes() < MOST_PAGE_BYTES
+    }
+}
+
 /// An agent's window, as of its latest model call.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Fill {
@@ -32,14 +49,13 @@ pub struct Fill {
     pub tokens_per_byte: f64,
 }
 
-/// How much of a file the model gets at once. It is about an eighth of a small window.
-pub fn page_bytes(fill: Option<Fill>) -> u64 {
-    fill.map_or(MOST_PAGE_BYTES, |fill| MOST_PAGE_BYTES.min(u64::from(fill.window.tokens) / 2))
-}
-
-/// How much of a command's output the model sees before a fold.
-pub fn result_bytes(fill: Option<Fill>) -> u64 {
-    page_bytes(fill).min(MOST_RESULT_BYTES)
+/// What a refusal that named no size suggests of a window. It may have had another cause, so no other agent is held to it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Guess {
+    pub tokens: u32,
+    /// The model that it is about, and the window that yog knew for it. It lapses when either changes.
+    pub origin: String,
+    pub instead_of: Window,
 }
 
 /// Which parts of a conversation the model is sent. It changes seldom, so that the provider's cache holds.
@@ -53,6 +69,9 @@ pub struct Rendering {
     pub kept_messages: Vec<u32>,
     /// Entries before this one are sent without their reasoning, and without the images that tools gave.
     pub lean_before: u32,
+    /// Entries before this one are sent without any image, because the provider refused a request that had theirs.
+    pub no_images_before: u32,
+    pub guess: Option<Guess>,
     /// Where the agent works, as it is told in the system prompt. It is looked at anew with each summary.
     pub surroundings: Option<String>,
 }

@@ -130,7 +130,7 @@ impl Caller<'_> {
                 }
                 Diagnosis::OutputLimit(_) | Diagnosis::Refused(_) => return Err(fail(Cause::Request)),
                 Diagnosis::Final(cause) => return Err(fail(cause)),
-                Diagnosis::Overflow(_) | Diagnosis::Images | Diagnosis::Reasoning => {
+                Diagnosis::Overflow(_) | Diagnosis::NoImages | Diagnosis::BadImages | Diagnosis::Reasoning => {
                     return Err(Unanswered::Rejected(diagnosis, complaint));
                 }
             }

@@ -1,12 +1,12 @@
 //! One model on one server, with all that yog knows of the two.
 
-use super::{keys, probe};
+use super::{keys, probe, transport};
 use crate::model::catalog::Family;
 use crate::model::error::{Result, error};
 use crate::model::name::{ProviderName, WorkspaceName};
 use crate::model::provider::{Effort, ModelChoice, Protocol};
 use crate::model::servers::Dialect;
-use crate::model::window::{ASSUMED_TOKENS, Learned, Source, Window};
+use crate::model::window::{ASSUMED, Learned, Source, Window};
 use crate::store::{Db, learned, providers};
 use crate::substrate::brazen::Endpoint;
 
@@ -22,6 +22,8 @@ pub struct Target {
     pub(super) dialect: Dialect,
     pub(super) family: Option<Family>,
     pub(super) learned: Learned,
+    /// One agent's own guess at the window.
+    pub(super) guessed_tokens: Option<u32>,
     workspace: Option<WorkspaceName>,
     operators_window: Option<u32>,
     most_output_tokens: u32,
@@ -44,10 +46,13 @@ impl Target {
             model,
             effort,
             learned,
+            guessed_tokens: None,
             operators_window,
         };
         // A server on this machine may serve anything under a hosted model's name.
-        let is_unknown = target.family.is_none() || target.protocol() == Protocol::OllamaChat;
+        let is_unknown = target.family.is_none()
+            || target.protocol() == Protocol::OllamaChat
+            || transport::is_loopback(&target.endpoint.provider.url);
         if is_unknown
             && !target.learned.asked
             && let Some(answer) = probe::ask(&target.endpoint, &target.model)
@@ -91,13 +96,17 @@ impl Target {
     }
 
     pub(super) fn window(&self) -> Window {
+        self.guessed_tokens.map_or(self.known_window(), |tokens| Window { tokens, source: Source::Refusal })
+    }
+
+    pub(super) fn known_window(&self) -> Window {
         match (self.operators_window, self.learned.window, self.family) {
             (Some(set), Some(refused @ Window { tokens, source: Source::Refusal }), _) if tokens < set => refused,
             (Some(tokens), ..) => Window { tokens, source: Source::Operator },
             (None, Some(learned), _) => learned,
             _ if self.protocol() == Protocol::OllamaChat => Window { tokens: OLLAMA_TOKENS, source: Source::Assumed },
             (None, None, Some(family)) => Window { tokens: family.window, source: Source::Table },
-            (None, None, None) => Window { tokens: ASSUMED_TOKENS, source: Source::Assumed },
+            (None, None, None) => ASSUMED,
         }
     }
 

@@ -65,7 +65,7 @@ pub fn request(wire: WireRequest) -> reqwest::Result<Response> {
     wire.headers.iter().fold(request, |request, (name, value)| request.header(name, value)).send()
 }
 
-fn is_loopback(url: &str) -> bool {
+pub fn is_loopback(url: &str) -> bool {
     let Ok(url) = reqwest::Url::parse(url) else { return false };
     let host = url.host_str().unwrap_or_default();
     match host.trim_matches(['[', ']']).parse::<IpAddr>() {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Answer, Call, Input, subfolders};
+use super::{Answer, Call, Input, files, subfolders};
 use crate::model::block::Block;
 use crate::model::error::{Doing, Result};
 use crate::model::name::RoleName;
@@ -19,7 +19,8 @@ pub struct Cd {
 
 impl Input for Cd {
     fn run(self, call: &Call<'_>) -> Result<Answer> {
-        let printed = call.run_litanys(&json!({ "path": self.path }))?;
+        let path = files::below_home(&self.path, || Some(call.cx.paths.home.clone()));
+        let printed = call.run_litanys(&json!({ "path": path.to_string_lossy() }))?;
         let moved: Value = serde_json::from_str(&printed).doing("read litany's answer")?;
         let directory = moved["cwd"].as_str().unwrap_or_default();
         subfolders::with_instructions(call, &[directory], Block::Remark(format!("You are in {directory}.")).into())

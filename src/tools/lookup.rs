@@ -49,7 +49,7 @@ impl Input for ReadToolOutput {
             return Ok(marker.into());
         }
         let operation = operation.unwrap_or(if pattern.is_some() { Operation::Grep } else { Operation::Read });
-        let most_bytes = call.result_bytes()?;
+        let most_bytes = call.window()?.result_bytes();
         let bytes = (content.media_type()? == crate::job::content::TEXT).then_some(most_bytes);
         let mut page =
             jobs::read::page(cx, [handle, operation.as_str()], options::Page { pattern, offset, line, lines, bytes })?;

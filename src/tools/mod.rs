@@ -26,7 +26,7 @@ use crate::model::facts::Registration;
 use crate::model::op::Verb;
 use crate::model::policy::shell::Site;
 use crate::model::policy::{Act, Class, Judged, Ruling};
-use crate::model::window;
+use crate::model::window::Window;
 use crate::store::{self, agents as register};
 use crate::substrate::litany::repo::Repo;
 use crate::substrate::litany::{Casting, Workspace};
@@ -117,7 +117,7 @@ impl Call<'_> {
         let failed = (!answer.as_ref().is_ok_and(|answer| answer.status == 0)).then(|| asked.digest());
         cx.db.write(|db| store::policy::call_ran(db, agent.handle, failed.as_deref()))?;
         let Answer { blocks, status } = answer?;
-        Ok(Answer { blocks: fold::block(&cx.paths, &cx.db, blocks, self.result_bytes()?)?, status })
+        Ok(Answer { blocks: fold::block(&cx.paths, &cx.db, blocks, self.window()?.result_bytes())?, status })
     }
 
     fn is_stopped(&self) -> bool {
@@ -125,13 +125,8 @@ impl Call<'_> {
     }
 
     /// The window as it is now. `agent` was read before the model call that found its size.
-    fn fill(&self) -> Result<Option<window::Fill>> {
-        Ok(find::by_handle(self.cx, self.agent.handle)?.fill)
-    }
-
-    /// How much of a result the model sees before a fold.
-    fn result_bytes(&self) -> Result<u64> {
-        self.fill().map(window::result_bytes)
+    fn window(&self) -> Result<Window> {
+        Ok(find::by_handle(self.cx, self.agent.handle)?.window())
     }
 
     /// Where the call's command or file tool runs.

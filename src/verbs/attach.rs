@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::Context;
 use crate::job::content::{Content, TEXT};
 use crate::job::picture::{self, Picture};
-use crate::job::sandbox::secrets;
+use crate::job::sandbox::real_secrets;
 use crate::model::error::{Doing, Result, bail, error};
 use crate::model::handle::Handle;
 use crate::model::limits::{ATTACHMENT_BYTES, MOST_ATTACHMENTS};
@@ -17,11 +17,13 @@ use crate::store::blobs;
 const INLINE_BYTES: usize = 16 << 10;
 
 /// The files, read and checked. Nothing has been stored yet.
-pub struct Attachments(Vec<(String, Attachment)>);
+pub struct Attachments(Vec<Attachment>);
 
-enum Attachment {
-    Picture(Picture),
-    File { bytes: Vec<u8>, media_type: &'static str },
+struct Attachment {
+    name: String,
+    bytes: Vec<u8>,
+    media_type: &'static str,
+    picture: Option<Picture>,
 }
 
 impl Attachments {
@@ -29,35 +31,26 @@ impl Attachments {
         if paths.len() > MOST_ATTACHMENTS {
             bail!(LimitExceeded, "{} files are attached, over the limit of {MOST_ATTACHMENTS}", paths.len());
         }
-        let mut all = Vec::new();
-        for path in paths {
-            let attachment = read(cx, path).map_err(|cause| error!(InvalidArgs, "cannot attach {path:?}: {cause}"))?;
-            all.push((one_line(&path.file_name().unwrap_or_default().to_string_lossy(), 200), attachment));
-        }
-        Ok(Self(all))
+        let read =
+            |path: &PathBuf| read(cx, path).map_err(|cause| error!(InvalidArgs, "cannot attach {path:?}: {cause}"));
+        paths.iter().map(read).collect::<Result<_>>().map(Self)
     }
 
     /// Keeps them with the agent's conversation, and returns `text` followed by what the model is told of each.
     pub fn after(self, cx: &Context, agent: Handle, text: &str) -> Result<String> {
         let mut text = text.to_owned();
-        for (name, attachment) in self.0 {
-            text += "\n\n";
-            text += &match attachment {
-                Attachment::Picture(picture) => picture.keep(&cx.paths, &cx.db, agent, &name)?,
-                Attachment::File { bytes, media_type } => {
-                    let inline = (media_type == TEXT && bytes.len() <= INLINE_BYTES)
-                        .then(|| format!("\n{}\n[end of {name}]", String::from_utf8_lossy(&bytes).trim_end()));
-                    let what = format!("{name}, {media_type}, {}", size(bytes.len() as u64));
-                    let handle = blobs::put_kept(&cx.paths, &cx.db, agent, bytes)?;
-                    let blob = cx.db.read(|db| blobs::get(db, handle))?.expect("it is kept");
-                    let copy = blobs::path(&cx.paths, &blob);
-                    format!(
-                        "[attached as {handle}: {what}; a read-only copy is {}]{}",
-                        copy.display(),
-                        inline.unwrap_or_default()
-                    )
+        for Attachment { name, bytes, media_type, picture } in self.0 {
+            let shown = match picture {
+                Some(picture) => format!("\n{}", picture.keep(&cx.paths, &cx.db, agent, &name)?),
+                None if media_type == TEXT && bytes.len() <= INLINE_BYTES => {
+                    format!("\n{}\n[end of {name}]", String::from_utf8_lossy(&bytes).trim_end())
                 }
+                None => String::new(),
             };
+            let what = format!("{name}, {media_type}, {}", size(bytes.len() as u64));
+            let handle = blobs::put_kept(&cx.paths, &cx.db, agent, bytes)?;
+            let copy = blobs::path(&cx.paths, &cx.db.read(|db| blobs::get(db, handle))?.expect("it is kept"));
+            text += &format!("\n\n[attached as {handle}: {what}; a read-only copy is {}]{shown}", copy.display());
         }
         Ok(text)
     }
@@ -68,10 +61,7 @@ fn read(cx: &Context, path: &std::path::Path) -> Result<Attachment> {
         bail!(InvalidArgs, "the path is relative; give the whole of it");
     }
     let real = path.canonicalize().map_err(|cause| error!(InvalidArgs, "{cause}"))?;
-    if secrets(&cx.paths, &cx.config())
-        .iter()
-        .any(|hidden| hidden.canonicalize().is_ok_and(|hidden| real.starts_with(hidden)))
-    {
+    if real_secrets(&cx.paths, &cx.config()).iter().any(|hidden| real.starts_with(hidden)) {
         bail!(Refused, "it is hidden from agents");
     }
     let metadata = real.metadata().doing("read it")?;
@@ -84,9 +74,7 @@ fn read(cx: &Context, path: &std::path::Path) -> Result<Attachment> {
     let mut bytes = Vec::new();
     std::fs::File::open(real).and_then(|file| file.take(ATTACHMENT_BYTES).read_to_end(&mut bytes)).doing("read it")?;
     let media_type = Content::from(bytes[..bytes.len().min(8 << 10)].to_vec()).media_type()?;
-    if picture::is_picture(media_type) {
-        Picture::decode(bytes).map(Attachment::Picture)
-    } else {
-        Ok(Attachment::File { bytes, media_type })
-    }
+    let picture = picture::is_picture(media_type).then(|| Picture::decode(bytes.clone())).transpose()?;
+    let name = one_line(&path.file_name().unwrap_or_default().to_string_lossy(), 200);
+    Ok(Attachment { name, bytes, media_type, picture })
 }

@@ -28,6 +28,9 @@ pub fn set_model(cx: &Context, op: &mut Op, [provider, model]: [&str; 2], option
         workspaces::ensure(cx, &Workspace::named(&cx.paths, &name))?.role(role)?;
     }
     let mut setting = ModelSetting { workspace, role: options.role, choice, window: None };
+    if options.window.is_some() {
+        keep_effort(cx, &mut setting)?;
+    }
     store_model(cx, &setting)?;
     setting.window = cx.db.write(|db| {
         learned::forget(db, &provider.url)?;
@@ -39,6 +42,18 @@ pub fn set_model(cx: &Context, op: &mut Op, [provider, model]: [&str; 2], option
     let role = setting.role.as_ref().map_or("every role".into(), |role| format!("the role {role}"));
     op.summary = format!("Set the model for {role} to {} on {}", setting.choice.model, provider.name);
     Ok(setting)
+}
+
+/// Whoever only sets the window of the model that they use does not mean to lose its effort.
+fn keep_effort(cx: &Context, setting: &mut ModelSetting) -> Result<()> {
+    let is_same = |earlier: &ModelSetting| {
+        (&earlier.workspace, &earlier.role) == (&setting.workspace, &setting.role)
+            && (&earlier.choice.provider, &earlier.choice.model) == (&setting.choice.provider, &setting.choice.model)
+    };
+    if let Some(earlier) = cx.db.read(providers::models)?.into_iter().find(is_same) {
+        setting.choice.effort = setting.choice.effort.or(earlier.choice.effort);
+    }
+    Ok(())
 }
 
 pub(super) fn store_model(cx: &Context, setting: &ModelSetting) -> Result<()> {

@@ -54,6 +54,8 @@ fn an_edit_changes_only_its_own_bytes_and_a_failed_one_shows_the_nearest_match()
         symlink("run", repo.path.join("link")).unwrap();
 
         assert_contains(&edit("run", "return 1", "return 2"), "2 times in run, at lines 3, 5");
+        repo.write("thrice", "x\nx\nx\n");
+        assert_contains(&edit("thrice", "x\nx\n", "y\n"), "in two ways that overlap");
         let missed = edit("run", "if b:\n    return 1", "x");
         assert_contains(
             &missed,
@@ -98,6 +100,22 @@ fn a_patch_changes_several_files_or_none() {
         assert_eq!(repo.read("src/b.py"), "def a():\r\n    x = 1\r\n\r\ndef b():\r\n    x = 2\r\n");
         assert_eq!([repo.read("README"), repo.read("empty")], ["anew\n", ""]);
         assert!(!repo.has("old") && !repo.has("a.py"));
+
+        // These parts fit, and the last cannot be written.
+        let before = repo.git(&["status", "--porcelain"]);
+        let denied = patch(
+            "*** Update File: README\n*** Move to: moved\n-anew\n+changed\n*** Delete File: empty\n\
+             *** Add File: made\n+x\n*** Add File: .git/hooks/pre-commit\n+x",
+        );
+        assert_contains(&denied, "nothing was changed");
+        assert_eq!((repo.git(&["status", "--porcelain"]), repo.read("README")), (before, "anew\n".into()));
+
+        std::fs::File::create(repo.path.join("big.db")).unwrap().set_len(70 << 20).unwrap();
+        assert_contains(&patch("*** Update File: README\n*** Move to: big.db"), "big.db exists");
+        write_program(repo.path.join("run"), "old");
+        assert_eq!(patch("*** Delete File: run\n*** Add File: run\n+new\n"), "Replaced run.\n");
+        assert_eq!(repo.read("run"), "new\n");
+        assert_ne!(repo.path.join("run").metadata().unwrap().permissions().mode() & 0o100, 0);
     });
 }
 
@@ -119,6 +137,7 @@ fn grep_and_glob_skip_what_git_ignores_and_say_what_they_leave_out() {
         assert_eq!(around, ".github/ci.yml-1-a\n.github/ci.yml:2:Needle\n.github/ci.yml-3-b\n");
         let all = grep(json!({"pattern": "needle", "glob": "*.rs", "files_only": true, "ignored": true}));
         assert_eq!(all, "build/out.rs\nsrc/deep/a.rs\n");
+        assert_eq!(grep(json!({"pattern": "(?i)needle", "glob": "!*.rs", "files_only": true})), ".github/ci.yml\n");
         assert_contains(&grep(json!({"pattern": "[0-9]", "path": "many"})), "more lines do not fit");
         assert_contains(&grep(json!({"pattern": "needle("})), "the pattern is wrong");
         assert_contains(&grep(json!({"pattern": "absent"})), "No line matches, outside what git ignores");
@@ -204,6 +223,24 @@ fn an_image_that_a_tool_reads_or_prints_reaches_a_model_that_sees_and_others_are
 }
 
 #[test]
+fn images_that_a_provider_refuses_cost_no_other_agent_its_sight_or_its_window() {
+    session(|| {
+        let yog = Yog::scripted(|request| match request.goal().lines().next().unwrap() {
+            "odd" if !request.images.is_empty() => http_error(400, "The image dimensions are too small"),
+            "heavy" if !request.images.is_empty() => http_error(413, "Payload Too Large"),
+            _ => say("Done."),
+        });
+        write(home().join("shot.png"), png(6, 6, 0));
+        for (goal, images) in [("odd", 0), ("heavy", 0), ("fine", 1)] {
+            let agent = yog.finish(&yog.start_with(goal, json!({"attach": [home().join("shot.png")]})));
+            assert_has(&agent, json!({"window_source": "assumed"}));
+            let request = yog.model.last();
+            assert_eq!((request.images.len(), request.prompt().contains("provider refused")), (images, images == 0));
+        }
+    });
+}
+
+#[test]
 fn attach_gives_the_agent_images_and_files_and_refuses_what_it_cannot_give() {
     session(|| {
         let yog = Yog::scripted(|request| match request.prompt().split_once("a read-only copy is ") {
@@ -219,6 +256,7 @@ fn attach_gives_the_agent_images_and_files_and_refuses_what_it_cannot_give() {
         let agent = start.dir(home()).json().text("handle").to_owned();
         assert_has(&yog.finish(&agent), json!({"title": "see this"}));
         assert_eq!(yog.model.last().images, [png(6, 6, 0)]);
+        assert_contains(yog.model.last().last_result(), &format!("\n{}\n", png(6, 6, 0).len()));
         assert_contains(yog.model.last().prompt(), "it broke\n[end of log.txt]");
 
         cli(&["message", &agent, "and this", "--attach", "data.bin"]).dir(home()).ok();

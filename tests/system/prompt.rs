@@ -83,7 +83,9 @@ fn the_model_gets_the_users_file_imports_and_skills_and_nothing_hidden() {
         });
         let repo = Repo::new("project");
         repo.write("CLAUDE.md", "See @docs/rules.md, @private/key, @~/diary, @../.ssh/id, @.git/config and `@README`.");
-        repo.write("docs/rules.md", "Use tabs. @more.md");
+        repo.write("docs/rules.md", "Use tabs. @more.md Leave @big.lock and @logo.png alone.");
+        repo.write("docs/big.lock", "x".repeat(300_000));
+        repo.write("docs/logo.png", pictures::png(2, 2, 0));
         repo.write("docs/more.md", "No globals. @../CLAUDE.md");
         repo.write("private/key", SECRET);
         repo.write(
@@ -96,7 +98,7 @@ fn the_model_gets_the_users_file_imports_and_skills_and_nothing_hidden() {
 
         let started = cli(&["start", "go", "--json"]).dir(&repo).exits(0);
         yog.finish(started.json().text("handle"));
-        assert_contains(&started.stderr, "diary");
+        ["diary", "big.lock", "logo.png"].iter().for_each(|left_out| assert_contains(&started.stderr, left_out));
         let (first, last) = (yog.model.requests()[0].messages().join("\n"), yog.model.last());
         let order = [
             "Answer in English",
@@ -138,6 +140,6 @@ fn a_subfolders_instructions_come_once_when_the_agent_first_works_there() {
         assert_eq!(dialogue.call("read_file", json!({"path": "web/ui/a.ts"})), "1\ta\n");
         assert_contains(&dialogue.bash("cd api && true"), "Rules of api.");
         assert_eq!(dialogue.call("read_file", json!({"path": "leak/file"})), "1\tb\n");
-        assert_contains(&dialogue.call("cd", json!({"path": "docs"})), "Rules of docs.");
+        assert_contains(&dialogue.call("cd", json!({"path": "~/project/docs"})), "Rules of docs.");
     });
 }

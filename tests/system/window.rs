@@ -195,6 +195,43 @@ fn an_overflow_is_never_final_on_any_protocol() {
 }
 
 #[test]
+fn a_refusal_that_names_no_size_binds_only_its_own_agent_until_the_operator_sets_a_window() {
+    session(|| {
+        let read = reader(2, "Reading.".into());
+        let yog = Yog::scripted(move |request| match request.tokens() {
+            10_000.. => http_error(400, "Your input exceeds the context window of this model"),
+            _ => read(request),
+        });
+        yog.model.stand_in_for(Server::default().with_window(100_000));
+        let agent = yog.start_in(parts(2, 16_000), "read the parts");
+        assert_has(&yog.finish(&agent), json!({"window_source": "refusal"}));
+        assert_has(&yog.finish(&yog.start("say hello")), json!({"window_source": "assumed"}));
+
+        cli(&["model", PROVIDER, MODEL, "--effort", "low"]).ok();
+        assert_has(&cli(&["model", PROVIDER, MODEL, "--window", "50k"]).json(), json!({"effort": "low"}));
+        yog.message(&agent, "go on");
+        assert_has(&yog.finish(&agent), json!({"window_tokens": 50_000}));
+    });
+}
+
+#[test]
+fn long_reasoning_goes_before_the_result_that_it_asked_for() {
+    session(|| {
+        let yog = Yog::scripted(|request| match request.round() {
+            0 => think(&"Let me see. ".repeat(4000)).then(call("read_file", json!({"path": "part0"}))),
+            _ => say("Done."),
+        });
+        yog.model.stand_in_for(Server::default().with_window(16_000));
+        cli(&["model", PROVIDER, MODEL, "--window", "16000"]).ok();
+        yog.finish(&yog.start_in(parts(1, 6000), "read it"));
+        let last = yog.model.last();
+        assert_contains(last.last_result(), "value_0_75");
+        assert_lacks(&last.everything(), "Let me see.");
+        assert_contains(&last.system, "only 16000 tokens. You see 7.8 KiB of a command's output");
+    });
+}
+
+#[test]
 fn a_reply_that_fills_the_window_is_asked_for_again_with_less() {
     session(|| {
         let read = reader(3, "Reading.".into());

@@ -46,6 +46,7 @@ super::words! {
         ReasoningEffort = "reasoning_effort",
         ReasoningContent = "reasoning_content",
         Include = "include",
+        ReasoningSummary = "reasoning.summary",
     }
 }
 
@@ -90,7 +91,9 @@ pub enum Diagnosis {
     /// The model cannot give a reply as long as was asked for. This is its limit.
     OutputLimit(u32),
     /// The server takes no images.
-    Images,
+    NoImages,
+    /// The server objects to these images, and may take others.
+    BadImages,
     /// The server does not accept the reasoning that was sent back.
     Reasoning,
     Refused(Field),
@@ -142,7 +145,8 @@ const USAGE_LIMIT: &str = "usage.limit|perday|per day";
 const FILTERED: &str = "content.(filter|policy|management policy)|invalid_prompt|flagged";
 const BAD_REASONING: &str = "invalid .?signature|thought.signature|invalid_encrypted_content|\
                              thinking.* cannot be modified|item .*'rs_";
-const NO_IMAGES: &str = "image|multimodal|vision";
+const NO_IMAGES: &str = "unknown variant .?image|not (a )?multimodal|(not|n't|that) support.{0,20}(image|vision|multimodal)|\
+                         image.{0,40}(not|only) supported";
 const NO_SUCH_FIELD: &str =
     "unsupported|not supported|does not support|unknown|unrecognized|not permitted|extra_forbidden";
 
@@ -167,11 +171,13 @@ impl Complaint {
             Some(401 | 403) if !words.has(FILTERED) => Diagnosis::Final(Cause::Key),
             _ if words.has(BAD_KEY) => Diagnosis::Final(Cause::Key),
             _ if let Some(tokens) = words.number(&OUTPUT_SIZE) => Diagnosis::OutputLimit(tokens),
+            // llama.cpp's slots share one cache, and others have filled it.
+            Some(500) if words.has("context size has been exceeded") => Diagnosis::Passing(Cause::Outage, wait),
             _ if words.has(OVERFLOW) => Diagnosis::Overflow(words.number(&WINDOW_SIZE)),
             Some(413) => Diagnosis::Overflow(None),
             _ if words.has(FILTERED) => Diagnosis::Final(Cause::Refusal),
             // llama.cpp and Ollama answer an image that they cannot take with a 500.
-            Some(500) if words.has("image input") => Diagnosis::Images,
+            Some(500) if words.has("image input") => Diagnosis::NoImages,
             None if words.has("certificate") => Diagnosis::Final(Cause::Request),
             None | Some(408 | 409 | 425 | 500..) => Diagnosis::Passing(Cause::Outage, wait),
             Some(_) => rejection(&words),
@@ -226,7 +232,8 @@ fn rejection(words: &Words) -> Diagnosis {
     match named.min() {
         _ if words.has(BAD_REASONING) => Diagnosis::Reasoning,
         Some((_, field)) if words.has(NO_SUCH_FIELD) => Diagnosis::Refused(field),
-        _ if words.has(NO_IMAGES) => Diagnosis::Images,
+        _ if words.has(NO_IMAGES) => Diagnosis::NoImages,
+        _ if words.has("image") => Diagnosis::BadImages,
         _ => Diagnosis::Final(Cause::Request),
     }
 }

@@ -62,8 +62,14 @@ fn what_cannot_pass_is_final_and_what_can_be_left_out_is_named() {
         (400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.", Refused(Field::MaxTokens)),
         (400, "property 'prompt_cache_key' is unsupported", Refused(Field::PromptCacheKey)),
         (400, "messages.1.content.0: Invalid `signature` in `thinking` block", Reasoning),
-        (400, "unknown variant `image_url`, expected `text`", Images),
-        (500, "image input is not supported", Images),
+        (400, "unknown variant `image_url`, expected `text`", NoImages),
+        (404, "No endpoints found that support image input", NoImages),
+        (400, "You uploaded an unsupported image", BadImages),
+        (400, "The image dimensions are too small", BadImages),
+        (400, "No such revision is provisioned", Final(Cause::Request)),
+        (400, r#"Verify {"param":"reasoning.summary","code":"unsupported_value"}"#, Refused(Field::ReasoningSummary)),
+        (500, "Context size has been exceeded.", Passing(Cause::Outage, None)),
+        (500, "image input is not supported", NoImages),
     ] {
         assert_eq!(diagnose(status, body), diagnosis, "{body}");
     }

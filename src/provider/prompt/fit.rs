@@ -65,11 +65,7 @@ impl Room {
     /// What an entry takes of it. In a large window an image counts for more, so that their number is bounded too.
     fn taken_by(self, entry: &Entry) -> usize {
         let images = image::named_in(entry.text()).count().min(MOST_IMAGES_AT_ONCE);
-        let reasoning = match &entry.said {
-            Said::Reply { replay, .. } => replay.as_ref().map_or(0, Replay::reasoning_bytes),
-            _ => 0,
-        };
-        bare_bytes(entry) + reasoning + images * IMAGE_BYTES.max(self.0 / (2 * MOST_IMAGES))
+        bare_bytes(entry) + entry.reasoning_bytes() + images * IMAGE_BYTES.max(self.0 / (2 * MOST_IMAGES))
     }
 }
 
@@ -84,6 +80,13 @@ fn bare_bytes(entry: &Entry) -> usize {
 }
 
 impl Entry {
+    fn reasoning_bytes(&self) -> usize {
+        match &self.said {
+            Said::Reply { replay, .. } => replay.as_ref().map_or(0, Replay::reasoning_bytes),
+            _ => 0,
+        }
+    }
+
     /// Whether a line with a handle would save room. The user's messages are never put away so.
     fn can_shrink(&self) -> bool {
         !self.is_users() && self.text().len() > LEAST_TEXT + results::job_line(self.text()).map_or(0, str::len)
@@ -173,6 +176,12 @@ impl Prompt<'_> {
     /// Clips the longest texts since the model's last reply, if they alone would crowd the window. Says how many.
     fn clip_last_step(&mut self, room: Room) -> Result<usize> {
         let step = self.last_reply().unwrap_or(0)..self.entries.len();
+        let taken: usize = self.entries[step.clone()].iter().map(|entry| room.taken_by(entry)).sum();
+        let reasoning: usize = self.entries[step.clone()].iter().map(Entry::reasoning_bytes).sum();
+        // The model needs the results that it asked for more than long thoughts on why it asked.
+        if taken > room.share(LAST_STEP) && reasoning > room.share(LAST_STEP) / 3 {
+            self.drop_all_reasoning();
+        }
         let entries = &self.entries[step.clone()];
         let other: usize = entries.iter().map(|entry| room.taken_by(entry) - entry.text().len()).sum();
         let lengths = entries.iter().map(|entry| entry.text().len());

@@ -4,6 +4,7 @@ use super::{Entry, Prompt, Surroundings};
 use crate::model::error::{Result, bail};
 use crate::model::facts::Registration;
 use crate::model::replay::Replay;
+use crate::model::window::Guess;
 use crate::provider::caller::Caller;
 use crate::provider::target::Target;
 use crate::provider::wire::USUAL_TOKENS_PER_BYTE;
@@ -19,7 +20,7 @@ impl<'a> Prompt<'a> {
         caller: Caller<'a>,
         agent: &'a Registration,
         surroundings: &'a dyn Surroundings,
-        target: Target,
+        mut target: Target,
         composed: Composed,
     ) -> Result<Self> {
         let Some(id) = &agent.id else { bail!(NotFound, "litany has yet to make agent {}", agent.handle) };
@@ -27,6 +28,8 @@ impl<'a> Prompt<'a> {
             let rendering = windows::rendering(db, agent.handle)?;
             windows::shrunk(db, agent.handle, &rendering).map(|shrunk| (rendering, shrunk))
         })?;
+        let holds = |guess: &&Guess| guess.origin == target.origin() && guess.instead_of == target.known_window();
+        target.guessed_tokens = rendering.guess.as_ref().filter(holds).map(|guess| guess.tokens);
         let repo = Repo::open(&Workspace::named(caller.paths, &agent.workspace))?;
         let listed = repo.entries(id)?;
         let (mut kept, mut entries) = (Vec::new(), Vec::new());

@@ -16,7 +16,7 @@ use crate::model::facts::Registration;
 use crate::model::failure::{Cause, Complaint, Diagnosis};
 use crate::model::handle::Handle;
 use crate::model::usage::Usage;
-use crate::model::window::{Fill, LEAST_TOKENS, Rendering, Source, Window};
+use crate::model::window::{Fill, Guess, LEAST_TOKENS, Rendering, Source, Window};
 use crate::store::windows;
 use crate::substrate::brazen::Reply;
 use crate::substrate::litany::request::Request as Composed;
@@ -79,7 +79,7 @@ impl Prompt<'_> {
                 Err(Unanswered::Rejected(diagnosis, complaint)) => (diagnosis, complaint),
                 Err(failed) => return Err(failed),
             };
-            if renderings == MOST_RENDERINGS || !self.adapt(diagnosis, &request)? {
+            if renderings == MOST_RENDERINGS || !self.adapt(diagnosis, &complaint, &request)? {
                 return Err(self.give_up(diagnosis, complaint)?);
             }
             (self.caller.report)(Progress::CallEnded(Some(&complaint.sentence())))?;
@@ -94,14 +94,20 @@ impl Prompt<'_> {
     }
 
     /// Changes what the server objected to, and says whether there was anything to change.
-    fn adapt(&mut self, diagnosis: Diagnosis, request: &Request) -> Result<bool> {
+    fn adapt(&mut self, diagnosis: Diagnosis, complaint: &Complaint, request: &Request) -> Result<bool> {
+        // A limit on the size of a body is reached by images long before it is by text.
+        let is_too_heavy = diagnosis == Diagnosis::Overflow(None) && complaint.status == Some(413);
         match diagnosis {
+            _ if (diagnosis == Diagnosis::BadImages || is_too_heavy) && request.images > 0 => {
+                self.rendering.no_images_before = self.last_entry + 1;
+                self.save()?;
+            }
             Diagnosis::Overflow(named) => self.learn_from_overflow(named, request)?,
-            Diagnosis::Images if request.images > 0 => {
+            Diagnosis::NoImages if request.images > 0 => {
                 self.target.learn(self.caller.db, |learned| learned.sees_images = Some(false))?;
             }
             Diagnosis::Reasoning if request.replays.iter().any(|replay| replay.adds_anything()) => {
-                self.rendering.lean_before = self.last_reply().map_or(0, |at| self.entries[at].number + 1);
+                self.drop_all_reasoning();
                 self.save()?;
             }
             _ => return Ok(false),
@@ -109,16 +115,37 @@ impl Prompt<'_> {
         Ok(true)
     }
 
-    fn learn_from_overflow(&mut self, named: Option<u32>, request: &Request) -> Result<()> {
-        let guess = (request.tokens() * 9 / 10).try_into().unwrap_or(u32::MAX);
-        let tokens = named.filter(|tokens| *tokens > 0).unwrap_or(guess.max(LEAST_TOKENS));
-        if tokens < self.target.window().tokens {
-            let window = Window { tokens, source: Source::Refusal };
-            return self.target.learn(self.caller.db, |learned| learned.window = Some(window));
+    fn drop_all_reasoning(&mut self) {
+        let first_without_reply = self.last_reply().map_or(0, |at| self.entries[at].number + 1);
+        self.rendering.lean_before = self.rendering.lean_before.max(first_without_reply);
+        for entry in &mut self.entries {
+            if let Said::Reply { replay: Some(replay), .. } = &mut entry.said {
+                replay.drop_reasoning();
+            }
         }
-        // The window is as large as yog thought, so the text is denser.
-        self.tokens_per_byte *= 1.3;
-        Ok(())
+    }
+
+    fn learn_from_overflow(&mut self, named: Option<u32>, request: &Request) -> Result<()> {
+        let guess = (request.tokens() * 9 / 10).try_into().unwrap_or(u32::MAX).max(LEAST_TOKENS);
+        let is_smaller = |tokens: u32| tokens < self.target.window().tokens;
+        match named.filter(|tokens| *tokens > 0) {
+            Some(tokens) if is_smaller(tokens) => {
+                self.target.guessed_tokens = None;
+                let window = Window { tokens, source: Source::Refusal };
+                self.target.learn(self.caller.db, |learned| learned.window = Some(window))
+            }
+            None if is_smaller(guess) => {
+                let (origin, instead_of) = (self.target.origin(), self.target.known_window());
+                self.rendering.guess = Some(Guess { tokens: guess, origin, instead_of });
+                self.target.guessed_tokens = Some(guess);
+                self.save()
+            }
+            // The window is as large as yog thought, so the text is denser.
+            _ => {
+                self.tokens_per_byte *= 1.3;
+                Ok(())
+            }
+        }
     }
 
     fn give_up(&mut self, diagnosis: Diagnosis, complaint: Complaint) -> Result<Unanswered> {
@@ -126,6 +153,8 @@ impl Prompt<'_> {
         if cause == Cause::Window {
             // The remedy is a server with a larger window, so the next call must ask it again.
             self.target.learn(self.caller.db, |learned| (learned.window, learned.asked) = (None, false))?;
+            self.rendering.guess = None;
+            self.save()?;
         }
         Ok(Unanswered::Failed(complaint.into_failure(cause, self.target.provider().as_str())))
     }

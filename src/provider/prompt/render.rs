@@ -83,11 +83,19 @@ impl Prompt<'_> {
 
     /// The tools, the system prompt and the pinned files.
     fn head(&self) -> Draft<'_> {
-        let (composed, window) = (&self.composed, self.target.window().tokens as usize);
+        let (composed, window) = (&self.composed, self.target.window());
         let (goal, role) = composed.goal_and_role();
-        let goal = start_of(goal, window / 4, "the first message has it");
+        let goal = start_of(goal, window.tokens as usize / 4, "the first message has it");
+        let mut place = self.rendering.surroundings.clone().unwrap_or_default();
+        if window.is_small() {
+            let (tokens, output, page) = (window.tokens, size(window.result_bytes()), size(window.page_bytes()));
+            place += &format!(
+                "\n- Window: only {tokens} tokens. You see {output} of a command's output and {page} of a file at once. \
+                 Search first, and read only the lines that you need."
+            );
+        }
         let request = Request {
-            system: system(&goal, role, self.rendering.surroundings.as_deref().unwrap_or_default()),
+            system: system(&goal, role, &place),
             tools: composed.tools(),
             cache_key: composed.0.cache_key.clone(),
             service_tier: composed.0.service_tier,
@@ -263,6 +271,8 @@ impl Draft<'_> {
             let is_old = entry.number < rendering.lean_before && !still_shown.contains(&handle);
             if !target.sees_images() {
                 text += &format!("\n[You cannot see image {handle}: this model takes only text.]");
+            } else if entry.number < rendering.no_images_before {
+                text += &format!("\n[Image {handle} is not shown: the provider refused a request that had it.]");
             } else if is_old || self.images_left == 0 {
                 text += &format!("\n[Image {handle} is not shown here; read_tool_output with that address shows it.]");
             } else {

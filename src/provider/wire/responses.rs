@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::stream::{self, Heard};
 use super::{Wire, items, remove, weave};
+use crate::model::failure::Field;
 use crate::model::replay::{Call, Item};
 
 pub fn amend(wire: &Wire<'_>, body: &mut Value) {
@@ -21,7 +22,11 @@ pub fn amend(wire: &Wire<'_>, body: &mut Value) {
     body["store"] = false.into();
     body["include"] = json!(["reasoning.encrypted_content"]);
     if let Some(effort) = wire.target.effort {
-        body["reasoning"] = json!({ "effort": effort, "summary": "auto" });
+        body["reasoning"] = json!({ "effort": effort });
+        // OpenAI gives summaries only to organisations that it has verified.
+        if !wire.refuses(Field::ReasoningSummary) {
+            body["reasoning"]["summary"] = "auto".into();
+        }
     }
 }
 

@@ -50,6 +50,12 @@ impl FileTool for Edit {
                  it, or set replace_all"
             );
         }
+        if times == 1 && self.replace_all != Some(true) && text.view.find(&old) != text.view.rfind(&old) {
+            bail!(
+                Ambiguous,
+                "not changed: old_string fits {name} in two ways that overlap, at {places}; give more of the text"
+            );
+        }
         text::save(&path, &text.encode(&text.view.replace(&old, &new))?)?;
         Ok(format!("Changed {name} at {places}.").into())
     }

@@ -28,7 +28,6 @@ use crate::model::job::{Errand, Order};
 use crate::model::policy::shell::Site;
 use crate::model::policy::{Act, Class};
 use crate::model::text::{one_line, shell_word};
-use crate::model::window;
 use crate::store;
 use crate::verbs::jobs;
 
@@ -55,7 +54,7 @@ pub(super) fn acts(tool: &Tool, paths: &[String], site: &Site) -> Vec<Act> {
 pub(super) fn run_confined(call: &Call<'_>, paths: &[String]) -> Result<Answer> {
     let Call { cx, agent, name, input, .. } = *call;
     let [shim, input] = [&*cx.paths.shim(Shim::Unit).to_string_lossy(), &input.to_string()].map(shell_word);
-    let command = format!("exec {shim} tool {name} {} <<< {input}", window::page_bytes(call.fill()?));
+    let command = format!("exec {shim} tool {name} {} <<< {input}", call.window()?.page_bytes());
     let order = Order { errand: Errand::FileTool, ..jobs::run::order(cx, &command, call.directory()?, None)? };
     let job = shell::watch_own(call, shell::start(call, &order)?, shell::LONGEST_WAIT)?;
     let Some(end) = &job.end else { return shell::result(call, job) };
@@ -89,7 +88,7 @@ fn path(text: &str) -> PathBuf {
     below_home(text, std::env::home_dir)
 }
 
-fn below_home(text: &str, home: impl FnOnce() -> Option<PathBuf>) -> PathBuf {
+pub(super) fn below_home(text: &str, home: impl FnOnce() -> Option<PathBuf>) -> PathBuf {
     let path = std::path::Path::new(text);
     path.strip_prefix("~").ok().and_then(|below| Some(home()?.join(below))).unwrap_or_else(|| path.to_owned())
 }

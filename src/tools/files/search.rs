@@ -26,7 +26,7 @@ pub struct Grep {
     pattern: String,
     /// A file or directory. Default: the working directory.
     path: Option<String>,
-    /// Only files that match, such as *.rs.
+    /// Only files that match, such as *.rs, or with ! before it those that do not.
     glob: Option<String>,
     #[serde(alias = "-i")]
     ignore_case: Option<bool>,
@@ -124,7 +124,9 @@ fn files(
 ) -> Result<impl Iterator<Item = PathBuf> + use<>> {
     let base = super::path(base.filter(|base| !base.is_empty()).unwrap_or("."));
     base.metadata().doing(format_args!("search {}", base.display()))?;
-    let glob = glob.filter(|glob| !glob.is_empty()).map(matcher).transpose()?;
+    let is_negated = glob.is_some_and(|glob| glob.starts_with('!'));
+    let glob =
+        glob.map(|glob| glob.trim_start_matches('!')).filter(|glob| !glob.is_empty()).map(matcher).transpose()?;
     let mut walk = ignore::WalkBuilder::new(&base);
     walk.standard_filters(ignored != Some(true)).hidden(false).require_git(false);
     walk.filter_entry(|entry| entry.file_name() != ".git").sort_by_file_name(Ord::cmp);
@@ -135,7 +137,7 @@ fn files(
         let is_match = |glob: &GlobMatcher| {
             glob.is_match(shown) || entry.path().strip_prefix(&base).is_ok_and(|below| glob.is_match(below))
         };
-        glob.as_ref().is_none_or(is_match).then(|| shown.to_owned())
+        glob.as_ref().is_none_or(|glob| is_match(glob) != is_negated).then(|| shown.to_owned())
     }))
 }
 

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 use super::Context;
 use super::policy::sandbox::confines;
-use crate::job::sandbox::secrets;
+use crate::job::sandbox::real_secrets;
 use crate::model::error::{Doing, Result, bail};
 use crate::model::facts::Registration;
 use crate::model::limits::INSTRUCTIONS_BYTES;
@@ -55,8 +55,8 @@ pub fn pinned(
 
 impl Project {
     fn new(cx: &Context, top: &Path, directory: &Path) -> Self {
-        let hidden = secrets(&cx.paths, &cx.config()).into_iter().filter_map(|path| path.canonicalize().ok());
-        let hidden = hidden.chain([top.join(".git"), cx.paths.runtime.clone(), "/proc".into()]).collect();
+        let mut hidden = real_secrets(&cx.paths, &cx.config());
+        hidden.extend([top.join(".git"), cx.paths.runtime.clone(), "/proc".into()]);
         Self { top: top.to_owned(), directory: directory.to_owned(), home: cx.paths.home.clone(), hidden }
     }
 
@@ -85,13 +85,20 @@ impl Project {
             if !path.is_file() || !seen.insert(path.canonicalize().doing(format_args!("read {}", path.display()))?) {
                 continue;
             }
-            let Some(text) = self.read(&path)? else {
-                let how = if depth == 0 { "links" } else { "is imported from" };
-                notices.push(format!(
-                    "{} {how} out of the project, or is hidden, so the model does not get it",
-                    path.display()
-                ));
-                continue;
+            let text = match self.read(&path) {
+                Ok(Some(text)) => text,
+                Ok(None) => {
+                    let (path, how) = (path.display(), if depth == 0 { "links" } else { "is imported from" });
+                    notices
+                        .push(format!("{path} {how} out of the project, or is hidden, so the model does not get it"));
+                    continue;
+                }
+                // A word such as `@package-lock.json` may only be meant as the file's name.
+                Err(cause) if depth > 0 => {
+                    notices.push(format!("an import is left out: {cause}"));
+                    continue;
+                }
+                Err(cause) => return Err(cause),
             };
             let beside = |import: &str| match import.strip_prefix("~/") {
                 Some(below) => self.home.join(below),
@@ -126,7 +133,11 @@ impl Project {
         }
         let mut bytes = Vec::new();
         file.take(INSTRUCTIONS_BYTES as u64).read_to_end(&mut bytes).doing(&what)?;
-        Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
+        let text = encoding_rs::UTF_8.decode(&bytes).0;
+        if text.contains('\0') {
+            bail!(InvalidArgs, "{} is not text", path.display());
+        }
+        Ok(Some(text.into_owned()))
     }
 }
 

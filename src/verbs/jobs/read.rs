@@ -18,7 +18,6 @@ use crate::model::limits::ATTACHMENT_BYTES;
 use crate::model::options::{self, Jobs, Plain, Poll};
 use crate::model::page::{Operation, Page};
 use crate::model::text::{complete_utf8, quoted};
-use crate::model::window;
 use crate::store::{blobs, jobs};
 use crate::verbs::{self, Context};
 
@@ -105,7 +104,7 @@ pub fn output(cx: &Context, job: Entry, since: u64) -> Result<(Entry, Block, u64
 
 /// A job's result as its agent's model sees it, or its output so far. That is more than people are shown.
 pub fn for_model(cx: &Context, job: &Entry, agent: Handle) -> Result<Block> {
-    let most_bytes = window::result_bytes(verbs::find::by_handle(cx, agent)?.fill);
+    let most_bytes = verbs::find::by_handle(cx, agent)?.window().result_bytes();
     let Some(end) = &job.end else { return fold::for_model(&content(cx, job.handle)?, job.handle, most_bytes) };
     // The blob is gone once it is past its retention.
     let output = match end.blob.and_then(|blob| Some((blob, content(cx, blob).ok()?))) {

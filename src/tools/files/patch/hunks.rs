@@ -3,27 +3,21 @@
 use std::ops::Range;
 
 use super::parse::{Hunk, Line};
-use crate::model::error::{Result, bail};
+use crate::model::error::{Result, bail, error};
 use crate::model::text::quoted;
 use crate::tools::files::nearest;
 
 /// Ways to compare two lines, strictest first. Models get white space wrong more often than anything else.
 const LIKENESS: [fn(&str) -> &str; 3] = [|line| line, str::trim_end, str::trim];
 
-/// The new text, and the line at which each hunk was found.
+/// The new text, and the line of the old one at which each hunk first changes it.
 pub fn apply(view: &str, hunks: &[Hunk<'_>]) -> Result<(String, Vec<usize>)> {
     let file: Vec<&str> = view.split_terminator('\n').collect();
     let mut placed: Vec<(Range<usize>, &[Line<'_>])> = Vec::new();
     for (hunk, number) in hunks.iter().zip(1..) {
         let after = placed.last().map_or(0, |(place, _)| place.end);
-        // A blank line between two hunks reads as the last of the first.
-        let blank = hunk.lines.iter().rev().take_while(|line| **line == Line::Context("")).count();
-        let bare = &hunk.lines[..hunk.lines.len() - blank];
-        let found = locate(&file, hunk, &hunk.lines, after).map(|place| (place, &hunk.lines[..]));
-        match found.or_else(|cause| locate(&file, hunk, bare, after).map(|place| (place, bare)).map_err(|_| cause)) {
-            Ok(found) => placed.push(found),
-            Err(cause) => bail!(NotFound, "hunk {number} {cause}"),
-        }
+        let place = locate(&file, hunk, after).map_err(|cause| error!(NotFound, "hunk {number} {cause}"))?;
+        placed.push((place, &hunk.lines));
     }
     placed.sort_by_key(|(place, _)| place.start);
 
@@ -49,19 +43,19 @@ pub fn apply(view: &str, hunks: &[Hunk<'_>]) -> Result<(String, Vec<usize>)> {
     }
     lines.extend(&file[done..]);
     let has_last_end = !lines.is_empty() && (view.is_empty() || view.ends_with('\n'));
-    Ok((
-        lines.join("\n") + if has_last_end { "\n" } else { "" },
-        placed.iter().map(|(place, _)| place.start + 1).collect(),
-    ))
+    let first_change = |(place, hunk): &(Range<usize>, &[Line<'_>])| {
+        place.start + hunk.iter().take_while(|line| matches!(line, Line::Context(_))).count() + 1
+    };
+    Ok((lines.join("\n") + if has_last_end { "\n" } else { "" }, placed.iter().map(first_change).collect()))
 }
 
-/// The lines of the file that `lines` stand for. `after` is where the hunk before ended.
-fn locate(file: &[&str], hunk: &Hunk<'_>, lines: &[Line<'_>], after: usize) -> Result<Range<usize>> {
+/// The lines of the file that a hunk stands for. `after` is where the hunk before ended.
+fn locate(file: &[&str], hunk: &Hunk<'_>, after: usize) -> Result<Range<usize>> {
     let of_file = |line: &Line<'_>| match line {
         Line::Context(text) | Line::Removed(text) => Some(text.to_string()),
         Line::Added(_) => None,
     };
-    let wanted: Vec<String> = lines.iter().filter_map(of_file).collect();
+    let wanted: Vec<String> = hunk.lines.iter().filter_map(of_file).collect();
     let anchor = find_anchor(file, &hunk.anchors, after).or_else(|| find_anchor(file, &hunk.anchors, 0));
     if wanted.is_empty() {
         return match (anchor, hunk.anchors.last()) {
@@ -78,8 +72,18 @@ fn locate(file: &[&str], hunk: &Hunk<'_>, lines: &[Line<'_>], after: usize) -> R
         let start = match (anchor, &later[..], &all[..]) {
             (_, _, []) => continue,
             (_, _, [.., last]) if hunk.is_at_end => *last,
-            // The anchor's own line may be the hunk's first.
-            (Some(anchor), ..) if let Some(start) = all.iter().find(|start| **start >= anchor) => *start,
+            // The anchor's own line may be one of the hunk's.
+            (Some(anchor), ..) => match all
+                .iter()
+                .find(|start| **start >= anchor)
+                .or(all.iter().find(|start| **start + wanted.len() > anchor))
+            {
+                Some(start) => *start,
+                None => {
+                    let places = nearest::lines(all.iter().map(|start| start + 1));
+                    bail!(NotFound, "fits only at {places}, which is above its @@ line, line {}", anchor + 1)
+                }
+            },
             (_, [only], _) | (_, _, [only]) => *only,
             _ => bail!(
                 Ambiguous,
@@ -93,16 +97,23 @@ fn locate(file: &[&str], hunk: &Hunk<'_>, lines: &[Line<'_>], after: usize) -> R
     bail!(NotFound, "does not match the file. {}", nearest::describe(file, &wanted))
 }
 
-/// The line of the last anchor, with each one after the one before it. An anchor may be only a part of its line.
+/// The line of the last anchor, with each one after the one before it. An anchor may be some words of its line.
 fn find_anchor(file: &[&str], anchors: &[&str], mut from: usize) -> Option<usize> {
     let mut found = None;
     for anchor in anchors {
         let rest = || file.iter().enumerate().skip(from);
         let whole = rest().find(|(_, line)| line.trim() == *anchor);
-        let (at, _) = whole.or_else(|| rest().find(|(_, line)| line.contains(anchor)))?;
+        let (at, _) = whole.or_else(|| rest().find(|(_, line)| has_words(line, anchor)))?;
         (found, from) = (Some(at), at + 1);
     }
     found
+}
+
+/// Whether `words` are in the line, and do not end inside a longer name.
+fn has_words(line: &str, words: &str) -> bool {
+    let is_of_name = |c: char| c.is_alphanumeric() || c == '_';
+    line.match_indices(words)
+        .any(|(at, _)| !(words.ends_with(is_of_name) && line[at + words.len()..].starts_with(is_of_name)))
 }
 
 #[cfg(test)]
@@ -131,6 +142,19 @@ mod tests {
         ] {
             assert_eq!(patched(FILE, hunk).unwrap(), wanted, "{hunk}");
         }
+    }
+
+    #[test]
+    fn an_anchor_is_never_passed_over_or_taken_for_a_longer_name() {
+        let file = "def get_all():\n    x = 1\n    y = 1\ndef get(key):\n    x = 1\n";
+        assert!(patched(file, "@@ def get\n-    x = 1\n+    x = 2").unwrap().ends_with("get(key):\n    x = 2\n"));
+        let above = patched(file, "@@ def get(key):\n-    y = 1\n+    y = 2").unwrap_err().message;
+        assert!(above.contains("fits only at line 3"), "{above}");
+    }
+
+    #[test]
+    fn an_empty_line_counts_only_inside_a_hunk() {
+        assert_eq!(patched("a\nb\n\nc\n", "@@ a\n+new\n\n@@\n b\n\n-c\n+C\n\n").unwrap(), "a\nnew\nb\n\nC\n");
     }
 
     #[test]

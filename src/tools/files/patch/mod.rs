@@ -2,13 +2,15 @@
 
 mod hunks;
 mod parse;
+mod steps;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::parse::{Change, Kind};
+use self::steps::Step;
 use super::text::{self, Text};
 use super::{FileTool, edit, nearest};
 use crate::model::error::{Doing, Result, bail, error};
@@ -42,13 +44,6 @@ pub struct ApplyPatch {
     input: String,
 }
 
-/// One thing to do to the disk, once the whole patch is known to fit.
-enum Step {
-    Save(PathBuf, Vec<u8>),
-    Move(PathBuf, PathBuf),
-    Remove(PathBuf),
-}
-
 impl FileTool for ApplyPatch {
     fn paths(&self) -> Vec<String> {
         let mut paths = Vec::new();
@@ -67,10 +62,7 @@ impl FileTool for ApplyPatch {
         for change in &changes {
             plan.add(change).map_err(|cause| error!(InvalidArgs, "nothing was changed: {}: {cause}", change.path))?;
         }
-        for (done, step) in plan.steps.iter().enumerate() {
-            let before = if done == 0 { "nothing was changed" } else { "the changes before that one were made" };
-            step.take().map_err(|cause| error!(Failed, "{cause}; {before}"))?;
-        }
+        steps::take_all(&plan.steps)?;
         Ok(plan.report.join("\n").into())
     }
 }
@@ -87,7 +79,12 @@ impl Plan {
         match kind {
             Kind::Add(lines) => {
                 let content: String = lines.iter().flat_map(|line| [line, "\n"]).collect();
-                self.report.push(format!("{} {name}.", if path.exists() { "Replaced" } else { "Made" }));
+                // A file that is deleted and added again is only replaced, so that it keeps its mode.
+                if matches!(self.steps.last(), Some(Step::Remove(gone)) if *gone == path && !gone.is_symlink()) {
+                    self.steps.pop();
+                    self.report.pop();
+                }
+                self.report.push(format!("{} {name}.", if self.exists(&path) { "Replaced" } else { "Made" }));
                 self.steps.push(Step::Save(path.clone(), edit::in_place_of(&path, &content)));
             }
             Kind::Delete => {
@@ -109,7 +106,7 @@ impl Plan {
                     self.steps.push(Step::Save(path.clone(), text.encode(&view)?));
                 }
                 if let Some(target) = move_to.filter(|target| target != name) {
-                    if self.bytes_of(&super::path(target)).is_ok() {
+                    if self.exists(&super::path(target)) {
                         bail!(Refused, "{target} exists; delete it first");
                     }
                     self.report.push(format!("Moved {name} to {target}."));
@@ -118,6 +115,16 @@ impl Plan {
             }
         }
         Ok(())
+    }
+
+    /// Whether anything will have this name after the steps so far.
+    fn exists(&self, path: &Path) -> bool {
+        let decided = self.steps.iter().rev().find_map(|step| match step {
+            Step::Save(made, _) | Step::Move(_, made) if made == path => Some(true),
+            Step::Move(gone, _) | Step::Remove(gone) if gone == path => Some(false),
+            _ => None,
+        });
+        decided.unwrap_or_else(|| path.symlink_metadata().is_ok())
     }
 
     /// A file as the steps so far will leave it.
@@ -134,17 +141,5 @@ impl Plan {
             }
         }
         text::read(path)
-    }
-}
-
-impl Step {
-    fn take(&self) -> Result<()> {
-        match self {
-            Self::Save(path, bytes) => text::save(path, bytes),
-            Self::Remove(path) => std::fs::remove_file(path).doing(format_args!("delete {}", path.display())),
-            Self::Move(from, to) => std::fs::create_dir_all(to.parent().unwrap_or(to))
-                .and_then(|()| std::fs::rename(from, to))
-                .doing(format_args!("move {} to {}", from.display(), to.display())),
-        }
     }
 }

@@ -33,8 +33,7 @@ pub enum Line<'a> {
 
 pub fn parse(patch: &str) -> Result<Vec<Change<'_>>> {
     let mut changes: Vec<Change<'_>> = Vec::new();
-    let lines = patch.lines().zip(1..).take_while(|(line, _)| line.trim_end() != "*** End Patch");
-    for (line, number) in lines {
+    for (line, number) in numbered_lines(patch) {
         let header = |name: &str| line.strip_prefix("*** ")?.strip_prefix(name).map(str::trim);
         let begun = [
             header("Add File:").map(|path| (path, Kind::Add(Vec::new()))),
@@ -73,6 +72,22 @@ pub fn parse(patch: &str) -> Result<Vec<Change<'_>>> {
         );
     }
     Ok(changes)
+}
+
+/// The lines that count, each with its number.
+fn numbered_lines(patch: &str) -> Vec<(&str, usize)> {
+    let lines: Vec<&str> = patch.lines().take_while(|line| line.trim_end() != "*** End Patch").collect();
+    let (mut number, mut runs) = (0, lines.chunk_by(|a, b| a.is_empty() && b.is_empty()).peekable());
+    let mut numbered = Vec::new();
+    while let Some(run) = runs.next() {
+        // An empty line stands for one of the file's, unless it only sets the next part of the patch apart.
+        let ends_part = runs.peek().is_none_or(|next| next[0].starts_with("@@") || next[0].starts_with("*** "));
+        if !(run[0].is_empty() && ends_part) {
+            numbered.extend(run.iter().copied().zip(number + 1..));
+        }
+        number += run.len();
+    }
+    numbered
 }
 
 /// Adds a line to a file's hunks, and says whether it was one of theirs.
