@@ -143,6 +143,7 @@ fn older_steps_are_summarised_and_the_goal_the_users_messages_and_running_jobs_s
         assert!(at("count the parts") < at("keep to tabs") && at("keep to tabs") < at(SUMMARY));
         assert_contains(messages[at(SUMMARY)], &format!("job {}: sleep 600", job[0].text("handle")));
         assert_contains(last.last_result(), "value_15_0");
+        assert_contains(&last.system, "includes your own changes");
         assert_lacks(&last.everything(), "value_0_0");
         assert_eq!((last.images.len(), yog.model.refusals().len(), yog.list().len()), (1, 0, 1));
 
@@ -245,6 +246,22 @@ fn a_reply_that_fills_the_window_is_asked_for_again_with_less() {
 }
 
 #[test]
+fn a_reply_that_a_dense_prompt_crowds_out_is_asked_for_again_with_less() {
+    session(|| {
+        // A table of numbers has far more tokens than its length suggests, and llama.cpp ends the reply at the window.
+        let yog = Yog::scripted(|request| match request.results().first() {
+            None => call("read_file", json!({"path": "part0"})),
+            Some(table) if table.len() > 7000 => say("Half").cut_off().usage(15_990, 10),
+            Some(_) => say("Done."),
+        });
+        cli(&["model", PROVIDER, MODEL, "--window", "16000"]).ok();
+        let agent = yog.start_in(parts(1, 7000), "read it");
+        assert_has(&yog.finish(&agent), json!({"last_said": "Done."}));
+        assert_eq!(summaries(&yog), 0);
+    });
+}
+
+#[test]
 fn a_local_server_is_asked_for_its_window_and_a_small_one_gets_less_at_once() {
     session(|| {
         let yog = Yog::ready();
@@ -316,6 +333,23 @@ fn a_conversation_far_past_a_new_models_window_is_summarised_in_pieces_even_if_t
             assert_contains(&yog.model.last().messages().concat(), summary);
         }
         assert!(summaries(&yog) > 3 && !repo.has("never"));
+    });
+}
+
+#[test]
+fn no_summary_is_asked_for_when_only_the_users_messages_would_go() {
+    session(|| {
+        let yog = Yog::scripted(|request| match request.round() {
+            0 => think("On.").then(call("read_file", json!({"path": "part0"}))),
+            _ => say("Done."),
+        });
+        yog.model.stand_in_for(Server::default().with_window(16_000));
+        cli(&["model", PROVIDER, MODEL, "--window", "16000"]).ok();
+        let agent = yog.start_in(parts(1, 7000), &format!("Fix this log:\n{}", "an error line\n".repeat(1800)));
+        assert_has(&yog.finish(&agent), json!({"last_said": "Done."}));
+        assert_contains(ops::matching(json!({"verb": "agent.window"})).last().unwrap().text("summary"), "clipped");
+        assert_contains(yog.model.last().last_result(), "value_0_100");
+        assert_eq!((summaries(&yog), yog.model.refusals().len()), (0, 0));
     });
 }
 

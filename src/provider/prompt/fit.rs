@@ -109,12 +109,15 @@ impl Prompt<'_> {
         let newer: usize = newer.iter().map(|entry| room.taken_by(entry)).sum();
         // A large last step is no reason to summarise, as long as what is before it has become small.
         let is_enough = older + newer.min(room.share(NEWEST)) <= room.share(AFTER_SHRINKING);
-        let done = if is_enough || newest == 0 && self.kept.is_empty() {
+        let done = if is_enough {
             // Each result that stays is one that the model need not read again.
             let staying = self.newest_steps(room, room.share(AFTER_SHRINKING).saturating_sub(older)).min(newest);
             format!("{} shrunk", count(self.shrink_before(staying)? + clipped, "result"))
-        } else {
+        } else if self.is_worth_a_summary(newest, room) {
             self.replace_by_summary(newest, room, "")?
+        } else {
+            self.keep_messages_before(newest, room)?;
+            "long texts clipped".into()
         };
         Ok(self.finish_cut(&request, &done)?)
     }
@@ -125,17 +128,23 @@ impl Prompt<'_> {
         self.clip_last_step(room)?;
         let taken: usize = self.entries.iter().map(|entry| room.taken_by(entry)).sum();
         let newest = self.newest_steps(room, room.share(NEWEST).min(taken / 5));
-        // With only the user's messages before them, the summary would stand for nothing.
-        if self.entries[..newest].iter().all(Entry::is_users) {
+        if !self.is_worth_a_summary(newest, room) {
             return Ok(());
         }
         let done = self.replace_by_summary(newest, room, focus)?;
         Ok(self.finish_cut(&request, &done).map(drop)?)
     }
 
-    /// Whether a reply to this request had less than its usual length, and a summary would give it more.
-    pub(super) fn crowds_out_reply(&self, request: &Request) -> bool {
-        self.target.output_tokens_after(request.tokens()) < self.target.most_output_tokens()
+    /// The user's messages stay anyway. So a summary needs something else to stand for, such as one that was written for
+    /// a much larger window.
+    fn is_worth_a_summary(&self, newest: usize, room: Room) -> bool {
+        !self.entries[..newest].iter().all(Entry::is_users)
+            || self.rendering.summary.as_ref().is_some_and(|summary| summary.len() > room.share(2.0 * SUMMARY))
+    }
+
+    /// Whether this request, of so many tokens, left a reply less than its usual length, and a cut would give it more.
+    pub(super) fn crowds_out_reply(&self, request: &Request, tokens: u64) -> bool {
+        self.target.output_tokens_after(tokens) < self.target.most_output_tokens()
             && request.bytes > self.head_bytes() + self.room().share(0.5)
     }
 
@@ -218,16 +227,23 @@ impl Prompt<'_> {
     /// Puts a summary in place of the entries before `newest`, and says what it did.
     fn replace_by_summary(&mut self, newest: usize, room: Room, focus: &str) -> Result<String, Unanswered> {
         let summary = self.write_summary(newest, room.share(SUMMARY), focus)?;
+        let steps = self.entries[..newest].iter().filter(|entry| matches!(entry.said, Said::Reply { .. })).count();
+        self.keep_messages_before(newest, room)?;
+        self.rendering.summary = Some(summary);
+        // A model that has forgotten its edits would take the uncommitted files for the developer's.
+        let own_work = "- This is as of your latest summary, so it includes your own changes.";
+        self.rendering.surroundings = Some(format!("{}\n{own_work}", self.surroundings.place()?));
+        Ok(format!("{} summarised", count(steps, "step")))
+    }
+
+    /// Of the entries before `newest`, only the user's messages are sent from now on.
+    fn keep_messages_before(&mut self, newest: usize, room: Room) -> Result<()> {
         self.make_lean_before(newest);
-        let first_entry = self.entries.get(newest).map_or(self.last_entry + 1, |entry| entry.number);
-        let older: Vec<Entry> = self.entries.drain(..newest).collect();
-        let steps = older.iter().filter(|entry| matches!(entry.said, Said::Reply { .. })).count();
-        self.kept.extend(older.into_iter().filter(Entry::is_users));
+        self.rendering.first_entry = self.entries.get(newest).map_or(self.last_entry + 1, |entry| entry.number);
+        self.kept.extend(self.entries.drain(..newest).filter(Entry::is_users));
         self.fit_kept_messages(room.share(KEPT_MESSAGES))?;
         self.rendering.kept_messages = self.kept.iter().map(|entry| entry.number).collect();
-        (self.rendering.first_entry, self.rendering.summary) = (first_entry, Some(summary));
-        self.rendering.surroundings = Some(self.surroundings.place()?);
-        Ok(format!("{} summarised", count(steps, "step")))
+        Ok(())
     }
 
     /// Clips the longest. If even their starts are too many, those after the first are left to the summary.

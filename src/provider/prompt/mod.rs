@@ -65,17 +65,21 @@ impl Prompt<'_> {
         if let Some(focus) = &self.agent.compact {
             self.compact(focus)?;
         }
-        let mut renderings = 1;
+        let (mut renderings, mut was_cut_off) = (1, false);
         loop {
             let request = self.fitted()?;
             let (diagnosis, complaint) = match self.caller.call(&mut self.target, &request) {
-                Ok((reply, _)) if reply.is_cut_off && renderings == 1 && self.crowds_out_reply(&request) => {
+                Ok((reply, usage)) => {
+                    self.learn_density(&request, usage);
+                    // llama.cpp takes any prompt that fits, and ends the reply where the window does.
+                    if !reply.is_cut_off || was_cut_off || !self.crowds_out_reply(&request, usage.input_tokens) {
+                        return Ok(self.accept(reply, &request, usage)?);
+                    }
                     (self.caller.report)(Progress::CallEnded(Some("the window had too little room for the reply")))?;
                     self.summarise("")?;
-                    renderings += 1;
+                    was_cut_off = true;
                     continue;
                 }
-                Ok((reply, usage)) => return Ok(self.accept(reply, &request, usage)?),
                 Err(Unanswered::Rejected(diagnosis, complaint)) => (diagnosis, complaint),
                 Err(failed) => return Err(failed),
             };
@@ -165,13 +169,15 @@ impl Prompt<'_> {
         let stored = self.entries.iter().flat_map(Entry::blocks);
         ids::make_unique(&mut reply, messages.flat_map(|message| &message.content).chain(stored));
         (reply.replay.origin, reply.replay.prompt) = (self.target.origin(), request.digest.clone());
+        self.note_fill(usage.input_tokens + usage.output_tokens)?;
+        Ok(reply)
+    }
 
+    fn learn_density(&mut self, request: &Request, usage: Usage) {
         if !usage.estimated {
             let counted = usage.input_tokens as f64 / request.bytes.max(1) as f64;
             self.tokens_per_byte = counted.clamp(*TOKENS_PER_BYTE.start(), *TOKENS_PER_BYTE.end());
         }
-        self.note_fill(usage.input_tokens + usage.output_tokens)?;
-        Ok(reply)
     }
 
     fn note_fill(&self, used_tokens: u64) -> Result<()> {
