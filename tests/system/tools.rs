@@ -158,7 +158,7 @@ fn a_role_has_only_the_tools_that_it_is_granted() {
 
         // A list may name a tool of yog's own, which then comes alone.
         yog.edit_config("default", "providers.yaml", |text| {
-            let mut config: serde_yaml::Value = serde_yaml::from_str(&text).unwrap();
+            let mut config: serde_yaml::Value = serde_yaml::from_str(text).unwrap();
             config["roles"]["planner"]["tools"] = vec!["write"].into();
             serde_yaml::to_string(&config).unwrap()
         });
