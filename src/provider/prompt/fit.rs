@@ -135,8 +135,8 @@ impl Prompt<'_> {
         Ok(self.finish_cut(&request, &done).map(drop)?)
     }
 
-    /// The user's messages stay anyway. So a summary needs something else to stand for, such as one that was written for
-    /// a much larger window.
+    /// The user's messages stay anyway. So a summary needs something else to stand for, such as one that was written
+    /// for a much larger window.
     fn is_worth_a_summary(&self, newest: usize, room: Room) -> bool {
         !self.entries[..newest].iter().all(Entry::is_users)
             || self.rendering.summary.as_ref().is_some_and(|summary| summary.len() > room.share(2.0 * SUMMARY))
@@ -220,8 +220,12 @@ impl Prompt<'_> {
     }
 
     fn make_lean_before(&mut self, newest: usize) {
-        let first_new = self.entries.get(newest).map_or(self.last_entry + 1, |entry| entry.number);
-        self.rendering.lean_before = self.rendering.lean_before.max(first_new);
+        self.rendering.lean_before = self.rendering.lean_before.max(self.number_at(newest));
+    }
+
+    /// The number of the entry at this place in `entries`. Past their end, it is that of the next entry to come.
+    fn number_at(&self, place: usize) -> u32 {
+        self.entries.get(place).map_or(self.last_entry + 1, |entry| entry.number)
     }
 
     /// Puts a summary in place of the entries before `newest`, and says what it did.
@@ -239,7 +243,7 @@ impl Prompt<'_> {
     /// Of the entries before `newest`, only the user's messages are sent from now on.
     fn keep_messages_before(&mut self, newest: usize, room: Room) -> Result<()> {
         self.make_lean_before(newest);
-        self.rendering.first_entry = self.entries.get(newest).map_or(self.last_entry + 1, |entry| entry.number);
+        self.rendering.first_entry = self.number_at(newest);
         self.kept.extend(self.entries.drain(..newest).filter(Entry::is_users));
         self.fit_kept_messages(room.share(KEPT_MESSAGES))?;
         self.rendering.kept_messages = self.kept.iter().map(|entry| entry.number).collect();
