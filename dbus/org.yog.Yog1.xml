@@ -60,6 +60,21 @@
       <arg name="options" type="a{sv}" direction="in"/>
       <arg name="result" type="a{sv}" direction="out"/>
     </method>
+    <method name="Undo">
+      <arg name="agent" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Merge">
+      <arg name="agent" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Discard">
+      <arg name="agent" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
     <method name="Delete">
       <arg name="agent" type="s" direction="in"/>
       <arg name="options" type="a{sv}" direction="in"/>
@@ -119,6 +134,11 @@
       <arg name="results" type="aa{sv}" direction="out"/>
     </method>
     <method name="Diff">
+      <arg name="agent" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="results" type="aa{sv}" direction="out"/>
+    </method>
+    <method name="Checkpoints">
       <arg name="agent" type="s" direction="in"/>
       <arg name="options" type="a{sv}" direction="in"/>
       <arg name="results" type="aa{sv}" direction="out"/>
@@ -203,6 +223,10 @@
     </method>
     <method name="Note">
       <arg name="text" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Gc">
       <arg name="options" type="a{sv}" direction="in"/>
       <arg name="result" type="a{sv}" direction="out"/>
     </method>

@@ -4,13 +4,16 @@ use zbus::object_server::SignalEmitter;
 
 use super::wire::Record;
 use crate::model::agent::{Agent, Scanned, Started};
+use crate::model::checkpoint::{Checkpoint, Undone};
+use crate::model::delivery::Discarded;
 use crate::model::files::{Change, File};
 use crate::model::health::{Done, Load};
+use crate::model::job::Job;
 use crate::model::options::{self, Paging, Plain};
 use crate::model::step::{Prompt, Step};
 use crate::model::transcript::{Part, Piece};
 use crate::server::queries;
-use crate::verbs::{attention, delete, lineages, read, start, steer, stop};
+use crate::verbs::{attention, checkpoints, delete, lineages, merge, read, start, steer, stop};
 
 super::interface! {
     "org.yog.Yog1.Agents";
@@ -26,6 +29,9 @@ super::interface! {
         fork(agent, goal; options::Fork) -> Started = AgentFork, start::fork;
         retarget(agent; options::Retarget) -> Agent = AgentRetarget, lineages::retarget;
         set_workflow(agent; options::SetWorkflow) -> Agent = AgentSetWorkflow, lineages::set_workflow;
+        undo(agent; options::Undo) -> Undone = AgentUndo, checkpoints::undo::undo;
+        merge(agent; options::Merge) -> Job = AgentMerge, merge::merge;
+        discard(agent; options::Discard) -> Discarded = AgentDiscard, merge::discard;
         delete(agent; options::Delete) -> Done = AgentDelete, delete::agent;
         flag(agent; options::Flag) -> Agent = AgentFlag, attention::flag;
         seen(agent; options::Seen) -> Agent = AgentSeen, attention::seen;
@@ -42,7 +48,8 @@ super::interface! {
         steps(agent; Paging) -> Step = read::steps;
         inbox(agent; Paging) -> Part = read::inbox;
         files(agent; options::Files) -> File = read::files;
-        diff(agent; Paging) -> Change = read::diff;
+        diff(agent; options::Diff) -> Change = read::diff;
+        checkpoints(agent; Paging) -> Checkpoint = checkpoints::read::list;
         usage(; Paging) -> Load = queries::usage;
     }
 

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::{Args, Subcommand};
 
 use super::input::{Passed, Project};
-use super::out::{Out, lines};
+use super::out::{Out, lines, notice};
 use super::render;
 use crate::bus::Client;
 use crate::model::error::Result;
@@ -92,9 +92,9 @@ impl Command {
                     environment,
                     allow_env,
                 };
-                out.result(&tasks.start_fleet(options)?, |fleet| {
-                    lines([render::fleet(fleet), "To watch it: yog board, or yog top".into()])
-                })
+                let fleet = tasks.start_fleet(options)?;
+                fleet.notices.iter().for_each(notice);
+                out.result(&fleet, |fleet| lines([render::fleet(fleet), "To watch it: yog board, or yog top".into()]))
             }
             Verb::Stop => out.done(&tasks.stop_fleet(OfTask { directory })?),
             Verb::List => out.list(tasks.fleets(Paging::default())?, |fleets| match fleets {

@@ -12,6 +12,7 @@ mod input;
 mod jobs;
 mod manager;
 mod out;
+mod pager;
 mod policy;
 mod providers;
 mod reading;
@@ -21,6 +22,7 @@ mod status_line;
 mod table;
 mod tasks;
 mod wait;
+mod work;
 mod workspaces;
 
 use std::process::ExitCode;
@@ -63,6 +65,8 @@ pub enum Command {
     Reading(reading::Command),
     #[command(flatten)]
     Agents(agents::Command),
+    #[command(flatten)]
+    Work(work::Command),
     /// Start a new agent that has another's conversation behind it
     Fork(start::Fork),
     /// Have an agent's older steps summarised, to make room in its model's window
@@ -99,6 +103,7 @@ pub fn run(globals: Globals, command: Command) -> Result<ExitCode> {
     match command {
         Command::Start(start) => start.run(client, out),
         Command::Agents(command) => command.run(client, out),
+        Command::Work(command) => command.run(client, out),
         Command::Fork(fork) => fork.run(client, out),
         Command::Compact(compact) => compact.run(client, out),
         Command::Follow(follow) => follow.run(client, out),

@@ -10,7 +10,6 @@ use super::render;
 use crate::bus::Client;
 use crate::model::agent::State;
 use crate::model::error::Result;
-use crate::model::files::Change;
 use crate::model::handle::Handle;
 use crate::model::name::WorkspaceName;
 use crate::model::options::{self, Listing, Paging, Plain};
@@ -70,13 +69,6 @@ pub enum Command {
         #[arg(long, default_value = "text")]
         format: Format,
     },
-    /// Show what an agent has changed since it started, as a patch
-    Diff {
-        agent: String,
-        /// Only the files, and how much each changed
-        #[arg(long)]
-        stat: bool,
-    },
     /// List an agent's model calls, with their tokens, time and errors
     Steps { agent: String },
     /// Print what was sent in one model call
@@ -112,7 +104,6 @@ impl Command {
                 let render = if format == Format::Markdown { render::markdown } else { render::transcript };
                 out.list(all_pages(after, page, |part| &part.part)?, render)
             }
-            Self::Diff { agent, stat } => diff(out, stat, |after| agents.diff(&agent, paging(after)))?,
             Self::Steps { agent } => out.list(agents.steps(&agent, paging(None))?, render::steps),
             Self::Step { agent, step } => out.result(&agents.step(&agent, options::Step { step })?, render::prompt),
             Self::Inbox { agent } => out.list(agents.inbox(&agent, paging(None))?, render::inbox),
@@ -123,18 +114,8 @@ impl Command {
     }
 }
 
-pub fn diff(out: Out, stat: bool, page: impl Fn(Option<String>) -> Result<Vec<Change>>) -> Result<ExitCode> {
-    let changes = all_pages(None, page, |change| &change.path)?;
-    let patch: String = changes.iter().map(|change| change.patch.as_str()).collect();
-    Ok(if stat {
-        out.list(changes, render::changed_files)
-    } else {
-        out.document(&changes, patch.as_bytes(), || render::patch(&patch))
-    })
-}
-
 /// The whole of a list that one reply may be too small for.
-fn all_pages<T>(
+pub fn all_pages<T>(
     mut after: Option<String>,
     page: impl Fn(Option<String>) -> Result<Vec<T>>,
     key: impl Fn(&T) -> &String,

@@ -32,7 +32,10 @@ pub struct Start {
     /// Give the agent a git branch and worktree of its own
     #[arg(long)]
     worktree: bool,
-    /// Share the directory even if another agent is running in it
+    /// Give it a worktree that starts from this branch, tag or commit
+    #[arg(long, value_name = "REF", conflicts_with_all = ["no_worktree", "task"])]
+    base: Option<String>,
+    /// Share the directory even if another agent is at work in it
     #[arg(long, conflicts_with = "worktree")]
     no_worktree: bool,
     /// The model for this agent and its children, as MODEL or PROVIDER/MODEL
@@ -73,6 +76,9 @@ pub struct Fork {
     /// Go on from just before this model call, and not from the end
     #[arg(long, value_name = "N")]
     step: Option<u32>,
+    /// Go on from just before this turn's message, in a worktree with the files as they were then
+    #[arg(long, value_name = "N", conflicts_with_all = ["step", "directory"])]
+    turn: Option<u32>,
     /// Work in DIR [default: where AGENT works]
     #[arg(short = 'C', long, value_name = "DIR")]
     directory: Option<PathBuf>,
@@ -92,9 +98,9 @@ pub struct Fork {
 
 impl Fork {
     pub fn run(self, client: &Client, out: Out) -> Result<ExitCode> {
-        let Self { agent, goal, step, directory, worktree, model, name, role } = self;
+        let Self { agent, goal, step, turn, directory, worktree, model, name, role } = self;
         let directory = directory.as_deref().map(|path| client.path(path)).transpose()?;
-        let options = options::Fork { step, directory, worktree: worktree.then_some(true), name, role, model };
+        let options = options::Fork { step, turn, directory, worktree: worktree.then_some(true), name, role, model };
         Ok(announce(out, &client.agents().fork(&agent, &input::text(&goal)?, options)?))
     }
 }
@@ -119,6 +125,7 @@ impl Start {
             workspace: self.workspace,
             directory: Some(directory),
             worktree: (self.worktree || self.no_worktree).then_some(self.worktree),
+            base: self.base,
             name: self.name,
             role: self.role,
             provider: None,

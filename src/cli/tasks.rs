@@ -7,12 +7,12 @@ use clap::{Args, Subcommand};
 
 use super::input::{self, Passed, Project};
 use super::out::{Out, notice};
-use super::{jobs, reading, render};
+use super::{render, work};
 use crate::bus::Client;
-use crate::model::error::{Result, bail};
+use crate::model::error::Result;
 use crate::model::job::Job;
 use crate::model::name::WorkspaceName;
-use crate::model::options::{self, OfTask, Plain};
+use crate::model::options::{self, OfTask};
 use crate::model::spend::Usd;
 use crate::model::task::{Column, Task};
 
@@ -131,9 +131,8 @@ enum Verb {
         /// Of a task with several attempts, the one to show
         #[arg(long)]
         agent: Option<String>,
-        /// Only the files, and how much each changed
-        #[arg(long)]
-        stat: bool,
+        #[command(flatten)]
+        showing: work::Showing,
     },
     /// Run the repository's gate on a task's work, and deliver it as one commit
     Close {
@@ -247,10 +246,16 @@ impl Command {
             Verb::Unclaim { task, force, actor: Actor { actor } } => {
                 did("Unclaimed", tasks.unclaim(&task, options::UnclaimTask { directory, force, actor, environment })?)
             }
-            Verb::Diff { task, agent, stat } => reading::diff(out, stat, |after| {
+            Verb::Diff { task, agent, showing } => showing.show(out, |after| {
                 tasks.diff(
                     &task,
-                    options::TaskDiff { directory: directory.clone(), agent: agent.clone(), limit: None, after },
+                    options::TaskDiff {
+                        directory: directory.clone(),
+                        agent: agent.clone(),
+                        paths: showing.paths.clone(),
+                        limit: None,
+                        after,
+                    },
                 )
             })?,
             Verb::Close { task, closing } => {
@@ -280,7 +285,6 @@ impl Command {
 }
 
 impl Closing {
-    /// Shows the gate's output as it comes, and then that of the pull request command if there is one.
     fn run(
         self,
         client: &Client,
@@ -290,27 +294,21 @@ impl Closing {
     ) -> Result<ExitCode> {
         let Self { note, force, detach, actor: Actor { actor }, passed } = self;
         let (environment, allow_env) = passed.environment(client)?;
-        let mut job = begin(options::CloseTask { directory, force, note, actor, environment, allow_env })?;
-        let (Some(id), false) = (job.task.clone(), detach) else { return Ok(out.result(&job, render::job_outcome)) };
-        let directory = Some(job.directory.clone());
-        notice(format_args!("running the gate of task {id}, as job {}", job.handle));
-        loop {
-            job = jobs::stream(client, job)?;
-            job.notices.iter().for_each(notice);
-            let task = client.tasks().get(id.as_str(), OfTask { directory: directory.clone() })?;
-            match (job.exit, task.job.filter(|next| *next != job.handle)) {
-                (None, _) => {
-                    notice(format_args!("detached; {}", render::still_running(&job)));
-                    return Ok(ExitCode::SUCCESS);
-                }
-                (Some(0), Some(next)) => job = client.jobs().get(next.as_str(), Plain {})?,
-                (Some(0), None) => {
-                    return Ok(out.result(&task, |task| {
-                        render::task_acted(if task.column == Column::Closed { "Closed" } else { "Proposed" }, task)
-                    }));
-                }
-                (Some(_), _) => bail!(Refused, "{}", job.failure.clone().unwrap_or_else(|| render::ending(&job))),
-            }
-        }
+        let job = begin(options::CloseTask { directory, force, note, actor, environment, allow_env })?;
+        if detach { Ok(out.result(&job, render::job_outcome)) } else { follow_close(client, out, job) }
     }
+}
+
+/// Follows a task's gate to its end, and prints the task.
+pub fn follow_close(client: &Client, out: Out, job: Job) -> Result<ExitCode> {
+    let Some(id) = job.task.clone() else { return Ok(out.result(&job, render::job_outcome)) };
+    let directory = Some(job.directory.clone());
+    let task = || client.tasks().get(id.as_str(), OfTask { directory: directory.clone() });
+    notice(format_args!("running the gate of task {id}, as job {}", job.handle));
+    if !work::follow_gate(client, job, || task().map(|task| task.job))? {
+        return Ok(ExitCode::SUCCESS);
+    }
+    Ok(out.result(&task()?, |task| {
+        render::task_acted(if task.column == Column::Closed { "Closed" } else { "Proposed" }, task)
+    }))
 }

@@ -18,6 +18,7 @@ mod projects;
 mod values;
 pub use jobs::Limits;
 pub use policy::OnDiverged;
+pub use projects::ProjectConfig;
 pub use values::Limit;
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -33,6 +34,8 @@ pub struct Config {
     pub jobs: jobs::JobsConfig,
     #[serde(deserialize_with = "section")]
     pub limits: jobs::LimitsConfig,
+    #[serde(deserialize_with = "section")]
+    pub checkpoints: projects::CheckpointsConfig,
     #[serde(deserialize_with = "section")]
     pub sandbox: policy::SandboxConfig,
     #[serde(deserialize_with = "section")]

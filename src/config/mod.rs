@@ -5,5 +5,5 @@ mod paths;
 pub mod process;
 pub mod waits;
 
-pub use file::{Config, Limit, Limits, OnDiverged};
+pub use file::{Config, Limit, Limits, OnDiverged, ProjectConfig};
 pub use paths::{Paths, Shim};

@@ -31,7 +31,7 @@ pub enum Shim {
     Adapter,
     /// litany's `tool_control`.
     Control,
-    /// balls, its plugins and its delivery step.
+    /// balls and its plugins.
     Balls,
 }
 
@@ -137,6 +137,16 @@ impl Paths {
         self.home.join(path.strip_prefix("~").unwrap_or(path))
     }
 
+    /// The files of a project's checkpoints. Like all of the state folder, agents can neither read nor write it.
+    pub fn checkpoints(&self, project: &Path) -> PathBuf {
+        self.state().join("checkpoints").join(format!("{}.db", short_name(project)))
+    }
+
+    /// Holds what a removed worktree had that git cannot hold.
+    pub fn saved(&self) -> PathBuf {
+        self.state().join("saved")
+    }
+
     pub fn blobs(&self) -> PathBuf {
         self.data().join("blobs")
     }
@@ -153,7 +163,7 @@ impl Paths {
 
     /// One of a project's files that must never reach the disk, or must not outlast a reboot.
     pub fn project_file(&self, project: &Path, extension: &str) -> PathBuf {
-        self.runtime.join("yog").join(format!("{:.16x}.{extension}", Sha256::digest(project.as_os_str().as_bytes())))
+        self.runtime.join("yog").join(format!("{}.{extension}", short_name(project)))
     }
 
     pub fn shim(&self, shim: Shim) -> PathBuf {
@@ -191,4 +201,8 @@ impl Paths {
         let bytes = path.as_os_str().as_bytes();
         Ok(std::ffi::OsStr::from_bytes(bytes.strip_suffix(b" (deleted)").unwrap_or(bytes)).into())
     }
+}
+
+fn short_name(project: &Path) -> String {
+    format!("{:.16x}", Sha256::digest(project.as_os_str().as_bytes()))
 }

@@ -22,7 +22,7 @@ use crate::model::handle::Handle;
 use crate::store::runs::{self, Report, Wake};
 use crate::substrate::litany::birth::Birth;
 use crate::substrate::litany::{Workspace, host, inbox};
-use crate::verbs::{Context, enrol, find, launch, survey};
+use crate::verbs::{Context, checkpoints, enrol, find, launch, survey};
 
 /// Changes the files of a config checkout.
 type Editor<'a> = &'a dyn Fn(&Path) -> std::io::Result<()>;
@@ -37,11 +37,13 @@ pub fn drive(cx: &Context, agent: Handle, unit: &str) -> Result<ExitCode> {
         match &agent.id {
             Some(id) => {
                 workspace.remove_debris(id);
+                checkpoints::before_work(cx, &agent);
                 compact_if_asked(cx, &agent)?;
                 Ok(Some(Command::Advance(cmd::advance::Args { workspace: workspace.path, agent: id.to_string() })))
             }
             None => {
                 crate::verbs::worktree::furnish(cx, &agent, || prelude::stop_flag().load(Ordering::SeqCst))?;
+                checkpoints::before_work(cx, &agent);
                 Birth::load(&birth)?.into_command(&workspace, &birth).map(Some)
             }
         }

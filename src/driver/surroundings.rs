@@ -10,6 +10,7 @@ use crate::store::{agents, jobs};
 use crate::substrate::git::Checkout;
 use crate::substrate::litany::Workspace;
 use crate::substrate::litany::repo::Repo;
+use crate::verbs::confined::Confined;
 use crate::verbs::policy::sandbox;
 use crate::verbs::{Context, find};
 
@@ -33,7 +34,7 @@ impl Surroundings for Around<'_> {
             format!("# Where you are\n\nAs of {}:", now.strftime("%A %F, %R %Z")),
             format!("- Working directory: {}", moved.as_ref().unwrap_or(&confines.directory).display()),
             format!("- System: {}, {}", process::system_name(), std::env::consts::ARCH),
-            format!("- Git: {}", git(&confines)),
+            format!("- Git: {}", git(&Confined::of_agent(cx, agent, &confines.project)?, &confines)),
             format!("- Sandbox: {}", sandbox::described(cx, &confines)?),
         ];
         if agent.parent.is_some() {
@@ -67,16 +68,15 @@ impl Surroundings for Around<'_> {
     }
 }
 
-fn git(confines: &Confines) -> String {
+fn git(confined: &Confined<'_>, confines: &Confines) -> String {
     let Some(checkout) = confines.git.as_ref().and_then(|git| Checkout::around(&git.top).ok()?) else {
         return "this is not a repository.".into();
     };
     let branch =
         checkout.branch().map_or("on no branch".into(), |branch| format!("on branch {}", one_line(&branch, 200)));
-    let Ok(mut files) = checkout.uncommitted_paths() else { return format!("{branch}.") };
+    let Ok(files) = checkout.uncommitted_paths(&confined.access(&checkout.top)) else { return format!("{branch}.") };
     let more = files.len().saturating_sub(MOST_FILES);
-    files.truncate(MOST_FILES);
-    let names = Vec::from_iter(files.iter().map(|file| quoted(file))).join(", ");
+    let names = Vec::from_iter(files.iter().take(MOST_FILES).map(|file| quoted(&file.to_string_lossy()))).join(", ");
     match (files.len(), more) {
         (0, _) => format!("{branch}, with nothing uncommitted."),
         (_, 0) => format!("{branch}. Uncommitted: {names}."),

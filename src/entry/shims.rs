@@ -14,14 +14,16 @@ use crate::systemd::cgroup::Cgroup;
 use crate::systemd::{self, Exit};
 use crate::tools;
 use crate::verbs::outage;
-use crate::verbs::{Context, exit, jobs, policy};
+use crate::verbs::{Context, confined, exit, gate, jobs, policy};
 use crate::{driver, job};
 
 #[derive(Parser)]
 enum UnitCommand {
     Drive { agent: Handle, unit: String },
     DriverEnded { agent: Handle, unit: String },
+    Gate { job: Handle },
     Host,
+    Step,
     JobEnded { job: Handle, unit: String },
     Tool { name: String, page_bytes: usize },
     Wake { agent: Handle, at: i64 },
@@ -42,6 +44,8 @@ pub fn run(cx: &Context, shim: Shim) -> Result<ExitCode> {
         Shim::Unit => match UnitCommand::parse() {
             UnitCommand::Drive { agent, unit } => driver::drive(cx, agent, &unit),
             UnitCommand::DriverEnded { agent, unit } => exit_hook(|exit| exit::driver_ended(cx, agent, &unit, exit)),
+            UnitCommand::Gate { job } => gate::run(cx, job),
+            UnitCommand::Step => confined::serve(),
             UnitCommand::Host => job::host::run(),
             UnitCommand::JobEnded { job, unit } => {
                 exit_hook(|exit| jobs::exit::job_ended(cx, job, &unit, exit, Cgroup::own()))
@@ -63,15 +67,11 @@ pub fn run(cx: &Context, shim: Shim) -> Result<ExitCode> {
 }
 
 fn be_balls(paths: &Paths) -> Result<ExitCode> {
-    use crate::substrate::balls::{deliver, host};
+    use crate::substrate::balls::host;
     let args: Vec<String> = std::env::args().skip(1).collect();
     let status = match args.split_first().map(|(role, rest)| (role.as_str(), rest)) {
         Some((host::DELIVERY, rest)) => host::delivery_plugin(paths, rest),
         Some((host::TRACKER, rest)) => host::tracker_plugin(paths, rest),
-        Some(("gate", _)) => {
-            let delivery = serde_json::from_str(&process::variable(deliver::VARIABLE).unwrap_or_default());
-            deliver::run(&delivery.doing("read what to deliver")?)?.map_or(0, |setback| setback as i32)
-        }
         _ => host::call(paths)?,
     };
     Ok((status as u8).into())

@@ -68,6 +68,10 @@ pub fn bl(cx: &Context, args: &[String]) -> Result<ExitCode> {
         // SAFETY: there is no other thread yet.
         unsafe { std::env::set_var(name, value) };
     }
+    for (name, value) in git::OWN_FORMATS {
+        // SAFETY: there is no other thread yet.
+        unsafe { std::env::set_var(name, value) };
+    }
     crate::substrate::balls::host::bl(&cx.paths, args).map(|status| (status as u8).into())
 }
 

@@ -35,6 +35,8 @@ pub struct OwnTmp {
     pub kept: Vec<std::path::PathBuf>,
     /// Writable folders that hold something closed, outermost first. Renamed, one could be replaced with all in it.
     pub pinned: Vec<std::path::PathBuf>,
+    /// The linked worktree that is to have a stash of its own.
+    pub stash_of: Option<crate::model::facts::GitFolders>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

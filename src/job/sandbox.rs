@@ -133,15 +133,11 @@ pub fn around(
         let _ = std::fs::create_dir_all(folder);
     }
     confines.git.iter().for_each(|git| open_git(&mut sandbox, git));
-    for linked in &confines.linked {
-        sandbox.writable.push(linked.top.clone());
-        open_own_folder(&mut sandbox, linked);
-    }
     sandbox.hidden = secrets(paths, config);
     sandbox.hidden.extend(SOCKETS.iter().map(PathBuf::from).chain([paths.runtime.clone()]));
 
     let needed = [&paths.data(), Paths::binary()?.parent().unwrap_or(Path::new("/")), &paths.home].map(Path::to_owned);
-    let git = confines.git.iter().chain(&confines.linked).flat_map(|git| [git.top.clone(), git.common.clone()]);
+    let git = confines.git.iter().flat_map(|git| [git.top.clone(), git.common.clone(), confines.project.clone()]);
     let on_path = environment.0.get("PATH").into_iter().flat_map(std::env::split_paths);
     let mut kept: Vec<PathBuf> = sandbox.writable.iter().cloned().chain(needed).chain(git).chain(on_path).collect();
     kept.retain(|path| (path.starts_with("/tmp") || path.starts_with("/dev/shm")) && path.is_dir());
@@ -152,7 +148,8 @@ pub fn around(
     let holders = closed.filter(|path| path.exists()).flat_map(|path| path.ancestors().skip(1).filter(is_open));
     let is_hidden = |folder: &&Path| sandbox.hidden.iter().any(|hidden| folder.starts_with(hidden));
     let pinned = std::collections::BTreeSet::from_iter(holders.filter(|folder| !is_hidden(folder)).map(Path::to_owned));
-    Ok((sandbox, OwnTmp { folder: tmp, kept, pinned: pinned.into_iter().collect() }))
+    let stash_of = confines.git.clone().filter(|git| git.own != git.common);
+    Ok((sandbox, OwnTmp { folder: tmp, kept, pinned: pinned.into_iter().collect(), stash_of }))
 }
 
 /// A folder has to exist to be opened, so each is made if its tool is installed.
@@ -174,16 +171,12 @@ fn caches(paths: &Paths, environment: &Environment) -> Vec<PathBuf> {
     folders
 }
 
-/// Opens a work tree's index and HEAD, and closes the files that say which repository it belongs to.
-fn open_own_folder(sandbox: &mut Sandbox, GitFolders { top, own, .. }: &GitFolders) {
+/// Lets the agent commit, and keeps from it whatever git would run or follow outside the sandbox.
+fn open_git(sandbox: &mut Sandbox, GitFolders { top, own, common, branch }: &GitFolders) {
     sandbox.writable.push(own.clone());
+    // These say which repository the work tree belongs to.
     sandbox.read_only.extend(["commondir", "gitdir", "config.worktree"].map(|name| own.join(name)));
     sandbox.read_only.extend(Some(top.join(".git")).filter(|link| link.is_file()));
-}
-
-/// Lets the agent commit, and keeps from it whatever git would run or follow outside the sandbox.
-fn open_git(sandbox: &mut Sandbox, folders @ GitFolders { own, common, branch, .. }: &GitFolders) {
-    open_own_folder(sandbox, folders);
     if own == common {
         let _ = std::fs::create_dir_all(own.join("hooks"));
         let submodules =
@@ -200,7 +193,8 @@ fn open_git(sandbox: &mut Sandbox, folders @ GitFolders { own, common, branch, .
     let _ = std::fs::create_dir_all(common.join("hooks"));
     let shared = std::fs::read_dir(common).into_iter().flatten().flatten().map(|entry| entry.path());
     let is_open = |path: &PathBuf| {
-        path.ends_with("objects") || path.ends_with("lfs") || path.extension().is_some_and(|end| end == "lock")
+        ["objects", "lfs", "rr-cache"].iter().any(|name| path.ends_with(name))
+            || path.extension().is_some_and(|end| end == "lock")
     };
     sandbox.read_only.extend(shared.filter(|path| !is_open(path)));
     sandbox.writable.extend([common.clone(), common.join("refs/remotes"), common.join("logs/refs/remotes")]);

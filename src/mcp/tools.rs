@@ -53,7 +53,10 @@ tools! {
     Reads list_agents(""; "directory workspace limit after") = "Agents.list", "List agents, newest first.";
     Reads attention(""; "limit after") = "Agents.attention", "List the agents that need the user, most urgent first, with why.";
     Reads transcript("agent"; "expand limit after") = "Agents.transcript", "Read an agent's conversation, oldest part first. Long parts are cut unless named in `expand`.";
-    Reads diff("agent"; "limit after") = "Agents.diff", "Show what an agent has changed, as a patch for each file.";
+    Reads diff("agent"; "turn paths limit after") = "Agents.diff", "Show what an agent has changed, as a patch for each file.";
+    Reads checkpoints("agent"; "limit after") = "Agents.checkpoints", "List the saved copies of an agent's directory, oldest first.";
+    Acts undo("agent"; "to paths") = "Agents.undo", "Take back what an agent changed in its last turn. A second call takes the undo back.";
+    Runs merge("agent"; "note") = "Agents.merge", "Run the gate on the work in an agent's worktree, and deliver it. Poll the job that you get.";
     Reads resolve("handle"; "") = "Manager.resolve", "Show the agent, job, task, op, blob or note that a handle names.";
     Reads search("text"; "agent limit after") = "Manager.search", "Search goals, transcripts, notes and tasks. Every word must match; quote a phrase.";
     Acts note("text"; "") = "Manager.note", "Write a note, which is found again from every handle that it mentions.";
@@ -83,6 +86,7 @@ tools! {
     Unsafe set_budget("agent"; "usd off") = "Policy.set_budget", "Change the budget of an agent's tree.";
     Unsafe set_ceiling(""; "usd off") = "Policy.set_ceiling", "Change what all agents may spend in a day.";
     Unsafe delete_agent("agent"; "children") = "Agents.delete", "Delete an agent's conversation.";
+    Unsafe discard("agent"; "") = "Agents.discard", "Save the work in an agent's worktree to a ref, and remove the worktree.";
     Unsafe unclaim_task("task"; "directory force") = "Tasks.unclaim", "Put a task back, and remove its worktree.";
 }
 
@@ -106,6 +110,9 @@ fn schema(name: &str) -> Value {
         "expand" => ("array", "Parts to show uncut, such as 12.1."),
         "force" => ("boolean", "Although another has the claim."),
         "handle" | "job" => ("string", "Six characters, such as K7M2QX."),
+        "paths" => ("array", "Only these files or folders, from the top of the project."),
+        "to" => ("string", "Go back to before this turn, such as 3, or to a checkpoint, such as 3.1."),
+        "turn" => ("integer", "Only what it changed in this turn. 0 is its last."),
         "keys" => ("array", "Such as Enter, Tab, Escape, Up or C-c."),
         "limit" => ("integer", "At most this many, up to 200. The default is 50."),
         "line" => ("integer", "For read, the first line, from 1."),

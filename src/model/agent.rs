@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::attention::Signal;
+use super::delivery::MergeState;
 use super::failure::{Cause, Retry};
 use super::handle::Handle;
 use super::name::{AgentId, ProviderName, TaskId, WorkspaceName};
@@ -61,6 +62,9 @@ pub struct Agent {
     pub project: Option<PathBuf>,
     pub branch: Option<String>,
     pub snapshot: Option<String>,
+    /// How its Merge or Discard stands, and the latest job of that.
+    pub merge: Option<MergeState>,
+    pub merge_job: Option<Handle>,
     pub task: Option<TaskId>,
     pub provider: Option<ProviderName>,
     pub model: Option<String>,
@@ -89,6 +93,9 @@ pub struct Agent {
     pub attention: Vec<Signal>,
     /// The most urgent signal, as a sentence.
     pub why: Option<String>,
+    /// What the check that refused its work printed about that.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failing_lines: Vec<String>,
     pub last_said: Option<String>,
     pub unit: Option<String>,
     pub input_tokens: u64,

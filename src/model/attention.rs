@@ -1,6 +1,7 @@
 //! Why an agent needs the operator.
 
 use super::agent::StopReason;
+use super::delivery::{Merge, MergeState};
 use super::facts::Facts;
 use super::status::{Park, Status};
 use super::task::{Assignment, Keeper, Release, Stage};
@@ -43,7 +44,7 @@ pub struct Surroundings {
     pub work_below: bool,
 }
 
-/// What a task makes of its agent's coming to rest.
+/// What a task, or a merge, makes of its agent's coming to rest.
 #[derive(PartialEq)]
 enum News {
     /// The same as for an agent with no task.
@@ -58,10 +59,37 @@ enum News {
     Trouble {
         at: Usec,
         why: String,
+        failing_lines: Vec<String>,
     },
 }
 
-fn news(Assignment { id, progress, release, .. }: &Assignment, updated: Usec) -> News {
+fn news(Facts { registration, summary, .. }: Facts<'_>) -> News {
+    match (&registration.assignment, &registration.merge) {
+        _ if registration.parent.is_some() => News::Plain,
+        (Some(task), _) => news_of_task(task, summary.updated),
+        (None, Some(merge)) if summary.updated <= merge.at => news_of_merge(merge),
+        (None, _) => News::Plain,
+    }
+}
+
+fn news_of_merge(Merge { at, state, why, failing_lines, .. }: &Merge) -> News {
+    match (state, why) {
+        (MergeState::Failed, Some(why)) => {
+            News::Trouble { at: *at, why: format!("it is not merged: {why}"), failing_lines: failing_lines.clone() }
+        }
+        _ => News::None,
+    }
+}
+
+/// What a failed check printed, for as long as that failure is raised.
+pub fn failing_lines(facts: Facts<'_>, raised: &[Raised]) -> Vec<String> {
+    match news(facts) {
+        News::Trouble { failing_lines, .. } if !raised.is_empty() => failing_lines,
+        _ => Vec::new(),
+    }
+}
+
+fn news_of_task(Assignment { id, progress, release, .. }: &Assignment, updated: Usec) -> News {
     let stage = if progress.stage.is_outdated(updated) { &Stage::Working } else { &progress.stage };
     match (release, stage, progress.keeper) {
         (Some(Release::Settled(at)), ..) if updated > *at => News::Plain,
@@ -72,7 +100,7 @@ fn news(Assignment { id, progress, release, .. }: &Assignment, updated: Usec) ->
         },
         (Some(_), ..) | (None, Stage::Closing | Stage::Proposed { .. } | Stage::Landed { .. }, _) => News::None,
         (None, Stage::Stuck { at, why }, _) | (None, Stage::Returned { at, why }, Keeper::Operator | Keeper::Fleet) => {
-            News::Trouble { at: *at, why: format!("task {id}: {why}") }
+            News::Trouble { at: *at, why: format!("task {id}: {why}"), failing_lines: progress.failing_lines.clone() }
         }
         (None, _, Keeper::ClosingFleet) => News::None,
         (None, _, keeper) => {
@@ -92,11 +120,9 @@ pub fn raised(facts: Facts<'_>, status: &Status, around: Surroundings) -> Vec<Ra
         }
     };
 
-    let news = registration
-        .assignment
-        .as_ref()
-        .filter(|_| registration.parent.is_none())
-        .map_or(News::Plain, |task| news(task, summary.updated));
+    let news = news(facts);
+    let with_cautions =
+        |why: String| registration.cautions.iter().fold(why, |why, caution| format!("{why}; its work {caution}"));
     match status {
         Status::Parked(Park::Held(held)) => {
             raise(Signal::Held, format!("{position} {}", held.call), format!("a call is held: {}", held.reason));
@@ -120,9 +146,11 @@ pub fn raised(facts: Facts<'_>, status: &Status, around: Surroundings) -> Vec<Ra
             // Compaction renumbers entries without the agent having said anything new.
             let step = summary.position.step;
             match news {
-                News::Review { why, .. } => raise(Signal::Review, step.to_string(), why),
-                News::Trouble { at, why } => raise(Signal::Review, format!("{step} {}", at.0), why),
-                News::Plain | News::None => raise(Signal::Done, step.to_string(), "it finished its turn".into()),
+                News::Review { why, .. } => raise(Signal::Review, step.to_string(), with_cautions(why)),
+                News::Trouble { at, why, .. } => raise(Signal::Review, format!("{step} {}", at.0), with_cautions(why)),
+                News::Plain | News::None => {
+                    raise(Signal::Done, step.to_string(), with_cautions("it finished its turn".into()))
+                }
             }
         }
         Status::Finished | Status::Live | Status::InFlight | Status::Parked(Park::Provider(_)) => {}

@@ -40,6 +40,17 @@ const NETWORK: [&str; 6] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"
 /// A proxy whose URL has a password is kept under its name with this in front, for model calls alone.
 const FOR_MODEL_CALLS: &str = "YOG_MODEL_";
 
+/// git's settings for commands that nobody watches. As config, they leave a command free to name an editor of its own.
+const WITHOUT_EDITOR: [(&str, &str); 2] = [("core.editor", "true"), ("sequence.editor", "${GIT_EDITOR:-true}")];
+/// The keys that signing needs are out of an agent's reach.
+const UNATTENDED: [(&str, &str); 5] = [
+    ("commit.gpgSign", "false"),
+    ("tag.gpgSign", "false"),
+    ("tag.forceSignAnnotated", "false"),
+    ("core.askPass", ""),
+    ("credential.interactive", "false"),
+];
+
 fn is_network(name: &str) -> bool {
     NETWORK.contains(&name.to_ascii_uppercase().as_str())
 }
@@ -73,8 +84,13 @@ impl Environment {
     pub fn withhold_secrets(&mut self, allowed: &[String], keys: &[String]) -> Vec<String> {
         self.0.retain(|name, _| !CALLERS_OWN.contains(&name.as_str()) && !name.starts_with("LITANY_"));
         let holds_key = |value: &str| keys.iter().any(|key| key.len() >= 8 && value.contains(key.as_str()));
+        // git's settings come in pairs of variables. Such a "key" is a setting's name, and tells what its value is.
+        let is_header = |(_, key): &(&String, &String)| key.to_ascii_lowercase().ends_with(".extraheader");
+        let headers = self.0.iter().filter(is_header).map(|(name, _)| name.replace("_KEY_", "_VALUE_"));
+        let headers: Vec<String> = headers.collect();
         let secret = |name: &String, value: &mut String| {
-            let looks_secret = name_looks_secret(name) || has_url_password(value) || holds_key(value);
+            let by_name = headers.contains(name) || name_looks_secret(name) && !name.starts_with("GIT_CONFIG_KEY_");
+            let looks_secret = by_name || has_url_password(value) || holds_key(value);
             looks_secret && !allowed.contains(name) && !name.starts_with(FOR_MODEL_CALLS)
         };
         let withheld: Vec<(String, String)> = self.0.extract_if(.., secret).collect();
@@ -87,6 +103,44 @@ impl Environment {
     /// Takes out the proxies that only model calls may use.
     pub fn for_commands(mut self) -> Self {
         self.0.retain(|name, _| !name.starts_with(FOR_MODEL_CALLS));
+        self
+    }
+
+    /// Takes out git's variables. In yog's own units, those are set for litany.
+    pub fn without_git(mut self) -> Self {
+        self.0.retain(|name, _| !name.starts_with("GIT_"));
+        self
+    }
+
+    /// Keeps a command from waiting for ever in an editor or a pager.
+    pub fn without_editor(mut self) -> Self {
+        self.0.retain(|name, _| !["GIT_EDITOR", "GIT_SEQUENCE_EDITOR"].contains(&name.as_str()));
+        let variables = [("VISUAL", "true"), ("PAGER", "cat"), ("GIT_PAGER", "cat"), ("MANPAGER", "cat")];
+        self.0.extend(variables.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        self.with_git_settings(&WITHOUT_EDITOR)
+    }
+
+    /// As [`Self::without_editor`], and with no password prompt and no signing.
+    pub fn unattended(mut self) -> Self {
+        self.0.retain(|name, _| !["GIT_ASKPASS", "SSH_ASKPASS"].contains(&name.as_str()));
+        let variables = [("GIT_TERMINAL_PROMPT", "0"), ("SSH_ASKPASS_REQUIRE", "never")];
+        self.0.extend(variables.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        self.without_editor().with_git_settings(&UNATTENDED)
+    }
+
+    /// Adds to the settings in `GIT_CONFIG_COUNT`. A pair of which a half was withheld goes, since git would refuse it.
+    fn with_git_settings(mut self, settings: &[(&str, &str)]) -> Self {
+        let count = self.0.remove("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
+        let mut pairs = Vec::new();
+        for at in 0..self.0.len().min(count) {
+            let key = self.0.remove(&format!("GIT_CONFIG_KEY_{at}"));
+            pairs.extend(key.zip(self.0.remove(&format!("GIT_CONFIG_VALUE_{at}"))));
+        }
+        pairs.extend(settings.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())));
+        self.0.insert("GIT_CONFIG_COUNT".into(), pairs.len().to_string());
+        for (at, (key, value)) in pairs.into_iter().enumerate() {
+            self.0.extend([(format!("GIT_CONFIG_KEY_{at}"), key), (format!("GIT_CONFIG_VALUE_{at}"), value)]);
+        }
         self
     }
 
@@ -150,6 +204,18 @@ mod tests {
         }
         assert!(withheld("DATABASE_URL", "postgres://app:hunter2@db/app"));
         assert!(withheld("HEADER", "Bearer sk-stored-key"));
+    }
+
+    #[test]
+    fn the_users_git_settings_stay_beside_yogs_own_unless_one_is_secret() {
+        let given =
+            [("COUNT", "2"), ("KEY_0", "http.extraHeader"), ("VALUE_0", "hush"), ("KEY_1", "a.b"), ("VALUE_1", "c")];
+        let mut environment =
+            Environment(given.map(|(name, value)| (format!("GIT_CONFIG_{name}"), value.into())).into());
+        assert_eq!(environment.withhold_secrets(&[], &[]), ["GIT_CONFIG_VALUE_0"]);
+        let Environment(variables) = environment.without_editor();
+        let got = ["COUNT", "KEY_0", "VALUE_0", "KEY_1"].map(|name| &variables[&format!("GIT_CONFIG_{name}")]);
+        assert_eq!(got, ["3", "a.b", "c", "core.editor"]);
     }
 
     #[test]

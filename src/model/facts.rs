@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::agent::{Held, StopReason};
 use super::attention::Signal;
+use super::delivery::Merge;
 use super::failure::{Failure, Retry};
 use super::handle::Handle;
 use super::name::{AgentId, RoleName, WorkspaceName};
@@ -56,6 +57,9 @@ pub struct Registration {
     pub budget: Budget,
     /// Its tree's.
     pub assignment: Option<Assignment>,
+    /// Of a root in a worktree: what its work does to the checks that will judge it.
+    pub cautions: Vec<String>,
+    pub merge: Option<Merge>,
     pub flag: Option<Flag>,
     /// For each signal, the evidence that the operator has acknowledged.
     pub seen: BTreeMap<Signal, String>,
@@ -101,6 +105,21 @@ pub struct Place {
     pub base: Option<String>,
     /// The ref that keeps the uncommitted work found at the start.
     pub snapshot: Option<String>,
+    /// For a worktree without a task: the commit that it began at, and the branch that its work is for.
+    pub start: Option<String>,
+    pub target: Option<String>,
+}
+
+impl Place {
+    /// A directory that is its own project.
+    pub fn at(directory: PathBuf) -> Self {
+        let (checkout, project) = (directory.clone(), directory.clone());
+        Self { directory, checkout, project, branch: None, base: None, snapshot: None, start: None, target: None }
+    }
+
+    pub fn is_worktree(&self) -> bool {
+        self.project != self.checkout
+    }
 }
 
 /// What a tree of agents may write. It is fixed before their first command, and nothing they do moves it.
@@ -110,9 +129,6 @@ pub struct Confines {
     /// What `yog allow` and answers for a project go by.
     pub project: PathBuf,
     pub git: Option<GitFolders>,
-    /// Further worktrees of the repository, which only a gate may write.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub linked: Vec<GitFolders>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -122,6 +138,13 @@ pub struct GitFolders {
     pub own: PathBuf,
     pub common: PathBuf,
     pub branch: Option<String>,
+}
+
+impl GitFolders {
+    /// Where the jobs of a linked worktree have a stash of their own, laid out as the common folder is.
+    pub fn private_refs(&self) -> PathBuf {
+        self.own.join("yog-private")
+    }
 }
 
 /// A driver's or a job's unit, from just before it starts. An agent has at most one driver.

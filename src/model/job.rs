@@ -7,11 +7,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::block::Block;
+use super::delivery::Delivery;
 use super::error::{Result, bail};
 use super::facts::Run;
 use super::handle::Handle;
 use super::name::TaskId;
-use super::task::Delivery;
 use super::text::{clip, size};
 use super::time::{Usec, span};
 
@@ -218,7 +218,7 @@ impl Entry {
             directory: self.order.directory.clone(),
             tty: self.order.terminal.is_some(),
             agent: self.agent,
-            task: self.order.delivery().map(|delivery| delivery.task.clone()),
+            task: self.order.delivery().and_then(|delivery| delivery.task.clone()),
             unit: self.run.unit.clone(),
             started_usec: self.run.started,
             ended_usec: end.map(|end| end.at),

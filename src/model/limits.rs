@@ -16,6 +16,8 @@ pub const MOST_AGENTS: u32 = 256;
 pub const MOST_ATTEMPTS: u32 = 16;
 /// The tags or dependencies in one call.
 pub const MOST_WORDS: usize = 256;
+/// The paths that one Diff or Undo names.
+pub const MOST_PATHS: usize = 4096;
 /// The text to search for.
 pub const QUERY_BYTES: usize = 1024;
 /// A file that Diff compares line by line.

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::agent::State;
 use super::attention::Signal;
+use super::checkpoint::Label;
 use super::environment::Environment;
 use super::error::{Result, error};
 use super::handle::Handle;
@@ -39,6 +40,8 @@ options! {
         directory: Option<PathBuf>,
         /// Absent: a worktree only when another agent is running in the directory.
         worktree: Option<bool>,
+        /// The branch, tag or commit that the agent's worktree starts from. With it, the agent always gets one.
+        base: Option<String>,
         /// Claim it, and work in its worktree. The goal may then be empty.
         task: Option<String>,
         name: Option<AgentName>,
@@ -67,12 +70,51 @@ options! {
     Fork {
         /// Go on from just before this model call, and not from the conversation's end.
         step: Option<u32>,
+        /// Go on from just before this turn, with the files as they were then, in a directory of its own.
+        turn: Option<u32>,
         directory: Option<PathBuf>,
         worktree: Option<bool>,
         name: Option<AgentName>,
         role: Option<RoleName>,
         model: Option<String>,
     }
+
+    Diff {
+        /// Only what the agent changed in this turn. Zero stands for its last.
+        turn: Option<u32>,
+        paths: Vec<String>,
+        /// Where the caller is, for relative paths.
+        directory: Option<PathBuf>,
+        limit: Option<u32>,
+        after: Option<String>,
+    }
+
+    Undo {
+        /// Absent: to before the last turn, or before the undo that came after it.
+        to: Option<Label>,
+        /// Restore these whole, and leave the rest.
+        paths: Vec<String>,
+        /// Where the caller is, for relative paths.
+        directory: Option<PathBuf>,
+    }
+
+    Merge {
+        /// Run the project's `pull_request` command in place of delivering.
+        pull_request: bool,
+        /// The branch to deliver to.
+        into: Option<String>,
+        title: Option<String>,
+        /// Goes into the delivered commit's message.
+        note: Option<String>,
+        force: bool,
+        environment: Option<Environment>,
+        allow_env: Vec<String>,
+    }
+
+    Discard { force: bool }
+
+    /// Without `directory`, for every project.
+    Gc { remove: bool, directory: Option<PathBuf> }
 
     Message {
         /// The question that this answers. If that is no longer held, the message is refused.
@@ -302,6 +344,7 @@ options! {
         directory: Option<PathBuf>,
         /// One of several attempts.
         agent: Option<String>,
+        paths: Vec<String>,
         limit: Option<u32>,
         after: Option<String>,
     }

@@ -71,6 +71,9 @@ pub struct Progress {
     pub returns: u32,
     /// The latest gate or pull request command.
     pub job: Option<Handle>,
+    /// What the check that failed last printed about that.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failing_lines: Vec<String>,
 }
 
 /// Who acts when the task's agent comes to rest.
@@ -172,47 +175,6 @@ pub enum Release {
     Retried,
 }
 
-/// What a gate job delivers.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Delivery {
-    pub project: PathBuf,
-    pub task: TaskId,
-    pub title: String,
-    pub agent: Option<Handle>,
-    pub worktree: PathBuf,
-    pub branch: String,
-    pub target: String,
-    /// The work tree that has the target checked out, if one has.
-    pub checkout: Option<PathBuf>,
-    pub note: Option<String>,
-    /// The fleet asked, and so empty work is not done work.
-    pub automatic: bool,
-    /// The command that takes the place of the delivery.
-    pub pull_request: Option<String>,
-}
-
-/// Why a gate job delivered nothing. It exits with the number.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Setback {
-    Gate = 10,
-    Conflict = 11,
-    Empty = 12,
-}
-
-impl Setback {
-    pub fn of_status(status: i32) -> Option<Self> {
-        [Self::Gate, Self::Conflict, Self::Empty].into_iter().find(|setback| *setback as i32 == status)
-    }
-
-    pub fn why(self, target: &str) -> String {
-        match self {
-            Self::Gate => "the repository's pre-commit hook failed".into(),
-            Self::Conflict => format!("the work conflicts with {target}; the merge waits in its worktree"),
-            Self::Empty => "the agent's turn changed nothing".into(),
-        }
-    }
-}
-
 /// A board has thousands, so what is absent is not even written.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Task {
@@ -286,6 +248,9 @@ pub struct Fleet {
     pub paused_by: Option<Handle>,
     /// Why it starts nothing for now.
     pub why: Option<String>,
+    /// What the caller of StartFleet should know.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<String>,
 }
 
 impl Fleet {

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::agent::{Agent, StopReason};
 use super::attention::{self, Raised, Surroundings};
+use super::delivery::MergeState;
 use super::facts::{Facts, Registration, Turn};
 use super::handle::Handle;
 use super::status::{Park, Status};
@@ -81,6 +82,7 @@ fn record(facts: Facts<'_>, status: &Status, below: Below, raised: &[Raised]) ->
     let own_setup = setup.filter(|_| registration.parent.is_none());
     let pinned = setup.filter(|setup| setup.model_pinned).map(|setup| &setup.model);
     let model = pinned.map(|choice| &choice.model).or(summary.model.as_ref()).or(setup.map(|setup| &setup.model.model));
+    let merge = registration.merge.as_ref();
     let truncated = status.stop_reason() == Some(StopReason::OutputLimit);
     Agent {
         handle: registration.handle,
@@ -90,9 +92,11 @@ fn record(facts: Facts<'_>, status: &Status, below: Below, raised: &[Raised]) ->
         workspace: registration.workspace.clone(),
         parent: registration.parent,
         directory: place.map(|place| &place.directory).or(summary.marks.cwd.as_ref()).cloned(),
-        project: place.filter(|place| place.project != place.checkout).map(|place| place.project.clone()),
+        project: place.filter(|place| place.is_worktree()).map(|place| place.project.clone()),
         branch: place.and_then(|place| place.branch.clone()),
         snapshot: own_setup.and_then(|setup| setup.place.snapshot.clone()),
+        merge: merge.map(|merge| merge.state),
+        merge_job: merge.filter(|merge| merge.state != MergeState::Discarded).and_then(|merge| merge.job),
         task: registration.assignment.as_ref().map(|assignment| assignment.id.clone()),
         provider: setup.filter(|setup| model == Some(&setup.model.model)).map(|setup| setup.model.provider.clone()),
         model: model.cloned(),
@@ -123,6 +127,7 @@ fn record(facts: Facts<'_>, status: &Status, below: Below, raised: &[Raised]) ->
         waits_for: status.waits_for_operator().then_some(registration.handle).or(below.parked),
         attention: raised.iter().map(|raised| raised.signal).collect(),
         why: raised.first().map(|raised| one_line(&raised.why, 400)),
+        failing_lines: attention::failing_lines(facts, raised),
         last_said: summary.last_said.clone(),
         unit: registration.run.as_ref().map(|run| run.unit.clone()),
         input_tokens: summary.usage.input_tokens,

@@ -21,7 +21,7 @@ use crate::store::ops::Tail;
 use crate::substrate::balls::Project;
 use crate::substrate::litany::Workspace;
 use crate::substrate::litany::repo::{MARK_KINDS, Repo};
-use crate::verbs::{jobs, launch, policy};
+use crate::verbs::{checkpoints, jobs, launch, policy};
 
 /// One step of an agent makes a burst of events, and a driver locks its inbox just after opening it.
 const GATHER: Duration = Duration::from_millis(3);
@@ -173,6 +173,12 @@ impl Watcher {
             .unwrap_or_else(|cause| log::warn!("Could not let parked agents go on: {cause}"));
         self.server.fleets.ring(|()| ());
         self.prune();
+        // On a thread of its own, since it waits for any checkpoint that is being taken.
+        let server = self.server.clone();
+        std::thread::spawn(move || {
+            checkpoints::prune(&server.cx)
+                .unwrap_or_else(|cause| log::warn!("Could not remove old checkpoints: {cause}"));
+        });
         self.server.cx.log.catch_up().unwrap_or_else(|cause| log::warn!("{cause}"));
         let now = Usec::now().timestamp().to_zoned_datetime(jiff::tz::TimeZone::system()).time();
         let passed = (u64::from(now.hour() as u8) * 60 + u64::from(now.minute() as u8)) * 60;

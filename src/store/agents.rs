@@ -10,6 +10,7 @@ use super::sql::{Json, Sql, first, json};
 use crate::config::process::boot_id;
 use crate::model::agent::StopReason;
 use crate::model::attention::Signal;
+use crate::model::delivery::Merge;
 use crate::model::environment::Environment;
 use crate::model::error::Result;
 use crate::model::facts::{Ending, Flag, Founding, Registration, Run, Setup};
@@ -27,7 +28,8 @@ fn select(db: &Connection, condition: &str, params: impl Params) -> Result<Vec<R
                 EXISTS (SELECT 1 FROM mail WHERE agent = a.handle AND NOT settled),
                 (SELECT judged FROM calls WHERE agent = a.handle AND held), a.over_limit, a.revoked, a.diverged,
                 (SELECT cost FROM totals WHERE key = 'agent ' || a.handle), root.budget,
-                t.handle, t.id, t.project, t.progress, root.released, a.retry, a.fill, a.compact
+                t.handle, t.id, t.project, t.progress, root.released, a.retry, a.fill, a.compact, a.cautions,
+                a.merge
          FROM agents a LEFT JOIN agents root ON root.handle = a.root LEFT JOIN tasks t ON t.handle = root.task
  LEFT JOIN runs ON runs.agent = a.handle
          WHERE {condition} ORDER BY a.id"
@@ -65,6 +67,8 @@ fn registration(row: &Row<'_>) -> rusqlite::Result<Registration> {
         retry: json(row, 28)?,
         fill: json(row, 29)?,
         compact: row.get(30)?,
+        cautions: json::<Option<_>>(row, 31)?.unwrap_or_default(),
+        merge: json(row, 32)?,
         revoked: row.get(19)?,
         diverged: json(row, 20)?,
         cost_usd: row.get(21)?,
@@ -105,6 +109,13 @@ pub fn running(db: &Connection) -> Result<Vec<Registration>> {
     select(db, "a.handle IN (SELECT agent FROM runs)", [])
 }
 
+/// Those that run, or will go on with their turn: after an answer, a job's end, a new budget or an outage.
+pub fn in_mid_turn(db: &Connection) -> Result<Vec<Registration>> {
+    let waits = "a.over_limit IS NOT NULL OR a.retry IS NOT NULL OR a.handle IN (SELECT agent FROM calls WHERE held)
+                 OR a.handle IN (SELECT agent FROM jobs WHERE reader IS NOT NULL AND awaited)";
+    select(db, &format!("a.handle IN (SELECT agent FROM runs) OR a.halted_by IS NULL AND ({waits})"), [])
+}
+
 /// Those that wait on a held call or a spending limit, and were not stopped.
 pub fn parked(db: &Connection) -> Result<Vec<Registration>> {
     select(
@@ -142,6 +153,10 @@ pub fn ids(db: &Connection, workspace: &WorkspaceName) -> Result<HashSet<AgentId
 
 pub fn roots(db: &Connection, workspace: &WorkspaceName) -> Result<Vec<Handle>> {
     db.all("SELECT handle FROM agents WHERE workspace = ? AND parent IS NULL", [workspace], first)
+}
+
+pub fn all_roots(db: &Connection) -> Result<Vec<Handle>> {
+    db.all("SELECT handle FROM agents WHERE parent IS NULL", [], first)
 }
 
 pub fn root_of(db: &Connection, agent: Handle) -> Result<Option<Handle>> {
@@ -260,6 +275,22 @@ pub fn founding(db: &Connection, agent: Handle) -> Result<Option<Founding>> {
 
 pub fn set_founding(db: &Connection, agent: Handle, founding: &Founding) -> Result<()> {
     db.run("UPDATE agents SET founding = ? WHERE handle = ?", (Json(founding), agent)).map(drop)
+}
+
+pub fn set_cautions(db: &Connection, agent: Handle, cautions: &[String]) -> Result<()> {
+    let sql = "UPDATE agents SET cautions = ?1 WHERE handle = ?2 AND coalesce(cautions, '[]') != ?1";
+    if db.run(sql, (Json(cautions), agent))? > 0 { touch(db, agent) } else { Ok(()) }
+}
+
+pub fn set_merge(db: &Connection, agent: Handle, merge: &Merge) -> Result<()> {
+    db.run("UPDATE agents SET merge = ? WHERE handle = ?", (Json(merge), agent))?;
+    touch(db, agent)
+}
+
+/// Notes that the ref of the start's snapshot is gone.
+pub fn forget_snapshot(db: &Connection, agent: Handle) -> Result<()> {
+    db.run("UPDATE agents SET setup = json_set(setup, '$.place.snapshot', NULL) WHERE handle = ?", [agent])?;
+    touch(db, agent)
 }
 
 pub fn set_flag(db: &Connection, agent: Handle, flag: &Flag) -> Result<()> {

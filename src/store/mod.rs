@@ -3,6 +3,7 @@
 pub mod agents;
 pub mod blobs;
 pub mod changes;
+pub mod checkpoints;
 pub mod clock;
 mod db;
 pub mod failures;

@@ -2,21 +2,29 @@
 
 pub mod balls;
 pub mod brazen;
+pub mod directory;
 pub mod git;
 pub mod litany;
 
-use std::io::Write;
-use std::process::{Command, Stdio};
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::process::{Command, Output, Stdio};
 
 use crate::config::waits;
 use crate::model::error::{Doing, Result, bail};
 
 /// Runs a command to its end and returns what it printed. A failure carries its standard error.
 pub fn capture(command: &mut Command, what: &str, input: &[u8]) -> Result<String> {
-    let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-    let mut child = child.doing(format_args!("{what}: {} did not start", command.get_program().display()))?;
-    // A command that ends without reading says why on its standard error.
-    let _ = child.stdin.take().expect("it was piped").write_all(input);
+    Ok(String::from_utf8_lossy(&output(command, what, input)?.stdout).trim_end().to_owned())
+}
+
+/// As [`capture`], with both streams as they were written.
+fn output(command: &mut Command, what: &str, input: &[u8]) -> Result<Output> {
+    // Not a pipe: a command that answers as it reads would fill the other one, and both would wait.
+    let stdin = File::from(rustix::fs::memfd_create("input", rustix::fs::MemfdFlags::CLOEXEC).doing(what)?);
+    stdin.write_all_at(input, 0).doing(what)?;
+    let child = command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+    let child = child.doing(format_args!("{what}: {} did not start", command.get_program().display()))?;
     let output =
         waits::on(format_args!("process {}, to {what}", child.id()), || child.wait_with_output()).doing(what)?;
     if !output.status.success() {
@@ -27,5 +35,5 @@ pub fn capture(command: &mut Command, what: &str, input: &[u8]) -> Result<String
             if said.is_empty() { output.status.to_string() } else { said.trim().into() }
         );
     }
-    Ok(String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
+    Ok(output)
 }

@@ -21,6 +21,11 @@ pub fn wake(agent: Handle, at: Usec) -> String {
     format!("yog-wake-{agent}-{}", at.0 / 1000)
 }
 
+/// One step of git in the sandbox.
+pub fn step(id: Handle) -> String {
+    format!("yog-step-{id}.service")
+}
+
 /// One run of `bl`.
 pub fn bl(process: u32) -> String {
     format!("yog-bl-{process}.scope")

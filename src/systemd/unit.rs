@@ -20,7 +20,7 @@ pub struct Service {
     /// Outermost first. The service goes in the last.
     pub slices: Vec<String>,
     pub command: Vec<String>,
-    /// Runs once every process of the unit has gone, however it ended.
+    /// Runs once every process of the unit has gone, however it ended. It may be empty.
     pub exit_hook: Vec<String>,
     /// As `NAME=value`.
     pub environment: Vec<String>,
@@ -43,7 +43,6 @@ impl Service {
             // The start job then fails if the program cannot be run.
             ("Type", "exec".into()),
             ("ExecStart", exec(&self.command)),
-            ("ExecStopPost", exec(&self.exit_hook)),
             // The sandbox is not for the exit hook.
             ("PermissionsStartOnly", true.into()),
             ("Environment", Variant::new(self.environment.clone())),
@@ -56,6 +55,9 @@ impl Service {
             ("NotifyAccess", "exec".into()),
             ("OOMPolicy", "stop".into()),
         ];
+        if !self.exit_hook.is_empty() {
+            properties.push(("ExecStopPost", exec(&self.exit_hook)));
+        }
         properties.extend(self.limits.map(limit_properties).unwrap_or_default());
         properties.extend(self.sandbox.as_ref().map(|sandbox| sandbox.properties()).unwrap_or_default());
         if let Some(stdio) = &self.stdio {

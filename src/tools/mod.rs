@@ -33,7 +33,7 @@ use crate::substrate::litany::{Casting, Workspace};
 use crate::verbs::action::{self, Action};
 use crate::verbs::policy::calls::{self, ToolCall};
 use crate::verbs::policy::sandbox;
-use crate::verbs::{Context, find};
+use crate::verbs::{Context, checkpoints, find};
 
 /// One tool call, with the agent that makes it.
 pub struct Call<'a> {
@@ -112,6 +112,11 @@ impl Call<'_> {
         let judged = judge(cx, agent, &asked)?;
         if judged.verdict != Ruling::Pass {
             bail!(Refused, "not run: {}", judged.reason);
+        }
+        if judged.acts.iter().any(Act::discards_files) {
+            checkpoints::before_command(cx, agent, &judged.shown).map_err(|cause| {
+                error!(Failed, "not run: it may discard files, and they cannot be saved first: {cause}")
+            })?;
         }
         let answer = (tool.run)(self);
         let failed = (!answer.as_ref().is_ok_and(|answer| answer.status == 0)).then(|| asked.digest());

@@ -170,7 +170,7 @@ fn load(client: &Client, topic: Topic, after: Option<String>, verdict: Option<Ma
         Topic::Transcript(agent) => {
             return client.agents().follow(agent.as_str(), Paging { limit: None, after }).map(Loaded::Pieces);
         }
-        Topic::AgentDiff(agent) => patch(client.agents().diff(agent.as_str(), Paging::default())?),
+        Topic::AgentDiff(agent) => patch(client.agents().diff(agent.as_str(), Default::default())?),
         Topic::TaskDiff(task) => patch(client.tasks().diff(task.as_str(), TaskDiff::default())?),
         Topic::Task(task) => {
             let Task { title, body, why, project, .. } = client.tasks().get(task.as_str(), OfTask::default())?;

@@ -1,7 +1,7 @@
 //! Deleting agents and workspaces. The work that agents did, in worktrees and scratch directories too, is kept.
 
 use super::survey::Survey;
-use super::{Context, enrol, find};
+use super::{Context, checkpoints, enrol, find};
 use crate::model::error::{Doing, Result, bail};
 use crate::model::facts::Registration;
 use crate::model::health::Done;
@@ -97,5 +97,8 @@ fn forget(cx: &Context, doomed: &[Registration]) -> Result<()> {
     for root in doomed.iter().filter(|agent| agent.parent.is_none()) {
         let _ = std::fs::remove_dir_all(cx.paths.tmp(root.handle));
     }
-    cx.db.write(|db| doomed.iter().try_for_each(|agent| agents::remove(db, agent.handle)))
+    cx.db.write(|db| doomed.iter().try_for_each(|agent| agents::remove(db, agent.handle)))?;
+    // The agents are gone either way, and the next sweep tries again.
+    checkpoints::prune(cx).unwrap_or_else(|cause| log::warn!("{cause}"));
+    Ok(())
 }

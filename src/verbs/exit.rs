@@ -1,6 +1,6 @@
 //! The end of a driver: its row, its cause, word to the parent, and the next driver if one is due.
 
-use super::{Context, enrol, find, jobs, launch, mail, outage, survey};
+use super::{Context, checkpoints, enrol, find, gate, jobs, launch, mail, outage, survey};
 use crate::config::process::boot_id;
 use crate::model::agent::StopReason;
 use crate::model::error::Result;
@@ -54,6 +54,12 @@ pub fn driver_ended(cx: &Context, agent: Handle, unit: &str, exit: &Exit) -> Res
         _ => Ok(()),
     };
 
+    checkpoints::after_work(cx, &agent, Some(agent.handle));
+    if status == Status::Finished && agent.parent.is_none() {
+        // The gate looks again, and its verdict is what counts.
+        gate::note_cautions(cx, &agent).unwrap_or_else(|cause| log::warn!("{cause}"));
+    }
+
     let next = cx.db.write(|db| {
         let deferred = runs::end(db, agent.handle, unit)?.or((had_mail == Ok(true)).then_some(Wake::ForMail));
         agents::set_ending(db, agent.handle, ending.as_ref())?;
@@ -65,6 +71,8 @@ pub fn driver_ended(cx: &Context, agent: Handle, unit: &str, exit: &Exit) -> Res
     }
     let detached =
         if !matches!(next, Some(Begun::New(_))) { jobs::results::detach_all(cx, agent.handle) } else { Ok(()) };
+    // Two drivers that end together each see the other still running.
+    checkpoints::after_work(cx, &agent, None);
     recorded.and(told).and(had_mail).and(timed).and(detached)
 }
 

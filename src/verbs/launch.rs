@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::{Context, exit, find};
 use crate::config::Shim;
 use crate::config::process::{AGENT_VARIABLE, boot_id};
+use crate::model::environment::Environment;
 use crate::model::error::Result;
 use crate::model::facts::{Registration, Run};
 use crate::model::handle::Handle;
@@ -60,8 +61,14 @@ pub(super) fn start_unit(cx: &Context, agent: &Registration, run: &Run) -> Resul
 }
 
 /// What yog's own processes in a unit need. Any exit hook may launch a driver.
+pub(super) fn own_environment(cx: &Context) -> Environment {
+    let variables = host::environment(&cx.paths).into_iter();
+    Environment(variables.map(|(name, value)| (name, value.display().to_string())).collect())
+}
+
+/// The same variables as systemd takes them.
 pub(super) fn unit_environment(cx: &Context) -> impl Iterator<Item = String> {
-    host::environment(&cx.paths).into_iter().map(|(name, value)| format!("{name}={}", value.display()))
+    own_environment(cx).0.into_iter().map(|(name, value)| format!("{name}={value}"))
 }
 
 pub(super) fn start_service(cx: &Context, service: &Service) -> Result<()> {

@@ -65,6 +65,7 @@ pub fn ack(cx: &Context, op: &mut Op, _: [&str; 0], options: Ack) -> Result<Done
 pub fn reload(cx: &Context, op: &mut Op, _: [&str; 0], _: Plain) -> Result<Done> {
     Config::load(&cx.paths).map_err(|wrong| error!(InvalidArgs, "{wrong}; the last good settings stay in force"))?;
     super::jobs::exit::prune(cx)?;
+    super::checkpoints::prune(cx)?;
     super::policy::calls::wake_those_no_longer_held(cx)?;
     op.summary = format!("Reloaded {}", cx.paths.config_file().display());
     Ok(op.done())

@@ -5,12 +5,16 @@
 pub mod action;
 mod attach;
 pub mod attention;
+pub mod checkpoints;
 pub mod compact;
+pub mod confined;
 pub mod delete;
 pub mod doctor;
 pub mod enrol;
 pub mod exit;
 pub mod find;
+pub mod gate;
+pub mod gc;
 pub mod history;
 pub mod instructions;
 pub mod jobs;
@@ -18,6 +22,7 @@ pub mod launch;
 pub mod lineages;
 pub mod mail;
 pub mod manager;
+pub mod merge;
 pub mod models;
 pub mod notes;
 pub mod outage;
@@ -86,8 +91,12 @@ impl Context {
         let mut own = environment();
         own.withhold_secrets(&[], &[]);
         // litany's git settings and identity are not for the user's repositories.
-        own.0.retain(|name, _| !name.starts_with("GIT_"));
-        Ok(own)
+        Ok(own.without_git())
+    }
+
+    /// The real paths that agents cannot read.
+    pub fn hidden_paths(&self) -> Vec<std::path::PathBuf> {
+        crate::job::sandbox::real_secrets(&self.paths, &self.config())
     }
 
     /// For a row that no request stands behind.
@@ -118,6 +127,11 @@ impl Context {
             .expect("nothing panics under it")
             .insert(key.clone());
         Exclusive { context: self, key }
+    }
+
+    /// Whether one of this process's verbs has the thing to itself now.
+    pub fn is_exclusive(&self, kind: &str, which: impl Display) -> bool {
+        self.taken.lock().expect("nothing panics under it").contains(&format!("{kind} {which}"))
     }
 }
 

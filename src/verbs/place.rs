@@ -2,13 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Context;
+use super::confined::Confined;
+use super::{Context, worktree};
+use crate::model::checkpoint::{Unsaved, some_skipped};
+use crate::model::environment::Environment;
 use crate::model::error::{Doing, Result, bail, error};
 use crate::model::facts::Place;
 use crate::model::handle::Handle;
 use crate::model::text::quoted;
 use crate::store::agents;
-use crate::substrate::git::Checkout;
+use crate::substrate::directory::Directory;
+use crate::substrate::git::{Checkout, Snapshot};
+
+/// The start of the names of the refs that have the uncommitted work found at a start.
+pub(super) const SNAPSHOTS: &str = "refs/yog/snapshots/";
 
 /// The directory that a Start asked for, checked. Nothing has been created yet.
 pub struct Wanted {
@@ -16,10 +23,16 @@ pub struct Wanted {
     directory: Option<PathBuf>,
     checkout: Option<Checkout>,
     worktree: Option<bool>,
+    /// The commit that a worktree is to start from, and the name that the operator gave it.
+    base: Option<(String, String)>,
 }
 
 impl Wanted {
-    pub fn check(cx: &Context, directory: Option<&Path>, worktree: Option<bool>) -> Result<Self> {
+    pub fn check(cx: &Context, directory: Option<&Path>, worktree: Option<bool>, base: Option<String>) -> Result<Self> {
+        if base.is_some() && worktree == Some(false) {
+            bail!(InvalidArgs, "a base is where a worktree starts, so the agent needs one; leave one of the two out");
+        }
+        let worktree = if base.is_some() { Some(true) } else { worktree };
         let home = cx.paths.home.canonicalize().ok();
         let directory = directory.map(existing).transpose()?.filter(|directory| Some(directory) != home.as_ref());
         // A repository of dotfiles at the top of the home directory is not the project of every folder in it.
@@ -28,7 +41,11 @@ impl Wanted {
         if worktree == Some(true) && checkout.is_none() {
             bail!(InvalidArgs, "a worktree needs a directory in a git repository; name one, or leave the worktree out");
         }
-        Ok(Self { directory, checkout, worktree })
+        let base = checkout
+            .as_ref()
+            .zip(base)
+            .map(|(checkout, name)| checkout.commit_named(&name).map(|commit| (commit, name)));
+        Ok(Self { base: base.transpose()?, directory, checkout, worktree })
     }
 
     /// What two starts must not decide about at the same time.
@@ -41,52 +58,89 @@ impl Wanted {
         super::instructions::pinned(cx, self.top().zip(self.directory.as_deref()), notices)
     }
 
-    pub fn prepare(self, cx: &Context, agent: Handle, name: &str, notices: &mut Vec<String>) -> Result<Place> {
+    pub fn prepare(
+        self,
+        cx: &Context,
+        (agent, name): (Handle, &str),
+        environment: &Environment,
+        notices: &mut Vec<String>,
+    ) -> Result<Place> {
         let (Some(top), Some(directory)) = (self.top().map(Path::to_owned), self.directory) else {
             return scratch(cx, agent, notices);
         };
-        let running = cx.db.read(agents::running)?;
+        let others = cx.db.read(agents::in_mid_turn)?;
         let neighbour =
-            running.iter().find(|other| other.setup.as_ref().is_some_and(|setup| setup.place.checkout == top));
-        let neighbour = neighbour.map(|other| format!("agent {} is running in {}", other.root, top.display()));
-        let mut place =
-            Place { directory, checkout: top.clone(), project: top, branch: None, base: None, snapshot: None };
+            others.iter().find(|other| other.setup.as_ref().is_some_and(|setup| setup.place.checkout == top));
+        let neighbour = neighbour.map(|other| format!("agent {} is at work in {}", other.root, top.display()));
+        let (confined, mut place) =
+            (Confined::new(cx, &top, environment.clone()), Place { directory, ..Place::at(top) });
         let Some(checkout) = self.checkout else {
             notices
-                .push(format!("{} is not in a git repository, so yog cannot snapshot it", place.directory.display()));
-            notices.extend(neighbour.map(|neighbour| format!("{neighbour} too")));
+                .extend(neighbour.map(|neighbour| format!("{neighbour} too, and outside git there are no worktrees")));
             return Ok(place);
         };
+        if !self.worktree.unwrap_or(neighbour.is_some() && checkout.has_commit()) {
+            notices.extend(neighbour.map(|neighbour| format!("{neighbour} too")));
+            place.branch = checkout.branch();
+            return snapshot(&confined, &checkout, agent, place, notices);
+        }
 
-        let dirty = checkout.is_dirty();
-        place.base = Some(checkout.head_tree()?);
-        if self.worktree.unwrap_or(neighbour.is_some()) {
-            let (branch, path) = (format!("yog/{name}-{agent}"), cx.paths.worktree(agent));
-            checkout.add_worktree(&branch, &path)?;
-            place.checkout = path.canonicalize().doing("find the new worktree")?;
-            let below_top = place.directory.strip_prefix(&place.project).expect("the top was found above it");
-            place.directory = place.checkout.components().chain(below_top.components()).collect();
-            std::fs::create_dir_all(&place.directory).doing("make the directory in the worktree")?;
-            let unasked = neighbour.filter(|_| self.worktree.is_none());
-            notices
-                .extend(unasked.map(|neighbour| {
-                    format!("{neighbour}, so this one has a worktree of its own, on branch {branch}")
-                }));
-            notices.extend(dirty.then(|| "the worktree starts from HEAD, without the uncommitted changes".to_owned()));
-            place.branch = Some(branch);
-            return Ok(place);
+        let branch = format!("yog/{name}-{agent}");
+        if let Some(neighbour) = neighbour.filter(|_| self.worktree.is_none()) {
+            notices.push(format!("{neighbour}, so this one has a worktree of its own, on branch {branch}"));
         }
-        if dirty {
-            let reference = format!("refs/yog/snapshots/{agent}");
-            place.base = Some(checkout.snapshot(&reference)?);
-            notices.push(format!(
-                "your uncommitted work is saved; `git restore --source {reference} PATH` brings a file back"
-            ));
-            place.snapshot = Some(reference);
+        // A status that cannot be read counts as dirty.
+        let is_dirty =
+            || !checkout.uncommitted_paths(&confined.access(&checkout.top)).is_ok_and(|paths| paths.is_empty());
+        if self.base.is_none() && is_dirty() {
+            notices.push("the worktree starts from HEAD, without the uncommitted changes".into());
         }
-        place.branch = checkout.branch();
+        let (start, named) = self.base.unzip();
+        place.target = named.filter(|name| checkout.tip(name).is_some()).or_else(|| checkout.branch());
+        place.start = start.or_else(|| checkout.head());
+        place.checkout = cx.paths.worktree(agent);
+        place.branch = Some(branch);
+        match into_worktree(&confined, &mut place) {
+            Ok(remarks) => notices.extend(remarks),
+            Err(cause) => return worktree::discard_unused(&place).and(Err(cause)),
+        }
         Ok(place)
     }
+}
+
+/// Makes the worktree that a place names, and moves the place's directory into it.
+fn into_worktree(confined: &Confined<'_>, place: &mut Place) -> Result<Vec<String>> {
+    let (branch, start) = (place.branch.as_deref().unwrap_or_default(), place.start.as_deref().unwrap_or("HEAD"));
+    let notices = worktree::open(confined, &place.checkout, branch, start)?;
+    place.checkout = place.checkout.canonicalize().doing("find the new worktree")?;
+    place.base = Some(Checkout::at(&place.checkout)?.head_tree()?);
+    let below_top = place.directory.strip_prefix(&place.project).expect("the top was found above it");
+    Directory::open(&place.checkout)?.make_folder(below_top).doing("make the directory in the worktree")?;
+    place.directory = place.checkout.components().chain(below_top.components()).collect();
+    Ok(notices)
+}
+
+/// Saves the uncommitted work of a checkout that an agent is to work in.
+fn snapshot(
+    confined: &Confined<'_>,
+    checkout: &Checkout,
+    agent: Handle,
+    place: Place,
+    notices: &mut Vec<String>,
+) -> Result<Place> {
+    let (reference, cap) = (format!("{SNAPSHOTS}{agent}"), confined.cx.config().checkpoints.cap());
+    let Snapshot { tree, mut skipped } = checkout.snapshot(&reference, cap, &confined.access(&checkout.top))?;
+    if tree.is_some() {
+        notices.push(format!(
+            "your uncommitted work is saved; `git restore --source {reference} PATH` brings a file back"
+        ));
+    }
+    skipped.retain(|(_, why)| *why != Unsaved::Hidden);
+    if !skipped.is_empty() {
+        notices.push(format!("not saved, so no undo can bring it back: {}", some_skipped(&skipped)));
+    }
+    let snapshot = tree.is_some().then_some(reference);
+    Ok(Place { base: Some(tree.map_or_else(|| checkout.head_tree(), Ok)?), snapshot, ..place })
 }
 
 pub fn existing(directory: &Path) -> Result<PathBuf> {
@@ -112,5 +166,5 @@ fn scratch(cx: &Context, agent: Handle, notices: &mut Vec<String>) -> Result<Pla
         std::fs::create_dir_all(&path).and_then(|()| path.canonicalize()).doing("make a scratch directory")?;
     let base = Some(Checkout::init(&directory)?.head_tree()?);
     notices.push("it has a scratch directory; start it in a project, or name one, to work there".into());
-    Ok(Place { checkout: directory.clone(), project: directory.clone(), directory, branch: None, base, snapshot: None })
+    Ok(Place { base, ..Place::at(directory) })
 }

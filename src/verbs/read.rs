@@ -1,9 +1,12 @@
 //! Queries on one agent's conversation and work.
 
-use super::{Context, find, survey};
+use std::path::Path;
+
+use super::confined::Confined;
+use super::{Context, checkpoints, find, survey};
 use crate::model::error::{Result, bail, error};
 use crate::model::facts::Registration;
-use crate::model::files::{Change, File};
+use crate::model::files::{Change, File, Selection};
 use crate::model::handle::Handle;
 use crate::model::limits::REPLY_BYTES;
 use crate::model::name::AgentId;
@@ -129,34 +132,41 @@ pub fn files(cx: &Context, [agent]: [&str; 1], Files { path, limit, after }: Fil
     Paging { limit, after }.apply(files, |file| file.path.clone())
 }
 
-/// What differs in the agent's checkout since its tree started, whoever changed it.
-pub fn diff(cx: &Context, [agent]: [&str; 1], options: Paging) -> Result<Vec<Change>> {
-    let agent = find::agent(cx, agent)?;
+/// What differs in the agent's checkout since its tree started, whoever changed it. Or what it changed in one turn.
+pub fn diff(cx: &Context, [agent]: [&str; 1], options: options::Diff) -> Result<Vec<Change>> {
+    let (agent, options::Diff { turn, paths, directory, limit, after }) = (find::agent(cx, agent)?, options);
     // The target may have been merged in since the start, and that is not the agent's work.
-    if let Some(Assignment { task, .. }) = &agent.assignment {
-        let Paging { limit, after } = options;
-        return super::tasks::read::diff(
-            cx,
-            [task.as_str()],
-            TaskDiff { directory: None, agent: Some(agent.handle.to_string()), limit, after },
-        );
+    if let (Some(Assignment { task, .. }), None) = (&agent.assignment, turn) {
+        let options = TaskDiff { directory, agent: Some(agent.handle.to_string()), paths, limit, after };
+        return super::tasks::read::diff(cx, [task.as_str()], options);
     }
-    let Some(place) = agent.setup.map(|setup| setup.place) else {
+    let Some(place) = agent.setup.as_ref().map(|setup| &setup.place) else {
         bail!(
             NotEnabled,
             "yog did not start agent {}, so it does not know how the files were; use `git diff`",
             agent.handle
         );
     };
-    let checkout = Checkout::around(&place.checkout)?.filter(|checkout| checkout.top == place.checkout);
-    let (Some(checkout), Some(base)) = (checkout, place.base) else {
-        bail!(
-            NotEnabled,
-            "{} is not a git repository, or was none at the start; there is nothing to compare with",
-            place.checkout.display()
-        );
+    let selection = Selection::new(&paths, directory.as_deref(), &[&place.checkout, &place.project])?;
+    let wanted = |path: &Path| selection.has_after(path, after.as_deref());
+    if let Some(turn) = turn {
+        return checkpoints::read::of_turn(cx, &agent, Some(turn).filter(|turn| *turn > 0), &wanted, limit);
+    }
+    let Some((checkout, base)) = base_in_git(&agent, place) else {
+        return checkpoints::read::since_start(cx, &agent, &wanted, limit);
     };
-    page_of_changes(checkout.changes_since(&base, options.after.as_deref())?, options.limit)
+    let confined = Confined::of_agent(cx, &agent, &place.project)?;
+    page_of_changes(checkout.changes_since(&base, &wanted, &confined.access(&place.checkout))?, limit)
+}
+
+/// The agent's work tree, and the tree that its work began from. Nothing if git no longer has both, or never had.
+fn base_in_git(agent: &Registration, place: &crate::model::facts::Place) -> Option<(Checkout, String)> {
+    let checkout = Checkout::at(&place.checkout).ok()?;
+    // A gate merges the target in.
+    let since_target =
+        agent.merge.as_ref().and(place.target.as_ref()).and_then(|target| checkout.fork_tree(target).ok());
+    let base = since_target.or_else(|| checkout.tree_of(place.base.as_ref()?).ok())?;
+    Some((checkout, base))
 }
 
 pub(super) fn page_of_changes(

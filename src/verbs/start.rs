@@ -1,13 +1,14 @@
 //! Start and Fork: each checks everything, then makes the agent's place, registers it and launches its first driver.
 
 use std::borrow::Cow;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::attach::Attachments;
 use super::place::Wanted;
 use super::tasks::claims::{self, Joining};
 use super::tasks::{self, Subject};
-use super::{Context, find, launch, policy, read, survey, workspaces, worktree};
+use super::{Context, checkpoints, find, launch, policy, read, survey, workspaces, worktree};
 use crate::config::process;
 use crate::model::agent::Started;
 use crate::model::error::{Result, bail, error};
@@ -24,6 +25,7 @@ use crate::model::text::title;
 use crate::store::agents::{self, NewRoot};
 use crate::store::runs::{self, Wake};
 use crate::store::{self, handles};
+use crate::substrate::git::Checkout;
 use crate::substrate::litany::birth::Birth;
 use crate::substrate::litany::repo::Repo;
 use crate::substrate::litany::{self, Workspace};
@@ -42,14 +44,14 @@ struct Remarks {
 }
 
 /// Who wants the agent.
-#[derive(Clone, PartialEq)]
 enum Occasion {
     Start,
-    /// From this commit of another agent's conversation, whose last entry has this number.
     Fork {
-        source: Handle,
-        commit: String,
-        entry: u32,
+        source: Box<Registration>,
+        /// The commit of the source's conversation, and the number of its last entry. A first turn has none behind it.
+        from: Option<(String, u32)>,
+        /// The checkpoint whose files the fork gets.
+        files: Option<Box<store::checkpoints::Entry>>,
     },
     Fan,
     Fleet(Keeper),
@@ -74,20 +76,34 @@ pub(super) fn for_closing_fleet(cx: &Context, op: &mut Op, [goal]: [&str; 1], op
 /// A new root agent that has another's conversation behind it, and its directory, environment and model.
 pub fn fork(cx: &Context, op: &mut Op, [agent, goal]: [&str; 2], options: Fork) -> Result<Started> {
     let source = find::subject(cx, op, agent)?;
-    let from = match options.step {
-        Some(step) => read::step_record(cx, &source, Some(step))?.commit().ok_or_else(|| {
+    if options.turn.is_some()
+        && (options.step.is_some() || options.directory.is_some() || options.worktree == Some(false))
+    {
+        bail!(InvalidArgs, "a fork from a turn gets a directory of its own, and has no step; leave those options out");
+    }
+    let source = if options.turn.is_some() { find::by_handle(cx, source.root)? } else { source };
+    let files = options.turn.map(|turn| checkpoints::read::before_turn(cx, &source, turn)).transpose()?;
+    let from = match (&files, options.step) {
+        (Some(checkpoint), _) => checkpoint.context.conversation.clone(),
+        (None, Some(step)) => Some(read::step_record(cx, &source, Some(step))?.commit().ok_or_else(|| {
             error!(Refused, "step {step} did not succeed, so litany kept no commit for it; choose another")
-        })?,
-        None => format!("agents/{}", find::id_of(&source)?),
+        })?),
+        (None, None) => Some(format!("agents/{}", find::id_of(&source)?)),
     };
-    let entry = Repo::open(&Workspace::named(&cx.paths, &source.workspace))?.last_entry_at(&from)?;
+    let repo = Repo::open(&Workspace::named(&cx.paths, &source.workspace))?;
+    let from = from.map(|commit| repo.last_entry_at(&commit).map(|entry| (commit, entry))).transpose()?;
+    let (directory, base) = match (&files, &source.setup) {
+        (Some(checkpoint), Some(setup)) => origin_of_worktree(&setup.place, checkpoint.context.head.as_deref()).unzip(),
+        _ => (options.directory.or(survey::agent(cx, &source)?.member.record.directory), None),
+    };
     let environment = cx.db.read(|db| agents::environment(db, source.root))?;
     let pinned =
         source.setup.as_ref().filter(|setup| setup.model_pinned && options.model.is_none()).map(|setup| &setup.model);
     let options = Start {
         workspace: Some(source.workspace.clone()),
-        directory: options.directory.or(survey::agent(cx, &source)?.member.record.directory),
-        worktree: options.worktree,
+        directory,
+        worktree: options.worktree.filter(|_| files.is_none()),
+        base,
         task: None,
         name: options.name,
         role: options.role,
@@ -101,9 +117,20 @@ pub fn fork(cx: &Context, op: &mut Op, [agent, goal]: [&str; 2], options: Fork) 
         effort: source.setup.as_ref().and_then(|setup| setup.effort),
         attach: Vec::new(),
     };
-    let started = begin(cx, op, goal, Occasion::Fork { source: source.handle, commit: from, entry }, options)?;
-    op.summary = format!("Forked agent {} as {}: {}", source.handle, started.agent.handle, started.agent.title);
+    let handle = source.handle;
+    let started =
+        begin(cx, op, goal, Occasion::Fork { source: source.into(), from, files: files.map(Box::new) }, options)?;
+    op.summary = format!("Forked agent {handle} as {}: {}", started.agent.handle, started.agent.title);
     Ok(started)
+}
+
+/// The directory and the commit from which to make a worktree like `place` with HEAD at `head`.
+///
+/// Nothing where git has no commit to start from. The fork then gets a scratch directory.
+fn origin_of_worktree(place: &Place, head: Option<&str>) -> Option<(PathBuf, String)> {
+    let main = Checkout::at(&place.project).ok()?;
+    let commit = main.commit_named(head?).ok().or_else(|| main.head())?;
+    Some((place.project.join(place.directory.strip_prefix(&place.checkout).ok()?), commit))
 }
 
 fn begin(cx: &Context, op: &mut Op, goal: &str, occasion: Occasion, options: Start) -> Result<Started> {
@@ -163,11 +190,14 @@ fn create(
         Some(_) if options.worktree == Some(false) => {
             bail!(InvalidArgs, "a task is always worked on in its own worktree")
         }
+        Some(_) if options.base.is_some() => {
+            bail!(InvalidArgs, "a task's worktree starts from the branch that it is delivered to; leave the base out")
+        }
         Some(task) => {
             tasks::operator_environment(cx, &task.project, options.environment.clone())?;
-            Wanted::check(cx, Some(&task.project.top), None)?
+            Wanted::check(cx, Some(&task.project.top), None, None)?
         }
-        None => Wanted::check(cx, options.directory.as_deref(), options.worktree)?,
+        None => Wanted::check(cx, options.directory.as_deref(), options.worktree, options.base)?,
     };
     let mut pins = wanted.instructions(cx, notices)?;
     let attachments = Attachments::read(cx, &options.attach)?;
@@ -184,13 +214,17 @@ fn create(
     let _place = wanted.top().filter(|_| task.is_none()).map(|top| cx.exclusive("directory", top.display()));
     let task = task.map(|task| task.in_turn(cx)).transpose()?;
     let handle = cx.db.write(|db| handles::mint(db, Kind::Agent))?;
+    let _start = cx.exclusive("start of", handle);
     let goal = &attachments.after(cx, handle, goal)?;
-    let place = match &task {
-        Some((task, turn)) => claims::take(cx, turn, task, handle, occasion.joining())?,
-        None => wanted.prepare(cx, handle, &name, notices)?,
+    let mut place = match &task {
+        Some((task, turn)) => claims::take(cx, turn, task, handle, occasion.joining(), notices)?,
+        None => wanted.prepare(cx, (handle, &name), &environment, notices)?,
     };
+    if let Occasion::Fork { source, files: Some(_), .. } = occasion {
+        place.target = source.setup.as_ref().and_then(|setup| setup.place.target.clone()).or(place.target);
+    }
     pins.insert(0, briefing(&place, task.as_ref().map(|(task, _)| &task.ball.id)));
-    let from = if let Occasion::Fork { commit, .. } = occasion { Some(commit.clone()) } else { None };
+    let from = if let Occasion::Fork { from: Some((commit, _)), .. } = occasion { Some(commit.clone()) } else { None };
     let birth =
         Birth { goal: goal.to_owned(), name, role: options.role, from, directory: place.directory.clone(), pins };
     let setup =
@@ -204,6 +238,9 @@ fn create(
         environment: &environment,
     };
     let mut register = || {
+        if let Occasion::Fork { source, files: Some(checkpoint), .. } = occasion {
+            notices.extend(checkpoints::undo::rewind(cx, source, checkpoint, &setup.place)?);
+        }
         *sets_up = worktree::check_settings(cx, &setup.place, notices)?;
         birth.save(&cx.paths.birth(handle))?;
         let confines = policy::sandbox::confines_of(cx, &setup.place.directory, Some(&setup.place.project))?;
@@ -212,15 +249,14 @@ fn create(
             task.iter().try_for_each(|(task, _)| store::tasks::assign(db, handle, task.entry.handle))?;
             store::policy::keep_confines(db, handle, &confines)?;
             store::ledger::set_budget(db, handle, Budget { usd: options.budget_usd, tokens: options.budget_tokens })?;
-            if let Occasion::Fork { source, entry, .. } = occasion {
-                store::windows::copy(db, *source, *entry, handle)?;
+            if let Occasion::Fork { source, from: Some((_, entry)), .. } = occasion {
+                store::windows::copy(db, source.handle, *entry, handle)?;
             }
             runs::begin(db, handle, Wake::Anyway)
         })
     };
     let Err(cause) = register() else { return find::by_handle(cx, handle) };
-    let is_own_worktree = setup.place.checkout != setup.place.project;
-    if is_own_worktree && (task.is_none() || *occasion == Occasion::Fan) {
+    if setup.place.is_worktree() && (task.is_none() || matches!(occasion, Occasion::Fan)) {
         worktree::discard_unused(&setup.place)?;
     }
     task.iter().try_for_each(|(task, turn)| claims::undo(cx, turn, task)).and(Err(cause))
@@ -230,7 +266,15 @@ fn create(
 fn briefing(place: &Place, task: Option<&TaskId>) -> String {
     let text =
         format!("Your commands and file tools start in {}. That is where your work goes.", place.directory.display());
-    let Some(task) = task else { return text };
+    let Some(task) = task else {
+        return match place.branch.as_ref().filter(|_| place.is_worktree()) {
+            Some(branch) => format!(
+                "{text} It is a git worktree of your own. Stay on its branch, {branch}: the operator merges all that is \
+                 there, committed or not."
+            ),
+            None => text,
+        };
+    };
     format!(
         "{text} It is the git worktree of task {task}. When you end your turn, all that is in it, committed or not, \
          goes to review and is then delivered for you. Stay on its branch, and do not push or close the task."

@@ -3,21 +3,35 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::confined::{Confined, Step};
 use super::jobs::{read, run};
 use super::{Context, tasks};
 use crate::config::process::random;
-use crate::model::error::{Result, bail};
-use crate::model::facts::Place;
-use crate::model::facts::Registration;
+use crate::model::error::{Doing, Result, bail};
+use crate::model::facts::{Place, Registration};
 use crate::model::handle::Handle;
-use crate::model::text::one_line;
+use crate::model::text::{one_line, some_of};
 use crate::store::jobs;
 use crate::substrate::balls::Project;
-use crate::substrate::git::{self, Checkout};
+use crate::substrate::git::Checkout;
+
+/// The start of the names of the refs that have the work of removed worktrees.
+pub(super) const SAVED: &str = "refs/yog/saved/";
+
+/// Makes a worktree of `branch` and checks it out, as far as that is not done. A new branch begins at `start`.
+///
+/// Returns what the operator should know of it.
+pub(super) fn open(confined: &Confined<'_>, path: &Path, branch: &str, start: &str) -> Result<Vec<String>> {
+    if !path.exists() {
+        Checkout::at(&confined.project)?.add_worktree(path, branch, start)?;
+    }
+    let top = path.canonicalize().doing("find the worktree")?;
+    if Checkout::at(&top)?.is_unfilled() { confined.run(&top, Step::CheckOut) } else { Ok(Vec::new()) }
+}
 
 /// The checkout whose settings a worktree gets.
 fn project_of(cx: &Context, place: &Place) -> Result<Option<PathBuf>> {
-    let project = (place.project != place.checkout).then(|| Project::around(&cx.paths, &place.project));
+    let project = place.is_worktree().then(|| Project::around(&cx.paths, &place.project));
     Ok(project.transpose()?.flatten().map(|project| project.top))
 }
 
@@ -26,7 +40,9 @@ pub(super) fn check_settings(cx: &Context, place: &Place, notices: &mut Vec<Stri
     let Some(project) = project_of(cx, place)? else { return Ok(false) };
     let settings = cx.config().project(&cx.paths, &project);
     for path in &settings.copy {
-        if project.join(path).symlink_metadata().is_err() {
+        if is_hidden(cx, &project.join(path)) {
+            notices.push(format!("{} is not copied, because it is hidden from agents", path.display()));
+        } else if project.join(path).symlink_metadata().is_err() {
             notices.push(format!("{} is not copied, because the project has no such file", path.display()));
         } else if Checkout::at(&project)?.exclude(path)? {
             notices
@@ -36,12 +52,19 @@ pub(super) fn check_settings(cx: &Context, place: &Place, notices: &mut Vec<Stri
     Ok(!settings.setup.is_empty())
 }
 
+fn is_hidden(cx: &Context, path: &Path) -> bool {
+    path.canonicalize().is_ok_and(|real| cx.hidden_paths().iter().any(|hidden| real.starts_with(hidden)))
+}
+
 /// Runs in an agent's first driver, before the first model call. `setup` runs as the agent's own commands do.
 pub fn furnish(cx: &Context, agent: &Registration, is_stopped: impl Fn() -> bool) -> Result<()> {
     let Some(place) = agent.setup.as_ref().map(|setup| &setup.place) else { return Ok(()) };
     let Some(project) = project_of(cx, place)? else { return Ok(()) };
     let settings = cx.config().project(&cx.paths, &project);
-    settings.copy.iter().try_for_each(|path| git::copy_into(&project, path, &place.checkout))?;
+    let paths = Vec::from_iter(settings.copy.into_iter().filter(|path| !is_hidden(cx, &project.join(path))));
+    if !paths.is_empty() {
+        Confined::of_agent(cx, agent, &project)?.run::<()>(&place.checkout, Step::Copy { paths })?;
+    }
     for command in &settings.setup {
         let order = run::order(cx, command, place.checkout.clone(), None)?;
         let job = run::register(cx, &format!("setup {}", random()), Some(agent.handle), &order)?;
@@ -67,8 +90,7 @@ pub fn furnish(cx: &Context, agent: &Registration, is_stopped: impl Fn() -> bool
 
 /// Undoes the start of an agent that never got a conversation: its worktree and its claim go.
 pub(super) fn abandon(cx: &Context, agent: &Registration, why: &str) -> Result<()> {
-    let Some(place) = agent.setup.as_ref().map(|setup| &setup.place).filter(|place| place.project != place.checkout)
-    else {
+    let Some(place) = agent.setup.as_ref().map(|setup| &setup.place).filter(|place| place.is_worktree()) else {
         return Ok(());
     };
     if std::fs::remove_dir_all(cx.paths.birth(agent.handle)).is_err() {
@@ -80,7 +102,7 @@ pub(super) fn abandon(cx: &Context, agent: &Registration, why: &str) -> Result<(
     }
 }
 
-/// For a worktree of Start's own, in which no agent has worked.
+/// Removes a worktree and its branch, which hold no work.
 pub(super) fn discard_unused(place: &Place) -> Result<()> {
     let main = Checkout::at(&place.project)?;
     main.remove_worktree(&place.checkout)?;
@@ -89,33 +111,93 @@ pub(super) fn discard_unused(place: &Place) -> Result<()> {
 
 /// Where work is saved. With an op's id as `mark`, a repeat of that op finds it again.
 pub(super) fn reference(label: &str, mark: Option<Handle>) -> String {
-    format!("refs/yog/saved/{label}-{}", mark.unwrap_or_else(|| Handle::draw(random)))
+    format!("{SAVED}{label}-{}", mark.unwrap_or_else(|| Handle::draw(random)))
 }
 
-/// Nothing if no work was saved there.
-pub(super) fn way_back(main: &Checkout, reference: &str) -> Option<String> {
-    main.has_reference(reference)
-        .then(|| format!("the work is saved; `git restore --source {reference} .` brings it back"))
+/// Where the files go that the ref cannot hold.
+fn folder_beside(cx: &Context, reference: &str) -> PathBuf {
+    cx.paths.saved().join(reference.trim_start_matches(SAVED))
 }
 
-/// Removes a worktree. If it had uncommitted work, this says where that is kept.
-pub(super) fn remove(main: &Checkout, worktree: &Path, reference: &str) -> Result<Option<String>> {
-    let dirty = worktree
-        .canonicalize()
-        .ok()
-        .map(|top| Checkout::at(&top))
-        .transpose()?
-        .filter(|checkout| checkout.is_dirty() || checkout.branch().is_none());
-    dirty.map(|checkout| checkout.snapshot(reference)).transpose()?;
-    main.remove_worktree(worktree)?;
-    Ok(way_back(main, reference))
-}
-
-/// Removes a worktree and its branch. If they had work that `target` lacks, this says where that is kept.
-pub(super) fn discard(main: &Checkout, worktree: &Path, branch: &str, target: &str) -> Result<Option<String>> {
-    let reference = reference(branch.rsplit('/').next().unwrap_or(branch), None);
-    if remove(main, worktree, &reference)?.is_none() && !main.contains(target, branch) {
-        main.keep_tip(branch, &reference)?;
+/// How to get back what was saved under `reference`, if anything was.
+pub(super) fn ways_back(cx: &Context, main: &Checkout, reference: &str) -> Result<Vec<String>> {
+    let way = |(name, _): (String, _)| match name.strip_prefix(reference) {
+        Some("") => format!("the work is saved; `git restore --source {name} .` brings it back"),
+        Some("-branch") => format!("the commits of its branch are saved as {name}"),
+        _ => format!("its stash is saved; `git stash apply {name}` brings it back"),
+    };
+    let mut ways = Vec::from_iter(main.references(reference)?.into_iter().map(way));
+    let folder = folder_beside(cx, reference);
+    if let Ok(entries) = std::fs::read_dir(&folder) {
+        let names = some_of(entries.flatten().map(|entry| entry.file_name().display().to_string()));
+        ways.push(format!("what git cannot hold is now in {}: {names}", folder.display()));
     }
-    main.remove_branch(branch).map(|()| way_back(main, &reference))
+    Ok(ways)
+}
+
+/// Whether removing a worktree would lose more than its `branch` has.
+pub(super) fn has_loose_work(confined: &Confined<'_>, top: &Path, branch: Option<&str>) -> Result<bool> {
+    let checkout = Checkout::at(top)?;
+    Ok(!checkout.is_unfilled()
+        && (checkout.branch().as_deref() != branch
+            || !checkout.uncommitted_paths(&confined.access(top))?.is_empty()
+            || !checkout.own_stashes().is_empty()
+            || !checkout.repositories_to_keep(&Checkout::at(&confined.project)?)?.is_empty()))
+}
+
+/// Removes a worktree, and says where the work is that its branch lacks.
+pub(super) fn remove(confined: &Confined<'_>, worktree: &Path, reference: &str) -> Result<Vec<String>> {
+    let main = Checkout::at(&confined.project)?;
+    let checkout = worktree.canonicalize().ok().map(|top| Checkout::at(&top)).transpose()?;
+    if let Some(checkout) = checkout.filter(|checkout| !checkout.is_unfilled()) {
+        save(confined, &main, &checkout, reference)?;
+    }
+    main.remove_worktree(worktree)?;
+    ways_back(confined.cx, &main, reference)
+}
+
+fn save(confined: &Confined<'_>, main: &Checkout, checkout: &Checkout, reference: &str) -> Result<()> {
+    let cx = confined.cx;
+    checkout.return_to_branch()?;
+    // After a crash, files may have been moved out already, and the first snapshot is the whole one.
+    let fresh = if main.has_reference(reference) { format!("{reference}-again") } else { reference.to_owned() };
+    let snapshot = checkout.snapshot(&fresh, cx.config().checkpoints.cap(), &confined.access(&checkout.top))?;
+    if fresh != reference {
+        main.remove_reference(&fresh)?;
+    }
+    if let (None, None, Some(head)) = (&snapshot.tree, checkout.branch(), checkout.head()) {
+        main.set_reference(reference, &head)?;
+    }
+    for (commit, number) in checkout.own_stashes().iter().zip(1..) {
+        main.set_reference(&format!("{reference}-stash-{number}"), commit)?;
+    }
+    let skipped = snapshot.skipped.into_iter().map(|(path, _)| path);
+    for path in checkout.repositories_to_keep(main)?.into_iter().chain(skipped) {
+        // It may have gone along with a repository that holds it.
+        if checkout.top.join(&path).symlink_metadata().is_ok() {
+            checkout.move_out(&path, &folder_beside(cx, reference))?;
+        }
+    }
+    Ok(())
+}
+
+/// Removes a worktree and its branch, and says where the work is that `target` lacks.
+pub(super) fn discard(
+    confined: &Confined<'_>,
+    worktree: &Path,
+    branch: &str,
+    target: Option<&str>,
+    reference: &str,
+) -> Result<Vec<String>> {
+    let main = Checkout::at(&confined.project)?;
+    remove(confined, worktree, reference)?;
+    if let Some(tip) = main.tip(branch).filter(|_| !target.is_some_and(|target| main.contains(target, branch))) {
+        if !main.has_reference(reference) {
+            main.set_reference(reference, &tip.to_string())?;
+        } else if !main.leads_to(reference, tip) {
+            main.set_reference(&format!("{reference}-branch"), &tip.to_string())?;
+        }
+    }
+    main.remove_branch(branch)?;
+    ways_back(confined.cx, &main, reference)
 }

@@ -7,6 +7,7 @@ use crate::cli::out::{ACCENT, BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, paint};
 use crate::cli::table::{Cell, cell, fields, maybe, styled, table};
 use crate::model::agent::{Agent, Started, State, StopReason};
 use crate::model::attention::Signal;
+use crate::model::delivery::MergeState;
 use crate::model::failure::Retry;
 use crate::model::handle::Handle;
 use crate::model::spend::Usd;
@@ -70,17 +71,14 @@ pub fn attention(agents: &[Agent]) -> String {
             styled(BOLD, &agent.title),
         ]);
         let (command, next) = (agent.held.as_ref().and_then(|held| held.command.clone()), next_step(agent));
-        let details = [
-            (&agent.why, PLAIN, ""),
-            (&command, PLAIN, "$ "),
-            (&next, NOTABLE, "→ "),
-            (&agent.last_said, DIM, "said: "),
-        ];
-        for (text, style, label) in
-            details.into_iter().filter_map(|(text, style, label)| Some((text.as_ref()?, style, label)))
-        {
+        let mut detail = |style, label: &str, text: &String| {
             rows.push([cell(""), cell(""), cell(""), styled(style, format_args!("{label}{text}"))]);
-        }
+        };
+        agent.why.iter().for_each(|why| detail(PLAIN, "", why));
+        agent.failing_lines.iter().for_each(|line| detail(BAD, "│ ", line));
+        command.iter().for_each(|command| detail(PLAIN, "$ ", command));
+        next.iter().for_each(|next| detail(NOTABLE, "→ ", next));
+        agent.last_said.iter().for_each(|said| detail(DIM, "said: ", said));
     }
     table(["AGENT", "SIGNAL", "SINCE", "WHAT"], rows, "No agent needs you.")
 }
@@ -107,6 +105,7 @@ pub fn agent(agent: &Agent) -> String {
         ("directory", agent.directory.as_deref().map(short).map(cell)),
         ("project", agent.project.as_deref().map(short).map(cell)),
         ("branch", agent.branch.as_ref().map(cell)),
+        ("merge", agent.merge.map(cell)),
         ("snapshot", agent.snapshot.as_ref().map(cell)),
         ("model", model(agent).map(cell)),
         ("window", window(agent).map(cell)),
@@ -135,6 +134,12 @@ fn next_step(agent: &Agent) -> Option<String> {
             false => format!("yog task diff {task}; then yog task close {task}"),
         };
         return Some(format!("{steps}, or yog message {} TEXT", agent.handle));
+    }
+    let is_finished = agent.attention.iter().any(|signal| [Signal::Done, Signal::Review].contains(signal));
+    let has_worktree =
+        agent.project.is_some() && !matches!(agent.merge, Some(MergeState::Merged | MergeState::Discarded));
+    if is_finished && has_worktree && agent.task.is_none() {
+        return Some(format!("yog diff {0}; then yog merge {0}, or yog discard {0}", agent.handle));
     }
     if agent.stop_reason == Some(StopReason::Reboot) {
         return Some("yog resume".into());

@@ -9,6 +9,7 @@ mod manager;
 mod policy;
 mod steps;
 mod tasks;
+mod work;
 
 use std::path::Path;
 
@@ -21,6 +22,7 @@ pub use manager::{checks, dump, ops, status};
 pub use policy::{prices, rules, spend, verdicts};
 pub use steps::{prompt, steps};
 pub use tasks::{attempts, board, fleet, task, task_acted};
+pub use work::{checkpoints, collected, undone};
 
 use crate::model::time::{Usec, span};
 

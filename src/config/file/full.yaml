@@ -21,6 +21,10 @@ limits:
     memory: 50%
     processes: none
     cpu: 350%
+checkpoints:
+  file_size: 8M
+  size: 1G
+  keep: 3d
 sandbox:
   enabled: false
   network: off
@@ -51,4 +55,7 @@ projects:
     copy:
       - .env
     setup: npm ci
+    gate:
+      - npm run lint
+      - npm test
     pull_request: gh pr create --fill

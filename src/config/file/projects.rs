@@ -1,11 +1,12 @@
-//! The settings for single projects, and for fleets.
+//! The settings for single projects, for fleets, and for checkpoints.
 
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
 
-use super::values::{Count, Span};
+use super::values::{Count, Size, Span};
+use crate::model::checkpoint::Cap;
 use crate::model::task::Patience;
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -17,6 +18,9 @@ pub struct ProjectConfig {
     /// Commands that make a new worktree ready to build.
     #[serde(deserialize_with = "one_or_more")]
     pub setup: Vec<String>,
+    /// Commands that work must pass before it is delivered.
+    #[serde(deserialize_with = "commands")]
+    pub gate: Vec<String>,
     /// What Close runs in place of delivering.
     pub pull_request: Option<String>,
 }
@@ -33,6 +37,15 @@ fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>
         Value::Sequence(items) => items.into_iter().map(text).collect(),
         one => text(one).map(|one| vec![one]),
     }
+}
+
+/// A blank command would pass everything, and count as a check.
+fn commands<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    let commands = one_or_more(deserializer)?;
+    if commands.iter().any(|command| command.trim().is_empty()) {
+        return Err(serde::de::Error::custom("a command is blank; write one, such as npm test"));
+    }
+    Ok(commands)
 }
 
 fn inside_paths<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<PathBuf>, D::Error> {
@@ -69,5 +82,27 @@ impl Default for FleetConfig {
 impl FleetConfig {
     pub fn patience(&self) -> Patience {
         Patience { tries: self.tries.0, first_wait: self.retry_after.0 }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct CheckpointsConfig {
+    /// A larger file is left out.
+    file_size: Size,
+    /// How much one checkpoint holds of the files that git does not track.
+    size: Size,
+    pub keep: Span,
+}
+
+impl Default for CheckpointsConfig {
+    fn default() -> Self {
+        Self { file_size: Size(32 << 20), size: Size(128 << 20), keep: Span(Duration::from_secs(14 * 86400)) }
+    }
+}
+
+impl CheckpointsConfig {
+    pub fn cap(&self) -> Cap {
+        Cap { file_bytes: self.file_size.0, total_bytes: self.size.0 }
     }
 }

@@ -13,12 +13,13 @@ use rustix::thread::UnshareFlags;
 
 use crate::job::protocol::OwnTmp;
 use crate::model::error::{Doing, Result};
+use crate::model::facts::GitFolders;
 use crate::systemd::sandbox::TURN_OFF;
 
 /// Puts the agent's own folder in place of `/tmp`, and an empty one in place of `/dev/shm`.
 ///
 /// `PrivateTmp=` would give each job an empty one, and `BindPaths=` would confine the exit hook too.
-pub fn mount_tmp(OwnTmp { folder, kept, pinned }: &OwnTmp) -> Result<()> {
+pub fn mount_tmp(OwnTmp { folder, kept, pinned, stash_of }: &OwnTmp) -> Result<()> {
     let mount = || -> io::Result<()> {
         let (user, group) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
         // SAFETY: the host has one thread, and keeps its table of descriptors.
@@ -28,6 +29,7 @@ pub fn mount_tmp(OwnTmp { folder, kept, pinned }: &OwnTmp) -> Result<()> {
         std::fs::write("/proc/self/gid_map", format!("{group} {group} 1"))?;
         // A mount point cannot be renamed.
         pinned.iter().try_for_each(|folder| mount_bind_recursive(folder, folder))?;
+        stash_of.iter().try_for_each(mount_own_stash)?;
         if Path::new("/dev/shm").is_dir() && !kept.iter().any(|path| path.starts_with("/dev/shm")) {
             rustix::mount::mount("tmpfs", "/dev/shm", "tmpfs", MountFlags::NOSUID | MountFlags::NODEV, None)?;
         }
@@ -38,7 +40,6 @@ pub fn mount_tmp(OwnTmp { folder, kept, pinned }: &OwnTmp) -> Result<()> {
             .filter_map(|path| Some((path.as_path(), File::open(path).ok()?)))
             .collect();
         let own = File::open(folder)?;
-        let by_fd = |file: &File| format!("/proc/self/fd/{}", file.as_raw_fd());
         mount_bind_recursive(by_fd(&own), "/tmp")?;
         for (path, source) in kept {
             std::fs::create_dir_all(path)?;
@@ -49,10 +50,55 @@ pub fn mount_tmp(OwnTmp { folder, kept, pinned }: &OwnTmp) -> Result<()> {
     mount().doing(format_args!("set up the sandbox ({TURN_OFF})"))
 }
 
+fn by_fd(file: &File) -> String {
+    format!("/proc/self/fd/{}", file.as_raw_fd())
+}
+
+/// Gives a worktree a stash apart from the user's. lint-staged cannot run without one.
+///
+/// git keeps the stash as a file directly in `refs` and in `logs/refs`. Folders of the worktree's own take the place
+/// of those two, and the real folders in them are mounted back as they were.
+fn mount_own_stash(git: &GitFolders) -> io::Result<()> {
+    let private = git.private_refs();
+    let packed = std::fs::read_to_string(git.common.join("packed-refs")).unwrap_or_default();
+    let packed_stash = packed.lines().find_map(|line| line.strip_suffix(" refs/stash"));
+    for name in ["refs", "logs/refs"] {
+        std::fs::create_dir_all(private.join(name))?;
+    }
+    // A stash that git has packed shows here too, and dropping the last entry would have to rewrite `packed-refs`.
+    if let Some(id) = packed_stash.filter(|_| !private.join("refs/stash").exists()) {
+        let _ = std::fs::copy(git.common.join("logs/refs/stash"), private.join("logs/refs/stash"));
+        let loose = std::fs::read_to_string(git.common.join("refs/stash"));
+        std::fs::write(private.join("refs/stash"), loose.unwrap_or_else(|_| format!("{id}\n")))?;
+    }
+    for name in ["refs", "logs/refs"] {
+        let Ok(entries) = std::fs::read_dir(git.common.join(name)) else { continue };
+        let folders = entries.flatten().map(|entry| entry.path()).filter(|path| path.is_dir());
+        let folders: Vec<_> = folders.filter_map(|path| Some((File::open(&path).ok()?, path))).collect();
+        mount_bind_recursive(private.join(name), git.common.join(name))?;
+        for (real, path) in folders {
+            std::fs::create_dir_all(&path)?;
+            mount_bind_recursive(by_fd(&real), path)?;
+        }
+    }
+    Ok(())
+}
+
+fn scope_rules() -> io::Result<landlock::RulesetCreated> {
+    Ruleset::default()
+        .scope(Scope::Signal | Scope::AbstractUnixSocket)
+        .and_then(Ruleset::create)
+        .map_err(io::Error::other)
+}
+
+/// As [`scope`], for this process and all that it starts.
+pub fn scope_own_process() -> io::Result<()> {
+    scope_rules()?.restrict_self().map(drop).map_err(io::Error::other)
+}
+
 /// Keeps the command from signalling other processes and from their abstract sockets, on kernels that can.
 pub fn scope(command: &mut Command) -> io::Result<()> {
-    let rules = Ruleset::default().scope(Scope::Signal | Scope::AbstractUnixSocket).and_then(Ruleset::create);
-    let mut rules = Some(rules.map_err(io::Error::other)?);
+    let mut rules = Some(scope_rules()?);
     // SAFETY: the host has one thread, so the child may do anything.
     unsafe {
         command.pre_exec(move || {

@@ -2,7 +2,7 @@
 
 mod clients;
 mod command;
-mod confine;
+pub mod confine;
 mod terminal;
 
 use std::collections::VecDeque;

@@ -81,6 +81,21 @@ impl Act {
     pub fn tool(name: &str, class: Class) -> Self {
         Self { words: vec![name.to_owned()], kind: Some(name.to_owned()), class }
     }
+
+    /// Whether it may delete a file, or put another version in its place.
+    pub fn discards_files(&self) -> bool {
+        const PROGRAMS: [&str; 8] = ["cp", "dd", "mv", "rm", "rsync", "shred", "truncate", "unlink"];
+        const OF_GIT: [&str; 11] =
+            ["am", "checkout", "cherry-pick", "clean", "merge", "rebase", "reset", "restore", "rm", "stash", "switch"];
+        let has = |word: &str| self.words.iter().any(|own| own == word);
+        match self.words.first().map(String::as_str) {
+            _ if matches!(self.class, Class::Destructive | Class::Unknown) => true,
+            _ if self.class == Class::Read => false,
+            Some("git") => OF_GIT.into_iter().any(has),
+            Some("find") => has("-delete"),
+            program => program.is_some_and(|program| PROGRAMS.contains(&program)),
+        }
+    }
 }
 
 /// A rule in `config.yaml`.

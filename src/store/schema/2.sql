@@ -32,3 +32,23 @@ CREATE TABLE learned (url TEXT, model TEXT, at INTEGER NOT NULL, learned TEXT NO
 -- Ollama cuts a prompt to its small default window unless it is told otherwise, and only its own protocol can.
 UPDATE providers SET provider = json_set(provider, '$.url', 'http://localhost:11434', '$.protocol', 'ollama_chat')
 WHERE name = 'ollama' AND provider ->> 'url' = 'http://localhost:11434/v1' AND provider ->> 'protocol' = 'openai_chat';
+
+-- Of a root: how many turns it has begun.
+ALTER TABLE agents ADD COLUMN turns INTEGER NOT NULL DEFAULT 0;
+-- Of a root in a worktree: what its work does to the checks that will judge it.
+ALTER TABLE agents ADD COLUMN cautions TEXT;
+-- Of such a root without a task: how its Merge or Discard stands.
+ALTER TABLE agents ADD COLUMN merge TEXT;
+
+-- `folder` is the id of the agent's directory in the project's vault.
+CREATE TABLE checkpoints (
+    root TEXT NOT NULL,
+    turn INTEGER NOT NULL,
+    within INTEGER NOT NULL,
+    project TEXT NOT NULL,
+    at INTEGER NOT NULL,
+    folder BLOB NOT NULL,
+    record TEXT NOT NULL,
+    moment TEXT NOT NULL,
+    PRIMARY KEY (root, turn, within)
+);

@@ -17,7 +17,7 @@ use crate::model::error::{Doing, Error, Kind, Result, error};
 use crate::model::record::Map;
 use crate::model::text::one_line;
 use crate::model::time::Usec;
-use crate::substrate::git::Checkout;
+use crate::substrate::git::{self, Checkout};
 
 /// Every refusal of `bl` has the status 1, so only its words tell them apart.
 const REFUSALS: &[(&str, Kind, &str)] = &[
@@ -139,6 +139,7 @@ impl Turn {
             .envs(&environment.0)
             .envs(self.paths.variables());
         command.env("PATH", process::search_path()).env("GIT_TERMINAL_PROMPT", "0").env("LC_ALL", "C");
+        command.envs(git::OWN_FORMATS);
         let mut child =
             command.stdin(Stdio::piped()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).spawn()?;
         adopt(child.id());

@@ -1,19 +1,17 @@
 //! balls, which keeps the tasks. yog reads its store with gix, and changes it only through `bl`.
 
 pub mod command;
-pub mod deliver;
 pub mod host;
 mod store;
 
 use std::path::{Path, PathBuf};
 
-use balls::delivery::Repo;
 use balls::delivery_path;
 use balls::layout::{CloneDir, Xdg};
 
 use super::git::Checkout;
-use crate::config::Paths;
-use crate::model::error::{Doing, Result, error};
+use crate::config::{Paths, process};
+use crate::model::error::{Result, error};
 use crate::model::name::TaskId;
 use crate::model::task::Ball;
 
@@ -46,7 +44,8 @@ impl Project {
         let Some(checkout) = Checkout::around(directory)? else { return Ok(None) };
         let own = Self::at(paths, &checkout.top);
         let main = checkout.folders().filter(|git| git.common.ends_with(".git") && !own.is_set_up());
-        Ok(Some(main.and_then(|git| Some(Self::at(paths, git.common.parent()?))).unwrap_or(own)))
+        let main = main.and_then(|git| Checkout::at(git.common.parent()?).ok()).filter(|main| !main.is_bare());
+        Ok(Some(main.map_or(own, |main| Self::at(paths, &main.top))))
     }
 
     /// Every project that has tasks on this machine, whichever program set it up.
@@ -100,20 +99,11 @@ impl Project {
         }
     }
 
-    /// A further worktree for a claimed task, with its branch.
-    pub fn open_attempt(&self, task: &TaskId) -> Result<(PathBuf, String)> {
-        let open = || balls::attempt::Attempt::open(&self.top, &self.xdg, &self.repo().target(Some(task.as_str()))?);
-        let attempt = open().doing("make a worktree")?;
-        Ok((attempt.worktree().to_owned(), delivery_path::attempt_branch(attempt.handle())))
-    }
-
-    /// Makes a task's worktree again, if it is missing.
-    pub fn restore_worktree(&self, task: &TaskId) -> Result<()> {
-        self.repo().materialize(&self.worktree(task), &Self::branch(task)).doing("make the task's worktree")
-    }
-
-    fn repo(&self) -> balls::delivery_repo::Project {
-        balls::delivery_repo::Project::at(&self.top)
+    /// The place and the branch for a further worktree of a claimed task, named as balls names them.
+    pub fn new_attempt(&self) -> (PathBuf, String) {
+        let handle = format!("at-{:08x}", process::random() as u32);
+        let worktree = delivery_path::attempt_path(&self.xdg, &self.top.to_string_lossy(), &handle);
+        (worktree, delivery_path::attempt_branch(&handle))
     }
 
     /// The folders in which a change to the backlog, or to the branch that is delivered to, makes a file event.

@@ -1,29 +1,22 @@
-//! A checkout's branches and worktrees, as tasks need them.
+//! A checkout's branches and refs.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use gix::ObjectId;
 
 use super::{Checkout, IDENTITY};
 use crate::model::error::{Doing, Result, bail, error};
+use crate::model::text::quoted;
+use crate::model::time::Usec;
 use crate::substrate::capture;
 
+/// While a gate has HEAD off its branch, this file in the worktree's git folder names that branch.
+const LEFT_BRANCH: &str = "yog-branch";
 /// How many of a target's latest commits are searched for a branch's work.
 const LATEST: usize = 50;
 
 impl Checkout {
-    /// The work tree whose top is exactly `top`.
-    pub fn at(top: &Path) -> Result<Self> {
-        let found = Self::around(top)?.filter(|checkout| checkout.top == top);
-        found.ok_or_else(|| error!(NotFound, "there is no git work tree at {}", top.display()))
-    }
-
-    /// As balls sees it, to which the ignore rules of the user's own git config do not apply.
-    pub fn for_delivery(top: &Path) -> Result<Self> {
-        let mut permissions = gix::open::Permissions::secure();
-        (permissions.config.system, permissions.config.git, permissions.config.user) = (false, false, false);
-        Self::at(top).and_then(|_| Self::open(top, gix::open::Options::default().permissions(permissions)))
-    }
-
     pub fn common_folder(&self) -> &Path {
         self.repo.common_dir()
     }
@@ -53,7 +46,11 @@ impl Checkout {
     }
 
     pub fn tip(&self, branch: &str) -> Option<gix::ObjectId> {
-        Some(self.repo.try_find_reference(format!("refs/heads/{branch}").as_str()).ok()??.try_id()?.detach())
+        self.commit_of(&format!("refs/heads/{branch}"))
+    }
+
+    fn commit_of(&self, reference: &str) -> Option<ObjectId> {
+        Some(self.repo.try_find_reference(reference).ok()??.try_id()?.detach())
     }
 
     /// The commit that an unfinished merge is bringing in.
@@ -61,34 +58,68 @@ impl Checkout {
         std::fs::read_to_string(self.repo.git_dir().join("MERGE_HEAD")).ok()?.lines().next()?.parse().ok()
     }
 
-    /// The tree of the latest commit of `target` that this work tree has.
-    pub fn fork_tree(&self, target: &str) -> Result<String> {
+    /// The latest commit of `target` that this work tree has, or is merging in.
+    pub fn fork_point(&self, target: &str) -> Result<ObjectId> {
         let what = format!("find where the work left {target}");
-        let base = match (self.merge_head(), self.tip(target)) {
-            (Some(merging), _) => merging,
-            (None, Some(tip)) => self
-                .repo
-                .merge_base(self.repo.head_id().doing(&what)?, tip)
-                .doing(&what)?
-                .ok_or_else(|| error!(Failed, "the work shares no commit with {target}"))?
-                .detach(),
+        match (self.merge_head(), self.tip(target)) {
+            (Some(merging), _) => Ok(merging),
+            (None, Some(tip)) => {
+                let base = self.repo.merge_base(self.repo.head_id().doing(&what)?, tip).doing(&what)?;
+                Ok(base.ok_or_else(|| error!(Failed, "the work shares no commit with {target}"))?.detach())
+            }
             (None, None) => bail!(NotFound, "there is no branch {target}"),
-        };
-        Ok(self.repo.find_commit(base).and_then(|commit| commit.tree_id()).doing(&what)?.to_string())
+        }
+    }
+
+    pub fn fork_tree(&self, target: &str) -> Result<String> {
+        self.tree_of(&self.fork_point(target)?.to_string())
+    }
+
+    pub fn tree_of(&self, commit: &str) -> Result<String> {
+        let tree = self.repo.rev_parse_single(format!("{commit}^{{tree}}").as_str());
+        Ok(tree.doing(format_args!("read commit {commit}"))?.to_string())
+    }
+
+    /// The commit that a branch, a tag or any other of git's names stands for.
+    pub fn commit_named(&self, name: &str) -> Result<String> {
+        let mut git = self.git();
+        git.args(["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{commit}}")]);
+        capture(&mut git, "find a commit", b"").map_err(|_| {
+            error!(NotFound, "{} has no commit {}; name a branch, a tag or a commit", self.top.display(), quoted(name))
+        })
+    }
+
+    /// How many commits lead up to `commit` that the branch lacks.
+    pub fn commits_missing_from(&self, branch: &str, commit: &str) -> Result<u32> {
+        let range = format!("refs/heads/{branch}..{commit}");
+        capture(self.git().args(["rev-list", "--count", &range, "--"]), "count commits", b"")?
+            .parse()
+            .doing("count commits")
     }
 
     /// Whether all the work of `branch` is in `target`, by a merge, a squash or a rebase. A missing branch has none.
     pub fn contains(&self, target: &str, branch: &str) -> bool {
-        let (Some(target), Some(work)) = (self.tip(target), self.tip(branch)) else {
-            return self.tip(branch).is_none();
-        };
+        self.tip(branch).is_none() || self.contains_reference(target, &format!("refs/heads/{branch}"))
+    }
+
+    /// Whether `branch` has changes of its own, and `target` has them all.
+    pub fn has_squashed(&self, target: &str, branch: &str) -> bool {
+        let (Some(tip), Some(work)) = (self.tip(target), self.tip(branch)) else { return false };
+        let Ok(Some(base)) = self.repo.merge_base(tip, work) else { return false };
+        self.tree_of(&base.to_string()) != self.tree_of(&work.to_string()) && self.contains(target, branch)
+    }
+
+    pub fn contains_reference(&self, target: &str, reference: &str) -> bool {
+        let (Some(target), Some(work)) = (self.tip(target), self.commit_of(reference)) else { return false };
         let Ok(Some(base)) = self.repo.merge_base(target, work) else { return false };
+        if base == work {
+            return true;
+        }
+        let Ok(isolated) = self.isolated() else { return false };
         let adds_nothing_to = |commit: gix::ObjectId| {
-            let merged = capture(
-                self.git().args(["merge-tree", "--write-tree"]).args([commit, work].map(|id| id.to_string())),
-                "compare",
-                b"",
-            );
+            let mut git = isolated.git();
+            git.args(["merge-tree", "--write-tree"]).args([commit, work].map(|id| id.to_string()));
+            let merged = capture(&mut git, "compare", b"");
             merged.is_ok_and(|tree| {
                 self.repo
                     .find_commit(commit)
@@ -98,76 +129,83 @@ impl Checkout {
         };
         // A later commit may have changed the same lines again, so the ones before the tip are tried too.
         let parent = |commit: &gix::ObjectId| Some(self.repo.find_commit(*commit).ok()?.parent_ids().next()?.detach());
-        base == work
-            || std::iter::successors(Some(target), parent)
-                .take_while(|commit| base != *commit)
-                .take(LATEST)
-                .any(adds_nothing_to)
+        std::iter::successors(Some(target), parent)
+            .take_while(|commit| base != *commit)
+            .take(LATEST)
+            .any(adds_nothing_to)
     }
 
-    /// Whether `target` has gained a commit whose subject ends in `marker` since `branch` left it.
-    pub fn has_gained(&self, target: &str, branch: &str, marker: &str) -> bool {
-        let (Some(target), Some(work)) = (self.tip(target), self.tip(branch)) else { return false };
-        let Ok(Some(base)) = self.repo.merge_base(target, work) else { return false };
-        let parent = |commit: &gix::Commit<'_>| self.repo.find_commit(commit.parent_ids().next()?).ok();
-        std::iter::successors(self.repo.find_commit(target).ok(), parent)
-            .take_while(|commit| base != commit.id)
-            .take(LATEST)
-            .any(|commit| commit.message().is_ok_and(|message| message.summary().ends_with(marker.as_bytes())))
+    /// Whether a commit is in the history of a ref.
+    pub fn leads_to(&self, reference: &str, commit: ObjectId) -> bool {
+        let base = self.commit_of(reference).and_then(|tip| self.repo.merge_base(tip, commit).ok()?);
+        base.is_some_and(|base| base == commit)
     }
 
     pub fn has_reference(&self, name: &str) -> bool {
         self.repo.try_find_reference(name).is_ok_and(|found| found.is_some())
     }
 
-    pub fn keep_tip(&self, branch: &str, reference: &str) -> Result<()> {
-        capture(self.git().args(["update-ref", reference, &format!("refs/heads/{branch}")]), "keep the work", b"")
-            .map(drop)
+    /// The refs whose names start with `prefix`, each with the time of its commit.
+    pub fn references(&self, prefix: &str) -> Result<Vec<(String, Usec)>> {
+        let all = self.repo.references().doing("read the refs")?;
+        let dated = |mut reference: gix::Reference<'_>| {
+            let seconds = reference.peel_to_commit().ok()?.time().ok()?.seconds;
+            Some((reference.name().as_bstr().to_string(), Usec(seconds.saturating_mul(1_000_000))))
+        };
+        Ok(all.prefixed(prefix).doing("read the refs")?.flatten().filter_map(dated).collect())
     }
 
-    /// Removes a linked worktree with whatever is in it.
-    pub fn remove_worktree(&self, path: &Path) -> Result<()> {
-        // Moved away first: after a kill, half a worktree would look like work that deletes the other half.
-        let (what, bin) = ("remove the worktree", path.with_added_extension("removed"));
-        let _ = std::fs::remove_dir_all(&bin);
-        let was_there = path.exists();
-        if was_there {
-            std::fs::rename(path, &bin).doing(what)?;
-        }
-        let forgotten = capture(self.git().args(["worktree", "remove", "--force", "--force"]).arg(path), what, b"");
-        if let (true, Err(foreign)) = (was_there, forgotten) {
-            return std::fs::rename(&bin, path).doing(what).and(Err(foreign));
-        }
-        let _ = std::fs::remove_dir_all(&bin);
-        Ok(())
+    pub fn set_reference(&self, name: &str, to: &str) -> Result<()> {
+        capture(self.git().args(["update-ref", name, to]), "keep the work", b"").map(drop)
+    }
+
+    pub fn remove_reference(&self, name: &str) -> Result<()> {
+        capture(self.git().args(["update-ref", "-d", name]), &format!("remove {name}"), b"").map(drop)
     }
 
     pub fn remove_branch(&self, branch: &str) -> Result<()> {
-        capture(self.git().args(["update-ref", "-d", &format!("refs/heads/{branch}")]), "remove the branch", b"")
-            .map(drop)
+        self.remove_reference(&format!("refs/heads/{branch}"))
     }
 
-    /// Has git ignore a path in all worktrees, unless the repository does or tracks it. Says whether that was needed.
-    pub fn exclude(&self, path: &Path) -> Result<bool> {
+    /// Makes a branch at `start`, unless it exists.
+    pub fn ensure_branch(&self, branch: &str, start: &str) -> Result<()> {
+        if self.tip(branch).is_some() { Ok(()) } else { self.set_reference(&format!("refs/heads/{branch}"), start) }
+    }
+
+    /// Makes an unsigned commit that no branch has yet. `identity` is the variables that name its author.
+    pub fn commit(&self, tree: &str, parent: &str, message: &str, identity: &[(String, String)]) -> Result<String> {
         let mut git = self.git();
-        git.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_LITERAL_PATHSPECS", "1");
-        if capture(
-            git.args(["ls-files", "--others", "--exclude-standard", "--"]).arg(path),
-            "read the git status",
-            b"",
-        )?
-        .is_empty()
-        {
-            return Ok(false);
+        git.envs(identity.iter().cloned()).args(["commit-tree", "--no-gpg-sign", "-p", parent, "-F", "-", tree]);
+        capture(&mut git, "make the commit", message.as_bytes())
+    }
+
+    /// Says whether the branch was still at `from`. If it was not, it stays where it is.
+    pub fn move_branch(&self, branch: &str, from: &str, to: &str) -> Result<bool> {
+        self.move_branch_with(self.git(), branch, from, to)
+    }
+
+    pub(super) fn move_branch_with(&self, mut git: Command, branch: &str, from: &str, to: &str) -> Result<bool> {
+        git.args(["update-ref", "-m", "yog: deliver", &format!("refs/heads/{branch}"), to, from]);
+        match capture(&mut git, &format!("move {branch}"), b"") {
+            Err(_) if self.tip(branch).is_some_and(|tip| tip.to_string() != from) => Ok(false),
+            moved => moved.map(|_| true),
         }
-        let (folder, line) = (
-            self.repo.common_dir().join("info"),
-            path.to_string_lossy().replace('\\', r"\\").replace('[', r"\[").replace('?', r"\?"),
-        );
-        std::fs::create_dir_all(&folder)
-            .and_then(|()| File::options().create(true).append(true).open(folder.join("exclude")))
-            .and_then(|mut file| std::io::Write::write_all(&mut file, format!("\n/{line}\n").as_bytes()))
-            .doing("write git's info/exclude")
-            .map(|()| true)
+    }
+
+    /// Puts HEAD at a commit, and leaves the branch, the index and the files as they are.
+    pub(super) fn leave_branch_for(&self, commit: &str) -> Result<()> {
+        let what = "stage the whole change";
+        std::fs::write(self.repo.git_dir().join(LEFT_BRANCH), self.branch().unwrap_or_default()).doing(what)?;
+        capture(self.git().args(["update-ref", "--no-deref", "HEAD", commit]), what, b"").map(drop)
+    }
+
+    /// Puts HEAD back on the branch that a gate took it off, if one did.
+    pub fn return_to_branch(&self) -> Result<()> {
+        let (what, note) = ("put the worktree back on its branch", self.repo.git_dir().join(LEFT_BRANCH));
+        let Ok(branch) = std::fs::read_to_string(&note) else { return Ok(()) };
+        if self.tip(&branch).is_some() {
+            capture(self.git().args(["symbolic-ref", "HEAD", &format!("refs/heads/{branch}")]), what, b"")?;
+        }
+        std::fs::remove_file(note).doing(what)
     }
 }

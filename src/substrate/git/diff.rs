@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::io::{Read, Write};
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use gix::bstr::{BStr, BString, ByteSlice};
+use gix::bstr::{BStr, ByteSlice};
 use gix::diff::blob::unified_diff::{ConsumeHunk, ContextSize, DiffLineKind, HunkHeader};
 use gix::diff::blob::{Algorithm, InternedInput, UnifiedDiff, diff_with_slider_heuristics};
 
-use super::Checkout;
+use super::{Access, Checkout, is_behind_link};
 use crate::model::error::{Doing, Result};
 use crate::model::files::{Change, ChangeKind};
 use crate::model::limits::DIFF_FILE_BYTES;
@@ -20,9 +20,13 @@ const WHAT: &str = "compare the files";
 /// git's conversions, such as of line endings, with the index that they consult.
 type Filters<'a> = (gix::filter::Pipeline<'a>, gix::worktree::IndexPersistedOrInMemory);
 
+/// The modes that git gives a link and a submodule.
+const LINK: u16 = 0o120000;
+const SUBMODULE: u16 = 0o160000;
+
 /// One side of a comparison.
 #[derive(PartialEq)]
-struct Version {
+pub struct Version {
     mode: u16,
     content: Content,
 }
@@ -30,104 +34,146 @@ struct Version {
 #[derive(PartialEq)]
 enum Content {
     Bytes(Vec<u8>),
-    /// Too large to hold, so known by its object id.
-    Huge(gix::ObjectId),
+    /// It is not at hand, or too large to hold. It is the same as another only if this is.
+    Known(Vec<u8>),
+}
+
+impl Version {
+    pub fn file(permissions: u32, bytes: Vec<u8>) -> Self {
+        if bytes.len() as u64 > DIFF_FILE_BYTES {
+            return Self::unread(permissions, &<sha2::Sha256 as sha2::Digest>::digest(bytes));
+        }
+        Self { mode: file_mode(permissions), content: Content::Bytes(bytes) }
+    }
+
+    /// A file of which only some mark of its content is known.
+    pub fn unread(permissions: u32, mark: &[u8]) -> Self {
+        Self { mode: file_mode(permissions), content: Content::Known(mark.to_owned()) }
+    }
+
+    pub fn link(target: Vec<u8>) -> Self {
+        Self { mode: LINK, content: Content::Bytes(target) }
+    }
+
+    fn submodule(commit: impl std::fmt::Display) -> Self {
+        Self { mode: SUBMODULE, content: Content::Bytes(format!("Subproject commit {commit}\n").into()) }
+    }
+}
+
+fn file_mode(permissions: u32) -> u16 {
+    if permissions & 0o100 == 0 { 0o100644 } else { 0o100755 }
 }
 
 impl Checkout {
-    /// Everything that differs from the tree `base`, committed or not, in the order of the paths and from behind `after`.
+    /// The `wanted` paths that differ from the tree `base`, committed or not, in the order of their names.
     pub fn changes_since<'a>(
         &'a self,
         base: &str,
-        after: Option<&'a str>,
+        wanted: &dyn Fn(&Path) -> bool,
+        access: &Access<'_>,
     ) -> Result<impl Iterator<Item = Result<Change>> + use<'a>> {
-        let base = self
-            .repo
-            .find_tree(base.parse::<gix::ObjectId>().doing(WHAT)?)
-            .doing("read the tree that the agent started from")?;
-        let head = self.repo.find_tree(self.repo.head_tree_id_or_empty().doing(WHAT)?).doing(WHAT)?;
-        let uncommitted: BTreeSet<BString> = self.uncommitted()?.collect::<Result<_>>()?;
-        let mut paths = changed_paths(&self.repo, &base, &head)?;
-        paths.extend(uncommitted.iter().cloned());
+        let (isolated, base, head) = (self.isolated()?, self.tree(base)?, self.tree(&self.head_tree()?)?);
+        let (status, submodules) = (self.status(&isolated, &base)?, self.submodules());
+        let mut uncommitted = status.paths();
+        uncommitted.extend(status.nested);
+        let mut paths =
+            Vec::from_iter(&(&self.committed_since(&base)? | &uncommitted) | &submodules.keys().cloned().collect());
+        paths.retain(|path| wanted(path) && !self.is_hidden(path, access));
+        paths.sort_by(|a, b| a.to_string_lossy().cmp(&b.to_string_lossy()));
+        let filtered = self.with_filter(&isolated, paths.iter().filter(|path| uncommitted.contains(*path)))?;
+        let cleaned = self.cleaned(filtered, access)?;
         let mut filters = self.repo.filter_pipeline(None).doing(WHAT)?;
-        let compare = move |path: BString| {
+        let compare = move |path: PathBuf| {
             // The commit's version has been through git's filters, as the base has.
-            let committed = if uncommitted.contains(&path) { None } else { in_tree(&head, path.as_ref())? };
-            let now =
-                committed.map_or_else(|| self.on_disk(path.as_ref(), &mut filters), |version| Ok(Some(version)))?;
-            Ok(change(path.as_ref(), in_tree(&base, path.as_ref())?, now))
+            let committed = if uncommitted.contains(&path) { None } else { in_tree(&head, &path)? };
+            let now = if let Some(own) = submodules.get(&path) {
+                let dirt = if own.seems_dirty() { "-dirty" } else { "" };
+                own.head().map(|head| Version::submodule(format_args!("{head}{dirt}")))
+            } else if let Some(id) = cleaned.get(&path) {
+                let permissions = self.top.join(&path).metadata().doing(WHAT)?.permissions().mode();
+                Some(stored(&self.repo, file_mode(permissions), *id)?)
+            } else if committed.is_some() {
+                committed
+            } else {
+                self.on_disk(&path, &mut filters)?
+            };
+            Ok(change(&path, in_tree(&base, &path)?, now))
         };
-        let later = move |path: &BString| after.is_none_or(|after| *path.to_str_lossy() > *after);
-        Ok(paths.into_iter().filter(later).map(compare).filter_map(Result::transpose))
+        Ok(paths.into_iter().map(compare).filter_map(Result::transpose))
     }
 
-    fn on_disk(&self, name: &BStr, (filters, index): &mut Filters<'_>) -> Result<Option<Version>> {
-        let path = self.top.join(name.to_path_lossy());
+    fn on_disk(&self, name: &Path, (filters, index): &mut Filters<'_>) -> Result<Option<Version>> {
+        let path = self.top.join(name);
         let what = format!("read {}", path.display());
-        // To git, whatever is behind a linked folder is not in the checkout. It may be any file of the user's.
-        let is_behind_link = path.ancestors().skip(1).take_while(|folder| *folder != self.top).any(Path::is_symlink);
-        let Some(file) = path.symlink_metadata().ok().filter(|_| !is_behind_link) else { return Ok(None) };
-        if file.is_symlink() {
-            let content = Content::Bytes(path.read_link().doing(&what)?.into_os_string().into_vec());
-            return Ok(Some(Version { mode: 0o120000, content }));
-        }
-        let content = match file.len() {
-            _ if !file.is_file() => return Ok(None),
-            0..=DIFF_FILE_BYTES => {
-                let (file, mut bytes) = (std::fs::File::open(&path).doing(&what)?, Vec::new());
-                filters
-                    .convert_to_git(file, &name.to_path_lossy(), index)
-                    .doing(&what)?
-                    .read_to_end(&mut bytes)
-                    .doing(&what)?;
-                Content::Bytes(bytes)
-            }
-            size => {
-                let (mut stream, kind) = (std::fs::File::open(&path).doing(&what)?, gix::object::Kind::Blob);
-                let (progress, interrupt) = (&mut gix::progress::Discard, &Default::default());
-                Content::Huge(
-                    gix::objs::compute_stream_hash(
-                        self.repo.object_hash(),
-                        kind,
-                        &mut stream,
-                        size,
-                        progress,
-                        interrupt,
-                    )
-                    .doing(&what)?,
-                )
-            }
+        let Some(file) = path.symlink_metadata().ok().filter(|_| !is_behind_link(&self.top, name)) else {
+            return Ok(None);
         };
-        Ok(Some(Version { mode: if file.permissions().mode() & 0o100 == 0 { 0o100644 } else { 0o100755 }, content }))
+        if file.is_symlink() {
+            return Ok(Some(Version::link(path.read_link().doing(&what)?.into_os_string().into_vec())));
+        }
+        if !file.is_file() {
+            return Ok(None);
+        }
+        let permissions = file.permissions().mode();
+        let Ok(mut opened) = std::fs::File::open(&path) else { return Ok(Some(Version::unread(permissions, b""))) };
+        if file.len() > DIFF_FILE_BYTES {
+            let (hash, kind) = (self.repo.object_hash(), gix::object::Kind::Blob);
+            let (progress, interrupt) = (&mut gix::progress::Discard, &Default::default());
+            let id = gix::objs::compute_stream_hash(hash, kind, &mut opened, file.len(), progress, interrupt);
+            return Ok(Some(Version::unread(permissions, id.doing(&what)?.as_bytes())));
+        }
+        let mut bytes = Vec::new();
+        filters.convert_to_git(opened, name, index).doing(&what)?.read_to_end(&mut bytes).doing(&what)?;
+        Ok(Some(Version::file(permissions, bytes)))
     }
 }
 
 pub fn between(repo: &gix::Repository, old: &gix::Tree<'_>, new: &gix::Tree<'_>) -> Result<Vec<Change>> {
-    let compare = |path: BString| Ok(change(path.as_ref(), in_tree(old, path.as_ref())?, in_tree(new, path.as_ref())?));
+    let compare = |path: PathBuf| Ok(change(&path, in_tree(old, &path)?, in_tree(new, &path)?));
     changed_paths(repo, old, new)?.into_iter().map(compare).filter_map(Result::transpose).collect()
 }
 
-fn changed_paths(repo: &gix::Repository, old: &gix::Tree<'_>, new: &gix::Tree<'_>) -> Result<BTreeSet<BString>> {
+/// The files, links and submodules that differ between two trees.
+pub(super) fn changed_paths(
+    repo: &gix::Repository,
+    old: &gix::Tree<'_>,
+    new: &gix::Tree<'_>,
+) -> Result<BTreeSet<PathBuf>> {
+    if old.id == new.id {
+        return Ok(BTreeSet::new());
+    }
     let changes = repo.diff_tree_to_tree(old, new, gix::diff::Options::default()).doing(WHAT)?;
-    Ok(changes.iter().map(|change| change.location().to_owned()).collect())
+    let leaves = changes.iter().filter(|change| !change.entry_mode().is_tree());
+    Ok(leaves.map(|change| std::ffi::OsStr::from_bytes(change.location()).into()).collect())
 }
 
-fn in_tree(tree: &gix::Tree<'_>, path: &BStr) -> Result<Option<Version>> {
-    let entry = tree.lookup_entry(path.split_str("/")).doing(WHAT)?;
-    let Some(entry) = entry.filter(|entry| entry.mode().is_blob_or_symlink()) else { return Ok(None) };
-    let content = match entry.id().header().doing(WHAT)?.size() {
-        0..=DIFF_FILE_BYTES => Content::Bytes(entry.object().doing(WHAT)?.detach().data),
-        _ => Content::Huge(entry.object_id()),
+fn in_tree(tree: &gix::Tree<'_>, path: &Path) -> Result<Option<Version>> {
+    match tree.lookup_entry_by_path(path).doing(WHAT)? {
+        Some(entry) if entry.mode().is_commit() => Ok(Some(Version::submodule(entry.object_id()))),
+        Some(entry) if !entry.mode().is_tree() => {
+            stored(tree.repo(), entry.mode().kind() as u16, entry.object_id()).map(Some)
+        }
+        _ => Ok(None),
+    }
+}
+
+fn stored(repo: &gix::Repository, mode: u16, id: gix::ObjectId) -> Result<Version> {
+    // A partial clone may lack the object.
+    let content = match repo.try_find_header(id).doing(WHAT)?.map(|header| header.size()) {
+        Some(0..=DIFF_FILE_BYTES) => Content::Bytes(repo.find_blob(id).doing(WHAT)?.detach().data),
+        _ => Content::Known(id.as_bytes().to_owned()),
     };
-    Ok(Some(Version { mode: entry.mode().kind() as u16, content }))
+    Ok(Version { mode, content })
 }
 
-fn change(path: &BStr, old: Option<Version>, new: Option<Version>) -> Option<Change> {
+/// The patch from one version of a path to another. Nothing if git would see no difference.
+pub fn change(name: &Path, old: Option<Version>, new: Option<Version>) -> Option<Change> {
+    let path: &BStr = name.as_os_str().as_bytes().into();
     let (status, modes) = match (&old, &new) {
         _ if old == new => return None,
         // To git, a file that became a link was deleted, and a link added.
         (Some(was), Some(is)) if was.mode >> 12 != is.mode >> 12 => {
-            let (gone, come) = (change(path, old, None)?, change(path, None, new)?);
+            let (gone, come) = (change(name, old, None)?, change(name, None, new)?);
             return Some(Change {
                 status: ChangeKind::Modified,
                 removed_lines: gone.removed_lines,

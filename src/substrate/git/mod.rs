@@ -1,16 +1,32 @@
-//! The user's repositories. gix reads them; the `git` program writes them.
+//! The user's repositories.
+//!
+//! Outside the sandbox, yog runs no program that a repository's config names. gix reads refs and objects, and
+//! [`isolated`] reads files. Whatever needs the user's filters or hooks is in [`confined`].
 
 mod branches;
 mod checkout;
+pub mod confined;
 pub mod diff;
+mod hooks;
+mod ignore;
+mod isolated;
+mod snapshot;
+mod status;
+mod worktrees;
 
-use std::path::Path;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub use checkout::Checkout;
 pub use gix::ObjectId as CommitId;
+pub(super) use ignore::Ignores;
+pub use snapshot::Snapshot;
+pub use status::Access;
+pub use worktrees::remove_folder;
 
-use crate::model::error::{Result, bail};
+use crate::model::error::{Doing, Result, bail};
 
 /// litany runs `git worktree add --orphan`, which came with this version.
 const OLDEST: (u32, u32) = (2, 42);
@@ -22,6 +38,9 @@ pub const IDENTITY: [(&str, &str); 4] = [
     ("GIT_COMMITTER_NAME", "yog"),
     ("GIT_COMMITTER_EMAIL", "yog@localhost"),
 ];
+
+/// The formats of the repositories that litany and balls make, whatever git's defaults are. gix must read them.
+pub const OWN_FORMATS: [(&str, &str); 2] = [("GIT_DEFAULT_HASH", "sha1"), ("GIT_DEFAULT_REF_FORMAT", "files")];
 
 /// Checks that `program` is a git that litany can use, and returns its version.
 pub fn require_version(program: &Path) -> Result<String> {
@@ -37,18 +56,41 @@ pub fn require_version(program: &Path) -> Result<String> {
     Ok(version.to_owned())
 }
 
-/// Copies a file or a folder of a project to the same place in a worktree. What is there already stays.
-pub fn copy_into(project: &Path, path: &Path, worktree: &Path) -> Result<()> {
-    let to = worktree.join(path);
-    if to.ancestors().skip(1).take_while(|folder| *folder != worktree).any(Path::is_symlink) {
-        bail!(Refused, "cannot copy {}: in the worktree it is behind a link", path.display());
+/// git without the variables that this process has for litany.
+fn plain_git() -> Command {
+    let mut git = Command::new("git");
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(b"GIT_")) {
+        git.env_remove(name);
     }
-    if !project.join(path).exists() || to.is_symlink() || to.is_file() {
-        return Ok(());
-    }
-    let mut copy = Command::new("cp");
-    copy.current_dir(project)
-        .args(["--archive", "-H", "--reflink=auto", "--remove-destination", "--parents", "--"])
-        .args([path, worktree]);
-    super::capture(&mut copy, &format!("copy {} into the worktree", path.display()), b"").map(drop)
+    git
+}
+
+/// Adds the changes from `base` to `theirs` to `ours`. Nothing if the two overlap, or are not text.
+pub fn merge_texts(ours: &[u8], base: &[u8], theirs: &[u8]) -> Result<Option<Vec<u8>>> {
+    let merge = || {
+        let folder = tempfile::tempdir()?;
+        for (name, text) in [("ours", ours), ("base", base), ("theirs", theirs)] {
+            std::fs::write(folder.path().join(name), text)?;
+        }
+        let mut git = plain_git();
+        git.current_dir(&folder).env("GIT_DIR", "none").env("GIT_CONFIG_GLOBAL", "/dev/null");
+        git.args(["merge-file", "--stdout", "ours", "base", "theirs"]).output()
+    };
+    let merged = merge().doing("merge two versions of a file")?;
+    Ok(merged.status.success().then_some(merged.stdout))
+}
+
+/// To git, whatever is behind a linked folder is not in the work tree. It may be any file of the user's.
+fn is_behind_link(top: &Path, path: &Path) -> bool {
+    path.ancestors().skip(1).any(|folder| folder != Path::new("") && top.join(folder).is_symlink())
+}
+
+/// Paths as git reads them with `-z`.
+fn nul_ended(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<u8> {
+    paths.into_iter().flat_map(|path| [path.as_ref().as_os_str().as_bytes(), b"\0"].concat()).collect()
+}
+
+/// Paths as git prints them with `-z`.
+fn paths_in(listed: &[u8]) -> impl Iterator<Item = PathBuf> {
+    listed.split_inclusive(|byte| *byte == 0).map(|path| OsStr::from_bytes(&path[..path.len() - 1]).into())
 }

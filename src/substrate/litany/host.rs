@@ -38,7 +38,7 @@ pub fn environment(paths: &Paths) -> Vec<(String, OsString)> {
     let mut variables: Vec<(String, OsString)> = Vec::new();
     let mut set = |name: &str, value: OsString| variables.push((name.to_owned(), value));
     paths.variables().into_iter().for_each(|(name, path)| set(name, path.into()));
-    git::IDENTITY.into_iter().for_each(|(name, value)| set(name, value.into()));
+    git::IDENTITY.into_iter().chain(git::OWN_FORMATS).for_each(|(name, value)| set(name, value.into()));
     set("PATH", process::search_path().into());
     set("LITANY_HOME", paths.litany_home().into());
     set("GIT_CONFIG_GLOBAL", "/dev/null".into());

@@ -23,6 +23,9 @@ pub const OPERATOR: &str = "user";
 /// A job's result is from this, followed by the job's handle.
 pub const JOB_SENDER: &str = "job-";
 
+/// The name on the operator's letter that tells of an undo.
+pub const UNDO_SENDER: &str = "yog-undo";
+
 pub struct Letter<'a> {
     /// [`OPERATOR`] or an agent's id. An agent replies to whoever wrote last.
     pub sender: &'a str,
@@ -88,17 +91,20 @@ pub(super) fn letters(inbox: &Path) -> impl Iterator<Item = Waiting> {
     })
 }
 
-/// The mail that is worth a driver. A child's notice that it was stopped is not: it would undo the stop.
+/// Whether a letter is worth a driver. A child's notice that it was stopped is not: it would undo the stop. Nor is the
+/// news of an undo, which asks for nothing.
+fn wakes(letter: &Waiting) -> bool {
+    let mut start = Vec::new();
+    let _ = File::open(&letter.path).and_then(|file| file.take(1024).read_to_end(&mut start));
+    let start = String::from_utf8_lossy(&start);
+    let mut header = start.lines().skip(1).take_while(|line| *line != "---");
+    !header.any(|line| line == "epitaph: stopped" || line.strip_prefix("from_name: ") == Some(UNDO_SENDER))
+}
+
+/// The mail that is worth a driver.
 pub fn waiting(workspace: &Workspace, agent: &AgentId) -> Option<Mail> {
-    let is_stop_notice = |letter: &Waiting| {
-        let mut start = Vec::new();
-        let read = File::open(&letter.path).and_then(|file| file.take(1024).read_to_end(&mut start));
-        let start = String::from_utf8_lossy(&start);
-        read.is_ok() && start.lines().skip(1).take_while(|line| *line != "---").any(|line| line == "epitaph: stopped")
-    };
-    let inbox = workspace.inbox(agent);
     let times: Vec<Usec> =
-        letters(&inbox).filter(|letter| !is_stop_notice(letter)).map(|letter| modified(&letter.path)).collect();
+        letters(&workspace.inbox(agent)).filter(wakes).map(|letter| modified(&letter.path)).collect();
     Some(Mail { count: times.len() as u32, newest: times.into_iter().max()? })
 }
 
@@ -113,8 +119,12 @@ pub fn read(workspace: &Workspace, agent: &AgentId) -> Vec<Part> {
     letters.into_iter().zip(1..).filter_map(part).collect()
 }
 
-pub fn has_operators(workspace: &Workspace, agent: &AgentId) -> bool {
-    letters(&workspace.inbox(agent)).any(|letter| letter.sender == OPERATOR)
+/// The text of the operator's first message that waits.
+pub fn operators(workspace: &Workspace, agent: &AgentId) -> Option<String> {
+    let inbox = workspace.inbox(agent);
+    let first =
+        letters(&inbox).filter(|letter| letter.sender == OPERATOR).filter(wakes).min_by_key(|own| own.number)?;
+    Some(mail_part(1, OPERATOR, &String::from_utf8_lossy(&std::fs::read(first.path).ok()?)).text)
 }
 
 /// The name that a reader sees in place of a letter's sender.

@@ -58,6 +58,19 @@ impl Repo {
         Ok(summaries.chain(self.entries_of(&tree)?).collect())
     }
 
+    /// The text of an agent's last reply, if that ended a turn.
+    pub fn last_text(&self, agent: &AgentId) -> Option<String> {
+        let entries = self.entries(agent).ok()?;
+        let parts = self.try_parts(entries.iter().rfind(|entry| matches!(entry.source, Source::Model(_)))?).ok()?;
+        let texts = parts.iter().filter(|part| part.kind == PartKind::Text).map(|part| part.text.as_str());
+        parts.iter().all(|part| part.kind != PartKind::ToolCall).then(|| Vec::from_iter(texts).join("\n"))
+    }
+
+    /// The commit that a revision names now.
+    pub fn commit_at(&self, revision: &str) -> Result<String> {
+        Ok(self.0.rev_parse_single(revision).doing(format_args!("read {revision}"))?.to_string())
+    }
+
     /// The number of the last entry at a commit or a branch.
     pub fn last_entry_at(&self, revision: &str) -> Result<u32> {
         let commit = self.0.rev_parse_single(revision).doing(format_args!("read {revision}"))?;

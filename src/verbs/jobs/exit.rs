@@ -9,7 +9,7 @@ use crate::job::protocol::{self, Report};
 use crate::model::block::Block;
 use crate::model::error::Result;
 use crate::model::handle::Handle;
-use crate::model::job::{End, EndReason, Entry, Errand, Readings, STOPPED_FROM_OUTSIDE};
+use crate::model::job::{End, EndReason, Entry, Readings, STOPPED_FROM_OUTSIDE};
 use crate::model::op::{Op, Origin, Verb};
 use crate::model::text::{one_line, size};
 use crate::model::time::Usec;
@@ -19,11 +19,11 @@ use crate::systemd::Exit;
 use crate::systemd::cgroup::Cgroup;
 use crate::systemd::sandbox::{SETUP_FAILED, TURN_OFF};
 use crate::verbs::policy::sandbox;
-use crate::verbs::{Context, launch};
+use crate::verbs::{Context, checkpoints, gate, launch};
 
 /// What programs say when the sandbox denies them a write. git has its own words for some.
-const DENIALS: [&str; 4] =
-    ["ead-only file system", "Cannot save the current status", "could not write config file", "cannot lock ref"];
+const DENIALS: [&str; 3] = ["ead-only file system", "could not write config file", REF_DENIAL];
+const REF_DENIAL: &str = "cannot lock ref";
 
 /// Runs in the unit's exit hook, so it works with the server down. A second call for the same unit does nothing.
 pub fn job_ended(cx: &Context, job: Handle, unit: &str, exit: &Exit, cgroup: Option<Cgroup>) -> Result<()> {
@@ -72,7 +72,8 @@ pub fn job_ended(cx: &Context, job: Handle, unit: &str, exit: &Exit, cgroup: Opt
         // A file tool that succeeds may only be showing such words.
         let may_be_denied = !job.order.is_for_tool() || report.exit != Some(0);
         if may_be_denied && DENIALS.into_iter().any(mentions) {
-            notices.extend(sandbox::denied_write(cx, &agent).ok());
+            let of_ref = sandbox::denied_ref(cx, &agent).ok().flatten().filter(|_| mentions(REF_DENIAL));
+            notices.extend(of_ref.or_else(|| sandbox::denied_write(cx, &agent).ok()));
         }
     }
     let (output, blob) = fold::store(&cx.paths, &cx.db, &content)
@@ -90,11 +91,7 @@ pub fn job_ended(cx: &Context, job: Handle, unit: &str, exit: &Exit, cgroup: Opt
         screen: report.screen,
     };
 
-    if let Errand::Gate(delivery) = &job.order.errand {
-        crate::verbs::tasks::close::confines(cx, delivery).iter().for_each(crate::job::sandbox::remove_planted_files);
-        let _ = std::fs::remove_dir_all(cx.paths.tmp(job.handle));
-    }
-    crate::verbs::tasks::gate::job_ended(cx, &job, &mut end);
+    gate::job_ended(cx, &job, &mut end);
     // The row comes first, so that whoever waits for the job finds it written.
     let is_repeat = matches!(exit, Exit::Unknown(_)) && cx.log.has(job.exit_op, job.run.started)?;
     let is_routine = job.order.is_for_tool() && end.reason == EndReason::Exited && end.notices.is_empty();
@@ -102,7 +99,13 @@ pub fn job_ended(cx: &Context, job: Handle, unit: &str, exit: &Exit, cgroup: Opt
     cx.db.write(|db| jobs::end(db, &job, &end))?;
     protocol::remove_files(&cx.paths, job.handle);
     let pruned = if blob.is_some() { prune(cx) } else { Ok(()) };
-    super::results::deliver(cx, job.handle).and(recorded).and(pruned)
+    let delivered = super::results::deliver(cx, job.handle);
+    // The job of an agent that was stopped wakes no driver, whose end would take this checkpoint.
+    let owner = job.agent.and_then(|agent| cx.db.read(|db| agents::get(db, agent)).ok()?);
+    if let Some(agent) = owner.filter(|agent| agent.run.is_none()) {
+        checkpoints::after_work(cx, &agent, None);
+    }
+    delivered.and(recorded).and(pruned)
 }
 
 fn cause(job: &Entry, exit: &Exit, report: &Report, cgroup: Option<&Cgroup>) -> (EndReason, Option<String>) {

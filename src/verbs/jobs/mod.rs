@@ -26,6 +26,6 @@ fn subject(cx: &Context, op: &mut Op, text: &str) -> Result<Entry> {
 
 fn concern(op: &mut Op, job: &Entry) {
     (op.job, op.agent) = (Some(job.handle), job.agent);
-    op.task = job.order.delivery().map(|delivery| delivery.task.clone());
+    op.task = job.order.delivery().and_then(|delivery| delivery.task.clone());
     (op.unit, op.cwd) = (Some(job.run.unit.clone()), Some(job.order.directory.clone()));
 }

@@ -13,7 +13,6 @@ use crate::model::job::{Entry, Errand, Job, Order, Reader, ScreenSize};
 use crate::model::limits::{TEXT_BYTES, require_text};
 use crate::model::op::Op;
 use crate::model::options::{Plain, Run};
-use crate::model::task::Delivery;
 use crate::model::text::one_line;
 use crate::store::private;
 use crate::store::{Connection, agents, jobs};
@@ -90,22 +89,20 @@ pub fn start_unit(cx: &Context, job: &Entry) -> Result<()> {
 
 fn service(cx: &Context, job: &Entry) -> Result<Service> {
     let agent = job.agent.map(|agent| find::by_handle(cx, agent)).transpose()?;
-    let mut environment = match &agent {
-        Some(agent) => cx.environment_of(agent)?,
-        None => {
+    let mut environment = match (&agent, &job.order.errand) {
+        (Some(agent), _) => cx.environment_of(agent)?.unattended(),
+        // It is outside the sandbox, and the operator's PATH may lead into the project. Only its steps get that.
+        (None, Errand::Gate(_)) => launch::own_environment(cx),
+        (None, _) => {
             let kept = private::kept_environment(&cx.paths.job_file(job.handle, "environment"));
             kept.map_or_else(|| Environment::default().completed_by(process::environment()), Ok)?
         }
     };
     environment = environment.for_commands();
     environment.0.insert("YOG_JOB".into(), job.handle.to_string());
-    let confined = match (&agent, &job.order.errand) {
-        (Some(agent), _) => Some((policy::sandbox::confines(cx, agent)?, agent.root)),
-        (None, Errand::Gate(delivery)) => Some((crate::verbs::tasks::close::confines(cx, delivery)?, job.handle)),
-        (None, _) => None,
-    };
-    let sandbox = confined
-        .map(|(confines, owner)| policy::sandbox::for_job(cx, &confines, cx.paths.tmp(owner), &mut environment));
+    let sandbox = agent.as_ref().map(|agent| {
+        policy::sandbox::for_job(cx, &policy::sandbox::confines(cx, agent)?, cx.paths.tmp(agent.root), &mut environment)
+    });
     let (sandbox, own_tmp) = sandbox.transpose()?.flatten().unzip();
     let (shim, limits) = (cx.paths.shim(Shim::Unit).to_string_lossy().into_owned(), cx.config().limits);
     Ok(Service {
@@ -131,7 +128,7 @@ pub fn probe_service(cx: &Context, name: String, stdio: [std::os::fd::OwnedFd; 3
         description: "yog trying its sandbox".into(),
         slices: vec![names::TOP_SLICE.into()],
         command: vec![cx.paths.shim(Shim::Unit).to_string_lossy().into_owned(), "host".into()],
-        exit_hook: vec!["/bin/true".into()],
+        exit_hook: Vec::new(),
         environment: launch::unit_environment(cx).collect(),
         limits: None,
         slice_limits: None,
@@ -155,8 +152,9 @@ pub fn kill(cx: &Context, op: &mut Op, [job]: [&str; 1], _: Plain) -> Result<Job
 /// Runs the same command again under the same handle. The earlier output stays in its blob and its row.
 pub fn restart(cx: &Context, op: &mut Op, [job]: [&str; 1], _: Plain) -> Result<Job> {
     let job = subject(cx, op, job)?;
-    if let Some(Delivery { task, .. }) = job.order.delivery() {
-        bail!(Refused, "job {} is a part of closing task {task}; run `yog task close {task}` again", job.handle);
+    if let Some(delivery) = job.order.delivery() {
+        let (owner, command) = (delivery.owner(), delivery.command_to_repeat());
+        bail!(Refused, "job {} is a part of delivering the work of {owner}; run `{command}` again", job.handle);
     }
     let _job = cx.exclusive("job", job.handle);
     let job = match cx.db.read(|db| jobs::caused_by(db, op.id.as_str()))? {

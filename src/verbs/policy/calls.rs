@@ -110,8 +110,12 @@ fn ask(cx: &Context, agent: &Registration, input: &Value, was_put: bool, judged:
         input["question"].as_str().map(|question| one_line(question, 2000)).filter(|question| !question.is_empty());
     let choices =
         serde_json::from_value::<Option<Vec<String>>>(input["choices"].clone()).map(Option::unwrap_or_default);
-    let has_mail =
-        || agent.id.as_ref().is_some_and(|id| inbox::has_operators(&Workspace::named(&cx.paths, &agent.workspace), id));
+    let has_mail = || {
+        agent
+            .id
+            .as_ref()
+            .is_some_and(|id| inbox::operators(&Workspace::named(&cx.paths, &agent.workspace), id).is_some())
+    };
     (judged.verdict, judged.reason) = match (question, choices) {
         _ if has_mail() => (
             Ruling::Pass,

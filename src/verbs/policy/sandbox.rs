@@ -43,12 +43,7 @@ pub fn confines(cx: &Context, agent: &Registration) -> Result<Confines> {
 pub fn confines_of(cx: &Context, directory: &Path, project: Option<&Path>) -> Result<Confines> {
     let checkout = Checkout::around(directory)?.filter(|checkout| checkout.top != cx.paths.home);
     let project = project.or(checkout.as_ref().map(|checkout| checkout.top.as_path())).unwrap_or(directory).to_owned();
-    Ok(Confines {
-        directory: directory.to_owned(),
-        project,
-        git: checkout.and_then(|checkout| checkout.folders()),
-        linked: Vec::new(),
-    })
+    Ok(Confines { directory: directory.to_owned(), project, git: checkout.and_then(|checkout| checkout.folders()) })
 }
 
 /// The sandbox for an agent's job or a gate, unless that is turned off. `tmp` stands for its `/tmp`.
@@ -89,6 +84,17 @@ pub fn denied_write(cx: &Context, agent: &Registration) -> Result<String> {
     ))
 }
 
+/// What a job in a worktree is told when git could not write a ref.
+pub fn denied_ref(cx: &Context, agent: &Registration) -> Result<Option<String>> {
+    let branch = confines(cx, agent)?.git.filter(|git| git.own != git.common).and_then(|git| git.branch);
+    Ok(branch.map(|branch| {
+        format!(
+            "in this worktree, git can make or move no branch or tag but {branch}. Stay on that branch and commit \
+             there, since the work is delivered from it. To try something apart, use `git stash`"
+        )
+    }))
+}
+
 /// What a model is told of its sandbox.
 pub fn described(cx: &Context, confines: &Confines) -> Result<String> {
     let config = cx.config().sandbox;
@@ -109,7 +115,7 @@ fn writable(cx: &Context, confines: &Confines) -> Result<String> {
     Ok(format!(
         "{}, /tmp and the usual build caches, but not git's config and hooks{}",
         Vec::from_iter(open.map(|path| path.display().to_string())).join(", "),
-        if is_linked { ", nor its stash or any branch but this worktree's own" } else { "" },
+        if is_linked { ", nor any tag or branch but this worktree's own" } else { "" },
     ))
 }
 
@@ -162,7 +168,6 @@ pub fn try_out(cx: &Context) -> Check {
             directory: folder.path().canonicalize().doing("make a folder")?.join("work"),
             project: folder.path().into(),
             git: None,
-            linked: Vec::new(),
         };
         std::fs::create_dir(&confines.directory).doing("make a folder")?;
         let (job, environment) = (Handle::draw(random), Environment::default());

@@ -82,7 +82,7 @@ pub fn retire(cx: &Context, op: &mut Op, [task]: [&str; 1], options: Retire) -> 
     agents.iter().try_for_each(|agent| claims::require_at_rest(cx, op, agent, true))?;
     let ((task, turn), mut notices) = (task.in_turn(cx)?, Vec::new());
     for agent in &agents {
-        notices.extend(discard(&task, agent)?);
+        notices.extend(discard(cx, &task, agent)?);
         cx.db.write(|db| tasks::release(db, agent.handle, Release::Settled(Usec::now())))?;
     }
     claims::undo(cx, &turn, &task)?;
@@ -96,10 +96,11 @@ pub(super) fn is_attempt(task: &Subject, agent: &Registration) -> bool {
 }
 
 /// Says where the work is kept, unless the target has all of it.
-pub(super) fn discard(task: &Subject, agent: &Registration) -> Result<Option<String>> {
+pub(super) fn discard(cx: &Context, task: &Subject, agent: &Registration) -> Result<Vec<String>> {
     let Some(Place { checkout, branch: Some(branch), .. }) = agent.setup.as_ref().map(|setup| &setup.place) else {
-        return Ok(None);
+        return Ok(Vec::new());
     };
-    let kept = worktree::discard(&task.project.checkout()?, checkout, branch, &task.target()?)?;
-    Ok(kept.map(|kept| format!("agent {}: {kept}", agent.handle)))
+    let reference = worktree::reference(branch.rsplit('/').next().unwrap_or(branch), None);
+    let kept = worktree::discard(&task.confined(cx), checkout, branch, task.target().ok().as_deref(), &reference)?;
+    Ok(kept.into_iter().map(|kept| format!("agent {}: {kept}", agent.handle)).collect())
 }

@@ -19,14 +19,48 @@ pub fn claim(cx: &Context, op: &mut Op, [task]: [&str; 1], options: ClaimTask) -
     let (task, turn) = Subject::for_action(cx, op, task, options.directory.as_deref())?.in_turn(cx)?;
     task.require_open()?;
     operator_environment(cx, &task.project, options.environment)?;
-    let notices = match task.store.changed_with(&stamp(op)) {
-        Some(_) => Vec::new(),
-        None => {
-            report(op, bl(cx, &turn, &Line::by("claim", &actor).with("-m", [stamp(op)]).on(&[task.ball.id.as_str()]))?)
-        }
-    };
+    let mut notices = Vec::new();
+    if task.store.changed_with(&stamp(op)).is_none() {
+        let line = Line::by("claim", &actor).with("-m", [stamp(op)]).on(&[task.ball.id.as_str()]);
+        notices = report(op, claim_in_balls(cx, &turn, &task, &line)?);
+    }
+    match open_worktree(cx, &task) {
+        Ok(remarks) => notices.extend(remarks),
+        Err(cause) => return give_back(cx, &turn, &task.again(cx)?, None, &mut Vec::new()).and(Err(cause)),
+    }
     op.summary = format!("Claimed task {} for {actor}: {}", task.ball.id, task.ball.title);
     read::told(cx, &task.again(cx)?, notices)
+}
+
+/// Runs `bl claim`. balls would check the worktree out with none of the user's git config and with no sandbox, so an
+/// empty one is made first, which it leaves alone.
+fn claim_in_balls(cx: &Context, turn: &Turn, task: &Subject, line: &Line) -> Result<Said> {
+    let (main, id) = (task.project.checkout()?, &task.ball.id);
+    let (path, branch) = (task.project.worktree(id), Project::branch(id));
+    let (had_worktree, had_branch) = (path.exists(), main.tip(&branch).is_some());
+    if !had_worktree {
+        main.add_worktree(&path, &branch, &start_of(task, &main)?)?;
+    }
+    let claimed = bl(cx, turn, line);
+    if claimed.is_err() && !had_worktree {
+        main.remove_worktree(&path)?;
+        if !had_branch {
+            main.remove_branch(&branch)?;
+        }
+    }
+    claimed
+}
+
+/// Where a new branch for the task begins. A subtask's target is made at HEAD, if its parent has had no claim.
+fn start_of(task: &Subject, main: &Checkout) -> Result<String> {
+    let Ok(target) = task.target() else { return Ok("HEAD".into()) };
+    main.ensure_branch(&target, "HEAD").map(|()| format!("refs/heads/{target}"))
+}
+
+/// Checks the task's own worktree out, and makes it first if it is missing.
+fn open_worktree(cx: &Context, task: &Subject) -> Result<Vec<String>> {
+    let (id, start) = (&task.ball.id, start_of(task, &task.project.checkout()?)?);
+    worktree::open(&task.confined(cx), &task.project.worktree(id), &Project::branch(id), &start)
 }
 
 pub fn unclaim(cx: &Context, op: &mut Op, [task]: [&str; 1], options: UnclaimTask) -> Result<Task> {
@@ -37,7 +71,7 @@ pub fn unclaim(cx: &Context, op: &mut Op, [task]: [&str; 1], options: UnclaimTas
             let saved = worktree::reference(task.ball.id.as_str(), Some(op.id));
             let (task, _turn) = task.in_turn(cx)?;
             let kept = if task.ball.claimant.is_none() { drop_spent_branch(&task)? } else { None };
-            Vec::from_iter(worktree::way_back(&task.project.checkout()?, &saved).into_iter().chain(kept))
+            Vec::from_iter(worktree::ways_back(cx, &task.project.checkout()?, &saved)?.into_iter().chain(kept))
         }
         None => release(cx, op, &task, options)?,
     };
@@ -53,25 +87,69 @@ fn release(cx: &Context, op: &mut Op, task: &Subject, options: UnclaimTask) -> R
         bail!(Refused, "task {} is not claimed, so there is nothing to give back", task.ball.id);
     }
     require_claimant(task, options.actor.as_deref(), options.force)?;
-    if let Some(job) = super::close::running_job(cx, task)? {
-        bail!(
-            Refused,
-            "task {} is being closed; wait for job {1}, or end it with `yog job kill {1}`",
-            task.ball.id,
-            job.handle
-        );
-    }
+    require_no_gate(cx, task)?;
     operator_environment(cx, &task.project, options.environment)?;
     let agents = task.at_work(cx)?;
     agents.iter().try_for_each(|agent| require_at_rest(cx, op, agent, options.force))?;
     let (task, turn) = task.in_turn(cx)?;
     let mut notices = Vec::new();
     for agent in agents.iter().filter(|agent| super::attempts::is_attempt(&task, agent)) {
-        notices.extend(super::attempts::discard(&task, agent)?);
+        notices.extend(super::attempts::discard(cx, &task, agent)?);
     }
     let said = give_back(cx, &turn, &task, Some(op), &mut notices)?;
     notices.extend(report(op, said));
     settle(cx, &task).map(|()| notices)
+}
+
+fn require_no_gate(cx: &Context, task: &Subject) -> Result<()> {
+    if let Some(job) = super::close::running_job(cx, task)? {
+        let (id, job) = (&task.ball.id, job.handle);
+        bail!(Refused, "task {id} is being closed; wait for job {job}, or end it with `yog job kill {job}`");
+    }
+    Ok(())
+}
+
+/// Refuses an agent whose task's worktree is at its gate, or is no longer its own.
+pub fn require_discardable(cx: &Context, agent: &Registration) -> Result<()> {
+    let Some(Assignment { project, id, release, .. }) = &agent.assignment else { return Ok(()) };
+    let task = Subject::of(cx, project, id)?;
+    let is_own = !super::attempts::is_attempt(&task, agent);
+    if is_own && release.is_some() {
+        bail!(Refused, "agent {} no longer works on task {id}, so the worktree is not its own", agent.handle);
+    }
+    if let Some(subtask) = task.ball.subtasks.iter().find(|subtask| is_own && task.store.is_open(subtask)) {
+        bail!(Refused, "subtask {subtask} delivers to this branch; `yog task unclaim {id}` keeps that");
+    }
+    require_no_gate(cx, &task)
+}
+
+/// Takes an agent off its task, with its work saved under `reference`. The task goes back, unless others work on it.
+pub fn discard(
+    cx: &Context,
+    op: &mut Op,
+    agent: &Registration,
+    assignment: &Assignment,
+    reference: &str,
+) -> Result<Vec<String>> {
+    let (task, turn) = Subject::of(cx, &assignment.project, &assignment.id)?.in_turn(cx)?;
+    task.concern(op);
+    let is_attempt = super::attempts::is_attempt(&task, agent);
+    let Some(Place { checkout, branch: Some(branch), .. }) = agent.setup.as_ref().map(|setup| &setup.place) else {
+        return Ok(Vec::new());
+    };
+    if assignment.release.is_some() && !is_attempt {
+        return worktree::ways_back(cx, &task.project.checkout()?, reference);
+    }
+    let mut notices =
+        worktree::discard(&task.confined(cx), checkout, branch, task.target().ok().as_deref(), reference)?;
+    cx.db.write(|db| tasks::release(db, agent.handle, Release::Settled(Usec::now())))?;
+    undo(cx, &turn, &task)?;
+    let task = task.again(cx)?;
+    if task.ball.claimant.is_none() {
+        settle(cx, &task)?;
+        notices.push(format!("task {} is ready again", task.ball.id));
+    }
+    Ok(notices)
 }
 
 /// The operator also speaks for the agents of this yog.
@@ -90,13 +168,13 @@ pub(super) fn require_claimant(task: &Subject, given: Option<&str>, force: bool)
 }
 
 /// With `force`, an agent that is not at rest is stopped.
-pub(super) fn require_at_rest(cx: &Context, op: &Op, agent: &Registration, force: bool) -> Result<()> {
+pub fn require_at_rest(cx: &Context, op: &Op, agent: &Registration, force: bool) -> Result<()> {
     let Ok(record) = survey::agent(cx, agent).map(|found| found.member.record) else { return Ok(()) };
     if !record.busy && record.waits_for.is_none() {
         return Ok(());
     }
     if !force {
-        bail!(Refused, "agent {0} has not finished the task; wait for it, or run `yog stop {0}`", agent.handle);
+        bail!(Refused, "agent {0} has not finished its work; wait for it, or run `yog stop {0}`", agent.handle);
     }
     match action::call(cx, Verb::AgentStop, &op.client, [agent.handle.as_str()], &Plain {}, stop::stop) {
         Err(finished) if finished.kind == crate::model::error::Kind::Refused => Ok(()),
@@ -106,9 +184,9 @@ pub(super) fn require_at_rest(cx: &Context, op: &Op, agent: &Registration, force
 
 /// `bl unclaim` removes the worktree with all that is in it, so that is saved first.
 fn give_back(cx: &Context, turn: &Turn, task: &Subject, op: Option<&Op>, notices: &mut Vec<String>) -> Result<Said> {
-    let (id, main) = (&task.ball.id, task.project.checkout()?);
+    let id = &task.ball.id;
     let saved = worktree::reference(id.as_str(), op.map(|op| op.id));
-    notices.extend(worktree::remove(&main, &task.project.worktree(id), &saved)?);
+    notices.extend(worktree::remove(&task.confined(cx), &task.project.worktree(id), &saved)?);
     let line = Line::by("unclaim", task.ball.claimant.as_deref().unwrap_or("yog")).with("-m", op.map(stamp));
     let said = bl(cx, turn, &line.on(&[id.as_str()]))?;
     notices.extend(drop_spent_branch(task)?);
@@ -166,7 +244,14 @@ pub enum Joining {
 }
 
 /// Claims the task for a new agent, unless it is the operator's or this yog's already.
-pub fn take(cx: &Context, turn: &Turn, task: &Subject, agent: Handle, joining: Joining) -> Result<Place> {
+pub fn take(
+    cx: &Context,
+    turn: &Turn,
+    task: &Subject,
+    agent: Handle,
+    joining: Joining,
+    notices: &mut Vec<String>,
+) -> Result<Place> {
     let (id, project) = (&task.ball.id, &task.project);
     task.require_open()?;
     if let Some(other) = task.at_work(cx)?.first().filter(|_| joining != Joining::Attempt) {
@@ -186,29 +271,26 @@ pub fn take(cx: &Context, turn: &Turn, task: &Subject, agent: Handle, joining: J
     task.advance(cx, |progress| {
         (progress.claimed_as, progress.keeper, progress.stage) = (Some(claimant.clone()), keeper, Stage::Working)
     })?;
-    let place = || {
-        if task.ball.claimant.is_some() {
-            project.restore_worktree(id)?;
-        } else if bl(cx, turn, &Line::by("claim", &claimant).on(&[id.as_str()]))?.missed_remote()
+    let mut place = || {
+        if task.ball.claimant.is_none()
+            && claim_in_balls(cx, turn, task, &Line::by("claim", &claimant).on(&[id.as_str()]))?.missed_remote()
             && keeper != Keeper::Operator
         {
             bail!(Failed, "the backlog's remote cannot be reached, so another machine could claim task {id} too");
         }
-        let (path, branch) = if joining == Joining::Attempt {
-            project.open_attempt(id)?
-        } else {
-            (project.worktree(id), Project::branch(id))
-        };
+        notices.extend(open_worktree(cx, task)?);
+        let (mut path, mut branch) = (project.worktree(id), Project::branch(id));
+        if joining == Joining::Attempt {
+            let start = format!("refs/heads/{branch}");
+            (path, branch) = project.new_attempt();
+            if let Err(cause) = worktree::open(&task.confined(cx), &path, &branch, &start) {
+                let unused = Place { project: project.top.clone(), branch: Some(branch), ..Place::at(path) };
+                return worktree::discard_unused(&unused).and(Err(cause));
+            }
+        }
         let checkout = path.canonicalize().doing("find the task's worktree")?;
         let base = Some(Checkout::at(&checkout)?.fork_tree(&target)?);
-        Ok(Place {
-            directory: checkout.clone(),
-            checkout,
-            project: project.top.clone(),
-            branch: Some(branch),
-            base,
-            snapshot: None,
-        })
+        Ok(Place { project: project.top.clone(), branch: Some(branch), base, ..Place::at(checkout) })
     };
     place().or_else(|cause| undo(cx, turn, task).and(Err(cause)))
 }
@@ -231,7 +313,7 @@ pub fn undo(cx: &Context, turn: &Turn, task: &Subject) -> Result<()> {
 pub fn abandon(cx: &Context, agent: &Registration, assignment: &Assignment, why: &str) -> Result<()> {
     let (task, turn) = Subject::of(cx, &assignment.project, &assignment.id)?.in_turn(cx)?;
     if super::attempts::is_attempt(&task, agent) {
-        super::attempts::discard(&task, agent)?;
+        super::attempts::discard(cx, &task, agent)?;
     }
     let patience = cx.config().fleet.patience();
     cx.db.write(|db| {

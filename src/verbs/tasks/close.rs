@@ -1,22 +1,18 @@
 //! Close and Deliver, which start a task's gate job. [`super::gate`] takes over when that ends.
 
-use super::{Subject, attempts, claims, operator_environment};
-use crate::config::Shim;
-use crate::model::error::{Doing, Result, bail, error};
-use crate::model::facts::Confines;
+use super::{Subject, attempts, claims};
+use crate::model::delivery::Delivery;
+use crate::model::error::{Result, bail, error};
 use crate::model::handle::Handle;
-use crate::model::job::{Entry, Errand, Job, Order};
+use crate::model::job::{Entry, Job};
 use crate::model::limits::{TITLE_BYTES, require_text};
 use crate::model::op::Op;
 use crate::model::options::CloseTask;
-use crate::model::task::{Assignment, Delivery, Stage};
-use crate::model::text::shell_word;
-use crate::store::private;
+use crate::model::task::{Assignment, Stage};
 use crate::store::{jobs, tasks};
-use crate::substrate::balls::{Project, deliver};
-use crate::substrate::git::Checkout;
+use crate::substrate::balls::Project;
 use crate::verbs::jobs::run;
-use crate::verbs::{Context, find, policy};
+use crate::verbs::{Context, find, gate};
 
 pub fn close(cx: &Context, op: &mut Op, [task]: [&str; 1], options: CloseTask) -> Result<Job> {
     let task = Subject::for_action(cx, op, task, options.directory.as_deref())?;
@@ -27,7 +23,7 @@ pub fn close(cx: &Context, op: &mut Op, [task]: [&str; 1], options: CloseTask) -
 pub fn deliver(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: CloseTask) -> Result<Job> {
     let agent = find::by_handle(cx, find::subject(cx, op, agent)?.root)?;
     let Some(Assignment { project, id, .. }) = &agent.assignment else {
-        bail!(Refused, "agent {} has no task, so there is nothing to deliver; merge its work with git", agent.handle);
+        bail!(Refused, "agent {0} has no task; `yog merge {0}` delivers its work", agent.handle);
     };
     let task = Subject::of(cx, project, id)?;
     begin(cx, op, task, Asked::Attempt(agent.handle), options)
@@ -54,7 +50,12 @@ fn begin(cx: &Context, op: &mut Op, task: Subject, asked: Asked, options: CloseT
         (None, Some(other)) => bail!(Refused, "task {} is being closed already, by job {}", task.ball.id, other.handle),
         (None, None) => {
             let delivery = plan(cx, op, &task, asked, &options)?;
-            start_gate(cx, op, &task, delivery, options)?
+            gate::start(cx, op, delivery, (options.environment, options.allow_env), |db, job| {
+                let closing = tasks::advance(db, task.entry.handle, |progress| {
+                    (progress.stage, progress.job, progress.failing_lines) = (Stage::Closing, Some(job), Vec::new())
+                });
+                closing.map(drop)
+            })?
         }
     };
     (op.job, op.unit, op.agent) =
@@ -99,64 +100,27 @@ fn plan(cx: &Context, op: &Op, task: &Subject, asked: Asked, options: &CloseTask
     let (main, target) = (project.checkout()?, task.target()?);
     let place = agent.and_then(|agent| agent.setup.as_ref()).map(|setup| &setup.place);
     let branch = place.and_then(|place| place.branch.clone()).unwrap_or_else(|| Project::branch(id));
-    if branch == Project::branch(id) && main.tip(&branch).is_some() && !project.worktree(id).exists() {
-        project.take_turn(&cx.paths).and_then(|_turn| project.restore_worktree(id))?;
-    }
     let worktree = place.map_or_else(|| project.worktree(id), |place| place.checkout.clone());
     let worktree = worktree.canonicalize().unwrap_or(worktree);
-    if worktree.exists() && Checkout::at(&worktree)?.branch().as_ref() != Some(&branch) {
-        bail!(
-            Refused,
-            "{} is not on its branch, so its work would not be delivered; check {branch} out there",
-            worktree.display()
-        );
-    }
     // A subtask's target is a branch of this machine's, which nobody protects.
     let is_for_main = main.branch().as_ref() == Some(&target);
     let needs_review = main.tip(&branch).is_some() && is_for_main;
-    let parents = || project.worktree(task.ball.parent.as_ref()?).canonicalize().ok();
+    let settings = cx.config().project(&cx.paths, &project.top);
     Ok(Delivery {
         project: project.top.clone(),
-        task: id.clone(),
+        task: Some(id.clone()),
         title: task.ball.title.clone(),
         agent: agent.map(|agent| agent.handle),
-        pull_request: cx.config().project(&cx.paths, &project.top).pull_request.filter(|_| needs_review),
+        pull_request: settings.pull_request.filter(|_| needs_review),
         note: options.note.clone(),
+        about: [task.ball.body.clone()]
+            .into_iter()
+            .chain(agent.and_then(|agent| gate::summary_of(cx, agent)))
+            .collect(),
+        commands: settings.gate,
         automatic: asked == Asked::Fleet,
-        checkout: if is_for_main { Some(project.top.clone()) } else { parents() },
         worktree,
         branch,
         target,
     })
-}
-
-fn start_gate(cx: &Context, op: &Op, task: &Subject, delivery: Delivery, options: CloseTask) -> Result<Entry> {
-    let operators = operator_environment(cx, &task.project, options.environment)?;
-    let mut environment = operators.clone();
-    cx.withhold_secrets(&mut environment, options.allow_env);
-    environment.0.insert(deliver::VARIABLE.into(), serde_json::to_string(&delivery).doing("describe the delivery")?);
-    let command = format!("{} gate {}", shell_word(&cx.paths.shim(Shim::Balls).to_string_lossy()), delivery.task);
-    let wants_operators = delivery.pull_request.is_some();
-    let order =
-        Order { errand: Errand::Gate(delivery.into()), ..run::order(cx, &command, task.project.top.clone(), None)? };
-    let job = cx.db.write(|db| {
-        let job = jobs::insert(db, op.id.as_str(), None, &order)?;
-        private::keep_environment(&cx.paths.job_file(job.handle, "environment"), &environment)?;
-        if wants_operators {
-            private::keep_environment(&cx.paths.job_file(job.handle, "operator"), &operators)?;
-        }
-        tasks::advance(db, task.entry.handle, |progress| {
-            (progress.stage, progress.job) = (Stage::Closing, Some(job.handle))
-        })
-        .map(|_| job)
-    })?;
-    run::start_unit(cx, &job).map(|()| job)
-}
-
-/// What a gate may write: the project, whose checkout follows its branch, and the worktrees of the work and the target.
-pub fn confines(cx: &Context, delivery: &Delivery) -> Result<Confines> {
-    let worktrees =
-        [&delivery.worktree].into_iter().chain(delivery.checkout.iter().filter(|top| **top != delivery.project));
-    let linked = worktrees.filter_map(|top| Checkout::at(&top.canonicalize().ok()?).ok()?.folders()).collect();
-    Ok(Confines { linked, ..policy::sandbox::confines_of(cx, &delivery.project, None)? })
 }

@@ -9,6 +9,7 @@ use crate::verbs::workspaces;
 
 use super::{bl, close, operator_environment, set_up};
 use crate::model::agent::Agent;
+use crate::model::delivery::Setback;
 use crate::model::environment::Environment;
 use crate::model::error::{Result, bail};
 use crate::model::handle::Handle;
@@ -18,7 +19,7 @@ use crate::model::name::{RoleName, TaskId, WorkspaceName};
 use crate::model::op::{Op, Verb};
 use crate::model::options::{self, CloseTask, OfTask, Paging, Plain, StartFleet};
 use crate::model::provider::ModelChoice;
-use crate::model::task::{Fleet, Keeper, Setback, Stage};
+use crate::model::task::{Fleet, Keeper, Stage};
 use crate::model::text::count;
 use crate::model::time::Usec;
 use crate::provider::spending;
@@ -50,8 +51,11 @@ pub fn start(cx: &Context, op: &mut Op, _: [&str; 0], options: StartFleet) -> Re
     cx.withhold_secrets(&mut environment, allow_env);
 
     let _pass = cx.exclusive("fleet of", project.top.display());
-    let fleet =
-        Fleet { project: project.top, cap, auto_close, workspace, model, budget_usd, paused_by: None, why: None };
+    let is_unchecked =
+        cx.config().project(&cx.paths, &project.top).gate.is_empty() && !project.checkout()?.has_pre_commit_hook();
+    let (project, notices) = (project.top, Vec::new());
+    let mut fleet =
+        Fleet { project, cap, auto_close, workspace, model, budget_usd, paused_by: None, why: None, notices };
     cx.db.write(|db| {
         let paused_by = tasks::fleet(db, &fleet.project)?.and_then(|(before, _)| before.paused_by);
         for entry in kept_by_fleet(db, &fleet.project)? {
@@ -69,6 +73,15 @@ pub fn start(cx: &Context, op: &mut Op, _: [&str; 0], options: StartFleet) -> Re
     })?;
     op.summary = format!("Started the fleet of {}, with up to {}", fleet.project.display(), count(cap, "agent"));
     op.summary.extend(auto_close.then_some(", delivering finished work"));
+    if auto_close && is_unchecked {
+        fleet.notices.push(format!(
+            "nothing will check this work before it is delivered: there is no pre-commit hook. Name your tests as \
+             `projects.{}.gate` in {}",
+            fleet.project.display(),
+            cx.paths.config_file().display()
+        ));
+        op.stdout = Some(fleet.notices.join("\n"));
+    }
     Ok(fleet)
 }
 
@@ -220,7 +233,7 @@ impl<'a> Steps<'a> {
             Some(Setback::Conflict) => {
                 "Resolve each conflict so that both changes survive, `git add` the files, run the tests"
             }
-            _ => "Mend the cause, and not the hook",
+            _ => "Fix the cause, and leave the checks as they are",
         };
         let output = end.map(|end| end.output.for_model()).unwrap_or_default();
         let text = format!(

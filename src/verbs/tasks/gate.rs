@@ -1,129 +1,48 @@
-//! What follows a task's gate job: its verdict, and then the close in balls or the pull request.
+//! What a task's gate job does to the task: its next stage, and then the close in balls.
 
 use super::{Subject, actor, attempts, bl, claims, report};
+use crate::model::delivery::{Delivery, Ended, Setback};
 use crate::model::error::{Error, Result, error};
 use crate::model::handle::Handle;
-use crate::model::job::{End, EndReason, Entry, Errand, Order};
-use crate::model::op::{Origin, Verb};
-use crate::model::policy::{Judge, Verdict};
-use crate::model::task::{Delivery, Setback, Stage};
-use crate::model::text::one_line;
+use crate::model::job::Entry;
+use crate::model::name::TaskId;
+use crate::model::op::Verb;
+use crate::model::task::Stage;
 use crate::model::time::Usec;
-use crate::store::private;
 use crate::store::{jobs, tasks};
+use crate::substrate::balls::Project;
 use crate::substrate::balls::command::Line;
-use crate::substrate::balls::{Project, deliver};
-use crate::verbs::jobs::run;
 use crate::verbs::{Context, worktree};
 
-/// Runs in the job's exit hook before its end is recorded, so whoever waits for the job finds the task closed.
-pub fn job_ended(cx: &Context, job: &Entry, end: &mut End) {
-    let Some(delivery) = job.order.delivery() else { return };
-    if let Err(cause) = follow_up(cx, job, delivery, end) {
-        (end.exit, end.failure) = (end.exit.max(1), Some(cause.message));
-    }
-    let _ = std::fs::remove_file(cx.paths.job_file(job.handle, "operator"));
+/// The gate or the pull request command that was last started for a task.
+pub fn latest_job(cx: &Context, delivery: &Delivery, id: &TaskId) -> Result<Option<Handle>> {
+    Ok(cx.db.read(|db| tasks::find(db, &delivery.project, id))?.and_then(|entry| entry.progress.job))
 }
 
-fn follow_up(cx: &Context, job: &Entry, delivery: &Delivery, end: &mut End) -> Result<()> {
-    let task = Subject::of(cx, &delivery.project, &delivery.task)?;
-    if task.entry.progress.job != Some(job.handle) {
-        return Ok(());
-    }
-    let is_gate = matches!(job.order.errand, Errand::Gate(_));
-    let setback = Setback::of_status(end.exit).filter(|_| is_gate && end.reason == EndReason::Exited);
-    // The checkout may still lag behind its branch, which another run of the gate mends.
-    let has_landed = is_gate && end.exit != 0 && setback.is_none() && deliver::has_landed(delivery);
-    let why = (end.exit != 0).then(|| match (setback, &end.failure) {
-        (Some(setback), _) => setback.why(&delivery.target),
-        _ if has_landed => format!(
-            "job {} was cut short, but the work is on {} already; closing again finishes that",
-            job.handle, delivery.target
-        ),
-        (None, Some(failure)) => format!("job {} failed: {failure}", job.handle),
-        (None, None) => format!("job {} failed: {}", job.handle, last_words(end)),
-    });
-    if is_gate {
-        record_verdict(cx, job, &task, delivery, why.as_deref())?;
-    }
-    if let Some(why) = why {
-        let remedy = match setback {
-            Some(Setback::Gate | Setback::Conflict) if !delivery.automatic => {
-                let or_agent = delivery.agent.map(|agent| format!(", or with `yog message {agent} TEXT`"));
-                format!(". Mend that in {}{}, and try again", delivery.worktree.display(), or_agent.unwrap_or_default())
+/// Moves a task on once its job has ended, and returns what the operator should know.
+pub fn ended(cx: &Context, job: &Entry, delivery: &Delivery, id: &TaskId, ended: &Ended) -> Result<Vec<String>> {
+    let (task, at, branch) = (Subject::of(cx, &delivery.project, id)?, Usec::now(), delivery.branch.clone());
+    let patience = cx.config().fleet.patience();
+    task.advance(cx, |progress| match ended {
+        Ended::Failed { why, setback, lines, may_pass } => {
+            progress.failing_lines = lines.clone();
+            match setback {
+                Some(Setback::Gate | Setback::Conflict) => progress.stage = Stage::Returned { at, why: why.clone() },
+                None if delivery.automatic && *may_pass => progress.fail(why, patience, at),
+                Some(Setback::Empty | Setback::Setup) | None => progress.stage = Stage::Stuck { at, why: why.clone() },
             }
-            _ => String::new(),
-        };
-        end.failure = Some(format!("task {} is not closed: {why}{remedy}", delivery.task));
-        let (at, patience) = (Usec::now(), cx.config().fleet.patience());
-        return task.advance(cx, |progress| match setback {
-            Some(Setback::Gate | Setback::Conflict) => progress.stage = Stage::Returned { at, why },
-            None if delivery.automatic && (has_landed || end.reason != EndReason::Killed) => {
-                progress.fail(&why, patience, at)
-            }
-            Some(Setback::Empty) | None => progress.stage = Stage::Stuck { at, why },
-        });
-    }
-    let branch = delivery.branch.clone();
-    match &delivery.pull_request {
-        Some(command) if is_gate => {
-            let next = start_pull_request(cx, job, &task, delivery, command)?;
-            end.notices.push(format!("job {next} runs the project's pull_request command"));
         }
-        Some(_) => {
-            end.notices
-                .push(format!("task {} closes once {} here has the work of {branch}", delivery.task, delivery.target));
-            task.advance(cx, |progress| progress.stage = Stage::Proposed { at: Usec::now(), branch })?;
-        }
-        None => {
-            task.advance(cx, |progress| progress.stage = Stage::Landed { branch })?;
-            end.notices.extend(seal(cx, &task.entry, &format!("job {}", job.handle))?);
-        }
-    }
-    Ok(())
-}
-
-fn last_words(end: &End) -> String {
-    one_line(end.output.plain().lines().last().unwrap_or("it printed nothing"), 400)
-}
-
-fn record_verdict(cx: &Context, job: &Entry, task: &Subject, delivery: &Delivery, why: Option<&str>) -> Result<()> {
-    let mut op = cx.new_op(Verb::Verdict, format!("job {}", job.handle))?;
-    task.concern(&mut op);
-    let (verdict, reason) =
-        why.map_or((Verdict::Pass, "the work passed the repository's gate"), |why| (Verdict::Refuse, why));
-    (op.origin, op.agent, op.job) = (Origin::Balls, delivery.agent, Some(job.handle));
-    (op.judge, op.verdict, op.reason) = (Some(Judge::Gate), Some(verdict), Some(reason.into()));
-    op.summary = format!("The gate verdict on task {} is {verdict}: {reason}", delivery.task);
-    cx.record(op)
-}
-
-/// As the operator's own job, with all of their environment and no sandbox.
-fn start_pull_request(
-    cx: &Context,
-    gate: &Entry,
-    task: &Subject,
-    delivery: &Delivery,
-    command: &str,
-) -> Result<Handle> {
-    let mut environment = private::kept_environment(&cx.paths.job_file(gate.handle, "operator")).unwrap_or_default();
-    let about = [
-        ("TASK", delivery.task.as_str()),
-        ("TITLE", &delivery.title),
-        ("BRANCH", &delivery.branch),
-        ("TARGET", &delivery.target),
-    ];
-    environment.0.extend(about.map(|(name, value)| (format!("YOG_{name}"), value.replace('\0', ""))));
-    let order = Order {
-        errand: Errand::PullRequest(delivery.clone().into()),
-        ..run::order(cx, command, delivery.worktree.clone(), None)?
-    };
-    let job = cx.db.write(|db| {
-        let job = jobs::insert(db, gate.exit_op.as_str(), None, &order)?;
-        private::keep_environment(&cx.paths.job_file(job.handle, "environment"), &environment)?;
-        tasks::advance(db, task.entry.handle, |progress| progress.job = Some(job.handle)).map(|_| job)
+        Ended::Continued(next) => progress.job = Some(*next),
+        Ended::Proposed => progress.stage = Stage::Proposed { at, branch },
+        Ended::Landed => progress.stage = Stage::Landed { branch },
     })?;
-    run::start_unit(cx, &job).map(|()| job.handle)
+    match ended {
+        Ended::Landed => seal(cx, &task.entry, &format!("job {}", job.handle)),
+        Ended::Proposed => {
+            Ok(vec![format!("task {id} closes once {} here has the work of {}", delivery.target, delivery.branch)])
+        }
+        Ended::Failed { .. } | Ended::Continued(_) => Ok(Vec::new()),
+    }
 }
 
 /// Closes a task in balls once its work is on the target, and returns what the operator should know.
@@ -143,14 +62,15 @@ pub fn seal(cx: &Context, entry: &tasks::Entry, client: &str) -> Result<Vec<Stri
             .next();
         op.agent = chosen.as_ref().map(|agent| agent.handle);
         if let Some(attempt) = chosen.filter(|agent| attempts::is_attempt(&task, agent)) {
-            notices.extend(attempts::discard(&task, &attempt)?);
+            notices.extend(attempts::discard(cx, &task, &attempt)?);
         }
         // With no branch left, `bl close` has nothing to deliver, and so runs no hook outside the sandbox.
         notices.extend(worktree::discard(
-            &task.project.checkout()?,
+            &task.confined(cx),
             &task.project.worktree(id),
             &Project::branch(id),
-            &task.target()?,
+            Some(&task.target()?),
+            &worktree::reference(id.as_str(), None),
         )?);
         if !task.ball.closed {
             let claimant = task.ball.claimant.clone().map_or_else(|| actor(None), Ok)?;

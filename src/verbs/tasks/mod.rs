@@ -25,6 +25,7 @@ use crate::store::tasks::{self, Entry};
 use crate::substrate::balls::command::{Line, Said, Turn};
 use crate::substrate::balls::{Project, Store};
 use crate::systemd::names;
+use crate::verbs::confined::Confined;
 use crate::verbs::{Context, place};
 
 /// How long one `bl` may take, which only a remote that hangs makes it do.
@@ -130,6 +131,10 @@ impl Subject {
         Ok(())
     }
 
+    fn confined<'a>(&self, cx: &'a Context) -> Confined<'a> {
+        Confined::of_project(cx, &self.project.top)
+    }
+
     fn target(&self) -> Result<String> {
         self.project.target(&self.store, &self.ball)
     }
@@ -163,8 +168,7 @@ pub(super) fn operator_environment(cx: &Context, project: &Project, given: Optio
     let is_given = given.is_some();
     let mut environment = given.unwrap_or_default().completed_by(process::environment())?;
     if !is_given {
-        // In a driver or an exit hook these are litany's.
-        environment.0.retain(|name, _| !name.starts_with("GIT_"));
+        environment = environment.without_git();
     }
     for (name, value) in project.checkout()?.identity() {
         environment.0.entry(name.into()).or_insert(value);

@@ -8,7 +8,7 @@ use super::Subject;
 use crate::model::agent::Agent;
 use crate::model::attention::Signal;
 use crate::model::error::{Result, bail};
-use crate::model::files::Change;
+use crate::model::files::{Change, Selection};
 use crate::model::handle::Handle;
 use crate::model::name::TaskId;
 use crate::model::options::{OfTask, TaskDiff};
@@ -96,7 +96,7 @@ pub fn get(cx: &Context, [task]: [&str; 1], options: OfTask) -> Result<Task> {
         else {
             continue;
         };
-        let sizes = changes(&task, &worktree, None, |changes| {
+        let sizes = changes(cx, &task, &worktree, &|_| true, |changes| {
             let mut sum = [0; 3];
             for change in changes {
                 let change = change?;
@@ -143,17 +143,19 @@ pub fn diff(cx: &Context, [task]: [&str; 1], options: TaskDiff) -> Result<Vec<Ch
         };
         bail!(NotFound, "task {id} has no worktree; {remedy}");
     };
-    changes(&task, &worktree, options.after.as_deref(), |changes| {
+    let selection = Selection::new(&options.paths, options.directory.as_deref(), &[&worktree, &task.project.top])?;
+    changes(cx, &task, &worktree, &|path| selection.has_after(path, options.after.as_deref()), |changes| {
         crate::verbs::read::page_of_changes(changes, options.limit)
     })
 }
 
 fn changes<T>(
+    cx: &Context,
     task: &Subject,
     worktree: &Path,
-    after: Option<&str>,
+    wanted: &dyn Fn(&Path) -> bool,
     take: impl FnOnce(&mut dyn Iterator<Item = Result<Change>>) -> Result<T>,
 ) -> Result<T> {
-    let checkout = Checkout::for_delivery(worktree)?;
-    take(&mut checkout.changes_since(&checkout.fork_tree(&task.target()?)?, after)?)
+    let (checkout, confined) = (Checkout::at(worktree)?, task.confined(cx));
+    take(&mut checkout.changes_since(&checkout.fork_tree(&task.target()?)?, wanted, &confined.access(worktree))?)
 }

@@ -1,0 +1,305 @@
+//! Bringing a worktree's work home: what a gate is to deliver, and what it found.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::handle::Handle;
+use super::name::TaskId;
+use super::text::{clip, one_line};
+use super::time::Usec;
+
+/// A delivered commit's body is cut to this.
+const BODY_BYTES: usize = 64 << 10;
+/// A longer line of a commit's body is wrapped. commitlint refuses one, by default.
+const LONGEST_LINE: usize = 100;
+const WRAP_AT: usize = 72;
+/// So many lines of a failed check are shown in attention.
+const MOST_FAILING_LINES: usize = 8;
+
+/// What a gate job delivers.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Delivery {
+    pub project: PathBuf,
+    /// Absent for Merge of an agent that has no task.
+    pub task: Option<TaskId>,
+    pub title: String,
+    pub agent: Option<Handle>,
+    pub worktree: PathBuf,
+    pub branch: String,
+    pub target: String,
+    pub note: Option<String>,
+    /// The task's body and the agent's summary, for the commit's message.
+    #[serde(default)]
+    pub about: Vec<String>,
+    /// The project's `gate` commands.
+    #[serde(default)]
+    pub commands: Vec<String>,
+    /// The fleet asked, and so empty work is not done work.
+    pub automatic: bool,
+    /// The command that takes the place of the delivery.
+    pub pull_request: Option<String>,
+}
+
+impl Delivery {
+    /// The first line of the delivered commit. balls finds a task's commit by the id in it.
+    pub fn subject(&self) -> String {
+        let title = one_line(&self.title, 200);
+        self.task.as_ref().map_or(title.clone(), |task| format!("{title} [{task}]"))
+    }
+
+    /// The rest of that commit's message, which ends with the messages of the work's own commits.
+    pub fn body(&self, commits: &[String]) -> String {
+        let subject = self.subject();
+        // The gate's own commits have the subject, and must not be quoted when it runs again.
+        let commits = commits.iter().filter(|message| message.lines().next() != Some(&subject));
+        let parts = self.note.iter().chain(&self.about).chain(commits).map(|part| part.trim());
+        let mut parts: Vec<&str> = parts.filter(|part| !part.is_empty()).collect();
+        parts.dedup();
+        let body = parts.join("\n\n").replace('\0', "");
+        clip(&Vec::from_iter(body.lines().map(wrapped)).join("\n"), BODY_BYTES).into_owned()
+    }
+
+    /// `task bl-1a2b`, or `agent K7M2QX`.
+    pub fn owner(&self) -> String {
+        match (&self.task, self.agent) {
+            (Some(task), _) => format!("task {task}"),
+            (None, Some(agent)) => format!("agent {agent}"),
+            (None, None) => self.branch.clone(),
+        }
+    }
+
+    /// The command that runs the gate again.
+    pub fn command_to_repeat(&self) -> String {
+        match (&self.task, self.agent) {
+            (Some(task), _) => format!("yog task close {task}"),
+            (None, agent) => format!("yog merge {}", agent.as_ref().map_or("AGENT", Handle::as_str)),
+        }
+    }
+}
+
+fn wrapped(line: &str) -> String {
+    if line.chars().count() <= LONGEST_LINE {
+        return line.to_owned();
+    }
+    let (mut text, mut column) = (String::new(), 0);
+    for word in line.split_inclusive(' ') {
+        if column > 0 && column + word.trim_end().chars().count() > WRAP_AT {
+            text.truncate(text.trim_end().len());
+            text.push('\n');
+            column = 0;
+        }
+        text.push_str(word);
+        column += word.chars().count();
+    }
+    text
+}
+
+/// Why a gate job delivered nothing. It exits with the number.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Setback {
+    /// A check failed, or the work is not fit to deliver.
+    Gate = 10,
+    Conflict = 11,
+    Empty = 12,
+    /// A check could not run, or a hook refused the message. The agent cannot put that right.
+    Setup = 13,
+}
+
+impl Setback {
+    pub fn of_status(status: i32) -> Option<Self> {
+        [Self::Gate, Self::Conflict, Self::Empty, Self::Setup].into_iter().find(|setback| *setback as i32 == status)
+    }
+
+    pub fn because(self, why: impl Into<String>) -> Refusal {
+        Refusal { setback: self, why: why.into(), lines: Vec::new() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub setback: Setback,
+    pub why: String,
+    /// What the failed check printed about its failure.
+    pub lines: Vec<String>,
+}
+
+/// What a gate has found so far.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Findings {
+    /// The checks of the work that passed, each as a verdict names it.
+    pub passed: Vec<String>,
+    /// What the work does to its own checks, each as the end of a sentence that begins with "the work".
+    pub cautions: Vec<String>,
+    pub notices: Vec<String>,
+    /// The delivered commit's, as the hooks left it.
+    pub message: String,
+}
+
+/// How the checks of a gate ended.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Checked {
+    /// The tree passed, and may be committed on top of `base`.
+    Passed {
+        base: String,
+        tree: String,
+    },
+    /// There is no work.
+    Nothing,
+    /// The target has all of the work, as after a gate that was cut short.
+    AlreadyThere,
+    Refused(Refusal),
+}
+
+/// What has become of a delivery, once its gate or its pull request command has ended.
+#[derive(Debug)]
+pub enum Ended {
+    Failed {
+        why: String,
+        setback: Option<Setback>,
+        lines: Vec<String>,
+        /// The cause is not in the work, so another try may go through.
+        may_pass: bool,
+    },
+    /// The gate has passed, and this job runs the pull request command.
+    Continued(Handle),
+    Proposed,
+    Landed,
+}
+
+/// What Discard did.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Discarded {
+    pub summary: String,
+    /// The ref that has the work, unless there was none.
+    pub saved: Option<String>,
+    pub notices: Vec<String>,
+}
+
+/// How an agent without a task stands with its worktree, once Merge or Discard was called.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Merge {
+    /// The latest gate or pull request command, or the op of a Discard.
+    pub job: Option<Handle>,
+    pub at: Usec,
+    pub state: MergeState,
+    pub why: Option<String>,
+    #[serde(default)]
+    pub failing_lines: Vec<String>,
+}
+
+impl Merge {
+    pub fn now(state: MergeState, job: Option<Handle>) -> Self {
+        Self { job, at: Usec::now(), state, why: None, failing_lines: Vec::new() }
+    }
+}
+
+super::words! {
+    MergeState {
+        Running = "running",
+        Failed = "failed",
+        Proposed = "proposed",
+        Merged = "merged",
+        Discarded = "discarded",
+    }
+}
+
+super::words! {
+    LeftoverKind {
+        Worktree = "worktree",
+        Snapshot = "snapshot",
+        Saved = "saved",
+        Scratch = "scratch",
+        Tmp = "tmp",
+        Checkpoints = "checkpoints",
+    }
+}
+
+/// Something that a finished agent left behind.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Leftover {
+    pub kind: LeftoverKind,
+    pub agent: Option<Handle>,
+    /// The folder, or the project that has the ref or the checkpoints.
+    pub path: PathBuf,
+    /// A worktree's branch, or the ref.
+    pub reference: Option<String>,
+    pub bytes: Option<u64>,
+    /// Why Gc does not remove it, and what does.
+    pub kept: Option<String>,
+    pub removed: bool,
+}
+
+/// What Gc found, and did.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Collected {
+    pub summary: String,
+    pub leftovers: Vec<Leftover>,
+}
+
+fn tells_of_failure(line: &str) -> bool {
+    const WORDS: [&str; 8] = ["fail", "error", "panicked", "assert", "not ok", "✖", "✗", "not found"];
+    let line = line.to_lowercase();
+    WORDS.iter().any(|word| line.contains(word))
+}
+
+impl Refusal {
+    /// Adds the lines of a check's output that tell of a failure, and as many of its last lines as there is room for.
+    pub fn with_output(mut self, output: &str) -> Self {
+        let lines = output.lines().map(|line| one_line(line, 200)).filter(|line| line.contains(char::is_alphanumeric));
+        let mut lines: Vec<(usize, String)> = lines.enumerate().collect();
+        lines.sort_by_cached_key(|(at, line)| std::cmp::Reverse((tells_of_failure(line), *at)));
+        lines.truncate(MOST_FAILING_LINES);
+        lines.sort();
+        self.lines = lines.into_iter().map(|(_, line)| line).collect();
+        self
+    }
+
+    /// The one line that says most.
+    pub fn telling_line(&self) -> Option<&String> {
+        self.lines.iter().find(|line| tells_of_failure(line)).or(self.lines.last())
+    }
+}
+
+/// Whether a path is named as test files are, in the common languages.
+pub fn is_test(path: &Path) -> bool {
+    const FOLDERS: [&str; 6] = ["test", "tests", "spec", "specs", "__tests__", "e2e"];
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let stem = name.split('.').next().unwrap_or_default();
+    let mut words = name.split(['.', '_', '-']);
+    path.iter().any(|part| FOLDERS.iter().any(|folder| part.eq_ignore_ascii_case(folder)))
+        || words.any(|word| ["test", "tests", "spec"].contains(&word)) && !name.ends_with(".md")
+        || stem.ends_with("Test")
+        || stem.ends_with("Tests")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_failing_lines_are_those_that_say_so_and_then_the_last() {
+        let output = format!("FAILED test_add - assert 1 == 3\n{}====\nexit\n", "a passing line\n".repeat(50));
+        let lines = Setback::Gate.because("").with_output(&output).lines;
+        assert_eq!(lines.len(), MOST_FAILING_LINES);
+        assert_eq!([&lines[0], &lines[7]], ["FAILED test_add - assert 1 == 3", "exit"]);
+    }
+
+    #[test]
+    fn tests_are_known_by_their_folder_or_their_name() {
+        for path in ["tests/a.rs", "test_sum.py", "a/sum_test.go", "a.spec.ts", "src/SumTest.java", "test.js"] {
+            assert!(is_test(Path::new(path)), "{path}");
+        }
+        for path in ["src/contest.py", "latest.txt", "docs/spec.md", "inspect.rs"] {
+            assert!(!is_test(Path::new(path)), "{path}");
+        }
+    }
+
+    #[test]
+    fn only_overlong_lines_are_wrapped() {
+        let (short, long) = ("word ".repeat(19), "word ".repeat(40));
+        assert_eq!(wrapped(&short), short);
+        assert!(wrapped(&long).lines().all(|line| line.len() <= WRAP_AT));
+        assert_eq!(wrapped(&long).replace('\n', " "), long);
+    }
+}

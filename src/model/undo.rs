@@ -1,0 +1,170 @@
+//! Working out how to take changes back, and keep those that others made since.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use super::checkpoint::{ContentId, Difference, Node, Unsaved};
+use super::error::Result;
+
+/// Gives `current` with the changes from `new` back to `old` made in it. Nothing if they overlap with its own.
+pub type Merger<'a> = &'a dyn Fn(ContentId, ContentId, ContentId) -> Result<Option<ContentId>>;
+
+/// What changed between two checkpoints that follow one another.
+pub struct Stretch {
+    /// Whether these changes are to be taken back. The others are the user's own.
+    pub is_unwanted: bool,
+    pub differences: Vec<Difference>,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Plan {
+    /// From what is there now to what should be, each folder before what is in it.
+    pub steps: Vec<Difference>,
+    /// The paths at which the user's changes are in the way.
+    pub overlaps: BTreeSet<PathBuf>,
+    /// The paths that changed, and that a checkpoint lacks the content of.
+    pub unsaved: BTreeMap<PathBuf, Unsaved>,
+}
+
+/// One path through the stretches.
+struct History {
+    /// The unwanted changes, oldest first. Two that nobody came between are one.
+    unwanted: Vec<(Option<Node>, Option<Node>)>,
+    now: Option<Node>,
+}
+
+/// `stretches` are in order, and the last one ends at the files as they are now.
+pub fn plan(stretches: Vec<Stretch>, merge: Merger<'_>) -> Result<Plan> {
+    let mut plan = Plan::default();
+    let mut histories: BTreeMap<PathBuf, History> = BTreeMap::new();
+    for Stretch { is_unwanted, differences } in stretches {
+        for Difference { path, old, new } in differences {
+            let history = histories.entry(path).or_insert(History { unwanted: Vec::new(), now: None });
+            history.now = new;
+            match history.unwanted.last_mut() {
+                Some((_, latest)) if is_unwanted && is_same(*latest, old) => *latest = new,
+                _ if is_unwanted => history.unwanted.push((old, new)),
+                _ => {}
+            }
+        }
+    }
+    // Nothing is known of what is below a folder that is not saved now, such as one that git has come to ignore.
+    let is_unsaved = |path: &Path| matches!(histories.get(path), Some(History { now: Some(Node::Unsaved(..)), .. }));
+    for (path, History { unwanted, now }) in &histories {
+        let mut wanted = *now;
+        for (old, new) in unwanted.iter().rev().filter(|(old, new)| !is_same(*old, *new)) {
+            match (Difference { path: path.clone(), old: *old, new: *new }).unsaved() {
+                Some(why) => drop(plan.unsaved.insert(path.clone(), why)),
+                None if path.ancestors().skip(1).any(is_unsaved) => drop(plan.overlaps.insert(path.clone())),
+                None => match take_back(wanted, *new, *old, merge)? {
+                    Some(node) => wanted = node,
+                    None => drop(plan.overlaps.insert(path.clone())),
+                },
+            }
+        }
+        if !is_same(wanted, *now) {
+            plan.steps.push(Difference { path: path.clone(), old: *now, new: wanted });
+        }
+    }
+    let now = histories.into_iter().map(|(path, history)| (path, history.now)).collect();
+    plan.overlaps.extend(blocked(&plan.steps, now));
+    Ok(plan)
+}
+
+/// What is in a folder has differences of its own.
+fn is_same(a: Option<Node>, b: Option<Node>) -> bool {
+    a == b || matches!((a, b), (Some(Node::Folder(_)), Some(Node::Folder(_))))
+}
+
+/// What a path is to hold once the change from `old` to `new` is gone from `current`. Nothing if that cannot be told.
+fn take_back(
+    current: Option<Node>,
+    new: Option<Node>,
+    old: Option<Node>,
+    merge: Merger<'_>,
+) -> Result<Option<Option<Node>>> {
+    if is_same(current, new) || is_same(current, old) {
+        return Ok(Some(old));
+    }
+    let file =
+        |node| if let Some(Node::File { permissions, content }) = node { Some((permissions, content)) } else { None };
+    let (Some(current), Some(new), Some(old)) = (file(current), file(new), file(old)) else { return Ok(None) };
+    let permissions = if current.0 == new.0 { old.0 } else { current.0 };
+    let content = match () {
+        () if current.1 == new.1 || current.1 == old.1 => Some(old.1),
+        () if new.1 == old.1 => Some(current.1),
+        () => merge(current.1, new.1, old.1)?,
+    };
+    Ok(content.map(|content| Some(Node::File { permissions, content })))
+}
+
+/// The paths that would be both a file and a folder after the steps. `known` has what other paths hold now.
+pub fn blocked(steps: &[Difference], mut known: BTreeMap<PathBuf, Option<Node>>) -> BTreeSet<PathBuf> {
+    known.extend(steps.iter().map(|step| (step.path.clone(), step.new)));
+    let is_leaf = |path: &&Path| matches!(known.get(*path), Some(Some(Node::File { .. } | Node::Link(_))));
+    let present = known.iter().filter(|(_, node)| node.is_some());
+    present.filter_map(|(path, _)| path.ancestors().skip(1).find(is_leaf)).map(Path::to_owned).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn file(version: u8) -> Option<Node> {
+        Some(Node::File { permissions: 0o644, content: [version; 32] })
+    }
+
+    const FOLDER: Option<Node> = Some(Node::Folder([0; 32]));
+
+    fn stretch(is_unwanted: bool, changes: &[(&str, Option<Node>, Option<Node>)]) -> Stretch {
+        let differences = changes.iter().map(|&(path, old, new)| Difference { path: path.into(), old, new });
+        Stretch { is_unwanted, differences: differences.collect() }
+    }
+
+    /// Versions merge by their bits: a bit is a line, and no two overlap below 128.
+    fn plan_of(stretches: Vec<Stretch>) -> Plan {
+        let merge = |current: ContentId, new: ContentId, old: ContentId| {
+            Ok((current[0] < 128).then_some([current[0] ^ new[0] ^ old[0]; 32]))
+        };
+        plan(stretches, &merge).unwrap()
+    }
+
+    fn targets(plan: &Plan) -> Vec<(&str, Option<Node>)> {
+        plan.steps.iter().map(|step| (step.path.to_str().unwrap(), step.new)).collect()
+    }
+
+    #[test]
+    fn an_edit_between_two_turns_outlasts_taking_both_back() {
+        let turns = vec![
+            stretch(true, &[("a", file(0), file(1)), ("new", None, file(1))]),
+            stretch(false, &[("a", file(1), file(3)), ("mine", None, file(1))]),
+            stretch(true, &[("a", file(3), file(7))]),
+        ];
+        assert_eq!(targets(&plan_of(turns)), [("a", file(2)), ("new", None)]);
+    }
+
+    #[test]
+    fn a_change_that_was_taken_back_before_is_in_nobodys_way() {
+        let undone = vec![
+            stretch(true, &[("a", file(0), file(1))]),
+            stretch(true, &[("a", file(1), file(0))]),
+            stretch(false, &[("a", file(0), file(128))]),
+        ];
+        assert_eq!(plan_of(undone), Plan::default());
+    }
+
+    #[test]
+    fn overlaps_are_named() {
+        let agents = [("edited", file(0), file(1)), ("made", None, file(1)), ("was file", file(1), FOLDER)];
+        let users = [("edited", file(1), file(128)), ("made", file(1), file(3)), ("was file/mine", None, file(1))];
+        let plan = plan_of(vec![stretch(true, &agents), stretch(false, &users)]);
+        assert_eq!(Vec::from_iter(plan.overlaps), ["edited", "made", "was file"].map(PathBuf::from));
+    }
+
+    #[test]
+    fn a_file_that_git_stopped_ignoring_is_not_taken_for_a_new_one() {
+        let plan = plan_of(vec![stretch(true, &[(".env", Some(Node::Unsaved(Unsaved::Ignored, 1)), file(1))])]);
+        assert!(plan.steps.is_empty());
+        assert_eq!(Vec::from_iter(plan.unsaved), [(".env".into(), Unsaved::Ignored)]);
+    }
+}

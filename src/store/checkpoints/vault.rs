@@ -1,0 +1,157 @@
+//! The files of one project's checkpoints: an SQLite database of compressed contents, each stored once.
+//!
+//! It shares nothing with the project's repository, so it outlasts whatever an agent does to that.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsString;
+use std::fs::File;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use rusqlite::{Connection, OptionalExtension};
+use sha2::{Digest, Sha256};
+
+use super::listing::{self, Listing};
+use crate::config::{Paths, waits};
+use crate::model::checkpoint::{ContentId, Difference, Node};
+use crate::model::error::{Doing, Error, Result, error};
+
+/// `seen` has what `stat` said of each folder's entries at the last scan, so that the next reads only what changed.
+const SCHEMA: &str = "
+    PRAGMA auto_vacuum = FULL;
+    CREATE TABLE IF NOT EXISTS contents (id BLOB NOT NULL UNIQUE, bytes BLOB NOT NULL);
+    CREATE TABLE IF NOT EXISTS seen (
+        directory TEXT NOT NULL, folder BLOB NOT NULL, listing BLOB NOT NULL, stamps BLOB NOT NULL,
+        UNIQUE (directory, folder)
+    );
+    PRAGMA user_version = 1;";
+
+/// One process has a vault open at a time, so nothing is swept between being stored and being listed in `state.db`.
+pub struct Vault {
+    pub(super) db: Connection,
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Vault {
+    pub fn open(paths: &Paths, project: &Path) -> Result<Self> {
+        let path = paths.checkpoints(project);
+        let take = || loop {
+            std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(&path))?;
+            let file = File::options().create(true).append(true).mode(0o600).open(&path)?;
+            file.lock()?;
+            // Whoever had it before may have found it empty, and removed it.
+            if std::os::unix::fs::MetadataExt::nlink(&file.metadata()?) > 0 {
+                break Ok::<_, std::io::Error>(file);
+            }
+        };
+        let what = format!("open the checkpoints in {}", path.display());
+        let _lock = waits::on(format_args!("another checkpoint of {}", project.display()), take).doing(&what)?;
+        let vault = Self { db: Connection::open(&path).doing(&what)?, path, _lock };
+        vault.sql(|db| {
+            let version: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
+            if version == 0 { db.execute_batch(SCHEMA) } else { Ok(()) }
+        })?;
+        Ok(vault)
+    }
+
+    pub(super) fn sql<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        work(&self.db).doing(format_args!("use the checkpoints in {}", self.path.display()))
+    }
+
+    fn damaged(&self) -> Error {
+        error!(Failed, "the checkpoints in {} are damaged or gone; remove that file to begin anew", self.path.display())
+    }
+
+    pub fn put(&self, bytes: &[u8]) -> Result<ContentId> {
+        let id: ContentId = Sha256::digest(bytes).into();
+        if !self.sql(|db| db.prepare_cached("SELECT 1 FROM contents WHERE id = ?")?.exists([id]))? {
+            let packed = zstd::bulk::compress(bytes, 1).doing("compress a file")?;
+            self.sql(|db| db.prepare_cached("INSERT INTO contents VALUES (?, ?)")?.execute((id, packed)))?;
+        }
+        Ok(id)
+    }
+
+    pub fn get(&self, id: ContentId) -> Result<Vec<u8>> {
+        let select = "SELECT bytes FROM contents WHERE id = ?";
+        let packed: Option<Vec<u8>> =
+            self.sql(|db| db.prepare_cached(select)?.query_row([id], |row| row.get(0)).optional())?;
+        let bytes = packed.and_then(|packed| zstd::decode_all(&packed[..]).ok());
+        bytes.filter(|bytes| Sha256::digest(bytes)[..] == id).ok_or_else(|| self.damaged())
+    }
+
+    pub(super) fn listing(&self, folder: ContentId) -> Result<Listing> {
+        listing::decode(&self.get(folder)?).ok_or_else(|| self.damaged())
+    }
+
+    /// Every path that differs between two folders, each folder before what is in it.
+    pub fn differences(&self, old: ContentId, new: ContentId) -> Result<Vec<Difference>> {
+        let mut found = Vec::new();
+        self.compare(Path::new(""), Some(Node::Folder(old)), Some(Node::Folder(new)), &mut found)?;
+        Ok(found)
+    }
+
+    fn compare(&self, path: &Path, old: Option<Node>, new: Option<Node>, found: &mut Vec<Difference>) -> Result<()> {
+        if old == new {
+            return Ok(());
+        }
+        let difference = Difference { path: path.to_owned(), old, new };
+        // What is in a folder that one side lacks the content of cannot be compared.
+        if difference.unsaved().is_some() {
+            found.push(difference);
+            return Ok(());
+        }
+        if !matches!((old, new), (Some(Node::Folder(_)), Some(Node::Folder(_)))) {
+            found.push(difference);
+        }
+        let mut entries: BTreeMap<OsString, [Option<Node>; 2]> = BTreeMap::new();
+        for (side, node) in [old, new].into_iter().enumerate() {
+            if let Some(Node::Folder(folder)) = node {
+                for (name, inner) in self.listing(folder)? {
+                    entries.entry(name).or_default()[side] = Some(inner);
+                }
+            }
+        }
+        entries.into_iter().try_for_each(|(name, [old, new])| self.compare(&path.join(name), old, new, found))
+    }
+
+    /// Removes all that the folders in `kept` do not hold. With none kept, the vault's file goes.
+    pub fn sweep(self, mut kept: Vec<ContentId>) -> Result<()> {
+        if kept.is_empty() {
+            return std::fs::remove_file(&self.path).doing(format_args!("remove {}", self.path.display()));
+        }
+        let (mut folders, mut files) = (HashSet::new(), HashSet::new());
+        while let Some(folder) = kept.pop() {
+            // One that is lost already, as with a vault that was removed, holds nothing.
+            if !folders.insert(folder) || !self.has(folder)? {
+                continue;
+            }
+            for (_, node) in self.listing(folder)? {
+                match node {
+                    Node::Folder(inner) => kept.push(inner),
+                    Node::File { content, .. } | Node::Link(content) => drop(files.insert(content)),
+                    Node::Unsaved(..) => {}
+                }
+            }
+        }
+        self.sql(|db| {
+            let transaction = db.unchecked_transaction()?;
+            let all = |sql| db.prepare(sql)?.query_map([], |row| row.get(0))?.collect::<Result<Vec<ContentId>, _>>();
+            for id in all("SELECT id FROM contents")?.iter().filter(|id| !folders.contains(*id) && !files.contains(*id))
+            {
+                db.prepare_cached("DELETE FROM contents WHERE id = ?")?.execute([id])?;
+            }
+            db.execute("DELETE FROM seen WHERE listing NOT IN (SELECT id FROM contents)", [])?;
+            transaction.commit()
+        })
+    }
+
+    fn has(&self, id: ContentId) -> Result<bool> {
+        self.sql(|db| db.prepare_cached("SELECT 1 FROM contents WHERE id = ?")?.exists([id]))
+    }
+
+    /// Drops what the scans of a directory have left to speed the next one up.
+    pub fn forget(&self, directory: &Path) -> Result<()> {
+        self.sql(|db| db.execute("DELETE FROM seen WHERE directory = ?", [directory.to_string_lossy()])).map(drop)
+    }
+}

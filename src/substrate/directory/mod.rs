@@ -1,0 +1,109 @@
+//! An agent's directory, read and written from outside the sandbox. No link in it is ever followed.
+
+mod scan;
+
+use std::ffi::OsStr;
+use std::fs::{File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags};
+use rustix::io::Errno;
+
+use crate::config::process::random;
+use crate::model::error::{Doing, Result};
+
+/// Every path that its methods take is below it.
+pub struct Directory {
+    path: PathBuf,
+    handle: OwnedFd,
+}
+
+impl Directory {
+    /// `path` is a real one. It is refused if a part of it has become a link.
+    pub fn open(path: &Path) -> Result<Self> {
+        let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let handle = rustix::fs::openat2(rustix::fs::CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
+        Ok(Self { path: path.to_owned(), handle: handle.doing(format_args!("open {}", path.display()))? })
+    }
+
+    fn open_below(&self, path: &Path, flags: OFlags) -> rustix::io::Result<OwnedFd> {
+        let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
+        let resolve = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS;
+        rustix::fs::openat2(&self.handle, path, flags | OFlags::CLOEXEC, Mode::empty(), resolve)
+    }
+
+    /// The folder that holds a path, and the path's name in it.
+    fn locate<'p>(&self, path: &'p Path) -> rustix::io::Result<(OwnedFd, &'p OsStr)> {
+        let (folder, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
+        Ok((self.open_below(folder, OFlags::DIRECTORY)?, name))
+    }
+
+    /// Fails for a file of more than `most_bytes`, and for anything that is not a file.
+    pub fn read(&self, path: &Path, most_bytes: u64) -> io::Result<Vec<u8>> {
+        // A pipe would otherwise wait for a writer.
+        let file = File::from(self.open_below(path, OFlags::RDONLY | OFlags::NONBLOCK)?);
+        let about = file.metadata()?;
+        if !about.is_file() {
+            return Err(io::ErrorKind::InvalidInput.into());
+        }
+        let mut bytes = Vec::with_capacity(about.len().min(most_bytes) as usize);
+        file.take(most_bytes.saturating_add(1)).read_to_end(&mut bytes)?;
+        if bytes.len() as u64 > most_bytes { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(bytes) }
+    }
+
+    pub fn read_link(&self, path: &Path) -> io::Result<Vec<u8>> {
+        let (folder, name) = self.locate(path)?;
+        Ok(rustix::fs::readlinkat(folder, name, Vec::new())?.into_bytes())
+    }
+
+    pub fn write_file(&self, path: &Path, permissions: u16, bytes: &[u8]) -> io::Result<()> {
+        self.replace(path, |folder, name| {
+            let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+            let mut file = File::from(rustix::fs::openat(folder, name, flags, Mode::RUSR | Mode::WUSR)?);
+            file.write_all(bytes)?;
+            file.set_permissions(Permissions::from_mode(permissions.into()))
+        })
+    }
+
+    pub fn write_link(&self, path: &Path, target: &[u8]) -> io::Result<()> {
+        self.replace(path, |folder, name| Ok(rustix::fs::symlinkat(OsStr::from_bytes(target), folder, name)?))
+    }
+
+    /// Has `make` write under another name and then renames that, so that nobody sees half a file.
+    fn replace(&self, path: &Path, make: impl FnOnce(&OwnedFd, &str) -> io::Result<()>) -> io::Result<()> {
+        self.make_folder(path.parent().unwrap_or(path))?;
+        let ((folder, name), staged) = (self.locate(path)?, format!(".yog-{:x}", random()));
+        let made = make(&folder, &staged).and_then(|()| Ok(rustix::fs::renameat(&folder, &staged, &folder, name)?));
+        if made.is_err() {
+            let _ = rustix::fs::unlinkat(&folder, &staged, AtFlags::empty());
+        }
+        made
+    }
+
+    /// Makes the folders above it too.
+    pub fn make_folder(&self, path: &Path) -> io::Result<()> {
+        if self.open_below(path, OFlags::DIRECTORY).is_ok() {
+            return Ok(());
+        }
+        self.make_folder(path.parent().ok_or(io::ErrorKind::NotFound)?)?;
+        let (folder, name) = self.locate(path)?;
+        Ok(rustix::fs::mkdirat(folder, name, Mode::from_raw_mode(0o777))?)
+    }
+
+    /// Removes a file, a link or an empty folder. A folder that holds anything stays.
+    pub fn remove(&self, path: &Path) -> io::Result<()> {
+        let removed =
+            self.locate(path).and_then(|(folder, name)| match rustix::fs::unlinkat(&folder, name, AtFlags::empty()) {
+                Err(Errno::ISDIR) => rustix::fs::unlinkat(&folder, name, AtFlags::REMOVEDIR),
+                removed => removed,
+            });
+        match removed {
+            Err(Errno::NOENT | Errno::NOTEMPTY | Errno::NOTDIR) => Ok(()),
+            removed => Ok(removed?),
+        }
+    }
+}

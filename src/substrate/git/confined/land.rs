@@ -1,0 +1,63 @@
+//! The final squash, which is the only part of a delivery that writes the user's checkout.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::{access, git_without_hooks, holds, users_git};
+use crate::model::error::{Result, bail};
+use crate::model::text::some_of;
+use crate::substrate::capture;
+use crate::substrate::git::Checkout;
+
+/// Refuses unless the checkout can take changes to these paths and keep all that it has.
+pub(super) fn require_room(top: &Path, changed: &BTreeSet<PathBuf>) -> Result<()> {
+    let checkout = Checkout::at(top)?;
+    if checkout.repo.state().is_some() {
+        bail!(
+            Refused,
+            "{} is in the middle of a merge, a rebase or the like; finish that, and try again",
+            top.display()
+        );
+    }
+    let uncommitted = checkout.uncommitted_paths(&access(top))?;
+    let submodules = checkout.submodule_paths();
+    let both = Vec::from_iter(changed.intersection(&uncommitted).filter(|path| !submodules.contains(*path)));
+    if !both.is_empty() {
+        bail!(
+            Refused,
+            "the work would overwrite uncommitted changes to {} in {}; commit or stash them, and try again",
+            some_of(both.iter().map(|path| path.display())),
+            top.display()
+        );
+    }
+    Ok(())
+}
+
+/// Moves the checked-out branch from `base` to `commit`, and the files with it. Says whether it was still at `base`.
+pub fn advance(top: &Path, branch: &str, base: &str, commit: &str) -> Result<bool> {
+    let checkout = Checkout::at(top)?;
+    if checkout.branch().as_deref() != Some(branch) || checkout.head().as_deref() != Some(base) {
+        return Ok(false);
+    }
+    let tree_of = |commit: &str| checkout.tree(&checkout.tree_of(commit)?);
+    require_room(top, &super::super::diff::changed_paths(&checkout.repo, &tree_of(base)?, &tree_of(commit)?)?)?;
+    // Tried first, because a branch that has moved without its files has a next commit that undoes the delivery.
+    update_files(top, &["--dry-run", base, commit])?;
+    // The hooks that this runs are still the user's own, since the files have yet to change.
+    if !checkout.move_branch_with(users_git(top), branch, base, commit)? {
+        return Ok(false);
+    }
+    update_files(top, &[base, commit]).map(|()| true)
+}
+
+/// Brings the files up to the checked-out commit, after a delivery of that commit was cut short.
+pub fn catch_up(top: &Path) -> Result<()> {
+    update_files(top, &["HEAD^", "HEAD"])
+}
+
+fn update_files(top: &Path, args: &[&str]) -> Result<()> {
+    // It fails where files have changed, and has refreshed the others all the same.
+    holds(git_without_hooks(top).args(["update-index", "-q", "--refresh"]))?;
+    let what = format!("update the files in {}", top.display());
+    capture(git_without_hooks(top).args(["read-tree", "-m", "-u"]).args(args), &what, b"").map(drop)
+}

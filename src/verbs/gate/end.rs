@@ -1,0 +1,214 @@
+//! What follows a gate job: its verdict, and then the pull request or the end of the task or the merge.
+
+use std::time::{Duration, Instant};
+
+use super::{Outcome, Report, Running};
+use crate::model::delivery::{Delivery, Ended, Findings, Setback};
+use crate::model::error::Result;
+use crate::model::facts::Flag;
+use crate::model::handle::Handle;
+use crate::model::job::{End, EndReason, Entry, Errand, Order};
+use crate::model::op::{Origin, Verb};
+use crate::model::policy::{Judge, Verdict};
+use crate::model::text::one_line;
+use crate::model::time::Usec;
+use crate::store::{agents, jobs, private};
+use crate::substrate::git::{Checkout, remove_folder};
+use crate::systemd::names;
+use crate::verbs::jobs::run;
+use crate::verbs::{Context, merge, tasks};
+
+/// How long a squash may go on after its gate was killed. Cut short, it leaves the checkout half updated.
+const SQUASH_GRACE: Duration = Duration::from_secs(3);
+
+/// Runs in the job's exit hook before its end is recorded, so whoever waits for the job finds the work delivered.
+pub fn job_ended(cx: &Context, job: &Entry, end: &mut End) {
+    let Some(delivery) = job.order.delivery() else { return };
+    if let Err(cause) = follow_up(cx, job, delivery, end) {
+        (end.exit, end.failure) = (end.exit.max(1), Some(cause.message));
+    }
+    for file in ["operator", "gate"] {
+        let _ = std::fs::remove_file(cx.paths.job_file(job.handle, file));
+    }
+}
+
+fn follow_up(cx: &Context, job: &Entry, delivery: &Delivery, end: &mut End) -> Result<()> {
+    let Report { step, findings, outcome } = Report::load(cx, job.handle);
+    if let Some(step) = step {
+        end_step(cx, step, delivery)?;
+    }
+    let current = match &delivery.task {
+        Some(task) => tasks::gate::latest_job(cx, delivery, task)?,
+        None => merge::latest_job(cx, delivery)?,
+    };
+    if current != Some(job.handle) {
+        return Ok(());
+    }
+    let is_gate = matches!(job.order.errand, Errand::Gate(_));
+    end.notices.extend(findings.notices.iter().cloned());
+    end.notices.extend(findings.cautions.iter().map(|caution| format!("the work {caution}")));
+
+    let ended = match (&outcome, &delivery.pull_request) {
+        _ if end.exit != 0 => failure(job, delivery, end, outcome.as_ref().filter(|_| is_gate)),
+        (_, Some(_)) if !is_gate => Ended::Proposed,
+        (Some(Outcome::ReadyForPullRequest) | None, Some(command)) => {
+            Ended::Continued(register_pull_request(cx, job, delivery, command, &findings)?)
+        }
+        _ => Ended::Landed,
+    };
+    if is_gate {
+        let (verdict, reason) = match &ended {
+            Ended::Failed { why, .. } => (Verdict::Refuse, why.clone()),
+            _ => (Verdict::Pass, what_ran(delivery, &findings, outcome.as_ref())),
+        };
+        if verdict == Verdict::Pass {
+            end.notices.push(reason.clone());
+        }
+        record_verdict(cx, job, delivery, verdict, with_cautions(reason, &findings), outcome.as_ref())?;
+    }
+    if let (true, Ended::Landed, Some(agent)) = (delivery.automatic, &ended, delivery.agent) {
+        flag_cautions(cx, agent, &findings)?;
+    }
+    match &ended {
+        Ended::Failed { why, setback, .. } => end.failure = Some(what_to_do(delivery, why, *setback)),
+        Ended::Continued(next) => end.notices.push(format!("job {next} runs the project's pull_request command")),
+        Ended::Proposed | Ended::Landed => {}
+    }
+    end.notices.extend(match &delivery.task {
+        Some(task) => tasks::gate::ended(cx, job, delivery, task, &ended)?,
+        None => merge::ended(cx, job, delivery, &ended)?,
+    });
+    match ended {
+        Ended::Continued(next) => run::start_unit(cx, &cx.db.read(|db| jobs::get(db, next))?),
+        _ => Ok(()),
+    }
+}
+
+/// Ends the step that a killed gate has left running.
+fn end_step(cx: &Context, step: Running, delivery: &Delivery) -> Result<()> {
+    let (id, grace) = match step {
+        Running::Checks(id) => (id, Duration::ZERO),
+        Running::Squash(id) => (id, SQUASH_GRACE),
+    };
+    let (unit, began) = (names::step(id), Instant::now());
+    while began.elapsed() < grace && cx.systemd.exists(&unit)? {
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    cx.systemd.stop(&[unit])?;
+    remove_folder(&cx.paths.tmp(id));
+    Checkout::at(&delivery.worktree).map_or(Ok(()), |worktree| worktree.return_to_branch())
+}
+
+fn failure(job: &Entry, delivery: &Delivery, end: &End, outcome: Option<&Outcome>) -> Ended {
+    let Delivery { project, branch, target, .. } = delivery;
+    if let Some(Outcome::Refused(refusal)) = outcome {
+        let first = refusal.telling_line().map(|line| format!(": {line}")).unwrap_or_default();
+        let why = format!("{}{first}", refusal.why);
+        return Ended::Failed { why, setback: Some(refusal.setback), lines: refusal.lines.clone(), may_pass: false };
+    }
+    // The checkout may still lag behind its branch, which another run of the gate puts right.
+    let has_landed = matches!(job.order.errand, Errand::Gate(_))
+        && Checkout::at(project).is_ok_and(|main| main.has_squashed(target, branch));
+    let why = match &end.failure {
+        _ if has_landed => {
+            let again = delivery.command_to_repeat();
+            format!("job {} was cut short, but the work is on {target} already; `{again}` finishes that", job.handle)
+        }
+        Some(failure) => format!("job {} failed: {failure}", job.handle),
+        None => {
+            let output = end.output.plain();
+            format!(
+                "job {} failed: {}",
+                job.handle,
+                one_line(output.lines().last().unwrap_or("it printed nothing"), 400)
+            )
+        }
+    };
+    Ended::Failed { why, setback: None, lines: Vec::new(), may_pass: has_landed || end.reason != EndReason::Killed }
+}
+
+fn what_to_do(delivery: &Delivery, why: &str, setback: Option<Setback>) -> String {
+    let (owner, verb) = (delivery.owner(), if delivery.task.is_some() { "closed" } else { "merged" });
+    let mut text = format!("{owner} is not {verb}: {why}");
+    if matches!(setback, Some(Setback::Gate | Setback::Conflict)) && !delivery.automatic {
+        let or_agent = delivery.agent.map(|agent| format!(", or with `yog message {agent} TEXT`"));
+        text +=
+            &format!(". Fix that in {}{}, and try again", delivery.worktree.display(), or_agent.unwrap_or_default());
+    }
+    text
+}
+
+/// The reason of a verdict that lets work through.
+fn what_ran(delivery: &Delivery, findings: &Findings, outcome: Option<&Outcome>) -> String {
+    match (outcome, &findings.passed[..]) {
+        (Some(Outcome::Nothing), _) => "there was no work, so nothing was checked".into(),
+        (Some(Outcome::AlreadyThere), _) => format!("{} had the work already, so no check ran", delivery.target),
+        (_, []) => format!(
+            "nothing was checked: there is no pre-commit hook, and config.yaml has no `projects.{}.gate`",
+            delivery.project.display()
+        ),
+        (_, passed) => format!("the work passed {}", passed.join(" and ")),
+    }
+}
+
+fn with_cautions(reason: String, findings: &Findings) -> String {
+    findings.cautions.iter().fold(reason, |reason, caution| format!("{reason}; the work {caution}"))
+}
+
+fn record_verdict(
+    cx: &Context,
+    job: &Entry,
+    delivery: &Delivery,
+    verdict: Verdict,
+    reason: String,
+    outcome: Option<&Outcome>,
+) -> Result<()> {
+    let mut op = cx.new_op(Verb::Verdict, format!("job {}", job.handle))?;
+    (op.task, op.cwd) = (delivery.task.clone(), Some(delivery.project.clone()));
+    (op.agent, op.job) = (delivery.agent, Some(job.handle));
+    if delivery.task.is_some() {
+        op.origin = Origin::Balls;
+    }
+    op.stdout = match outcome {
+        Some(Outcome::Delivered { commit }) => Some(format!("Delivered to {} as {commit}", delivery.target)),
+        Some(Outcome::Refused(refusal)) if !refusal.lines.is_empty() => Some(refusal.lines.join("\n")),
+        _ => None,
+    };
+    op.summary = format!("The gate verdict on {} is {verdict}: {reason}", delivery.owner());
+    (op.judge, op.verdict, op.reason) = (Some(Judge::Gate), Some(verdict), Some(reason));
+    cx.record(op)
+}
+
+/// Nobody has reviewed what a fleet delivers, so work that weakens its own checks raises attention afterwards.
+fn flag_cautions(cx: &Context, agent: Handle, findings: &Findings) -> Result<()> {
+    if findings.cautions.is_empty() {
+        return Ok(());
+    }
+    let reason = format!("its work was delivered, and it {}", findings.cautions.join(", and "));
+    cx.db.write(|db| agents::set_flag(db, agent, &Flag { reason, at: Usec::now() }))
+}
+
+/// As the operator's own job, with all of their environment and no sandbox.
+fn register_pull_request(
+    cx: &Context,
+    gate: &Entry,
+    delivery: &Delivery,
+    command: &str,
+    findings: &Findings,
+) -> Result<Handle> {
+    let operators = private::kept_environment(&cx.paths.job_file(gate.handle, "operator")).unwrap_or_default();
+    let mut environment = operators.without_editor();
+    let about = [
+        ("TASK", delivery.task.as_ref().map_or("", |task| task.as_str())),
+        ("AGENT_HANDLE", delivery.agent.as_ref().map_or("", Handle::as_str)),
+        ("TITLE", &delivery.title),
+        ("BODY", findings.message.split_once("\n\n").map_or("", |(_, body)| body.trim_end())),
+        ("BRANCH", &delivery.branch),
+        ("TARGET", &delivery.target),
+    ];
+    environment.0.extend(about.map(|(name, value)| (format!("YOG_{name}"), value.replace('\0', ""))));
+    let errand = Errand::PullRequest(delivery.clone().into());
+    let order = Order { errand, ..run::order(cx, command, delivery.worktree.clone(), None)? };
+    let job = run::register(cx, gate.exit_op.as_str(), None, &order)?;
+    private::keep_environment(&cx.paths.job_file(job.handle, "environment"), &environment).map(|()| job.handle)
+}
