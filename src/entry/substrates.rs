@@ -64,11 +64,11 @@ pub fn bl(cx: &Context, args: &[String]) -> Result<ExitCode> {
     let checkout = std::env::current_dir().ok().and_then(|directory| Checkout::around(&directory).ok()?);
     let identity = checkout
         .map_or_else(|| git::IDENTITY.map(|(name, value)| (name, value.to_owned())), |checkout| checkout.identity());
+    let mut environment = crate::substrate::balls::command::for_balls(process::environment());
     for (name, value) in identity.into_iter().filter(|(name, _)| process::variable(name).is_none()) {
-        // SAFETY: there is no other thread yet.
-        unsafe { std::env::set_var(name, value) };
+        environment.0.insert(name.into(), value);
     }
-    for (name, value) in git::OWN_FORMATS {
+    for (name, value) in environment.0 {
         // SAFETY: there is no other thread yet.
         unsafe { std::env::set_var(name, value) };
     }

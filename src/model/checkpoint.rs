@@ -220,6 +220,8 @@ pub struct Checkpoint {
     /// The start of the turn's message, or the command.
     pub about: Option<String>,
     pub created_usec: Usec,
+    /// How long it took, with any wait for another checkpoint in the project.
+    pub duration_usec: u64,
     pub files: u64,
     pub bytes: u64,
     /// Since the checkpoint before.

@@ -9,6 +9,8 @@ use super::name::TaskId;
 use super::text::{clip, one_line};
 use super::time::Usec;
 
+/// The body of a commit that the gate makes of loose work, on the work's own branch.
+pub const BY_THE_GATE: &str = "Committed by yog's gate.";
 /// A delivered commit's body is cut to this.
 const BODY_BYTES: usize = 64 << 10;
 /// A longer line of a commit's body is wrapped. commitlint refuses one, by default.
@@ -51,8 +53,9 @@ impl Delivery {
     /// The rest of that commit's message, which ends with the messages of the work's own commits.
     pub fn body(&self, commits: &[String]) -> String {
         let subject = self.subject();
-        // The gate's own commits have the subject, and must not be quoted when it runs again.
-        let commits = commits.iter().filter(|message| message.lines().next() != Some(&subject));
+        // The commits that an earlier gate made are not the work's own.
+        let is_own = |message: &&String| message.lines().next() != Some(&subject) && !message.contains(BY_THE_GATE);
+        let commits = commits.iter().filter(is_own);
         let parts = self.note.iter().chain(&self.about).chain(commits).map(|part| part.trim());
         let mut parts: Vec<&str> = parts.filter(|part| !part.is_empty()).collect();
         parts.dedup();

@@ -129,7 +129,7 @@ impl Environment {
     }
 
     /// Adds to the settings in `GIT_CONFIG_COUNT`. A pair of which a half was withheld goes, since git would refuse it.
-    fn with_git_settings(mut self, settings: &[(&str, &str)]) -> Self {
+    pub fn with_git_settings(mut self, settings: &[(&str, &str)]) -> Self {
         let count = self.0.remove("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
         let mut pairs = Vec::new();
         for at in 0..self.0.len().min(count) {

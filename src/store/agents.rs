@@ -1,6 +1,9 @@
 //! The register of agents: their handles, and what yog knows of them that litany does not.
 
 use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::PathBuf;
 
 use rusqlite::{Connection, Params, Row};
 
@@ -287,6 +290,17 @@ pub fn set_merge(db: &Connection, agent: Handle, merge: &Merge) -> Result<()> {
     touch(db, agent)
 }
 
+pub fn keep_unsaved<'a>(db: &Connection, root: Handle, mut paths: impl Iterator<Item = &'a PathBuf>) -> Result<()> {
+    let sql = "INSERT OR IGNORE INTO unsaved VALUES (?, ?)";
+    paths.try_for_each(|path| db.run(sql, (root, path.as_os_str().as_bytes())).map(drop))
+}
+
+/// The uncommitted files that the start's snapshot left out.
+pub fn unsaved(db: &Connection, root: Handle) -> Result<HashSet<PathBuf>> {
+    let paths: Vec<Vec<u8>> = db.all("SELECT path FROM unsaved WHERE root = ?", [root], first)?;
+    Ok(paths.into_iter().map(|path| OsString::from_vec(path).into()).collect())
+}
+
 /// Notes that the ref of the start's snapshot is gone.
 pub fn forget_snapshot(db: &Connection, agent: Handle) -> Result<()> {
     db.run("UPDATE agents SET setup = json_set(setup, '$.place.snapshot', NULL) WHERE handle = ?", [agent])?;
@@ -307,6 +321,7 @@ pub fn set_seen(db: &Connection, agent: Handle, seen: &BTreeMap<Signal, String>)
 pub fn remove(db: &Connection, agent: Handle) -> Result<()> {
     db.run("DELETE FROM agents WHERE handle = ?", [agent])?;
     db.run("DELETE FROM environments WHERE root = ?", [agent])?;
+    db.run("DELETE FROM unsaved WHERE root = ?", [agent])?;
     db.run("DELETE FROM mail WHERE agent = ?", [agent])?;
     db.run("DELETE FROM calls WHERE agent = ?", [agent])?;
     db.run("DELETE FROM answers WHERE scope = 'agent' AND target = ?", [agent])?;

@@ -40,6 +40,18 @@ pub enum Step {
     CatchUp,
 }
 
+impl Step {
+    fn purpose(&self) -> &'static str {
+        match self {
+            Self::CheckOut => "check the worktree out",
+            Self::Copy { .. } => "copy files into the worktree",
+            Self::Clean { .. } => "run git's filters",
+            Self::Check { .. } => "run the checks",
+            Self::Advance { .. } | Self::CatchUp => "update the checkout",
+        }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 struct Brief {
     step: Step,
@@ -88,7 +100,7 @@ impl<'a> Confined<'a> {
 
     /// `id` names the step's unit and its `/tmp`. What the step prints goes to `shown`.
     pub fn run_as<T: DeserializeOwned>(&self, id: Handle, top: &Path, step: Step, shown: &mut dyn Write) -> Result<T> {
-        let (cx, unit, what) = (self.cx, names::step(id), "run git in the sandbox");
+        let (cx, unit, what) = (self.cx, names::step(id), step.purpose());
         let (confines, tmp) = (sandbox::confines_of(cx, top, Some(&self.project))?, cx.paths.tmp(id));
         let mut environment = self.environment.clone().for_commands().unattended();
         let (sandbox, own_tmp) = sandbox::for_job(cx, &confines, tmp.clone(), &mut environment)?.unzip();
@@ -101,7 +113,7 @@ impl<'a> Confined<'a> {
         let stdio = [file.try_clone().doing(what)?.into(), writer.try_clone().doing(what)?.into(), writer.into()];
         let started = cx.systemd.start(&Service {
             name: unit.clone(),
-            description: "yog running git in the sandbox".into(),
+            description: format!("yog step: {what}"),
             slices: vec![names::TOP_SLICE.into()],
             command: vec![cx.paths.shim(Shim::Unit).to_string_lossy().into_owned(), "step".into()],
             exit_hook: Vec::new(),
@@ -112,7 +124,7 @@ impl<'a> Confined<'a> {
             sandbox,
         });
         // systemd has the pipe open for as long as it has the unit.
-        let ended = waits::on(&unit, || io::copy(&mut output, shown));
+        let ended = waits::on(format_args!("{unit}, to {what}"), || io::copy(&mut output, shown));
         crate::job::sandbox::remove_planted_files(&confines);
         remove_folder(&tmp);
         ended.doing(what)?;
@@ -124,8 +136,8 @@ impl<'a> Confined<'a> {
             (Err(_), Err(cause)) => bail!(Failed, "cannot {what}: {cause}; {TURN_OFF}"),
             (Err(_), Ok(())) => bail!(
                 Failed,
-                "{unit} ended with no result, as it does when it is killed or passes limits.job.memory; see \
-                 `journalctl --user -u {unit}`"
+                "cannot {what}: {unit} ended with no result, as it does when it is killed or passes \
+                 limits.job.memory; see `journalctl --user -u {unit}`"
             ),
         }
     }

@@ -137,6 +137,7 @@ fn snapshot(
     }
     skipped.retain(|(_, why)| *why != Unsaved::Hidden);
     if !skipped.is_empty() {
+        confined.cx.db.write(|db| agents::keep_unsaved(db, agent, skipped.iter().map(|(path, _)| path)))?;
         notices.push(format!("not saved, so no undo can bring it back: {}", some_skipped(&skipped)));
     }
     let snapshot = tree.is_some().then_some(reference);

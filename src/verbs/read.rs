@@ -14,7 +14,9 @@ use crate::model::options::{self, Files, Paging, TaskDiff, Transcript};
 use crate::model::step::{Prompt, Step};
 use crate::model::task::Assignment;
 use crate::model::text::head;
+use crate::model::time::Usec;
 use crate::model::transcript::{Part, Piece, Place};
+use crate::store::agents;
 use crate::substrate::git::Checkout;
 use crate::substrate::litany::follow::{self, Cursor};
 use crate::substrate::litany::repo::Repo;
@@ -155,6 +157,12 @@ pub fn diff(cx: &Context, [agent]: [&str; 1], options: options::Diff) -> Result<
     let Some((checkout, base)) = base_in_git(&agent, place) else {
         return checkpoints::read::since_start(cx, &agent, &wanted, limit);
     };
+    // What the start's snapshot left out is not in the base, and is nobody's change for as long as it is untouched.
+    let unsaved = cx.db.read(|db| agents::unsaved(db, agent.root))?;
+    let changed = |path: &Path| place.checkout.join(path).symlink_metadata().and_then(|file| file.modified());
+    let is_untouched =
+        |path: &Path| unsaved.contains(path) && changed(path).is_ok_and(|at| Usec::from(at) < agent.created);
+    let wanted = |path: &Path| wanted(path) && !is_untouched(path);
     let confined = Confined::of_agent(cx, &agent, &place.project)?;
     page_of_changes(checkout.changes_since(&base, &wanted, &confined.access(&place.checkout))?, limit)
 }

@@ -5,6 +5,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod checkpoints;
 mod jobs;
 mod long;
 mod samples;
@@ -29,6 +30,7 @@ const SECTIONS: &[Section] = &[
     Section { name: "jobs", about: "a trivial job, a gigabyte of output, and a hundred jobs at once", run: jobs::run },
     Section { name: "verdicts", about: "judging a tool call, with an empty and a long history", run: verdicts::run },
     Section { name: "tasks", about: "a large board, refilling a fleet's slot, and a whole backlog", run: tasks::run },
+    Section { name: "checkpoints", about: "saving one changed file among 100,000", run: checkpoints::run },
     Section { name: "cost", about: "uncached input over 300 steps with a window of 100k", run: long::cost },
     Section { name: "steps", about: "the time of a step, as a conversation grows to 1,000", run: long::steps },
     Section { name: "view-1000", about: "the live view of 1,000 conversations", run: || view::run(1000) },
@@ -42,7 +44,7 @@ fn main() -> ExitCode {
     let find = |name: &str| SECTIONS.iter().find(|section| section.name == name);
     if let Some(unknown) = names.iter().find(|name| find(name).is_none()) {
         eprintln!("There is no section {unknown}. The sections are:");
-        SECTIONS.iter().for_each(|section| eprintln!("  {:10} {}", section.name, section.about));
+        SECTIONS.iter().for_each(|section| eprintln!("  {:11} {}", section.name, section.about));
         return ExitCode::from(2);
     }
     if names.is_empty() {

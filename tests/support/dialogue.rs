@@ -44,8 +44,12 @@ impl Dialogue {
     /// The model call that is open, once there is one.
     #[track_caller]
     pub fn request(&self) -> Arc<Request> {
-        await_true("the agent to call the model", || self.open.lock().unwrap().is_some());
+        await_true("the agent to call the model", || self.is_called());
         self.yog.model.requests_for(GOAL).pop().unwrap()
+    }
+
+    pub fn is_called(&self) -> bool {
+        self.open.lock().unwrap().is_some()
     }
 
     pub fn model_calls(&self) -> usize {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Cmd, await_true, home, read, write};
+use super::{Cmd, await_true, home, read, write, write_program};
 
 /// A shell command that holds an agent in a tool call, from [`Repo::await_pause`] until [`Repo::resume`].
 pub const PAUSE: &str = "touch paused; until [ -e resume ]; do sleep 0.05; done";
@@ -52,6 +52,13 @@ impl Repo {
 
     pub fn has(&self, file: &str) -> bool {
         self.path.join(file).exists()
+    }
+
+    /// Has a hook run [`PAUSE`] in the folder that this returns, which the sandbox of a worktree can write.
+    pub fn pause_in_hook(&self, hook: &str) -> Self {
+        let folder = Self { path: self.path.join(".git/objects/info") };
+        write_program(self.path.join(".git/hooks").join(hook), &format!("cd {}; {PAUSE}", folder.dir()));
+        folder
     }
 
     #[track_caller]

@@ -77,10 +77,6 @@ fn work_that_was_there_at_the_start_is_left_out_and_a_worktree_has_its_own_diff(
         repo.git(&["gc", "--quiet", "--prune=now"]);
         assert_applies(&agent, &start, &repo);
         assert_applies(apart.text("handle"), &clean, apart.text("directory"));
-
-        write(home().join("plain/file"), "");
-        let outside_git = yog.start_in(home().join("plain"), "say hello");
-        assert_contains(&yog.bus.refused("NotEnabled", "Agents.Diff", &[&outside_git], json!({})), "git");
     });
 }
 
@@ -130,7 +126,7 @@ fn line_endings_that_git_converts_are_no_change() {
 }
 
 #[test]
-fn diff_runs_no_program_that_the_repositorys_config_names() {
+fn diff_runs_no_program_of_the_repositorys_config_outside_the_sandbox() {
     session(|| {
         let (yog, repo) = (Yog::ready(), Repo::with("project", &[("file", "one\n")]));
         let agent = yog.start_in(&repo, "say hello");

@@ -13,10 +13,10 @@ fn dump_and_sigusr1_name_each_call_and_running_agent_with_what_it_waits_on() {
         yog.finish(&resting);
         let (asking, working) = (yog.start("hang"), yog.start_in(&repo, &format!("run: {PAUSE}")));
         // git runs the hook as it makes the worktree, which holds the call.
-        write_program(hooked.path.join(".git/hooks/post-checkout"), &format!("cd {}; {PAUSE}", hooked.dir()));
+        let hook = hooked.pause_in_hook("post-checkout");
         let slow = cli(&["start", "--worktree", "say hello"]).dir(&hooked).spawn();
         repo.await_pause();
-        hooked.await_pause();
+        hook.await_pause();
         yog.await_agent(&asking, json!({"state": "in-flight"}));
 
         let line = |name: &str| {
@@ -45,7 +45,7 @@ fn dump_and_sigusr1_name_each_call_and_running_agent_with_what_it_waits_on() {
         });
         assert_eq!(server_pid(), server);
 
-        hooked.resume();
+        hook.resume();
         slow.finish().expect_exit(0);
         yog.stop(&asking);
         assert_eq!([line("Start"), line(&asking)], [None, None]);

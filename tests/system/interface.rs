@@ -76,14 +76,14 @@ fn a_slow_call_delays_no_other() {
         let (yog, repo) = (Yog::ready(), Repo::new("project"));
         let other = yog.start("hang");
         // git runs the hook as it makes the worktree, which holds Start for as long as the test likes.
-        write_program(repo.path.join(".git/hooks/post-checkout"), &format!("cd {}; {PAUSE}", repo.dir()));
+        let hook = repo.pause_in_hook("post-checkout");
         let mut slow = cli(&["start", "--worktree", "say hello"]).dir(&repo).spawn();
-        repo.await_pause();
+        hook.await_pause();
 
         yog.stop(&other);
         yog.finish(&yog.start("say hello"));
         assert!(slow.is_running());
-        repo.resume();
+        hook.resume();
         slow.finish().expect_exit(0);
     });
 }

@@ -140,7 +140,10 @@ fn the_flag_adds_the_unsafe_tools_and_every_tool_fits_its_method() {
         let (careful, trusted) = (Assistant::connect("/", &[]), Assistant::connect("/", &["--allow-unsafe"]));
         let (usual, all) = (careful.tools(), trusted.tools());
         let added = Vec::from_iter(all.column("name").into_iter().filter(|name| !usual.column("name").contains(name)));
-        assert_eq!(added, ["answer", "allow", "restore", "set_budget", "set_ceiling", "delete_agent", "unclaim_task"]);
+        assert_eq!(
+            added,
+            ["answer", "allow", "restore", "set_budget", "set_ceiling", "delete_agent", "discard", "unclaim_task"]
+        );
 
         let started = careful.call("start", json!({"goal": "run: git push origin main"}));
         assert_contains(started.text("directory"), "/scratch/");

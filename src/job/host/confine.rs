@@ -9,7 +9,7 @@ use std::process::Command;
 
 use landlock::{Ruleset, RulesetAttr, Scope};
 use rustix::mount::{MountFlags, mount_bind_recursive};
-use rustix::thread::UnshareFlags;
+use rustix::thread::{CapabilitySet, CapabilitySets, UnshareFlags};
 
 use crate::job::protocol::OwnTmp;
 use crate::model::error::{Doing, Result};
@@ -91,8 +91,10 @@ fn scope_rules() -> io::Result<landlock::RulesetCreated> {
         .map_err(io::Error::other)
 }
 
-/// As [`scope`], for this process and all that it starts.
+/// As [`scope`], for this process and all that it starts. It also gives up the rights that it had for its mounts.
 pub fn scope_own_process() -> io::Result<()> {
+    let none = CapabilitySet::empty();
+    rustix::thread::set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
     scope_rules()?.restrict_self().map(drop).map_err(io::Error::other)
 }
 

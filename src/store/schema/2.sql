@@ -52,3 +52,6 @@ CREATE TABLE checkpoints (
     moment TEXT NOT NULL,
     PRIMARY KEY (root, turn, within)
 );
+
+-- The uncommitted files that a root's snapshot left out.
+CREATE TABLE unsaved (root TEXT, path BLOB, PRIMARY KEY (root, path)) WITHOUT ROWID;

@@ -37,6 +37,22 @@ const PASSING: [&str; 3] = ["changed since your last touch", "the store moved un
 /// No git that yog runs for a second or less keeps a lock this long.
 const STALE: Duration = Duration::from_secs(60);
 
+/// balls runs git in its own store with the user's config, whose line endings and hooks are for their code.
+const GIT_SETTINGS: [(&str, &str); 5] = [
+    ("core.autocrlf", "false"),
+    ("core.eol", "lf"),
+    ("core.attributesFile", "/dev/null"),
+    ("core.excludesFile", "/dev/null"),
+    ("core.hooksPath", "/dev/null"),
+];
+
+/// The operator's variables as `bl` is to get them.
+pub fn for_balls(operators: Environment) -> Environment {
+    let mut environment = operators.with_git_settings(&GIT_SETTINGS);
+    environment.0.extend(git::OWN_FORMATS.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    environment
+}
+
 /// One command line.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Line(pub Vec<String>);
@@ -136,10 +152,9 @@ impl Turn {
             .arg("call")
             .current_dir(&self.project.top)
             .env_clear()
-            .envs(&environment.0)
+            .envs(for_balls(environment.clone()).0)
             .envs(self.paths.variables());
         command.env("PATH", process::search_path()).env("GIT_TERMINAL_PROMPT", "0").env("LC_ALL", "C");
-        command.envs(git::OWN_FORMATS);
         let mut child =
             command.stdin(Stdio::piped()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).spawn()?;
         adopt(child.id());

@@ -18,7 +18,7 @@ use crate::model::limits::DIFF_FILE_BYTES;
 const WHAT: &str = "compare the files";
 
 /// git's conversions, such as of line endings, with the index that they consult.
-type Filters<'a> = (gix::filter::Pipeline<'a>, gix::worktree::IndexPersistedOrInMemory);
+type Filters<'a> = (gix::filter::Pipeline<'a>, gix::index::File);
 
 /// The modes that git gives a link and a submodule.
 const LINK: u16 = 0o120000;
@@ -82,7 +82,7 @@ impl Checkout {
         paths.sort_by(|a, b| a.to_string_lossy().cmp(&b.to_string_lossy()));
         let filtered = self.with_filter(&isolated, paths.iter().filter(|path| uncommitted.contains(*path)))?;
         let cleaned = self.cleaned(filtered, access)?;
-        let mut filters = self.repo.filter_pipeline(None).doing(WHAT)?;
+        let mut filters = self.conversions()?;
         let compare = move |path: PathBuf| {
             // The commit's version has been through git's filters, as the base has.
             let committed = if uncommitted.contains(&path) { None } else { in_tree(&head, &path)? };
@@ -100,6 +100,12 @@ impl Checkout {
             Ok(change(&path, in_tree(&base, &path)?, now))
         };
         Ok(paths.into_iter().map(compare).filter_map(Result::transpose))
+    }
+
+    fn conversions(&self) -> Result<Filters<'_>> {
+        let (index, source) = (self.index()?, gix::worktree::stack::state::attributes::Source::WorktreeThenIdMapping);
+        let attributes = self.repo.attributes_only(&index, source).doing(WHAT)?.detach();
+        Ok((gix::filter::Pipeline::new(&self.repo, attributes).doing(WHAT)?, index))
     }
 
     fn on_disk(&self, name: &Path, (filters, index): &mut Filters<'_>) -> Result<Option<Version>> {
@@ -139,12 +145,18 @@ pub(super) fn changed_paths(
     old: &gix::Tree<'_>,
     new: &gix::Tree<'_>,
 ) -> Result<BTreeSet<PathBuf>> {
-    if old.id == new.id {
-        return Ok(BTreeSet::new());
-    }
-    let changes = repo.diff_tree_to_tree(old, new, gix::diff::Options::default()).doing(WHAT)?;
-    let leaves = changes.iter().filter(|change| !change.entry_mode().is_tree());
-    Ok(leaves.map(|change| std::ffi::OsStr::from_bytes(change.location()).into()).collect())
+    use gix::diff::tree::recorder::Change::{Addition, Deletion, Modification};
+    // `diff_tree_to_tree` would read the index too.
+    let [old, new] = [old, new].map(|tree| gix::objs::TreeRefIter::from_bytes(&tree.data, repo.object_hash()));
+    let mut changes = gix::diff::tree::Recorder::default();
+    gix::diff::tree(old, new, gix::diff::tree::State::default(), &repo.objects, &mut changes).doing(WHAT)?;
+    let leaf = |change| {
+        let (Addition { entry_mode, path, .. }
+        | Deletion { entry_mode, path, .. }
+        | Modification { entry_mode, path, .. }) = change;
+        (!entry_mode.is_tree()).then(|| std::ffi::OsString::from_vec(path.into()).into())
+    };
+    Ok(changes.records.into_iter().filter_map(leaf).collect())
 }
 
 fn in_tree(tree: &gix::Tree<'_>, path: &Path) -> Result<Option<Version>> {

@@ -1,15 +1,19 @@
 //! Adding and removing linked worktrees. Their files are checked out in the sandbox, by [`super::confined::fill`].
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+
+use gix::bstr::ByteSlice;
 
 use super::{Checkout, plain_git};
 use crate::model::error::{Doing, Result, bail};
 use crate::model::facts::GitFolders;
-use crate::substrate::capture;
 use crate::substrate::directory::Directory;
+use crate::substrate::{capture, output};
 
 /// A new worktree is locked with this reason. Until it is filled, it would look like work that deletes every file.
 const UNFILLED: &str = "yog has yet to check it out";
@@ -84,11 +88,12 @@ impl Checkout {
         self.submodules().into_iter().filter(has_work).map(|(path, _)| path).collect()
     }
 
+    /// The submodules, and other repositories, that the index has a commit of.
     pub(super) fn links_in_index(&self) -> Result<Vec<PathBuf>> {
-        use gix::bstr::ByteSlice;
-        let index = self.repo.index_or_empty().doing("read git's index")?;
-        let links = index.entries().iter().filter(|entry| entry.mode.is_submodule());
-        Ok(links.map(|entry| entry.path(&index).to_path_lossy().into()).collect())
+        let listed =
+            output(self.isolated()?.git().args(["ls-files", "--stage", "-z"]), "read git's index", b"")?.stdout;
+        let links = listed.split(|byte| *byte == 0).filter(|entry| entry.starts_with(b"160000 "));
+        Ok(links.filter_map(|entry| Some(OsStr::from_bytes(entry.split_once_str("\t")?.1).into())).collect())
     }
 
     /// Moves a path of a worktree to the same place below `folder`. A submodule takes its history along.

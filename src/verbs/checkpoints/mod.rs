@@ -7,10 +7,11 @@ pub mod read;
 pub mod undo;
 
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use super::{Context, find};
 use crate::model::checkpoint::{Checkpoint, ContentId, ItemKind, Label, Occasion, Skipped, Unsaved};
-use crate::model::error::{Result, error};
+use crate::model::error::{Error, Result, error};
 use crate::model::facts::{Place, Registration};
 use crate::model::handle::Handle;
 use crate::model::op::Verb;
@@ -33,6 +34,7 @@ struct Timeline<'a> {
     root: Handle,
     place: &'a Place,
     vault: Vault,
+    opened: Instant,
 }
 
 impl<'a> Timeline<'a> {
@@ -40,7 +42,15 @@ impl<'a> Timeline<'a> {
         let place = agent.setup.as_ref().map(|setup| &setup.place).ok_or_else(|| {
             error!(NotEnabled, "yog did not start agent {}, so it has no checkpoints of its files", agent.handle)
         })?;
-        Ok(Self { cx, root: agent.root, place, vault: Vault::open(&cx.paths, &place.project)? })
+        Ok(Self { cx, root: agent.root, place, opened: Instant::now(), vault: Vault::open(&cx.paths, &place.project)? })
+    }
+
+    /// For a verb that needs earlier checkpoints, and must make no vault where there are none.
+    fn existing(cx: &'a Context, agent: &'a Registration) -> Result<Self> {
+        if agent.setup.is_some() && cx.db.read(|db| checkpoints::latest(db, agent.root))?.is_none() {
+            return Err(none_yet(agent.root));
+        }
+        Self::open(cx, agent)
     }
 
     fn entries(&self) -> Result<Vec<Entry>> {
@@ -85,19 +95,20 @@ impl<'a> Timeline<'a> {
         saved.skipped.sort_by_key(|(_, why)| *why == Unsaved::Ignored);
         let skipped =
             |(path, why): &(PathBuf, Unsaved)| Skipped { path: self.named(path).display().to_string(), why: *why };
+        let head = Checkout::at(&self.place.checkout).ok().and_then(|checkout| checkout.head());
         let record = Checkpoint {
             checkpoint: label,
             turn: label.turn,
             occasion,
             about,
             created_usec: Usec::now(),
+            duration_usec: self.opened.elapsed().as_micros() as u64,
             files: saved.files,
             bytes: saved.bytes,
             changed_files: changes.iter().flatten().filter(|change| change.is_of_file()).count() as u64,
             skipped: saved.skipped.iter().take(MOST_SKIPPED).map(skipped).collect(),
             skipped_paths: saved.skipped.len() as u64,
         };
-        let head = Checkout::at(&self.place.checkout).ok().and_then(|checkout| checkout.head());
         let entry = Entry { record, folder: saved.folder, context: Moment { head, ..context } };
         self.cx.db.write(|db| checkpoints::add(db, self.root, &self.place.project, &entry)).map(|()| entry)
     }
@@ -228,6 +239,10 @@ fn position(entries: &[Entry], root: Handle, label: Option<Label>) -> Result<usi
                 "agent {root} has no checkpoint {wanted}; `yog checkpoints {root}` lists those that it has"
             )
         }
-        _ => error!(NotFound, "agent {root} has no checkpoints: it has not begun, or they are past checkpoints.keep"),
+        _ => none_yet(root),
     })
+}
+
+fn none_yet(root: Handle) -> Error {
+    error!(NotFound, "agent {root} has no checkpoints: it has not begun, or they are past checkpoints.keep")
 }

@@ -34,7 +34,7 @@ pub fn of_turn(
     wanted: &dyn Fn(&Path) -> bool,
     limit: Option<u32>,
 ) -> Result<Vec<Change>> {
-    let timeline = Timeline::open(cx, agent)?;
+    let timeline = Timeline::existing(cx, agent)?;
     let entries = timeline.entries()?;
     let first = position(&entries, agent.root, turn.map(|turn| Label { turn, within: 0 }))?;
     let mut net: BTreeMap<_, Difference> = BTreeMap::new();
@@ -58,7 +58,7 @@ pub fn since_start(
     wanted: &dyn Fn(&Path) -> bool,
     limit: Option<u32>,
 ) -> Result<Vec<Change>> {
-    let timeline = Timeline::open(cx, agent)?;
+    let timeline = Timeline::existing(cx, agent)?;
     let entries = timeline.entries()?;
     let first = &entries[position(&entries, agent.root, Some(Label { turn: 1, within: 0 }))?];
     let now = timeline.now(entries.last().unwrap_or(first))?;

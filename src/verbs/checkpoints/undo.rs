@@ -25,7 +25,7 @@ pub fn undo(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: Undo) -> Res
     let root = find::subject(cx, op, agent)?.root;
     let _tree = cx.exclusive("tree", root);
     let agent = find::by_handle(cx, root)?;
-    let timeline = Timeline::open(cx, &agent)?;
+    let timeline = Timeline::existing(cx, &agent)?;
     let place = timeline.place;
     let selection = Selection::new(&options.paths, options.directory.as_deref(), &[&place.checkout, &place.project])?;
 
@@ -155,7 +155,7 @@ fn tell(cx: &Context, op: &Op, agent: &Registration, what: &str, paths: &[String
 
 /// Makes a new agent's directory as another's was at a checkpoint, and returns what the operator should know.
 pub fn rewind(cx: &Context, source: &Registration, checkpoint: &Entry, new: &Place) -> Result<Vec<String>> {
-    let timeline = Timeline::open(cx, source)?;
+    let timeline = Timeline::existing(cx, source)?;
     let mut steps = timeline.vault.differences(timeline.save(new)?.folder, checkpoint.folder)?;
     let lacking = steps.extract_if(.., |step| step.unsaved().is_some()).filter_map(|step| match (step.old, step.new) {
         (None, Some(Node::Unsaved(why, _))) if step.path != Path::new(".git") => {

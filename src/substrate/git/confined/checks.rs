@@ -10,7 +10,7 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use super::{access, fill, git_without_hooks, land, stage, users_git};
-use crate::model::delivery::{Checked, Delivery, Findings, Refusal, Setback};
+use crate::model::delivery::{BY_THE_GATE, Checked, Delivery, Findings, Refusal, Setback};
 use crate::model::error::{Doing, Result};
 use crate::model::text::{one_line, some_of};
 use crate::substrate::git::{Checkout, paths_in};
@@ -48,7 +48,12 @@ pub fn run(delivery: &Delivery, holder: Option<&Path>, findings: &mut Findings) 
     let (worktree, body) = (Checkout::at(top)?, delivery.body(&stage::messages_since(top, target)?));
     findings.message = format!("{}\n\n{body}", delivery.subject()).trim_end().to_owned() + "\n";
     let start = worktree.fork_tree(target)?;
-    stage::commit_loose(top, &start, &findings.message, &mut findings.notices)?;
+    // With the delivery's own message, a commit of the same second would be the very same commit.
+    let label = match delivery.pull_request {
+        Some(_) => findings.message.clone(),
+        None => format!("{}\n\n{BY_THE_GATE}\n", delivery.subject()),
+    };
+    stage::commit_loose(top, &start, &label, &mut findings.notices)?;
     if let Some(fault) = stage::fault_in_submodules(project, top, &start)? {
         return Ok(Checked::Refused(Setback::Gate.because(fault)));
     }
@@ -85,7 +90,7 @@ pub fn run(delivery: &Delivery, holder: Option<&Path>, findings: &mut Findings) 
     };
     // What a hook has staged is a part of the work. What a command has staged since is not.
     capture(git_without_hooks(top).args(["read-tree", "--reset", &tree]), "read the checked work", b"")?;
-    stage::commit_staged(top, &findings.message)?;
+    stage::commit_staged(top, &label)?;
     Ok(Checked::Passed { base, tree })
 }
 

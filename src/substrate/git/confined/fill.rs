@@ -34,8 +34,9 @@ pub fn check_out(project: &Path, top: &Path) -> Result<Vec<String>> {
 /// Clones each submodule from the project's own copy, which needs neither the network nor a key.
 pub(super) fn fill_submodules(project: &Path, top: &Path, below: &Path, notices: &mut Vec<String>) -> Result<()> {
     let parent = Checkout::at(&top.join(below))?;
-    let links = parent.links_in_index()?;
-    for (name, path) in parent.named_submodules() {
+    let submodules = parent.named_submodules();
+    let links = if submodules.is_empty() { Vec::new() } else { parent.links_in_index()? };
+    for (name, path) in submodules {
         // A sparse checkout has no folder for a submodule outside it.
         if !links.contains(&path) || !parent.top.join(&path).is_dir() {
             continue;
