@@ -144,7 +144,7 @@ shapes! {
         ..PLAIN
     };
     a_split_index_and_packed_refs: Shape {
-        make: "git config core.splitIndex true; git config feature.manyFiles true; echo mine > notes; git add notes; git gc -q",
+        make: "git config core.splitIndex true; git config index.version 4; echo mine > notes; git add notes; git gc -q",
         ..PLAIN
     };
     a_separate_git_folder: Shape { make: "git init -q --separate-git-dir ../history", work: "git add README", ..PLAIN };

@@ -74,12 +74,6 @@ impl Checkout {
         Ok(self.repo.head_tree_id_or_empty().doing("read HEAD")?.to_string())
     }
 
-    /// git's index. Where gix cannot read that, as with some split ones, one of HEAD's files stands in for it.
-    pub(super) fn index(&self) -> Result<gix::index::File> {
-        let of_head = |_| self.repo.index_from_tree(&self.repo.head_tree_id_or_empty()?);
-        self.repo.open_index().or_else(of_head).doing("read git's index")
-    }
-
     pub fn is_bare(&self) -> bool {
         // A worktree of a bare repository has that repository's `core.bare`.
         self.repo.workdir().is_none()

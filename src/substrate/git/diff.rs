@@ -18,7 +18,7 @@ use crate::model::limits::DIFF_FILE_BYTES;
 const WHAT: &str = "compare the files";
 
 /// git's conversions, such as of line endings, with the index that they consult.
-type Filters<'a> = (gix::filter::Pipeline<'a>, gix::index::File);
+type Filters<'a> = (gix::filter::Pipeline<'a>, gix::worktree::IndexPersistedOrInMemory);
 
 /// The modes that git gives a link and a submodule.
 const LINK: u16 = 0o120000;
@@ -82,7 +82,7 @@ impl Checkout {
         paths.sort_by(|a, b| a.to_string_lossy().cmp(&b.to_string_lossy()));
         let filtered = self.with_filter(&isolated, paths.iter().filter(|path| uncommitted.contains(*path)))?;
         let cleaned = self.cleaned(filtered, access)?;
-        let mut filters = self.conversions()?;
+        let mut filters = self.repo.filter_pipeline(None).doing(WHAT)?;
         let compare = move |path: PathBuf| {
             // The commit's version has been through git's filters, as the base has.
             let committed = if uncommitted.contains(&path) { None } else { in_tree(&head, &path)? };
@@ -100,12 +100,6 @@ impl Checkout {
             Ok(change(&path, in_tree(&base, &path)?, now))
         };
         Ok(paths.into_iter().map(compare).filter_map(Result::transpose))
-    }
-
-    fn conversions(&self) -> Result<Filters<'_>> {
-        let (index, source) = (self.index()?, gix::worktree::stack::state::attributes::Source::WorktreeThenIdMapping);
-        let attributes = self.repo.attributes_only(&index, source).doing(WHAT)?.detach();
-        Ok((gix::filter::Pipeline::new(&self.repo, attributes).doing(WHAT)?, index))
     }
 
     fn on_disk(&self, name: &Path, (filters, index): &mut Filters<'_>) -> Result<Option<Version>> {

@@ -13,14 +13,14 @@ use super::Checkout;
 pub struct Ignores {
     /// The user's and the repository's patterns, and then those of each folder down to the current one.
     search: Search,
-    index: Option<gix::index::File>,
+    index: Option<gix::worktree::Index>,
     case: Case,
 }
 
 impl Ignores {
     /// Where `top` is no repository that can be read, only `.gitignore` files count.
     pub fn of(top: &Path) -> Self {
-        let Ok(checkout @ Checkout { repo, .. }) = &Checkout::at(top) else {
+        let Ok(Checkout { repo, .. }) = Checkout::at(top) else {
             return Self { search: Search::default(), index: None, case: Case::Sensitive };
         };
         let config = repo.config_snapshot();
@@ -28,7 +28,7 @@ impl Ignores {
         let users = named.or_else(|| gix::path::env::xdg_config("ignore", &mut |name| std::env::var_os(name)));
         let search = Search::from_git_dir(repo.common_dir(), users, &mut Vec::new(), Default::default());
         let case = if config.boolean("core.ignoreCase") == Some(true) { Case::Fold } else { Case::Sensitive };
-        Self { search: search.unwrap_or_default(), index: checkout.index().ok(), case }
+        Self { search: search.unwrap_or_default(), index: repo.index().ok(), case }
     }
 
     /// Adds the patterns of a folder's `.gitignore`, until [`Self::leave`] is given what this returns.
