@@ -22,7 +22,7 @@ use crate::model::handle::Handle;
 use crate::store::runs::{self, Report, Wake};
 use crate::substrate::litany::birth::Birth;
 use crate::substrate::litany::{Workspace, host, inbox};
-use crate::verbs::{Context, checkpoints, enrol, find, launch, survey};
+use crate::verbs::{Context, checkpoints, enrol, find, gate, launch, survey};
 
 /// Changes the files of a config checkout.
 type Editor<'a> = &'a dyn Fn(&Path) -> std::io::Result<()>;
@@ -30,6 +30,7 @@ type Editor<'a> = &'a dyn Fn(&Path) -> std::io::Result<()>;
 /// The main process of a driver's unit.
 pub fn drive(cx: &Context, agent: Handle, unit: &str) -> Result<ExitCode> {
     prelude::install_stop_handler();
+    let is_stopped = || prelude::stop_flag().load(Ordering::SeqCst);
     let first_command = || {
         let Some(agent) = launch::admitted(cx, agent, unit)? else { return Ok(None) };
         let workspace = Workspace::named(&cx.paths, &agent.workspace);
@@ -37,12 +38,13 @@ pub fn drive(cx: &Context, agent: Handle, unit: &str) -> Result<ExitCode> {
         match &agent.id {
             Some(id) => {
                 workspace.remove_debris(id);
+                gate::await_end(cx, &agent, is_stopped)?;
                 checkpoints::before_work(cx, &agent);
                 compact_if_asked(cx, &agent)?;
                 Ok(Some(Command::Advance(cmd::advance::Args { workspace: workspace.path, agent: id.to_string() })))
             }
             None => {
-                crate::verbs::worktree::furnish(cx, &agent, || prelude::stop_flag().load(Ordering::SeqCst))?;
+                crate::verbs::worktree::furnish(cx, &agent, is_stopped)?;
                 checkpoints::before_work(cx, &agent);
                 Birth::load(&birth)?.into_command(&workspace, &birth).map(Some)
             }

@@ -37,6 +37,9 @@ pub struct Delivery {
     /// The project's `gate` commands.
     #[serde(default)]
     pub commands: Vec<String>,
+    /// The project's `copy` paths, which are never delivered.
+    #[serde(default)]
+    pub copied: Vec<PathBuf>,
     /// The fleet asked, and so empty work is not done work.
     pub automatic: bool,
     /// The command that takes the place of the delivery.
@@ -68,7 +71,7 @@ impl Delivery {
         match (&self.task, self.agent) {
             (Some(task), _) => format!("task {task}"),
             (None, Some(agent)) => format!("agent {agent}"),
-            (None, None) => self.branch.clone(),
+            (None, None) => "a worktree".into(),
         }
     }
 
@@ -262,6 +265,36 @@ impl Refusal {
     pub fn telling_line(&self) -> Option<&String> {
         self.lines.iter().find(|line| tells_of_failure(line)).or(self.lines.last())
     }
+}
+
+/// Whether an ignored path is named as what tools make, and can make again.
+pub fn is_build_output(path: &Path) -> bool {
+    const NAMES: [&str; 14] = [
+        "_build",
+        "bin",
+        "build",
+        "coverage",
+        "deps",
+        "dist",
+        "htmlcov",
+        "node_modules",
+        "obj",
+        "out",
+        "target",
+        "tmp",
+        "venv",
+        "zig-out",
+    ];
+    const ENDINGS: [&str; 12] =
+        [".a", ".class", ".d", ".egg-info", ".log", ".o", ".out", ".pyc", ".so", ".swp", ".tmp", ".tsbuildinfo"];
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_tools_own = name.starts_with('.') && !name.starts_with(".env");
+    // A tool's folder may ignore its own content, and so be listed file by file.
+    let in_known = path
+        .iter()
+        .map(|part| part.to_string_lossy())
+        .any(|part| NAMES.contains(&&*part) || part.contains("cache") || part.starts_with('.') && part != name);
+    is_tools_own || in_known || ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
 
 /// Whether a path is named as test files are, in the common languages.

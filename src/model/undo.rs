@@ -11,8 +11,8 @@ pub type Merger<'a> = &'a dyn Fn(ContentId, ContentId, ContentId) -> Result<Opti
 
 /// What changed between two checkpoints that follow one another.
 pub struct Stretch {
-    /// Whether these changes are to be taken back. The others are the user's own.
-    pub is_unwanted: bool,
+    /// Whether the agent made these changes, or an undo of its work did. The others are the user's own.
+    pub is_agents: bool,
     pub differences: Vec<Difference>,
 }
 
@@ -37,13 +37,17 @@ struct History {
 pub fn plan(stretches: Vec<Stretch>, merge: Merger<'_>) -> Result<Plan> {
     let mut plan = Plan::default();
     let mut histories: BTreeMap<PathBuf, History> = BTreeMap::new();
-    for Stretch { is_unwanted, differences } in stretches {
+    for Stretch { is_agents, differences } in stretches {
         for Difference { path, old, new } in differences {
             let history = histories.entry(path).or_insert(History { unwanted: Vec::new(), now: None });
             history.now = new;
             match history.unwanted.last_mut() {
-                Some((_, latest)) if is_unwanted && is_same(*latest, old) => *latest = new,
-                _ if is_unwanted => history.unwanted.push((old, new)),
+                // A folder that git ignored in between lost its files unseen, and must not come back empty and unnamed.
+                Some((Some(Node::Folder(_)), Some(Node::Unsaved(..)))) if is_agents => {
+                    history.unwanted.push((old, new))
+                }
+                Some((_, latest)) if is_agents && is_same(*latest, old) => *latest = new,
+                _ if is_agents => history.unwanted.push((old, new)),
                 _ => {}
             }
         }
@@ -116,9 +120,9 @@ mod tests {
 
     const FOLDER: Option<Node> = Some(Node::Folder([0; 32]));
 
-    fn stretch(is_unwanted: bool, changes: &[(&str, Option<Node>, Option<Node>)]) -> Stretch {
+    fn stretch(is_agents: bool, changes: &[(&str, Option<Node>, Option<Node>)]) -> Stretch {
         let differences = changes.iter().map(|&(path, old, new)| Difference { path: path.into(), old, new });
-        Stretch { is_unwanted, differences: differences.collect() }
+        Stretch { is_agents, differences: differences.collect() }
     }
 
     /// Versions merge by their bits: a bit is a line, and no two overlap below 128.

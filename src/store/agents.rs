@@ -114,7 +114,7 @@ pub fn running(db: &Connection) -> Result<Vec<Registration>> {
 
 /// Those that run, or will go on with their turn: after an answer, a job's end, a new budget or an outage.
 pub fn in_mid_turn(db: &Connection) -> Result<Vec<Registration>> {
-    let waits = "a.over_limit IS NOT NULL OR a.retry IS NOT NULL OR a.handle IN (SELECT agent FROM calls WHERE held)
+    let waits = "a.over_limit IS NOT NULL OR a.retry ->> 'parked' OR a.handle IN (SELECT agent FROM calls WHERE held)
                  OR a.handle IN (SELECT agent FROM jobs WHERE reader IS NOT NULL AND awaited)";
     select(db, &format!("a.handle IN (SELECT agent FROM runs) OR a.halted_by IS NULL AND ({waits})"), [])
 }

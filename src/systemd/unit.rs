@@ -25,6 +25,8 @@ pub struct Service {
     /// As `NAME=value`.
     pub environment: Vec<String>,
     pub limits: Option<Limits>,
+    /// After this long, it is stopped.
+    pub time_limit: Option<Duration>,
     /// Those of the innermost slice, if this service is the one that makes it.
     pub slice_limits: Option<Limits>,
     /// Standard input, output and error. Without them, output goes to the journal.
@@ -57,6 +59,9 @@ impl Service {
         ];
         if !self.exit_hook.is_empty() {
             properties.push(("ExecStopPost", exec(&self.exit_hook)));
+        }
+        if let Some(limit) = self.time_limit {
+            properties.push(("RuntimeMaxUSec", (limit.as_micros() as u64).into()));
         }
         properties.extend(self.limits.map(limit_properties).unwrap_or_default());
         properties.extend(self.sandbox.as_ref().map(|sandbox| sandbox.properties()).unwrap_or_default());

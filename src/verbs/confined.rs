@@ -7,6 +7,7 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -28,6 +29,9 @@ use crate::substrate::git::confined::{self, checks, fill, land};
 use crate::substrate::git::{Access, remove_folder};
 use crate::systemd::sandbox::TURN_OFF;
 use crate::systemd::{Service, names};
+
+/// How long a filter or a hook may hold a step up.
+const TIME_LIMIT: Duration = Duration::from_secs(15 * 60);
 
 /// Each works on one work tree, which is all that it can write.
 #[derive(Serialize, Deserialize)]
@@ -104,6 +108,8 @@ impl<'a> Confined<'a> {
         let (confines, tmp) = (sandbox::confines_of(cx, top, Some(&self.project))?, cx.paths.tmp(id));
         let mut environment = self.environment.clone().for_commands().unattended();
         let (sandbox, own_tmp) = sandbox::for_job(cx, &confines, tmp.clone(), &mut environment)?.unzip();
+        // The checks are a job, which the operator can see and kill.
+        let time_limit = Some(TIME_LIMIT).filter(|_| !matches!(step, Step::Check { .. }));
         let brief = Brief { step, project: self.project.clone(), top: top.to_owned(), environment, own_tmp };
 
         // The step reads its brief from this file, and puts its result in its place.
@@ -119,6 +125,7 @@ impl<'a> Confined<'a> {
             exit_hook: Vec::new(),
             environment: launch::unit_environment(cx).collect(),
             limits: Some(cx.config().limits.job()),
+            time_limit,
             slice_limits: None,
             stdio: Some(stdio),
             sandbox,
@@ -136,8 +143,8 @@ impl<'a> Confined<'a> {
             (Err(_), Err(cause)) => bail!(Failed, "cannot {what}: {cause}; {TURN_OFF}"),
             (Err(_), Ok(())) => bail!(
                 Failed,
-                "cannot {what}: {unit} ended with no result, as it does when it is killed or passes \
-                 limits.job.memory; see `journalctl --user -u {unit}`"
+                "cannot {what}: {unit} ended with no result, as it does when it is killed, runs too long or \
+                 passes limits.job.memory; see `journalctl --user -u {unit}`"
             ),
         }
     }

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use super::confined::Confined;
+use super::launch::LAUNCH_TIME;
 use super::survey::Survey;
 use super::{Context, checkpoints, merge, worktree};
 use crate::model::delivery::{Collected, Leftover, LeftoverKind};
@@ -17,6 +18,7 @@ use crate::model::text::{count, size};
 use crate::model::time::Usec;
 use crate::store::{self, agents, jobs};
 use crate::substrate::balls::Project;
+use crate::substrate::directory::bytes_in;
 use crate::substrate::git::{Checkout, remove_folder};
 use crate::systemd::names;
 
@@ -125,7 +127,9 @@ impl Collection<'_> {
         let place = |(agent, folder): (Handle, PathBuf)| {
             let checkout = Checkout::at(&folder.canonicalize().ok()?).ok()?;
             let project = Project::around(&self.cx.paths, &checkout.top).ok()??.top;
-            let place = Place { project, branch: checkout.branch(), ..Place::at(checkout.top) };
+            // The agent may have checked one of the user's branches out.
+            let branch = checkout.branch().filter(|own| own.starts_with("yog/") && own.ends_with(agent.as_str()));
+            let place = Place { project, branch, ..Place::at(checkout.top) };
             place.is_worktree().then_some((agent, place))
         };
         let orphans = by_handle(&self.cx.paths.data().join("worktrees")).filter(|(agent, _)| self.is_deleted(*agent));
@@ -157,7 +161,7 @@ impl Collection<'_> {
             let cx = self.cx;
             // No message may wake the agent between the look at its worktree and the removal.
             let (_worktree, _tree) = (cx.exclusive("worktree of", agent), cx.exclusive("tree", agent));
-            if cx.db.read(|db| agents::get(db, agent)).is_ok_and(|now| now.is_some_and(|now| now.run.is_some())) {
+            if worktree::require_unshared(cx, &place.checkout, None).is_err() {
                 continue;
             }
             let confined = Confined::of_project(cx, &place.project);
@@ -167,7 +171,11 @@ impl Collection<'_> {
                 kept,
                 ..folder(LeftoverKind::Worktree, Some(agent), &place.checkout)
             };
-            self.add(leftover, || worktree::discard_unused(&place));
+            self.add(leftover, || {
+                // It has no work that git sees. Ignored files that may be work are still kept.
+                worktree::remove(&confined, &place.checkout, &worktree::reference(agent.as_str(), None))?;
+                worktree::discard_unused(&place)
+            });
         }
     }
 
@@ -212,7 +220,7 @@ impl Collection<'_> {
             });
         }
         for (name, _) in main.references(worktree::SAVED)? {
-            let is_merged = main.branch().is_some_and(|target| main.contains_reference(&target, &name));
+            let is_merged = main.branch().is_some_and(|target| main.contains_saved(&target, &name));
             let kept =
                 (!is_merged).then(|| format!("it is the only copy of its work; `git update-ref -d {name}` drops it"));
             self.add(leftover(LeftoverKind::Saved, None, &name, kept), || main.remove_reference(&name));
@@ -228,7 +236,12 @@ impl Collection<'_> {
         };
         for (owner, path) in by_handle(&data.join("tmp")) {
             let project = self.place(owner).map(|place| place.project.as_path());
-            if self.is_wanted(project) && self.is_idle(owner) && !cx.systemd.exists(&names::step(owner))? {
+            // A step has its folder a moment before its unit.
+            let is_new = || {
+                path.metadata().and_then(|own| own.modified()).is_ok_and(|at| Usec::from(at).elapsed() < LAUNCH_TIME)
+            };
+            let is_steps = !self.roots.contains_key(&owner) && (is_new() || cx.systemd.exists(&names::step(owner))?);
+            if self.is_wanted(project) && self.is_idle(owner) && !is_steps {
                 let agent = Some(owner).filter(|owner| self.roots.contains_key(owner));
                 self.add(folder(LeftoverKind::Tmp, agent, &path), || remove(path));
             }
@@ -269,9 +282,7 @@ impl Collection<'_> {
 }
 
 fn folder(kind: LeftoverKind, agent: Option<Handle>, path: &Path) -> Leftover {
-    let files = ignore::WalkBuilder::new(path).standard_filters(false).build().flatten();
-    let bytes =
-        files.filter_map(|file| file.metadata().ok()).filter(|file| file.is_file()).map(|file| file.len()).sum();
+    let bytes = bytes_in(path);
     Leftover { kind, agent, path: path.to_owned(), reference: None, bytes: Some(bytes), kept: None, removed: false }
 }
 

@@ -50,6 +50,7 @@ pub(super) fn start_unit(cx: &Context, agent: &Registration, run: &Run) -> Resul
         exit_hook: command("driver-ended"),
         environment: unit_environment(cx).chain([format!("{AGENT_VARIABLE}={}", agent.handle)]).collect(),
         limits: None,
+        time_limit: None,
         slice_limits: Some(cx.config().limits.tree()),
         stdio: None,
         sandbox: None,

@@ -26,7 +26,7 @@ pub fn merge(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: options::Me
         let project = place.project.display();
         bail!(
             NotEnabled,
-            "there is no command for a pull request; set `projects.{project}.pull_request` in config.yaml"
+            "there is no command for a pull request; set `projects.PATH.pull_request` for {project} in config.yaml"
         );
     }
     if let Some(assignment) = &agent.assignment {
@@ -79,6 +79,7 @@ fn plan(
             count(missing, "commit")
         ));
     }
+    let settings = gate::settings_of(cx, &place.project)?;
     Ok(Delivery {
         project: place.project.clone(),
         task: None,
@@ -89,7 +90,8 @@ fn plan(
         target,
         note: options.note.clone(),
         about: Vec::from_iter(gate::summary_of(cx, agent)),
-        commands: gate::settings_of(cx, &place.project)?.gate,
+        commands: settings.gate,
+        copied: settings.copy,
         automatic: false,
         pull_request: None,
     })
@@ -114,9 +116,10 @@ pub fn discard(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: options::
             );
         }
         tasks::claims::require_discardable(cx, &agent)?;
-        claims::require_at_rest(cx, op, &agent, options.force)?;
-        cx.db.write(|db| agents::set_merge(db, root, &Merge::now(MergeState::Discarded, Some(op.id))))?;
     }
+    claims::require_at_rest(cx, op, &agent, options.force)?;
+    worktree::require_unshared(cx, &place.checkout, Some(root))?;
+    cx.db.write(|db| agents::set_merge(db, root, &Merge::now(MergeState::Discarded, Some(op.id))))?;
     let notices = match &agent.assignment {
         Some(assignment) => tasks::claims::discard(cx, op, &agent, assignment, &reference)?,
         None => remove_worktree(cx, &agent, target_of(&main, place).as_deref(), &reference)?,

@@ -11,6 +11,7 @@ use crate::model::facts::Place;
 use crate::model::handle::Handle;
 use crate::model::text::quoted;
 use crate::store::agents;
+use crate::substrate::balls::{self, Project};
 use crate::substrate::directory::Directory;
 use crate::substrate::git::{Checkout, Snapshot};
 
@@ -48,8 +49,12 @@ impl Wanted {
         Ok(Self { base: base.transpose()?, directory, checkout, worktree })
     }
 
-    /// What two starts must not decide about at the same time.
-    pub fn top(&self) -> Option<&Path> {
+    /// What two starts must not decide about at the same time. One that is sure to get a worktree decides nothing.
+    pub fn contested(&self) -> Option<&Path> {
+        self.top().filter(|_| self.worktree != Some(true))
+    }
+
+    fn top(&self) -> Option<&Path> {
         self.checkout.as_ref().map(|checkout| checkout.top.as_path()).or(self.directory.as_deref())
     }
 
@@ -98,14 +103,27 @@ impl Wanted {
         let (start, named) = self.base.unzip();
         place.target = named.filter(|name| checkout.tip(name).is_some()).or_else(|| checkout.branch());
         place.start = start.or_else(|| checkout.head());
+        if let Some(main) = lasting_checkout(cx, &checkout)? {
+            place.directory = main.join(place.directory.strip_prefix(&checkout.top).expect("the top is above it"));
+            place.project = main;
+        }
         place.checkout = cx.paths.worktree(agent);
         place.branch = Some(branch);
-        match into_worktree(&confined, &mut place) {
+        match into_worktree(&Confined::new(cx, &place.project, environment.clone()), &mut place) {
             Ok(remarks) => notices.extend(remarks),
             Err(cause) => return worktree::discard_unused(&place).and(Err(cause)),
         }
         Ok(place)
     }
+}
+
+/// The project's own checkout, if `checkout` is a worktree that yog made and will remove.
+fn lasting_checkout(cx: &Context, checkout: &Checkout) -> Result<Option<PathBuf>> {
+    let holds = |folder: PathBuf| folder.canonicalize().is_ok_and(|real| checkout.top.starts_with(real));
+    if !holds(cx.paths.data().join("worktrees")) && !holds(balls::state(&cx.paths)) {
+        return Ok(None);
+    }
+    Ok(Project::around(&cx.paths, &checkout.top)?.map(|project| project.top))
 }
 
 /// Makes the worktree that a place names, and moves the place's directory into it.

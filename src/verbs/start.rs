@@ -211,7 +211,7 @@ fn create(
 
     let _name = options.name.as_ref().map(|name| cx.exclusive("name", name));
     let name = free_name(cx, &workspace, options.name)?;
-    let _place = wanted.top().filter(|_| task.is_none()).map(|top| cx.exclusive("directory", top.display()));
+    let _place = wanted.contested().filter(|_| task.is_none()).map(|top| cx.exclusive("directory", top.display()));
     let task = task.map(|task| task.in_turn(cx)).transpose()?;
     let handle = cx.db.write(|db| handles::mint(db, Kind::Agent))?;
     let _start = cx.exclusive("start of", handle);

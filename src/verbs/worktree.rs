@@ -11,7 +11,7 @@ use crate::model::error::{Doing, Result, bail};
 use crate::model::facts::{Place, Registration};
 use crate::model::handle::Handle;
 use crate::model::text::{one_line, some_of};
-use crate::store::jobs;
+use crate::store::{agents, jobs};
 use crate::substrate::balls::Project;
 use crate::substrate::git::Checkout;
 
@@ -40,9 +40,10 @@ pub(super) fn check_settings(cx: &Context, place: &Place, notices: &mut Vec<Stri
     let Some(project) = project_of(cx, place)? else { return Ok(false) };
     let settings = cx.config().project(&cx.paths, &project);
     for path in &settings.copy {
-        if is_hidden(cx, &project.join(path)) {
-            notices.push(format!("{} is not copied, because it is hidden from agents", path.display()));
-        } else if project.join(path).symlink_metadata().is_err() {
+        if without_hidden(&project, path.clone(), &cx.hidden_paths()) != std::slice::from_ref(path) {
+            notices.push(format!("what is hidden from agents in {} is not copied", path.display()));
+        }
+        if project.join(path).symlink_metadata().is_err() {
             notices.push(format!("{} is not copied, because the project has no such file", path.display()));
         } else if Checkout::at(&project)?.exclude(path)? {
             notices
@@ -52,8 +53,18 @@ pub(super) fn check_settings(cx: &Context, place: &Place, notices: &mut Vec<Stri
     Ok(!settings.setup.is_empty())
 }
 
-fn is_hidden(cx: &Context, path: &Path) -> bool {
-    path.canonicalize().is_ok_and(|real| cx.hidden_paths().iter().any(|hidden| real.starts_with(hidden)))
+/// The path, or of a folder that holds something `hidden`, its other parts.
+fn without_hidden(project: &Path, path: PathBuf, hidden: &[PathBuf]) -> Vec<PathBuf> {
+    let Ok(real) = project.join(&path).canonicalize() else { return vec![path] };
+    if hidden.iter().any(|hidden| real.starts_with(hidden)) {
+        return Vec::new();
+    }
+    if !hidden.iter().any(|hidden| hidden.starts_with(&real)) {
+        return vec![path];
+    }
+    // A link may lead back up.
+    let parts = std::fs::read_dir(real).into_iter().flatten().flatten().filter(|part| !part.path().is_symlink());
+    parts.flat_map(|part| without_hidden(project, path.join(part.file_name()), hidden)).collect()
 }
 
 /// Runs in an agent's first driver, before the first model call. `setup` runs as the agent's own commands do.
@@ -61,7 +72,8 @@ pub fn furnish(cx: &Context, agent: &Registration, is_stopped: impl Fn() -> bool
     let Some(place) = agent.setup.as_ref().map(|setup| &setup.place) else { return Ok(()) };
     let Some(project) = project_of(cx, place)? else { return Ok(()) };
     let settings = cx.config().project(&cx.paths, &project);
-    let paths = Vec::from_iter(settings.copy.into_iter().filter(|path| !is_hidden(cx, &project.join(path))));
+    let hidden = cx.hidden_paths();
+    let paths = Vec::from_iter(settings.copy.into_iter().flat_map(|path| without_hidden(&project, path, &hidden)));
     if !paths.is_empty() {
         Confined::of_agent(cx, agent, &project)?.run::<()>(&place.checkout, Step::Copy { paths })?;
     }
@@ -123,6 +135,7 @@ fn folder_beside(cx: &Context, reference: &str) -> PathBuf {
 pub(super) fn ways_back(cx: &Context, main: &Checkout, reference: &str) -> Result<Vec<String>> {
     let way = |(name, _): (String, _)| match name.strip_prefix(reference) {
         Some("") => format!("the work is saved; `git restore --source {name} .` brings it back"),
+        Some("-again") => format!("the work as it was at this second try is saved as {name}"),
         Some("-branch") => format!("the commits of its branch are saved as {name}"),
         _ => format!("its stash is saved; `git stash apply {name}` brings it back"),
     };
@@ -135,14 +148,26 @@ pub(super) fn ways_back(cx: &Context, main: &Checkout, reference: &str) -> Resul
     Ok(ways)
 }
 
+/// Refuses to end a worktree in which an agent other than its `owner` is in the middle of a turn.
+pub(super) fn require_unshared(cx: &Context, top: &Path, owner: Option<Handle>) -> Result<()> {
+    let is_there = |other: &&Registration| other.setup.as_ref().is_some_and(|setup| setup.place.checkout == top);
+    if let Some(other) = cx.db.read(agents::in_mid_turn)?.iter().filter(is_there).find(|own| Some(own.root) != owner) {
+        bail!(Refused, "agent {0} is at work in {1}; wait for it, or run `yog stop {0}`", other.root, top.display());
+    }
+    Ok(())
+}
+
 /// Whether removing a worktree would lose more than its `branch` has.
 pub(super) fn has_loose_work(confined: &Confined<'_>, top: &Path, branch: Option<&str>) -> Result<bool> {
     let checkout = Checkout::at(top)?;
-    Ok(!checkout.is_unfilled()
-        && (checkout.branch().as_deref() != branch
-            || !checkout.uncommitted_paths(&confined.access(top))?.is_empty()
-            || !checkout.own_stashes().is_empty()
-            || !checkout.repositories_to_keep(&Checkout::at(&confined.project)?)?.is_empty()))
+    if checkout.is_unfilled() {
+        return Ok(false);
+    }
+    checkout.notice_all_files()?;
+    Ok(checkout.branch().as_deref() != branch
+        || !checkout.uncommitted_paths(&confined.access(top))?.is_empty()
+        || !checkout.own_stashes().is_empty()
+        || !checkout.repositories_to_keep(&Checkout::at(&confined.project)?)?.is_empty())
 }
 
 /// Removes a worktree, and says where the work is that its branch lacks.
@@ -159,20 +184,20 @@ pub(super) fn remove(confined: &Confined<'_>, worktree: &Path, reference: &str) 
 fn save(confined: &Confined<'_>, main: &Checkout, checkout: &Checkout, reference: &str) -> Result<()> {
     let cx = confined.cx;
     checkout.return_to_branch()?;
-    // After a crash, files may have been moved out already, and the first snapshot is the whole one.
+    checkout.notice_all_files()?;
+    // After a crash, files may have been moved out already, or changed since. Both snapshots stay.
     let fresh = if main.has_reference(reference) { format!("{reference}-again") } else { reference.to_owned() };
-    let snapshot = checkout.snapshot(&fresh, cx.config().checkpoints.cap(), &confined.access(&checkout.top))?;
-    if fresh != reference {
-        main.remove_reference(&fresh)?;
-    }
+    let cap = cx.config().checkpoints.cap();
+    let snapshot = checkout.snapshot(&fresh, cap, &confined.access(&checkout.top))?;
     if let (None, None, Some(head)) = (&snapshot.tree, checkout.branch(), checkout.head()) {
-        main.set_reference(reference, &head)?;
+        main.set_reference(&fresh, &head)?;
     }
     for (commit, number) in checkout.own_stashes().iter().zip(1..) {
         main.set_reference(&format!("{reference}-stash-{number}"), commit)?;
     }
     let skipped = snapshot.skipped.into_iter().map(|(path, _)| path);
-    for path in checkout.repositories_to_keep(main)?.into_iter().chain(skipped) {
+    let ignored = checkout.ignored_work(main)?.into_iter().filter(|(_, bytes)| *bytes <= cap.file_bytes);
+    for path in checkout.repositories_to_keep(main)?.into_iter().chain(skipped).chain(ignored.map(|(path, _)| path)) {
         // It may have gone along with a repository that holds it.
         if checkout.top.join(&path).symlink_metadata().is_ok() {
             checkout.move_out(&path, &folder_beside(cx, reference))?;

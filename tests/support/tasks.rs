@@ -168,3 +168,10 @@ pub fn restore(notice: &str, into: &Repo) {
     let command = notice.split('`').find(|part| part.starts_with("git restore"));
     super::sh(command.unwrap_or_else(|| panic!("no way back in: {notice}"))).dir(into).ok();
 }
+
+/// The folder that a notice names as holding what git could not.
+#[track_caller]
+pub fn kept_folder(notice: &str) -> PathBuf {
+    let rest = notice.split("is now in ").nth(1).unwrap_or_else(|| panic!("no folder in: {notice}"));
+    rest.split(": ").next().unwrap().into()
+}

@@ -334,3 +334,20 @@ fn diff_takes_paths_and_pages_on_a_terminal() {
         assert_lacks(&terminal.await_screen(&["paged", "diff --git a/c.py"]), "+500");
     });
 }
+
+#[test]
+fn a_folder_that_was_ignored_and_then_removed_comes_back() {
+    session(|| {
+        let dialogue = Dialogue::begin();
+        let Dialogue { yog, repo, agent, .. } = &dialogue;
+        dialogue.finish();
+        repo.write("notes/mine", "Mine.\n");
+        yog.message(agent, "tidy up");
+        dialogue.succeed("echo notes/ > .gitignore");
+        dialogue.succeed("rm -r notes");
+        dialogue.finish();
+        assert_eq!(changed_in(yog, agent, 2), [".gitignore", "notes/mine"]);
+        cli(&["undo", agent]).ok();
+        assert_eq!(repo.read("notes/mine"), "Mine.\n");
+    });
+}

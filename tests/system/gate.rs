@@ -1,7 +1,7 @@
 //! The gate: what it runs, what it says of that, and the commit that it delivers.
 
 use crate::support::clients::CHECKOUT;
-use crate::support::tasks::Backlog;
+use crate::support::tasks::{Backlog, kept_folder};
 use crate::support::*;
 
 fn verdicts(id: &str) -> Value {
@@ -39,7 +39,9 @@ fn the_hook_sees_the_whole_change_staged_and_what_it_stages_is_delivered_and_tes
         assert_eq!(worktree.git(&["status", "--short", "--branch"]), format!("## work/{id}"));
 
         worktree.write("committed", "one\n");
-        assert_contains(&shop.cli(&["task", "close", &id]).exits(0).said(), "staged: committed loose\n");
+        let said = shop.cli(&["task", "close", &id]).exits(0).said();
+        assert_contains(&said, "staged: committed loose\n");
+        assert_contains(&said, "not delivered, because the checks made it: report");
         assert_eq!(shop.repo.git(&["show", "--format=", "--name-only"]), "committed\nloose");
         assert_eq!(shop.repo.read("loose"), "2\n");
         assert_eq!(
@@ -135,17 +137,17 @@ fn a_check_that_exists_and_cannot_run_refuses_the_delivery() {
 fn with_no_check_the_verdict_says_so_and_a_closing_fleet_warns() {
     session(|| {
         let shop = Backlog::new();
-        let setting = format!("projects.{}.gate", shop.repo.dir());
+        let setting = "`projects.PATH.gate`";
         let fleet = |extra: &[&str]| shop.cli(&["fleet", "start", "--cap", "1"]).args(extra).exits(0).stderr;
-        assert_lacks(&fleet(&[]), &setting);
-        assert_contains(&fleet(&["--auto-close"]), &setting);
+        assert_lacks(&fleet(&[]), setting);
+        assert_contains(&fleet(&["--auto-close"]), setting);
         let id = shop.add("work");
         shop.await_closed(&id);
         assert_has(&verdicts(&id)[0], json!({"verdict": "pass"}));
-        assert!(last_reason(&id).starts_with("nothing was checked") && last_reason(&id).contains(&setting));
+        assert!(last_reason(&id).starts_with("nothing was checked") && last_reason(&id).contains(setting));
 
         shop.gate("true");
-        assert_lacks(&fleet(&["--auto-close"]), &setting);
+        assert_lacks(&fleet(&["--auto-close"]), setting);
     });
 }
 
@@ -276,5 +278,76 @@ fn pre_commit_checks_the_files_of_the_whole_change() {
         worktree.write("committed", "done\n");
         assert_contains(&shop.cli(&["task", "close", &id]).exits(0).said(), "Passed");
         shop.assert_tidy();
+    });
+}
+
+#[test]
+fn what_is_delivered_is_what_the_commands_checked_and_nothing_that_they_made() {
+    session(|| {
+        let shop = Backlog::new();
+        let (id, worktree) = task_with_work(&shop);
+        shop.gate("echo fixed > committed");
+        shop.settings(&["gate: date > report; echo fixed > loose; grep fixed committed"]);
+        assert_contains(&shop.cli(&["task", "close", &id]).exits(1).said(), "changed loose, so what it checked is not");
+        assert!(shop.delivered().is_empty() && worktree.has("report"));
+        shop.cli(&["task", "close", &id]).ok();
+        assert_eq!(shop.repo.git(&["show", "--format=", "--name-only"]), "committed\nloose");
+        assert_eq!([shop.repo.read("committed"), shop.repo.read("loose")], ["fixed\n"; 2]);
+    });
+}
+
+#[test]
+fn a_hook_that_the_project_has_not_committed_yet_runs_and_is_not_delivered() {
+    session(|| {
+        let shop = Backlog::new();
+        let (id, worktree) = task_with_work(&shop);
+        write_program(shop.repo.path.join(".githooks/pre-commit"), "test -e fixed");
+        shop.repo.git(&["config", "core.hooksPath", ".githooks"]);
+        shop.repo.git(&["add", ".githooks"]);
+        assert_contains(&shop.cli(&["task", "close", &id]).exits(1).said(), "pre-commit hook failed");
+        worktree.write("fixed", "");
+        shop.cli(&["task", "close", &id]).ok();
+        assert_eq!(shop.repo.git(&["show", "--format=", "--name-only"]), "committed\nfixed\nloose");
+    });
+}
+
+#[test]
+fn ignored_files_are_neither_overwritten_nor_leaked_nor_dropped_unsaid() {
+    session(|| {
+        let shop = Backlog::new();
+        shop.repo.write(".gitignore", ".env\nlocal.cfg\nlib/\n");
+        shop.repo.commit("Ignore some");
+        sh("echo mine | tee .env > local.cfg").dir(&shop.repo).ok();
+        shop.settings(&["copy: [.env]"]);
+        let body = "echo lib/ > .gitignore; echo theirs > local.cfg; mkdir lib; echo code > lib/util.py";
+        let id = shop.add_with("work", json!({"body": body}));
+        shop.start(&id);
+        shop.await_review(&id);
+        assert_contains(&shop.cli(&["task", "close", &id]).exits(1).said(), "uncommitted changes to local.cfg in");
+        assert_eq!(shop.repo.read("local.cfg"), "mine\n");
+
+        sh("rm local.cfg").dir(&shop.repo).ok();
+        let said = shop.cli(&["task", "close", &id]).exits(0).said();
+        assert_eq!(shop.repo.git(&["show", "--format=", "--name-only"]), ".gitignore\nlocal.cfg");
+        assert_contains(&said, "not delivered, because git ignores it: lib");
+        assert_eq!(read(kept_folder(&said).join("lib/util.py")), "code\n");
+    });
+}
+
+#[test]
+fn text_that_looks_like_a_conflict_and_an_edit_that_git_was_told_to_overlook_are_delivered() {
+    session(|| {
+        let shop = Backlog::new();
+        let (id, worktree) = task_with_work(&shop);
+        worktree.git(&["update-index", "--assume-unchanged", "README"]);
+        worktree.write("README", "Overlooked.\n");
+        shop.repo.write("loose", "other\n");
+        shop.repo.write("manual", "<<<<<<< ours\n>>>>>>> theirs\n");
+        shop.repo.commit("Move the target");
+        assert_contains(&shop.cli(&["task", "close", &id]).exits(1).said(), "conflicts with main, in loose;");
+        worktree.write("loose", "both\n");
+        worktree.git(&["add", "loose"]);
+        shop.cli(&["task", "close", &id]).ok();
+        assert_eq!([shop.repo.read("README"), shop.repo.read("loose")], ["Overlooked.\n", "both\n"]);
     });
 }

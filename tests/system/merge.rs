@@ -215,3 +215,65 @@ fn a_start_beside_an_agent_that_is_held_asks_or_waits_for_a_job_gets_a_worktree(
         }
     });
 }
+
+#[test]
+fn merge_waits_for_the_users_rebase_and_delivers_work_that_was_reverted() {
+    session(|| {
+        let shop = shop();
+        let (repo, (agent, worktree)) = (&shop.repo, finished(&shop, &["--worktree"], "echo work > work"));
+        worktree.commit("Work");
+        repo.git(&["cherry-pick", "-x", &worktree.git(&["rev-parse", "HEAD"])]);
+        repo.git(&["revert", "--no-edit", "HEAD"]);
+        repo.git(&["-c", "sequence.editor=sed -i 1s/pick/edit/", "rebase", "--interactive", "HEAD~2"]);
+        assert_contains(&cli(&["merge", &agent]).exits(1).said(), "in the middle of a merge, a rebase");
+        repo.git(&["rebase", "--abort"]);
+        cli(&["merge", &agent]).ok();
+        assert_eq!(repo.read("work"), "work\n");
+    });
+}
+
+#[test]
+fn no_worktree_goes_from_under_an_agent_and_one_made_from_it_outlasts_it() {
+    session(|| {
+        let shop = shop();
+        let (yog, (agent, worktree)) = (&shop.yog, finished(&shop, &["--worktree"], "true"));
+        let guest = yog.start_in(&worktree, "hang");
+        cli(&["gc", "--remove"]).ok();
+        for verb in ["merge", "discard"] {
+            assert_contains(&cli(&[verb, &agent]).exits(1).said(), &format!("agent {guest} is at work"));
+        }
+        yog.stop(&guest);
+        let (offshoot, _) = finished(&shop, &["--worktree", "-C", worktree.dir()], "touch later");
+
+        worktree.write("work", "");
+        let wait = format!("echo waiting; until [ -e {}/.git/go ]; do sleep 0.05; done", shop.repo.dir());
+        shop.settings(&[&format!("gate: '{wait}'")]);
+        let merging = cli(&["merge", &agent]).spawn();
+        await_true("the check to run", || merging.stderr().contains("waiting\n"));
+        yog.message(&agent, "run: touch meanwhile");
+        shop.repo.write(".git/go", "");
+        merging.finish().expect_exit(0);
+        yog.finish(&agent);
+        assert_contains(yog.model.last().last_result(), "working directory is gone");
+
+        cli(&["merge", &offshoot]).ok();
+        assert!(shop.repo.has("work") && shop.repo.has("later"));
+        shop.assert_tidy();
+    });
+}
+
+#[test]
+fn gc_keeps_a_saved_stash_and_the_users_branch_that_a_deleted_agent_had_checked_out() {
+    session(|| {
+        let shop = shop();
+        let stash = "touch draft; git -c user.name=a -c user.email=a@b stash -u; touch work";
+        let (stashed, _) = finished(&shop, &["--worktree"], stash);
+        assert_contains(&cli(&["merge", &stashed]).exits(0).stderr, "its stash is saved");
+        shop.repo.git(&["branch", "mine"]);
+        let (strayed, _) = finished(&shop, &["--worktree"], "git switch mine");
+        cli(&["delete", &strayed]).ok();
+        let refs = shop.repo.git(&["for-each-ref"]);
+        cli(&["gc", "--remove"]).ok();
+        assert_eq!(shop.repo.git(&["for-each-ref"]), refs);
+    });
+}

@@ -1,6 +1,6 @@
 //! Repositories of many shapes. In each, start, diff, undo, close and unclaim do as the owner's own git would.
 
-use crate::support::tasks::{Backlog, restore};
+use crate::support::tasks::{Backlog, kept_folder, restore};
 use crate::support::*;
 
 /// Every shape begins as `~/shop`, with `README`, `src/kept` and one commit.
@@ -192,7 +192,7 @@ fn a_repository_that_an_agent_clones_is_delivered_as_files_and_its_history_is_ke
             assert_contains(&said, "delivered as plain files");
             assert_eq!(shop.repo.read(&format!("{name}/code")), "one\ntwo\nthree\n");
             assert_lacks(&shop.repo.git(&["ls-tree", "-r", "main"]), "160000");
-            let kept = said.split("is now in ").nth(1).unwrap().split(": ").next().unwrap();
+            let kept = kept_folder(&said).display().to_string();
             assert_eq!(shop.repo.git(&["-C", &format!("{kept}/{name}"), "log", "--format=%s"]), "Two\nOne");
         }
         shop.assert_tidy();
@@ -211,10 +211,10 @@ fn close_and_unclaim_go_on_past_what_git_cannot_hold_and_name_it() {
             shop.start(&id);
             shop.await_review(&id);
             let said = shop.cli(&["task", verb, &id, "--force"]).exits(0).said();
-            let folder = said.split("is now in ").nth(1).unwrap().split(": ").next().unwrap();
-            assert_eq!(sh("echo *").dir(folder).ok().trim(), kept);
+            let folder = kept_folder(&said).display().to_string();
+            assert_eq!(sh("echo *").dir(&folder).ok().trim(), kept);
             assert_eq!(
-                sh("chmod 600 locked; cat locked shut/file try/notes").dir(folder).ok(),
+                sh("chmod 600 locked; cat locked shut/file try/notes").dir(&folder).ok(),
                 "locked\ninside\ndraft\n"
             );
         }
@@ -237,11 +237,22 @@ fn work_inside_a_submodule_is_never_delivered_as_a_link_to_nothing_and_never_los
         assert!(shop.delivered().is_empty());
 
         let said = shop.cli(&["task", "unclaim", &id]).exits(0).said();
-        let folder = said.split("is now in ").nth(1).unwrap().split(": ").next().unwrap();
+        let folder = kept_folder(&said).display().to_string();
         assert_eq!(shop.repo.git(&["-C", &format!("{folder}/vendor/lib"), "log", "--format=%s"]), "More\nLib");
+
+        let side =
+            "cd vendor/lib; git switch -qc side; git commit -qm Aside --allow-empty; git switch -q --detach @{-1}";
+        let other = shop.add("other");
+        run(side, &shop.claim(&other));
+        let kept = kept_folder(&shop.cli(&["task", "unclaim", &other]).exits(0).said()).join("vendor/lib");
+        assert_eq!(sh("git log -1 --format=%s side").dir(kept).ok(), "Aside\n");
 
         shop.repo.git(&["submodule", "deinit", "--quiet", "--force", "vendor/lib"]);
         assert_contains(&shop.cli(&["start", "--worktree", "hello"]).exits(0).stderr, "submodule vendor/lib is empty");
+        shop.claim(&other).write("vendor/lib/new", "unseen\n");
+        assert_contains(&shop.cli(&["task", "close", &other]).exits(1).said(), "a submodule that is not filled");
+        let kept = kept_folder(&shop.cli(&["task", "unclaim", &other]).exits(0).said());
+        assert_eq!(read(kept.join("vendor/lib/new")), "unseen\n");
     });
 }
 

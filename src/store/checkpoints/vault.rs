@@ -142,6 +142,12 @@ impl Vault {
                 db.prepare_cached("DELETE FROM contents WHERE id = ?")?.execute([id])?;
             }
             db.execute("DELETE FROM seen WHERE listing NOT IN (SELECT id FROM contents)", [])?;
+            let mut directories = db.prepare("SELECT DISTINCT directory FROM seen")?;
+            for directory in directories.query_map([], |row| row.get(0))?.collect::<Result<Vec<String>, _>>()? {
+                if !Path::new(&directory).exists() {
+                    db.execute("DELETE FROM seen WHERE directory = ?", [directory])?;
+                }
+            }
             transaction.commit()
         })
     }

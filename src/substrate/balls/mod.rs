@@ -29,6 +29,11 @@ fn xdg(paths: &Paths) -> Xdg {
     Xdg::with(&paths.home, paths.config_home.to_str(), paths.state_home.to_str())
 }
 
+/// The folder with all that balls keeps, the worktrees of tasks included.
+pub fn state(paths: &Paths) -> PathBuf {
+    xdg(paths).state_dir()
+}
+
 /// The folder in which balls has one for each project.
 pub fn clones(paths: &Paths) -> PathBuf {
     xdg(paths).clones_dir()

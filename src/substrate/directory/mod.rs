@@ -107,3 +107,12 @@ impl Directory {
         }
     }
 }
+
+/// The size of a file, or of all the files below a folder. A link has none.
+pub fn bytes_in(path: &Path) -> u64 {
+    if path.is_symlink() {
+        return 0;
+    }
+    let entries = ignore::WalkBuilder::new(path).standard_filters(false).build().flatten();
+    entries.filter_map(|entry| entry.metadata().ok()).filter(|file| file.is_file()).map(|file| file.len()).sum()
+}

@@ -64,21 +64,33 @@ impl Directory {
         Ok(items)
     }
 
-    /// The outermost repositories below a work tree's top, unless git ignores them.
-    pub fn repositories(&self) -> Result<Vec<PathBuf>> {
-        let mut found = Vec::new();
-        let items = self.scan(&self.path, &[], Cap { file_bytes: u64::MAX, total_bytes: u64::MAX })?;
-        gather_repositories(Path::new(""), &items, &mut found);
-        Ok(found)
+    /// What a commit of this work tree would not hold.
+    pub fn survey(&self) -> Result<Survey> {
+        let mut survey = Survey::default();
+        survey.add(Path::new(""), &self.scan(&self.path, &[], Cap { file_bytes: u64::MAX, total_bytes: u64::MAX })?);
+        Ok(survey)
     }
 }
 
-fn gather_repositories(folder: &Path, items: &[Item], found: &mut Vec<PathBuf>) {
-    for Item { name, kind } in items {
-        match kind {
-            ItemKind::Folder(inner) if inner.iter().any(|item| item.name == ".git") => found.push(folder.join(name)),
-            ItemKind::Folder(inner) => gather_repositories(&folder.join(name), inner, found),
-            _ => {}
+/// The outermost paths of each kind.
+#[derive(Default)]
+pub struct Survey {
+    /// Those that git does not ignore.
+    pub repositories: Vec<PathBuf>,
+    pub ignored: Vec<PathBuf>,
+}
+
+impl Survey {
+    fn add(&mut self, folder: &Path, items: &[Item]) {
+        for Item { name, kind } in items {
+            match kind {
+                ItemKind::Folder(inner) if inner.iter().any(|item| item.name == ".git") => {
+                    self.repositories.push(folder.join(name));
+                }
+                ItemKind::Folder(inner) => self.add(&folder.join(name), inner),
+                ItemKind::Unsaved(Unsaved::Ignored, _) => self.ignored.push(folder.join(name)),
+                _ => {}
+            }
         }
     }
 }

@@ -99,7 +99,7 @@ impl Checkout {
 
     /// Whether all the work of `branch` is in `target`, by a merge, a squash or a rebase. A missing branch has none.
     pub fn contains(&self, target: &str, branch: &str) -> bool {
-        self.tip(branch).is_none() || self.contains_reference(target, &format!("refs/heads/{branch}"))
+        self.tip(branch).is_none_or(|work| self.contains_commit(target, work))
     }
 
     /// Whether `branch` has changes of its own, and `target` has them all.
@@ -109,30 +109,30 @@ impl Checkout {
         self.tree_of(&base.to_string()) != self.tree_of(&work.to_string()) && self.contains(target, branch)
     }
 
-    pub fn contains_reference(&self, target: &str, reference: &str) -> bool {
-        let (Some(target), Some(work)) = (self.tip(target), self.commit_of(reference)) else { return false };
+    /// Whether `target` has all the work that a ref saved. A snapshot and a stash keep some in their later parents.
+    pub fn contains_saved(&self, target: &str, reference: &str) -> bool {
+        let Some(saved) = self.commit_of(reference).and_then(|id| self.repo.find_commit(id).ok()) else { return false };
+        let later = saved.parent_ids().skip(1).map(gix::Id::detach);
+        [saved.id].into_iter().chain(later).all(|work| self.contains_commit(target, work))
+    }
+
+    fn contains_commit(&self, target: &str, work: ObjectId) -> bool {
+        let Some(target) = self.tip(target) else { return false };
         let Ok(Some(base)) = self.repo.merge_base(target, work) else { return false };
         if base == work {
             return true;
         }
         let Ok(isolated) = self.isolated() else { return false };
-        let adds_nothing_to = |commit: gix::ObjectId| {
+        // Nothing if the merge has conflicts.
+        let adds_nothing_to = |commit: ObjectId| {
             let mut git = isolated.git();
             git.args(["merge-tree", "--write-tree"]).args([commit, work].map(|id| id.to_string()));
-            let merged = capture(&mut git, "compare", b"");
-            merged.is_ok_and(|tree| {
-                self.repo
-                    .find_commit(commit)
-                    .and_then(|commit| commit.tree_id())
-                    .is_ok_and(|own| tree.parse::<gix::ObjectId>().is_ok_and(|merged| own == merged))
-            })
+            Some(capture(&mut git, "compare", b"").ok()? == self.tree_of(&commit.to_string()).ok()?)
         };
-        // A later commit may have changed the same lines again, so the ones before the tip are tried too.
-        let parent = |commit: &gix::ObjectId| Some(self.repo.find_commit(*commit).ok()?.parent_ids().next()?.detach());
-        std::iter::successors(Some(target), parent)
-            .take_while(|commit| base != *commit)
-            .take(LATEST)
-            .any(adds_nothing_to)
+        // A later commit may have changed the same lines again, so after a conflict the one before it is tried.
+        let parent = |commit: &ObjectId| Some(self.repo.find_commit(*commit).ok()?.parent_ids().next()?.detach());
+        let commits = std::iter::successors(Some(target), parent).take_while(|commit| base != *commit);
+        commits.take(LATEST).find_map(adds_nothing_to) == Some(true)
     }
 
     /// Whether a commit is in the history of a ref.

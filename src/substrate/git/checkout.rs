@@ -74,6 +74,10 @@ impl Checkout {
         Ok(self.repo.head_tree_id_or_empty().doing("read HEAD")?.to_string())
     }
 
+    pub(super) fn head_has(&self, path: &Path) -> bool {
+        self.repo.head_tree().is_ok_and(|tree| tree.lookup_entry_by_path(path).is_ok_and(|entry| entry.is_some()))
+    }
+
     pub fn is_bare(&self) -> bool {
         // A worktree of a bare repository has that repository's `core.bare`.
         self.repo.workdir().is_none()

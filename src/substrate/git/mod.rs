@@ -10,6 +10,7 @@ pub mod diff;
 mod hooks;
 mod ignore;
 mod isolated;
+mod remains;
 mod snapshot;
 mod status;
 mod worktrees;

@@ -17,6 +17,7 @@ use crate::model::handle::Handle;
 use crate::model::op::Verb;
 use crate::model::text::{one_line, title};
 use crate::model::time::Usec;
+use crate::model::undo::Stretch;
 use crate::store::checkpoints::{self, Entry, Moment, Saved, Vault};
 use crate::store::{agents, clock};
 use crate::substrate::directory::Directory;
@@ -59,6 +60,21 @@ impl<'a> Timeline<'a> {
 
     fn latest(&self) -> Result<Option<Entry>> {
         self.cx.db.read(|db| checkpoints::latest(db, self.root))
+    }
+
+    /// What changed from the first of the checkpoints to `end`, in stretches that are the agent's and the user's by turns.
+    fn stretches(&self, entries: &[Entry], end: ContentId, is_agents: fn(Occasion) -> bool) -> Result<Vec<Stretch>> {
+        let ends = entries.iter().skip(1).map(|entry| entry.folder).chain([end]);
+        let mut spans: Vec<(bool, ContentId, ContentId)> = Vec::new();
+        for (entry, to) in entries.iter().zip(ends).filter(|(entry, to)| entry.folder != *to) {
+            let whose = is_agents(entry.record.occasion);
+            match spans.last_mut() {
+                Some((same, _, latest)) if *same == whose => *latest = to,
+                _ => spans.push((whose, entry.folder, to)),
+            }
+        }
+        let stretch = |(is_agents, from, to)| Ok(Stretch { is_agents, differences: self.vault.differences(from, to)? });
+        spans.into_iter().map(stretch).collect()
     }
 
     /// A path of a checkpoint as git names it: from the top of the work tree.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::{Timeline, position};
-use crate::model::checkpoint::{Checkpoint, Difference, Label, Node, Unsaved};
+use crate::model::checkpoint::{Checkpoint, Difference, Label, Node, Occasion, Unsaved};
 use crate::model::error::Result;
 use crate::model::facts::Registration;
 use crate::model::files::Change;
@@ -37,16 +37,18 @@ pub fn of_turn(
     let timeline = Timeline::existing(cx, agent)?;
     let entries = timeline.entries()?;
     let first = position(&entries, agent.root, turn.map(|turn| Label { turn, within: 0 }))?;
+    let (own, later) = entries[first..]
+        .split_at(entries[first..].partition_point(|own| own.record.turn == entries[first].record.turn));
+    let end = match (later.first(), own.last()) {
+        (Some(next), _) => next.folder,
+        (None, Some(last)) if last.record.occasion.starts_work() => timeline.now(last)?,
+        (None, last) => last.unwrap_or(&entries[first]).folder,
+    };
     let mut net: BTreeMap<_, Difference> = BTreeMap::new();
-    for (at, entry) in entries.iter().enumerate().skip(first) {
-        if entry.record.turn != entries[first].record.turn || !entry.record.occasion.starts_work() {
-            continue;
-        }
-        let next = entries.get(at + 1).map_or_else(|| timeline.now(entry), |next| Ok(next.folder))?;
-        for difference in timeline.vault.differences(entry.folder, next)? {
-            let new = difference.new;
-            net.entry(difference.path.clone()).or_insert(difference).new = new;
-        }
+    let stretches = timeline.stretches(own, end, Occasion::starts_work)?.into_iter();
+    for difference in stretches.filter(|stretch| stretch.is_agents).flat_map(|stretch| stretch.differences) {
+        let new = difference.new;
+        net.entry(difference.path.clone()).or_insert(difference).new = new;
     }
     patches(&timeline, net.into_values().collect(), wanted, limit)
 }

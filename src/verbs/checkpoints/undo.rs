@@ -32,12 +32,14 @@ pub fn undo(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: Undo) -> Res
     // After a crash this goes by the checkpoints that the first try had, and so comes to the same steps.
     let mut entries = timeline.entries()?;
     let own = entries.split_off(entries.iter().position(|own| own.context.op == Some(op.id)).unwrap_or(entries.len()));
-    if own.len() < 2 {
+    let is_done = own.iter().any(|own| own.record.occasion == Occasion::AfterUndo);
+    if !is_done {
         require_at_rest(cx, &agent, place)?;
     }
     let from = match (options.to, entries.last().map(|last| last.record.occasion)) {
         (None, Some(Occasion::BeforeUndo | Occasion::AfterUndo)) if selection.is_all() => {
-            entries.iter().rposition(|entry| entry.record.occasion == Occasion::BeforeUndo).unwrap_or_default()
+            let undo = entries.last().and_then(|last| last.context.op);
+            entries.iter().position(|entry| entry.context.op == undo).unwrap_or_default()
         }
         (to, _) => position(&entries, root, to)?,
     };
@@ -55,11 +57,14 @@ pub fn undo(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: Undo) -> Res
     }
     require_steps(&timeline, &plan, entries, &selection, &notices)?;
 
-    let moment = || Moment { op: Some(op.id), ..Moment::default() };
-    if own.is_empty() {
-        timeline.add(saved, Occasion::BeforeUndo, None, moment())?;
+    let is_gone = |path: &&PathBuf| place.directory.join(path).symlink_metadata().is_err();
+    if plan.unsaved.keys().any(|path| is_gone(&path)) && plan.steps.iter().any(|step| step.new.is_none()) {
+        notices.push("if the agent only renamed such a file, a second undo brings it back under its new name".into());
     }
-    if own.len() < 2 {
+    let moment = || Moment { op: Some(op.id), ..Moment::default() };
+    if !is_done {
+        // On a repeat too, since the files may have been edited after the crash.
+        timeline.add(saved, Occasion::BeforeUndo, None, moment())?;
         let applied = timeline.apply(place, &plan.steps);
         // Even after a failure, so that what was done of it can be undone.
         timeline.add(timeline.save(place)?, Occasion::AfterUndo, Some(what.clone()), moment())?;
@@ -172,23 +177,17 @@ pub fn rewind(cx: &Context, source: &Registration, checkpoint: &Entry, new: &Pla
     Ok(vec![format!("the fork lacks what checkpoints do not hold: {}", some_skipped(&lacking))])
 }
 
-impl Timeline<'_> {
-    /// What changed from each of the checkpoints to the next, and from the last one to `now`.
-    fn stretches(&self, entries: &[Entry], now: ContentId) -> Result<Vec<Stretch>> {
-        let ends = entries.iter().skip(1).map(|entry| entry.folder).chain([now]);
-        let stretch = |(entry, end): (&Entry, ContentId)| {
-            let is_unwanted = entry.record.occasion.starts_work() || entry.record.occasion == Occasion::BeforeUndo;
-            Ok(Stretch { is_unwanted, differences: self.vault.differences(entry.folder, end)? })
-        };
-        entries.iter().zip(ends).map(stretch).collect()
-    }
+fn can_be_undone(since: Occasion) -> bool {
+    since.starts_work() || since == Occasion::BeforeUndo
+}
 
+impl Timeline<'_> {
     fn take_back(&self, entries: &[Entry], now: ContentId) -> Result<Plan> {
         let merge = |current, new, old| {
             let merged = git::merge_texts(&self.vault.get(current)?, &self.vault.get(new)?, &self.vault.get(old)?)?;
             merged.map(|text| self.vault.put(&text)).transpose()
         };
-        undo::plan(self.stretches(entries, now)?, &merge)
+        undo::plan(self.stretches(entries, now, can_be_undone)?, &merge)
     }
 
     /// Puts the selected files as the first of the checkpoints has them, whoever changed them since.
@@ -200,8 +199,8 @@ impl Timeline<'_> {
         notices: &mut Vec<String>,
     ) -> Result<Plan> {
         let (mut agents, mut users) = (BTreeSet::new(), BTreeSet::new());
-        for Stretch { is_unwanted, differences } in self.stretches(entries, now)? {
-            let paths: &mut BTreeSet<PathBuf> = if is_unwanted { &mut agents } else { &mut users };
+        for Stretch { is_agents, differences } in self.stretches(entries, now, can_be_undone)? {
+            let paths: &mut BTreeSet<PathBuf> = if is_agents { &mut agents } else { &mut users };
             paths.extend(differences.into_iter().map(|difference| difference.path));
         }
         let (all, mut plan) = (self.vault.differences(now, entries[0].folder)?, Plan::default());

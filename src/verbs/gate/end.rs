@@ -144,7 +144,7 @@ fn what_ran(delivery: &Delivery, findings: &Findings, outcome: Option<&Outcome>)
         (Some(Outcome::Nothing), _) => "there was no work, so nothing was checked".into(),
         (Some(Outcome::AlreadyThere), _) => format!("{} had the work already, so no check ran", delivery.target),
         (_, []) => format!(
-            "nothing was checked: there is no pre-commit hook, and config.yaml has no `projects.{}.gate`",
+            "nothing was checked: there is no pre-commit hook, and config.yaml has no `projects.PATH.gate` for {}",
             delivery.project.display()
         ),
         (_, passed) => format!("the work passed {}", passed.join(" and ")),

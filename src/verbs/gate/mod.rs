@@ -7,6 +7,7 @@ mod end;
 mod run;
 
 use std::path::Path;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -74,11 +75,13 @@ pub(super) fn start(
     (environment, allow_env): (Option<Environment>, Vec<String>),
     note: impl FnOnce(&Connection, Handle) -> Result<()>,
 ) -> Result<Entry> {
+    worktree::require_unshared(cx, &delivery.worktree, delivery.agent)?;
     let operators = tasks::operator_environment(cx, &Project::at(&cx.paths, &delivery.project), environment)?;
     let mut environment = operators.clone();
     cx.withhold_secrets(&mut environment, allow_env);
     require_on_branch(&Confined::new(cx, &delivery.project, environment.clone()), &delivery)?;
-    let command = format!("exec {} gate \"$YOG_JOB\"", shell_word(&cx.paths.shim(Shim::Unit).to_string_lossy()));
+    let shim = shell_word(&cx.paths.shim(Shim::Unit).to_string_lossy());
+    let command = format!("exec {shim} gate \"$YOG_JOB\" # {}", delivery.owner());
     let (wants_operators, plain) = (delivery.pull_request.is_some(), delivery.project.clone());
     let description = Some(format!("the gate of {}", delivery.owner()));
     let order =
@@ -108,6 +111,17 @@ fn require_on_branch(confined: &Confined<'_>, Delivery { project, worktree, bran
                 "{} is not on its branch, so its work would not be delivered; check {branch} out there",
                 worktree.display()
             );
+        }
+    }
+    Ok(())
+}
+
+/// Holds a driver back while a gate has its worktree, which is off its branch then and may be about to go.
+pub fn await_end(cx: &Context, agent: &Registration, is_stopped: impl Fn() -> bool) -> Result<()> {
+    let Some(top) = agent.setup.as_ref().map(|setup| &setup.place.checkout) else { return Ok(()) };
+    for job in cx.db.read(jobs::running)? {
+        if matches!(&job.order.errand, Errand::Gate(delivery) if delivery.worktree == *top) {
+            super::jobs::read::await_end(cx, job, Duration::MAX, |_| is_stopped())?;
         }
     }
     Ok(())

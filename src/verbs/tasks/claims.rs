@@ -91,6 +91,8 @@ fn release(cx: &Context, op: &mut Op, task: &Subject, options: UnclaimTask) -> R
     operator_environment(cx, &task.project, options.environment)?;
     let agents = task.at_work(cx)?;
     agents.iter().try_for_each(|agent| require_at_rest(cx, op, agent, options.force))?;
+    let own = task.project.worktree(&task.ball.id);
+    worktree::require_unshared(cx, &own.canonicalize().unwrap_or(own), agents.first().map(|agent| agent.handle))?;
     let (task, turn) = task.in_turn(cx)?;
     let mut notices = Vec::new();
     for agent in agents.iter().filter(|agent| super::attempts::is_attempt(&task, agent)) {

@@ -118,6 +118,7 @@ fn plan(cx: &Context, op: &Op, task: &Subject, asked: Asked, options: &CloseTask
             .chain(agent.and_then(|agent| gate::summary_of(cx, agent)))
             .collect(),
         commands: settings.gate,
+        copied: settings.copy,
         automatic: asked == Asked::Fleet,
         worktree,
         branch,

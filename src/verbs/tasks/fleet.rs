@@ -76,9 +76,9 @@ pub fn start(cx: &Context, op: &mut Op, _: [&str; 0], options: StartFleet) -> Re
     if auto_close && is_unchecked {
         fleet.notices.push(format!(
             "nothing will check this work before it is delivered: there is no pre-commit hook. Name your tests as \
-             `projects.{}.gate` in {}",
-            fleet.project.display(),
-            cx.paths.config_file().display()
+             `projects.PATH.gate` in {}, where PATH is {}",
+            cx.paths.config_file().display(),
+            fleet.project.display()
         ));
         op.stdout = Some(fleet.notices.join("\n"));
     }

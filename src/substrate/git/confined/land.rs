@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use gix::state::InProgress;
+
 use super::{access, git_without_hooks, holds, users_git};
 use crate::model::error::{Result, bail};
 use crate::model::text::some_of;
@@ -12,7 +14,7 @@ use crate::substrate::git::Checkout;
 /// Refuses unless the checkout can take changes to these paths and keep all that it has.
 pub(super) fn require_room(top: &Path, changed: &BTreeSet<PathBuf>) -> Result<()> {
     let checkout = Checkout::at(top)?;
-    if checkout.repo.state().is_some() {
+    if checkout.repo.state().is_some_and(|state| state != InProgress::Bisect || checkout.branch().is_none()) {
         bail!(
             Refused,
             "{} is in the middle of a merge, a rebase or the like; finish that, and try again",
@@ -21,11 +23,16 @@ pub(super) fn require_room(top: &Path, changed: &BTreeSet<PathBuf>) -> Result<()
     }
     let uncommitted = checkout.uncommitted_paths(&access(top))?;
     let submodules = checkout.submodule_paths();
-    let both = Vec::from_iter(changed.intersection(&uncommitted).filter(|path| !submodules.contains(*path)));
+    // git itself would write over an ignored file, and nothing has a copy of that.
+    let is_untracked =
+        |path: &Path| top.join(path).symlink_metadata().is_ok_and(|file| !file.is_dir()) && !checkout.head_has(path);
+    let is_in_the_way =
+        |path: &&PathBuf| uncommitted.contains(*path) && !submodules.contains(*path) || is_untracked(path);
+    let both = Vec::from_iter(changed.iter().filter(is_in_the_way));
     if !both.is_empty() {
         bail!(
             Refused,
-            "the work would overwrite uncommitted changes to {} in {}; commit or stash them, and try again",
+            "the work would overwrite uncommitted changes to {} in {}; commit, stash or move them, and try again",
             some_of(both.iter().map(|path| path.display())),
             top.display()
         );
@@ -50,9 +57,9 @@ pub fn advance(top: &Path, branch: &str, base: &str, commit: &str) -> Result<boo
     update_files(top, &[base, commit]).map(|()| true)
 }
 
-/// Brings the files up to the checked-out commit, after a delivery of that commit was cut short.
+/// Brings the files up to the commit of their branch, after a delivery of that commit was cut short.
 pub fn catch_up(top: &Path) -> Result<()> {
-    update_files(top, &["HEAD^", "HEAD"])
+    if Checkout::at(top)?.branch().is_some() { update_files(top, &["HEAD^", "HEAD"]) } else { Ok(()) }
 }
 
 fn update_files(top: &Path, args: &[&str]) -> Result<()> {

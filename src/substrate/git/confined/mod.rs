@@ -3,8 +3,11 @@
 //! An agent may have written any of those programs, so all of this runs in the sandbox.
 
 pub mod checks;
+mod command;
 pub mod fill;
+mod hooks;
 pub mod land;
+mod products;
 mod stage;
 
 use std::path::{Path, PathBuf};

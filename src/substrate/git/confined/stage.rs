@@ -3,16 +3,17 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::{git_without_hooks, holds, users_git};
+use super::{git_without_hooks, holds, products, users_git};
+use crate::model::delivery::Delivery;
 use crate::model::error::Result;
 use crate::model::text::some_of;
 use crate::substrate::git::{Checkout, nul_ended, paths_in};
 use crate::substrate::{capture, output};
 
-/// Commits all that is loose, with `message`. `base` is the tree that the work began from.
-pub(super) fn commit_loose(top: &Path, base: &str, message: &str, notices: &mut Vec<String>) -> Result<()> {
-    let (what, worktree) = ("commit the work", Checkout::at(top)?);
-    let base = worktree.tree(base)?;
+/// Stages all of the work. `base` is the tree that it began from.
+pub(super) fn stage_all(delivery: &Delivery, worktree: &Checkout, base: &str, notices: &mut Vec<String>) -> Result<()> {
+    let (what, top, base) = ("stage the work", &worktree.top, worktree.tree(base)?);
+    worktree.notice_all_files()?;
     let status = worktree.status(&worktree.isolated()?, &base)?;
 
     // git would deliver a link to a commit that nobody else has, in place of a nested repository's files.
@@ -39,7 +40,8 @@ pub(super) fn commit_loose(top: &Path, base: &str, message: &str, notices: &mut 
             && std::fs::File::open(top.join(path)).is_err()
     };
     let mut unreadable: Vec<PathBuf> = status.paths().into_iter().filter(is_unreadable).collect();
-    let exclusions = unreadable.iter().map(|path| {
+    let products = &products::known(worktree) & &status.untracked;
+    let exclusions = unreadable.iter().chain(&products).map(|path| {
         let mut exclusion = std::ffi::OsString::from(":(exclude,literal)");
         exclusion.push(path);
         PathBuf::from(exclusion)
@@ -52,7 +54,21 @@ pub(super) fn commit_loose(top: &Path, base: &str, message: &str, notices: &mut 
         let names = some_of(unreadable.iter().map(|path| path.display()));
         notices.push(format!("not delivered, because git cannot read it: {names}"));
     }
-    commit_staged(top, message)
+
+    // The work may have changed the rules by which git ignored the copies.
+    let is_new = |path: &&PathBuf| base.lookup_entry_by_path(path).is_ok_and(|own| own.is_none());
+    let copies = Vec::from_iter(delivery.copied.iter().filter(is_new));
+    if !copies.is_empty() {
+        let mut unstage = git_without_hooks(top);
+        unstage.args(["--literal-pathspecs", "rm", "-r", "--cached", "--force", "--quiet", "--ignore-unmatch", "--"]);
+        capture(unstage.args(copies), what, b"")?;
+    }
+    let ignored = worktree.ignored_work(&Checkout::at(&delivery.project)?)?;
+    if !ignored.is_empty() {
+        let names = some_of(ignored.iter().map(|(path, _)| path.display()));
+        notices.push(format!("not delivered, because git ignores it: {names}"));
+    }
+    Ok(())
 }
 
 pub(super) fn commit_staged(top: &Path, message: &str) -> Result<()> {
@@ -67,6 +83,12 @@ pub(super) fn commit_staged(top: &Path, message: &str) -> Result<()> {
 /// Why the work's submodules cannot be delivered: a commit holds only a link, which must lead somewhere.
 pub(super) fn fault_in_submodules(project: &Path, top: &Path, base: &str) -> Result<Option<String>> {
     let worktree = Checkout::at(top)?;
+    if let Some(path) = worktree.files_in_empty_submodules()?.first() {
+        let path = path.display();
+        return Ok(Some(format!(
+            "{path} is a submodule that is not filled, so no commit can hold the files put in it"
+        )));
+    }
     let moved = worktree.committed_since(&worktree.tree(base)?)?;
     for (path, own) in worktree.submodules() {
         let ask = |args: &[&str]| capture(users_git(&own.top).args(args), "read a submodule", b"");
@@ -108,7 +130,9 @@ pub(super) fn conclude_merge(top: &Path) -> Result<BTreeSet<PathBuf>> {
     };
     let mut open = names(&["--diff-filter=U"])?;
     if Checkout::at(top)?.merge_head().is_some() {
-        open.extend(names(&["-G^(<{7}|>{7}) ", "HEAD"])?);
+        // Markers that one side had already are that side's text.
+        let marked = |side: &str| names(&["-G^(<{7}|>{7}) ", side]);
+        open.extend(&marked("HEAD")? & &marked("MERGE_HEAD")?);
         if open.is_empty() {
             capture(git_without_hooks(top).args(["commit", "--no-edit"]), "commit the merge", b"")?;
         }
