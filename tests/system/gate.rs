@@ -351,3 +351,18 @@ fn text_that_looks_like_a_conflict_and_an_edit_that_git_was_told_to_overlook_are
         assert_eq!([shop.repo.read("README"), shop.repo.read("loose")], ["Overlooked.\n", "both\n"]);
     });
 }
+
+#[test]
+fn without_the_sandbox_the_gate_checks_and_delivers_all_the_same() {
+    session(|| {
+        let shop = Backlog::new();
+        shop.yog.configure(&format!(
+            "sandbox: {{enabled: false}}\nprojects:\n  {}: {{gate: touch ~/ran}}\n",
+            shop.repo.dir()
+        ));
+        let (id, _) = task_with_work(&shop);
+        shop.cli(&["task", "close", &id]).ok();
+        assert!(home().join("ran").exists() && shop.repo.has("loose"));
+        shop.assert_tidy();
+    });
+}

@@ -187,7 +187,7 @@ impl Checkout {
     pub(super) fn move_branch_with(&self, mut git: Command, branch: &str, from: &str, to: &str) -> Result<bool> {
         git.args(["update-ref", "-m", "yog: deliver", &format!("refs/heads/{branch}"), to, from]);
         match capture(&mut git, &format!("move {branch}"), b"") {
-            Err(_) if self.tip(branch).is_some_and(|tip| tip.to_string() != from) => Ok(false),
+            Err(_) if self.tip(branch).is_some_and(|tip| tip != from) => Ok(false),
             moved => moved.map(|_| true),
         }
     }

@@ -80,12 +80,11 @@ pub(super) fn start(
     let mut environment = operators.clone();
     cx.withhold_secrets(&mut environment, allow_env);
     require_on_branch(&Confined::new(cx, &delivery.project, environment.clone()), &delivery)?;
-    let shim = shell_word(&cx.paths.shim(Shim::Unit).to_string_lossy());
-    let command = format!("exec {shim} gate \"$YOG_JOB\" # {}", delivery.owner());
-    let (wants_operators, plain) = (delivery.pull_request.is_some(), delivery.project.clone());
+    let command = format!("exec {} gate \"$YOG_JOB\"", shell_word(&cx.paths.shim(Shim::Unit).to_string_lossy()));
+    let (wants_operators, top) = (delivery.pull_request.is_some(), delivery.project.clone());
     let description = Some(format!("the gate of {}", delivery.owner()));
     let order =
-        Order { errand: Errand::Gate(delivery.into()), description, ..jobs_run::order(cx, &command, plain, None)? };
+        Order { errand: Errand::Gate(delivery.into()), description, ..jobs_run::order(cx, &command, top, None)? };
     let job = cx.db.write(|db| {
         let job = jobs::insert(db, op.id.as_str(), None, &order)?;
         private::keep_environment(&cx.paths.job_file(job.handle, "environment"), &environment)?;
