@@ -16,7 +16,7 @@ super::interface! {
     actions {
         ack(; options::Ack) -> Done = Ack, manager::ack;
         note(text; Plain) -> Note = Note, notes::note;
-        gc(; options::Gc) -> crate::model::delivery::Collected = Gc, crate::verbs::gc::gc;
+        gc(; options::Gc) -> crate::model::leftover::Collected = Gc, crate::verbs::gc::gc;
         reload(; Plain) -> Done = Reload, manager::reload;
     }
     queries {

@@ -1,6 +1,6 @@
 //! Bringing a worktree's work home: what a gate is to deliver, and what it found.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -210,39 +210,6 @@ super::words! {
     }
 }
 
-super::words! {
-    LeftoverKind {
-        Worktree = "worktree",
-        Snapshot = "snapshot",
-        Saved = "saved",
-        Scratch = "scratch",
-        Tmp = "tmp",
-        Checkpoints = "checkpoints",
-    }
-}
-
-/// Something that a finished agent left behind.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Leftover {
-    pub kind: LeftoverKind,
-    pub agent: Option<Handle>,
-    /// The folder, or the project that has the ref or the checkpoints.
-    pub path: PathBuf,
-    /// A worktree's branch, or the ref.
-    pub reference: Option<String>,
-    pub bytes: Option<u64>,
-    /// Why Gc does not remove it, and what does.
-    pub kept: Option<String>,
-    pub removed: bool,
-}
-
-/// What Gc found, and did.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Collected {
-    pub summary: String,
-    pub leftovers: Vec<Leftover>,
-}
-
 fn tells_of_failure(line: &str) -> bool {
     const WORDS: [&str; 8] = ["fail", "error", "panicked", "assert", "not ok", "✖", "✗", "not found"];
     let line = line.to_lowercase();
@@ -267,48 +234,6 @@ impl Refusal {
     }
 }
 
-/// Whether an ignored path is named as what tools make, and can make again.
-pub fn is_build_output(path: &Path) -> bool {
-    const NAMES: [&str; 14] = [
-        "_build",
-        "bin",
-        "build",
-        "coverage",
-        "deps",
-        "dist",
-        "htmlcov",
-        "node_modules",
-        "obj",
-        "out",
-        "target",
-        "tmp",
-        "venv",
-        "zig-out",
-    ];
-    const ENDINGS: [&str; 12] =
-        [".a", ".class", ".d", ".egg-info", ".log", ".o", ".out", ".pyc", ".so", ".swp", ".tmp", ".tsbuildinfo"];
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let is_tools_own = name.starts_with('.') && !name.starts_with(".env");
-    // A tool's folder may ignore its own content, and so be listed file by file.
-    let in_known = path
-        .iter()
-        .map(|part| part.to_string_lossy())
-        .any(|part| NAMES.contains(&&*part) || part.contains("cache") || part.starts_with('.') && part != name);
-    is_tools_own || in_known || ENDINGS.iter().any(|ending| name.ends_with(ending))
-}
-
-/// Whether a path is named as test files are, in the common languages.
-pub fn is_test(path: &Path) -> bool {
-    const FOLDERS: [&str; 6] = ["test", "tests", "spec", "specs", "__tests__", "e2e"];
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let stem = name.split('.').next().unwrap_or_default();
-    let mut words = name.split(['.', '_', '-']);
-    path.iter().any(|part| FOLDERS.iter().any(|folder| part.eq_ignore_ascii_case(folder)))
-        || words.any(|word| ["test", "tests", "spec"].contains(&word)) && !name.ends_with(".md")
-        || stem.ends_with("Test")
-        || stem.ends_with("Tests")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -319,16 +244,6 @@ mod tests {
         let lines = Setback::Gate.because("").with_output(&output).lines;
         assert_eq!(lines.len(), MOST_FAILING_LINES);
         assert_eq!([&lines[0], &lines[7]], ["FAILED test_add - assert 1 == 3", "exit"]);
-    }
-
-    #[test]
-    fn tests_are_known_by_their_folder_or_their_name() {
-        for path in ["tests/a.rs", "test_sum.py", "a/sum_test.go", "a.spec.ts", "src/SumTest.java", "test.js"] {
-            assert!(is_test(Path::new(path)), "{path}");
-        }
-        for path in ["src/contest.py", "latest.txt", "docs/spec.md", "inspect.rs"] {
-            assert!(!is_test(Path::new(path)), "{path}");
-        }
     }
 
     #[test]

@@ -40,6 +40,9 @@ impl Selection {
         if paths.len() > MOST_PATHS {
             bail!(LimitExceeded, "{} paths are over the limit of {MOST_PATHS}; name their folder", paths.len());
         }
+        if paths.iter().any(String::is_empty) {
+            bail!(InvalidArgs, "a path is empty; `.` names the whole directory");
+        }
         let resolve = |text: &String| {
             let whole = without_dots(&directory.unwrap_or(Path::new("")).join(text));
             let inside = tops.iter().find_map(|top| whole.as_ref()?.strip_prefix(top).ok().map(Path::to_owned));

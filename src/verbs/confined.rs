@@ -25,7 +25,7 @@ use crate::model::error::{Doing, Result, bail};
 use crate::model::facts::Registration;
 use crate::model::handle::Handle;
 use crate::store::private;
-use crate::substrate::git::confined::{self, checks, fill, land};
+use crate::substrate::git::confined::{self, checks, fill, land, products};
 use crate::substrate::git::{Access, remove_folder};
 use crate::systemd::sandbox::TURN_OFF;
 use crate::systemd::{Service, names};
@@ -41,7 +41,8 @@ pub enum Step {
     Clean { files: Vec<OsString> },
     Check { delivery: Box<Delivery>, holder: Option<PathBuf> },
     Advance { branch: String, base: String, commit: String },
-    CatchUp,
+    CatchUp { base: String, commit: String },
+    TakeChecksBack,
 }
 
 impl Step {
@@ -51,7 +52,8 @@ impl Step {
             Self::Copy { .. } => "copy files into the worktree",
             Self::Clean { .. } => "run git's filters",
             Self::Check { .. } => "run the checks",
-            Self::Advance { .. } | Self::CatchUp => "update the checkout",
+            Self::Advance { .. } | Self::CatchUp { .. } => "update the checkout",
+            Self::TakeChecksBack => "put the worktree's files back",
         }
     }
 }
@@ -184,7 +186,8 @@ fn perform(Brief { step, project, top, environment, own_tmp }: Brief) -> Result<
             serde_json::to_value((findings, checked))
         }
         Step::Advance { branch, base, commit } => serde_json::to_value(land::advance(&top, &branch, &base, &commit)?),
-        Step::CatchUp => serde_json::to_value(land::catch_up(&top)?),
+        Step::CatchUp { base, commit } => serde_json::to_value(land::catch_up(&top, &base, &commit)?),
+        Step::TakeChecksBack => serde_json::to_value(products::take_back(&top)?),
     };
     value.doing("give the step's result")
 }

@@ -1,7 +1,7 @@
 //! Deleting agents and workspaces. The work that agents did, in worktrees and scratch directories too, is kept.
 
 use super::survey::Survey;
-use super::{Context, checkpoints, enrol, find};
+use super::{Context, checkpoints, enrol, find, merge};
 use crate::model::error::{Doing, Result, bail};
 use crate::model::facts::Registration;
 use crate::model::health::Done;
@@ -67,6 +67,11 @@ pub fn workspace(cx: &Context, op: &mut Op, [name]: [&str; 1], options: DeleteWo
 }
 
 fn require_at_rest(cx: &Context, agents: &[Registration]) -> Result<()> {
+    for agent in agents {
+        if let Some(gate) = merge::running_job(cx, agent)? {
+            bail!(Refused, "agent {} is being merged; wait with `yog wait {}`", agent.handle, gate.handle);
+        }
+    }
     let surveyed = Survey::new(&cx.paths).tree(agents.to_vec(), |_| None, |_| true);
     let jobs = cx.db.read(jobs::running)?;
     let has_job = |agent: &Registration| jobs.iter().any(|job| job.agent == Some(agent.handle));

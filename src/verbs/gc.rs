@@ -7,10 +7,11 @@ use super::confined::Confined;
 use super::launch::LAUNCH_TIME;
 use super::survey::Survey;
 use super::{Context, checkpoints, merge, worktree};
-use crate::model::delivery::{Collected, Leftover, LeftoverKind};
+use crate::model::delivery::{Merge, MergeState};
 use crate::model::error::Result;
 use crate::model::facts::{Place, Registration};
 use crate::model::handle::Handle;
+use crate::model::leftover::{Collected, Leftover, LeftoverKind};
 use crate::model::op::Op;
 use crate::model::options::Gc;
 use crate::model::status::Status;
@@ -172,9 +173,9 @@ impl Collection<'_> {
                 ..folder(LeftoverKind::Worktree, Some(agent), &place.checkout)
             };
             self.add(leftover, || {
-                // It has no work that git sees. Ignored files that may be work are still kept.
-                worktree::remove(&confined, &place.checkout, &worktree::reference(agent.as_str(), None))?;
-                worktree::discard_unused(&place)
+                worktree::discard_unused(&place)?;
+                // Attention would otherwise still ask for a merge.
+                cx.db.write(|db| agents::set_merge(db, agent, &Merge::now(MergeState::Merged, None)))
             });
         }
     }

@@ -66,14 +66,15 @@ fn plan(
     options.title.iter().try_for_each(|title| require_text("title", title, TITLE_BYTES))?;
     let main = Checkout::at(&place.project)?;
     require_present(&main, agent, place, branch)?;
-    let target = options.into.clone().or_else(|| target_of(&main, place)).ok_or_else(|| {
+    let target = options.into.clone().or(place.target.clone()).or_else(|| main.branch()).ok_or_else(|| {
         error!(Refused, "{} is on no branch, so there is none to deliver to; name one with --into", main.top.display())
     })?;
     if main.tip(&target).is_none() || target == branch {
         bail!(NotFound, "{} is not a branch to deliver to; name another with --into", quoted(&target));
     }
     claims::require_at_rest(cx, op, agent, options.force)?;
-    if let Some(missing @ 1..) = place.start.as_ref().and_then(|start| main.commits_missing_from(&target, start).ok()) {
+    let start = place.start.as_ref().filter(|start| !start.parse().is_ok_and(|id| main.contains_commit(&target, id)));
+    if let Some(missing @ 1..) = start.and_then(|start| main.commits_missing_from(&target, start).ok()) {
         notices.push(format!(
             "the worktree began with {} that {target} lacks, which are delivered too",
             count(missing, "commit")

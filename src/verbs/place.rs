@@ -101,12 +101,14 @@ impl Wanted {
             notices.push("the worktree starts from HEAD, without the uncommitted changes".into());
         }
         let (start, named) = self.base.unzip();
-        place.target = named.filter(|name| checkout.tip(name).is_some()).or_else(|| checkout.branch());
+        let mut target = checkout.branch();
         place.start = start.or_else(|| checkout.head());
         if let Some(main) = lasting_checkout(cx, &checkout)? {
+            target = target_of_owner(cx, &checkout)?.or(Checkout::at(&main)?.branch());
             place.directory = main.join(place.directory.strip_prefix(&checkout.top).expect("the top is above it"));
             place.project = main;
         }
+        place.target = named.filter(|name| checkout.tip(name).is_some()).or(target);
         place.checkout = cx.paths.worktree(agent);
         place.branch = Some(branch);
         match into_worktree(&Confined::new(cx, &place.project, environment.clone()), &mut place) {
@@ -124,6 +126,12 @@ fn lasting_checkout(cx: &Context, checkout: &Checkout) -> Result<Option<PathBuf>
         return Ok(None);
     }
     Ok(Project::around(&cx.paths, &checkout.top)?.map(|project| project.top))
+}
+
+/// Where the work of an agent's worktree is to go. Its own branch will not last.
+fn target_of_owner(cx: &Context, worktree: &Checkout) -> Result<Option<String>> {
+    let Some(owner) = worktree.top.file_name().and_then(|name| name.to_str()?.parse().ok()) else { return Ok(None) };
+    Ok(cx.db.read(|db| agents::get(db, owner))?.and_then(|owner| owner.setup?.place.target))
 }
 
 /// Makes the worktree that a place names, and moves the place's directory into it.

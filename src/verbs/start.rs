@@ -92,10 +92,15 @@ pub fn fork(cx: &Context, op: &mut Op, [agent, goal]: [&str; 2], options: Fork) 
     };
     let repo = Repo::open(&Workspace::named(&cx.paths, &source.workspace))?;
     let from = from.map(|commit| repo.last_entry_at(&commit).map(|entry| (commit, entry))).transpose()?;
+    let is_sources = files.is_none() && options.directory.is_none();
     let (directory, base) = match (&files, &source.setup) {
         (Some(checkpoint), Some(setup)) => origin_of_worktree(&setup.place, checkpoint.context.head.as_deref()).unzip(),
         _ => (options.directory.or(survey::agent(cx, &source)?.member.record.directory), None),
     };
+    if let Some(gone) = directory.as_ref().filter(|directory| is_sources && !directory.exists()) {
+        let (agent, gone) = (source.handle, gone.display());
+        bail!(InvalidArgs, "agent {agent} no longer has its directory {gone}; fork it with --turn N, or with -C DIR");
+    }
     let environment = cx.db.read(|db| agents::environment(db, source.root))?;
     let pinned =
         source.setup.as_ref().filter(|setup| setup.model_pinned && options.model.is_none()).map(|setup| &setup.model);
@@ -269,8 +274,8 @@ fn briefing(place: &Place, task: Option<&TaskId>) -> String {
     let Some(task) = task else {
         return match place.branch.as_ref().filter(|_| place.is_worktree()) {
             Some(branch) => format!(
-                "{text} It is a git worktree of your own. Stay on its branch, {branch}: the operator merges all that is \
-                 there, committed or not."
+                "{text} It is a git worktree of your own. Stay on its branch, {branch}: the operator merges all that \
+                 is there, committed or not."
             ),
             None => text,
         };

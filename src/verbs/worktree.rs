@@ -134,7 +134,7 @@ fn folder_beside(cx: &Context, reference: &str) -> PathBuf {
 /// How to get back what was saved under `reference`, if anything was.
 pub(super) fn ways_back(cx: &Context, main: &Checkout, reference: &str) -> Result<Vec<String>> {
     let way = |(name, _): (String, _)| match name.strip_prefix(reference) {
-        Some("") => format!("the work is saved; `git restore --source {name} .` brings it back"),
+        Some("") => format!("the work is saved; `git merge --squash --ff {name}` brings it back"),
         Some("-again") => format!("the work as it was at this second try is saved as {name}"),
         Some("-branch") => format!("the commits of its branch are saved as {name}"),
         _ => format!("its stash is saved; `git stash apply {name}` brings it back"),
@@ -164,10 +164,12 @@ pub(super) fn has_loose_work(confined: &Confined<'_>, top: &Path, branch: Option
         return Ok(false);
     }
     checkout.notice_all_files()?;
+    let main = Checkout::at(&confined.project)?;
     Ok(checkout.branch().as_deref() != branch
         || !checkout.uncommitted_paths(&confined.access(top))?.is_empty()
         || !checkout.own_stashes().is_empty()
-        || !checkout.repositories_to_keep(&Checkout::at(&confined.project)?)?.is_empty())
+        || !checkout.repositories_to_keep(&main)?.is_empty()
+        || !checkout.ignored_work(&main)?.is_empty())
 }
 
 /// Removes a worktree, and says where the work is that its branch lacks.
@@ -196,8 +198,7 @@ fn save(confined: &Confined<'_>, main: &Checkout, checkout: &Checkout, reference
         main.set_reference(&format!("{reference}-stash-{number}"), commit)?;
     }
     let skipped = snapshot.skipped.into_iter().map(|(path, _)| path);
-    let ignored = checkout.ignored_work(main)?.into_iter().filter(|(_, bytes)| *bytes <= cap.file_bytes);
-    for path in checkout.repositories_to_keep(main)?.into_iter().chain(skipped).chain(ignored.map(|(path, _)| path)) {
+    for path in checkout.repositories_to_keep(main)?.into_iter().chain(skipped).chain(checkout.ignored_work(main)?) {
         // It may have gone along with a repository that holds it.
         if checkout.top.join(&path).symlink_metadata().is_ok() {
             checkout.move_out(&path, &folder_beside(cx, reference))?;

@@ -162,11 +162,12 @@ impl Backlog {
     }
 }
 
-/// Runs the `git restore` that a notice gives as the way back to saved work.
+/// Runs the command that a notice gives as the way back to saved work.
 #[track_caller]
 pub fn restore(notice: &str, into: &Repo) {
-    let command = notice.split('`').find(|part| part.starts_with("git restore"));
-    super::sh(command.unwrap_or_else(|| panic!("no way back in: {notice}"))).dir(into).ok();
+    let command = notice.split('`').find(|part| part.starts_with("git merge"));
+    let command = command.unwrap_or_else(|| panic!("no way back in: {notice}"));
+    into.git(&Vec::from_iter(command.split(' ').skip(1)));
 }
 
 /// The folder that a notice names as holding what git could not.

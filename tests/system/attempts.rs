@@ -37,6 +37,8 @@ fn attempts_on_different_models_are_compared_and_one_is_delivered() {
         let said = shop.cli(&["task", "retire", &id]).exits(0).said();
         assert_has(&shop.yog.rest(stuck), json!({"stop_reason": "operator"}));
         shop.assert_tidy();
+        // Its answer would conflict with the delivered one.
+        shop.repo.git(&["switch", "--quiet", "--detach", "HEAD^"]);
         restore(&said, &shop.repo);
         assert_eq!(shop.repo.read("notes"), "why\n");
     });

@@ -32,9 +32,10 @@ fn undo_takes_a_turn_back_whole_and_a_second_undo_takes_that_back() {
         let yog = Yog::ready();
         let repo =
             Repo::with("project", &[("edited", "old\n"), ("gone/deep/file", "x"), ("to folder", ""), ("to/file", "")]);
-        sh(r"echo mine > untracked; chmod 600 untracked; ln -s edited link; mkdir empty; printf '\0\377' > $'odd\377\n'")
-            .dir(&repo)
-            .ok();
+        sh(r"echo mine > untracked; chmod 600 untracked; ln -s edited link; mkdir empty
+            printf '\0\377' > $'odd\377\n'")
+        .dir(&repo)
+        .ok();
         repo.git(&["add", "link"]);
         let git =
             || [&["ls-files", "--stage"][..], &["for-each-ref", "refs/heads", "refs/stash"]].map(|args| repo.git(args));
@@ -349,5 +350,23 @@ fn a_folder_that_was_ignored_and_then_removed_comes_back() {
         assert_eq!(changed_in(yog, agent, 2), [".gitignore", "notes/mine"]);
         cli(&["undo", agent]).ok();
         assert_eq!(repo.read("notes/mine"), "Mine.\n");
+    });
+}
+
+#[test]
+fn an_undo_that_was_cut_short_is_finished_by_the_next() {
+    session(|| {
+        let yog = Yog::ready();
+        let repo = Repo::with("project", &[("a", "old\n"), ("b", "old\n")]);
+        let agent = yog.start_in(&repo, "run: echo new | tee a > b");
+        yog.finish(&agent);
+        assert_contains(&cli(&["undo", &agent, "--", ""]).exits(1).said(), "a path is empty");
+        cli(&["undo", &agent]).ok();
+        // As a crash between the two files leaves it.
+        repo.write("b", "new\n");
+        let db = rusqlite::Connection::open(state().join("state.db")).unwrap();
+        db.execute("DELETE FROM checkpoints WHERE rowid = (SELECT max(rowid) FROM checkpoints)", []).unwrap();
+        assert_contains(&cli(&["undo", &agent]).ok(), "took turn 1 back");
+        assert_eq!([repo.read("a"), repo.read("b")], ["old\n"; 2]);
     });
 }

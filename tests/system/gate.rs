@@ -31,7 +31,11 @@ fn the_hook_sees_the_whole_change_staged_and_what_it_stages_is_delivered_and_tes
         let (id, worktree) = task_with_work(&shop);
         shop.repo.write("elsewhere", "");
         shop.repo.commit("Move the target");
-        shop.gate("git diff --cached --check || exit\necho staged: $(git diff --cached --name-only)\necho 2 > loose; git add loose");
+        shop.gate(
+            "git diff --cached --check || exit
+            echo staged: $(git diff --cached --name-only)
+            echo 2 > loose; git add loose",
+        );
         shop.settings(&["gate: ['grep 2 loose && test -e elsewhere', 'touch report; git add report']"]);
         worktree.write("committed", "one \n");
         worktree.git(&["commit", "--quiet", "--no-verify", "--all", "--message", "Add a blank"]);
@@ -41,12 +45,13 @@ fn the_hook_sees_the_whole_change_staged_and_what_it_stages_is_delivered_and_tes
         worktree.write("committed", "one\n");
         let said = shop.cli(&["task", "close", &id]).exits(0).said();
         assert_contains(&said, "staged: committed loose\n");
-        assert_contains(&said, "not delivered, because the checks made it: report");
+        assert_contains(&said, "not delivered, because it appeared during the checks: report");
         assert_eq!(shop.repo.git(&["show", "--format=", "--name-only"]), "committed\nloose");
         assert_eq!(shop.repo.read("loose"), "2\n");
         assert_eq!(
             last_reason(&id),
-            "the work passed the pre-commit hook and `grep 2 loose && test -e elsewhere` and `touch report; git add report`"
+            "the work passed the pre-commit hook and `grep 2 loose && test -e elsewhere` and \
+             `touch report; git add report`"
         );
         shop.assert_tidy();
     });
@@ -364,5 +369,64 @@ fn without_the_sandbox_the_gate_checks_and_delivers_all_the_same() {
         shop.cli(&["task", "close", &id]).ok();
         assert!(home().join("ran").exists() && shop.repo.has("loose"));
         shop.assert_tidy();
+    });
+}
+
+#[test]
+fn an_ignored_file_is_in_the_way_of_a_folder_and_one_in_a_folder_is_in_the_way_of_a_link() {
+    session(|| {
+        let shop = Backlog::new();
+        shop.repo.write("data/schema", "");
+        shop.repo.commit("Add data");
+        sh("printf 'my.db\\n/result\\n' >> .git/info/exclude; echo mine | tee data/my.db > result")
+            .dir(&shop.repo)
+            .ok();
+        for (work, mine) in [
+            ("mv data store; ln -s store data", "data/my.db"),
+            ("mkdir result; touch result/new; git add --force result", "result"),
+        ] {
+            let id = shop.add("work");
+            sh(work).dir(shop.claim(&id)).ok();
+            assert_contains(&shop.cli(&["task", "close", &id]).exits(1).said(), &format!("changes to {mine} in"));
+            assert_eq!(shop.repo.read(mine), "mine\n");
+        }
+    });
+}
+
+#[test]
+fn what_a_killed_check_did_to_the_files_is_not_delivered() {
+    session(|| {
+        let shop = Backlog::new();
+        let (id, worktree) = task_with_work(&shop);
+        shop.settings(&["gate: touch report; git add report; echo mutant > loose; rm README; echo waiting; sleep 999"]);
+        let closing = shop.cli(&["task", "close", &id]).spawn();
+        await_true("the check to run", || closing.stderr().contains("waiting\n"));
+        cli(&["job", "kill", shop.task(&id).text("job")]).ok();
+        let said = closing.finish().expect_exit(1).said();
+        let saved = said.split(' ').find(|word| word.starts_with("refs/yog/saved/")).expect(&said);
+        assert_eq!(shop.repo.git(&["show", &format!("{saved}:loose")]), "mutant");
+        assert_eq!(worktree.git(&["status", "--short"]), "?? report");
+
+        shop.settings(&["gate: 'true'"]);
+        shop.cli(&["task", "close", &id]).ok();
+        assert_eq!(shop.repo.git(&["show", "--format=", "--name-only"]), "committed\nloose");
+        assert_eq!(shop.repo.read("loose"), "two\n");
+    });
+}
+
+#[test]
+fn a_gate_that_is_killed_once_the_target_has_moved_still_updates_the_checkout() {
+    session(|| {
+        let shop = Backlog::new();
+        let (id, _) = task_with_work(&shop);
+        let hook = ".git/hooks/reference-transaction";
+        shop.repo.write(hook, "#!/bin/sh\nif [ $1 = committed ] && grep -q refs/heads/main; then sleep 999; fi\n");
+        sh(&format!("chmod +x {hook}")).dir(&shop.repo).ok();
+        let closing = shop.cli(&["task", "close", &id]).spawn();
+        await_true("main to move", || !shop.delivered().is_empty());
+        cli(&["job", "kill", shop.task(&id).text("job")]).ok();
+        closing.finish().expect_exit(1);
+        assert_eq!(shop.repo.git(&["status", "--short"]), "");
+        assert_eq!(shop.repo.read("loose"), "two\n");
     });
 }

@@ -1,6 +1,6 @@
 //! The ways home of an agent's worktree: merge, a pull request, discard and gc.
 
-use crate::support::tasks::{Backlog, restore};
+use crate::support::tasks::{Backlog, kept_folder, restore};
 use crate::support::*;
 
 /// Starts an agent in a worktree, and returns its handle and its worktree once it has run the command.
@@ -120,8 +120,12 @@ fn discard_saves_commits_and_loose_work() {
         shop.assert_tidy();
         assert_has(&shop.yog.get(&agent), json!({"merge": "discarded", "attention": []}));
         assert_contains(&shop.repo.git(&["log", "--format=%s", discarded.text("saved")]), "Halfway");
+        shop.repo.write("later", "");
+        shop.repo.commit("Go on");
+        shop.repo.write("README", "Mine.\n");
         restore(ops::await_row(json!({"verb": "agent.discard", "agent": agent})).text("summary"), &shop.repo);
         assert_eq!([shop.repo.read("committed"), shop.repo.read("loose")], ["one\n", "two\n"]);
+        assert!(shop.repo.has("later") && shop.repo.read("README") == "Mine.\n");
     });
 }
 
@@ -132,7 +136,7 @@ fn for_an_agent_with_a_task_merge_closes_it_and_discard_puts_it_back() {
         let id = shop.add("work");
         let agent = shop.start(&id);
         shop.await_review(&id);
-        assert_contains(&cli(&["discard", &agent]).exits(0).stderr, "git restore");
+        assert_contains(&cli(&["discard", &agent]).exits(0).stderr, "git merge --squash");
         assert_has(&shop.task(&id), json!({"column": "ready"}));
         shop.assert_tidy();
 
@@ -185,6 +189,7 @@ fn gc_lists_what_finished_agents_left_and_removes_all_but_unsaved_work() {
             assert_eq!([&clean_worktree, &deleted_worktree].map(|own| own.path.exists()), [!remove; 2]);
         }
         assert!(dirty_worktree.has("work"));
+        assert_has(&yog.get(&clean), json!({"attention": []}));
         assert_eq!(repo.git(&["for-each-ref", "--format=%(refname:lstrip=3)", "refs/yog"]), overwrote);
         assert_has(&yog.get(&spared), json!({"snapshot": null}));
 
@@ -250,6 +255,7 @@ fn no_worktree_goes_from_under_an_agent_and_one_made_from_it_outlasts_it() {
         shop.settings(&[&format!("gate: '{wait}'")]);
         let merging = cli(&["merge", &agent]).spawn();
         await_true("the check to run", || merging.stderr().contains("waiting\n"));
+        assert_contains(&cli(&["delete", &agent]).exits(1).said(), "is being merged");
         yog.message(&agent, "run: touch meanwhile");
         shop.repo.write(".git/go", "");
         merging.finish().expect_exit(0);
@@ -275,5 +281,44 @@ fn gc_keeps_a_saved_stash_and_the_users_branch_that_a_deleted_agent_had_checked_
         let refs = shop.repo.git(&["for-each-ref"]);
         cli(&["gc", "--remove"]).ok();
         assert_eq!(shop.repo.git(&["for-each-ref"]), refs);
+    });
+}
+
+#[test]
+fn ignored_work_keeps_gc_away_and_discard_keeps_it_whatever_its_size() {
+    session(|| {
+        let shop = shop();
+        shop.repo.write(".gitignore", "data/\nmodel.bin\nnode_modules/\n");
+        shop.repo.commit("Ignore some");
+        shop.repo.write("data/input.csv", "1\n");
+        shop.yog.configure("checkpoints: {file_size: 1K}");
+        let work =
+            "mkdir data node_modules; echo 1 | tee data/{input,results}.csv > node_modules/a; seq 999 > model.bin";
+        let (agent, worktree) = finished(&shop, &["--worktree"], work);
+        cli(&["gc", "--remove"]).ok();
+        assert!(worktree.has("model.bin"));
+        let folder = kept_folder(&cli(&["discard", &agent]).exits(0).said());
+        assert_eq!(sh("find . -type f | sort").dir(folder).ok().trim(), "./data/results.csv\n./model.bin");
+    });
+}
+
+#[test]
+fn a_forks_worktree_has_its_sources_target_and_a_target_that_is_gone_is_not_guessed() {
+    session(|| {
+        let shop = shop();
+        let repo = &shop.repo;
+        repo.git(&["branch", "release"]);
+        let (source, worktree) = finished(&shop, &["--base", "release"], "touch first");
+        worktree.commit("First");
+        let fork = cli(&["fork", &source, "run: touch second", "--worktree"]).json().text("handle").to_owned();
+        shop.yog.finish(&fork);
+        cli(&["merge", &source]).ok();
+        assert_contains(&cli(&["fork", &source, "again"]).exits(1).said(), "--turn");
+
+        repo.git(&["branch", "--move", "release", "stable"]);
+        assert_contains(&cli(&["merge", &fork]).exits(1).said(), "\"release\" is not a branch");
+        repo.git(&["branch", "--move", "stable", "release"]);
+        assert!(!cli(&["merge", &fork]).exits(0).said().contains("began with"));
+        assert_eq!(repo.git(&["diff", "--name-only", "main", "release"]), "first\nsecond");
     });
 }

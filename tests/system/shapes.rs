@@ -20,7 +20,8 @@ const PLAIN: Shape = Shape { make: "true", work: "true", changes: &[], delivered
 const STATE: &str = r"find . -name .git -prune -o -type f -readable -exec md5sum {} + | sort
     find . -name .git -prune -o ! -type d -printf '%y %m %p %l\n' | sort; git status --porcelain; git rev-parse HEAD";
 const SUBMODULE: &str = "git init -q ../inner && (cd ../inner && echo deep > deep && git add . && git commit -qm Deep)
-    git init -q ../lib && cd ../lib && echo 42 > answer && git submodule -q add ../inner && git add . && git commit -qm Lib
+    git init -q ../lib && cd ../lib && echo 42 > answer && git submodule -q add ../inner
+    git add . && git commit -qm Lib
     cd ../shop && git submodule -q add ../lib vendor/lib && git submodule -q update --init --recursive
     git commit -qm Vendor && mv ../lib ../inner /tmp";
 
@@ -133,7 +134,8 @@ shapes! {
         ..PLAIN
     };
     a_sparse_checkout_with_a_sparse_index: Shape {
-        make: "mkdir far; echo far > far/away; git add .; git commit -qm Far; git sparse-checkout set --sparse-index src",
+        make: "mkdir far; echo far > far/away; git add .; git commit -qm Far
+            git sparse-checkout set --sparse-index src",
         work: "test ! -e far",
         delivered: "git cat-file blob main:far/away; test ! -e far",
         ..PLAIN
@@ -144,7 +146,8 @@ shapes! {
         ..PLAIN
     };
     a_split_index_and_packed_refs: Shape {
-        make: "git config core.splitIndex true; git config index.version 4; echo mine > notes; git add notes; git gc -q",
+        make: "git config core.splitIndex true; git config index.version 4
+            echo mine > notes; git add notes; git gc -q",
         ..PLAIN
     };
     a_separate_git_folder: Shape { make: "git init -q --separate-git-dir ../history", work: "git add README", ..PLAIN };
@@ -153,11 +156,13 @@ shapes! {
         ..PLAIN
     };
     a_submodule_of_another_project: Shape {
-        make: "cd ..; mv shop origin; git init -q outer; git -C outer submodule -q add ../origin shop; ln -s outer/shop",
+        make: "cd ..; mv shop origin; git init -q outer
+            git -C outer submodule -q add ../origin shop; ln -s outer/shop",
         ..PLAIN
     };
     strict_merge_settings_and_another_branch: Shape {
-        make: "git switch -qc trunk; git config merge.ff only; git config rerere.enabled true; git config diff.noprefix true
+        make: "git switch -qc trunk; git config merge.ff only; git config rerere.enabled true
+            git config diff.noprefix true
             git config status.showUntrackedFiles no; git config log.showSignature true; git config color.diff always",
         ..PLAIN
     };
@@ -266,10 +271,14 @@ fn no_editor_pager_or_password_prompt_waits_and_commits_are_unsigned() {
              git config --global sequence.editor 'sleep 999;:'; git config --global core.pager 'sleep 999'",
         );
         let ask = "printf 'url=https://example.org\\n\\n' > /tmp/url; git credential fill < /tmp/url";
-        shop.repo.write("script", format!(
-            "echo both > README && git add README && git rebase --continue && git rebase -i main && git --paginate log &&
+        shop.repo.write(
+            "script",
+            format!(
+                "echo both > README && git add README && git rebase --continue && git rebase -i main &&
+             git --paginate log &&
              GIT_EDITOR='sed -i 1s/.*/Edited/' git commit --amend && {{ {ask}; true; }}"
-        ));
+            ),
+        );
         let wait = "sleep 999;:";
         let start = shop.cli(&["start", "Work\n\nbash script"]).env("EDITOR", wait).env("GIT_EDITOR", wait);
         shop.yog.finish(start.env("GIT_ASKPASS", "/bin/yes").json().text("handle"));

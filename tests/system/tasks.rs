@@ -256,7 +256,7 @@ fn work_that_is_unclaimed_after_a_crash_can_be_recovered_as_yog_says() {
         let said = shop.cli(&["task", "unclaim", &id]).exits(0).said();
         assert_has(&shop.task(&id), json!({"column": "ready", "worktree": null, "attention": null}));
         shop.assert_tidy();
-        assert_contains(ops::await_row(json!({"verb": "task.unclaim"})).text("summary"), "git restore");
+        assert_contains(ops::await_row(json!({"verb": "task.unclaim"})).text("summary"), "git merge --squash");
 
         let worktree = shop.claim(&id);
         restore(&said, &worktree);

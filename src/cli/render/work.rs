@@ -4,7 +4,7 @@ use super::{ago, short};
 use crate::cli::out::{ACCENT, DIM, NOTABLE, PLAIN, lines, paint};
 use crate::cli::table::{cell, maybe, styled, table};
 use crate::model::checkpoint::{Checkpoint, Occasion, Undone};
-use crate::model::delivery::{Collected, Leftover};
+use crate::model::leftover::{Collected, Leftover};
 use crate::model::text::size;
 
 pub fn checkpoints(checkpoints: &[Checkpoint]) -> String {

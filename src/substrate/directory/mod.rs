@@ -116,3 +116,10 @@ pub fn bytes_in(path: &Path) -> u64 {
     let entries = ignore::WalkBuilder::new(path).standard_filters(false).build().flatten();
     entries.filter_map(|entry| entry.metadata().ok()).filter(|file| file.is_file()).map(|file| file.len()).sum()
 }
+
+/// All but the folders below a folder of `top`, each named from `top`.
+pub fn files_below(top: &Path, folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let entries = ignore::WalkBuilder::new(top.join(folder)).standard_filters(false).build().flatten();
+    let files = entries.filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()));
+    files.filter_map(move |file| Some(file.path().strip_prefix(top).ok()?.to_owned()))
+}

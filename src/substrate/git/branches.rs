@@ -116,7 +116,7 @@ impl Checkout {
         [saved.id].into_iter().chain(later).all(|work| self.contains_commit(target, work))
     }
 
-    fn contains_commit(&self, target: &str, work: ObjectId) -> bool {
+    pub fn contains_commit(&self, target: &str, work: ObjectId) -> bool {
         let Some(target) = self.tip(target) else { return false };
         let Ok(Some(base)) = self.repo.merge_base(target, work) else { return false };
         if base == work {

@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::{Access, Checkout};
-use crate::model::delivery::is_test;
+use crate::model::conventions::is_test;
 use crate::model::error::Result;
+use crate::model::files::Change;
+use crate::model::files::ChangeKind::{Added, Deleted};
 use crate::model::text::some_of;
 
 /// The starts of the names of the files that tell a hook manager what to run.
@@ -59,7 +61,6 @@ impl Checkout {
         let wanted = |path: &Path| is_of_gate(path) || is_test(path) || path == Path::new("package.json");
         let changes = self.changes_since(base, &wanted, access)?.collect::<Result<Vec<_>>>()?;
 
-        use crate::model::files::ChangeKind::{Added, Deleted};
         let name = |path: &str| Path::new(path).file_name().map(ToOwned::to_owned);
         let added = BTreeSet::from_iter(changes.iter().filter(|own| own.status == Added).map(|own| name(&own.path)));
         // One whose name turns up elsewhere was moved.
@@ -92,7 +93,7 @@ impl Checkout {
 }
 
 /// Whether a change takes away or rewrites one of the scripts in `package.json` that gates run.
-fn changes_npm_checks(change: &crate::model::files::Change) -> bool {
+fn changes_npm_checks(change: &Change) -> bool {
     let lines = |sign: char| change.patch.lines().filter_map(move |line| line.strip_prefix(sign));
     let entry = |line: &str| line.trim().trim_end_matches(',').to_owned();
     let is_check = |line: &String| ["\"test\"", "\"lint\"", "\"pre-commit\""].iter().any(|key| line.starts_with(key));

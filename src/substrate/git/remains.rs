@@ -1,6 +1,8 @@
 //! What a worktree holds that no commit can, and that would go with it.
 
 use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, BufReader, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -8,10 +10,10 @@ use std::process::Command;
 use gix::bstr::ByteSlice;
 
 use super::{Checkout, is_behind_link, nul_ended, plain_git};
-use crate::model::delivery::is_build_output;
+use crate::model::conventions::is_build_output;
 use crate::model::error::{Doing, Result};
 use crate::model::facts::GitFolders;
-use crate::substrate::directory::Directory;
+use crate::substrate::directory::{Directory, bytes_in};
 use crate::substrate::{capture, output};
 
 impl Checkout {
@@ -48,13 +50,24 @@ impl Checkout {
         Ok(paths)
     }
 
-    /// The ignored paths that may be somebody's work, each with its size: they are not named as a build's output is,
-    /// and the `project` has nothing in their place.
-    pub fn ignored_work(&self, project: &Self) -> Result<Vec<(PathBuf, u64)>> {
-        let mut paths = Directory::open(&self.top)?.survey()?.ignored;
-        paths.retain(|path| !is_build_output(path) && project.top.join(path).symlink_metadata().is_err());
-        let sized = paths.into_iter().map(|path| (crate::substrate::directory::bytes_in(&self.top.join(&path)), path));
-        Ok(sized.filter(|(bytes, _)| *bytes > 0).map(|(bytes, path)| (path, bytes)).collect())
+    /// The ignored paths that may be somebody's work: they are not named as a build's output is, and the `project`
+    /// does not have the same in their place.
+    pub fn ignored_work(&self, project: &Self) -> Result<Vec<PathBuf>> {
+        let (mut open, mut work) = (Directory::open(&self.top)?.survey()?.ignored, Vec::new());
+        while let Some(path) = open.pop() {
+            let (own, theirs) = (self.top.join(&path), project.top.join(&path));
+            if is_build_output(&path) || own.is_symlink() {
+                continue;
+            }
+            if own.is_dir() && theirs.is_dir() {
+                let entries = std::fs::read_dir(&own).into_iter().flatten().flatten();
+                open.extend(entries.map(|entry| path.join(entry.file_name())));
+            } else if bytes_in(&own) > 0 && !are_alike(&own, &theirs).unwrap_or(false) {
+                work.push(path);
+            }
+        }
+        work.sort();
+        Ok(work)
     }
 
     /// Has git look again at the files of a worktree that it was told to take as unchanged.
@@ -119,4 +132,13 @@ impl Checkout {
         let own = entries(folders.private_refs().join("logs/refs/stash")).into_iter();
         own.filter(|id| !users.contains(id) && self.repo.has_object(id)).map(|id| id.to_string()).collect()
     }
+}
+
+fn are_alike(one: &Path, other: &Path) -> io::Result<bool> {
+    let (about_one, about_other) = (one.metadata()?, other.metadata()?);
+    if !about_one.is_file() || !about_other.is_file() || about_one.len() != about_other.len() {
+        return Ok(false);
+    }
+    let bytes = |path: &Path| File::open(path).map(|file| BufReader::new(file).bytes().map_while(io::Result::ok));
+    Ok(bytes(one)?.eq(bytes(other)?))
 }

@@ -62,7 +62,7 @@ impl<'a> Timeline<'a> {
         self.cx.db.read(|db| checkpoints::latest(db, self.root))
     }
 
-    /// What changed from the first of the checkpoints to `end`, in stretches that are the agent's and the user's by turns.
+    /// What changed from the first of the checkpoints to `end`, in the agent's stretches and the user's by turns.
     fn stretches(&self, entries: &[Entry], end: ContentId, is_agents: fn(Occasion) -> bool) -> Result<Vec<Stretch>> {
         let ends = entries.iter().skip(1).map(|entry| entry.folder).chain([end]);
         let mut spans: Vec<(bool, ContentId, ContentId)> = Vec::new();

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::{Timeline, position};
 use crate::model::checkpoint::{Checkpoint, Difference, Label, Node, Occasion, Unsaved};
-use crate::model::error::Result;
+use crate::model::error::{Error, Result};
 use crate::model::facts::Registration;
 use crate::model::files::Change;
 use crate::model::options::Paging;
@@ -79,7 +79,7 @@ fn patches(
     differences.retain(|own| is_shown(own) && wanted(&timeline.named(&own.path)));
     differences.sort_by(|a, b| a.path.to_string_lossy().cmp(&b.path.to_string_lossy()));
     let version = |node| {
-        Ok::<_, crate::model::error::Error>(match node {
+        Ok::<_, Error>(match node {
             Some(Node::File { permissions, content }) => {
                 Some(Version::file(permissions.into(), timeline.vault.get(content)?))
             }

@@ -10,6 +10,7 @@ use crate::model::facts::{Place, Registration};
 use crate::model::files::Selection;
 use crate::model::op::Op;
 use crate::model::options::Undo;
+use crate::model::task::Stage;
 use crate::model::text::{count, one_line, some_of};
 use crate::model::undo::{self, Plan, Stretch};
 use crate::store::checkpoints::{Entry, Moment};
@@ -37,7 +38,8 @@ pub fn undo(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: Undo) -> Res
         require_at_rest(cx, &agent, place)?;
     }
     let from = match (options.to, entries.last().map(|last| last.record.occasion)) {
-        (None, Some(Occasion::BeforeUndo | Occasion::AfterUndo)) if selection.is_all() => {
+        // An undo that was cut short is not one to take back.
+        (None, Some(Occasion::AfterUndo)) if selection.is_all() => {
             let undo = entries.last().and_then(|last| last.context.op);
             entries.iter().position(|entry| entry.context.op == undo).unwrap_or_default()
         }
@@ -46,9 +48,10 @@ pub fn undo(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: Undo) -> Res
     let (entries, saved) = (&entries[from..], timeline.save(place)?);
     let (to, now) = (entries[0].record.checkpoint, own.first().map_or(saved.folder, |before| before.folder));
     let mut notices = Vec::new();
-    let plan = match selection.is_all() {
-        true => timeline.take_back(entries, now)?,
-        false => timeline.restore(entries, now, &selection, &mut notices)?,
+    let plan = if selection.is_all() {
+        timeline.take_back(entries, now)?
+    } else {
+        timeline.restore(entries, now, &selection, &mut notices)?
     };
     let what = described(entries, &selection);
     let unsaved = Vec::from_iter(plan.unsaved.iter().map(|(path, why)| (timeline.named(path), *why)));
@@ -88,8 +91,7 @@ fn require_at_rest(cx: &Context, agent: &Registration, place: &Place) -> Result<
     if survey::agent(cx, agent)?.member.record.busy {
         bail!(Refused, "agent {handle} is at work, and may change files meanwhile; wait, or run `yog stop {handle}`");
     }
-    let task_is_closing =
-        agent.assignment.as_ref().is_some_and(|task| task.progress.stage == crate::model::task::Stage::Closing);
+    let task_is_closing = agent.assignment.as_ref().is_some_and(|task| task.progress.stage == Stage::Closing);
     if task_is_closing || merge::running_job(cx, agent)?.is_some() {
         bail!(Refused, "the work of agent {handle} is at its gate; wait for that, or end it with `yog job kill`");
     }
@@ -124,9 +126,10 @@ fn require_steps(
     let (root, to) = (timeline.root, entries[0].record.checkpoint);
     if !plan.overlaps.is_empty() {
         let names = some_of(plan.overlaps.iter().map(|path| timeline.named(path).display().to_string()));
-        let remedy = match selection.is_all() {
-            true => format!("`yog undo {root} --to {to} -- PATH` restores a file whole, over those edits"),
-            false => "move that away first".into(),
+        let remedy = if selection.is_all() {
+            format!("`yog undo {root} --to {to} -- PATH` restores a file whole, over those edits")
+        } else {
+            "move that away first".into()
         };
         bail!(Refused, "nothing was changed, because later edits are in the way in {names}; {remedy}");
     }

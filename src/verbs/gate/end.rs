@@ -1,8 +1,6 @@
 //! What follows a gate job: its verdict, and then the pull request or the end of the task or the merge.
 
-use std::time::{Duration, Instant};
-
-use super::{Outcome, Report, Running};
+use super::{Outcome, Report, cut_short};
 use crate::model::delivery::{Delivery, Ended, Findings, Setback};
 use crate::model::error::Result;
 use crate::model::facts::Flag;
@@ -13,13 +11,9 @@ use crate::model::policy::{Judge, Verdict};
 use crate::model::text::one_line;
 use crate::model::time::Usec;
 use crate::store::{agents, jobs, private};
-use crate::substrate::git::{Checkout, remove_folder};
-use crate::systemd::names;
+use crate::substrate::git::Checkout;
 use crate::verbs::jobs::run;
 use crate::verbs::{Context, merge, tasks};
-
-/// How long a squash may go on after its gate was killed. Cut short, it leaves the checkout half updated.
-const SQUASH_GRACE: Duration = Duration::from_secs(3);
 
 /// Runs in the job's exit hook before its end is recorded, so whoever waits for the job finds the work delivered.
 pub fn job_ended(cx: &Context, job: &Entry, end: &mut End) {
@@ -33,9 +27,10 @@ pub fn job_ended(cx: &Context, job: &Entry, end: &mut End) {
 }
 
 fn follow_up(cx: &Context, job: &Entry, delivery: &Delivery, end: &mut End) -> Result<()> {
-    let Report { step, findings, outcome } = Report::load(cx, job.handle);
+    let Report { step, findings, squash, outcome } = Report::load(cx, job.handle);
     if let Some(step) = step {
-        end_step(cx, step, delivery)?;
+        let tidied = cut_short::tidy(cx, step, squash, delivery);
+        end.notices.extend(tidied.unwrap_or_else(|cause| vec![cause.message]));
     }
     let current = match &delivery.task {
         Some(task) => tasks::gate::latest_job(cx, delivery, task)?,
@@ -82,21 +77,6 @@ fn follow_up(cx: &Context, job: &Entry, delivery: &Delivery, end: &mut End) -> R
         Ended::Continued(next) => run::start_unit(cx, &cx.db.read(|db| jobs::get(db, next))?),
         _ => Ok(()),
     }
-}
-
-/// Ends the step that a killed gate has left running.
-fn end_step(cx: &Context, step: Running, delivery: &Delivery) -> Result<()> {
-    let (id, grace) = match step {
-        Running::Checks(id) => (id, Duration::ZERO),
-        Running::Squash(id) => (id, SQUASH_GRACE),
-    };
-    let (unit, began) = (names::step(id), Instant::now());
-    while began.elapsed() < grace && cx.systemd.exists(&unit)? {
-        std::thread::sleep(Duration::from_millis(20));
-    }
-    cx.systemd.stop(&[unit])?;
-    remove_folder(&cx.paths.tmp(id));
-    Checkout::at(&delivery.worktree).map_or(Ok(()), |worktree| worktree.return_to_branch())
 }
 
 fn failure(job: &Entry, delivery: &Delivery, end: &End, outcome: Option<&Outcome>) -> Ended {

@@ -3,6 +3,7 @@
 //! It is a job that runs no code of the repository's itself. It has the checks run in the agent's sandbox, and then
 //! the squash in that of the user's checkout. Its exit hook records the verdict, and finishes the close or the merge.
 
+mod cut_short;
 mod end;
 mod run;
 
@@ -16,7 +17,7 @@ pub use self::run::run;
 use super::confined::Confined;
 use super::jobs::run as jobs_run;
 use super::{Context, tasks, worktree};
-use crate::config::Shim;
+use crate::config::{ProjectConfig, Shim};
 use crate::model::delivery::{Delivery, Findings, Refusal};
 use crate::model::environment::Environment;
 use crate::model::error::{Doing, Result, bail};
@@ -37,6 +38,8 @@ struct Report {
     /// The step that runs now.
     step: Option<Running>,
     findings: Findings,
+    /// The commit that the target is being moved to.
+    squash: Option<String>,
     outcome: Option<Outcome>,
 }
 
@@ -132,7 +135,7 @@ pub(super) fn summary_of(cx: &Context, agent: &Registration) -> Option<String> {
 }
 
 /// The checkout whose settings hold for the work trees of the repository at `top`.
-pub(super) fn settings_of(cx: &Context, top: &Path) -> Result<crate::config::ProjectConfig> {
+pub(super) fn settings_of(cx: &Context, top: &Path) -> Result<ProjectConfig> {
     let project = Project::around(&cx.paths, top)?.map_or(top.to_owned(), |project| project.top);
     Ok(cx.config().project(&cx.paths, &project))
 }

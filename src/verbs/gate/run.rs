@@ -69,7 +69,8 @@ impl Gate<'_> {
                 Checked::AlreadyThere => {
                     let tree = |branch: &str| main.tree_of(&format!("refs/heads/{branch}"));
                     if let Some(holder) = holder.filter(|_| tree(target) == tree(branch)) {
-                        self.step::<()>(Running::Squash, &holder, Step::CatchUp)?;
+                        let step = Step::CatchUp { base: "HEAD^".into(), commit: "HEAD".into() };
+                        self.step::<()>(Running::Squash, &holder, step)?;
                     }
                     println!("{target} has the work already");
                     return Ok(Outcome::AlreadyThere);
@@ -102,6 +103,7 @@ impl Gate<'_> {
     fn squash(&mut self, main: &Checkout, base: String, tree: &str) -> Result<Option<String>> {
         let (branch, identity) = (self.delivery.target.clone(), &self.identity);
         let commit = main.commit(tree, &base, &self.report.findings.message, identity)?;
+        self.report.squash = Some(commit.clone());
         let moved = match main.holder_of(&branch) {
             Some(top) => self.step(Running::Squash, &top, Step::Advance { branch, base, commit: commit.clone() })?,
             None => main.move_branch(&branch, &base, &commit)?,

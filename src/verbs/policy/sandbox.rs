@@ -144,6 +144,9 @@ pub fn allow(cx: &Context, op: &mut Op, [path]: [&str; 1], options: Allow) -> Re
         if options.remove { "no longer" } else { "now" },
         path.display()
     );
+    if !options.remove && path.starts_with(&project) {
+        op.summary += "; an agent's checkpoints still hold only its own directory";
+    }
     op.cwd = Some(project);
     Ok(op.done())
 }

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::command::{Passed, run_check};
-use super::{access, fill, git_without_hooks, holds, hooks, land, products, stage, users_git};
+use super::{access, fill, git_without_hooks, holds, hooks, land, products, stage};
 use crate::model::delivery::{BY_THE_GATE, Checked, Delivery, Findings, Setback};
 use crate::model::error::Result;
 use crate::model::text::{one_line, some_of};
-use crate::substrate::git::{Checkout, paths_in};
-use crate::substrate::{capture, output};
+use crate::substrate::capture;
+use crate::substrate::git::Checkout;
 
 /// Files that show that the project has hooks, which each clone has to install.
 const UNINSTALLED: [&str; 3] = [".husky/pre-commit", ".pre-commit-config.yaml", "lefthook.yml"];
@@ -20,6 +20,7 @@ const UNINSTALLED: [&str; 3] = [".husky/pre-commit", ".pre-commit-config.yaml", 
 /// Commits the work, merges its target in, and checks what would be delivered. `holder` has the target checked out.
 pub fn run(delivery: &Delivery, holder: Option<&Path>, findings: &mut Findings) -> Result<Checked> {
     let Delivery { project, worktree: top, branch, target, .. } = delivery;
+    products::forget_beginning(&Checkout::at(top)?);
     let open = stage::conclude_merge(top)?;
     if !open.is_empty() {
         return Ok(conflict(target, &open));
@@ -81,7 +82,7 @@ fn names(files: &BTreeSet<PathBuf>) -> String {
 /// Runs every check with HEAD at `base` and the whole change staged. Returns the tree that passed, which is staged.
 fn check(delivery: &Delivery, worktree: &Checkout, base: &str, findings: &mut Findings) -> Passed<String> {
     let (project, top) = (&delivery.project, &worktree.top);
-    let others = &products::untracked(top)? - &products::known(worktree);
+    products::begin(worktree)?;
     hooks::lend(project, worktree, base)?;
     worktree.leave_branch_for(base)?;
     let passed = match run_hooks(delivery, worktree, findings) {
@@ -92,11 +93,10 @@ fn check(delivery: &Delivery, worktree: &Checkout, base: &str, findings: &mut Fi
     worktree.return_to_branch()?;
     hooks::take_back(project, top)?;
 
-    let made = &products::untracked(top)? - &others;
-    products::keep(worktree, &made)?;
+    let made = products::end(worktree)?;
     if !made.is_empty() {
         let made = names(&made);
-        findings.notices.push(format!("not delivered, because the checks made it: {made}; have git ignore that"));
+        findings.notices.push(format!("not delivered, because it appeared during the checks: {made}"));
     }
     passed
 }
@@ -119,12 +119,7 @@ fn run_hooks(delivery: &Delivery, worktree: &Checkout, findings: &mut Findings) 
 
 fn run_commands(delivery: &Delivery, top: &Path, findings: &mut Findings) -> Passed<String> {
     let tree = capture(git_without_hooks(top).arg("write-tree"), "read the staged work", b"")?;
-    let unlike_tree = || {
-        let listed =
-            output(users_git(top).args(["diff", "--name-only", "--no-renames", "-z"]), "compare the files", b"");
-        listed.map(|listed| BTreeSet::from_iter(paths_in(&listed.stdout)))
-    };
-    let unreadable = unlike_tree()?;
+    let unreadable = products::unstaged(top)?;
     for line in &delivery.commands {
         let name = format!("`{}`", one_line(line, 200));
         let passed = run_check(&name, Command::new("bash").args(["-c", line]).current_dir(top))?;
@@ -133,7 +128,7 @@ fn run_commands(delivery: &Delivery, top: &Path, findings: &mut Findings) -> Pas
         if let Err(refusal) = passed {
             return Ok(Err(refusal));
         }
-        let changed = &unlike_tree()? - &unreadable;
+        let changed = &products::unstaged(top)? - &unreadable;
         if !changed.is_empty() {
             return Ok(Err(Setback::Gate.because(format!(
                 "{name} changed {}, so what it checked is not what would be delivered; the next gate takes that in",

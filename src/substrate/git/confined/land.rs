@@ -9,6 +9,7 @@ use super::{access, git_without_hooks, holds, users_git};
 use crate::model::error::{Result, bail};
 use crate::model::text::some_of;
 use crate::substrate::capture;
+use crate::substrate::directory::files_below;
 use crate::substrate::git::Checkout;
 
 /// Refuses unless the checkout can take changes to these paths and keep all that it has.
@@ -23,12 +24,11 @@ pub(super) fn require_room(top: &Path, changed: &BTreeSet<PathBuf>) -> Result<()
     }
     let uncommitted = checkout.uncommitted_paths(&access(top))?;
     let submodules = checkout.submodule_paths();
-    // git itself would write over an ignored file, and nothing has a copy of that.
-    let is_untracked =
-        |path: &Path| top.join(path).symlink_metadata().is_ok_and(|file| !file.is_dir()) && !checkout.head_has(path);
-    let is_in_the_way =
-        |path: &&PathBuf| uncommitted.contains(*path) && !submodules.contains(*path) || is_untracked(path);
-    let both = Vec::from_iter(changed.iter().filter(is_in_the_way));
+    let is_uncommitted = |path: &&PathBuf| uncommitted.contains(*path) && !submodules.contains(*path);
+    let mut both = BTreeSet::from_iter(changed.iter().filter(is_uncommitted).cloned());
+    both.extend(
+        changed.iter().filter(|path| !submodules.contains(*path)).flat_map(|path| untracked_at(&checkout, path)),
+    );
     if !both.is_empty() {
         bail!(
             Refused,
@@ -38,6 +38,18 @@ pub(super) fn require_room(top: &Path, changed: &BTreeSet<PathBuf>) -> Result<()
         );
     }
     Ok(())
+}
+
+/// The files that HEAD lacks at a path, above it or below it. git would write over ignored ones, which have no copy.
+fn untracked_at(checkout: &Checkout, path: &Path) -> Vec<PathBuf> {
+    let top = &checkout.top;
+    let is_leaf = |path: &&Path| top.join(path).symlink_metadata().is_ok_and(|file| !file.is_dir());
+    let mut files = match path.ancestors().filter(|path| !path.as_os_str().is_empty()).filter(is_leaf).last() {
+        Some(outermost) => vec![outermost.to_owned()],
+        None => files_below(top, path).collect(),
+    };
+    files.retain(|file| !checkout.head_has(file));
+    files
 }
 
 /// Moves the checked-out branch from `base` to `commit`, and the files with it. Says whether it was still at `base`.
@@ -57,9 +69,9 @@ pub fn advance(top: &Path, branch: &str, base: &str, commit: &str) -> Result<boo
     update_files(top, &[base, commit]).map(|()| true)
 }
 
-/// Brings the files up to the commit of their branch, after a delivery of that commit was cut short.
-pub fn catch_up(top: &Path) -> Result<()> {
-    if Checkout::at(top)?.branch().is_some() { update_files(top, &["HEAD^", "HEAD"]) } else { Ok(()) }
+/// Makes the changes from `base` to `commit` in the files, after a delivery moved their branch and was cut short.
+pub fn catch_up(top: &Path, base: &str, commit: &str) -> Result<()> {
+    if Checkout::at(top)?.branch().is_some() { update_files(top, &[base, commit]) } else { Ok(()) }
 }
 
 fn update_files(top: &Path, args: &[&str]) -> Result<()> {

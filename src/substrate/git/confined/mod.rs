@@ -7,7 +7,7 @@ mod command;
 pub mod fill;
 mod hooks;
 pub mod land;
-mod products;
+pub mod products;
 mod stage;
 
 use std::path::{Path, PathBuf};

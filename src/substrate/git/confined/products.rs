@@ -5,15 +5,25 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::users_git;
+use super::{git_without_hooks, users_git};
 use crate::model::error::{Doing, Result};
-use crate::substrate::git::{Checkout, paths_in};
-use crate::substrate::output;
+use crate::substrate::git::{Checkout, nul_ended, paths_in};
+use crate::substrate::{capture, output};
 
 /// In the worktree's git folder. It lists each such file with the time at which it was written.
 const LIST: &str = "yog-products";
 
-pub(super) fn untracked(top: &Path) -> Result<BTreeSet<PathBuf>> {
+/// There too, while checks run. It lists the files that were new or changed before they began.
+const BEFORE: &str = "yog-before-checks";
+
+/// The tracked files that differ from what is staged.
+pub(super) fn unstaged(top: &Path) -> Result<BTreeSet<PathBuf>> {
+    let mut git = users_git(top);
+    let listed = output(git.args(["diff", "--name-only", "--no-renames", "-z"]), "compare the files", b"")?;
+    Ok(paths_in(&listed.stdout).collect())
+}
+
+fn untracked(top: &Path) -> Result<BTreeSet<PathBuf>> {
     let mut git = users_git(top);
     let listed = output(git.args(["ls-files", "--others", "--exclude-standard", "-z"]), "list the new files", b"")?;
     Ok(paths_in(&listed.stdout).collect())
@@ -31,8 +41,49 @@ pub(super) fn known(worktree: &Checkout) -> BTreeSet<PathBuf> {
     untouched.map(|(file, _)| file.into()).collect()
 }
 
-pub(super) fn keep(worktree: &Checkout, files: &BTreeSet<PathBuf>) -> Result<()> {
+fn keep(worktree: &Checkout, files: &BTreeSet<PathBuf>) -> Result<()> {
     let what = "note the files that the checks made";
     let list = Vec::from_iter(files.iter().filter_map(|file| Some((file.as_os_str(), written(worktree, file)?))));
     std::fs::write(worktree.repo.git_dir().join(LIST), serde_json::to_vec(&list).doing(what)?).doing(what)
+}
+
+/// Notes what the checks will not have made. All other work is committed by now.
+pub(super) fn begin(worktree: &Checkout) -> Result<()> {
+    let before = &(&untracked(&worktree.top)? - &known(worktree)) | &unstaged(&worktree.top)?;
+    std::fs::write(worktree.repo.git_dir().join(BEFORE), nul_ended(&before)).doing("note the worktree's files")
+}
+
+/// Whether checks began in the worktree, and did not come to their end.
+pub fn are_cut_short(worktree: &Checkout) -> bool {
+    worktree.repo.git_dir().join(BEFORE).exists()
+}
+
+fn before(worktree: &Checkout) -> Result<BTreeSet<PathBuf>> {
+    let list = std::fs::read(worktree.repo.git_dir().join(BEFORE)).doing("read what the worktree had")?;
+    Ok(paths_in(&list).collect())
+}
+
+pub(super) fn forget_beginning(worktree: &Checkout) {
+    let _ = std::fs::remove_file(worktree.repo.git_dir().join(BEFORE));
+}
+
+/// Notes the files that have appeared since the checks began, and returns them.
+pub(super) fn end(worktree: &Checkout) -> Result<BTreeSet<PathBuf>> {
+    let made = &untracked(&worktree.top)? - &before(worktree)?;
+    keep(worktree, &made)?;
+    forget_beginning(worktree);
+    Ok(made)
+}
+
+/// Takes back what checks that were cut short did to the tracked files, and says whether they had changed any.
+pub fn take_back(top: &Path) -> Result<bool> {
+    let (worktree, what) = (Checkout::at(top)?, "put the worktree's files back");
+    capture(git_without_hooks(top).args(["read-tree", "--reset", "HEAD"]), what, b"")?;
+    let changed = &(&unstaged(top)? - &before(&worktree)?) - &BTreeSet::from_iter(worktree.links_in_index()?);
+    capture(
+        git_without_hooks(top).args(["checkout-index", "--force", "-u", "-z", "--stdin"]),
+        what,
+        &nul_ended(&changed),
+    )?;
+    end(&worktree).map(|_| !changed.is_empty())
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::{git_without_hooks, holds, products, users_git};
 use crate::model::delivery::Delivery;
-use crate::model::error::Result;
+use crate::model::error::{Error, Result};
 use crate::model::text::some_of;
 use crate::substrate::git::{Checkout, nul_ended, paths_in};
 use crate::substrate::{capture, output};
@@ -65,7 +65,7 @@ pub(super) fn stage_all(delivery: &Delivery, worktree: &Checkout, base: &str, no
     }
     let ignored = worktree.ignored_work(&Checkout::at(&delivery.project)?)?;
     if !ignored.is_empty() {
-        let names = some_of(ignored.iter().map(|(path, _)| path.display()));
+        let names = some_of(ignored.iter().map(|path| path.display()));
         notices.push(format!("not delivered, because git ignores it: {names}"));
     }
     Ok(())
@@ -126,7 +126,7 @@ pub(super) fn merge(top: &Path, branch: &str) -> Result<BTreeSet<PathBuf>> {
 pub(super) fn conclude_merge(top: &Path) -> Result<BTreeSet<PathBuf>> {
     let names = |filter: &[&str]| {
         let listed = output(users_git(top).args(["diff", "--name-only", "-z"]).args(filter), "find conflicts", b"")?;
-        Ok::<_, crate::model::error::Error>(BTreeSet::from_iter(paths_in(&listed.stdout)))
+        Ok::<_, Error>(BTreeSet::from_iter(paths_in(&listed.stdout)))
     };
     let mut open = names(&["--diff-filter=U"])?;
     if Checkout::at(top)?.merge_head().is_some() {

@@ -1,0 +1,40 @@
+//! What Gc lists and removes.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::handle::Handle;
+
+super::words! {
+    LeftoverKind {
+        Worktree = "worktree",
+        Snapshot = "snapshot",
+        Saved = "saved",
+        Scratch = "scratch",
+        Tmp = "tmp",
+        Checkpoints = "checkpoints",
+    }
+}
+
+/// Something that a finished agent left behind.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Leftover {
+    pub kind: LeftoverKind,
+    pub agent: Option<Handle>,
+    /// The folder, or the project that has the ref or the checkpoints.
+    pub path: PathBuf,
+    /// A worktree's branch, or the ref.
+    pub reference: Option<String>,
+    pub bytes: Option<u64>,
+    /// Why Gc does not remove it, and what does.
+    pub kept: Option<String>,
+    pub removed: bool,
+}
+
+/// What Gc found, and did.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Collected {
+    pub summary: String,
+    pub leftovers: Vec<Leftover>,
+}
