@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::Server;
 use crate::model::agent::Agent;
+use crate::model::delivery::MergeState;
 use crate::model::error::Result;
 use crate::model::handle::Handle;
 use crate::model::health::{Check, Load, Overview};
@@ -23,16 +24,26 @@ const HITS: u32 = 20;
 const MOST_HITS: u32 = 10_000;
 
 pub fn get(server: &Server, [agent]: [&str; 1], _: Plain) -> Result<Arc<Agent>> {
+    let record = shown(server, agent)?;
+    if record.merge != Some(MergeState::Running) {
+        return Ok(record);
+    }
+    // A gate's exit hook ends the merge, and a caller that waited for that job may be here before the watcher.
+    server.catch_up();
+    shown(server, agent)
+}
+
+fn shown(server: &Server, agent: &str) -> Result<Arc<Agent>> {
     if let Some(record) = agent.parse().ok().and_then(|handle| server.view().get(handle)) {
         return Ok(record);
     }
     let agent = verbs::find::agent(&server.cx, agent)?;
-    let shown = || server.view().get(agent.handle);
+    let in_view = || server.view().get(agent.handle);
     let after_catching_up = || {
         server.catch_up();
-        shown()
+        in_view()
     };
-    shown().or_else(after_catching_up).ok_or_else(|| verbs::survey::gone(&agent))
+    in_view().or_else(after_catching_up).ok_or_else(|| verbs::survey::gone(&agent))
 }
 
 pub fn list(server: &Server, _: [&str; 0], options: List) -> Result<Vec<Arc<Agent>>> {

@@ -97,6 +97,9 @@ fn a_pull_request_keeps_the_worktree_until_gc_finds_it_merged() {
         let proposed = cli(&["merge", &agent, "--pr"]).env("GH_TOKEN", "hush").json();
         assert_has(&proposed, json!({"merge": "proposed"}));
         assert_eq!(read(home().join("asked")), format!("{} main Done. hush\n", proposed.text("branch")));
+        for _ in 0..5 {
+            assert_contains(&cli(&["merge", &agent, "--pr"]).ok(), &format!("Proposed {agent}"));
+        }
         cli(&["gc", "--remove"]).ok();
         assert!(worktree.has("work") && !shop.repo.has("work"));
 
