@@ -65,7 +65,7 @@ impl Vault {
 
     pub fn put(&self, bytes: &[u8]) -> Result<ContentId> {
         let id: ContentId = Sha256::digest(bytes).into();
-        if !self.sql(|db| db.prepare_cached("SELECT 1 FROM contents WHERE id = ?")?.exists([id]))? {
+        if !self.has(id)? {
             let packed = zstd::bulk::compress(bytes, 1).doing("compress a file")?;
             self.sql(|db| db.prepare_cached("INSERT INTO contents VALUES (?, ?)")?.execute((id, packed)))?;
         }
@@ -145,7 +145,7 @@ impl Vault {
             let mut directories = db.prepare("SELECT DISTINCT directory FROM seen")?;
             for directory in directories.query_map([], |row| row.get(0))?.collect::<Result<Vec<String>, _>>()? {
                 if !Path::new(&directory).exists() {
-                    db.execute("DELETE FROM seen WHERE directory = ?", [directory])?;
+                    forget(db, &directory)?;
                 }
             }
             transaction.commit()
@@ -158,6 +158,10 @@ impl Vault {
 
     /// Drops what the scans of a directory have left to speed the next one up.
     pub fn forget(&self, directory: &Path) -> Result<()> {
-        self.sql(|db| db.execute("DELETE FROM seen WHERE directory = ?", [directory.to_string_lossy()])).map(drop)
+        self.sql(|db| forget(db, &directory.to_string_lossy()))
     }
+}
+
+fn forget(db: &Connection, directory: &str) -> rusqlite::Result<()> {
+    db.execute("DELETE FROM seen WHERE directory = ?", [directory]).map(drop)
 }
