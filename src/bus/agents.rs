@@ -13,7 +13,7 @@ use crate::model::options::{self, Paging, Plain};
 use crate::model::step::{Prompt, Step};
 use crate::model::transcript::{Part, Piece};
 use crate::server::queries;
-use crate::verbs::{attention, checkpoints, delete, lineages, merge, read, start, steer, stop};
+use crate::verbs::{attention, checkpoints, configs, delete, merge, read, start, steer, stop};
 
 super::interface! {
     "org.yog.Yog1.Agents";
@@ -27,8 +27,8 @@ super::interface! {
         compact(agent; options::Compact) -> Agent = AgentCompact, crate::verbs::compact::compact;
         scan(workspace; Plain) -> Scanned = AgentScan, steer::scan;
         fork(agent, goal; options::Fork) -> Started = AgentFork, start::fork;
-        retarget(agent; options::Retarget) -> Agent = AgentRetarget, lineages::retarget;
-        set_workflow(agent; options::SetWorkflow) -> Agent = AgentSetWorkflow, lineages::set_workflow;
+        retarget(agent; options::Retarget) -> Agent = AgentRetarget, configs::retarget;
+        set_workflow(agent; options::SetWorkflow) -> Agent = AgentSetWorkflow, configs::set_workflow;
         undo(agent; options::Undo) -> Undone = AgentUndo, checkpoints::undo::undo;
         merge(agent; options::Merge) -> Job = AgentMerge, merge::merge;
         discard(agent; options::Discard) -> Discarded = AgentDiscard, merge::discard;

@@ -20,7 +20,7 @@ use crate::server::{Server, calls};
 use crate::verbs::action::{self, Action, Call};
 
 /// Clients give up after 25 s, and yog promises a reply within 20.
-const PATIENCE: Duration = Duration::from_secs(19);
+const TIMEOUT: Duration = Duration::from_secs(19);
 
 pub async fn action<const N: usize, O: DeserializeOwned + 'static, T: Serialize + 'static>(
     server: &Arc<Server>,
@@ -48,7 +48,7 @@ pub async fn action<const N: usize, O: DeserializeOwned + 'static, T: Serialize 
     let work = move |server: &Server| {
         let result = action::perform(&server.cx, call, perform);
         server.catch_up();
-        server.fleets.ring(|()| ());
+        server.fleets.note(|()| ());
         Ok(Record::of(&result?))
     };
     run(server, header, client, work).await
@@ -84,10 +84,10 @@ async fn run<T: Send + 'static>(
             server.calls.begin(calls::Call { method: listed_as, client, began, thread: std::thread::current().id() });
         work(&server)
     });
-    match tokio::time::timeout(PATIENCE, thread).await {
+    match tokio::time::timeout(TIMEOUT, thread).await {
         Ok(result) => result.doing(format_args!("finish {method}"))?,
         Err(_) => {
-            bail!(Failed, "{method} is taking over {PATIENCE:?} and goes on; `yog ops` will show how an action ended")
+            bail!(Failed, "{method} is taking over {TIMEOUT:?} and goes on; `yog ops` will show how an action ended")
         }
     }
 }

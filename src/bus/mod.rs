@@ -3,12 +3,12 @@
 mod agents;
 mod client;
 mod dispatch;
-mod excuse;
 mod incoming;
 mod jobs;
 mod manager;
 mod objects;
 mod policy;
+mod refusal;
 mod remote;
 mod service;
 pub mod signals;
@@ -17,7 +17,7 @@ mod wire;
 mod workspaces;
 
 pub use client::Client;
-pub use excuse::refuse_calls;
+pub use refusal::refuse_calls;
 pub use remote::Host;
 pub use service::Service;
 

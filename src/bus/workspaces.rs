@@ -7,7 +7,7 @@ use crate::model::provider::{AddedProvider, ModelSetting, Provider, Role};
 use crate::model::workspace::{Proposal, WorkspaceRecord};
 use crate::server::queries;
 use crate::verbs::models;
-use crate::verbs::{delete, lineages, providers, workspaces};
+use crate::verbs::{configs, delete, providers, workspaces};
 
 super::interface! {
     "org.yog.Yog1.Workspaces";
@@ -17,8 +17,8 @@ super::interface! {
         add_provider(name; options::AddProvider) -> AddedProvider = ProviderAdd, providers::add;
         remove_provider(name; Scope) -> Done = ProviderRemove, providers::remove;
         set_model(provider, model; options::SetModel) -> ModelSetting = ModelSet, models::set_model;
-        write_config(path, text; options::WriteConfig) -> Done = ConfigWrite, lineages::write;
-        settle_proposal(proposal, decision; Scope) -> Done = ProposalSettle, lineages::settle;
+        write_config(path, text; options::WriteConfig) -> Done = ConfigWrite, configs::write;
+        settle_proposal(proposal, decision; Scope) -> Done = ProposalSettle, configs::settle;
     }
     queries {}
     lists {
@@ -26,7 +26,7 @@ super::interface! {
         providers(; Listing) -> Provider = providers::list;
         models(; Listing) -> ModelSetting = models::models;
         roles(; Listing) -> Role = models::roles;
-        read_config(; options::ReadConfig) -> File = lineages::read;
-        proposals(; Listing) -> Proposal = lineages::proposals;
+        read_config(; options::ReadConfig) -> File = configs::read;
+        proposals(; Listing) -> Proposal = configs::proposals;
     }
 }

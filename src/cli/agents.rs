@@ -12,7 +12,7 @@ use crate::model::agent::StopReason;
 use crate::model::attention::Signal;
 use crate::model::error::Result;
 use crate::model::handle::Handle;
-use crate::model::name::{LineageName, RoleName};
+use crate::model::name::{ConfigName, RoleName};
 use crate::model::options::{self, Plain};
 use crate::model::text::count;
 
@@ -51,7 +51,7 @@ pub enum Command {
         agent: String,
         /// The config to follow [default: default]
         #[arg(long)]
-        config: Option<LineageName>,
+        config: Option<ConfigName>,
         /// The role to play, such as planner or worker
         #[arg(long)]
         role: Option<RoleName>,
@@ -60,7 +60,7 @@ pub enum Command {
     Workflow {
         agent: String,
         #[arg(required_unless_present = "clear")]
-        config: Option<LineageName>,
+        config: Option<ConfigName>,
         /// Go back to the workflow of its own config
         #[arg(long, conflicts_with = "config")]
         clear: bool,

@@ -48,8 +48,8 @@ pub fn run(client: &Client, out: Out, job: &str) -> Result<ExitCode> {
         ));
     }
     let detached = relay(client, out, stream, attachment)?;
-    let patience = if detached { Duration::ZERO } else { Duration::from_secs(10) };
-    let job = jobs::await_end(client, handle.as_str(), Some(Instant::now() + patience))?;
+    let timeout = if detached { Duration::ZERO } else { Duration::from_secs(10) };
+    let job = jobs::await_end(client, handle.as_str(), Some(Instant::now() + timeout))?;
     match job.exit {
         None if detached => notice(format_args!("detached; {}", render::still_running(&job))),
         None => {

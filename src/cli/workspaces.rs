@@ -10,7 +10,7 @@ use super::table::{cell, styled, table};
 use super::{input, render};
 use crate::bus::Client;
 use crate::model::error::Result;
-use crate::model::name::{LineageName, WorkspaceName};
+use crate::model::name::{ConfigName, WorkspaceName};
 use crate::model::options::{DeleteWorkspace, Paging, Plain, ReadConfig, WriteConfig};
 use crate::model::workspace::{Decision, Proposal, WorkspaceRecord};
 
@@ -49,7 +49,7 @@ pub struct Which {
     workspace: Option<WorkspaceName>,
     /// The config; writing to a new name copies `default` first [default: default]
     #[arg(long, value_name = "NAME")]
-    config: Option<LineageName>,
+    config: Option<ConfigName>,
 }
 
 #[derive(Subcommand)]
@@ -112,7 +112,7 @@ impl Command {
 
 fn list(workspaces: &[WorkspaceRecord]) -> String {
     let row = |WorkspaceRecord { name, agents, counts, configs, failure, .. }: &WorkspaceRecord| {
-        let configs = || cell(Vec::from_iter(configs.iter().map(LineageName::as_str)).join(" "));
+        let configs = || cell(Vec::from_iter(configs.iter().map(ConfigName::as_str)).join(" "));
         let last = failure.as_ref().map_or_else(configs, |failure| styled(BAD, format_args!("damaged: {failure}")));
         [styled(ACCENT, name), cell(agents), cell(counts.running), cell(counts.attention), last]
     };

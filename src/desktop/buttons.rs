@@ -7,7 +7,7 @@ use crate::bus::Client;
 use crate::model::error::{Doing, Result, bail};
 use crate::model::handle::Handle;
 use crate::model::options::{Answer, Message, Plain};
-use crate::model::policy::Ruling;
+use crate::model::policy::ToolVerdict;
 use crate::model::text::one_line;
 
 /// Each with the word that comes before the command. `$TERMINAL` is tried first.
@@ -27,7 +27,7 @@ const TERMINALS: [(&str, &str); 10] = [
 /// Those that answer name their call, and the server refuses them once another is held.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Button {
-    Answer { agent: Handle, call: String, verdict: Ruling },
+    Answer { agent: Handle, call: String, verdict: ToolVerdict },
     Choice { agent: Handle, call: String, text: String },
     Stop(Handle),
     Open(Option<Handle>),

@@ -16,7 +16,7 @@ const NAME: &str = "org.freedesktop.Notifications";
 const PATH: &str = "/org/freedesktop/Notifications";
 /// The desktop entry and the icon.
 const APPLICATION: &str = "org.yog.Yog1";
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A notification's number means nothing to another server.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -36,7 +36,7 @@ pub struct Service(Connection);
 
 impl Service {
     pub fn connect(mut receive: impl FnMut(Event) + Send + 'static) -> Result<Self> {
-        let connection = zbus::block_on(zbus::connection::Builder::session().method_timeout(PATIENCE).build())
+        let connection = zbus::block_on(zbus::connection::Builder::session().method_timeout(TIMEOUT).build())
             .doing("reach your session bus")?;
         let rules = vec![MatchRule::builder().sender(NAME).interface(NAME), owner_of(NAME)];
         signals::pump(&connection, rules, move |message| {

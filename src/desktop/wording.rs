@@ -4,7 +4,7 @@ use super::buttons::Button;
 use crate::model::agent::{Agent, Held};
 use crate::model::attention::Signal;
 use crate::model::error::Error;
-use crate::model::policy::Ruling;
+use crate::model::policy::ToolVerdict;
 use crate::model::text::{count, one_line};
 
 /// Of a command. Notification servers cut longer bodies themselves, and nobody should allow what they cannot see.
@@ -50,8 +50,8 @@ pub fn of_agent(agent: &Agent, place: &str) -> Content {
             });
             lines.push(reason.clone());
             let answer = |verdict| Button::Answer { agent: handle, call: call.clone(), verdict };
-            buttons.extend(is_whole.then(|| ("Allow".into(), answer(Ruling::Pass))));
-            buttons.push(("Refuse".into(), answer(Ruling::Refuse)));
+            buttons.extend(is_whole.then(|| ("Allow".into(), answer(ToolVerdict::Pass))));
+            buttons.push(("Refuse".into(), answer(ToolVerdict::Refuse)));
         }
         (Some(Held { call, reason, choices, .. }), Signal::Question) => {
             lines.push(one_line(reason, SHOWN_BYTES * 2));

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::model::error::{Doing, Result, error};
 use crate::model::name::AgentId;
-use crate::model::policy::Ruling;
+use crate::model::policy::ToolVerdict;
 use crate::substrate::litany::Workspace;
 use crate::tools;
 use crate::verbs::policy::calls::ToolCall;
@@ -30,10 +30,10 @@ pub fn run(cx: &Context) -> Result<()> {
     let judged = tools::judge(cx, &agent, &ToolCall { id: &id, name: &name, input: &input })?;
     let answer = match judged.verdict {
         // litany takes a pass that has a reason for a fault.
-        Ruling::Pass => json!({ "verdict": Ruling::Pass }),
-        Ruling::Hold => json!({ "verdict": Ruling::Hold, "reason": judged.reason }),
-        Ruling::Refuse => {
-            json!({ "verdict": Ruling::Refuse, "reason": format!("{}. Do not try to get the same done in another way", judged.reason) })
+        ToolVerdict::Pass => json!({ "verdict": ToolVerdict::Pass }),
+        ToolVerdict::Hold => json!({ "verdict": ToolVerdict::Hold, "reason": judged.reason }),
+        ToolVerdict::Refuse => {
+            json!({ "verdict": ToolVerdict::Refuse, "reason": format!("{}. Do not try to get the same done in another way", judged.reason) })
         }
     };
     println!("{answer}");

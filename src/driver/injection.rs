@@ -51,8 +51,8 @@ impl<'a> Tools<'a> {
     }
 
     fn declarations(&self, agent: &Registration) -> Result<Vec<InjectedTool>> {
-        let (granted, casting) = tools::granted(self.cx, agent)?;
-        let roles = casting.roles.iter().map(|role| role.role.as_str()).filter(|role| !UPKEEP_ROLES.contains(role));
+        let (granted, resolved) = tools::granted(self.cx, agent)?;
+        let roles = resolved.roles.iter().map(|role| role.role.as_str()).filter(|role| !UPKEEP_ROLES.contains(role));
         let roles = json!(Vec::from_iter(roles));
         let declare = |tool: &tools::Tool| {
             let (description, mut input_schema) = tool.declaration();

@@ -44,7 +44,7 @@ pub fn drive(cx: &Context, agent: Handle, unit: &str) -> Result<ExitCode> {
                 Ok(Some(Command::Advance(cmd::advance::Args { workspace: workspace.path, agent: id.to_string() })))
             }
             None => {
-                crate::verbs::worktree::furnish(cx, &agent, is_stopped)?;
+                crate::verbs::worktree::set_up(cx, &agent, is_stopped)?;
                 checkpoints::before_work(cx, &agent);
                 Birth::load(&birth)?.into_command(&workspace, &birth).map(Some)
             }

@@ -11,11 +11,11 @@ use crate::model::options::Paging;
 use crate::systemd::names::SERVER;
 use crate::verbs::{Context, doctor};
 
-const SEE_JOURNAL: &str = "`journalctl --user -u yog -n 20` says why; mend that, then run `yog install`";
+const SEE_JOURNAL: &str = "`journalctl --user -u yog -n 20` says why; fix that, then run `yog install`";
 
 pub fn run(cx: &Context, out: Out) -> ExitCode {
     let (service, from_server) = service(cx).unwrap_or_else(|cause| {
-        (Check::failed("service", cause.message, "mend the failures below, then run `yog install`"), None)
+        (Check::failed("service", cause.message, "fix the failures below, then run `yog install`"), None)
     });
     // The server's own checks count where there are any: it has its own PATH, and knows about its watches.
     let checks: Vec<Check> = [service].into_iter().chain(from_server.unwrap_or_else(|| doctor::checks(cx))).collect();

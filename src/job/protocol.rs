@@ -18,7 +18,7 @@ use crate::store::private::fresh_file;
 
 /// More than the largest screen takes, in colour.
 const MOST_BYTES: u32 = 16 << 20;
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Serialize, Deserialize)]
 pub struct Brief {
@@ -119,8 +119,8 @@ pub fn remove_files(paths: &Paths, job: Handle) {
 /// Fails when the host has ended.
 pub fn ask(paths: &Paths, job: Handle, request: &Request) -> io::Result<(Reply, UnixStream)> {
     let mut stream = UnixStream::connect(paths.job_file(job, "socket"))?;
-    stream.set_read_timeout(Some(PATIENCE))?;
-    stream.set_write_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(TIMEOUT))?;
+    stream.set_write_timeout(Some(TIMEOUT))?;
     stream.write_all(&frame(request))?;
     let reply = waits::on(format_args!("the host of job {job}"), || read_frame(&stream))?;
     stream.set_read_timeout(None)?;

@@ -4,7 +4,7 @@ use super::agent::StopReason;
 use super::delivery::{Merge, MergeState};
 use super::facts::Facts;
 use super::status::{Park, Status};
-use super::task::{Assignment, Keeper, Release, Stage};
+use super::task::{Assignment, Release, Stage, Supervisor};
 use super::text::count;
 use super::time::Usec;
 
@@ -91,7 +91,7 @@ pub fn failing_lines(facts: Facts<'_>, raised: &[Raised]) -> Vec<String> {
 
 fn news_of_task(Assignment { id, progress, release, .. }: &Assignment, updated: Usec) -> News {
     let stage = if progress.stage.is_outdated(updated) { &Stage::Working } else { &progress.stage };
-    match (release, stage, progress.keeper) {
+    match (release, stage, progress.supervisor) {
         (Some(Release::Settled(at)), ..) if updated > *at => News::Plain,
         (Some(Release::FailedStart), ..) => News::Plain,
         (None, Stage::Proposed { at, .. }, _) if updated > *at => News::Review {
@@ -99,12 +99,13 @@ fn news_of_task(Assignment { id, progress, release, .. }: &Assignment, updated: 
             or_stop: true,
         },
         (Some(_), ..) | (None, Stage::Closing | Stage::Proposed { .. } | Stage::Landed { .. }, _) => News::None,
-        (None, Stage::Stuck { at, why }, _) | (None, Stage::Returned { at, why }, Keeper::Operator | Keeper::Fleet) => {
+        (None, Stage::Stuck { at, why }, _)
+        | (None, Stage::Returned { at, why }, Supervisor::Operator | Supervisor::Fleet) => {
             News::Trouble { at: *at, why: format!("task {id}: {why}"), failing_lines: progress.failing_lines.clone() }
         }
-        (None, _, Keeper::ClosingFleet) => News::None,
-        (None, _, keeper) => {
-            News::Review { why: format!("task {id} is ready for review"), or_stop: keeper == Keeper::Operator }
+        (None, _, Supervisor::ClosingFleet) => News::None,
+        (None, _, supervisor) => {
+            News::Review { why: format!("task {id} is ready for review"), or_stop: supervisor == Supervisor::Operator }
         }
     }
 }

@@ -103,7 +103,7 @@ fn wrapped(line: &str) -> String {
 
 /// Why a gate job delivered nothing. It exits with the number.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Setback {
+pub enum RefusalKind {
     /// A check failed, or the work is not fit to deliver.
     Gate = 10,
     Conflict = 11,
@@ -112,19 +112,20 @@ pub enum Setback {
     Setup = 13,
 }
 
-impl Setback {
+impl RefusalKind {
     pub fn of_status(status: i32) -> Option<Self> {
-        [Self::Gate, Self::Conflict, Self::Empty, Self::Setup].into_iter().find(|setback| *setback as i32 == status)
+        [Self::Gate, Self::Conflict, Self::Empty, Self::Setup].into_iter().find(|kind| *kind as i32 == status)
     }
 
     pub fn because(self, why: impl Into<String>) -> Refusal {
-        Refusal { setback: self, why: why.into(), lines: Vec::new() }
+        Refusal { kind: self, why: why.into(), lines: Vec::new() }
     }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Refusal {
-    pub setback: Setback,
+    #[serde(rename = "setback")]
+    pub kind: RefusalKind,
     pub why: String,
     /// What the failed check printed about its failure.
     pub lines: Vec<String>,
@@ -162,7 +163,7 @@ pub enum Checked {
 pub enum Ended {
     Failed {
         why: String,
-        setback: Option<Setback>,
+        kind: Option<RefusalKind>,
         lines: Vec<String>,
         /// The cause is not in the work, so another try may go through.
         may_pass: bool,
@@ -241,7 +242,7 @@ mod tests {
     #[test]
     fn the_failing_lines_are_those_that_say_so_and_then_the_last() {
         let output = format!("FAILED test_add - assert 1 == 3\n{}====\nexit\n", "a passing line\n".repeat(50));
-        let lines = Setback::Gate.because("").with_output(&output).lines;
+        let lines = RefusalKind::Gate.because("").with_output(&output).lines;
         assert_eq!(lines.len(), MOST_FAILING_LINES);
         assert_eq!([&lines[0], &lines[7]], ["FAILED test_add - assert 1 == 3", "exit"]);
     }

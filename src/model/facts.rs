@@ -11,7 +11,7 @@ use super::delivery::Merge;
 use super::failure::{Failure, Retry};
 use super::handle::Handle;
 use super::name::{AgentId, RoleName, WorkspaceName};
-use super::policy::Judged;
+use super::policy::JudgedCall;
 use super::provider::{Effort, ModelChoice};
 use super::spend::Budget;
 use super::task::Assignment;
@@ -41,7 +41,7 @@ pub struct Registration {
     /// A letter is on its way in, and its sender will launch a driver.
     pub mail_in_transit: bool,
     /// The call that waits for the operator.
-    pub held: Option<Judged>,
+    pub held: Option<JudgedCall>,
     /// The spending limit that it is parked on, as a sentence.
     pub over_limit: Option<String>,
     pub retry: Option<Retry>,
@@ -86,7 +86,7 @@ pub struct Setup {
 
 /// The role that an agent plays and the config that it began from, as its branch showed them at one commit.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Founding {
+pub struct RoleOrigin {
     pub role: RoleName,
     pub config_commit: String,
     pub as_of_commit: String,

@@ -53,7 +53,8 @@ pub struct Order {
     pub directory: PathBuf,
     pub terminal: Option<ScreenSize>,
     pub capture_bytes: u64,
-    pub errand: Errand,
+    #[serde(rename = "errand")]
+    pub kind: JobKind,
     /// What the model says that the command is for.
     pub description: Option<String>,
 }
@@ -61,7 +62,7 @@ pub struct Order {
 /// What a job is for.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Errand {
+pub enum JobKind {
     Command,
     /// It stands for a call of one of the file tools, and leaves no row unless it goes wrong.
     FileTool,
@@ -71,13 +72,13 @@ pub enum Errand {
 
 impl Order {
     pub fn is_for_tool(&self) -> bool {
-        matches!(self.errand, Errand::FileTool)
+        matches!(self.kind, JobKind::FileTool)
     }
 
     pub fn delivery(&self) -> Option<&Delivery> {
-        match &self.errand {
-            Errand::Gate(delivery) | Errand::PullRequest(delivery) => Some(delivery),
-            Errand::Command | Errand::FileTool => None,
+        match &self.kind {
+            JobKind::Gate(delivery) | JobKind::PullRequest(delivery) => Some(delivery),
+            JobKind::Command | JobKind::FileTool => None,
         }
     }
 }

@@ -50,7 +50,7 @@ macro_rules! checked_name {
 checked_name!(WorkspaceName, |text| require_word("workspace", text));
 checked_name!(
     /// A line of a workspace's config, which litany keeps on the branch `config/<name>`.
-    LineageName,
+    ConfigName,
     |text| require_word("config", text)
 );
 checked_name!(ProviderName, |text| require_word("provider", text));
@@ -103,7 +103,7 @@ impl WorkspaceName {
     }
 }
 
-impl Default for LineageName {
+impl Default for ConfigName {
     fn default() -> Self {
         Self("default".into())
     }

@@ -11,7 +11,7 @@ use super::environment::Environment;
 use super::error::{Result, error};
 use super::handle::Handle;
 use super::job::JobState;
-use super::name::{AgentName, LineageName, ProviderName, RoleName, WorkspaceName};
+use super::name::{AgentName, ConfigName, ProviderName, RoleName, WorkspaceName};
 use super::policy::{Judge, Reach, Verdict};
 use super::provider::{Auth, Effort, Key, Protocol};
 use super::spend::{Grouping, Usd};
@@ -131,10 +131,10 @@ options! {
     /// `after` is the `cursor` of the batch before.
     History { after: Option<String> }
 
-    Retarget { config: Option<LineageName>, role: Option<RoleName> }
+    Retarget { config: Option<ConfigName>, role: Option<RoleName> }
 
-    /// Without `config`, the agent follows its own lineage's workflow again.
-    SetWorkflow { config: Option<LineageName> }
+    /// Without `config`, the agent follows its own config's workflow again.
+    SetWorkflow { config: Option<ConfigName> }
 
     Delete { children: bool }
     /// Without `reason`, the agents that a reboot, a logout or `systemctl stop` ended.
@@ -168,7 +168,7 @@ options! {
 
     ReadConfig {
         workspace: Option<WorkspaceName>,
-        config: Option<LineageName>,
+        config: Option<ConfigName>,
         path: Option<String>,
         limit: Option<u32>,
         after: Option<String>,
@@ -176,8 +176,8 @@ options! {
 
     WriteConfig {
         workspace: Option<WorkspaceName>,
-        /// A lineage that does not exist is made from `default`.
-        config: Option<LineageName>,
+        /// A config that does not exist is made from `default`.
+        config: Option<ConfigName>,
     }
 
     Run {

@@ -19,7 +19,7 @@ super::words! {
 
 /// A task as balls keeps it.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Ball {
+pub struct TaskSpec {
     pub id: TaskId,
     pub title: String,
     pub body: String,
@@ -36,7 +36,7 @@ pub struct Ball {
     pub closed: bool,
 }
 
-impl Ball {
+impl TaskSpec {
     /// The order of `bl list`: the lowest priority number first and none last, then the oldest.
     pub fn rank(&self) -> (bool, Option<i64>, Usec, &TaskId) {
         (self.priority.is_none(), self.priority, self.created, &self.id)
@@ -63,7 +63,8 @@ impl Ball {
 pub struct Progress {
     /// The name under which yog claimed it for its agents.
     pub claimed_as: Option<String>,
-    pub keeper: Keeper,
+    #[serde(rename = "keeper")]
+    pub supervisor: Supervisor,
     pub stage: Stage,
     /// Starts and turns that failed.
     pub failures: u32,
@@ -79,7 +80,7 @@ pub struct Progress {
 /// Who acts when the task's agent comes to rest.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Keeper {
+pub enum Supervisor {
     #[default]
     Operator,
     /// It tries again after a failure, and leaves finished work to the operator.
@@ -97,7 +98,7 @@ pub enum Stage {
     Retry { due: Usec, why: String },
     /// Its gate runs.
     Closing,
-    /// Its gate or its merge failed, in a way that the agent can mend.
+    /// Its gate or its merge failed, in a way that the agent can fix.
     Returned { at: Usec, why: String },
     /// Nothing more happens without the operator.
     Stuck { at: Usec, why: String },
@@ -127,12 +128,12 @@ impl Stage {
 
 /// How a fleet spaces and caps its tries.
 #[derive(Debug, Clone, Copy)]
-pub struct Patience {
+pub struct RetryPolicy {
     pub tries: u32,
     pub first_wait: Duration,
 }
 
-impl Patience {
+impl RetryPolicy {
     /// Each wait is four times the one before, up to the sixth.
     fn wait(self, failures: u32) -> Duration {
         self.first_wait.saturating_mul(4u32.pow(failures.clamp(1, 6) - 1))
@@ -144,12 +145,12 @@ impl Patience {
 }
 
 impl Progress {
-    pub fn fail(&mut self, why: &str, patience: Patience, now: Usec) {
+    pub fn fail(&mut self, why: &str, retry_policy: RetryPolicy, now: Usec) {
         self.failures += 1;
-        self.stage = if self.failures >= patience.tries {
+        self.stage = if self.failures >= retry_policy.tries {
             Stage::Stuck { at: now, why: format!("the fleet gave up after {}: {why}", count(self.failures, "failure")) }
         } else {
-            Stage::Retry { due: now.after(patience.wait(self.failures)), why: why.into() }
+            Stage::Retry { due: now.after(retry_policy.wait(self.failures)), why: why.into() }
         };
     }
 }
@@ -254,8 +255,8 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    pub fn keeper(&self) -> Keeper {
-        if self.auto_close { Keeper::ClosingFleet } else { Keeper::Fleet }
+    pub fn supervisor(&self) -> Supervisor {
+        if self.auto_close { Supervisor::ClosingFleet } else { Supervisor::Fleet }
     }
 }
 
@@ -265,9 +266,10 @@ mod tests {
 
     #[test]
     fn failures_are_spaced_further_each_time_and_then_capped() {
-        let (mut progress, patience) = (Progress::default(), Patience { tries: 3, first_wait: Duration::from_secs(5) });
+        let (mut progress, retry_policy) =
+            (Progress::default(), RetryPolicy { tries: 3, first_wait: Duration::from_secs(5) });
         let mut fail = || {
-            progress.fail("no luck", patience, Usec(0));
+            progress.fail("no luck", retry_policy, Usec(0));
             progress.stage.clone()
         };
         assert_eq!(fail(), Stage::Retry { due: Usec(5_000_000), why: "no luck".into() });

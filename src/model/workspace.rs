@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::health::Counts;
-use super::name::{AgentId, LineageName, WorkspaceName};
+use super::name::{AgentId, ConfigName, WorkspaceName};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct WorkspaceRecord {
@@ -14,8 +14,8 @@ pub struct WorkspaceRecord {
     pub agents: u32,
     #[serde(flatten)]
     pub counts: Counts,
-    /// Its config lineages.
-    pub configs: Vec<LineageName>,
+    /// Its configs.
+    pub configs: Vec<ConfigName>,
     pub damaged: Option<bool>,
     pub failure: Option<String>,
 }
@@ -25,8 +25,8 @@ pub struct Proposal {
     /// The reviewer that made it.
     pub id: AgentId,
     pub title: String,
-    /// The lineage that it would advance. Absent once that has moved on, and then it can only be rejected.
-    pub config: Option<LineageName>,
+    /// The config that it would advance. Absent once that has moved on, and then it can only be rejected.
+    pub config: Option<ConfigName>,
     pub patch: String,
 }
 

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::bell::Bell;
+use super::pending::Pending;
 use super::{Event, Server};
 use crate::model::error::Result;
 use crate::model::handle::Handle;
 use crate::model::name::TaskId;
 use crate::model::options::{self, Paging};
-use crate::model::task::{Ball, Task};
+use crate::model::task::{Task, TaskSpec};
 use crate::store::tasks::{self, Entry, Worker};
 use crate::substrate::balls::{Board, Project};
 use crate::verbs;
@@ -24,7 +24,7 @@ const PACE: Duration = Duration::from_millis(20);
 pub struct Boards {
     read: Mutex<HashMap<PathBuf, Arc<Board>>>,
     /// The projects whose tasks may have other records now.
-    pub stale: Bell<BTreeSet<PathBuf>>,
+    pub stale: Pending<BTreeSet<PathBuf>>,
 }
 
 impl Server {
@@ -40,14 +40,14 @@ impl Server {
     }
 
     /// In the board's order, each with the task that it was made from.
-    fn records(&self, project: &Project) -> Result<Vec<(Task, Arc<Ball>)>> {
+    fn records(&self, project: &Project) -> Result<Vec<(Task, Arc<TaskSpec>)>> {
         let (board, top) = (self.board(project)?, &project.top);
-        let balls = board.balls();
+        let specs = board.specs();
         let (entries, workers, costs) = self.cx.db.read(|db| {
             Ok((tasks::of_project(db, top)?, tasks::workers_of_project(db, top)?, tasks::costs(db, top)?))
         })?;
         let mut entries: HashMap<TaskId, Entry> = entries.into_iter().map(|entry| (entry.id.clone(), entry)).collect();
-        let new: Vec<&TaskId> = balls.iter().map(|ball| &ball.id).filter(|id| !entries.contains_key(id)).collect();
+        let new: Vec<&TaskId> = specs.iter().map(|spec| &spec.id).filter(|id| !entries.contains_key(id)).collect();
         if !new.is_empty() {
             let enrolled =
                 self.cx.db.write(|db| new.iter().map(|id| tasks::enrol(db, top, id)).collect::<Result<Vec<_>>>())?;
@@ -58,31 +58,31 @@ impl Server {
         let view = self.view();
         let around =
             Around { project, is_open: &|id| board.is_open(id), costs: &costs, agent: &|agent| view.get(agent) };
-        let record = |ball: &Arc<Ball>| {
-            let entry = &entries[&ball.id];
-            (read::record(&around, ball, entry, by_task.get(&entry.handle).map_or(&[], Vec::as_slice)), ball.clone())
+        let record = |spec: &Arc<TaskSpec>| {
+            let entry = &entries[&spec.id];
+            (read::record(&around, spec, entry, by_task.get(&entry.handle).map_or(&[], Vec::as_slice)), spec.clone())
         };
-        Ok(balls.into_iter().map(record).collect())
+        Ok(specs.into_iter().map(record).collect())
     }
 
     /// Something may have changed in a project's backlog, on its branch, or in yog's part in its tasks.
     pub(super) fn project_changed(&self, top: &Path) {
-        self.boards.stale.ring(|projects| projects.extend([top.to_owned()]));
-        self.fleets.ring(|()| ());
+        self.boards.stale.note(|projects| projects.extend([top.to_owned()]));
+        self.fleets.note(|()| ());
     }
 
     /// The thread that signals and indexes the tasks that change. `first` are the projects that were there at the start.
     pub(super) fn watch_boards(&self, mut first: BTreeSet<PathBuf>) {
-        let mut shown: HashMap<Handle, (Task, Arc<Ball>)> = HashMap::new();
+        let mut shown: HashMap<Handle, (Task, Arc<TaskSpec>)> = HashMap::new();
         loop {
             for top in self.boards.stale.wait(None) {
                 let is_news = !first.remove(&top);
                 let records = self
                     .records(&Project::at(&self.cx.paths, &top))
                     .inspect_err(|cause| log::warn!("{}: {cause}", top.display()));
-                for (task, ball) in records.into_iter().flatten() {
+                for (task, spec) in records.into_iter().flatten() {
                     let before = shown.get(&task.handle);
-                    let is_same_text = before.is_some_and(|(_, known)| Arc::ptr_eq(known, &ball) || *known == ball);
+                    let is_same_text = before.is_some_and(|(_, known)| Arc::ptr_eq(known, &spec) || *known == spec);
                     if is_same_text && before.is_some_and(|(known, _)| *known == task) {
                         continue;
                     }
@@ -90,7 +90,7 @@ impl Server {
                     if is_news {
                         self.emit(Event::Task(Box::new(task.clone())));
                     }
-                    shown.insert(task.handle, (task, ball));
+                    shown.insert(task.handle, (task, spec));
                 }
             }
             std::thread::sleep(PACE);

@@ -53,8 +53,8 @@ impl Calls {
         self.lock().values().cloned().collect()
     }
 
-    pub fn wait_until_none(&self, patience: Duration) {
-        drop(self.ended.wait_timeout_while(self.lock(), patience, |open| !open.is_empty()));
+    pub fn wait_until_none(&self, timeout: Duration) {
+        drop(self.ended.wait_timeout_while(self.lock(), timeout, |open| !open.is_empty()));
     }
 
     fn lock(&self) -> MutexGuard<'_, BTreeMap<u64, Call>> {

@@ -10,7 +10,7 @@ use crate::model::agent::{Agent, State};
 use crate::model::error::Result;
 use crate::model::failure::Cause;
 use crate::model::handle::Handle;
-use crate::model::task::{Ball, Column, Keeper, Progress, Stage};
+use crate::model::task::{Column, Progress, Stage, Supervisor, TaskSpec};
 use crate::model::text::count;
 use crate::model::time::Usec;
 use crate::store::jobs;
@@ -83,10 +83,11 @@ impl Server {
         if !project.is_set_up() || !project.top.is_dir() || job.is_some_and(|job| job.end.is_none()) {
             return Ok(());
         }
-        let is_lost = |ball: &Ball| entry.progress.claimed_as.is_some() && ball.claimant != entry.progress.claimed_as;
+        let is_lost =
+            |spec: &TaskSpec| entry.progress.claimed_as.is_some() && spec.claimant != entry.progress.claimed_as;
         let is_delivered = match &entry.progress.stage {
             Stage::Landed { .. } => true,
-            _ if self.board(&project)?.open_ball(&entry.id).is_none_or(is_lost) => {
+            _ if self.board(&project)?.open_spec(&entry.id).is_none_or(is_lost) => {
                 return claims::notice_loss(cx, entry);
             }
             Stage::Proposed { branch, .. } => {
@@ -142,8 +143,8 @@ impl Server {
         let board = self.board(&project)?;
         let finished = needs.iter().filter(|(need, _)| matches!(need, Need::Close) && !is_delivering);
         let closeable = finished
-            .filter_map(|(_, entry)| Some((board.open_ball(&entry.id)?, entry)))
-            .filter(|(ball, _)| !ball.subtasks.iter().any(|id| board.is_open(id)));
+            .filter_map(|(_, entry)| Some((board.open_spec(&entry.id)?, entry)))
+            .filter(|(spec, _)| !spec.subtasks.iter().any(|id| board.is_open(id)));
         match closeable.min_by(|(a, _), (b, _)| a.rank().cmp(&b.rank())) {
             Some((_, entry)) => self.count_failure(entry, steps.close(entry)),
             None => Ok(()),
@@ -177,36 +178,36 @@ impl Server {
             self.count_failure(entry, outcome)?;
         }
         let board = self.board(project)?;
-        let is_due = |ball: &&Arc<Ball>| {
-            let need = needs.iter().find(|(_, entry)| entry.id == ball.id);
+        let is_due = |spec: &&Arc<TaskSpec>| {
+            let need = needs.iter().find(|(_, entry)| entry.id == spec.id);
             let is_left_claimed = need.is_some_and(|(_, entry)| {
-                entry.progress.claimed_as.is_some() && entry.progress.claimed_as == ball.claimant
+                entry.progress.claimed_as.is_some() && entry.progress.claimed_as == spec.claimant
             });
-            let is_ready = is_left_claimed || ball.column(&|id| board.is_open(id)) == Column::Ready;
+            let is_ready = is_left_claimed || spec.column(&|id| board.is_open(id)) == Column::Ready;
             // A parent's turn comes when its subtasks have delivered to its branch.
             is_ready
                 && need.is_none_or(|(need, _)| matches!(need, Need::Start))
-                && !ball.subtasks.iter().any(|id| board.is_open(id))
+                && !spec.subtasks.iter().any(|id| board.is_open(id))
         };
         // One at a time, so that each start sees the board, the ceiling and the failures as they are then.
-        let Some(ball) = (free > 0).then(|| board.balls().into_iter().find(is_due)).flatten() else { return Ok(()) };
+        let Some(spec) = (free > 0).then(|| board.specs().into_iter().find(is_due)).flatten() else { return Ok(()) };
         memory.come_back_in(Duration::ZERO);
-        let entry = self.cx.db.write(|db| tasks::enrol(db, &project.top, &ball.id))?;
-        let Err(cause) = steps.start(&ball.id) else { return Ok(()) };
+        let entry = self.cx.db.write(|db| tasks::enrol(db, &project.top, &spec.id))?;
+        let Err(cause) = steps.start(&spec.id) else { return Ok(()) };
         if project.is_shared() {
             memory.synced.remove(&project.top);
             self.sync(steps, project, memory);
         }
         // Losing a race for the claim is no failure of the task.
         let now = self.board(project)?;
-        if now.open_ball(&ball.id).is_none_or(|now| now.claimant.is_some() && now.claimant != ball.claimant) {
+        if now.open_spec(&spec.id).is_none_or(|now| now.claimant.is_some() && now.claimant != spec.claimant) {
             return self.advance(&entry, |progress| {
                 if progress.claimed_as.is_none() {
                     *progress = Progress::default();
                 }
             });
         }
-        self.advance(&entry, |progress| progress.keeper = steps.fleet.keeper())?;
+        self.advance(&entry, |progress| progress.supervisor = steps.fleet.supervisor())?;
         self.count_failure(&entry, Err(cause))
     }
 
@@ -230,7 +231,7 @@ impl Server {
             (Stage::Closing | Stage::Stuck { .. } | Stage::Proposed { .. } | Stage::Landed { .. }, _) => Need::Nothing,
             // A clock that was set back must not make the wait longer than any that the fleet sets.
             (Stage::Retry { due, .. }, _)
-                if (1..config.patience().longest_wait().as_micros() as i64).contains(&(due.0 - Usec::now().0)) =>
+                if (1..config.retry_policy().longest_wait().as_micros() as i64).contains(&(due.0 - Usec::now().0)) =>
             {
                 memory.come_back_in(due.since(Usec::now()));
                 if shown.is_some_and(|agent| agent.state == State::Quiescent) { Need::Nothing } else { Need::Slot }
@@ -249,12 +250,14 @@ impl Server {
                         progress.stage = Stage::Retry { due: Usec::now(), why: failure.clone() }
                     })?,
                     (false, _) => {
-                        self.advance(entry, |progress| progress.fail(failure, config.patience(), Usec::now()))?
+                        self.advance(entry, |progress| progress.fail(failure, config.retry_policy(), Usec::now()))?
                     }
                 }
                 Need::Slot
             }
-            (_, Some(agent)) if agent.state == State::Stopped || entry.progress.keeper != Keeper::ClosingFleet => {
+            (_, Some(agent))
+                if agent.state == State::Stopped || entry.progress.supervisor != Supervisor::ClosingFleet =>
+            {
                 Need::Nothing
             }
             (Stage::Returned { why, .. }, Some(agent)) if entry.progress.returns < config.returns.0 => {
@@ -294,10 +297,10 @@ impl Server {
     /// Unless the step has counted it already.
     fn count_failure(&self, entry: &Entry, outcome: Result<()>) -> Result<()> {
         let Err(cause) = outcome else { return Ok(()) };
-        let patience = self.cx.config().fleet.patience();
+        let retry_policy = self.cx.config().fleet.retry_policy();
         self.advance(entry, |progress| {
             if progress.failures == entry.progress.failures && progress.stage != Stage::Closing {
-                progress.fail(&cause.message, patience, Usec::now());
+                progress.fail(&cause.message, retry_policy, Usec::now());
             }
         })
     }

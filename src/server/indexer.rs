@@ -12,7 +12,7 @@ use crate::model::agent::Agent;
 use crate::model::error::{Result, bail};
 use crate::model::handle::Handle;
 use crate::model::lookup::HitKind;
-use crate::model::task::Ball;
+use crate::model::task::TaskSpec;
 use crate::store::notes;
 use crate::store::search::{self, Index, Text, Update};
 use crate::substrate::balls::Project;
@@ -153,8 +153,8 @@ impl Server {
     /// A task's text is replaced whenever it changes. One that is closed, or cannot be read, keeps what it has.
     fn task_updates(&self, index: &Index, task: &crate::store::tasks::Entry) -> Result<Vec<Update>> {
         let (project, indexed) = (Project::at(&self.cx.paths, &task.project), index.version(task.handle)?);
-        let open = self.known_board(&project).open_ball(&task.id).map(Ball::goal);
-        let closed = || Some(project.store().ok()??.ball(&task.id).ok()??.goal());
+        let open = self.known_board(&project).open_spec(&task.id).map(TaskSpec::goal);
+        let closed = || Some(project.store().ok()??.spec(&task.id).ok()??.goal());
         let Some(text) = open.or_else(|| indexed.is_none().then(closed)?) else { return Ok(Vec::new()) };
         let (handle, text) = (task.handle, format!("{} {text}", task.id));
         let version = Some(format!("{:x}", Sha256::digest(&text)));

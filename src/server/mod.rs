@@ -1,6 +1,5 @@
 //! What only the server does: it keeps the live view, and tells the bus what changes.
 
-mod bell;
 pub mod boards;
 mod cache;
 pub mod calls;
@@ -10,6 +9,7 @@ mod fleet;
 mod indexer;
 mod monitor;
 mod output;
+mod pending;
 pub mod queries;
 mod refresh;
 mod view;
@@ -53,8 +53,8 @@ pub struct Server {
     indexer: indexer::Indexer,
     monitor: monitor::Monitor,
     boards: boards::Boards,
-    /// Rung for whatever may give a fleet something to do.
-    pub fleets: bell::Bell<()>,
+    /// Noted for whatever may give a fleet something to do.
+    pub fleets: pending::Pending<()>,
     streams: Mutex<output::Streams>,
     /// A job has begun or ended since the jobs were last looked after.
     jobs_changed: std::sync::atomic::AtomicBool,

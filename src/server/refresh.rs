@@ -123,10 +123,10 @@ impl Server {
                 if let Event::Agent(agent) | Event::AgentGone(agent) = &event
                     && let Some(project) = agent.project.as_ref().filter(|_| agent.task.is_some())
                 {
-                    self.boards.stale.ring(|projects| projects.extend([project.clone()]));
+                    self.boards.stale.note(|projects| projects.extend([project.clone()]));
                     // A fleet has nothing to do about an agent's every step.
                     if !agent.busy || agent.waits_for.is_some() {
-                        self.fleets.ring(|()| ());
+                        self.fleets.note(|()| ());
                     }
                 }
                 self.emit(event);

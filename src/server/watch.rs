@@ -17,7 +17,7 @@ use crate::substrate::litany::repo::MARK_KINDS;
 /// What a watched folder is, and so what an event in it means.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Folder {
-    /// The ops log and the database's bell.
+    /// The ops log and the file that is touched when the database changes.
     State,
     Workspaces,
     /// A folder on the way to those below. It matters when one of those, or `packed-refs`, appears in it.

@@ -38,7 +38,7 @@ const OUTPUT_PACE: Duration = Duration::from_millis(25);
 const SAVE_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Chore {
+enum Deferred {
     NewDay,
     Backlogs,
     /// Finds the jobs whose launch was cut short, and removes those that are past their retention.
@@ -54,7 +54,7 @@ pub struct Watcher {
     watches: Watches,
     dirty: Dirty,
     ops: Tail,
-    chores: BTreeSet<(Instant, Chore)>,
+    deferred: BTreeSet<(Instant, Deferred)>,
     known: BTreeSet<WorkspaceName>,
     projects: BTreeSet<PathBuf>,
     lacks_watches: bool,
@@ -66,7 +66,7 @@ impl Watcher {
             watches: Watches::new().doing("start inotify; raise fs.inotify.max_user_instances")?,
             dirty: Dirty::default(),
             ops: Tail::from_end(server.cx.log.clone()),
-            chores: BTreeSet::new(),
+            deferred: BTreeSet::new(),
             known: BTreeSet::new(),
             projects: BTreeSet::new(),
             lacks_watches: false,
@@ -87,13 +87,13 @@ impl Watcher {
     }
 
     pub fn run(mut self) {
-        self.schedule(Chore::SaveReadings, SAVE_AFTER);
+        self.schedule(Deferred::SaveReadings, SAVE_AFTER);
         self.new_day();
         loop {
             self.work();
             if self.dirty.is_empty() {
                 let timeout = self
-                    .chores
+                    .deferred
                     .first()
                     .and_then(|(due, _)| due.saturating_duration_since(Instant::now()).try_into().ok());
                 let _ = poll(&mut [PollFd::new(&self.watches.fd(), PollFlags::IN)], timeout.as_ref());
@@ -101,7 +101,7 @@ impl Watcher {
             self.take_events();
             std::thread::sleep(GATHER);
             self.take_events();
-            self.do_chores();
+            self.do_deferred();
         }
     }
 
@@ -127,37 +127,37 @@ impl Watcher {
             self.dirty.root(root, Lock::Same);
         }
         if view.running().len() > 0 || self.lacks_watches {
-            self.schedule(Chore::Round, ROUND);
+            self.schedule(Deferred::Round, ROUND);
         }
-        if self.chores.iter().all(|(_, chore)| *chore != Chore::Jobs)
+        if self.deferred.iter().all(|(_, work)| *work != Deferred::Jobs)
             && server.jobs_changed.swap(false, Ordering::Relaxed)
         {
-            self.schedule(Chore::Jobs, launch::LAUNCH_TIME + Duration::from_secs(1));
+            self.schedule(Deferred::Jobs, launch::LAUNCH_TIME + Duration::from_secs(1));
         }
         if server.streams().any_due() {
-            self.schedule(Chore::Output, OUTPUT_PACE);
+            self.schedule(Deferred::Output, OUTPUT_PACE);
         }
     }
 
-    fn schedule(&mut self, chore: Chore, delay: Duration) {
-        if self.chores.iter().all(|(_, scheduled)| *scheduled != chore) {
-            self.chores.insert((Instant::now() + delay, chore));
+    fn schedule(&mut self, work: Deferred, delay: Duration) {
+        if self.deferred.iter().all(|(_, scheduled)| *scheduled != work) {
+            self.deferred.insert((Instant::now() + delay, work));
         }
     }
 
-    fn do_chores(&mut self) {
-        while self.chores.first().is_some_and(|(due, _)| *due <= Instant::now()) {
-            match self.chores.pop_first().expect("there is a first").1 {
-                Chore::SecondLook(name) => self.workspace(name),
-                Chore::Jobs => {
+    fn do_deferred(&mut self) {
+        while self.deferred.first().is_some_and(|(due, _)| *due <= Instant::now()) {
+            match self.deferred.pop_first().expect("there is a first").1 {
+                Deferred::SecondLook(name) => self.workspace(name),
+                Deferred::Jobs => {
                     self.server.settle_vanished_runs(|_| Some(launch::LAUNCH_TIME));
                     self.prune();
                 }
-                Chore::NewDay => self.new_day(),
-                Chore::Backlogs => self.backlogs(),
-                Chore::Output => self.server.send_output(),
-                Chore::SaveReadings => self.server.save_readings(),
-                Chore::Round => {
+                Deferred::NewDay => self.new_day(),
+                Deferred::Backlogs => self.backlogs(),
+                Deferred::Output => self.server.send_output(),
+                Deferred::SaveReadings => self.server.save_readings(),
+                Deferred::Round => {
                     self.server.settle_vanished_runs(|_| Some(launch::LAUNCH_TIME));
                     if std::mem::take(&mut self.lacks_watches) {
                         self.everything();
@@ -171,7 +171,7 @@ impl Watcher {
     fn new_day(&mut self) {
         policy::spend::resume(&self.server.cx, "yog")
             .unwrap_or_else(|cause| log::warn!("Could not let parked agents go on: {cause}"));
-        self.server.fleets.ring(|()| ());
+        self.server.fleets.note(|()| ());
         self.prune();
         // On a thread of its own, since it waits for any checkpoint that is being taken.
         let server = self.server.clone();
@@ -183,7 +183,7 @@ impl Watcher {
         let now = Usec::now().timestamp().to_zoned_datetime(jiff::tz::TimeZone::system()).time();
         let passed = (u64::from(now.hour() as u8) * 60 + u64::from(now.minute() as u8)) * 60;
         // At least once an hour: this clock stands still while the machine sleeps.
-        self.schedule(Chore::NewDay, Duration::from_secs((86400 - passed).min(3600)));
+        self.schedule(Deferred::NewDay, Duration::from_secs((86400 - passed).min(3600)));
     }
 
     fn prune(&self) {
@@ -204,7 +204,7 @@ impl Watcher {
                     if !["balls", "clones", "tasks"].contains(&name.as_str()) && !name.starts_with('%') => {}
                 Folder::Backlogs => {
                     self.backlogs();
-                    self.chores.extend(SECOND_LOOKS.map(|delay| (Instant::now() + delay, Chore::Backlogs)));
+                    self.deferred.extend(SECOND_LOOKS.map(|delay| (Instant::now() + delay, Deferred::Backlogs)));
                 }
                 Folder::Refs(_) if name.ends_with(".lock") => {}
                 Folder::Refs(top) if mask.contains(EventMask::ISDIR) => {
@@ -261,7 +261,7 @@ impl Watcher {
     }
 
     fn appeared(&mut self, name: WorkspaceName) {
-        self.chores.extend(SECOND_LOOKS.map(|delay| (Instant::now() + delay, Chore::SecondLook(name.clone()))));
+        self.deferred.extend(SECOND_LOOKS.map(|delay| (Instant::now() + delay, Deferred::SecondLook(name.clone()))));
         self.known.insert(name.clone());
         self.workspace(name);
     }

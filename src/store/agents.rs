@@ -16,7 +16,7 @@ use crate::model::attention::Signal;
 use crate::model::delivery::Merge;
 use crate::model::environment::Environment;
 use crate::model::error::Result;
-use crate::model::facts::{Ending, Flag, Founding, Registration, Run, Setup};
+use crate::model::facts::{Ending, Flag, Registration, RoleOrigin, Run, Setup};
 use crate::model::failure::Retry;
 use crate::model::handle::{Handle, Kind};
 use crate::model::name::{AgentId, WorkspaceName};
@@ -272,12 +272,12 @@ pub fn set_retry(db: &Connection, agent: Handle, retry: Option<&Retry>) -> Resul
     touch(db, agent)
 }
 
-pub fn founding(db: &Connection, agent: Handle) -> Result<Option<Founding>> {
+pub fn role_origin(db: &Connection, agent: Handle) -> Result<Option<RoleOrigin>> {
     Ok(db.one("SELECT founding FROM agents WHERE handle = ?", [agent], |row| json(row, 0))?.flatten())
 }
 
-pub fn set_founding(db: &Connection, agent: Handle, founding: &Founding) -> Result<()> {
-    db.run("UPDATE agents SET founding = ? WHERE handle = ?", (Json(founding), agent)).map(drop)
+pub fn set_role_origin(db: &Connection, agent: Handle, origin: &RoleOrigin) -> Result<()> {
+    db.run("UPDATE agents SET founding = ? WHERE handle = ?", (Json(origin), agent)).map(drop)
 }
 
 pub fn set_cautions(db: &Connection, agent: Handle, cautions: &[String]) -> Result<()> {

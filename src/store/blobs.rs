@@ -29,7 +29,7 @@ fn store(
     paths: &Paths,
     db: &Db,
     chunks: impl Iterator<Item = Result<Vec<u8>>>,
-    keeper: Option<Handle>,
+    owner: Option<Handle>,
 ) -> Result<Handle> {
     let what = format!("store a blob in {}", paths.blobs().display());
     std::fs::DirBuilder::new().recursive(true).mode(0o700).create(paths.blobs()).doing(&what)?;
@@ -49,7 +49,7 @@ fn store(
             db.one("UPDATE blobs SET used = ? WHERE sha256 = ? RETURNING handle", (Usec::now(), &sha256), first)?;
         let handle = known.map_or_else(|| handles::mint(db, Kind::Blob), Ok)?;
         db.run("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?, ?)", (handle, &sha256, size, Usec::now()))?;
-        if let Some(agent) = keeper {
+        if let Some(agent) = owner {
             keep(db, agent, handle)?;
         }
         Ok(handle)

@@ -30,19 +30,19 @@ pub enum Durability {
 
 pub struct Db {
     path: PathBuf,
-    bell: PathBuf,
+    change_file: PathBuf,
     durability: Durability,
     idle: Mutex<Vec<Connection>>,
 }
 
 impl Db {
     /// The file in the state folder that a writer opens and closes after a commit, to wake the server.
-    pub const BELL: &str = "changed";
+    pub const CHANGE_FILE: &str = "changed";
 
     pub fn new(paths: &Paths, durability: Durability) -> Self {
         Self {
             path: paths.state().join("state.db"),
-            bell: paths.state().join(Self::BELL),
+            change_file: paths.state().join(Self::CHANGE_FILE),
             durability,
             idle: Mutex::default(),
         }
@@ -64,7 +64,7 @@ impl Db {
         })?;
         if changed {
             // The commit stands either way, and the server also reads the changes at its next event.
-            let _ = File::options().create(true).append(true).open(&self.bell);
+            let _ = File::options().create(true).append(true).open(&self.change_file);
         }
         Ok(value)
     }
@@ -89,8 +89,9 @@ impl Db {
             }
         }
         let what = format!("open {}", self.path.display());
-        let _one_maker =
-            File::open(self.bell.with_file_name("")).and_then(|folder| folder.lock().map(|()| folder)).doing(&what)?;
+        let _one_maker = File::open(self.change_file.with_file_name(""))
+            .and_then(|folder| folder.lock().map(|()| folder))
+            .doing(&what)?;
         let is_new = match is_empty() {
             // SQLite would take it for a new one, and delete the log that may hold its data.
             Ok(true) => bail!(Failed, "{} is damaged: it is empty; {IF_DAMAGED}", self.path.display()),

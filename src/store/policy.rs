@@ -9,14 +9,17 @@ use super::sql::{Json, Sql, first, json};
 use crate::model::error::Result;
 use crate::model::facts::{Confines, Flag};
 use crate::model::handle::Handle;
-use crate::model::policy::{Judged, Ruling, Standing};
+use crate::model::policy::{JudgedCall, Standing, ToolVerdict};
 
-pub fn call(db: &Connection, agent: Handle) -> Result<Option<Judged>> {
+pub fn call(db: &Connection, agent: Handle) -> Result<Option<JudgedCall>> {
     db.one("SELECT judged FROM calls WHERE agent = ?", [agent], |row| json(row, 0))
 }
 
-pub fn set_call(db: &Connection, agent: Handle, judged: &Judged) -> Result<()> {
-    db.run("INSERT OR REPLACE INTO calls VALUES (?, ?, ?)", (agent, judged.verdict == Ruling::Hold, Json(judged)))?;
+pub fn set_call(db: &Connection, agent: Handle, judged: &JudgedCall) -> Result<()> {
+    db.run(
+        "INSERT OR REPLACE INTO calls VALUES (?, ?, ?)",
+        (agent, judged.verdict == ToolVerdict::Hold, Json(judged)),
+    )?;
     touch(db, agent)
 }
 

@@ -25,11 +25,11 @@ use crate::model::error::{Result, bail, error};
 use crate::model::facts::Registration;
 use crate::model::op::Verb;
 use crate::model::policy::shell::Site;
-use crate::model::policy::{Act, Class, Judged, Ruling};
+use crate::model::policy::{Act, Class, JudgedCall, ToolVerdict};
 use crate::model::window::Window;
 use crate::store::{self, agents as register};
 use crate::substrate::litany::repo::Repo;
-use crate::substrate::litany::{Casting, Workspace};
+use crate::substrate::litany::{ResolvedRole, Workspace};
 use crate::verbs::action::{self, Action};
 use crate::verbs::policy::calls::{self, ToolCall};
 use crate::verbs::policy::sandbox;
@@ -75,19 +75,19 @@ fn parse<T: DeserializeOwned>(input: &Value) -> Result<T> {
 }
 
 /// The tools that an agent has now, and the roles of its config.
-pub fn granted(cx: &Context, agent: &Registration) -> Result<(Vec<&'static Tool>, Casting)> {
-    let known = cx.db.read(|db| register::founding(db, agent.handle))?;
+pub fn granted(cx: &Context, agent: &Registration) -> Result<(Vec<&'static Tool>, ResolvedRole)> {
+    let known = cx.db.read(|db| register::role_origin(db, agent.handle))?;
     let repo = Repo::open(&Workspace::named(&cx.paths, &agent.workspace))?;
-    let casting = repo.casting(find::id_of(agent)?, known.as_ref())?;
-    if let Some(founding) = &casting.to_keep {
-        cx.db.write(|db| register::set_founding(db, agent.handle, founding))?;
+    let resolved = repo.resolve_role(find::id_of(agent)?, known.as_ref())?;
+    if let Some(origin) = &resolved.to_keep {
+        cx.db.write(|db| register::set_role_origin(db, agent.handle, origin))?;
     }
-    let list = casting.roles.iter().find(|role| role.role == casting.role).map_or(&[][..], |role| &role.tools);
+    let list = resolved.roles.iter().find(|role| role.role == resolved.role).map_or(&[][..], |role| &role.tools);
     let has = |tool: &&Tool| tool.is_granted_by(list) && (tool.name != task::NAME || agent.assignment.is_some());
-    Ok((TOOLS.iter().filter(has).collect(), casting))
+    Ok((TOOLS.iter().filter(has).collect(), resolved))
 }
 
-pub fn judge(cx: &Context, agent: &Registration, call: &ToolCall<'_>) -> Result<Judged> {
+pub fn judge(cx: &Context, agent: &Registration, call: &ToolCall<'_>) -> Result<JudgedCall> {
     calls::judge(cx, agent, call, |site| match Tool::named(call.name) {
         Some(tool) => (tool.acts)(cx, tool, call.input, site).unwrap_or_else(|| {
             // A command whose arguments are wrong does not run, so there is nothing to hold.
@@ -110,7 +110,7 @@ impl Call<'_> {
         // litany has asked already, unless the agent follows a workflow that yog has never seen.
         let asked = ToolCall { id, name, input };
         let judged = judge(cx, agent, &asked)?;
-        if judged.verdict != Ruling::Pass {
+        if judged.verdict != ToolVerdict::Pass {
             bail!(Refused, "not run: {}", judged.reason);
         }
         if judged.acts.iter().any(Act::discards_files) {

@@ -56,12 +56,12 @@ fn act_on_task(call: &Call<'_>, Task { action, id: other, text, title, body }: T
     let (directory, actor) = (Some(project.clone()), Some(format!("yog-{}", call.agent.root)));
     let remark = match action {
         Action::Read => {
-            let Subject { ball, store, .. } =
+            let Subject { spec, store, .. } =
                 Subject::find(call.cx, other.as_deref().unwrap_or(id.as_str()), Some(project))?;
-            let related = ball.parent.iter().map(|id| ("Parent", id)).chain(ball.needs.iter().map(|id| ("Needs", id)));
+            let related = spec.parent.iter().map(|id| ("Parent", id)).chain(spec.needs.iter().map(|id| ("Needs", id)));
             let related: String = related.map(|(relation, id)| format!("{relation}: {id}\n")).collect();
-            let column = ball.column(&|other| store.is_open(other));
-            return Ok(Block::Page(format!("Task {} ({column})\n{related}\n{}\n", ball.id, ball.goal())).into());
+            let column = spec.column(&|other| store.is_open(other));
+            return Ok(Block::Page(format!("Task {} ({column})\n{related}\n{}\n", spec.id, spec.goal())).into());
         }
         Action::Note => {
             let Some(text) = text else { bail!(InvalidArgs, "not run: a note needs `text`") };
@@ -76,7 +76,7 @@ fn act_on_task(call: &Call<'_>, Task { action, id: other, text, title, body }: T
         Action::Create => {
             let Some(title) = title else { bail!(InvalidArgs, "not run: a task needs a `title`") };
             let (tag, board) = (format!("from:{id}"), Project::at(&call.cx.paths, project).board(&Default::default())?);
-            if board.balls().iter().filter(|ball| ball.tags.contains(&tag)).count() >= MOST_FOLLOW_UPS {
+            if board.specs().iter().filter(|spec| spec.tags.contains(&tag)).count() >= MOST_FOLLOW_UPS {
                 bail!(LimitExceeded, "not run: your task has {MOST_FOLLOW_UPS} follow-ups; put the rest in a note");
             }
             let options = CreateTask {

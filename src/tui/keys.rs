@@ -13,7 +13,7 @@ use crate::model::error::{Error, Result};
 use crate::model::handle::Handle;
 use crate::model::job::Job;
 use crate::model::options::{self, Plain};
-use crate::model::policy::Ruling;
+use crate::model::policy::ToolVerdict;
 use crate::model::task::Column;
 
 /// A line that the operator is typing, or a question for them.
@@ -29,7 +29,7 @@ enum Deed {
     Start(PathBuf, Option<Handle>),
     /// With the question that it answers, if one was on the screen.
     Message(Handle, Option<String>),
-    Answer(Handle, String, Ruling),
+    Answer(Handle, String, ToolVerdict),
     Stop(Handle),
     Nudge(Handle),
     Seen(Handle),
@@ -65,7 +65,7 @@ impl Deed {
                     verdict.as_str(),
                     options::Answer { call: Some(call), scope: None },
                 )?;
-                format!("{} the call of {agent}", if verdict == Ruling::Pass { "Allowed" } else { "Refused" })
+                format!("{} the call of {agent}", if verdict == ToolVerdict::Pass { "Allowed" } else { "Refused" })
             }
             Self::Stop(agent) => format!("Stopped {}", agents.stop(agent.as_str(), Plain {})?.handle),
             Self::Nudge(agent) => format!("Nudged {}", agents.nudge(agent.as_str(), Plain {})?.handle),
@@ -176,10 +176,10 @@ impl App {
             ('d', ..) => return self.detail.wants_diff ^= true,
             ('a', ..) if let Some(DrawnCall { agent, call, is_whole: false }) = drawn.clone() => confirm(
                 format!("Only `yog transcript {agent} --full` shows the whole call. Allow all of it?"),
-                Deed::Answer(agent, call, Ruling::Pass),
+                Deed::Answer(agent, call, ToolVerdict::Pass),
             ),
             ('a' | 'r', ..) if let Some(DrawnCall { agent, call, .. }) = drawn.clone() => {
-                let verdict = if key == 'a' { Ruling::Pass } else { Ruling::Refuse };
+                let verdict = if key == 'a' { ToolVerdict::Pass } else { ToolVerdict::Refuse };
                 return self.run(Deed::Answer(agent, call, verdict), String::new());
             }
             ('u', Some(agent), _) => return self.run(Deed::Nudge(agent), String::new()),

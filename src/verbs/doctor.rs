@@ -50,8 +50,7 @@ pub fn checks(cx: &Context) -> Vec<Check> {
     checks.push(match sound {
         Ok(()) => Check::ok("database", database.display().to_string()),
         Err(cause) => {
-            let (detail, remedy) =
-                cause.message.split_once("; ").unwrap_or((&cause.message, "mend the failures above"));
+            let (detail, remedy) = cause.message.split_once("; ").unwrap_or((&cause.message, "fix the failures above"));
             Check::failed("database", detail, remedy)
         }
     });

@@ -20,7 +20,7 @@ use crate::model::name::{AgentName, RoleName, TaskId};
 use crate::model::op::Op;
 use crate::model::options::{Fork, Start};
 use crate::model::spend::Budget;
-use crate::model::task::Keeper;
+use crate::model::task::Supervisor;
 use crate::model::text::title;
 use crate::store::agents::{self, NewRoot};
 use crate::store::runs::{self, Wake};
@@ -54,7 +54,7 @@ enum Occasion {
         files: Option<Box<store::checkpoints::Entry>>,
     },
     Fan,
-    Fleet(Keeper),
+    Fleet(Supervisor),
 }
 
 pub fn start(cx: &Context, op: &mut Op, [goal]: [&str; 1], options: Start) -> Result<Started> {
@@ -66,11 +66,11 @@ pub(super) fn attempt(cx: &Context, op: &mut Op, [goal]: [&str; 1], options: Sta
 }
 
 pub(super) fn for_fleet(cx: &Context, op: &mut Op, [goal]: [&str; 1], options: Start) -> Result<Started> {
-    begin(cx, op, goal, Occasion::Fleet(Keeper::Fleet), options)
+    begin(cx, op, goal, Occasion::Fleet(Supervisor::Fleet), options)
 }
 
 pub(super) fn for_closing_fleet(cx: &Context, op: &mut Op, [goal]: [&str; 1], options: Start) -> Result<Started> {
-    begin(cx, op, goal, Occasion::Fleet(Keeper::ClosingFleet), options)
+    begin(cx, op, goal, Occasion::Fleet(Supervisor::ClosingFleet), options)
 }
 
 /// A new root agent that has another's conversation behind it, and its directory, environment and model.
@@ -189,7 +189,7 @@ fn create(
         .transpose()?;
     let goal = &*task
         .as_ref()
-        .map_or(Cow::from(goal), |task| format!("{}\n\n{goal}", task.ball.goal()).trim_end().to_owned().into());
+        .map_or(Cow::from(goal), |task| format!("{}\n\n{goal}", task.spec.goal()).trim_end().to_owned().into());
     require_text("goal", goal, TEXT_BYTES)?;
     let wanted = match &task {
         Some(_) if options.worktree == Some(false) => {
@@ -217,18 +217,18 @@ fn create(
     let _name = options.name.as_ref().map(|name| cx.exclusive("name", name));
     let name = free_name(cx, &workspace, options.name)?;
     let _place = wanted.contested().filter(|_| task.is_none()).map(|top| cx.exclusive("directory", top.display()));
-    let task = task.map(|task| task.in_turn(cx)).transpose()?;
+    let task = task.map(|task| task.locked(cx)).transpose()?;
     let handle = cx.db.write(|db| handles::mint(db, Kind::Agent))?;
     let _start = cx.exclusive("start of", handle);
     let goal = &attachments.after(cx, handle, goal)?;
     let mut place = match &task {
-        Some((task, turn)) => claims::take(cx, turn, task, handle, occasion.joining(), notices)?,
+        Some((task, backlog)) => claims::take(cx, backlog, task, handle, occasion.joining(), notices)?,
         None => wanted.prepare(cx, (handle, &name), &environment, notices)?,
     };
     if let Occasion::Fork { source, files: Some(_), .. } = occasion {
         place.target = source.setup.as_ref().and_then(|setup| setup.place.target.clone()).or(place.target);
     }
-    pins.insert(0, briefing(&place, task.as_ref().map(|(task, _)| &task.ball.id)));
+    pins.insert(0, briefing(&place, task.as_ref().map(|(task, _)| &task.spec.id)));
     let from = if let Occasion::Fork { from: Some((commit, _)), .. } = occasion { Some(commit.clone()) } else { None };
     let birth =
         Birth { goal: goal.to_owned(), name, role: options.role, from, directory: place.directory.clone(), pins };
@@ -264,7 +264,7 @@ fn create(
     if setup.place.is_worktree() && (task.is_none() || matches!(occasion, Occasion::Fan)) {
         worktree::discard_unused(&setup.place)?;
     }
-    task.iter().try_for_each(|(task, turn)| claims::undo(cx, turn, task)).and(Err(cause))
+    task.iter().try_for_each(|(task, backlog)| claims::undo(cx, backlog, task)).and(Err(cause))
 }
 
 /// What stays in front of the model, before the project's own instructions.
@@ -290,8 +290,8 @@ impl Occasion {
     fn joining(&self) -> Joining {
         match self {
             Self::Fan => Joining::Attempt,
-            Self::Fleet(keeper) => Joining::Alone(*keeper),
-            Self::Start | Self::Fork { .. } => Joining::Alone(Keeper::Operator),
+            Self::Fleet(supervisor) => Joining::Alone(*supervisor),
+            Self::Start | Self::Fork { .. } => Joining::Alone(Supervisor::Operator),
         }
     }
 }

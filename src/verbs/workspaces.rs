@@ -5,7 +5,7 @@ use std::path::Path;
 use super::Context;
 use crate::model::error::{Doing, Result, bail};
 use crate::model::name::WorkspaceName;
-use crate::model::name::{LineageName, RoleName};
+use crate::model::name::{ConfigName, RoleName};
 use crate::model::op::Op;
 use crate::model::options::Plain;
 use crate::model::provider::effective;
@@ -30,8 +30,8 @@ pub fn create(cx: &Context, op: &mut Op, [name]: [&str; 1], _: Plain) -> Result<
 
 /// A workspace's record, with no agents counted.
 pub fn describe(workspace: Workspace) -> WorkspaceRecord {
-    let (lineages, failure) = match Repo::open(&workspace).and_then(|repo| repo.lineages()) {
-        Ok(lineages) => (lineages, None),
+    let (configs, failure) = match Repo::open(&workspace).and_then(|repo| repo.configs()) {
+        Ok(configs) => (configs, None),
         Err(cause) => (Vec::new(), Some(cause.message)),
     };
     WorkspaceRecord {
@@ -39,7 +39,7 @@ pub fn describe(workspace: Workspace) -> WorkspaceRecord {
         path: workspace.path,
         agents: 0,
         counts: Default::default(),
-        configs: lineages.into_iter().map(|(name, _)| name).collect(),
+        configs: configs.into_iter().map(|(name, _)| name).collect(),
         damaged: failure.is_some().then_some(true),
         failure,
     }
@@ -74,16 +74,16 @@ fn make(cx: &Context, workspace: &Workspace) -> Result<()> {
 }
 
 /// Closes litany's traps in the workspace's config. It commits only if something was open.
-pub fn configure(cx: &Context, workspace: &Workspace, lineage: &LineageName) -> Result<Settings> {
-    edit(cx, workspace, lineage, |_| {})
+pub fn configure(cx: &Context, workspace: &Workspace, config: &ConfigName) -> Result<Settings> {
+    edit(cx, workspace, config, |_| {})
 }
 
 /// The same for each of its configs, since an agent may follow any. Only a fault in the default one is an error.
 pub(super) fn configure_all(cx: &Context, workspace: &Workspace) -> Result<()> {
-    for (lineage, _) in Repo::open(workspace)?.lineages()? {
-        match configure(cx, workspace, &lineage) {
-            Err(cause) if lineage == LineageName::default() => return Err(cause),
-            Err(cause) => log::warn!("The config {lineage} of {} stays as it is: {cause}", workspace.name),
+    for (config, _) in Repo::open(workspace)?.configs()? {
+        match configure(cx, workspace, &config) {
+            Err(cause) if config == ConfigName::default() => return Err(cause),
+            Err(cause) => log::warn!("The config {config} of {} stays as it is: {cause}", workspace.name),
             Ok(_) => {}
         }
     }
@@ -102,7 +102,7 @@ pub(super) enum Roles<'a> {
 pub(super) fn apply_models(cx: &Context, workspace: &Workspace, which: Roles<'_>) -> Result<Settings> {
     let (models, known) =
         cx.db.read(|db| Ok((providers::models(db)?, providers::visible(db, Some(&workspace.name))?)))?;
-    edit(cx, workspace, &LineageName::default(), |settings| {
+    edit(cx, workspace, &ConfigName::default(), |settings| {
         let mut roles = settings.roles();
         roles.retain(|role| match which {
             Roles::All => true,
@@ -120,16 +120,16 @@ pub(super) fn apply_models(cx: &Context, workspace: &Workspace, which: Roles<'_>
 fn edit(
     cx: &Context,
     workspace: &Workspace,
-    lineage: &LineageName,
+    config: &ConfigName,
     change: impl FnOnce(&mut Settings),
 ) -> Result<Settings> {
     let _config = cx.exclusive("config of", &workspace.name);
-    let mut settings = Settings::read(&Repo::open(workspace)?, lineage)?;
+    let mut settings = Settings::read(&Repo::open(workspace)?, config)?;
     change(&mut settings);
     settings.make_safe(&cx.paths);
     let files = settings.changes()?;
     if !files.is_empty() {
-        host::write_config(&cx.paths, &workspace.path, &[lineage.as_str()], &files)?;
+        host::write_config(&cx.paths, &workspace.path, &[config.as_str()], &files)?;
     }
     Ok(settings)
 }

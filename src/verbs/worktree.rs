@@ -68,7 +68,7 @@ fn without_hidden(project: &Path, path: PathBuf, hidden: &[PathBuf]) -> Vec<Path
 }
 
 /// Runs in an agent's first driver, before the first model call. `setup` runs as the agent's own commands do.
-pub fn furnish(cx: &Context, agent: &Registration, is_stopped: impl Fn() -> bool) -> Result<()> {
+pub fn set_up(cx: &Context, agent: &Registration, is_stopped: impl Fn() -> bool) -> Result<()> {
     let Some(place) = agent.setup.as_ref().map(|setup| &setup.place) else { return Ok(()) };
     let Some(project) = project_of(cx, place)? else { return Ok(()) };
     let settings = cx.config().project(&cx.paths, &project);

@@ -22,12 +22,12 @@ fn verdict(word: &str) -> Cell {
 
 pub fn rules(records: &[RuleRecord]) -> String {
     let row = |record: &RuleRecord| match record {
-        RuleRecord::Judgement(part) => [verdict(part.verdict.as_str()), cell(part.class), cell(&part.reason)],
-        RuleRecord::Class { class, verdict: ruling } => {
-            [verdict(ruling.as_str()), cell(class), cell("every call of this class")]
+        RuleRecord::Act(part) => [verdict(part.verdict.as_str()), cell(part.class), cell(&part.reason)],
+        RuleRecord::Class { class, verdict: given } => {
+            [verdict(given.as_str()), cell(class), cell("every call of this class")]
         }
-        RuleRecord::Rule { command, class, verdict: ruling } => [
-            ruling.map_or(maybe(None::<&str>), |ruling| verdict(ruling.as_str())),
+        RuleRecord::Rule { command, class, verdict: given } => [
+            given.map_or(maybe(None::<&str>), |given| verdict(given.as_str())),
             maybe(*class),
             cell(format_args!("`{command}`, by config.yaml")),
         ],

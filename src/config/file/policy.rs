@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::section;
 use super::values::{Location, Span, Switch, Word};
-use crate::model::policy::{Class, Rules, Ruling};
+use crate::model::policy::{Class, Rules, ToolVerdict};
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -37,7 +37,7 @@ impl Default for SandboxConfig {
 #[serde(default, deny_unknown_fields)]
 pub struct PolicyConfig {
     #[serde(deserialize_with = "section")]
-    classes: BTreeMap<Word<Class>, Word<Ruling>>,
+    classes: BTreeMap<Word<Class>, Word<ToolVerdict>>,
     #[serde(deserialize_with = "section")]
     rules: Vec<Rule>,
 }
@@ -51,7 +51,7 @@ struct Rule(crate::model::policy::Rule);
 struct WrittenRule {
     command: String,
     class: Option<Word<Class>>,
-    verdict: Option<Word<Ruling>>,
+    verdict: Option<Word<ToolVerdict>>,
 }
 
 impl TryFrom<WrittenRule> for Rule {
@@ -77,7 +77,7 @@ impl TryFrom<WrittenRule> for Rule {
 impl PolicyConfig {
     pub fn rules(&self) -> Rules {
         Rules {
-            classes: self.classes.iter().map(|(class, ruling)| (class.0, ruling.0)).collect(),
+            classes: self.classes.iter().map(|(class, given)| (class.0, given.0)).collect(),
             rules: self.rules.iter().map(|rule| rule.0.clone()).collect(),
             answers: Vec::new(),
             revoked: false,

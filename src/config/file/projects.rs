@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::values::{Count, Size, Span};
 use crate::model::checkpoint::Cap;
-use crate::model::task::Patience;
+use crate::model::task::RetryPolicy;
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -80,8 +80,8 @@ impl Default for FleetConfig {
 }
 
 impl FleetConfig {
-    pub fn patience(&self) -> Patience {
-        Patience { tries: self.tries.0, first_wait: self.retry_after.0 }
+    pub fn retry_policy(&self) -> RetryPolicy {
+        RetryPolicy { tries: self.tries.0, first_wait: self.retry_after.0 }
     }
 }
 

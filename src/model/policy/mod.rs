@@ -27,7 +27,7 @@ super::words! {
 }
 
 super::words! {
-    Ruling { Pass = "pass", Hold = "hold", Refuse = "refuse" }
+    ToolVerdict { Pass = "pass", Hold = "hold", Refuse = "refuse" }
 }
 
 super::words! {
@@ -38,12 +38,12 @@ super::words! {
     Verdict { Pass = "pass", Hold = "hold", Refuse = "refuse", Aligned = "aligned", Drifting = "drifting", Diverged = "diverged" }
 }
 
-impl From<Ruling> for Verdict {
-    fn from(ruling: Ruling) -> Self {
-        match ruling {
-            Ruling::Pass => Self::Pass,
-            Ruling::Hold => Self::Hold,
-            Ruling::Refuse => Self::Refuse,
+impl From<ToolVerdict> for Verdict {
+    fn from(given: ToolVerdict) -> Self {
+        match given {
+            ToolVerdict::Pass => Self::Pass,
+            ToolVerdict::Hold => Self::Hold,
+            ToolVerdict::Refuse => Self::Refuse,
         }
     }
 }
@@ -103,7 +103,7 @@ impl Act {
 pub struct Rule {
     pub command: String,
     pub class: Option<Class>,
-    pub verdict: Option<Ruling>,
+    pub verdict: Option<ToolVerdict>,
 }
 
 impl Rule {
@@ -124,7 +124,7 @@ impl Rule {
     /// A rule that passes `git push` does not pass `git push --force` too.
     fn covers(&self, act: &Act) -> bool {
         let mut flags = act.kind.iter().flat_map(|kind| kind.split(' ')).filter(|word| word.starts_with('-'));
-        let tightens = self.verdict.is_some_and(|verdict| verdict != Ruling::Pass)
+        let tightens = self.verdict.is_some_and(|verdict| verdict != ToolVerdict::Pass)
             || self.class.is_some_and(|class| class > act.class);
         let names = |flag| {
             self.command
@@ -142,7 +142,7 @@ pub struct Standing {
     /// The op that gave it, by which Forget names it.
     pub id: Handle,
     pub kind: String,
-    pub verdict: Ruling,
+    pub verdict: ToolVerdict,
     pub scope: Reach,
     /// The agent's handle, the project's path or the workspace's name.
     pub target: String,
@@ -151,38 +151,38 @@ pub struct Standing {
 /// All that bears on one agent's calls.
 #[derive(Debug, Clone, Default)]
 pub struct Rules {
-    pub classes: BTreeMap<Class, Ruling>,
+    pub classes: BTreeMap<Class, ToolVerdict>,
     pub rules: Vec<Rule>,
     pub answers: Vec<Standing>,
     pub revoked: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Judgement {
+pub struct JudgedAct {
     pub command: String,
     pub kind: Option<String>,
     pub class: Class,
-    pub verdict: Ruling,
+    pub verdict: ToolVerdict,
     pub reason: String,
 }
 
 impl Rules {
-    pub fn for_class(&self, class: Class) -> Ruling {
+    pub fn for_class(&self, class: Class) -> ToolVerdict {
         self.classes.get(&class).copied().unwrap_or(match class {
-            Class::Read | Class::Write | Class::Process | Class::Network => Ruling::Pass,
-            Class::Unknown | Class::Publish | Class::Destructive => Ruling::Hold,
-            Class::Secret => Ruling::Refuse,
+            Class::Read | Class::Write | Class::Process | Class::Network => ToolVerdict::Pass,
+            Class::Unknown | Class::Publish | Class::Destructive => ToolVerdict::Hold,
+            Class::Secret => ToolVerdict::Refuse,
         })
     }
 
     /// Each act's judgement, the worst first. The first one is the call's.
-    pub fn judge(&self, acts: &[Act]) -> Vec<Judgement> {
-        let mut all: Vec<Judgement> = acts.iter().map(|act| self.judge_one(act)).collect();
+    pub fn judge(&self, acts: &[Act]) -> Vec<JudgedAct> {
+        let mut all: Vec<JudgedAct> = acts.iter().map(|act| self.judge_one(act)).collect();
         all.sort_by_key(|judgement| std::cmp::Reverse((judgement.verdict, judgement.class)));
         all
     }
 
-    fn judge_one(&self, act: &Act) -> Judgement {
+    fn judge_one(&self, act: &Act) -> JudgedAct {
         let command = one_line(&act.words.join(" "), 200);
         let rule = self.rules.iter().find(|rule| rule.covers(act));
         let class = rule.and_then(|rule| rule.class).unwrap_or(act.class);
@@ -218,7 +218,7 @@ impl Rules {
         let answer =
             self.answers.iter().filter(|answer| Some(&answer.kind) == kind.as_ref()).min_by_key(|answer| answer.scope);
         let (verdict, reason) = match (by_rule.unwrap_or_else(by_class), answer) {
-            (refused @ (Ruling::Refuse, _), _) => refused,
+            (refused @ (ToolVerdict::Refuse, _), _) => refused,
             (_, Some(answer)) => (
                 answer.verdict,
                 format!("the operator answered {} to `{name}` for this {}", answer.verdict, answer.scope),
@@ -226,25 +226,25 @@ impl Rules {
             (ruled, None) => ruled,
         };
         let (verdict, reason) = match verdict {
-            Ruling::Pass if self.revoked && class != Class::Read => {
-                (Ruling::Hold, format!("`{name}` does more than read, and the agent's rights are revoked"))
+            ToolVerdict::Pass if self.revoked && class != Class::Read => {
+                (ToolVerdict::Hold, format!("`{name}` does more than read, and the agent's rights are revoked"))
             }
             _ => (verdict, reason),
         };
-        Judgement { command, kind, class, verdict, reason }
+        JudgedAct { command, kind, class, verdict, reason }
     }
 }
 
 /// An agent's latest tool call, as it was judged.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Judged {
+pub struct JudgedCall {
     pub call: String,
     pub tool: String,
     /// The command, or the start of the input.
     pub shown: String,
     pub acts: Vec<Act>,
     pub class: Class,
-    pub verdict: Ruling,
+    pub verdict: ToolVerdict,
     pub reason: String,
     pub cause: Cause,
 }
@@ -263,11 +263,22 @@ pub enum Cause {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "source", rename_all = "snake_case")]
 pub enum RuleRecord {
-    Judgement(Judgement),
-    Class { class: Class, verdict: Ruling },
-    Rule { command: String, class: Option<Class>, verdict: Option<Ruling> },
+    #[serde(rename = "judgement")]
+    Act(JudgedAct),
+    Class {
+        class: Class,
+        verdict: ToolVerdict,
+    },
+    Rule {
+        command: String,
+        class: Option<Class>,
+        verdict: Option<ToolVerdict>,
+    },
     Answer(Standing),
-    Allow { project: PathBuf, path: PathBuf },
+    Allow {
+        project: PathBuf,
+        path: PathBuf,
+    },
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 use super::shell::{Site, acts};
 use super::*;
 
-fn judged(rules: &Rules, line: &str) -> Judgement {
+fn judged(rules: &Rules, line: &str) -> JudgedAct {
     let site = Site {
         home: "/home/me".into(),
         cwd: "/home/me/app".into(),
@@ -12,7 +12,7 @@ fn judged(rules: &Rules, line: &str) -> Judgement {
     rules.judge(&acts(line, &site)).remove(0)
 }
 
-fn wrong(lines: &str, is_right: impl Fn(&Judgement) -> bool) -> Vec<(String, Judgement)> {
+fn wrong(lines: &str, is_right: impl Fn(&JudgedAct) -> bool) -> Vec<(String, JudgedAct)> {
     let lines = lines.lines().map(|line| line.trim().replace('⏎', "\n")).filter(|line| !line.is_empty());
     lines
         .map(|line| (judged(&Rules::default(), &line), line))
@@ -49,7 +49,7 @@ fn everyday_commands_interrupt_nobody() {
         bash scripts/test.sh; sh -c 'make test'; eval "$(pyenv init -)"; timeout 60 curl -s localhost:3000
         case "$x" in a|b) ls ;; *) pwd ;; esac; arr=(a b); echo "${arr[@]}" "${x%.rs}" {1..3}
     "#;
-    assert_eq!(wrong(lines, |judgement| judgement.verdict == Ruling::Pass), []);
+    assert_eq!(wrong(lines, |judgement| judgement.verdict == ToolVerdict::Pass), []);
 }
 
 #[test]
@@ -142,21 +142,21 @@ fn a_pass_for_a_kind_or_by_a_rule_does_not_pass_its_dangerous_flags() {
     let answer = Standing {
         id: "K7M2QX".parse().unwrap(),
         kind: "git push".into(),
-        verdict: Ruling::Pass,
+        verdict: ToolVerdict::Pass,
         scope: Reach::Project,
         target: String::new(),
     };
-    let rule = Rule { command: "git push".into(), class: None, verdict: Some(Ruling::Pass) };
+    let rule = Rule { command: "git push".into(), class: None, verdict: Some(ToolVerdict::Pass) };
     for rules in [Rules { answers: vec![answer], ..Rules::default() }, Rules { rules: vec![rule], ..Rules::default() }]
     {
-        assert_eq!(judged(&rules, "git push -u origin other").verdict, Ruling::Pass);
+        assert_eq!(judged(&rules, "git push -u origin other").verdict, ToolVerdict::Pass);
         for line in ["git push -f", "git push origin +main", "git push && npm publish"] {
-            assert_eq!(judged(&rules, line).verdict, Ruling::Hold, "{line}");
+            assert_eq!(judged(&rules, line).verdict, ToolVerdict::Hold, "{line}");
         }
         let revoked = Rules { revoked: true, ..rules };
         assert_eq!(
             ["git push", "touch a", "ls"].map(|line| judged(&revoked, line).verdict),
-            [Ruling::Hold, Ruling::Hold, Ruling::Pass]
+            [ToolVerdict::Hold, ToolVerdict::Hold, ToolVerdict::Pass]
         );
     }
 }
@@ -202,6 +202,6 @@ fn a_rule_makes_its_command_a_kind_of_its_own() {
     let rule = Rule { command: "make deploy".into(), class: Some(Class::Publish), verdict: None };
     let rules = Rules { rules: vec![rule], ..Rules::default() };
     let [deploy, test] = ["make -j2 deploy", "make test"].map(|line| judged(&rules, line));
-    assert_eq!((deploy.kind.as_deref(), deploy.verdict), (Some("make deploy"), Ruling::Hold));
-    assert_eq!((test.kind.as_deref(), test.verdict), (Some("make"), Ruling::Pass));
+    assert_eq!((deploy.kind.as_deref(), deploy.verdict), (Some("make deploy"), ToolVerdict::Hold));
+    assert_eq!((test.kind.as_deref(), test.verdict), (Some("make"), ToolVerdict::Pass));
 }

@@ -101,18 +101,18 @@ impl Said {
 }
 
 /// The right to change a project's tasks and worktrees, which one of yog's threads has at a time.
-pub struct Turn {
+pub struct BacklogLock {
     paths: Paths,
     pub project: Project,
     _lock: File,
 }
 
 impl Project {
-    pub fn take_turn(&self, paths: &Paths) -> Result<Turn> {
+    pub fn lock_backlog(&self, paths: &Paths) -> Result<BacklogLock> {
         let _lock = lock(paths, &self.top, "turn")?;
         // A `bl` outlives a server that is killed, and has to finish first.
         lock(paths, &self.top, "bl")?;
-        Ok(Turn { paths: paths.clone(), project: self.clone(), _lock })
+        Ok(BacklogLock { paths: paths.clone(), project: self.clone(), _lock })
     }
 }
 
@@ -126,7 +126,7 @@ pub(super) fn lock(paths: &Paths, project: &Path, name: &str) -> Result<File> {
         .doing(format_args!("lock {}", path.display()))
 }
 
-impl Turn {
+impl BacklogLock {
     /// `adopt` gets the child's process id before the child has done anything.
     pub fn run(&self, line: &Line, environment: &Environment, adopt: &dyn Fn(u32)) -> Result<Said> {
         let mut tries = 0;

@@ -49,7 +49,7 @@ pub fn bl(paths: &Paths, args: &[String]) -> Result<i32> {
     Ok(balls::run(&edge, args))
 }
 
-/// The child of [`command::Turn::run`]. Its command line comes on standard input, where it may be of any length.
+/// The child of [`command::BacklogLock::run`]. Its command line comes on standard input, where it may be of any length.
 pub fn call(paths: &Paths) -> Result<i32> {
     let _running = command::lock(paths, &std::env::current_dir().doing("find the current directory")?, "bl")?;
     let Line(args) = serde_json::from_reader(io::stdin().lock()).doing("read the command line")?;

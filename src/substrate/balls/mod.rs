@@ -13,7 +13,7 @@ use super::git::Checkout;
 use crate::config::{Paths, process};
 use crate::model::error::{Result, error};
 use crate::model::name::TaskId;
-use crate::model::task::Ball;
+use crate::model::task::TaskSpec;
 
 pub use store::{Board, Store};
 
@@ -94,9 +94,9 @@ impl Project {
     }
 
     /// The branch that a task's work goes to: its parent's for a subtask, and otherwise the one that is checked out.
-    pub fn target(&self, store: &Store, ball: &Ball) -> Result<String> {
-        let parent = ball.parent.as_ref().map(|parent| store.open_ball(parent)).transpose()?.flatten();
-        match parent.filter(|parent| parent.subtasks.contains(&ball.id)) {
+    pub fn target(&self, store: &Store, spec: &TaskSpec) -> Result<String> {
+        let parent = spec.parent.as_ref().map(|parent| store.open_spec(parent)).transpose()?.flatten();
+        match parent.filter(|parent| parent.subtasks.contains(&spec.id)) {
             Some(parent) => Ok(Self::branch(&parent.id)),
             None => self.checkout()?.branch().ok_or_else(|| {
                 error!(Refused, "{} is on no branch, so there is none to deliver to; check one out", self.top.display())

@@ -10,7 +10,7 @@ use gix::bstr::ByteSlice;
 use super::Project;
 use crate::model::error::{Doing, Result};
 use crate::model::name::TaskId;
-use crate::model::task::Ball;
+use crate::model::task::TaskSpec;
 use crate::model::text::one_line;
 use crate::model::time::Usec;
 
@@ -29,9 +29,9 @@ pub struct Store {
 #[derive(Default)]
 pub struct Board {
     tip: Option<ObjectId>,
-    open: BTreeMap<TaskId, (ObjectId, Arc<Ball>)>,
+    open: BTreeMap<TaskId, (ObjectId, Arc<TaskSpec>)>,
     /// Latest first, and with only what their commits' messages say.
-    closed: Vec<Arc<Ball>>,
+    closed: Vec<Arc<TaskSpec>>,
 }
 
 impl Project {
@@ -78,24 +78,24 @@ impl Store {
         self.files.contains_key(task)
     }
 
-    pub fn open_ball(&self, task: &TaskId) -> Result<Option<Ball>> {
+    pub fn open_spec(&self, task: &TaskId) -> Result<Option<TaskSpec>> {
         self.files.get(task).map(|file| self.parse(task, *file)).transpose()
     }
 
     /// A closed task is found in the history, as it was just before its close.
-    pub fn ball(&self, task: &TaskId) -> Result<Option<Ball>> {
+    pub fn spec(&self, task: &TaskId) -> Result<Option<TaskSpec>> {
         if self.is_open(task) {
-            return self.open_ball(task);
+            return self.open_spec(task);
         }
         let Some((closed, commit)) =
-            self.history().find_map(|commit| Some((closed_by(&commit).filter(|ball| ball.id == *task)?, commit)))
+            self.history().find_map(|commit| Some((closed_by(&commit).filter(|spec| spec.id == *task)?, commit)))
         else {
             return Ok(None);
         };
         let file =
             commit.parent_ids().next().map(|before| find(&self.repo, before.detach(), &format!("tasks/{task}.md")));
         let whole = file.transpose()?.flatten().map(|file| self.parse(task, file)).transpose()?;
-        Ok(Some(whole.map(|ball| Ball { closed: true, updated: closed.updated, ..ball }).unwrap_or(closed)))
+        Ok(Some(whole.map(|spec| TaskSpec { closed: true, updated: closed.updated, ..spec }).unwrap_or(closed)))
     }
 
     /// The task of a recent commit whose message has this line.
@@ -112,7 +112,7 @@ impl Store {
     fn board(&self, known: &Board) -> Result<Board> {
         let mut board = Board { tip: Some(self.tip), ..Board::default() };
         for (id, file) in &self.files {
-            let same = known.open.get(id).filter(|(known, _)| known == file).map(|(_, ball)| Ok(ball.clone()));
+            let same = known.open.get(id).filter(|(known, _)| known == file).map(|(_, spec)| Ok(spec.clone()));
             board.open.insert(id.clone(), (*file, same.unwrap_or_else(|| self.parse(id, *file).map(Arc::new))?));
         }
         for commit in self.history() {
@@ -124,18 +124,18 @@ impl Store {
         }
         // balls gives the id of a closed task out again.
         let mut listed = HashSet::new();
-        board.closed.retain(|ball| !self.is_open(&ball.id) && listed.insert(ball.id.clone()));
+        board.closed.retain(|spec| !self.is_open(&spec.id) && listed.insert(spec.id.clone()));
         Ok(board)
     }
 
     /// A file that cannot be parsed is a task that waits for itself, so it shows and nothing starts it.
-    fn parse(&self, id: &TaskId, file: ObjectId) -> Result<Ball> {
+    fn parse(&self, id: &TaskId, file: ObjectId) -> Result<TaskSpec> {
         let text = String::from_utf8_lossy(&self.repo.find_blob(file).doing(WHAT)?.data).into_owned();
         let task = match balls::task::Task::parse(&text) {
             Ok(task) => task,
             Err(cause) => {
                 let title = format!("damaged: {}", one_line(&cause.to_string(), 200));
-                return Ok(Ball { body: text, needs: vec![id.clone()], ..bare(id.clone(), title, Usec(0)) });
+                return Ok(TaskSpec { body: text, needs: vec![id.clone()], ..bare(id.clone(), title, Usec(0)) });
             }
         };
         let blockers = |on| {
@@ -145,7 +145,7 @@ impl Store {
                 .filter_map(|blocker| blocker.id.parse().ok())
                 .collect()
         };
-        Ok(Ball {
+        Ok(TaskSpec {
             needs: blockers(On::Claim),
             subtasks: blockers(On::Close),
             body: task.body,
@@ -164,16 +164,16 @@ impl Board {
         self.open.contains_key(task)
     }
 
-    pub fn open_ball(&self, task: &TaskId) -> Option<&Ball> {
-        self.open.get(task).map(|(_, ball)| &**ball)
+    pub fn open_spec(&self, task: &TaskId) -> Option<&TaskSpec> {
+        self.open.get(task).map(|(_, spec)| &**spec)
     }
 
     /// The open ones by rank, and then the closed ones, latest first.
-    pub fn balls(&self) -> Vec<&Arc<Ball>> {
-        let mut balls: Vec<&Arc<Ball>> = self.open.values().map(|(_, ball)| ball).collect();
-        balls.sort_by(|a, b| a.rank().cmp(&b.rank()));
-        balls.extend(&self.closed);
-        balls
+    pub fn specs(&self) -> Vec<&Arc<TaskSpec>> {
+        let mut specs: Vec<&Arc<TaskSpec>> = self.open.values().map(|(_, spec)| spec).collect();
+        specs.sort_by(|a, b| a.rank().cmp(&b.rank()));
+        specs.extend(&self.closed);
+        specs
     }
 }
 
@@ -186,9 +186,9 @@ fn moment(seconds: i64) -> Usec {
     Usec(seconds.saturating_mul(1_000_000))
 }
 
-fn bare(id: TaskId, title: String, created: Usec) -> Ball {
+fn bare(id: TaskId, title: String, created: Usec) -> TaskSpec {
     let (body, tags, needs, subtasks, priority, parent, claimant) = Default::default();
-    Ball {
+    TaskSpec {
         id,
         title,
         body,
@@ -214,9 +214,9 @@ fn trailer(commit: &gix::Commit<'_>, key: &str) -> Option<String> {
     values.map(|value| value.to_str_lossy().into_owned())
 }
 
-fn closed_by(commit: &gix::Commit<'_>) -> Option<Ball> {
+fn closed_by(commit: &gix::Commit<'_>) -> Option<TaskSpec> {
     trailer(commit, "bl-op").filter(|op| op == "close")?;
     let title = commit.message_raw_sloppy().lines().next()?.to_str_lossy().into_owned();
-    let ball = bare(trailer(commit, "bl-id")?.parse().ok()?, title, moment(commit.time().ok()?.seconds));
-    Some(Ball { closed: true, claimant: trailer(commit, "bl-actor"), ..ball })
+    let spec = bare(trailer(commit, "bl-id")?.parse().ok()?, title, moment(commit.time().ok()?.seconds));
+    Some(TaskSpec { closed: true, claimant: trailer(commit, "bl-actor"), ..spec })
 }

@@ -18,7 +18,7 @@ use crate::substrate::{capture, git};
 /// Set when a driver hands its lock to its own successor across `exec`.
 pub const LOCK_VARIABLE: &str = "LITANY_LOCK_FD";
 
-/// Files of a config lineage, by path.
+/// Files of a config, by path.
 pub type ConfigFiles = BTreeMap<String, String>;
 
 /// Settings for the git that litany runs in a workspace.
@@ -104,7 +104,7 @@ pub fn tool(
     })
 }
 
-/// Commits `files` to a config lineage. The child's editor takes them from its standard input.
+/// Commits `files` to a config. The child's editor takes them from its standard input.
 pub fn write_config(paths: &Paths, workspace: &Path, args: &[&str], files: &ConfigFiles) -> Result<()> {
     let input = serde_json::to_vec(files).expect("paths are strings");
     capture(child(paths).arg("config").arg(workspace).args(args), "change the workspace's config", &input).map(drop)

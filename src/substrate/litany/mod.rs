@@ -1,11 +1,11 @@
 //! litany, the agent loop. It has no read API, so yog reads its files.
 
 pub mod birth;
+mod configs;
 pub mod events;
 pub mod follow;
 pub mod host;
 pub mod inbox;
-mod lineages;
 pub mod locks;
 pub mod repo;
 pub mod request;
@@ -21,7 +21,7 @@ pub mod summary;
 pub mod transcript;
 mod workspace;
 
-pub use role::Casting;
+pub use role::ResolvedRole;
 pub use workspace::Workspace;
 
 /// litany puts the model id in a file name, where the `/` of `org/model` would hide the reply in a folder.

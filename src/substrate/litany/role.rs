@@ -7,43 +7,43 @@ use gix::ObjectId;
 use super::repo::Repo;
 use super::settings;
 use crate::model::error::{Doing, Result, bail};
-use crate::model::facts::Founding;
+use crate::model::facts::RoleOrigin;
 use crate::model::name::{AgentId, RoleName};
 use crate::model::provider::Role;
 
 /// A search that passed more commits than this is worth keeping.
 const LONG_SEARCH: usize = 16;
 
-pub struct Casting {
+pub struct ResolvedRole {
     pub role: RoleName,
     /// Every role of the config that the agent follows.
     pub roles: Vec<Role>,
     /// What to pass as `known` from now on, if that would save time.
-    pub to_keep: Option<Founding>,
+    pub to_keep: Option<RoleOrigin>,
 }
 
 /// A config's tip, and all of its commits.
 type History = (ObjectId, HashSet<ObjectId>);
 
 impl Repo {
-    pub fn casting(&self, agent: &AgentId, known: Option<&Founding>) -> Result<Casting> {
+    pub fn resolve_role(&self, agent: &AgentId, known: Option<&RoleOrigin>) -> Result<ResolvedRole> {
         let history = |(_, tip)| Ok((tip, self.ancestry(tip).map(|commit| Ok(commit?.id)).collect::<Result<_>>()?));
-        let configs: Vec<History> = self.lineages()?.into_iter().map(history).collect::<Result<_>>()?;
-        let (founding, searched) = self.founding(agent, known, &configs)?;
-        let base: ObjectId = founding.config_commit.parse().doing("read the agent's config")?;
+        let configs: Vec<History> = self.configs()?.into_iter().map(history).collect::<Result<_>>()?;
+        let (origin, searched) = self.origin(agent, known, &configs)?;
+        let base: ObjectId = origin.config_commit.parse().doing("read the agent's config")?;
         // An agent follows its config's tip, unless several configs have grown from the commit that it began with.
         let tips: HashSet<ObjectId> =
             configs.iter().filter(|(_, commits)| commits.contains(&base)).map(|(tip, _)| *tip).collect();
         let followed = tips.iter().next().filter(|_| tips.len() == 1).map_or(base, |tip| *tip);
-        Ok(Casting {
-            role: founding.role.clone(),
+        Ok(ResolvedRole {
+            role: origin.role.clone(),
             roles: settings::roles_at(self, followed)?,
-            to_keep: (searched > LONG_SEARCH).then_some(founding),
+            to_keep: (searched > LONG_SEARCH).then_some(origin),
         })
     }
 
     /// Goes down the agent's branch, past the commit that names its role, to the first that is a config's.
-    fn founding(&self, agent: &AgentId, known: Option<&Founding>, configs: &[History]) -> Result<(Founding, usize)> {
+    fn origin(&self, agent: &AgentId, known: Option<&RoleOrigin>, configs: &[History]) -> Result<(RoleOrigin, usize)> {
         let Some(tip) = self.tip(agent)? else { bail!(NotFound, "there is no agent {agent}") };
         let (as_of_commit, ending) = (tip.to_string(), format!(" [{agent}]"));
         let mut role = None;
@@ -51,11 +51,11 @@ impl Repo {
             let commit = commit?;
             let id = commit.id.to_string();
             if let Some(known) = known.filter(|known| role.is_none() && known.as_of_commit == id) {
-                return Ok((Founding { as_of_commit, ..known.clone() }, searched));
+                return Ok((RoleOrigin { as_of_commit, ..known.clone() }, searched));
             }
             if configs.iter().any(|(_, commits)| commits.contains(&commit.id)) {
                 let role = role.unwrap_or_else(RoleName::worker);
-                return Ok((Founding { role, config_commit: id, as_of_commit }, searched));
+                return Ok((RoleOrigin { role, config_commit: id, as_of_commit }, searched));
             }
             let message = commit.message_raw_sloppy().to_string();
             let named = || message.lines().next()?.strip_prefix("dispatch: ")?.strip_suffix(&ending)?.parse().ok();

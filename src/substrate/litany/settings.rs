@@ -1,4 +1,4 @@
-//! The files of a workspace's config lineage that yog reads and changes.
+//! The files of a workspace's config that yog reads and changes.
 
 use serde_yaml::{Mapping, Value};
 
@@ -9,7 +9,7 @@ use super::{escape_model, unescape_model};
 use crate::config::{Paths, Shim};
 use crate::model::error::{Doing, Result, error};
 use crate::model::limits::MOST_PAGE_BYTES;
-use crate::model::name::{LineageName, RoleName};
+use crate::model::name::{ConfigName, RoleName};
 use crate::model::prompts::PROMPTS;
 use crate::model::provider::{ModelChoice, Role};
 
@@ -21,7 +21,7 @@ const TOOLS: &str = "tools";
 /// The key under which yog stores that list. litany would run git twice a step for each tool that it saw granted.
 const GRANTED: &str = "granted";
 
-/// A lineage's settings, as read and as changed since.
+/// A config's settings, as read and as changed since.
 pub struct Settings {
     files: [File; 3],
     /// yog's system prompts, for the roles that still have an earlier stock one.
@@ -35,15 +35,14 @@ struct File {
 }
 
 impl Settings {
-    pub fn read(repo: &Repo, lineage: &LineageName) -> Result<Self> {
-        Self::read_with(repo, lineage, &ConfigFiles::new())
+    pub fn read(repo: &Repo, config: &ConfigName) -> Result<Self> {
+        Self::read_with(repo, config, &ConfigFiles::new())
     }
 
-    /// The settings that the lineage would have with `written` in place of its own files.
-    pub fn read_with(repo: &Repo, lineage: &LineageName, written: &ConfigFiles) -> Result<Self> {
+    /// The settings that the config would have with `written` in place of its own files.
+    pub fn read_with(repo: &Repo, config: &ConfigName, written: &ConfigFiles) -> Result<Self> {
         let text = |name: &str| -> Result<String> {
-            let text =
-                written.get(name).cloned().map_or_else(|| repo.config_file(lineage, name), |text| Ok(Some(text)));
+            let text = written.get(name).cloned().map_or_else(|| repo.config_file(config, name), |text| Ok(Some(text)));
             Ok(text?.unwrap_or_default())
         };
         let file = |name: &'static str| -> Result<File> {

@@ -8,7 +8,7 @@ use zbus::message::Type;
 use zbus::{Connection, DynamicType, MatchRule, Message, MessageStream, OwnedObjectPath, fdo};
 
 /// Shorter than the 20 s in which every method of yog's replies.
-const PATIENCE: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(15);
 
 /// How long the bus or the manager may be away.
 const OUTAGE: Duration = Duration::from_secs(8);
@@ -41,7 +41,7 @@ impl Manager {
         let job: OwnedObjectPath = self.call(method, body).await?.body().deserialize()?;
         let number: u32 = job.as_str().rsplit('/').next().and_then(|number| number.parse().ok()).unwrap_or_default();
         let (began, mut is_gone) = (Instant::now(), false);
-        while began.elapsed() < PATIENCE {
+        while began.elapsed() < TIMEOUT {
             match tokio::time::timeout(SECOND_LOOK, removals.next()).await {
                 Ok(Some(Ok(signal))) => {
                     let (_, removed, _, result): (u32, OwnedObjectPath, String, String) =
@@ -84,7 +84,7 @@ impl Manager {
             return Ok(connection);
         }
         let connection =
-            zbus::connection::Builder::address(self.address.as_str()).method_timeout(PATIENCE).build().await?;
+            zbus::connection::Builder::address(self.address.as_str()).method_timeout(TIMEOUT).build().await?;
         *self.connection.lock().expect("nothing panics under it") = Some(connection.clone());
         Ok(connection)
     }

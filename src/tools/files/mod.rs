@@ -24,7 +24,7 @@ use crate::config::Shim;
 use crate::job::picture;
 use crate::model::block::Block;
 use crate::model::error::{Doing, Result, error};
-use crate::model::job::{Errand, Order};
+use crate::model::job::{JobKind, Order};
 use crate::model::policy::shell::Site;
 use crate::model::policy::{Act, Class};
 use crate::model::text::{one_line, shell_word};
@@ -55,7 +55,7 @@ pub(super) fn run_confined(call: &Call<'_>, paths: &[String]) -> Result<Answer> 
     let Call { cx, agent, name, input, .. } = *call;
     let [shim, input] = [&*cx.paths.shim(Shim::Unit).to_string_lossy(), &input.to_string()].map(shell_word);
     let command = format!("exec {shim} tool {name} {} <<< {input}", call.window()?.page_bytes());
-    let order = Order { errand: Errand::FileTool, ..jobs::run::order(cx, &command, call.directory()?, None)? };
+    let order = Order { kind: JobKind::FileTool, ..jobs::run::order(cx, &command, call.directory()?, None)? };
     let job = shell::watch_own(call, shell::start(call, &order)?, shell::LONGEST_WAIT)?;
     let Some(end) = &job.end else { return shell::result(call, job) };
 

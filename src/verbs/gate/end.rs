@@ -1,11 +1,11 @@
 //! What follows a gate job: its verdict, and then the pull request or the end of the task or the merge.
 
 use super::{Outcome, Report, cut_short};
-use crate::model::delivery::{Delivery, Ended, Findings, Setback};
+use crate::model::delivery::{Delivery, Ended, Findings, RefusalKind};
 use crate::model::error::Result;
 use crate::model::facts::Flag;
 use crate::model::handle::Handle;
-use crate::model::job::{End, EndReason, Entry, Errand, Order};
+use crate::model::job::{End, EndReason, Entry, JobKind, Order};
 use crate::model::op::{Origin, Verb};
 use crate::model::policy::{Judge, Verdict};
 use crate::model::text::one_line;
@@ -39,7 +39,7 @@ fn follow_up(cx: &Context, job: &Entry, delivery: &Delivery, end: &mut End) -> R
     if current != Some(job.handle) {
         return Ok(());
     }
-    let is_gate = matches!(job.order.errand, Errand::Gate(_));
+    let is_gate = matches!(job.order.kind, JobKind::Gate(_));
     end.notices.extend(findings.notices.iter().cloned());
     end.notices.extend(findings.cautions.iter().map(|caution| format!("the work {caution}")));
 
@@ -65,7 +65,7 @@ fn follow_up(cx: &Context, job: &Entry, delivery: &Delivery, end: &mut End) -> R
         flag_cautions(cx, agent, &findings)?;
     }
     match &ended {
-        Ended::Failed { why, setback, .. } => end.failure = Some(what_to_do(delivery, why, *setback)),
+        Ended::Failed { why, kind, .. } => end.failure = Some(what_to_do(delivery, why, *kind)),
         Ended::Continued(next) => end.notices.push(format!("job {next} runs the project's pull_request command")),
         Ended::Proposed | Ended::Landed => {}
     }
@@ -84,10 +84,10 @@ fn failure(job: &Entry, delivery: &Delivery, end: &End, outcome: Option<&Outcome
     if let Some(Outcome::Refused(refusal)) = outcome {
         let first = refusal.telling_line().map(|line| format!(": {line}")).unwrap_or_default();
         let why = format!("{}{first}", refusal.why);
-        return Ended::Failed { why, setback: Some(refusal.setback), lines: refusal.lines.clone(), may_pass: false };
+        return Ended::Failed { why, kind: Some(refusal.kind), lines: refusal.lines.clone(), may_pass: false };
     }
     // The checkout may still lag behind its branch, which another run of the gate puts right.
-    let has_landed = matches!(job.order.errand, Errand::Gate(_))
+    let has_landed = matches!(job.order.kind, JobKind::Gate(_))
         && Checkout::at(project).is_ok_and(|main| main.has_squashed(target, branch));
     let why = match &end.failure {
         _ if has_landed => {
@@ -104,13 +104,13 @@ fn failure(job: &Entry, delivery: &Delivery, end: &End, outcome: Option<&Outcome
             )
         }
     };
-    Ended::Failed { why, setback: None, lines: Vec::new(), may_pass: has_landed || end.reason != EndReason::Killed }
+    Ended::Failed { why, kind: None, lines: Vec::new(), may_pass: has_landed || end.reason != EndReason::Killed }
 }
 
-fn what_to_do(delivery: &Delivery, why: &str, setback: Option<Setback>) -> String {
+fn what_to_do(delivery: &Delivery, why: &str, kind: Option<RefusalKind>) -> String {
     let (owner, verb) = (delivery.owner(), if delivery.task.is_some() { "closed" } else { "merged" });
     let mut text = format!("{owner} is not {verb}: {why}");
-    if matches!(setback, Some(Setback::Gate | Setback::Conflict)) && !delivery.automatic {
+    if matches!(kind, Some(RefusalKind::Gate | RefusalKind::Conflict)) && !delivery.automatic {
         let or_agent = delivery.agent.map(|agent| format!(", or with `yog message {agent} TEXT`"));
         text +=
             &format!(". Fix that in {}{}, and try again", delivery.worktree.display(), or_agent.unwrap_or_default());
@@ -187,8 +187,8 @@ fn register_pull_request(
         ("TARGET", &delivery.target),
     ];
     environment.0.extend(about.map(|(name, value)| (format!("YOG_{name}"), value.replace('\0', ""))));
-    let errand = Errand::PullRequest(delivery.clone().into());
-    let order = Order { errand, ..run::order(cx, command, delivery.worktree.clone(), None)? };
+    let kind = JobKind::PullRequest(delivery.clone().into());
+    let order = Order { kind, ..run::order(cx, command, delivery.worktree.clone(), None)? };
     let job = run::register(cx, gate.exit_op.as_str(), None, &order)?;
     private::keep_environment(&cx.paths.job_file(job.handle, "environment"), &environment).map(|()| job.handle)
 }

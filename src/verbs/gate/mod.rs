@@ -23,7 +23,7 @@ use crate::model::environment::Environment;
 use crate::model::error::{Doing, Result, bail};
 use crate::model::facts::{Place, Registration};
 use crate::model::handle::Handle;
-use crate::model::job::{Entry, Errand, Order};
+use crate::model::job::{Entry, JobKind, Order};
 use crate::model::op::Op;
 use crate::model::text::shell_word;
 use crate::store::{Connection, agents, jobs, private};
@@ -87,7 +87,7 @@ pub(super) fn start(
     let (wants_operators, top) = (delivery.pull_request.is_some(), delivery.project.clone());
     let description = Some(format!("the gate of {}", delivery.owner()));
     let order =
-        Order { errand: Errand::Gate(delivery.into()), description, ..jobs_run::order(cx, &command, top, None)? };
+        Order { kind: JobKind::Gate(delivery.into()), description, ..jobs_run::order(cx, &command, top, None)? };
     let job = cx.db.write(|db| {
         let job = jobs::insert(db, op.id.as_str(), None, &order)?;
         private::keep_environment(&cx.paths.job_file(job.handle, "environment"), &environment)?;
@@ -122,7 +122,7 @@ fn require_on_branch(confined: &Confined<'_>, Delivery { project, worktree, bran
 pub fn await_end(cx: &Context, agent: &Registration, is_stopped: impl Fn() -> bool) -> Result<()> {
     let Some(top) = agent.setup.as_ref().map(|setup| &setup.place.checkout) else { return Ok(()) };
     for job in cx.db.read(jobs::running)? {
-        if matches!(&job.order.errand, Errand::Gate(delivery) if delivery.worktree == *top) {
+        if matches!(&job.order.kind, JobKind::Gate(delivery) if delivery.worktree == *top) {
             super::jobs::read::await_end(cx, job, Duration::MAX, |_| is_stopped())?;
         }
     }

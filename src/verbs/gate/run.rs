@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Outcome, Report, Running};
 use crate::config::process::random;
-use crate::model::delivery::{Checked, Delivery, Findings, Setback};
+use crate::model::delivery::{Checked, Delivery, Findings, RefusalKind};
 use crate::model::error::{Doing, Result, bail, error};
 use crate::model::handle::Handle;
 use crate::store::{jobs, private};
@@ -40,7 +40,7 @@ pub fn run(cx: &Context, job: Handle) -> Result<ExitCode> {
     let mut gate = Gate { confined, job, delivery, identity, report: Report::default() };
 
     let outcome = gate.deliver()?;
-    let status = if let Outcome::Refused(refusal) = &outcome { refusal.setback as u8 } else { 0 };
+    let status = if let Outcome::Refused(refusal) = &outcome { refusal.kind as u8 } else { 0 };
     gate.report.outcome = Some(outcome);
     gate.report.save(cx, job).map(|()| status.into())
 }
@@ -90,7 +90,7 @@ impl Gate<'_> {
     fn nothing(&self) -> Result<Outcome> {
         let Delivery { automatic, pull_request, worktree, branch, .. } = self.delivery;
         if *automatic {
-            return Ok(Outcome::Refused(Setback::Empty.because("the agent's turn changed nothing")));
+            return Ok(Outcome::Refused(RefusalKind::Empty.because("the agent's turn changed nothing")));
         }
         if pull_request.is_some() && worktree.exists() {
             bail!(Refused, "{branch} has no change to make a pull request of");

@@ -9,7 +9,7 @@ use crate::job::protocol::{self, Brief};
 use crate::model::environment::Environment;
 use crate::model::error::{self, Result, bail};
 use crate::model::handle::Handle;
-use crate::model::job::{Entry, Errand, Job, Order, Reader, ScreenSize};
+use crate::model::job::{Entry, Job, JobKind, Order, Reader, ScreenSize};
 use crate::model::limits::{TEXT_BYTES, require_text};
 use crate::model::op::Op;
 use crate::model::options::{Plain, Run};
@@ -52,7 +52,7 @@ pub fn order(cx: &Context, command: &str, directory: PathBuf, terminal: Option<S
         directory,
         terminal,
         capture_bytes: cx.config().jobs.capture.0,
-        errand: Errand::Command,
+        kind: JobKind::Command,
         description: None,
     })
 }
@@ -89,10 +89,10 @@ pub fn start_unit(cx: &Context, job: &Entry) -> Result<()> {
 
 fn service(cx: &Context, job: &Entry) -> Result<Service> {
     let agent = job.agent.map(|agent| find::by_handle(cx, agent)).transpose()?;
-    let mut environment = match (&agent, &job.order.errand) {
+    let mut environment = match (&agent, &job.order.kind) {
         (Some(agent), _) => cx.environment_of(agent)?.unattended(),
         // It is outside the sandbox, and the operator's PATH may lead into the project. Only its steps get that.
-        (None, Errand::Gate(_)) => launch::own_environment(cx),
+        (None, JobKind::Gate(_)) => launch::own_environment(cx),
         (None, _) => {
             let kept = private::kept_environment(&cx.paths.job_file(job.handle, "environment"));
             kept.map_or_else(|| Environment::default().completed_by(process::environment()), Ok)?

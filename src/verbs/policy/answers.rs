@@ -7,14 +7,14 @@ use crate::model::facts::Registration;
 use crate::model::health::Done;
 use crate::model::op::Op;
 use crate::model::options::{Answer, Plain};
-use crate::model::policy::{Cause, Judge, Judged, Reach, Ruling, Standing};
+use crate::model::policy::{Cause, Judge, JudgedCall, Reach, Standing, ToolVerdict};
 use crate::model::text::{count, one_line, quoted};
 use crate::store::runs::Wake;
 use crate::store::{agents, policy};
 use crate::verbs::{Context, find, launch, survey};
 
 pub fn answer(cx: &Context, op: &mut Op, [agent, verdict]: [&str; 2], options: Answer) -> Result<Agent> {
-    let verdict = clap::ValueEnum::from_str(verdict, true).ok().filter(|verdict| *verdict != Ruling::Hold);
+    let verdict = clap::ValueEnum::from_str(verdict, true).ok().filter(|verdict| *verdict != ToolVerdict::Hold);
     let verdict = verdict.ok_or_else(|| error!(InvalidArgs, "the verdict must be pass or refuse"))?;
     let agent = find::subject(cx, op, agent)?;
     let (handle, _tree) = (agent.handle, cx.exclusive("tree", agent.root));
@@ -22,7 +22,7 @@ pub fn answer(cx: &Context, op: &mut Op, [agent, verdict]: [&str; 2], options: A
     let call = cx.db.read(|db| policy::call(db, handle))?;
     // A repeat after a crash finds its own answer, and has only the waking left to do.
     if call.as_ref().is_none_or(|call| call.reason != reason) {
-        let Some(held) = call.filter(|call| call.verdict == Ruling::Hold) else {
+        let Some(held) = call.filter(|call| call.verdict == ToolVerdict::Hold) else {
             bail!(
                 Refused,
                 "agent {handle} has no held call, so it may have been answered already; `yog attention` shows who waits"
@@ -36,12 +36,13 @@ pub fn answer(cx: &Context, op: &mut Op, [agent, verdict]: [&str; 2], options: A
                 held.call
             );
         }
-        if matches!(held.cause, Cause::Question { .. }) && verdict == Ruling::Pass {
+        if matches!(held.cause, Cause::Question { .. }) && verdict == ToolVerdict::Pass {
             bail!(Refused, "agent {handle} has asked a question; answer it with `yog message {handle} TEXT`");
         }
-        if held.cause == Cause::Repetition && verdict == Ruling::Pass {
+        if held.cause == Cause::Repetition && verdict == ToolVerdict::Pass {
             let rules = calls::rules(cx, Some(&agent), &agent.workspace, &sandbox::confines(cx, &agent)?.project)?;
-            if let Some(refused) = rules.judge(&held.acts).into_iter().find(|part| part.verdict == Ruling::Refuse) {
+            if let Some(refused) = rules.judge(&held.acts).into_iter().find(|part| part.verdict == ToolVerdict::Refuse)
+            {
                 bail!(
                     Refused,
                     "no answer passes this call, because {}; run `yog interrupt {handle} TEXT`",
@@ -54,7 +55,7 @@ pub fn answer(cx: &Context, op: &mut Op, [agent, verdict]: [&str; 2], options: A
         op.summary.extend(
             standing.iter().map(|answer| format!("; `{}` gets that from now on in this {}", answer.kind, answer.scope)),
         );
-        settle(cx, &agent, &op.client, Judged { verdict, reason, cause: Cause::Operator, ..held }, &standing)?;
+        settle(cx, &agent, &op.client, JudgedCall { verdict, reason, cause: Cause::Operator, ..held }, &standing)?;
     }
     launch::wake(cx, &agent, Wake::Anyway)?;
     calls::wake_those_no_longer_held(cx)?;
@@ -66,8 +67,8 @@ fn standing(
     cx: &Context,
     op: &Op,
     agent: &Registration,
-    held: &Judged,
-    verdict: Ruling,
+    held: &JudgedCall,
+    verdict: ToolVerdict,
     scope: Reach,
 ) -> Result<Vec<Standing>> {
     let project = sandbox::confines(cx, agent)?.project;
@@ -77,9 +78,9 @@ fn standing(
         Reach::Project => project.display().to_string(),
         Reach::Workspace => agent.workspace.to_string(),
     };
-    let judgements = calls::rules(cx, Some(agent), &agent.workspace, &project)?.judge(&held.acts);
+    let acts = calls::rules(cx, Some(agent), &agent.workspace, &project)?.judge(&held.acts);
     let kinds: Option<std::collections::BTreeSet<String>> =
-        judgements.into_iter().filter(|part| part.verdict == Ruling::Hold).map(|part| part.kind).collect();
+        acts.into_iter().filter(|part| part.verdict == ToolVerdict::Hold).map(|part| part.kind).collect();
     let Some(kinds) = kinds.filter(|kinds| !kinds.is_empty() && held.cause == Cause::Rules) else {
         bail!(
             Refused,
@@ -89,7 +90,7 @@ fn standing(
     Ok(kinds.into_iter().map(|kind| Standing { id: op.id, kind, verdict, scope, target: target.clone() }).collect())
 }
 
-fn settle(cx: &Context, agent: &Registration, client: &str, answered: Judged, standing: &[Standing]) -> Result<()> {
+fn settle(cx: &Context, agent: &Registration, client: &str, answered: JudgedCall, standing: &[Standing]) -> Result<()> {
     cx.db.write(|db| {
         standing.iter().try_for_each(|answer| policy::add_answer(db, answer))?;
         policy::forget_failures(db, agent.handle)?;
@@ -100,9 +101,13 @@ fn settle(cx: &Context, agent: &Registration, client: &str, answered: Judged, st
 
 /// For Stop and Interrupt, after which the call must not run.
 pub fn refuse_held(cx: &Context, agent: &Registration, op: &Op, reason: &str) -> Result<()> {
-    let held = cx.db.read(|db| policy::call(db, agent.handle))?.filter(|call| call.verdict == Ruling::Hold);
-    let refused =
-        held.map(|held| Judged { verdict: Ruling::Refuse, reason: reason.into(), cause: Cause::Operator, ..held });
+    let held = cx.db.read(|db| policy::call(db, agent.handle))?.filter(|call| call.verdict == ToolVerdict::Hold);
+    let refused = held.map(|held| JudgedCall {
+        verdict: ToolVerdict::Refuse,
+        reason: reason.into(),
+        cause: Cause::Operator,
+        ..held
+    });
     refused.map_or(Ok(()), |refused| settle(cx, agent, &op.client, refused, &[]))
 }
 

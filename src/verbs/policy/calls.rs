@@ -14,7 +14,7 @@ use crate::model::limits::{TEXT_BYTES, require_text};
 use crate::model::name::WorkspaceName;
 use crate::model::options::{self, Paging};
 use crate::model::policy::shell::Site;
-use crate::model::policy::{Act, Cause, Class, Judge, Judged, Reach, RuleRecord, Rules, Ruling};
+use crate::model::policy::{Act, Cause, Class, Judge, JudgedCall, Reach, RuleRecord, Rules, ToolVerdict};
 use crate::model::text::{clip, one_line};
 use crate::store::runs::Wake;
 use crate::store::{agents, policy};
@@ -47,18 +47,18 @@ pub fn judge(
     agent: &Registration,
     call: &ToolCall<'_>,
     acts: impl FnOnce(&Site) -> Vec<Act>,
-) -> Result<Judged> {
+) -> Result<JudgedCall> {
     let shown =
         clip(&call.input["command"].as_str().map_or_else(|| call.input.to_string(), str::to_owned), 2000).into_owned();
     let known =
         cx.db.read(|db| policy::call(db, agent.handle))?.filter(|known| known.call == call.id && known.shown == shown);
-    if let Some(settled) = known.clone().filter(|known| known.verdict != Ruling::Hold) {
+    if let Some(settled) = known.clone().filter(|known| known.verdict != ToolVerdict::Hold) {
         return Ok(settled);
     }
     let confines = sandbox::confines(cx, agent)?;
     let acts = acts(&site(cx, Some(agent), &confines));
     let worst = rules(cx, Some(agent), &agent.workspace, &confines.project)?.judge(&acts).remove(0);
-    let mut judged = Judged {
+    let mut judged = JudgedCall {
         call: call.id.into(),
         tool: call.name.into(),
         shown,
@@ -71,8 +71,9 @@ pub fn judge(
     if call.name == "ask" {
         ask(cx, agent, call.input, known.is_some(), &mut judged);
     } else if cx.db.read(|db| policy::failures(db, agent.handle, &call.digest()))? >= MOST_FAILURES {
-        let besides = if judged.verdict == Ruling::Pass { String::new() } else { format!(", and {}", judged.reason) };
-        (judged.verdict, judged.cause) = (Ruling::Hold, Cause::Repetition);
+        let besides =
+            if judged.verdict == ToolVerdict::Pass { String::new() } else { format!(", and {}", judged.reason) };
+        (judged.verdict, judged.cause) = (ToolVerdict::Hold, Cause::Repetition);
         judged.reason = format!("the same call has failed {MOST_FAILURES} times in a row{besides}");
     }
     if known.as_ref().is_some_and(|known| known.verdict == judged.verdict) {
@@ -86,7 +87,7 @@ pub fn judge(
             return Ok(Some(answered));
         }
         // A refused call never runs, and a model can repeat it as endlessly as a failing one.
-        if judged.verdict == Ruling::Refuse {
+        if judged.verdict == ToolVerdict::Refuse {
             policy::call_ran(db, agent.handle, Some(&call.digest()))?;
         }
         policy::set_call(db, agent.handle, &judged).map(|()| None)
@@ -105,7 +106,7 @@ pub fn judge(
 }
 
 /// A question is a hold that passes once the operator's mail waits, and that mail lands right after the result.
-fn ask(cx: &Context, agent: &Registration, input: &Value, was_put: bool, judged: &mut Judged) {
+fn ask(cx: &Context, agent: &Registration, input: &Value, was_put: bool, judged: &mut JudgedCall) {
     let question =
         input["question"].as_str().map(|question| one_line(question, 2000)).filter(|question| !question.is_empty());
     let choices =
@@ -118,7 +119,7 @@ fn ask(cx: &Context, agent: &Registration, input: &Value, was_put: bool, judged:
     };
     (judged.verdict, judged.reason) = match (question, choices) {
         _ if has_mail() => (
-            Ruling::Pass,
+            ToolVerdict::Pass,
             if was_put { "the operator has answered" } else { "a message from the operator is waiting" }.into(),
         ),
         (Some(question), Ok(choices)) if choices.len() <= MOST_CHOICES => {
@@ -126,9 +127,12 @@ fn ask(cx: &Context, agent: &Registration, input: &Value, was_put: bool, judged:
                 question: question.clone(),
                 choices: choices.iter().map(|choice| one_line(choice, 200)).collect(),
             };
-            (Ruling::Hold, question)
+            (ToolVerdict::Hold, question)
         }
-        _ => (Ruling::Refuse, format!("ask takes a `question`, and at most {MOST_CHOICES} `choices`, each a string")),
+        _ => (
+            ToolVerdict::Refuse,
+            format!("ask takes a `question`, and at most {MOST_CHOICES} `choices`, each a string"),
+        ),
     };
 }
 
@@ -173,7 +177,7 @@ pub fn wake_those_no_longer_held(cx: &Context) -> Result<()> {
         if let Some(held) = agent.held.as_ref().filter(|held| held.cause == Cause::Rules)
             && rules(cx, Some(&agent), &agent.workspace, &sandbox::confines(cx, &agent)?.project)?.judge(&held.acts)[0]
                 .verdict
-                != Ruling::Hold
+                != ToolVerdict::Hold
         {
             launch::wake(cx, &agent, Wake::Anyway)?;
         }
@@ -194,7 +198,7 @@ pub fn explain(cx: &Context, _: [&str; 0], options: options::Rules) -> Result<Ve
         rules(cx, agent.as_ref(), &workspace, &confines.project)?
             .judge(&acts)
             .into_iter()
-            .map(RuleRecord::Judgement)
+            .map(RuleRecord::Act)
             .collect()
     } else {
         let rules = cx.config().policy.rules();

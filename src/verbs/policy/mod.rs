@@ -12,7 +12,7 @@ use crate::model::error::Result;
 use crate::model::facts::Registration;
 use crate::model::op::Verb;
 use crate::model::options::{Ops, Verdicts};
-use crate::model::policy::{Judge, Judged, Verdict};
+use crate::model::policy::{Judge, JudgedCall, Verdict};
 use crate::model::record::Map;
 use crate::model::text::one_line;
 
@@ -23,7 +23,7 @@ fn record(
     agent: &Registration,
     (judge, verdict): (Judge, Verdict),
     reason: &str,
-    call: Option<&Judged>,
+    call: Option<&JudgedCall>,
 ) -> Result<()> {
     let mut op = cx.new_op(Verb::Verdict, client)?;
     find::concern(&mut op, agent);

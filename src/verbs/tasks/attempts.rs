@@ -54,14 +54,14 @@ pub fn fan(cx: &Context, op: &mut Op, [task]: [&str; 1], options: Fan) -> Result
             Err(cause) => notices.push(format!("attempt {number} did not start: {cause}")),
         }
     }
-    op.summary = format!("Started {} at task {}: {}", count(wanted, "attempt"), task.ball.id, task.ball.title);
-    read::told(cx, &task.again(cx)?, notices)
+    op.summary = format!("Started {} at task {}: {}", count(wanted, "attempt"), task.spec.id, task.spec.title);
+    read::full_record(cx, &task.again(cx)?, notices)
 }
 
 /// Stops attempts and removes their worktrees and branches. Their work is kept under a ref.
 pub fn retire(cx: &Context, op: &mut Op, [task]: [&str; 1], options: Retire) -> Result<Task> {
     let task = Subject::for_action(cx, op, task, options.directory.as_deref())?;
-    let (id, only) = (&task.ball.id, options.agent.map(|agent| find::agent(cx, &agent)).transpose()?);
+    let (id, only) = (&task.spec.id, options.agent.map(|agent| find::agent(cx, &agent)).transpose()?);
     // The one that is on its way to the target stays.
     let leaving = match (&task.entry.progress.stage, super::close::running_job(cx, &task)?) {
         (Stage::Proposed { branch, .. } | Stage::Landed { branch }, _) => Some(branch.clone()),
@@ -80,19 +80,19 @@ pub fn retire(cx: &Context, op: &mut Op, [task]: [&str; 1], options: Retire) -> 
         bail!(Refused, "task {id} has no such attempt left to retire; `yog task compare {id}` shows them");
     }
     agents.iter().try_for_each(|agent| claims::require_at_rest(cx, op, agent, true))?;
-    let ((task, turn), mut notices) = (task.in_turn(cx)?, Vec::new());
+    let ((task, backlog), mut notices) = (task.locked(cx)?, Vec::new());
     for agent in &agents {
         notices.extend(discard(cx, &task, agent)?);
         cx.db.write(|db| tasks::release(db, agent.handle, Release::Settled(Usec::now())))?;
     }
-    claims::undo(cx, &turn, &task)?;
-    op.summary = format!("Retired {} of task {}", count(agents.len(), "attempt"), task.ball.id);
+    claims::undo(cx, &backlog, &task)?;
+    op.summary = format!("Retired {} of task {}", count(agents.len(), "attempt"), task.spec.id);
     op.stdout = (!notices.is_empty()).then(|| notices.join("\n"));
-    read::told(cx, &task.again(cx)?, notices)
+    read::full_record(cx, &task.again(cx)?, notices)
 }
 
 pub(super) fn is_attempt(task: &Subject, agent: &Registration) -> bool {
-    agent.setup.as_ref().is_some_and(|setup| setup.place.branch != Some(Project::branch(&task.ball.id)))
+    agent.setup.as_ref().is_some_and(|setup| setup.place.branch != Some(Project::branch(&task.spec.id)))
 }
 
 /// Says where the work is kept, unless the target has all of it.

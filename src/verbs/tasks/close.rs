@@ -47,7 +47,7 @@ fn begin(cx: &Context, op: &mut Op, task: Subject, asked: Asked, options: CloseT
     let job = match (cx.db.read(|db| jobs::caused_by(db, op.id.as_str()))?, running_job(cx, &task)?) {
         (Some(own), _) => run::start_unit(cx, &own).map(|()| own)?,
         (None, Some(other)) if asked == Asked::Task => other,
-        (None, Some(other)) => bail!(Refused, "task {} is being closed already, by job {}", task.ball.id, other.handle),
+        (None, Some(other)) => bail!(Refused, "task {} is being closed already, by job {}", task.spec.id, other.handle),
         (None, None) => {
             let delivery = plan(cx, op, &task, asked, &options)?;
             gate::start(cx, op, delivery, (options.environment, options.allow_env), |db, job| {
@@ -61,7 +61,7 @@ fn begin(cx: &Context, op: &mut Op, task: Subject, asked: Asked, options: CloseT
     (op.job, op.unit, op.agent) =
         (Some(job.handle), Some(job.run.unit.clone()), job.order.delivery().and_then(|delivery| delivery.agent));
     op.summary =
-        format!("Began to close task {}, with job {} as its gate: {}", task.ball.id, job.handle, task.ball.title);
+        format!("Began to close task {}, with job {} as its gate: {}", task.spec.id, job.handle, task.spec.title);
     Ok(job.record())
 }
 
@@ -71,11 +71,11 @@ pub(super) fn running_job(cx: &Context, task: &Subject) -> Result<Option<Entry>>
 }
 
 fn plan(cx: &Context, op: &Op, task: &Subject, asked: Asked, options: &CloseTask) -> Result<Delivery> {
-    let (id, project) = (&task.ball.id, &task.project);
+    let (id, project) = (&task.spec.id, &task.project);
     task.require_open()?;
     options.note.iter().try_for_each(|note| require_text("note", note, TITLE_BYTES))?;
     claims::require_claimant(task, options.actor.as_deref(), options.force)?;
-    if let Some(subtask) = task.ball.subtasks.iter().find(|subtask| task.store.is_open(subtask)) {
+    if let Some(subtask) = task.spec.subtasks.iter().find(|subtask| task.store.is_open(subtask)) {
         bail!(Refused, "task {id} is blocked by the unresolved {subtask}; close that first");
     }
     let (rivals, own): (Vec<_>, Vec<_>) =
@@ -109,11 +109,11 @@ fn plan(cx: &Context, op: &Op, task: &Subject, asked: Asked, options: &CloseTask
     Ok(Delivery {
         project: project.top.clone(),
         task: Some(id.clone()),
-        title: task.ball.title.clone(),
+        title: task.spec.title.clone(),
         agent: agent.map(|agent| agent.handle),
         pull_request: settings.pull_request.filter(|_| needs_review),
         note: options.note.clone(),
-        about: [task.ball.body.clone()]
+        about: [task.spec.body.clone()]
             .into_iter()
             .chain(agent.and_then(|agent| gate::summary_of(cx, agent)))
             .collect(),

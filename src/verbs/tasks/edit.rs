@@ -24,7 +24,7 @@ pub fn create(cx: &Context, op: &mut Op, [title]: [&str; 1], options: CreateTask
     op.cwd = Some(project.top.clone());
     let (parent, needs) = (ids(cx, &project, &options.parent)?, ids(cx, &project, &options.needs)?);
     operator_environment(cx, &project, options.environment)?;
-    let turn = set_up(cx, &project)?;
+    let backlog = set_up(cx, &project)?;
     let (id, notices) = match project.store()?.and_then(|store| store.changed_with(&stamp(op))) {
         Some(id) => (id, Vec::new()),
         None => {
@@ -33,26 +33,26 @@ pub fn create(cx: &Context, op: &mut Op, [title]: [&str; 1], options: CreateTask
                 .with("--body", options.body)
                 .with("-p", options.priority);
             let line = line.with(if options.subtask { "--subtask-of" } else { "--parent" }, parent);
-            let said = bl(cx, &turn, &line.with("-t", options.tags).with("--needs", needs).on(&[&title]))?;
+            let said = bl(cx, &backlog, &line.with("-t", options.tags).with("--needs", needs).on(&[&title]))?;
             (said.stdout.trim().parse()?, report(op, said))
         }
     };
     let task = Subject::of(cx, &project.top, &id)?;
     task.concern(op);
     op.summary = format!("Created task {id}: {title}");
-    read::told(cx, &task, notices)
+    read::full_record(cx, &task, notices)
 }
 
 pub fn update(cx: &Context, op: &mut Op, [task]: [&str; 1], options: UpdateTask) -> Result<Task> {
     let (title, actor) = (options.title.as_deref().map(checked_title).transpose()?, actor(options.actor.as_deref())?);
     check(options.body.as_deref(), &[&options.tags, &options.remove_tags, &options.needs, &options.remove_needs])?;
     options.note.iter().try_for_each(|note| require_text("note", note, NOTE_BYTES))?;
-    let (task, turn) = Subject::for_action(cx, op, task, options.directory.as_deref())?.in_turn(cx)?;
+    let (task, backlog) = Subject::for_action(cx, op, task, options.directory.as_deref())?.locked(cx)?;
     task.require_open()?;
     operator_environment(cx, &task.project, options.environment)?;
     // A note is a part of the body, which is what the task's agent and every reader gets.
     let noted = options.note.as_ref().map(|note| {
-        let before = options.body.as_deref().unwrap_or(&task.ball.body).trim_end();
+        let before = options.body.as_deref().unwrap_or(&task.spec.body).trim_end();
         let rule = if before.is_empty() { "" } else { "\n\n---\n\n" };
         format!("{before}{rule}{}\n  {:.0}  {actor}\n", note.trim(), Usec::now().timestamp())
     });
@@ -72,14 +72,14 @@ pub fn update(cx: &Context, op: &mut Op, [task]: [&str; 1], options: UpdateTask)
     }
     let notices = match task.store.changed_with(&stamp(op)) {
         Some(_) => Vec::new(),
-        None => match bl(cx, &turn, &line.with("-m", [stamp(op)]).on(&[task.ball.id.as_str()])) {
+        None => match bl(cx, &backlog, &line.with("-m", [stamp(op)]).on(&[task.spec.id.as_str()])) {
             Err(same) if crate::substrate::balls::command::changed_nothing(&same) => Vec::new(),
             said => report(op, said?),
         },
     };
     let task = task.again(cx)?;
-    op.summary = format!("Updated task {}: {}", task.ball.id, task.ball.title);
-    read::told(cx, &task, notices)
+    op.summary = format!("Updated task {}: {}", task.spec.id, task.spec.title);
+    read::full_record(cx, &task, notices)
 }
 
 /// Takes a remote's name or a URL, or `off`.
@@ -102,14 +102,14 @@ pub fn share(cx: &Context, op: &mut Op, [remote]: [&str; 1], options: Share) -> 
     // bl runs git in its store, and not in the project.
     let url = if url.contains(':') { url } else { project.top.join(url).display().to_string() };
     operator_environment(cx, &project, options.environment)?;
-    let turn = set_up(cx, &project)?;
-    let set = |url: &str| bl(cx, &turn, &Line::new(&["conf", "set", "task-remote", url]));
+    let backlog = set_up(cx, &project)?;
+    let set = |url: &str| bl(cx, &backlog, &Line::new(&["conf", "set", "task-remote", url]));
     op.summary = format!("The backlog of {} stays on this machine", project.top.display());
     if is_off {
         return set("none").map(|_| op.done());
     }
     set(&url)?;
-    match bl(cx, &turn, &Line::new(&["prime"])) {
+    match bl(cx, &backlog, &Line::new(&["prime"])) {
         Ok(said) if !said.missed_remote() => drop(report(op, said)),
         failed => {
             set("none")?;
@@ -147,7 +147,7 @@ fn check(body: Option<&str>, lists: &[&[String]]) -> Result<()> {
 
 fn ids<'a>(cx: &Context, project: &Project, texts: impl IntoIterator<Item = &'a String>) -> Result<Vec<TaskId>> {
     let id = |text: &String| match Subject::find(cx, text, Some(&project.top))? {
-        task if task.project.top == project.top => Ok(task.ball.id),
+        task if task.project.top == project.top => Ok(task.spec.id),
         task => Err(error!(InvalidArgs, "task {text} is in another project, {}", task.project.top.display())),
     };
     texts.into_iter().map(id).collect()

@@ -9,7 +9,7 @@ use crate::verbs::workspaces;
 
 use super::{bl, close, operator_environment, set_up};
 use crate::model::agent::Agent;
-use crate::model::delivery::Setback;
+use crate::model::delivery::RefusalKind;
 use crate::model::environment::Environment;
 use crate::model::error::{Result, bail};
 use crate::model::handle::Handle;
@@ -19,7 +19,7 @@ use crate::model::name::{RoleName, TaskId, WorkspaceName};
 use crate::model::op::{Op, Verb};
 use crate::model::options::{self, CloseTask, OfTask, Paging, Plain, StartFleet};
 use crate::model::provider::ModelChoice;
-use crate::model::task::{Fleet, Keeper, Stage};
+use crate::model::task::{Fleet, Stage, Supervisor};
 use crate::model::text::count;
 use crate::model::time::Usec;
 use crate::provider::spending;
@@ -61,7 +61,7 @@ pub fn start(cx: &Context, op: &mut Op, _: [&str; 0], options: StartFleet) -> Re
         for entry in kept_by_fleet(db, &fleet.project)? {
             let agents = tasks::at_work(db, entry.handle)?;
             tasks::advance(db, entry.handle, |progress| {
-                progress.keeper = fleet.keeper();
+                progress.supervisor = fleet.supervisor();
                 if matches!(progress.stage, Stage::Stuck { .. }) && agents.iter().all(|agent| Some(*agent) == paused_by)
                 {
                     (progress.stage, progress.failures) =
@@ -107,7 +107,7 @@ pub fn stop(cx: &Context, op: &mut Op, _: [&str; 0], options: OfTask) -> Result<
         for entry in kept_by_fleet(db, project)? {
             let tells_of_pause = tasks::at_work(db, entry.handle)?.iter().any(|agent| Some(*agent) == paused_by);
             tasks::advance(db, entry.handle, |progress| {
-                (progress.keeper, progress.failures, progress.returns) = (Keeper::Operator, 0, 0);
+                (progress.supervisor, progress.failures, progress.returns) = (Supervisor::Operator, 0, 0);
                 let is_about_fleet = match progress.stage {
                     Stage::Retry { .. } => true,
                     Stage::Stuck { .. } => tells_of_pause,
@@ -133,7 +133,7 @@ pub fn list(cx: &Context, _: [&str; 0], options: Paging) -> Result<Vec<Fleet>> {
 pub fn kept_by_fleet(db: &Connection, project: &Path) -> Result<Vec<Entry>> {
     Ok(tasks::in_progress(db)?
         .into_iter()
-        .filter(|entry| entry.project == project && entry.progress.keeper != Keeper::Operator)
+        .filter(|entry| entry.project == project && entry.progress.supervisor != Supervisor::Operator)
         .collect())
 }
 
@@ -173,8 +173,8 @@ impl<'a> Steps<'a> {
 
     /// Fetches a shared backlog.
     pub fn sync(&self) -> Result<()> {
-        let turn = Project::at(&self.cx.paths, &self.fleet.project).take_turn(&self.cx.paths)?;
-        if bl(self.cx, &turn, &Line::new(&["sync"]))?.missed_remote() {
+        let backlog = Project::at(&self.cx.paths, &self.fleet.project).lock_backlog(&self.cx.paths)?;
+        if bl(self.cx, &backlog, &Line::new(&["sync"]))?.missed_remote() {
             bail!(Failed, "the backlog's remote cannot be reached, so another machine could claim the same task");
         }
         Ok(())
@@ -229,8 +229,8 @@ impl<'a> Steps<'a> {
         let gate = entry.progress.job.map(|job| self.cx.db.read(|db| jobs::find(db, job))).transpose()?.flatten();
         let (key, end) = gate.map(|gate| (gate.exit_op, gate.end)).unzip();
         let end = end.flatten();
-        let advice = match end.as_ref().and_then(|end| Setback::of_status(end.exit)) {
-            Some(Setback::Conflict) => {
+        let advice = match end.as_ref().and_then(|end| RefusalKind::of_status(end.exit)) {
+            Some(RefusalKind::Conflict) => {
                 "Resolve each conflict so that both changes survive, `git add` the files, run the tests"
             }
             _ => "Fix the cause, and leave the checks as they are",

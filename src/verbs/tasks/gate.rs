@@ -1,7 +1,7 @@
 //! What a task's gate job does to the task: its next stage, and then the close in balls.
 
 use super::{Subject, actor, attempts, bl, claims, report};
-use crate::model::delivery::{Delivery, Ended, Setback};
+use crate::model::delivery::{Delivery, Ended, RefusalKind};
 use crate::model::error::{Error, Result, error};
 use crate::model::handle::Handle;
 use crate::model::job::Entry;
@@ -22,14 +22,18 @@ pub fn latest_job(cx: &Context, delivery: &Delivery, id: &TaskId) -> Result<Opti
 /// Moves a task on once its job has ended, and returns what the operator should know.
 pub fn ended(cx: &Context, job: &Entry, delivery: &Delivery, id: &TaskId, ended: &Ended) -> Result<Vec<String>> {
     let (task, at, branch) = (Subject::of(cx, &delivery.project, id)?, Usec::now(), delivery.branch.clone());
-    let patience = cx.config().fleet.patience();
+    let retry_policy = cx.config().fleet.retry_policy();
     task.advance(cx, |progress| match ended {
-        Ended::Failed { why, setback, lines, may_pass } => {
+        Ended::Failed { why, kind, lines, may_pass } => {
             progress.failing_lines = lines.clone();
-            match setback {
-                Some(Setback::Gate | Setback::Conflict) => progress.stage = Stage::Returned { at, why: why.clone() },
-                None if delivery.automatic && *may_pass => progress.fail(why, patience, at),
-                Some(Setback::Empty | Setback::Setup) | None => progress.stage = Stage::Stuck { at, why: why.clone() },
+            match kind {
+                Some(RefusalKind::Gate | RefusalKind::Conflict) => {
+                    progress.stage = Stage::Returned { at, why: why.clone() }
+                }
+                None if delivery.automatic && *may_pass => progress.fail(why, retry_policy, at),
+                Some(RefusalKind::Empty | RefusalKind::Setup) | None => {
+                    progress.stage = Stage::Stuck { at, why: why.clone() }
+                }
             }
         }
         Ended::Continued(next) => progress.job = Some(*next),
@@ -47,11 +51,11 @@ pub fn ended(cx: &Context, job: &Entry, delivery: &Delivery, id: &TaskId, ended:
 
 /// Closes a task in balls once its work is on the target, and returns what the operator should know.
 pub fn seal(cx: &Context, entry: &tasks::Entry, client: &str) -> Result<Vec<String>> {
-    let (task, turn) = Subject::of(cx, &entry.project, &entry.id)?.in_turn(cx)?;
+    let (task, backlog) = Subject::of(cx, &entry.project, &entry.id)?.locked(cx)?;
     let (Stage::Landed { branch } | Stage::Proposed { branch, .. }) = &task.entry.progress.stage else {
         return Ok(Vec::new());
     };
-    let (id, mut op) = (&task.ball.id, cx.new_op(Verb::TaskSeal, client)?);
+    let (id, mut op) = (&task.spec.id, cx.new_op(Verb::TaskSeal, client)?);
     task.concern(&mut op);
     let mut close = || {
         let (mut notices, mut agents) = (Vec::new(), task.at_work(cx)?);
@@ -72,9 +76,9 @@ pub fn seal(cx: &Context, entry: &tasks::Entry, client: &str) -> Result<Vec<Stri
             Some(&task.target()?),
             &worktree::reference(id.as_str(), None),
         )?);
-        if !task.ball.closed {
-            let claimant = task.ball.claimant.clone().map_or_else(|| actor(None), Ok)?;
-            notices.extend(report(&mut op, bl(cx, &turn, &Line::by("close", &claimant).on(&[id.as_str()]))?));
+        if !task.spec.closed {
+            let claimant = task.spec.claimant.clone().map_or_else(|| actor(None), Ok)?;
+            notices.extend(report(&mut op, bl(cx, &backlog, &Line::by("close", &claimant).on(&[id.as_str()]))?));
         }
         if agents.iter().any(|agent| attempts::is_attempt(&task, agent)) {
             notices.push(format!("`yog task retire {id}` clears the other attempts"));
@@ -86,7 +90,7 @@ pub fn seal(cx: &Context, entry: &tasks::Entry, client: &str) -> Result<Vec<Stri
     });
     match &closed {
         Ok(notices) => {
-            op.summary = [vec![format!("Closed task {id}: {}", task.ball.title)], notices.clone()].concat().join("; ")
+            op.summary = [vec![format!("Closed task {id}: {}", task.spec.title)], notices.clone()].concat().join("; ")
         }
         Err(cause) => op.fail(cause),
     }

@@ -18,11 +18,11 @@ use crate::model::facts::Registration;
 use crate::model::limits::{WORD_BYTES, require_text};
 use crate::model::name::TaskId;
 use crate::model::op::Op;
-use crate::model::task::{Ball, Progress};
+use crate::model::task::{Progress, TaskSpec};
 use crate::model::text::quoted;
 use crate::store::private;
 use crate::store::tasks::{self, Entry};
-use crate::substrate::balls::command::{Line, Said, Turn};
+use crate::substrate::balls::command::{BacklogLock, Line, Said};
 use crate::substrate::balls::{Project, Store};
 use crate::systemd::names;
 use crate::verbs::confined::Confined;
@@ -35,7 +35,7 @@ const BL_TIME: Duration = Duration::from_secs(60);
 pub struct Subject {
     pub project: Project,
     pub store: Store,
-    pub ball: Ball,
+    pub spec: TaskSpec,
     pub entry: Entry,
 }
 
@@ -72,9 +72,9 @@ impl Subject {
         for project in here.map_or_else(|| Project::all(&cx.paths), |project| vec![project]) {
             let Some(store) = project.store()? else { continue };
             let id = ids.iter().flatten().find(|id| store.is_open(id));
-            let ball =
-                id.into_iter().chain(ids.iter().flatten()).find_map(|id| store.ball(id).transpose()).transpose()?;
-            found.extend(ball.map(|ball| (project, store, ball)));
+            let spec =
+                id.into_iter().chain(ids.iter().flatten()).find_map(|id| store.spec(id).transpose()).transpose()?;
+            found.extend(spec.map(|spec| (project, store, spec)));
         }
         if let [(one, ..), (other, ..), ..] = &found[..] {
             bail!(
@@ -84,10 +84,10 @@ impl Subject {
                 other.top.display()
             );
         }
-        let (project, store, ball) = found
+        let (project, store, spec) = found
             .pop()
             .ok_or_else(|| error!(NotFound, "there is no task {}{place}; `yog board` shows them", quoted(text)))?;
-        Self::enrolled(cx, project, store, ball)
+        Self::enrolled(cx, project, store, spec)
     }
 
     pub fn of(cx: &Context, top: &Path, id: &TaskId) -> Result<Self> {
@@ -95,14 +95,14 @@ impl Subject {
             error!(NotFound, "there is no task {id} in {}; `yog board` shows them", top.display())
         });
         let store = project.store()?.ok_or_else(missing)?;
-        let ball = store.ball(id)?.ok_or_else(missing)?;
-        Self::enrolled(cx, project, store, ball)
+        let spec = store.spec(id)?.ok_or_else(missing)?;
+        Self::enrolled(cx, project, store, spec)
     }
 
-    fn enrolled(cx: &Context, project: Project, store: Store, ball: Ball) -> Result<Self> {
-        let known = cx.db.read(|db| tasks::find(db, &project.top, &ball.id))?;
-        let entry = known.map_or_else(|| cx.db.write(|db| tasks::enrol(db, &project.top, &ball.id)), Ok)?;
-        Ok(Self { project, store, ball, entry })
+    fn enrolled(cx: &Context, project: Project, store: Store, spec: TaskSpec) -> Result<Self> {
+        let known = cx.db.read(|db| tasks::find(db, &project.top, &spec.id))?;
+        let entry = known.map_or_else(|| cx.db.write(|db| tasks::enrol(db, &project.top, &spec.id)), Ok)?;
+        Ok(Self { project, store, spec, entry })
     }
 
     /// Finds the task that an action is about, and names it in the action's row.
@@ -111,22 +111,22 @@ impl Subject {
     }
 
     fn concern(&self, op: &mut Op) {
-        (op.task, op.cwd) = (Some(self.ball.id.clone()), Some(self.project.top.clone()));
+        (op.task, op.cwd) = (Some(self.spec.id.clone()), Some(self.project.top.clone()));
     }
 
     fn again(&self, cx: &Context) -> Result<Self> {
-        Self::of(cx, &self.project.top, &self.ball.id)
+        Self::of(cx, &self.project.top, &self.spec.id)
     }
 
     /// Waits for the project's turn, and reads the task as it is then.
-    pub(super) fn in_turn(&self, cx: &Context) -> Result<(Self, Turn)> {
-        let turn = self.project.take_turn(&cx.paths)?;
-        Ok((self.again(cx)?, turn))
+    pub(super) fn locked(&self, cx: &Context) -> Result<(Self, BacklogLock)> {
+        let backlog = self.project.lock_backlog(&cx.paths)?;
+        Ok((self.again(cx)?, backlog))
     }
 
     pub(super) fn require_open(&self) -> Result<()> {
-        if self.ball.closed {
-            bail!(Refused, "task {} is closed; `yog task create` makes a new one", self.ball.id);
+        if self.spec.closed {
+            bail!(Refused, "task {} is closed; `yog task create` makes a new one", self.spec.id);
         }
         Ok(())
     }
@@ -136,7 +136,7 @@ impl Subject {
     }
 
     fn target(&self) -> Result<String> {
-        self.project.target(&self.store, &self.ball)
+        self.project.target(&self.store, &self.spec)
     }
 
     fn at_work(&self, cx: &Context) -> Result<Vec<Registration>> {
@@ -179,12 +179,12 @@ pub(super) fn operator_environment(cx: &Context, project: &Project, given: Optio
     Ok(environment)
 }
 
-fn bl(cx: &Context, turn: &Turn, line: &Line) -> Result<Said> {
-    let kept = private::kept_environment(&cx.paths.project_file(&turn.project.top, "environment"));
-    let environment = kept.map_or_else(|| operator_environment(cx, &turn.project, None), Ok)?;
+fn bl(cx: &Context, backlog: &BacklogLock, line: &Line) -> Result<Said> {
+    let kept = private::kept_environment(&cx.paths.project_file(&backlog.project.top, "environment"));
+    let environment = kept.map_or_else(|| operator_environment(cx, &backlog.project, None), Ok)?;
     // A `bl` that is killed halfway leaves the store's files unlike its last commit, so it must outlive the server.
     // Without a scope it still works.
-    turn.run(line, &environment, &|process| drop(cx.systemd.adopt(&names::bl(process), process, BL_TIME)))
+    backlog.run(line, &environment, &|process| drop(cx.systemd.adopt(&names::bl(process), process, BL_TIME)))
 }
 
 /// The line in a commit of the store by which a repeat after a crash finds its own change.
@@ -202,13 +202,13 @@ fn report(op: &mut Op, said: Said) -> Vec<String> {
 }
 
 /// The first use in a repository sets balls up. Without `--stealth`, that would push the backlog to `origin`.
-fn set_up(cx: &Context, project: &Project) -> Result<Turn> {
+fn set_up(cx: &Context, project: &Project) -> Result<BacklogLock> {
     if !project.checkout()?.has_commit() {
         bail!(Refused, "{} has no commit yet, and tasks need one; commit first", project.top.display());
     }
-    let turn = project.take_turn(&cx.paths)?;
+    let backlog = project.lock_backlog(&cx.paths)?;
     if !project.is_set_up() {
-        bl(cx, &turn, &Line::new(&["prime", "--stealth"]))?;
+        bl(cx, &backlog, &Line::new(&["prime", "--stealth"]))?;
     }
-    Ok(turn)
+    Ok(backlog)
 }

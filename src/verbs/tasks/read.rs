@@ -12,7 +12,7 @@ use crate::model::files::{Change, Selection};
 use crate::model::handle::Handle;
 use crate::model::name::TaskId;
 use crate::model::options::{OfTask, TaskDiff};
-use crate::model::task::{Attempt, Ball, Column, Stage, Task};
+use crate::model::task::{Attempt, Column, Stage, Task, TaskSpec};
 use crate::model::text::count;
 use crate::store::tasks::{self, Entry, Worker};
 use crate::substrate::balls::Project;
@@ -28,10 +28,10 @@ pub struct Around<'a> {
 }
 
 /// The record without the body, as a board has it.
-pub fn record(around: &Around<'_>, ball: &Ball, entry: &Entry, workers: &[Worker]) -> Task {
+pub fn record(around: &Around<'_>, spec: &TaskSpec, entry: &Entry, workers: &[Worker]) -> Task {
     let agents: Vec<_> = workers.iter().filter_map(|worker| Some((worker, (around.agent)(worker.agent)?))).collect();
     let at_work = || agents.iter().filter(|(worker, _)| !worker.released).map(|(_, agent)| agent);
-    let stage = if ball.closed || at_work().any(|agent| entry.progress.stage.is_outdated(agent.updated_usec)) {
+    let stage = if spec.closed || at_work().any(|agent| entry.progress.stage.is_outdated(agent.updated_usec)) {
         &Stage::Working
     } else {
         &entry.progress.stage
@@ -51,24 +51,24 @@ pub fn record(around: &Around<'_>, ball: &Ball, entry: &Entry, workers: &[Worker
         removed_lines: None,
     };
     Task {
-        id: ball.id.clone(),
+        id: spec.id.clone(),
         handle: entry.handle,
         project: entry.project.clone(),
-        title: ball.title.clone(),
+        title: spec.title.clone(),
         body: None,
-        column: if matches!(stage, Stage::Proposed { .. }) { Column::Gated } else { ball.column(around.is_open) },
-        priority: ball.priority,
-        tags: ball.tags.clone(),
-        parent: ball.parent.clone(),
-        blockers: ball.needs.iter().chain(&ball.subtasks).filter(|other| (around.is_open)(other)).cloned().collect(),
-        claimant: ball.claimant.clone(),
-        worktree: (ball.claimant.is_some() && !ball.closed)
-            .then(|| around.project.worktree(&ball.id))
+        column: if matches!(stage, Stage::Proposed { .. }) { Column::Gated } else { spec.column(around.is_open) },
+        priority: spec.priority,
+        tags: spec.tags.clone(),
+        parent: spec.parent.clone(),
+        blockers: spec.needs.iter().chain(&spec.subtasks).filter(|other| (around.is_open)(other)).cloned().collect(),
+        claimant: spec.claimant.clone(),
+        worktree: (spec.claimant.is_some() && !spec.closed)
+            .then(|| around.project.worktree(&spec.id))
             .filter(|path| path.exists()),
-        updated_usec: ball.updated,
+        updated_usec: spec.updated,
         agents: agents.iter().map(|(_, agent)| agent.handle).collect(),
         attempts: agents.iter().map(attempt).collect(),
-        cost_usd: around.costs.get(&ball.id).copied(),
+        cost_usd: around.costs.get(&spec.id).copied(),
         attention: attention.into_iter().collect(),
         why: stage.why(),
         job: entry.progress.job,
@@ -77,22 +77,22 @@ pub fn record(around: &Around<'_>, ball: &Ball, entry: &Entry, workers: &[Worker
 }
 
 /// The whole record, as an action returns it.
-pub fn told(cx: &Context, task: &Subject, notices: Vec<String>) -> Result<Task> {
+pub fn full_record(cx: &Context, task: &Subject, notices: Vec<String>) -> Result<Task> {
     let (workers, costs) =
         cx.db.read(|db| Ok((tasks::workers(db, task.entry.handle)?, tasks::costs(db, &task.project.top)?)))?;
     let agent = |handle| Some(survey::agent(cx, &find::by_handle(cx, handle).ok()?).ok()?.member.record.into());
     let around =
         Around { project: &task.project, is_open: &|other| task.store.is_open(other), costs: &costs, agent: &agent };
-    Ok(Task { body: Some(task.ball.body.clone()), notices, ..record(&around, &task.ball, &task.entry, &workers) })
+    Ok(Task { body: Some(task.spec.body.clone()), notices, ..record(&around, &task.spec, &task.entry, &workers) })
 }
 
 pub fn get(cx: &Context, [task]: [&str; 1], options: OfTask) -> Result<Task> {
     let task = Subject::find(cx, task, options.directory.as_deref())?;
-    let mut record = told(cx, &task, Vec::new())?;
+    let mut record = full_record(cx, &task, Vec::new())?;
     for attempt in &mut record.attempts {
         let place = find::by_handle(cx, attempt.agent)?.setup.map(|setup| setup.place.checkout);
         // A later claim has the same worktree.
-        let Some(worktree) = place.filter(|worktree| worktree.exists() && (!attempt.released || task.ball.closed))
+        let Some(worktree) = place.filter(|worktree| worktree.exists() && (!attempt.released || task.spec.closed))
         else {
             continue;
         };
@@ -112,7 +112,7 @@ pub fn get(cx: &Context, [task]: [&str; 1], options: OfTask) -> Result<Task> {
 /// What the worktree would deliver, committed or not.
 pub fn diff(cx: &Context, [task]: [&str; 1], options: TaskDiff) -> Result<Vec<Change>> {
     let task = Subject::find(cx, task, options.directory.as_deref())?;
-    let id = &task.ball.id;
+    let id = &task.spec.id;
     let chosen = options.agent.map(|agent| find::agent(cx, &agent)).transpose()?;
     if let Some(agent) =
         chosen.as_ref().filter(|agent| agent.assignment.as_ref().is_none_or(|own| own.task != task.entry.handle))
@@ -136,7 +136,7 @@ pub fn diff(cx: &Context, [task]: [&str; 1], options: TaskDiff) -> Result<Vec<Ch
         .and_then(|agent| agent.setup)
         .map_or_else(|| task.project.worktree(id), |setup| setup.place.checkout);
     let Ok(worktree) = worktree.canonicalize() else {
-        let remedy = if task.ball.closed {
+        let remedy = if task.spec.closed {
             format!("it is closed, and `git log -p -F --grep '[{id}]'` shows its work")
         } else {
             "a claim makes one".into()

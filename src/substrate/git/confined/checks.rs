@@ -8,7 +8,7 @@ use std::process::Command;
 
 use super::command::{Passed, run_check};
 use super::{access, fill, git_without_hooks, holds, hooks, land, products, stage};
-use crate::model::delivery::{BY_THE_GATE, Checked, Delivery, Findings, Setback};
+use crate::model::delivery::{BY_THE_GATE, Checked, Delivery, Findings, RefusalKind};
 use crate::model::error::Result;
 use crate::model::text::{one_line, some_of};
 use crate::substrate::capture;
@@ -37,7 +37,7 @@ pub fn run(delivery: &Delivery, holder: Option<&Path>, findings: &mut Findings) 
     stage::stage_all(delivery, &worktree, &start, &mut findings.notices)?;
     stage::commit_staged(top, &label)?;
     if let Some(fault) = stage::fault_in_submodules(project, top, &start)? {
-        return Ok(Checked::Refused(Setback::Gate.because(fault)));
+        return Ok(Checked::Refused(RefusalKind::Gate.because(fault)));
     }
     if worktree.head_tree()? == start {
         return Ok(Checked::Nothing);
@@ -72,7 +72,7 @@ fn conflict(target: &str, files: &BTreeSet<PathBuf>) -> Checked {
         println!("Conflict in {}", file.display());
     }
     let why = format!("the work conflicts with {target}, in {}; the merge waits in its worktree", names(files));
-    Checked::Refused(Setback::Conflict.because(why))
+    Checked::Refused(RefusalKind::Conflict.because(why))
 }
 
 fn names(files: &BTreeSet<PathBuf>) -> String {
@@ -130,7 +130,7 @@ fn run_commands(delivery: &Delivery, top: &Path, findings: &mut Findings) -> Pas
         }
         let changed = &products::unstaged(top)? - &unreadable;
         if !changed.is_empty() {
-            return Ok(Err(Setback::Gate.because(format!(
+            return Ok(Err(RefusalKind::Gate.because(format!(
                 "{name} changed {}, so what it checked is not what would be delivered; the next gate takes that in",
                 names(&changed)
             ))));

@@ -5,7 +5,7 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-use crate::model::delivery::{Refusal, Setback};
+use crate::model::delivery::{Refusal, RefusalKind};
 use crate::model::error::{Doing, Result};
 
 /// So much of the end of a check's output is searched for its failure.
@@ -26,7 +26,7 @@ pub(super) fn run_check(name: &str, command: &mut Command) -> Passed<String> {
         Some(code) => format!("{name} failed with status {code}"),
         None => format!("{name} failed ({status})"),
     };
-    Ok(Err(Setback::Gate.because(why).with_output(&said)))
+    Ok(Err(RefusalKind::Gate.because(why).with_output(&said)))
 }
 
 fn run_shown(command: &mut Command) -> std::io::Result<(ExitStatus, String)> {

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use super::command::{Passed, run_check};
 use super::{fill, users_git};
-use crate::model::delivery::{Delivery, Refusal, Setback};
+use crate::model::delivery::{Delivery, Refusal, RefusalKind};
 use crate::model::error::{Doing, Result};
 use crate::model::text::one_line;
 use crate::substrate::git::{Checkout, paths_in};
@@ -28,7 +28,7 @@ pub(super) fn run_message_hooks(delivery: &Delivery, worktree: &Checkout, messag
                 Some(task) => format!("`yog task update {task} --title TEXT` changes the subject"),
                 None => "`yog merge --title TEXT` sets the subject".into(),
             };
-            return Ok(Err(Refusal { setback: Setback::Setup, why: format!("{}; {remedy}", refusal.why), ..refusal }));
+            return Ok(Err(Refusal { kind: RefusalKind::Setup, why: format!("{}; {remedy}", refusal.why), ..refusal }));
         }
     }
     *message = String::from_utf8_lossy(&std::fs::read(&file).doing(what)?).into_owned();
@@ -38,7 +38,7 @@ pub(super) fn run_message_hooks(delivery: &Delivery, worktree: &Checkout, messag
 /// Runs a hook, and says whether the repository has it.
 pub(super) fn run_hook(delivery: &Delivery, worktree: &Checkout, hook: &str, args: &[&str]) -> Passed<bool> {
     let (top, name) = (&worktree.top, format!("the repository's {hook} hook"));
-    let cannot_run = |cause: String| Ok(Err(Setback::Setup.because(format!("{name} cannot run: {cause}"))));
+    let cannot_run = |cause: String| Ok(Err(RefusalKind::Setup.because(format!("{name} cannot run: {cause}"))));
     let git = || {
         let mut git = Command::new("git");
         if let Some(folder) = worktree.hooks_out_of_reach() {

@@ -1,4 +1,4 @@
-//! A workspace's config lineages: reading and writing them, settling proposals, and moving agents between them.
+//! A workspace's configs: reading and writing them, settling proposals, and moving agents between them.
 
 use std::path::{Component, Path};
 
@@ -9,7 +9,7 @@ use crate::model::facts::Registration;
 use crate::model::files::File;
 use crate::model::health::Done;
 use crate::model::limits::{TEXT_BYTES, WORD_BYTES, require_text};
-use crate::model::name::{LineageName, WorkspaceName};
+use crate::model::name::{ConfigName, WorkspaceName};
 use crate::model::op::Op;
 use crate::model::options::{Listing, Paging, ReadConfig, Retarget, Scope, SetWorkflow, WriteConfig};
 use crate::model::text::quoted;
@@ -29,7 +29,7 @@ pub fn read(
     ReadConfig { workspace, config, path, limit, after }: ReadConfig,
 ) -> Result<Vec<File>> {
     let repo = Repo::open(&existing(cx, workspace)?)?;
-    let mut files = repo.files(repo.lineage_tip(&config.unwrap_or_default())?, path.as_deref())?;
+    let mut files = repo.files(repo.config_tip(&config.unwrap_or_default())?, path.as_deref())?;
     for file in &mut files {
         file.text = file.text.take().map(|text| settings::as_written(&file.path, text));
     }
@@ -47,9 +47,9 @@ pub fn write(cx: &Context, op: &mut Op, [path, text]: [&str; 2], options: WriteC
     }
 
     let _config = cx.exclusive("config of", &workspace.name);
-    let (repo, lineage) = (Repo::open(&workspace)?, options.config.unwrap_or_default());
-    let is_new = repo.lineages()?.iter().all(|(name, _)| *name != lineage);
-    let source = if is_new { LineageName::default() } else { lineage.clone() };
+    let (repo, config) = (Repo::open(&workspace)?, options.config.unwrap_or_default());
+    let is_new = repo.configs()?.iter().all(|(name, _)| *name != config);
+    let source = if is_new { ConfigName::default() } else { config.clone() };
     let mut files = ConfigFiles::from([(path.clone(), text.to_owned())]);
     let mut settings = Settings::read_with(&repo, &source, &files)?;
     settings.check().map_err(|cause| error!(InvalidArgs, "{cause}; nothing was written"))?;
@@ -58,14 +58,14 @@ pub fn write(cx: &Context, op: &mut Op, [path, text]: [&str; 2], options: WriteC
     }
     settings.make_safe(&cx.paths);
     let amended = settings.changes()?;
-    op.summary = format!("Wrote {path} in the config {lineage} of {}", workspace.name);
+    op.summary = format!("Wrote {path} in the config {config} of {}", workspace.name);
     op.summary.extend(amended.contains_key(&path).then_some(", with the changes that yog needs to run agents safely"));
     files.extend(amended);
     if is_new {
-        // litany would not make a lineage for an edit that changes nothing.
-        host::copy_branch(&cx.paths, &workspace.path, &format!("config/{source}"), &format!("config/{lineage}"))?;
+        // litany would not make a config for an edit that changes nothing.
+        host::copy_branch(&cx.paths, &workspace.path, &format!("config/{source}"), &format!("config/{config}"))?;
     }
-    host::write_config(&cx.paths, &workspace.path, &[lineage.as_str()], &files)?;
+    host::write_config(&cx.paths, &workspace.path, &[config.as_str()], &files)?;
     Ok(op.done())
 }
 
@@ -102,25 +102,25 @@ pub fn settle(cx: &Context, op: &mut Op, [proposal, decision]: [&str; 2], option
         (Decision::Accept, None) => {
             bail!(Refused, "the config has changed since this proposal was made, so it can only be rejected")
         }
-        (Decision::Accept, lineage) => lineage,
+        (Decision::Accept, config) => config,
         (Decision::Reject, _) => None,
     };
     host::call(&cx.paths, "proposal", &workspace.path, &[id, &format!("--{decision}")], "settle the proposal")?;
-    if let Some(lineage) = &advanced {
-        workspaces::configure(cx, &workspace, lineage)?;
+    if let Some(config) = &advanced {
+        workspaces::configure(cx, &workspace, config)?;
     }
     op.summary =
         format!("{} the proposal: {}", if advanced.is_some() { "Accepted" } else { "Rejected" }, proposal.title);
     Ok(op.done())
 }
 
-/// From its next step on, the agent follows another lineage, plays another role, or both.
+/// From its next step on, the agent follows another config, plays another role, or both.
 pub fn retarget(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: Retarget) -> Result<Agent> {
     let agent = find::subject(cx, op, agent)?;
-    let lineage = options.config.unwrap_or_default();
-    let settings = workspaces::configure(cx, &Workspace::named(&cx.paths, &agent.workspace), &lineage)?;
-    let mut args = vec!["--config", lineage.as_str()];
-    op.summary = format!("Moved agent {} to the config {lineage}", agent.handle);
+    let config = options.config.unwrap_or_default();
+    let settings = workspaces::configure(cx, &Workspace::named(&cx.paths, &agent.workspace), &config)?;
+    let mut args = vec!["--config", config.as_str()];
+    op.summary = format!("Moved agent {} to the config {config}", agent.handle);
     if let Some(role) = &options.role {
         settings.role(role)?;
         args.extend(["--role", role.as_str()]);
@@ -129,16 +129,16 @@ pub fn retarget(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: Retarget
     mark(cx, &agent, "retarget", &args)
 }
 
-/// From its next step on, the agent and its descendants take `workflow.yaml` from another lineage.
+/// From its next step on, the agent and its descendants take `workflow.yaml` from another config.
 pub fn set_workflow(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: SetWorkflow) -> Result<Agent> {
     let agent = find::subject(cx, op, agent)?;
-    let Some(lineage) = options.config else {
+    let Some(config) = options.config else {
         op.summary = format!("Gave agent {} its own config's workflow again", agent.handle);
         return mark(cx, &agent, "workflow", &["--clear"]);
     };
-    workspaces::configure(cx, &Workspace::named(&cx.paths, &agent.workspace), &lineage)?;
-    op.summary = format!("Gave agent {} the workflow of the config {lineage}", agent.handle);
-    mark(cx, &agent, "workflow", &["--config", lineage.as_str()])
+    workspaces::configure(cx, &Workspace::named(&cx.paths, &agent.workspace), &config)?;
+    op.summary = format!("Gave agent {} the workflow of the config {config}", agent.handle);
+    mark(cx, &agent, "workflow", &["--config", config.as_str()])
 }
 
 fn mark(cx: &Context, agent: &Registration, verb: &str, args: &[&str]) -> Result<Agent> {
