@@ -9,6 +9,7 @@ use crate::config::{Config, Paths};
 use crate::job::content::Content;
 use crate::job::fold;
 use crate::model::error::{Error, Kind};
+use crate::model::follow::Cursor;
 use crate::model::handle::Handle;
 use crate::model::limits::ERROR_BYTES;
 use crate::model::lookup::{HitKind, possible_handles};
@@ -22,7 +23,6 @@ use crate::model::transcript::Place;
 use crate::model::{keys, text};
 use crate::store::ops::{Log, Tail};
 use crate::store::search::{Index, Text, Update};
-use crate::substrate::litany::follow::Cursor;
 use crate::substrate::litany::response::{self, Outcome, Response};
 use crate::substrate::litany::{escape_model, unescape_model};
 

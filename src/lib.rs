@@ -12,8 +12,19 @@ mod systemd;
 
 mod store;
 
-mod job;
+mod conversation;
+
 mod provider;
+
+mod context;
+
+mod registry;
+
+mod job;
+
+mod work;
+
+mod lifecycle;
 
 mod verbs;
 

@@ -13,7 +13,7 @@ use crate::model::options::{self, Paging, Plain};
 use crate::model::step::{Prompt, Step};
 use crate::model::transcript::{Part, Piece};
 use crate::server::queries;
-use crate::verbs::{attention, checkpoints, configs, delete, merge, read, start, steer, stop};
+use crate::verbs::agents::{attention, config, delete, merge, read, start, steer, stop, undo};
 
 super::interface! {
     "org.yog.Yog1.Agents";
@@ -23,16 +23,16 @@ super::interface! {
         interrupt(agent, text; Plain) -> Agent = AgentInterrupt, steer::interrupt;
         stop(agent; Plain) -> Agent = AgentStop, stop::stop;
         nudge(agent; Plain) -> Agent = AgentNudge, steer::nudge;
-        resume(; options::Resume) -> crate::model::agent::Resumed = AgentResume, crate::verbs::resume::resume;
-        compact(agent; options::Compact) -> Agent = AgentCompact, crate::verbs::compact::compact;
+        resume(; options::Resume) -> crate::model::agent::Resumed = AgentResume, crate::verbs::agents::resume::resume;
+        compact(agent; options::Compact) -> Agent = AgentCompact, crate::verbs::agents::compact::compact;
         scan(workspace; Plain) -> Scanned = AgentScan, steer::scan;
         fork(agent, goal; options::Fork) -> Started = AgentFork, start::fork;
-        retarget(agent; options::Retarget) -> Agent = AgentRetarget, configs::retarget;
-        set_workflow(agent; options::SetWorkflow) -> Agent = AgentSetWorkflow, configs::set_workflow;
-        undo(agent; options::Undo) -> Undone = AgentUndo, checkpoints::undo::undo;
+        retarget(agent; options::Retarget) -> Agent = AgentRetarget, config::retarget;
+        set_workflow(agent; options::SetWorkflow) -> Agent = AgentSetWorkflow, config::set_workflow;
+        undo(agent; options::Undo) -> Undone = AgentUndo, undo::undo;
         merge(agent; options::Merge) -> Job = AgentMerge, merge::merge;
         discard(agent; options::Discard) -> Discarded = AgentDiscard, merge::discard;
-        delete(agent; options::Delete) -> Done = AgentDelete, delete::agent;
+        delete(agent; options::Delete) -> Done = AgentDelete, delete::delete;
         flag(agent; options::Flag) -> Agent = AgentFlag, attention::flag;
         seen(agent; options::Seen) -> Agent = AgentSeen, attention::seen;
     }
@@ -49,7 +49,7 @@ super::interface! {
         inbox(agent; Paging) -> Part = read::inbox;
         files(agent; options::Files) -> File = read::files;
         diff(agent; options::Diff) -> Change = read::diff;
-        checkpoints(agent; Paging) -> Checkpoint = checkpoints::read::list;
+        checkpoints(agent; Paging) -> Checkpoint = read::checkpoints;
         usage(; Paging) -> Load = queries::usage;
     }
 

@@ -9,23 +9,23 @@ use crate::model::lookup::{Hit, Note, Resolved};
 use crate::model::options::{self, Paging, Plain};
 use crate::model::record::Map;
 use crate::server::{dump, queries};
-use crate::verbs::{manager, notes};
+use crate::verbs::manager::{notes, ops};
 
 super::interface! {
     "org.yog.Yog1.Manager";
     actions {
-        ack(; options::Ack) -> Done = Ack, manager::ack;
+        ack(; options::Ack) -> Done = Ack, ops::ack;
         note(text; Plain) -> Note = Note, notes::note;
-        gc(; options::Gc) -> crate::model::leftover::Collected = Gc, crate::verbs::gc::gc;
-        reload(; Plain) -> Done = Reload, manager::reload;
+        gc(; options::Gc) -> crate::model::leftover::Collected = Gc, crate::verbs::manager::gc::gc;
+        reload(; Plain) -> Done = Reload, ops::reload;
     }
     queries {
         resolve(handle; Plain) -> Resolved = queries::resolve;
         status(; Plain) -> Overview = queries::status;
-        history(kind; options::History) -> Batch = crate::verbs::history::batch;
+        history(kind; options::History) -> Batch = crate::verbs::manager::history::batch;
     }
     lists {
-        ops(; options::Ops) -> Map = manager::ops;
+        ops(; options::Ops) -> Map = ops::ops;
         search(text; options::Search) -> Hit = queries::search;
         dump(; Paging) -> Wait = dump::dump;
         doctor(; Paging) -> Check = queries::doctor;

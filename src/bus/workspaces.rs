@@ -6,14 +6,13 @@ use crate::model::options::{self, Listing, Paging, Plain, Scope};
 use crate::model::provider::{AddedProvider, ModelSetting, Provider, Role};
 use crate::model::workspace::{Proposal, WorkspaceRecord};
 use crate::server::queries;
-use crate::verbs::models;
-use crate::verbs::{configs, delete, providers, workspaces};
+use crate::verbs::workspaces::{configs, create, delete, models, providers};
 
 super::interface! {
     "org.yog.Yog1.Workspaces";
     actions {
-        create(name; Plain) -> WorkspaceRecord = WorkspaceCreate, workspaces::create;
-        delete(name; options::DeleteWorkspace) -> Done = WorkspaceDelete, delete::workspace;
+        create(name; Plain) -> WorkspaceRecord = WorkspaceCreate, create::create;
+        delete(name; options::DeleteWorkspace) -> Done = WorkspaceDelete, delete::delete;
         add_provider(name; options::AddProvider) -> AddedProvider = ProviderAdd, providers::add;
         remove_provider(name; Scope) -> Done = ProviderRemove, providers::remove;
         set_model(provider, model; options::SetModel) -> ModelSetting = ModelSet, models::set_model;

@@ -4,6 +4,8 @@ mod file;
 mod paths;
 pub mod process;
 pub mod waits;
+mod workspace;
 
 pub use file::{Config, Limit, Limits, OnDiverged, ProjectConfig};
 pub use paths::{Paths, Shim};
+pub use workspace::Workspace;

@@ -115,7 +115,7 @@ impl Paths {
     }
 
     /// Holds an agent's goal and instructions between Start and litany making the agent.
-    pub fn birth(&self, agent: Handle) -> PathBuf {
+    pub fn first_prompt(&self, agent: Handle) -> PathBuf {
         self.data().join("births").join(agent.as_str())
     }
 

@@ -3,19 +3,26 @@
 use std::io;
 
 use super::surroundings::Around;
+use crate::config::Workspace;
+use crate::context::Context;
+use crate::conversation::Conversation;
+use crate::lifecycle::outage;
 use crate::model::error::{Doing, Result, error};
 use crate::model::facts::Registration;
 use crate::model::failure::{Cause, Failure};
 use crate::model::job::AWAIT_JOBS;
+use crate::model::name::AgentId;
 use crate::model::op::Verb;
 use crate::provider::prompt::{self, Prompt};
 use crate::provider::{Caller, Progress, Target, Unanswered};
+use crate::registry::find;
 use crate::store::ledger::Purpose;
 use crate::store::{agents, windows};
 use crate::substrate::brazen::Reply;
 use crate::substrate::litany::request::Request;
-use crate::substrate::litany::{Workspace, events, inbox, sent, shelf};
-use crate::verbs::{Context, find, outage, policy, read};
+use crate::substrate::litany::{events, sent, shelf, steps};
+use crate::verbs::agents::read;
+use crate::verbs::policy;
 
 /// Makes the call for `agent` on the provider that litany named. Whatever goes wrong is an event that litany records.
 pub fn run(cx: &Context, agent: Option<&Registration>, provider: &str) -> io::Result<u8> {
@@ -41,10 +48,10 @@ fn call(cx: &Context, agent: Option<&Registration>, provider: &str) -> Result<Re
         agent.map_or(Ok(()), |agent| record(cx, agent, progress))
     };
     let caller = Caller { paths: &cx.paths, db: &cx.db, agent, purpose: Purpose::Agent, report: &report };
-    let Some(agent) = agent else { return prompt::pass_on(caller, target, request) };
+    let Some(agent) = agent else { return prompt::pass_on(caller, target, request.into_neutral()) };
 
-    shelf::shelve(&cx.paths, &Workspace::named(&cx.paths, &agent.workspace), find::id_of(agent)?)?;
-    let mut reply = Prompt::load(caller, agent, &Around { cx, agent }, target, request)?.reply()?;
+    shelf::shelve(&cx.paths, &Workspace::named(&cx.paths, &agent.workspace), id_of(agent)?)?;
+    let mut reply = Prompt::load(caller, agent, &Around { cx, agent }, target, request.into_neutral())?.reply()?;
     // litany would tell the parent that its child has finished, while the child only waits for a job.
     if reply.ends_turn() && agent.parent.is_some() && has_job_due(cx, agent)? {
         reply.add_call(AWAIT_JOBS);
@@ -54,8 +61,7 @@ fn call(cx: &Context, agent: Option<&Registration>, provider: &str) -> Result<Re
 
 fn has_job_due(cx: &Context, agent: &Registration) -> Result<bool> {
     // In this order, because a job stops being due once its result is in the inbox.
-    let workspace = Workspace::named(&cx.paths, &agent.workspace);
-    Ok(find::by_handle(cx, agent.handle)?.jobs_due > 0 || inbox::has_jobs_result(&workspace, find::id_of(agent)?))
+    Ok(find::by_handle(cx, agent.handle)?.jobs_due > 0 || Conversation::required(&cx.paths, agent)?.has_jobs_result())
 }
 
 fn tell_litany(progress: Progress<'_>) -> io::Result<()> {
@@ -71,8 +77,8 @@ fn tell_litany(progress: Progress<'_>) -> io::Result<()> {
 fn record(cx: &Context, agent: &Registration, progress: Progress<'_>) -> Result<()> {
     match progress {
         Progress::Sending(body, last_entry) => {
-            let (workspace, id) = (Workspace::named(&cx.paths, &agent.workspace), find::id_of(agent)?);
-            sent::write(&workspace, id, read::step_record(cx, agent, None)?.number(), body, last_entry)
+            let (workspace, id) = (Workspace::named(&cx.paths, &agent.workspace), id_of(agent)?);
+            sent::write(&workspace, id, read::step_number(cx, agent, None)?, body, last_entry)
         }
         Progress::OverLimit(call, why) => policy::spend::park(cx, agent, call, why),
         Progress::Retrying(retry) => outage::note(cx, agent, retry),
@@ -83,7 +89,7 @@ fn record(cx: &Context, agent: &Registration, progress: Progress<'_>) -> Result<
 
 fn window_row(cx: &Context, agent: &Registration, outcome: Result<&str>) -> Result<()> {
     let mut op = cx.new_op(Verb::AgentWindow, format!("agent {}", agent.handle))?;
-    find::concern(&mut op, agent);
+    op.set_agent(agent);
     match outcome {
         Ok(how) => op.summary = format!("The prompt of agent {} went {how}", agent.handle),
         Err(cause) => op.fail(&cause),
@@ -100,14 +106,19 @@ pub fn compact(cx: &Context, agent: &Registration) -> Result<()> {
         _ => record(cx, agent, progress),
     };
     let summarise = || -> Result<(), Unanswered> {
-        let step = read::step_record(cx, agent, None)?;
+        let step = steps::Record::new(
+            &Workspace::named(&cx.paths, &agent.workspace),
+            id_of(agent)?,
+            read::step_number(cx, agent, None)?,
+        );
         let request = step.request()?;
         let provider = step.provider().ok_or_else(|| error!(Failed, "its last step does not name its provider"))?;
         let target = Target::open(&cx.db, Some(&agent.workspace), request.choice(provider, Some(agent)))?;
         let caller =
             Caller { paths: &cx.paths, db: &cx.db, agent: Some(agent), purpose: Purpose::Agent, report: &report };
         let around = Around { cx, agent };
-        Prompt::load(caller, agent, &around, target, request)?.compact(agent.compact.as_deref().unwrap_or_default())
+        Prompt::load(caller, agent, &around, target, request.into_neutral())?
+            .compact(agent.compact.as_deref().unwrap_or_default())
     };
     let Err(unanswered) = summarise() else { return Ok(()) };
     let recorded = window_row(cx, agent, Err(error!(Failed, "{}", failure(unanswered).message)));
@@ -116,4 +127,9 @@ pub fn compact(cx: &Context, agent: &Registration) -> Result<()> {
         windows::set_compact(db, agent.handle, None)
     })?;
     recorded
+}
+
+/// litany has made the conversation by the time of any model call.
+fn id_of(agent: &Registration) -> Result<&AgentId> {
+    agent.id.as_ref().ok_or_else(|| error!(Failed, "agent {} has no conversation", agent.handle))
 }

@@ -3,13 +3,14 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::config::Workspace;
+use crate::context::Context;
 use crate::model::error::{Doing, Result, error};
 use crate::model::name::AgentId;
 use crate::model::policy::ToolVerdict;
-use crate::substrate::litany::Workspace;
+use crate::registry::register;
 use crate::tools;
 use crate::verbs::policy::calls::ToolCall;
-use crate::verbs::{Context, enrol};
 
 #[derive(Deserialize)]
 struct Request {
@@ -26,7 +27,7 @@ pub fn run(cx: &Context) -> Result<()> {
     let workspace = Workspace::at(&cx.paths, std::path::Path::new("."))
         .ok_or_else(|| error!(NotFound, "this workspace is not one of yog's"))?;
     let agent =
-        enrol::agent(cx, &workspace, &agent_id)?.ok_or_else(|| error!(NotFound, "there is no agent {agent_id}"))?;
+        register::agent(cx, &workspace, &agent_id)?.ok_or_else(|| error!(NotFound, "there is no agent {agent_id}"))?;
     let judged = tools::judge(cx, &agent, &ToolCall { id: &id, name: &name, input: &input })?;
     let answer = match judged.verdict {
         // litany takes a pass that has a reason for a fault.

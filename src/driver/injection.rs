@@ -6,14 +6,17 @@ use std::path::{Path, PathBuf};
 use litany::cmd::{InjectedTool, RoutedCall, RoutedCapture, ToolInjection};
 use serde_json::json;
 
+use crate::config::Workspace;
 use crate::config::process::{self, AGENT_VARIABLE};
+use crate::context::Context;
+use crate::conversation::FirstPrompt;
+use crate::lifecycle::drivers;
 use crate::model::environment::Environment;
 use crate::model::error::{Result, bail};
 use crate::model::facts::Registration;
+use crate::registry::{register, survey};
 use crate::store::agents;
-use crate::substrate::litany::Workspace;
 use crate::tools::{self, Answer, Call};
-use crate::verbs::{Context, enrol, mail, survey};
 
 /// litany's roles for its own upkeep, which are of no use as a child.
 const UPKEEP_ROLES: [&str; 3] = ["compactor", "reviewer", "titler"];
@@ -34,7 +37,7 @@ impl<'a> Tools<'a> {
     fn agent(&self, workspace: &Path, id: &str) -> Option<&Registration> {
         let meet = || -> Result<Option<Registration>> {
             let Some(workspace) = Workspace::at(&self.cx.paths, workspace) else { return Ok(None) };
-            let Some(agent) = enrol::agent(self.cx, &workspace, &id.parse()?)? else { return Ok(None) };
+            let Some(agent) = register::agent(self.cx, &workspace, &id.parse()?)? else { return Ok(None) };
             if process::agent() != Some(agent.handle) {
                 // SAFETY: a driver started by hand has no other thread yet.
                 unsafe { std::env::set_var(AGENT_VARIABLE, agent.handle.as_str()) };
@@ -43,8 +46,8 @@ impl<'a> Tools<'a> {
                 self.cx.withhold_secrets(&mut callers, Vec::new());
                 self.cx.db.write(|db| agents::keep_environment(db, agent.root, &callers))?;
             }
-            let _ = std::fs::remove_dir_all(self.cx.paths.birth(agent.handle));
-            mail::flush(self.cx, agent.handle)?;
+            FirstPrompt::remove(&self.cx.paths, agent.handle);
+            drivers::wake_with_mail(self.cx, agent.handle)?;
             Ok(Some(agent))
         };
         self.agent.get_or_init(|| meet().inspect_err(|cause| eprintln!("yog: {cause}")).ok().flatten()).as_ref()
@@ -92,6 +95,6 @@ impl ToolInjection for Tools<'_> {
 
 /// Where an agent works. litany would put its children in their own worktrees of the workspace instead.
 pub fn directory_of(cx: &Context, workspace: &Path, id: &str) -> Option<PathBuf> {
-    let agent = enrol::agent(cx, &Workspace::at(&cx.paths, workspace)?, &id.parse().ok()?).ok()??;
+    let agent = register::agent(cx, &Workspace::at(&cx.paths, workspace)?, &id.parse().ok()?).ok()??;
     agent.setup.as_ref().map(|setup| setup.place.directory.clone()).or_else(|| survey::summary(cx, &agent).marks.cwd)
 }

@@ -14,15 +14,18 @@ use litany::cmd::{self, Command, Outcome, prelude};
 use rustix::process::{WaitOptions, wait};
 
 use self::injection::Tools;
-use crate::config::{Shim, process};
+use crate::config::{Shim, Workspace, process};
+use crate::context::Context;
+use crate::conversation::FirstPrompt;
+use crate::lifecycle::{drivers, launch, setup};
 use crate::model::environment::Environment;
 use crate::model::error::{Doing, Result, bail};
 use crate::model::facts::{Registration, Turn};
 use crate::model::handle::Handle;
+use crate::registry::{find, register, survey};
 use crate::store::runs::{self, Report, Wake};
-use crate::substrate::litany::birth::Birth;
-use crate::substrate::litany::{Workspace, host, inbox};
-use crate::verbs::{Context, checkpoints, enrol, find, gate, launch, survey};
+use crate::substrate::litany::{PIN_FOLDER, debris, host, inbox};
+use crate::work::{checkpoints, gate};
 
 /// Changes the files of a config checkout.
 type Editor<'a> = &'a dyn Fn(&Path) -> std::io::Result<()>;
@@ -34,19 +37,19 @@ pub fn drive(cx: &Context, agent: Handle, unit: &str) -> Result<ExitCode> {
     let first_command = || {
         let Some(agent) = launch::admitted(cx, agent, unit)? else { return Ok(None) };
         let workspace = Workspace::named(&cx.paths, &agent.workspace);
-        let birth = cx.paths.birth(agent.handle);
+
         match &agent.id {
             Some(id) => {
-                workspace.remove_debris(id);
+                debris::remove(&workspace, id);
                 gate::await_end(cx, &agent, is_stopped)?;
                 checkpoints::before_work(cx, &agent);
                 compact_if_asked(cx, &agent)?;
                 Ok(Some(Command::Advance(cmd::advance::Args { workspace: workspace.path, agent: id.to_string() })))
             }
             None => {
-                crate::verbs::worktree::set_up(cx, &agent, is_stopped)?;
+                setup::set_up(cx, &agent, is_stopped)?;
                 checkpoints::before_work(cx, &agent);
-                Birth::load(&birth)?.into_command(&workspace, &birth).map(Some)
+                prompt_command(cx, agent.handle, workspace).map(Some)
             }
         }
     };
@@ -54,6 +57,27 @@ pub fn drive(cx: &Context, agent: Handle, unit: &str) -> Result<ExitCode> {
         first_command().and_then(|command| command.map_or(Ok(Outcome::Quiet), |command| run(cx, command, &no_editor)));
     // `prompt` prints the agent's id, which the journal has no use for.
     finish_driving(cx, outcome.map(|outcome| if let Outcome::Line(_) = outcome { Outcome::Quiet } else { outcome }))
+}
+
+/// Returns the command that makes the agent's conversation. litany reads each pinned text from a file.
+fn prompt_command(cx: &Context, agent: Handle, workspace: Workspace) -> Result<Command> {
+    let first = FirstPrompt::load(&cx.paths, agent)?;
+    let mut pin = Vec::new();
+    for (at, text) in first.pins.iter().enumerate() {
+        let source = cx.paths.first_prompt(agent).join(format!("{at:02}.md"));
+        std::fs::write(&source, text).doing(format_args!("write {}", source.display()))?;
+        pin.push(format!("{PIN_FOLDER}/{at:02}.md={}", source.display()));
+    }
+    Ok(Command::Prompt(cmd::prompt::Args {
+        repo: workspace.path,
+        message: first.goal,
+        from: first.from,
+        config: None,
+        name: Some(first.name),
+        pin,
+        role: first.role.map(|role| role.to_string()),
+        cwd: Some(first.directory),
+    }))
 }
 
 /// Between two turns there is no model call for a summary to come before, so the adapter is run for it alone.
@@ -110,7 +134,7 @@ fn give_unit(cx: &Context, workspace: &Path, id: &str) -> Result<()> {
     if inbox::waiting(&workspace, &id).is_none() {
         return Ok(());
     }
-    enrol::agent(cx, &workspace, &id)?.map_or(Ok(false), |agent| launch::wake(cx, &agent, Wake::ForMail)).map(drop)
+    register::agent(cx, &workspace, &id)?.map_or(Ok(false), |agent| drivers::wake(cx, &agent, Wake::ForMail)).map(drop)
 }
 
 fn run(cx: &Context, command: Command, editor: Editor<'_>) -> Result<Outcome> {

@@ -1,6 +1,9 @@
 //! What an agent's prompt says of its machine, its directory and the work that it has running.
 
 use crate::config::process;
+use crate::context::Context;
+use crate::conversation::Conversation;
+use crate::job::confines;
 use crate::model::error::Result;
 use crate::model::facts::{Confines, Registration};
 use crate::model::text::{one_line, quoted};
@@ -8,11 +11,7 @@ use crate::model::time::Usec;
 use crate::provider::prompt::Surroundings;
 use crate::store::{agents, jobs};
 use crate::substrate::git::Checkout;
-use crate::substrate::litany::Workspace;
-use crate::substrate::litany::repo::Repo;
-use crate::verbs::confined::Confined;
-use crate::verbs::policy::sandbox;
-use crate::verbs::{Context, find};
+use crate::work::confined::Confined;
 
 /// So many uncommitted files are named.
 const MOST_FILES: usize = 12;
@@ -27,15 +26,15 @@ pub struct Around<'a> {
 impl Surroundings for Around<'_> {
     fn place(&self) -> Result<String> {
         let Self { cx, agent } = *self;
-        let confines = sandbox::confines(cx, agent)?;
-        let moved = Repo::open(&Workspace::named(&cx.paths, &agent.workspace))?.cwd(find::id_of(agent)?);
+        let confines = confines::of_agent(cx, agent)?;
+        let moved = Conversation::required(&cx.paths, agent)?.directory();
         let now = Usec::now().timestamp().to_zoned_datetime(jiff::tz::TimeZone::system());
         let mut lines = vec![
             format!("# Where you are\n\nAs of {}:", now.strftime("%A %F, %R %Z")),
             format!("- Working directory: {}", moved.as_ref().unwrap_or(&confines.directory).display()),
             format!("- System: {}, {}", process::system_name(), std::env::consts::ARCH),
             format!("- Git: {}", git(&Confined::of_agent(cx, agent, &confines.project)?, &confines)),
-            format!("- Sandbox: {}", sandbox::described(cx, &confines)?),
+            format!("- Sandbox: {}", confines::described(cx, &confines)?),
         ];
         if agent.parent.is_some() {
             lines.push(

@@ -5,11 +5,12 @@ use std::process::ExitCode;
 use crate::bus::Client;
 use crate::cli::{self, Out};
 use crate::config::{Paths, Shim};
+use crate::context::Context;
 use crate::model::error::Result;
 use crate::model::health::{Check, Grade};
 use crate::model::options::Paging;
 use crate::systemd::names::SERVER;
-use crate::verbs::{Context, doctor};
+use crate::verbs::manager::doctor;
 
 const SEE_JOURNAL: &str = "`journalctl --user -u yog -n 20` says why; fix that, then run `yog install`";
 

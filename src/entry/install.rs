@@ -6,9 +6,9 @@ use std::process::ExitCode;
 use serde::Serialize;
 
 use crate::bus::Client;
-use crate::cli;
-use crate::cli::Out;
+use crate::cli::{self, Out};
 use crate::config::{Paths, process};
+use crate::context::Context;
 use crate::model::error::{Doing, Error, Result, bail};
 use crate::model::health::Grade;
 use crate::model::options::Listing;
@@ -16,8 +16,8 @@ use crate::model::text::count;
 use crate::store::agents;
 use crate::substrate::git;
 use crate::systemd::names::SERVER;
+use crate::verbs::manager::doctor;
 use crate::verbs::policy::sandbox;
-use crate::verbs::{Context, doctor};
 
 const UNIT: &str = include_str!("../../units/yog.service");
 const ACTIVATION: &str = include_str!("../../dbus/org.yog.Yog1.service");

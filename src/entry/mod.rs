@@ -15,10 +15,10 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use crate::bus::Client;
 use crate::cli::{self, Globals, Out};
 use crate::config::{Paths, Shim, process};
+use crate::context::Context;
 use crate::desktop;
 use crate::model::error::{Doing, Result, bail};
 use crate::store::Durability;
-use crate::verbs::Context;
 
 const AFTER_HELP: &str = "\
 AGENT is a handle such as K7M2QX, a unique name or a litany id. A text argument of - is read from standard input.

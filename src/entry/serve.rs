@@ -12,16 +12,16 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::spawn_blocking;
 
 use crate::bus::{self, Service};
-use crate::cli;
 use crate::config::{Config, Paths, process};
-use crate::desktop;
+use crate::context::Context;
 use crate::model::error::{Doing, Kind, Result, bail, error};
 use crate::model::op::Verb;
 use crate::server::{Event, Server, dump};
 use crate::store::Durability;
 use crate::systemd::{Manager, journal};
 use crate::verbs::action::{self, Call};
-use crate::verbs::{Context, manager};
+use crate::verbs::manager::ops;
+use crate::{cli, desktop};
 
 /// `EX_CONFIG`. The unit is not restarted after it, because another try would end the same way.
 const CANNOT_WORK: u8 = 78;
@@ -116,7 +116,7 @@ async fn serve(server: Arc<Server>, mut events: UnboundedReceiver<Event>) -> Res
             Some(unit) = removals.next() => drop(spawn_blocking(move || server.unit_removed(&unit))),
             _ = hangup.recv() => drop(spawn_blocking(move || {
                 let call = Call { verb: Verb::Reload, client: "SIGHUP".into(), args: [], options: Default::default() };
-                action::perform(&server.cx, call, manager::reload)
+                action::perform(&server.cx, call, ops::reload)
             })),
             _ = user1.recv() => drop(spawn_blocking(move || dump::to_journal(&server))),
             () = bus.closed() => bail!(Failed, "the session bus went away"),

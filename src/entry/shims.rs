@@ -5,17 +5,18 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use crate::config::{Paths, Shim, process};
-use crate::driver::adapter;
+use crate::context::Context;
+use crate::driver::{self, adapter};
+use crate::lifecycle::{self, drivers, outage};
 use crate::model::error::{Doing, Result};
 use crate::model::handle::Handle;
 use crate::model::time::Usec;
 use crate::store::agents;
 use crate::systemd::cgroup::Cgroup;
 use crate::systemd::{self, Exit};
-use crate::tools;
-use crate::verbs::outage;
-use crate::verbs::{Context, confined, exit, gate, jobs, policy};
-use crate::{driver, job};
+use crate::verbs::policy;
+use crate::work::{confined, gate};
+use crate::{job, tools};
 
 #[derive(Parser)]
 enum UnitCommand {
@@ -43,12 +44,12 @@ pub fn run(cx: &Context, shim: Shim) -> Result<ExitCode> {
     match shim {
         Shim::Unit => match UnitCommand::parse() {
             UnitCommand::Drive { agent, unit } => driver::drive(cx, agent, &unit),
-            UnitCommand::DriverEnded { agent, unit } => exit_hook(|exit| exit::driver_ended(cx, agent, &unit, exit)),
+            UnitCommand::DriverEnded { agent, unit } => exit_hook(|exit| drivers::driver_ended(cx, agent, &unit, exit)),
             UnitCommand::Gate { job } => gate::run(cx, job),
             UnitCommand::Step => confined::serve(),
             UnitCommand::Host => job::host::run(),
             UnitCommand::JobEnded { job, unit } => {
-                exit_hook(|exit| jobs::exit::job_ended(cx, job, &unit, exit, Cgroup::own()))
+                exit_hook(|exit| lifecycle::jobs::job_ended(cx, job, &unit, exit, Cgroup::own()))
             }
             UnitCommand::Tool { name, page_bytes } => tools::serve_confined(&name, page_bytes),
             UnitCommand::Wake { agent, at } => {

@@ -9,15 +9,15 @@ use clap::Parser;
 use litany::cmd::{Cli, Command};
 
 use crate::bus::Client;
-use crate::config::{Shim, process};
-use crate::driver;
+use crate::config::{Shim, Workspace, process};
+use crate::context::Context;
 use crate::model::error::Result;
 use crate::model::options::Plain;
-use crate::provider;
 use crate::store::providers;
 use crate::substrate::git::{self, Checkout};
-use crate::substrate::litany::{Workspace, host};
-use crate::verbs::{Context, workspaces};
+use crate::substrate::litany::host;
+use crate::verbs::workspaces::prepare;
+use crate::{driver, provider};
 
 pub fn litany(cx: &Context, args: Vec<OsString>) -> Result<ExitCode> {
     let command = Cli::parse_from([OsString::from("yog litany")].into_iter().chain(args)).command;
@@ -37,7 +37,7 @@ pub fn litany(cx: &Context, args: Vec<OsString>) -> Result<ExitCode> {
         _ => None,
     };
     if let Some(workspace) = driven.and_then(|path| Workspace::at(&cx.paths, path)) {
-        workspaces::ensure(cx, &workspace)?;
+        prepare::ensure(cx, &workspace)?;
     }
     driver::by_hand(cx, command, callers, &edit)
 }

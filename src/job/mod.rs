@@ -8,10 +8,14 @@
 //! - standard error is the socket on which it answers a [`protocol::Request`].
 
 pub mod capture;
+pub mod confines;
 pub mod content;
 pub mod fold;
 pub mod host;
+pub mod output;
 pub mod pager;
 pub mod picture;
 pub mod protocol;
+pub mod retention;
 pub mod sandbox;
+pub mod unit;

@@ -56,6 +56,11 @@ macro_rules! bail {
 }
 pub(crate) use {bail, error};
 
+/// Runs `work` on every item even if some fail, and returns the first error.
+pub fn for_each<T>(items: impl IntoIterator<Item = T>, work: impl FnMut(T) -> Result<()>) -> Result<()> {
+    items.into_iter().map(work).fold(Ok(()), Result::and)
+}
+
 /// Turns another crate's error into `Failed`, saying what yog was trying to do.
 pub trait Doing<T> {
     fn doing(self, what: impl Display) -> Result<T>;

@@ -66,6 +66,11 @@ pub struct Registration {
 }
 
 impl Registration {
+    /// Where its tree works. Returns `None` for an agent that another program made.
+    pub fn place(&self) -> Option<&Place> {
+        self.setup.as_ref().map(|setup| &setup.place)
+    }
+
     /// Its model's window, as of its latest model call.
     pub fn window(&self) -> Window {
         self.fill.map_or(window::ASSUMED, |fill| fill.window)
@@ -148,7 +153,7 @@ impl GitFolders {
 }
 
 /// A driver's or a job's unit, from just before it starts. An agent has at most one driver.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     pub unit: String,
     pub started: Usec,

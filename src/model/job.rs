@@ -8,15 +8,13 @@ use serde::{Deserialize, Serialize};
 
 use super::block::Block;
 use super::delivery::Delivery;
-use super::error::{Result, bail};
+use super::error::{Error, Result, bail};
 use super::facts::Run;
 use super::handle::Handle;
 use super::name::TaskId;
 use super::text::{clip, size};
 use super::time::{Usec, span};
 
-/// Seen from a later boot, this was the shutdown.
-pub const STOPPED_FROM_OUTSIDE: &str = "its unit was stopped from outside yog, as at a logout or a shutdown";
 /// How the last line of a tool's result begins when its job has ended.
 pub const ENDED: &str = "[job ";
 /// How that line begins when the job is still running.
@@ -121,12 +119,51 @@ super::words! {
     }
 }
 
+/// Why a job's exit status is not its command's own. It is stored as its sentence.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+pub enum JobFailure {
+    /// Seen from a later boot, this was the shutdown.
+    StoppedFromOutside,
+    Other(String),
+}
+
+/// Stored rows hold these very words, so they never change.
+const STOPPED_FROM_OUTSIDE: &str = "its unit was stopped from outside yog, as at a logout or a shutdown";
+
+impl JobFailure {
+    pub fn as_str(&self) -> &str {
+        match self {
+            Self::StoppedFromOutside => STOPPED_FROM_OUTSIDE,
+            Self::Other(sentence) => sentence,
+        }
+    }
+}
+
+impl From<String> for JobFailure {
+    fn from(sentence: String) -> Self {
+        if sentence == STOPPED_FROM_OUTSIDE { Self::StoppedFromOutside } else { Self::Other(sentence) }
+    }
+}
+
+impl From<JobFailure> for String {
+    fn from(failure: JobFailure) -> Self {
+        failure.as_str().to_owned()
+    }
+}
+
+impl std::fmt::Display for JobFailure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct End {
     pub at: Usec,
     pub exit: i32,
     pub reason: EndReason,
-    pub failure: Option<String>,
+    pub failure: Option<JobFailure>,
     pub notices: Vec<String>,
     pub readings: Readings,
     pub output: Block,
@@ -212,7 +249,7 @@ impl Entry {
             state: if end.is_some() { JobState::Exited } else { JobState::Running },
             exit: end.map(|end| end.exit),
             reason: end.map(|end| end.reason),
-            failure: end.and_then(|end| end.failure.clone()),
+            failure: end.and_then(|end| end.failure.clone()).map(String::from),
             notices: end.map(|end| end.notices.clone()).unwrap_or_default(),
             command: clip(&self.order.command, 4096).into_owned(),
             description: self.order.description.clone(),
@@ -233,9 +270,20 @@ impl Entry {
 }
 
 impl End {
+    /// Makes this a failure, because what had to follow the command could not be done.
+    pub fn fail(&mut self, cause: Error) {
+        self.exit = self.exit.max(1);
+        self.failure = Some(JobFailure::Other(cause.message));
+    }
+
+    /// Why it failed, and then its notices.
+    pub fn remarks(&self) -> impl Iterator<Item = &str> {
+        self.failure.iter().map(JobFailure::as_str).chain(self.notices.iter().map(String::as_str))
+    }
+
     /// The result as a tool returns it, and as it lands in an inbox, around the output as the model sees it.
     pub fn blocks(&self, job: Handle, output: Block) -> Block {
-        let remarks = self.failure.iter().chain(&self.notices).map(|remark| Block::Remark(format!("[{remark}]")));
+        let remarks = self.remarks().map(|remark| Block::Remark(format!("[{remark}]")));
         let last = Block::Remark(format!("{ENDED}{job} exited with {}: {}]", self.exit, self.readings));
         Block::Group([output].into_iter().chain(remarks).chain([last]).collect())
     }
@@ -273,4 +321,10 @@ pub struct Attachment {
     pub snapshot: String,
     /// The output before the snapshot.
     pub omitted_bytes: u64,
+}
+
+/// Returns the last line of a tool's result, if that is yog's own line about a job.
+pub fn job_line(result: &str) -> Option<&str> {
+    let line = result.lines().next_back()?;
+    [ENDED, RUNNING, RUNNING_ON_SCREEN].iter().any(|start| line.starts_with(start)).then_some(line)
 }

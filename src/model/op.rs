@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::agent::StopReason;
-use super::error::Error;
-use super::error::Kind;
+use super::error::{Error, Kind};
+use super::facts::Registration;
 use super::handle::Handle;
 use super::health::Done;
-use super::job::{EndReason, Readings};
+use super::job::{self, EndReason, Readings};
 use super::name::{TaskId, WorkspaceName};
 use super::policy::{Class, Judge, Verdict};
 use super::record;
@@ -171,6 +171,23 @@ impl Op {
             duration_ms: None,
             request_id: None,
         }
+    }
+
+    /// Names the agent that the row is about, with its task and its directory.
+    pub fn set_agent(&mut self, agent: &Registration) {
+        self.agent = Some(agent.handle);
+        self.workspace = Some(agent.workspace.clone());
+        self.task = agent.assignment.as_ref().map(|assignment| assignment.id.clone());
+        self.cwd = agent.place().map(|place| place.directory.clone());
+    }
+
+    /// Names the job that the row is about, with its agent, its task and its unit.
+    pub fn set_job(&mut self, job: &job::Entry) {
+        self.job = Some(job.handle);
+        self.agent = job.agent;
+        self.task = job.order.delivery().and_then(|delivery| delivery.task.clone());
+        self.unit = Some(job.run.unit.clone());
+        self.cwd = Some(job.order.directory.clone());
     }
 
     pub fn fail(&mut self, error: &Error) {

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::error::{Result, error};
+use super::facts::RoleOrigin;
 use super::name::{ProviderName, RoleName, WorkspaceName};
 
 super::words! {
@@ -118,4 +120,23 @@ pub fn effective<'a>(
         .filter(|setting| setting.workspace.as_ref().is_none_or(|own| own == workspace))
         .filter(|setting| setting.role.as_ref().is_none_or(|own| own == role))
         .max_by_key(|setting| (setting.workspace.is_some(), setting.role.is_some()))
+}
+
+impl Role {
+    /// Finds the role with this name among those of a config.
+    pub fn named(roles: &[Role], name: &RoleName) -> Result<Role> {
+        roles.iter().find(|role| role.role == *name).cloned().ok_or_else(|| {
+            let known: Vec<&str> = roles.iter().map(|role| role.role.as_str()).collect();
+            error!(NotFound, "there is no role {name}; the roles are {}", known.join(", "))
+        })
+    }
+}
+
+/// The role that an agent plays now.
+pub struct ResolvedRole {
+    pub role: RoleName,
+    /// Every role of the config that the agent follows.
+    pub roles: Vec<Role>,
+    /// What to pass as `known` from now on, if that would save time.
+    pub to_keep: Option<RoleOrigin>,
 }

@@ -123,3 +123,26 @@ impl std::str::FromStr for Place {
         parsed.map_err(|_| error!(InvalidArgs, "{} is not a part; parts are numbered like 12.1", quoted(name)))
     }
 }
+
+/// One entry of a transcript, before its parts are read.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Entry {
+    /// The entry's place in the list that it came from.
+    pub index: usize,
+    /// Entries are numbered from 1. The goal and the summaries have the number 0.
+    pub number: u32,
+    pub author: Author,
+    /// This differs between entries whose contents differ.
+    pub fingerprint: i64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Author {
+    Operator,
+    /// Another agent, or a job.
+    OtherSender,
+    Model,
+    Tool,
+    /// The engine, which wrote a summary in place of entries that it dropped.
+    Engine,
+}

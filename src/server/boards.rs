@@ -14,8 +14,8 @@ use crate::model::options::{self, Paging};
 use crate::model::task::{Task, TaskSpec};
 use crate::store::tasks::{self, Entry, Worker};
 use crate::substrate::balls::{Board, Project};
-use crate::verbs;
 use crate::verbs::tasks::read::{self, Around};
+use crate::work;
 
 /// The changes within this time go out together.
 const PACE: Duration = Duration::from_millis(20);
@@ -50,7 +50,7 @@ impl Server {
         let new: Vec<&TaskId> = specs.iter().map(|spec| &spec.id).filter(|id| !entries.contains_key(id)).collect();
         if !new.is_empty() {
             let enrolled =
-                self.cx.db.write(|db| new.iter().map(|id| tasks::enrol(db, top, id)).collect::<Result<Vec<_>>>())?;
+                self.cx.db.write(|db| new.iter().map(|id| tasks::register(db, top, id)).collect::<Result<Vec<_>>>())?;
             entries.extend(enrolled.into_iter().map(|entry| (entry.id.clone(), entry)));
         }
         let mut by_task: HashMap<Handle, Vec<Worker>> = HashMap::new();
@@ -99,7 +99,7 @@ impl Server {
 }
 
 pub fn board(server: &Server, _: [&str; 0], options: options::Board) -> Result<Vec<Task>> {
-    let here = options.directory.map(|directory| verbs::tasks::project(&server.cx, Some(&directory))).transpose()?;
+    let here = options.directory.map(|directory| work::tasks::project(&server.cx, Some(&directory))).transpose()?;
     let mut all = Vec::new();
     for project in here.map_or_else(|| Project::all(&server.cx.paths), |project| vec![project]) {
         all.extend(server.records(&project)?.into_iter().map(|(task, _)| task));

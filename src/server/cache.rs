@@ -6,8 +6,8 @@ use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::PathBuf;
 
 use super::Server;
+use crate::conversation::Reading;
 use crate::model::handle::Handle;
-use crate::substrate::litany::summary::Reading;
 
 pub type Readings = HashMap<Handle, Reading>;
 

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use crate::model::handle::Handle;
 use crate::model::name::{AgentId, WorkspaceName};
 
-/// Whether a driver may have taken or let go of a lock. Finding out is slow, so it is done only then.
+/// Whether a driver may have taken a conversation or let it go. Finding out is slow, so it is done only then.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Lock {
+pub enum Driver {
     #[default]
     Same,
     MayDiffer,
@@ -16,19 +16,19 @@ pub enum Lock {
 #[derive(Debug, Default)]
 pub struct Dirty {
     pub workspaces: BTreeSet<WorkspaceName>,
-    pub agents: HashMap<(WorkspaceName, AgentId), Lock>,
-    pub roots: BTreeMap<Handle, Lock>,
+    pub agents: HashMap<(WorkspaceName, AgentId), Driver>,
+    pub roots: BTreeMap<Handle, Driver>,
 }
 
 impl Dirty {
-    pub fn agent(&mut self, workspace: &WorkspaceName, id: AgentId, lock: Lock) {
+    pub fn agent(&mut self, workspace: &WorkspaceName, id: AgentId, driver: Driver) {
         let known = self.agents.entry((workspace.clone(), id)).or_default();
-        *known = lock.max(*known);
+        *known = driver.max(*known);
     }
 
-    pub fn root(&mut self, root: Handle, lock: Lock) {
+    pub fn root(&mut self, root: Handle, driver: Driver) {
         let known = self.roots.entry(root).or_default();
-        *known = lock.max(*known);
+        *known = driver.max(*known);
     }
 
     pub fn is_empty(&self) -> bool {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::Server;
 use super::view::Entry;
 use crate::config::waits;
+use crate::conversation::Conversation;
 use crate::model::agent::State;
 use crate::model::error::Result;
 use crate::model::health::{Wait, Waiter};
@@ -12,7 +13,6 @@ use crate::model::options::Paging;
 use crate::model::text::inert;
 use crate::model::time::span;
 use crate::store::agents;
-use crate::substrate::litany::{Workspace, steps};
 
 pub fn dump(server: &Server, _: [&str; 0], options: Paging) -> Result<Vec<Wait>> {
     let millis = |span: Duration| span.as_millis() as u64;
@@ -37,14 +37,14 @@ pub fn dump(server: &Server, _: [&str; 0], options: Paging) -> Result<Vec<Wait>>
     for Entry { record: agent, reading } in running {
         let started =
             runs.iter().find(|run| run.handle == agent.handle).and_then(|run| Some(run.run.as_ref()?.started));
-        let (workspace, number) = (Workspace::named(&server.cx.paths, &agent.workspace), reading.summary.position.step);
-        let step = agent.id.as_ref().map(|id| steps::Record::new(&workspace, id, number));
-        let call = step.and_then(|step| match agent.state {
-            State::InFlight => Some((
-                format!("model call {number}, to {}", agent.model.as_deref().unwrap_or("its model")),
-                step.step().started_usec,
-            )),
-            _ => step.open_tool_call().map(|(call, since)| (format!("the tool {call}"), since)),
+        let step = reading.summary().position.step;
+        let conversation = agent.id.as_ref().map(|id| Conversation::new(&server.cx.paths, &agent.workspace, id));
+        let call = conversation.and_then(|conversation| match agent.state {
+            State::InFlight => {
+                let model = agent.model.as_deref().unwrap_or("its model");
+                Some((format!("model call {step}, to {model}"), conversation.step(step).started_usec))
+            }
+            _ => conversation.open_tool_call(step).map(|(call, since)| (format!("the tool {call}"), since)),
         });
         let between = || ("its driver, between calls".into(), agent.updated_usec.max(started.unwrap_or_default()));
         let (waits_on, since) =

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Server;
+use crate::context::Lock;
 use crate::model::agent::{Agent, State};
 use crate::model::error::Result;
 use crate::model::failure::Cause;
@@ -16,8 +17,9 @@ use crate::model::time::Usec;
 use crate::store::jobs;
 use crate::store::tasks::{self, Entry};
 use crate::substrate::balls::Project;
+use crate::verbs::tasks::claims;
 use crate::verbs::tasks::fleet::{self, Steps};
-use crate::verbs::tasks::{claims, gate};
+use crate::work::tasks::delivered;
 
 /// How long after an error that is no task's own the next try comes.
 const SECOND_TRY: Duration = Duration::from_secs(30);
@@ -93,7 +95,7 @@ impl Server {
             Stage::Proposed { branch, .. } => {
                 let main = project.checkout()?;
                 let tips = [main.branch().and_then(|own| main.tip(&own)), main.tip(branch)];
-                memory.unmerged.insert(entry.handle, tips) != Some(tips) && gate::is_merged(cx, entry, branch)?
+                memory.unmerged.insert(entry.handle, tips) != Some(tips) && delivered::is_merged(cx, entry, branch)?
             }
             // Its job's exit hook was cut short.
             Stage::Closing => {
@@ -117,13 +119,13 @@ impl Server {
             memory.come_back_in(wait);
             return Ok(());
         }
-        gate::seal(cx, entry, "yog")
+        delivered::close_in_backlog(cx, entry, "yog")
             .map(drop)
             .inspect_err(|_| memory.failed_seals.extend([(entry.handle, Instant::now())]))
     }
 
     fn pass(&self, top: &Path, memory: &mut Memory) -> Result<()> {
-        let _pass = self.cx.exclusive("fleet of", top.display());
+        let _pass = self.cx.lock(Lock::Fleet(top.to_owned()));
         let Some(mut steps) = Steps::of(&self.cx, top)? else { return Ok(()) };
         let project = Project::at(&self.cx.paths, top);
         let mut needs = Vec::new();
@@ -192,7 +194,7 @@ impl Server {
         // One at a time, so that each start sees the board, the ceiling and the failures as they are then.
         let Some(spec) = (free > 0).then(|| board.specs().into_iter().find(is_due)).flatten() else { return Ok(()) };
         memory.come_back_in(Duration::ZERO);
-        let entry = self.cx.db.write(|db| tasks::enrol(db, &project.top, &spec.id))?;
+        let entry = self.cx.db.write(|db| tasks::register(db, &project.top, &spec.id))?;
         let Err(cause) = steps.start(&spec.id) else { return Ok(()) };
         if project.is_shared() {
             memory.synced.remove(&project.top);

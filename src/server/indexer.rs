@@ -8,17 +8,16 @@ use std::time::Duration;
 use sha2::{Digest, Sha256};
 
 use super::Server;
+use crate::conversation::Reader;
 use crate::model::agent::Agent;
 use crate::model::error::{Result, bail};
 use crate::model::handle::Handle;
 use crate::model::lookup::HitKind;
 use crate::model::task::TaskSpec;
+use crate::model::transcript::Part;
 use crate::store::notes;
 use crate::store::search::{self, Index, Text, Update};
 use crate::substrate::balls::Project;
-use crate::substrate::litany::Workspace;
-use crate::substrate::litany::repo::Repo;
-use crate::substrate::litany::transcript::Source;
 
 /// Handles in one transaction.
 const BATCH: usize = 32;
@@ -134,11 +133,11 @@ impl Server {
         self.indexer.enqueue(agents.into_iter().chain(others).chain(index.handles()?));
         *self.indexer.reader.lock().expect("a panic ends the server") = Some(Index::open(path)?);
         loop {
-            let (mut updates, mut repo) = (Vec::new(), None);
+            let (mut updates, mut reader) = (Vec::new(), Reader::new(&self.cx.paths));
             for handle in self.indexer.next_batch()? {
                 match self.cx.db.read(|db| crate::store::tasks::get(db, handle))? {
                     Some(task) => updates.extend(self.task_updates(&index, &task)?),
-                    None => updates.extend(self.update(&index, handle, &mut repo)?),
+                    None => updates.extend(self.update(&index, handle, &mut reader)?),
                 }
                 if updates.iter().flat_map(|update| &update.texts).map(|text| text.text.len()).sum::<usize>()
                     > BATCH_BYTES
@@ -167,14 +166,10 @@ impl Server {
     }
 
     /// What the index lacks of one handle.
-    fn update(&self, index: &Index, handle: Handle, repo: &mut Option<(Workspace, Repo)>) -> Result<Option<Update>> {
+    fn update(&self, index: &Index, handle: Handle, reader: &mut Reader<'_>) -> Result<Option<Update>> {
         let (indexed, agent) = (index.version(handle)?, self.view().get(handle));
         if let Some(agent) = agent {
-            let workspace = Workspace::named(&self.cx.paths, &agent.workspace);
-            if repo.as_ref().is_none_or(|(open, _)| *open != workspace) {
-                *repo = Repo::open(&workspace).ok().map(|repo| (workspace, repo));
-            }
-            return repo.as_ref().map_or(Ok(None), |(_, repo)| conversation(index, repo, &agent, indexed));
+            return conversation(index, reader, &agent, indexed.as_deref());
         }
         Ok(match (self.cx.db.read(|db| notes::get(db, handle))?, indexed) {
             (Some(note), None) => {
@@ -188,26 +183,27 @@ impl Server {
 }
 
 /// Entries that compaction drops stay in the index, so the conversation is still found by them.
-fn conversation(index: &Index, repo: &Repo, agent: &Agent, indexed: Option<String>) -> Result<Option<Update>> {
+fn conversation(
+    index: &Index,
+    reader: &mut Reader<'_>,
+    agent: &Agent,
+    indexed: Option<&str>,
+) -> Result<Option<Update>> {
+    let Some(id) = &agent.id else { return Ok(None) };
     // A damaged conversation keeps what it has in the index.
-    let Some((id, tip)) = agent.id.as_ref().and_then(|id| Some((id, repo.tip(id).ok()??))) else { return Ok(None) };
-    let version = Some(tip.to_string());
-    if version == indexed {
-        return Ok(None);
-    }
-    let (Ok(goal), Ok(entries)) = (repo.goal(tip), repo.entries(id)) else { return Ok(None) };
+    let Ok(Some(transcript)) = reader.transcript_if_changed(&agent.workspace, id, indexed) else { return Ok(None) };
+    let Ok(goal) = transcript.goal() else { return Ok(None) };
     let mut known = index.sources(agent.handle)?;
     let mut texts = Vec::new();
-    for entry in goal.into_iter().chain(entries).filter(|entry| known.insert(entry.fingerprint())) {
-        let kind = if entry.source == Source::Goal { HitKind::Goal } else { HitKind::Transcript };
-        for part in repo.parts(&entry) {
-            texts.push(Text {
-                kind,
-                part: (kind != HitKind::Goal).then_some(part.part),
-                source: entry.fingerprint(),
-                text: part.text,
-            });
+    if let Some((text, source)) = goal
+        && known.insert(source)
+    {
+        texts.push(Text { kind: HitKind::Goal, part: None, source, text });
+    }
+    for entry in transcript.entries().iter().filter(|entry| known.insert(entry.fingerprint)) {
+        for Part { part, text, .. } in transcript.parts(entry) {
+            texts.push(Text { kind: HitKind::Transcript, part: Some(part), source: entry.fingerprint, text });
         }
     }
-    Ok(Some(Update { handle: agent.handle, version, texts }))
+    Ok(Some(Update { handle: agent.handle, version: transcript.version(), texts }))
 }

@@ -21,6 +21,8 @@ use std::time::Duration;
 
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
+use crate::context::{Context, units};
+use crate::lifecycle::{self, drivers, outage};
 use crate::model::agent::Agent;
 use crate::model::error::{Doing, Result};
 use crate::model::health::Check;
@@ -30,8 +32,7 @@ use crate::model::task::Task;
 use crate::model::transcript::Piece;
 use crate::store::changes::Cursor;
 use crate::store::{agents, jobs};
-use crate::verbs::{self, Context, launch};
-
+use crate::verbs;
 pub use view::View;
 
 pub enum Event {
@@ -91,14 +92,10 @@ impl Server {
             watch_trouble: Mutex::default(),
         });
         let mut watcher = watcher::Watcher::new(server.clone())?;
-        server.settle_vanished_runs(|_| Some(launch::LAUNCH_TIME));
+        server.settle_vanished_runs(|_| Some(units::LAUNCH_TIME));
         watcher.load();
-        for recovered in [
-            verbs::action::recover(&server.cx),
-            verbs::mail::recover(&server.cx),
-            verbs::jobs::results::recover(&server.cx),
-            verbs::outage::recover(&server.cx),
-        ] {
+        for recovered in [verbs::action::recover(&server.cx), drivers::recover(&server.cx), outage::recover(&server.cx)]
+        {
             recovered.unwrap_or_else(|cause| log::error!("Could not finish what was cut short: {cause}"));
         }
         server.indexer.expect_work();
@@ -130,13 +127,12 @@ impl Server {
         let settled = self.cx.db.read(agents::running).and_then(|running| {
             let mut runs = running.iter().filter_map(|agent| Some((agent.handle, agent.run.as_ref()?)));
             runs.try_for_each(|(agent, run)| {
-                older_than(&run.unit).map_or(Ok(()), |age| launch::settle_if_vanished(&self.cx, agent, run, age))
+                older_than(&run.unit).map_or(Ok(()), |age| drivers::settle_if_vanished(&self.cx, agent, run, age))
             })
         });
         let settled = settled.and(self.cx.db.read(jobs::running)).and_then(|running| {
             running.iter().try_for_each(|job| {
-                older_than(&job.run.unit)
-                    .map_or(Ok(()), |age| verbs::jobs::exit::settle_if_vanished(&self.cx, job, age))
+                older_than(&job.run.unit).map_or(Ok(()), |age| lifecycle::jobs::settle_if_vanished(&self.cx, job, age))
             })
         });
         settled.unwrap_or_else(|cause| {

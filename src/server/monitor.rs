@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use super::Server;
 use crate::model::handle::Handle;
+use crate::registry::find;
 use crate::store::settings::MONITOR;
-use crate::verbs::find;
 use crate::verbs::policy::monitor::{self, Checked};
 
 /// The least time between any two checks.

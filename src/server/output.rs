@@ -3,11 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{Event, Server};
+use crate::conversation::Conversation;
+use crate::model::follow::Cursor;
 use crate::model::handle::Handle;
 use crate::model::transcript::Place;
-use crate::substrate::litany::Workspace;
-use crate::substrate::litany::follow::Cursor;
-use crate::verbs::read;
 
 #[derive(Default)]
 pub struct Streams {
@@ -17,14 +16,17 @@ pub struct Streams {
 }
 
 impl Streams {
-    /// An agent that is not being followed yet is from behind the entry `known`.
+    /// Notes that an agent may have said more. If it is not being followed yet, its stream begins after the entry `known`.
     pub fn note(&mut self, agent: Handle, known: u32) {
         self.cursors.entry(agent).or_insert(Place::end_of(known).into());
         self.due.insert(agent);
     }
 
+    /// Notes that more text has come from an agent, if it is being followed.
     pub fn note_more(&mut self, agent: Handle) {
-        self.due.extend(self.cursors.contains_key(&agent).then_some(agent));
+        if self.cursors.contains_key(&agent) {
+            self.due.insert(agent);
+        }
     }
 
     pub fn any_due(&self) -> bool {
@@ -43,11 +45,11 @@ impl Server {
             let (agent, mut cursor) =
                 (self.view().get(handle), self.streams().cursors.get(&handle).copied().unwrap_or_default());
             if let Some((agent, id)) = agent.as_ref().and_then(|agent| Some((agent, agent.id.as_ref()?))) {
-                let workspace = Workspace::named(&self.cx.paths, &agent.workspace);
+                let conversation = Conversation::new(&self.cx.paths, &agent.workspace, id);
                 // A conversation that cannot be read shows as damaged in its record.
-                for (piece, behind) in read::pieces(handle, &workspace, id, cursor).unwrap_or_default() {
+                for (piece, next) in conversation.follow(handle, cursor).unwrap_or_default() {
                     self.emit(Event::Output(Box::new(piece)));
-                    cursor = behind;
+                    cursor = next;
                 }
             }
             let mut streams = self.streams();

@@ -4,6 +4,8 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use super::Server;
+use crate::config::Workspace;
+use crate::conversation;
 use crate::model::agent::Agent;
 use crate::model::delivery::MergeState;
 use crate::model::error::Result;
@@ -14,11 +16,12 @@ use crate::model::lookup::{Hit, HitKind, Resolved};
 use crate::model::options::{List, Listing, Paging, Plain, Search};
 use crate::model::spend::Usd;
 use crate::model::workspace::WorkspaceRecord;
+use crate::registry::find;
 use crate::store::settings::{CEILING, MONITOR};
 use crate::store::{failures, ledger, tasks};
-use crate::substrate::litany::Workspace;
 use crate::systemd::names;
-use crate::verbs;
+use crate::verbs::manager::{doctor, resolve};
+use crate::verbs::workspaces::create;
 
 const HITS: u32 = 20;
 const MOST_HITS: u32 = 10_000;
@@ -37,13 +40,13 @@ fn shown(server: &Server, agent: &str) -> Result<Arc<Agent>> {
     if let Some(record) = agent.parse().ok().and_then(|handle| server.view().get(handle)) {
         return Ok(record);
     }
-    let agent = verbs::find::agent(&server.cx, agent)?;
+    let agent = find::agent(&server.cx, agent)?;
     let in_view = || server.view().get(agent.handle);
     let after_catching_up = || {
         server.catch_up();
         in_view()
     };
-    in_view().or_else(after_catching_up).ok_or_else(|| verbs::survey::gone(&agent))
+    in_view().or_else(after_catching_up).ok_or_else(|| conversation::gone(&agent))
 }
 
 pub fn list(server: &Server, _: [&str; 0], options: List) -> Result<Vec<Arc<Agent>>> {
@@ -61,7 +64,7 @@ pub fn attention(server: &Server, _: [&str; 0], options: Listing) -> Result<Vec<
 
 pub fn workspaces(server: &Server, _: [&str; 0], options: Paging) -> Result<Vec<WorkspaceRecord>> {
     let all = options.apply(Workspace::all(&server.cx.paths), |workspace| workspace.name.to_string())?;
-    let mut records: Vec<WorkspaceRecord> = all.into_iter().map(verbs::workspaces::describe).collect();
+    let mut records: Vec<WorkspaceRecord> = all.into_iter().map(create::describe).collect();
     for agent in server.view().agents() {
         if let Some(record) = records.iter_mut().find(|record| record.name == agent.workspace) {
             record.agents += 1;
@@ -73,9 +76,7 @@ pub fn workspaces(server: &Server, _: [&str; 0], options: Paging) -> Result<Vec<
 }
 
 pub fn resolve(server: &Server, [text]: [&str; 1], _: Plain) -> Result<Resolved> {
-    verbs::resolve::resolve(&server.cx, text, |agent| {
-        get(server, [agent.handle.as_str()], Plain {}).map(Arc::unwrap_or_clone)
-    })
+    resolve::resolve(&server.cx, text, |agent| get(server, [agent.handle.as_str()], Plain {}).map(Arc::unwrap_or_clone))
 }
 
 pub fn search(server: &Server, [text]: [&str; 1], options: Search) -> Result<Vec<Hit>> {
@@ -120,7 +121,7 @@ pub fn status(server: &Server, _: [&str; 0], _: Plain) -> Result<Overview> {
 /// The checks of [`verbs::doctor`], and those that only the server can make.
 pub fn doctor(server: &Server, _: [&str; 0], options: Paging) -> Result<Vec<Check>> {
     let trouble = server.watch_trouble.lock().expect("a panic ends the server").clone();
-    let mut checks = verbs::doctor::checks(&server.cx);
+    let mut checks = doctor::checks(&server.cx);
     checks.push(trouble.unwrap_or_else(|| Check::ok("live view", "inotify reports every change")));
     options.apply(checks, |check| check.check.clone())
 }

@@ -4,17 +4,17 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::cache::Readings;
-use super::dirty::{Dirty, Lock};
+use super::dirty::{Dirty, Driver};
 use super::view::Entry;
 use super::{Event, Server};
+use crate::config::Workspace;
 use crate::model::error::Result;
 use crate::model::facts::Registration;
 use crate::model::handle::Handle;
 use crate::model::job::Job;
+use crate::registry::register;
+use crate::registry::survey::Survey;
 use crate::store::{agents, jobs};
-use crate::substrate::litany::Workspace;
-use crate::verbs::enrol;
-use crate::verbs::survey::Survey;
 
 impl Server {
     /// Takes in what the database says has changed. After an action, this makes the next query see its effect.
@@ -27,26 +27,26 @@ impl Server {
         let cx = &self.cx;
         for name in std::mem::take(&mut dirty.workspaces) {
             let workspace = Workspace::named(&cx.paths, &name);
-            if let Some(cause) = enrol::workspace(cx, &workspace).err().filter(|_| workspace.exists()) {
+            if let Some(cause) = register::workspace(cx, &workspace).err().filter(|_| workspace.exists()) {
                 log::warn!("{cause}");
             }
             let shown = self.view().roots(&name);
             let registered = cx.db.read(|db| agents::roots(db, &name)).unwrap_or_default();
-            shown.into_iter().chain(registered).for_each(|root| dirty.root(root, Lock::MayDiffer));
+            shown.into_iter().chain(registered).for_each(|root| dirty.root(root, Driver::MayDiffer));
         }
-        for ((name, id), lock) in std::mem::take(&mut dirty.agents) {
-            if let Ok(Some(agent)) = enrol::agent(cx, &Workspace::named(&cx.paths, &name), &id) {
-                dirty.root(agent.root, lock);
+        for ((name, id), driver) in std::mem::take(&mut dirty.agents) {
+            if let Ok(Some(agent)) = register::agent(cx, &Workspace::named(&cx.paths, &name), &id) {
+                dirty.root(agent.root, driver);
             }
         }
     }
 
     /// `cached` is given for the first view, which nobody has seen and which is therefore no change.
-    pub(super) fn refresh(&self, roots: BTreeMap<Handle, Lock>, cached: Option<&mut Readings>) {
+    pub(super) fn refresh(&self, roots: BTreeMap<Handle, Driver>, cached: Option<&mut Readings>) {
         self.try_refresh(roots, cached).unwrap_or_else(|cause| log::error!("The live view is behind: {cause}"));
     }
 
-    fn try_refresh(&self, mut roots: BTreeMap<Handle, Lock>, mut cached: Option<&mut Readings>) -> Result<()> {
+    fn try_refresh(&self, mut roots: BTreeMap<Handle, Driver>, mut cached: Option<&mut Readings>) -> Result<()> {
         let mut changes = self.changes.lock().expect("a panic ends the server");
         let mut cursor = *changes;
         let trees = self.cx.db.read(|db| {
@@ -66,12 +66,15 @@ impl Server {
                     None => self.indexer.enqueue([handle]),
                 }
             }
-            roots.iter().map(|(root, lock)| Ok((*root, *lock, agents::tree(db, *root)?))).collect::<Result<Vec<_>>>()
+            roots
+                .iter()
+                .map(|(root, driver)| Ok((*root, *driver, agents::tree(db, *root)?)))
+                .collect::<Result<Vec<_>>>()
         })?;
         *changes = cursor;
         let mut survey = Survey::new(&self.cx.paths);
-        for (root, lock, tree) in trees {
-            self.refresh_tree(&mut survey, root, lock, tree, cached.as_deref_mut());
+        for (root, driver, tree) in trees {
+            self.refresh_tree(&mut survey, root, driver, tree, cached.as_deref_mut());
         }
         Ok(())
     }
@@ -80,7 +83,7 @@ impl Server {
         &self,
         survey: &mut Survey<'_>,
         root: Handle,
-        lock: Lock,
+        driver: Driver,
         tree: Vec<Registration>,
         cached: Option<&mut Readings>,
     ) {
@@ -94,7 +97,7 @@ impl Server {
         let surveyed = survey.tree(
             tree,
             |agent| old.get(&agent.handle).map(|entry| &entry.reading).or(cached.get(&agent.handle)),
-            |agent| lock == Lock::MayDiffer || old.get(&agent.handle).is_none_or(was_driven_by_hand),
+            |agent| driver == Driver::MayDiffer || old.get(&agent.handle).is_none_or(was_driven_by_hand),
         );
 
         let (mut entries, mut events, mut moved) = (Vec::new(), Vec::new(), Vec::new());
@@ -103,10 +106,10 @@ impl Server {
             let same = before.filter(|entry| *entry.record == agent.member.record);
             let record = same.map_or_else(|| Arc::new(agent.member.record), |entry| entry.record.clone());
             events.extend(same.is_none().then(|| Event::Agent(record.clone())));
-            if same.is_none_or(|entry| entry.reading.summary != agent.reading.summary) {
+            if same.is_none_or(|entry| entry.reading.summary() != agent.reading.summary()) {
                 let known = before.map(|entry| &entry.reading).or(is_first_view.then_some(&agent.reading));
                 let speaks = record.stoppable || before.is_some_and(|entry| entry.record.stoppable);
-                moved.push((handle, speaks.then(|| known.map_or(0, |reading| reading.summary.position.entry))));
+                moved.push((handle, speaks.then(|| known.map_or(0, |reading| reading.summary().position.entry))));
             }
             entries.push(Entry { record, reading: agent.reading });
         }

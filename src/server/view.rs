@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use crate::conversation::Reading;
 use crate::model::agent::Agent;
 use crate::model::error::{Result, error};
 use crate::model::handle::Handle;
@@ -11,7 +12,6 @@ use crate::model::health::Counts;
 use crate::model::name::WorkspaceName;
 use crate::model::options::List;
 use crate::model::time::Usec;
-use crate::substrate::litany::summary::Reading;
 
 #[derive(Clone)]
 pub struct Entry {

@@ -7,12 +7,11 @@ use std::path::{Path, PathBuf};
 
 use inotify::{EventMask, Inotify, WatchDescriptor, WatchMask};
 
-use crate::config::Paths;
+use crate::config::{Paths, Workspace};
+use crate::conversation::watch::{self, ENTRIES};
 use crate::model::handle::Handle;
 use crate::model::name::WorkspaceName;
 use crate::substrate::balls::Project;
-use crate::substrate::litany::Workspace;
-use crate::substrate::litany::repo::MARK_KINDS;
 
 /// What a watched folder is, and so what an event in it means.
 #[derive(Debug, Clone, PartialEq)]
@@ -20,12 +19,8 @@ pub enum Folder {
     /// The ops log and the file that is touched when the database changes.
     State,
     Workspaces,
-    /// A folder on the way to those below. It matters when one of those, or `packed-refs`, appears in it.
-    Frame(WorkspaceName),
-    /// Its entries are named by agent id: branches, marks and steps.
-    ByAgent(WorkspaceName),
-    /// Releasing a lock makes no event, but opening and closing the locked folder does.
-    Inboxes(WorkspaceName),
+    /// One of a workspace's folders that show a change to a conversation.
+    Conversations(WorkspaceName, watch::Folder),
     /// A running agent's steps, or its latest step.
     Running(Handle),
     /// Where balls makes a folder for each project, or one on the way there.
@@ -49,8 +44,6 @@ pub struct Watches {
     folders: HashMap<WatchDescriptor, Folder>,
     running: HashMap<PathBuf, WatchDescriptor>,
 }
-
-const ENTRIES: WatchMask = WatchMask::CREATE.union(WatchMask::DELETE).union(WatchMask::MOVE);
 
 impl Watches {
     pub fn new() -> io::Result<Self> {
@@ -84,18 +77,11 @@ impl Watches {
             .try_for_each(|folder| self.add(folder, mask, Folder::Refs(project.top.clone())).map(drop))
     }
 
-    /// Outer folders first, so that an inner one is either watched now or announced when it is made.
     pub fn watch_workspace(&mut self, workspace: &Workspace) -> io::Result<()> {
-        let name = &workspace.name;
-        for frame in ["", "repo.git", "repo.git/refs", "repo.git/refs/heads", "repo.git/refs/litany"] {
-            self.add(&workspace.path.join(frame), ENTRIES, Folder::Frame(name.clone()))?;
+        for (path, mask, folder) in watch::folders(workspace) {
+            self.add(&path, mask, Folder::Conversations(workspace.name.clone(), folder))?;
         }
-        let marks = MARK_KINDS.map(|kind| format!("repo.git/refs/litany/{kind}"));
-        for folder in ["repo.git/refs/heads/agents", "steps"].into_iter().chain(marks.iter().map(String::as_str)) {
-            self.add(&workspace.path.join(folder), ENTRIES | WatchMask::CLOSE_WRITE, Folder::ByAgent(name.clone()))?;
-        }
-        let mask = ENTRIES | WatchMask::OPEN | WatchMask::CLOSE_NOWRITE;
-        self.add(&workspace.path.join("inbox"), mask, Folder::Inboxes(name.clone())).map(drop)
+        Ok(())
     }
 
     /// Watches exactly these folders of running agents. Returns the agents that got a new watch.

@@ -10,18 +10,21 @@ use std::time::{Duration, Instant};
 use inotify::EventMask;
 use rustix::event::{PollFd, PollFlags, poll};
 
-use super::dirty::{Dirty, Lock};
+use super::dirty::{Dirty, Driver};
 use super::watch::{Change, Folder, Watches};
 use super::{Event, Server};
+use crate::config::Workspace;
+use crate::context::units;
+use crate::conversation::{Conversation, watch};
+use crate::job::retention;
 use crate::model::error::{Doing, Result};
 use crate::model::health::Check;
 use crate::model::name::WorkspaceName;
 use crate::model::time::Usec;
 use crate::store::ops::Tail;
 use crate::substrate::balls::Project;
-use crate::substrate::litany::Workspace;
-use crate::substrate::litany::repo::{MARK_KINDS, Repo};
-use crate::verbs::{checkpoints, jobs, launch, policy};
+use crate::verbs::policy;
+use crate::work::checkpoints;
 
 /// One step of an agent makes a burst of events, and a driver locks its inbox just after opening it.
 const GATHER: Duration = Duration::from_millis(3);
@@ -114,17 +117,17 @@ impl Watcher {
         let view = server.view();
         let mut folders = HashMap::new();
         for entry in view.running() {
-            let (agent, workspace) = (&entry.record, Workspace::named(&server.cx.paths, &entry.record.workspace));
+            let agent = &entry.record;
             let Some(id) = &agent.id else { continue };
-            folders.extend(
-                [workspace.steps(id), workspace.step(id, entry.reading.summary.position.step)]
-                    .map(|path| (path, agent.handle)),
-            );
+            let conversation = Conversation::new(&server.cx.paths, &agent.workspace, id);
+            for folder in conversation.live_folders(entry.reading.summary().position.step) {
+                folders.insert(folder, agent.handle);
+            }
         }
         // What happened in a folder before its watch began is caught by reading once more.
         let newly = self.watches.watch_running(folders);
         for root in self.note_lack(newly).into_iter().flatten().filter_map(|agent| view.root_of(agent)) {
-            self.dirty.root(root, Lock::Same);
+            self.dirty.root(root, Driver::Same);
         }
         if view.running().len() > 0 || self.lacks_watches {
             self.schedule(Deferred::Round, ROUND);
@@ -132,7 +135,7 @@ impl Watcher {
         if self.deferred.iter().all(|(_, work)| *work != Deferred::Jobs)
             && server.jobs_changed.swap(false, Ordering::Relaxed)
         {
-            self.schedule(Deferred::Jobs, launch::LAUNCH_TIME + Duration::from_secs(1));
+            self.schedule(Deferred::Jobs, units::LAUNCH_TIME + Duration::from_secs(1));
         }
         if server.streams().any_due() {
             self.schedule(Deferred::Output, OUTPUT_PACE);
@@ -150,7 +153,7 @@ impl Watcher {
             match self.deferred.pop_first().expect("there is a first").1 {
                 Deferred::SecondLook(name) => self.workspace(name),
                 Deferred::Jobs => {
-                    self.server.settle_vanished_runs(|_| Some(launch::LAUNCH_TIME));
+                    self.server.settle_vanished_runs(|_| Some(units::LAUNCH_TIME));
                     self.prune();
                 }
                 Deferred::NewDay => self.new_day(),
@@ -158,7 +161,7 @@ impl Watcher {
                 Deferred::Output => self.server.send_output(),
                 Deferred::SaveReadings => self.server.save_readings(),
                 Deferred::Round => {
-                    self.server.settle_vanished_runs(|_| Some(launch::LAUNCH_TIME));
+                    self.server.settle_vanished_runs(|_| Some(units::LAUNCH_TIME));
                     if std::mem::take(&mut self.lacks_watches) {
                         self.everything();
                     }
@@ -187,7 +190,7 @@ impl Watcher {
     }
 
     fn prune(&self) {
-        jobs::exit::prune(&self.server.cx)
+        retention::prune(&self.server.cx)
             .unwrap_or_else(|cause| log::warn!("Could not remove old jobs and blobs: {cause}"));
     }
 
@@ -212,24 +215,17 @@ impl Watcher {
                 }
                 Folder::Refs(top) => self.server.project_changed(&top),
                 Folder::Workspaces => name.parse().into_iter().for_each(|workspace| self.appeared(workspace)),
-                Folder::Frame(workspace) if MARK_KINDS.contains(&name.as_str()) => self.marks(&workspace),
-                Folder::Frame(workspace) => {
-                    if ["repo.git", "refs", "heads", "agents", "litany", "inbox", "steps", "packed-refs", "HEAD"]
-                        .contains(&name.as_str())
-                    {
-                        self.workspace(workspace);
-                    }
-                }
-                Folder::ByAgent(workspace) => {
-                    name.parse().into_iter().for_each(|id| self.dirty.agent(&workspace, id, Lock::Same))
-                }
-                Folder::Inboxes(workspace) => {
-                    name.parse().into_iter().for_each(|id| self.dirty.agent(&workspace, id, Lock::MayDiffer))
-                }
+                Folder::Conversations(workspace, folder) => match folder.change(&name) {
+                    Some(watch::Change::Workspace) => self.workspace(workspace),
+                    Some(watch::Change::NewFolder) => self.new_folder(&workspace),
+                    Some(watch::Change::Conversation(id)) => self.dirty.agent(&workspace, id, Driver::Same),
+                    Some(watch::Change::Driver(id)) => self.dirty.agent(&workspace, id, Driver::MayDiffer),
+                    None => {}
+                },
                 // Streaming text changes no record.
                 Folder::Running(agent) if mask.contains(EventMask::MODIFY) => self.server.streams().note_more(agent),
                 Folder::Running(agent) => {
-                    self.server.view().root_of(agent).into_iter().for_each(|root| self.dirty.root(root, Lock::Same))
+                    self.server.view().root_of(agent).into_iter().for_each(|root| self.dirty.root(root, Driver::Same))
                 }
             }
         }
@@ -272,13 +268,13 @@ impl Watcher {
         self.dirty.workspaces.insert(name);
     }
 
-    /// git makes a mark's folder with the first mark in it, before that folder can be watched.
-    fn marks(&mut self, name: &WorkspaceName) {
+    /// Watches a folder that has appeared in a workspace, and reads what changed before the watch began.
+    fn new_folder(&mut self, name: &WorkspaceName) {
         let workspace = Workspace::named(&self.server.cx.paths, name);
         let watched = self.watches.watch_workspace(&workspace);
         self.note_lack(watched);
-        for id in Repo::open(&workspace).and_then(|repo| repo.marks()).unwrap_or_default().into_keys() {
-            self.dirty.agent(name, id, Lock::Same);
+        for id in watch::changed_unwatched(&workspace) {
+            self.dirty.agent(name, id, Driver::Same);
         }
     }
 

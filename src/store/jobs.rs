@@ -9,7 +9,7 @@ use crate::config::process::boot_id;
 use crate::model::error::{Result, error};
 use crate::model::facts::Run;
 use crate::model::handle::{Handle, Kind};
-use crate::model::job::{End, EndReason, Entry, JobState, Order, Reader, STOPPED_FROM_OUTSIDE};
+use crate::model::job::{End, EndReason, Entry, JobFailure, JobState, Order, Reader};
 use crate::model::time::Usec;
 use crate::systemd::names;
 
@@ -21,8 +21,8 @@ fn select(db: &Connection, condition: &str, params: impl Params) -> Result<Vec<E
 
 fn entry(row: &Row<'_>) -> rusqlite::Result<Entry> {
     let is_earlier_boot = row.get_ref(5)?.as_str()? != boot_id();
-    let by_shutdown = |end: End| match end.failure.as_deref() {
-        Some(STOPPED_FROM_OUTSIDE) if is_earlier_boot => End { reason: EndReason::Reboot, ..end },
+    let by_shutdown = |end: End| match end.failure {
+        Some(JobFailure::StoppedFromOutside) if is_earlier_boot => End { reason: EndReason::Reboot, ..end },
         _ => end,
     };
     Ok(Entry {

@@ -22,6 +22,7 @@ pub enum Wake {
     Anyway,
 }
 
+#[derive(Debug, Serialize, Deserialize)]
 pub enum Begun {
     New(Run),
     /// The driver that the agent has will pass the wake-up on as it ends.

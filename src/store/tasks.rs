@@ -59,7 +59,7 @@ pub fn in_progress(db: &Connection) -> Result<Vec<Entry>> {
 }
 
 /// A task's entry, which is made if it has none.
-pub fn enrol(db: &Connection, project: &Path, id: &TaskId) -> Result<Entry> {
+pub fn register(db: &Connection, project: &Path, id: &TaskId) -> Result<Entry> {
     if let Some(known) = find(db, project, id)? {
         return Ok(known);
     }

@@ -2,14 +2,13 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use super::{Answer, Call, Input, files, subfolders};
+use crate::config::Workspace;
 use crate::model::block::Block;
-use crate::model::error::{Doing, Result};
+use crate::model::error::Result;
 use crate::model::name::RoleName;
-use crate::substrate::litany::Workspace;
-use crate::verbs::{enrol, find};
+use crate::registry::{find, register};
 
 /// Change the directory that your later calls start in. It does not change what you may write.
 #[derive(Deserialize, JsonSchema)]
@@ -20,10 +19,8 @@ pub struct Cd {
 impl Input for Cd {
     fn run(self, call: &Call<'_>) -> Result<Answer> {
         let path = files::below_home(&self.path, || Some(call.cx.paths.home.clone()));
-        let printed = call.run_litanys(&json!({ "path": path.to_string_lossy() }))?;
-        let moved: Value = serde_json::from_str(&printed).doing("read litany's answer")?;
-        let directory = moved["cwd"].as_str().unwrap_or_default();
-        subfolders::with_instructions(call, &[directory], Block::Remark(format!("You are in {directory}.")).into())
+        let directory = call.engine()?.change_directory(&path)?;
+        subfolders::with_instructions(call, &[&directory], Block::Remark(format!("You are in {directory}.")).into())
     }
 }
 
@@ -41,10 +38,8 @@ pub struct Dispatch {
 impl Input for Dispatch {
     fn run(self, call: &Call<'_>) -> Result<Answer> {
         let role = self.role.unwrap_or_else(|| RoleName::worker().to_string());
-        let printed = call.run_litanys(&json!({ "role": role, "goal": self.goal, "name": self.name }))?;
-        let started: Value = serde_json::from_str(&printed).doing("read litany's answer")?;
-        let id = started["handle"].as_str().unwrap_or_default().parse()?;
-        let child = enrol::agent(call.cx, &Workspace::named(&call.cx.paths, &call.agent.workspace), &id)?;
+        let id = call.engine()?.start_child(&role, &self.goal, self.name.as_deref())?;
+        let child = register::agent(call.cx, &Workspace::named(&call.cx.paths, &call.agent.workspace), &id)?;
         let named =
             child.map_or(id.to_string(), |child| format!("{} ({})", child.name.unwrap_or_default(), child.handle));
         Ok(Block::Remark(format!("Started {named}. Its report will come to you as a message.")).into())
@@ -61,10 +56,10 @@ pub struct Message {
 
 impl Input for Message {
     fn run(self, call: &Call<'_>) -> Result<Answer> {
-        // litany knows names and ids, and no handles.
+        // The engine knows names and ids, and no handles.
         let known = find::agent(call.cx, &self.agent).ok().filter(|agent| agent.workspace == call.agent.workspace);
         let agent = known.and_then(|agent| agent.id).map_or(self.agent, |id| id.to_string());
-        call.run_litanys(&json!({ "agent": agent, "content": self.content }))?;
+        call.engine()?.message(&agent, &self.content)?;
         Ok(Block::Remark("Sent.".into()).into())
     }
 }

@@ -1,11 +1,10 @@
 //! The tools that read output, search, resolve a handle and write a note.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde::Deserialize;
 
 use super::{Answer, Call, Input};
-use crate::job::fold;
+use crate::job::{fold, output};
 use crate::model::block::Block;
 use crate::model::error::{Result, error};
 use crate::model::limits::{QUERY_BYTES, require_text};
@@ -14,8 +13,10 @@ use crate::model::op::Verb;
 use crate::model::options::{self, Plain};
 use crate::model::page::Operation;
 use crate::model::record;
+use crate::registry::survey;
 use crate::store::search::{self, Index};
-use crate::verbs::{self, jobs, survey};
+use crate::verbs::jobs;
+use crate::verbs::manager::{notes, resolve};
 
 /// Read output that was folded or put away, a job's output so far, or an image again.
 #[derive(Deserialize, JsonSchema)]
@@ -36,16 +37,15 @@ pub struct ReadToolOutput {
 impl Input for ReadToolOutput {
     fn run(self, call: &Call<'_>) -> Result<Answer> {
         let (cx, Self { address, operation, pattern, line, lines }) = (call.cx, self);
-        // A conversation that litany began alone holds markers with its own addresses.
-        if address.starts_with("steps/") {
-            return Ok(Block::Page(call.run_litanys(&json!({ "address": address }))?).into());
+        if let Some(folded_by_engine) = call.engine()?.read_output(&address) {
+            return Ok(Block::Page(folded_by_engine?).into());
         }
         let (handle, offset) = address
             .split_once('@')
             .map_or((address.as_str(), None), |(handle, offset)| (handle, Some(offset.trim().parse())));
         let offset = offset.transpose().map_err(|_| error!(InvalidArgs, "an address is a handle, or HANDLE@BYTE"))?;
-        let content = jobs::read::content(cx, handle.parse()?)?;
-        if let Some(marker) = jobs::read::as_picture(cx, call.agent.handle, &content, "shown again")? {
+        let content = output::content(cx, handle.parse()?)?;
+        if let Some(marker) = output::as_picture(cx, call.agent.handle, &content, "shown again")? {
             return Ok(marker.into());
         }
         let operation = operation.unwrap_or(if pattern.is_some() { Operation::Grep } else { Operation::Read });
@@ -54,7 +54,7 @@ impl Input for ReadToolOutput {
         let mut page =
             jobs::read::page(cx, [handle, operation.as_str()], options::Page { pattern, offset, line, lines, bytes })?;
         if let Some(matches) = page.blob {
-            page.folded = Some(fold::for_model(&jobs::read::content(cx, matches)?, matches, most_bytes)?);
+            page.folded = Some(fold::for_model(&output::content(cx, matches)?, matches, most_bytes)?);
         }
         Ok(page.blocks().into())
     }
@@ -85,7 +85,7 @@ impl Input for Search {
 }
 
 /// Search every entry of this workspace's conversations for a literal text, also your own from before a summary.
-#[derive(Deserialize, Serialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 pub struct SearchHistory {
     pattern: Option<String>,
     /// In place of a pattern, the address of a hit, to read it whole.
@@ -94,7 +94,7 @@ pub struct SearchHistory {
 
 impl Input for SearchHistory {
     fn run(self, call: &Call<'_>) -> Result<Answer> {
-        Ok(Block::Text(call.run_litanys(&record::to_value(&self))?).into())
+        Ok(Block::Text(call.engine()?.search_history(self.pattern.as_deref(), self.entry.as_deref())?).into())
     }
 }
 
@@ -107,8 +107,7 @@ pub struct Resolve {
 impl Input for Resolve {
     fn run(self, call: &Call<'_>) -> Result<Answer> {
         let Self { handle } = self;
-        let Resolved { thing, notes } =
-            verbs::resolve::resolve(call.cx, &handle, |agent| Ok(survey::agent(call.cx, agent)?.member.record))?;
+        let Resolved { thing, notes } = resolve::resolve(call.cx, &handle, |agent| survey::record(call.cx, agent))?;
         let shown = match thing {
             Thing::Note(note) => Block::Text(format!("Note {} by {}:\n{}", note.handle, note.client, note.text)),
             thing => {
@@ -130,7 +129,7 @@ pub struct Note {
 impl Input for Note {
     fn run(self, call: &Call<'_>) -> Result<Answer> {
         let Self { text } = self;
-        let note = call.perform(Verb::Note, [&text], Plain {}, verbs::notes::note)?;
+        let note = call.perform(Verb::Note, [&text], Plain {}, notes::note)?;
         Ok(Block::Remark(format!("Wrote note {}.", note.handle)).into())
     }
 }
@@ -143,7 +142,7 @@ pub struct Remember {
 
 impl Input for Remember {
     fn run(self, call: &Call<'_>) -> Result<Answer> {
-        call.run_litanys(&json!({ "fact": self.fact }))?;
+        call.engine()?.propose_fact(&self.fact)?;
         Ok(Block::Remark("It is proposed, unless it was known already.".into()).into())
     }
 }

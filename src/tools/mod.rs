@@ -19,21 +19,22 @@ use serde_json::Value;
 
 pub use self::files::serve_confined;
 pub use self::table::{TOOLS, Tool};
-use crate::job::fold;
+use crate::context::Context;
+use crate::conversation::{Conversation, EngineTools};
+use crate::job::{confines, fold};
 use crate::model::block::Block;
 use crate::model::error::{Result, bail, error};
 use crate::model::facts::Registration;
 use crate::model::op::Verb;
 use crate::model::policy::shell::Site;
 use crate::model::policy::{Act, Class, JudgedCall, ToolVerdict};
+use crate::model::provider::ResolvedRole;
 use crate::model::window::Window;
+use crate::registry::find;
 use crate::store::{self, agents as register};
-use crate::substrate::litany::repo::Repo;
-use crate::substrate::litany::{ResolvedRole, Workspace};
 use crate::verbs::action::{self, Action};
 use crate::verbs::policy::calls::{self, ToolCall};
-use crate::verbs::policy::sandbox;
-use crate::verbs::{Context, checkpoints, find};
+use crate::work::checkpoints;
 
 /// One tool call, with the agent that makes it.
 pub struct Call<'a> {
@@ -77,8 +78,7 @@ fn parse<T: DeserializeOwned>(input: &Value) -> Result<T> {
 /// The tools that an agent has now, and the roles of its config.
 pub fn granted(cx: &Context, agent: &Registration) -> Result<(Vec<&'static Tool>, ResolvedRole)> {
     let known = cx.db.read(|db| register::role_origin(db, agent.handle))?;
-    let repo = Repo::open(&Workspace::named(&cx.paths, &agent.workspace))?;
-    let resolved = repo.resolve_role(find::id_of(agent)?, known.as_ref())?;
+    let resolved = Conversation::required(&cx.paths, agent)?.role(known.as_ref())?;
     if let Some(origin) = &resolved.to_keep {
         cx.db.write(|db| register::set_role_origin(db, agent.handle, origin))?;
     }
@@ -142,7 +142,7 @@ impl Call<'_> {
                 let started = setup.place.directory.display();
                 bail!(Failed, "not run: your working directory is gone; you started in {started}")
             }
-            (None, None) => Ok(sandbox::confines(self.cx, self.agent)?.directory),
+            (None, None) => Ok(confines::of_agent(self.cx, self.agent)?.directory),
         }
     }
 
@@ -157,11 +157,9 @@ impl Call<'_> {
         action::call(self.cx, verb, &format!("agent {}", self.agent.handle), args, &options, action)
     }
 
-    /// Runs one of litany's own tools, which touch only the workspace, and returns what it printed.
-    fn run_litanys(&self, input: &Value) -> Result<String> {
-        let workspace = Workspace::named(&self.cx.paths, &self.agent.workspace);
-        let directory = self.directory.unwrap_or(&workspace.path);
-        let caller = (find::id_of(self.agent)?, self.id);
-        crate::substrate::litany::host::tool(&self.cx.paths, &workspace, caller, directory, self.name, input)
+    /// The part of the call that only the engine can do.
+    fn engine(&self) -> Result<EngineTools<'_>> {
+        let conversation = Conversation::required(&self.cx.paths, self.agent)?;
+        Ok(EngineTools { conversation, call: self.id, directory: self.directory })
     }
 }

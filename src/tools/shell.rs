@@ -7,6 +7,10 @@ use serde::Deserialize;
 
 use super::{Answer, Call, Input, subfolders};
 use crate::config::process::random;
+use crate::context::Context;
+use crate::conversation::Conversation;
+use crate::job::{output, unit};
+use crate::lifecycle;
 use crate::model::block::Block;
 use crate::model::error::{Result, bail, error};
 use crate::model::job::{DETACH_AFTER, Entry, JobScreen, Order, RUNNING, RUNNING_ON_SCREEN, Reader, ScreenSize};
@@ -17,11 +21,10 @@ use crate::model::policy::shell::Site;
 use crate::model::policy::{Act, Class};
 use crate::model::text::one_line;
 use crate::model::time::{Seconds, span};
+use crate::registry::find;
 use crate::store::{agents, jobs, runs};
-use crate::substrate::litany::{Workspace, inbox};
-use crate::verbs::jobs::{find, read, run, terminal};
+use crate::verbs::jobs::{run, terminal};
 use crate::verbs::policy::parse;
-use crate::verbs::{self, Context};
 
 pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(600);
 /// How long a command is waited for, unless the model says.
@@ -56,7 +59,7 @@ impl Input for Bash {
         let (cx, Self { command, description, wait, tty }) = (call.cx, self);
         let terminal = tty.unwrap_or(false).then(|| ScreenSize::new(Some(40), Some(120))).transpose()?;
         let description = description.map(|text| one_line(&text, DESCRIPTION_BYTES)).filter(|text| !text.is_empty());
-        let job = start(call, &Order { description, ..run::order(cx, &command, call.directory()?, terminal)? })?;
+        let job = start(call, &Order { description, ..unit::order(cx, &command, call.directory()?, terminal)? })?;
         let wait = match (wait, terminal) {
             (Some(wait), _) => wait.0,
             (None, None) => USUAL_WAIT,
@@ -122,7 +125,7 @@ impl Input for Job {
     }
 
     fn acts(self, cx: &Context, site: &Site) -> Option<Vec<Act>> {
-        let command = || find(cx, self.job.as_deref()?).ok().map(|job| job.order.command);
+        let command = || find::job(cx, self.job.as_deref()?).ok().map(|job| job.order.command);
         let (mut acts, name) = match self.action {
             Action::Poll | Action::Screen | Action::List => return None,
             Action::Kill => (Vec::new(), "job kill"),
@@ -150,10 +153,10 @@ pub struct AwaitJobs {}
 impl Input for AwaitJobs {
     fn run(self, call: &Call<'_>) -> Result<Answer> {
         let (cx, agent) = (call.cx, call.agent);
-        let (workspace, id) = (Workspace::named(&cx.paths, &agent.workspace), verbs::find::id_of(agent)?);
+        let conversation = Conversation::required(&cx.paths, agent)?;
         while !call.is_stopped()
-            && verbs::find::by_handle(cx, agent.handle)?.jobs_due > 0
-            && inbox::waiting(&workspace, id).is_none()
+            && find::by_handle(cx, agent.handle)?.jobs_due > 0
+            && conversation.waiting_mail().is_none()
         {
             std::thread::sleep(Duration::from_millis(100));
         }
@@ -163,8 +166,8 @@ impl Input for AwaitJobs {
 
 pub(super) fn start(Call { cx, agent, id, .. }: &Call<'_>, order: &Order) -> Result<Entry> {
     // A call's id is unique only within one window, and litany never runs a call twice.
-    let job = run::register(cx, &format!("{id} {}", random()), Some(agent.handle), order)?;
-    match run::start_unit(cx, &job) {
+    let job = unit::register(cx, &format!("{id} {}", random()), Some(agent.handle), order)?;
+    match lifecycle::jobs::start(cx, &job) {
         Ok(()) => Ok(job),
         Err(cause) => cx.db.write(|db| jobs::set_reader(db, job.handle, None)).and(Err(cause)),
     }
@@ -187,7 +190,8 @@ pub(super) fn watch_own(call: &Call<'_>, job: Entry, wait: Duration) -> Result<E
 fn act_on_job(call: &Call<'_>, Job { action, job, wait, text, keys }: Job) -> Result<Answer> {
     let cx = call.cx;
     let own = || {
-        let job = find(cx, job.as_deref().ok_or_else(|| error!(InvalidArgs, "not run: give the handle as `job`"))?)?;
+        let job =
+            find::job(cx, job.as_deref().ok_or_else(|| error!(InvalidArgs, "not run: give the handle as `job`"))?)?;
         // Typing into another's job would run commands with that job's rights.
         match job.agent.map(|agent| cx.db.read(|db| agents::root_of(db, agent))).transpose()?.flatten()
             == Some(call.agent.root)
@@ -236,7 +240,7 @@ fn act_on_job(call: &Call<'_>, Job { action, job, wait, text, keys }: Job) -> Re
         }
         Action::Restart => {
             let job = call.perform(Verb::JobRestart, [own()?.handle.as_str()], Plain {}, run::restart)?;
-            let job = claim(call, find(cx, job.handle.as_str())?)?;
+            let job = claim(call, find::job(cx, job.handle.as_str())?)?;
             let usual = if job.order.terminal.is_some() { DETACH_AFTER } else { USUAL_WAIT };
             result(call, watch(call, job, wait.unwrap_or(usual))?)
         }
@@ -259,7 +263,7 @@ fn claim(call: &Call<'_>, job: Entry) -> Result<Entry> {
         while cx.db.read(|db| jobs::get(db, job.handle))?.reader == Some(Reader::Inbox) && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(10));
         }
-        inbox::withdraw_result(&Workspace::named(&cx.paths, &agent.workspace), verbs::find::id_of(agent)?, job.handle)?;
+        Conversation::required(&cx.paths, agent)?.withdraw_result(job.handle)?;
     }
     Ok(now)
 }
@@ -276,23 +280,23 @@ fn release(call: &Call<'_>, job: &Entry) -> Result<Entry> {
 }
 
 fn watch(call: &Call<'_>, job: Entry, wait: Duration) -> Result<Entry> {
-    release(call, &read::await_end(call.cx, job, wait.min(LONGEST_WAIT), |_| call.is_stopped())?)
+    release(call, &output::await_end(call.cx, job, wait.min(LONGEST_WAIT), |_| call.is_stopped())?)
 }
 
 pub(super) fn result(call: &Call<'_>, job: Entry) -> Result<Answer> {
     let handle = job.handle;
     if let Some(end) = &job.end {
-        return Ok(Answer { blocks: read::for_model(call.cx, &job, call.agent.handle)?, status: end.exit });
+        return Ok(Answer { blocks: output::for_model(call.cx, &job, call.agent.handle)?, status: end.exit });
     }
     if job.order.terminal.is_some() {
         return screen(terminal::of(call.cx, &job)?);
     }
-    let readings = read::readings(call.cx, &job);
+    let readings = output::readings(call.cx, &job);
     let advice = format!(
         "{RUNNING}{handle}: {readings}. Its result will come to you as a message, so you may go on or end \
          your turn. To wait for it now, call job with action poll, job {handle} and a wait.]"
     );
-    Ok(Block::Group(vec![read::for_model(call.cx, &job, call.agent.handle)?, Block::Remark(advice)]).into())
+    Ok(Block::Group(vec![output::for_model(call.cx, &job, call.agent.handle)?, Block::Remark(advice)]).into())
 }
 
 fn screen(JobScreen { handle, exit, screen, .. }: JobScreen) -> Result<Answer> {

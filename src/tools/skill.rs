@@ -2,13 +2,12 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
 
 use super::{Answer, Call, Input};
 use crate::model::block::Block;
 use crate::model::error::{Result, bail};
 use crate::model::text::quoted;
-use crate::verbs::instructions::{Project, skills};
+use crate::work::instructions::{Project, skills};
 
 /// Load the instructions of a skill. If there are any skills, the first message lists them.
 #[derive(Deserialize, JsonSchema)]
@@ -24,8 +23,8 @@ impl Input for LoadSkill {
                 format!("The skill {}. The files that it names are in {}.\n", skill.name, skill.folder.display());
             return Ok(Block::Group(vec![Block::Remark(heading), Block::Text(skill.body.clone())]).into());
         }
-        // litany pins a skill of the workspace's in front of the conversation.
-        if call.run_litanys(&json!({ "name": self.name })).is_ok() {
+
+        if call.engine()?.pin_skill(&self.name).is_ok() {
             return Ok(Block::Remark("It is now in the first message.".into()).into());
         }
         let names = Vec::from_iter(all.iter().map(|skill| skill.name.as_str())).join(", ");

@@ -7,7 +7,7 @@ use super::{Answer, Call};
 use crate::model::block::Block;
 use crate::model::error::Result;
 use crate::store::windows;
-use crate::verbs::instructions::Project;
+use crate::work::instructions::Project;
 
 /// So many of a call's paths are looked at.
 const MOST_PATHS: usize = 64;

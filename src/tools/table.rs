@@ -7,11 +7,11 @@ use serde_json::Value;
 
 use super::files::{self, FileTool};
 use super::{Answer, Call, Input, agents, lookup, parse, shell, skill, task};
+use crate::context::Context;
 use crate::model::error::Result;
 use crate::model::job::AWAIT_JOBS;
 use crate::model::policy::shell::Site;
 use crate::model::policy::{Act, Class};
-use crate::verbs::Context;
 
 pub struct Tool {
     pub name: &'static str,

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Answer, Call, Input};
+use crate::context::Context;
 use crate::model::block::Block;
 use crate::model::error::{Result, bail};
 use crate::model::op::Verb;
@@ -12,8 +13,8 @@ use crate::model::policy::shell::Site;
 use crate::model::policy::{Act, Class};
 use crate::model::task::Assignment;
 use crate::substrate::balls::Project;
-use crate::verbs::Context;
-use crate::verbs::tasks::{Subject, edit};
+use crate::verbs::tasks::edit;
+use crate::work::tasks::LoadedTask;
 
 /// A fleet starts the tasks that its agents create, so their number must have an end.
 const MOST_FOLLOW_UPS: usize = 10;
@@ -56,8 +57,8 @@ fn act_on_task(call: &Call<'_>, Task { action, id: other, text, title, body }: T
     let (directory, actor) = (Some(project.clone()), Some(format!("yog-{}", call.agent.root)));
     let remark = match action {
         Action::Read => {
-            let Subject { spec, store, .. } =
-                Subject::find(call.cx, other.as_deref().unwrap_or(id.as_str()), Some(project))?;
+            let LoadedTask { spec, store, .. } =
+                LoadedTask::find(call.cx, other.as_deref().unwrap_or(id.as_str()), Some(project))?;
             let related = spec.parent.iter().map(|id| ("Parent", id)).chain(spec.needs.iter().map(|id| ("Needs", id)));
             let related: String = related.map(|(relation, id)| format!("{relation}: {id}\n")).collect();
             let column = spec.column(&|other| store.is_open(other));

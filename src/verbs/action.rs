@@ -7,16 +7,15 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::Context;
 use crate::config::process::random;
+use crate::context::{Context, Lock};
 use crate::model::error::{Doing, Result, bail};
 use crate::model::handle::{Handle, Kind};
 use crate::model::limits::{WORD_BYTES, require_text};
 use crate::model::op::{Op, ROW_BYTES, Verb};
 use crate::model::record::{self, Map};
 use crate::model::text::{head, quoted};
-use crate::store::clock;
-use crate::store::{handles, mail, requests};
+use crate::store::{clock, handles, mail, requests};
 
 /// How long a request id is remembered.
 const MEMORY: Duration = Duration::from_secs(30 * 86400);
@@ -100,7 +99,7 @@ fn once(cx: &Context, verb: Verb, client: &str, args: &[&str], mut options: Map,
         Ok(None) => return untracked(&|op| body(op, options.clone())),
         Err(wrong) => return untracked(&|_| Err(wrong.clone())),
     };
-    let _one_try_at_a_time = cx.exclusive("request", &id);
+    let _one_try_at_a_time = cx.lock(Lock::Request(id.clone()));
     let digest = digest(verb, args, &options);
     let request = match cx.db.write(|db| requests::begin(db, &id, &digest)) {
         Ok(request) if request.digest == digest => request,

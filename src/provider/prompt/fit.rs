@@ -10,14 +10,14 @@ use super::{Entry, Prompt};
 use crate::model::error::Result;
 use crate::model::handle::Handle;
 use crate::model::image;
+use crate::model::job::job_line;
 use crate::model::replay::{Replay, text_bytes};
 use crate::model::text::{count, head, one_line, size};
 use crate::provider::caller::{Progress, Unanswered};
 use crate::provider::wire::Request;
 use crate::store::blobs;
 use crate::store::windows::{self, Shrunk};
-use crate::substrate::litany::results;
-use crate::substrate::litany::said::Said;
+use crate::substrate::brazen::dialogue::Item;
 
 /// Shares of the room, which is what the window has left beside the tools, the system prompt and the pinned files.
 /// The newest steps stay as they are.
@@ -81,15 +81,15 @@ fn bare_bytes(entry: &Entry) -> usize {
 
 impl Entry {
     fn reasoning_bytes(&self) -> usize {
-        match &self.said {
-            Said::Reply { replay, .. } => replay.as_ref().map_or(0, Replay::reasoning_bytes),
+        match &self.item {
+            Item::Reply { replay, .. } => replay.as_ref().map_or(0, Replay::reasoning_bytes),
             _ => 0,
         }
     }
 
     /// Whether a line with a handle would save room. The user's messages are never put away so.
     fn can_shrink(&self) -> bool {
-        !self.is_users() && self.text().len() > LEAST_TEXT + results::job_line(self.text()).map_or(0, str::len)
+        !self.is_users() && self.text().len() > LEAST_TEXT + job_line(self.text()).map_or(0, str::len)
     }
 }
 
@@ -175,7 +175,7 @@ impl Prompt<'_> {
                 break;
             }
             // A result cannot be parted from its call.
-            if !matches!(entry.said, Said::Result { .. }) {
+            if !matches!(entry.item, Item::Result { .. }) {
                 start = at;
             }
         }
@@ -209,7 +209,7 @@ impl Prompt<'_> {
             self.entries[*at] = self.replaced(&self.entries[*at], |text, whole| {
                 let what = format!("{}, {}", count(text.lines().count(), "line"), size(text.len() as u64));
                 let line = format!("[{what}, put away to make room; read_tool_output with address {whole} reads it]");
-                let Some(job) = results::job_line(text) else { return line };
+                let Some(job) = job_line(text) else { return line };
                 // A build or a test run says in its last line how it went.
                 let last = text.lines().rev().skip(1).find(|line| !line.trim().is_empty()).unwrap_or_default();
                 format!("{line}\n{}\n{job}", one_line(last, LAST_LINE_BYTES))
@@ -231,7 +231,7 @@ impl Prompt<'_> {
     /// Puts a summary in place of the entries before `newest`, and says what it did.
     fn replace_by_summary(&mut self, newest: usize, room: Room, focus: &str) -> Result<String, Unanswered> {
         let summary = self.write_summary(newest, room.share(SUMMARY), focus)?;
-        let steps = self.entries[..newest].iter().filter(|entry| matches!(entry.said, Said::Reply { .. })).count();
+        let steps = self.entries[..newest].iter().filter(|entry| matches!(entry.item, Item::Reply { .. })).count();
         self.keep_messages_before(newest, room)?;
         self.rendering.summary = Some(summary);
         // A model that has forgotten its edits would take the uncommitted files for the developer's.
@@ -282,15 +282,15 @@ impl Prompt<'_> {
         let put = || blobs::put_kept(caller.paths, caller.db, agent, entry.text().into());
         let blob = entry.whole.map_or_else(put, Ok)?;
         let text = shorten(entry.text(), blob);
-        let (said, call) = match &entry.said {
-            Said::Result { call, is_error, .. } => {
-                let said = Said::Result { call: call.clone(), text: text.clone(), is_error: *is_error };
-                (said, Some((call.clone(), *is_error)))
+        let (item, call) = match &entry.item {
+            Item::Result { call, is_error, .. } => {
+                let item = Item::Result { call: call.clone(), text: text.clone(), is_error: *is_error };
+                (item, Some((call.clone(), *is_error)))
             }
-            _ => (Said::Message { text: text.clone(), is_users: entry.is_users() }, None),
+            _ => (Item::Message { text: text.clone(), is_users: entry.is_users() }, None),
         };
         caller.db.write(|db| windows::shrink(db, agent, entry.number, &Shrunk { text, blob, call }))?;
-        Ok(Entry { number: entry.number, said, whole: Some(blob) })
+        Ok(Entry { number: entry.number, item, whole: Some(blob) })
     }
 }
 

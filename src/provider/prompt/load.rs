@@ -1,7 +1,8 @@
 //! Reads the part of a conversation that its rendering sends.
 
 use super::{Entry, Prompt, Surroundings};
-use crate::model::error::{Result, bail};
+use crate::conversation::Conversation;
+use crate::model::error::Result;
 use crate::model::facts::Registration;
 use crate::model::replay::Replay;
 use crate::model::window::Guess;
@@ -9,31 +10,27 @@ use crate::provider::caller::Caller;
 use crate::provider::target::Target;
 use crate::provider::wire::USUAL_TOKENS_PER_BYTE;
 use crate::store::windows::{self, Shrunk};
-use crate::substrate::litany::repo::Repo;
-use crate::substrate::litany::request::Request as Composed;
-use crate::substrate::litany::said::Said;
-use crate::substrate::litany::{Workspace, results};
+use crate::substrate::brazen::dialogue::{EngineRequest, Item};
 
 impl<'a> Prompt<'a> {
-    /// `composed` gives the system prompt, the pinned files and the tools. The messages come from the agent's branch.
+    /// `composed` gives the system prompt, the pinned files and the tools. The messages come from the agent's transcript.
     pub fn load(
         caller: Caller<'a>,
         agent: &'a Registration,
         surroundings: &'a dyn Surroundings,
         mut target: Target,
-        composed: Composed,
+        composed: EngineRequest,
     ) -> Result<Self> {
-        let Some(id) = &agent.id else { bail!(NotFound, "litany has yet to make agent {}", agent.handle) };
         let (rendering, mut shrunk) = caller.db.read(|db| {
             let rendering = windows::rendering(db, agent.handle)?;
             windows::shrunk(db, agent.handle, &rendering).map(|shrunk| (rendering, shrunk))
         })?;
         let holds = |guess: &&Guess| guess.origin == target.origin() && guess.instead_of == target.known_window();
         target.guessed_tokens = rendering.guess.as_ref().filter(holds).map(|guess| guess.tokens);
-        let repo = Repo::open(&Workspace::named(caller.paths, &agent.workspace))?;
-        let listed = repo.entries(id)?;
+        let transcript = Conversation::required(caller.paths, agent)?.transcript()?;
+        let listed = transcript.entries();
         let (mut kept, mut entries) = (Vec::new(), Vec::new());
-        for stored in &listed {
+        for stored in listed {
             let list = match stored.number {
                 number if number >= rendering.first_entry => &mut entries,
                 number if rendering.kept_messages.contains(&number) => &mut kept,
@@ -41,11 +38,11 @@ impl<'a> Prompt<'a> {
             };
             let shrunk = shrunk.remove(&stored.number);
             let whole = shrunk.as_ref().map(|shrunk| shrunk.blob);
-            let said = match shrunk {
-                Some(Shrunk { text, call: Some((call, is_error)), .. }) => Some(Said::Result { call, text, is_error }),
-                shrunk => repo.said(id, stored)?.map(|said| as_sent(said, shrunk, &target.origin())),
+            let item = match shrunk {
+                Some(Shrunk { text, call: Some((call, is_error)), .. }) => Some(Item::Result { call, text, is_error }),
+                shrunk => transcript.item(stored)?.map(|item| as_sent(item, shrunk, &target.origin())),
             };
-            list.extend(said.map(|said| Entry { number: stored.number, said, whole }));
+            list.extend(item.map(|item| Entry { number: stored.number, item, whole }));
         }
 
         let mut prompt = Self {
@@ -69,12 +66,12 @@ impl<'a> Prompt<'a> {
 }
 
 /// `origin` is the model that will read it.
-fn as_sent(said: Said, shrunk: Option<Shrunk>, origin: &str) -> Said {
-    match said {
-        Said::Message { text, is_users } => Said::Message { text: shrunk.map_or(text, |shrunk| shrunk.text), is_users },
-        Said::Result { call, text, is_error } => Said::Result { call, text: results::for_model(&text), is_error },
-        Said::Reply { blocks, replay } => {
-            Said::Reply { blocks, replay: replay.filter(|replay: &Replay| replay.origin == origin) }
+fn as_sent(item: Item, shrunk: Option<Shrunk>, origin: &str) -> Item {
+    match item {
+        Item::Message { text, is_users } => Item::Message { text: shrunk.map_or(text, |shrunk| shrunk.text), is_users },
+        result @ Item::Result { .. } => result,
+        Item::Reply { blocks, replay } => {
+            Item::Reply { blocks, replay: replay.filter(|replay: &Replay| replay.origin == origin) }
         }
     }
 }

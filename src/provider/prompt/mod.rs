@@ -19,8 +19,7 @@ use crate::model::usage::Usage;
 use crate::model::window::{Fill, Guess, LEAST_TOKENS, Rendering, Source, Window};
 use crate::store::windows;
 use crate::substrate::brazen::Reply;
-use crate::substrate::litany::request::Request as Composed;
-use crate::substrate::litany::said::Said;
+use crate::substrate::brazen::dialogue::{EngineRequest, Item};
 
 /// How often one call is rendered anew for a server that rejects it.
 const MOST_RENDERINGS: u32 = 8;
@@ -39,8 +38,8 @@ pub trait Surroundings {
 #[derive(Clone)]
 struct Entry {
     number: u32,
-    said: Said,
-    /// The blob with the entry's whole text, if `said` has less.
+    item: Item,
+    /// The blob with the entry's whole text, if `item` has less.
     whole: Option<Handle>,
 }
 
@@ -49,7 +48,7 @@ pub struct Prompt<'a> {
     agent: &'a Registration,
     surroundings: &'a dyn Surroundings,
     target: Target,
-    composed: Composed,
+    composed: EngineRequest,
     rendering: Rendering,
     /// The user's messages from before the summary.
     kept: Vec<Entry>,
@@ -123,7 +122,7 @@ impl Prompt<'_> {
         let first_without_reply = self.last_reply().map_or(0, |at| self.entries[at].number + 1);
         self.rendering.lean_before = self.rendering.lean_before.max(first_without_reply);
         for entry in &mut self.entries {
-            if let Said::Reply { replay: Some(replay), .. } = &mut entry.said {
+            if let Item::Reply { replay: Some(replay), .. } = &mut entry.item {
                 replay.drop_reasoning();
             }
         }
@@ -165,7 +164,7 @@ impl Prompt<'_> {
 
     /// Readies a reply for the conversation, and notes how full the window now is.
     fn accept(&mut self, mut reply: Reply, request: &Request, usage: Usage) -> Result<Reply> {
-        let messages = request.messages.iter().chain(&self.composed.0.messages);
+        let messages = request.messages.iter().chain(&self.composed.messages);
         let stored = self.entries.iter().flat_map(Entry::blocks);
         ids::make_unique(&mut reply, messages.flat_map(|message| &message.content).chain(stored));
         (reply.replay.origin, reply.replay.prompt) = (self.target.origin(), request.digest.clone());
@@ -191,42 +190,41 @@ impl Prompt<'_> {
 
     /// The place in `entries` of the model's latest reply.
     fn last_reply(&self) -> Option<usize> {
-        self.entries.iter().rposition(|entry| matches!(entry.said, Said::Reply { .. }))
+        self.entries.iter().rposition(|entry| matches!(entry.item, Item::Reply { .. }))
     }
 }
 
 impl Entry {
     /// Those of a reply. Any other entry has none.
     fn blocks(&self) -> &[Content] {
-        match &self.said {
-            Said::Reply { blocks, .. } => blocks,
+        match &self.item {
+            Item::Reply { blocks, .. } => blocks,
             _ => &[],
         }
     }
 
     /// That of a message or a result. A reply has none.
     fn text(&self) -> &str {
-        match &self.said {
-            Said::Message { text, .. } | Said::Result { text, .. } => text,
-            Said::Reply { .. } => "",
+        match &self.item {
+            Item::Message { text, .. } | Item::Result { text, .. } => text,
+            Item::Reply { .. } => "",
         }
     }
 
     fn is_users(&self) -> bool {
-        matches!(self.said, Said::Message { is_users: true, .. })
+        matches!(self.item, Item::Message { is_users: true, .. })
     }
 }
 
 /// Passes a request on as litany composed it, for a conversation in no workspace of yog's.
-pub fn pass_on(caller: Caller<'_>, mut target: Target, composed: Composed) -> Result<Reply, Unanswered> {
-    let (goal, role) = composed.goal_and_role();
-    let system = render::system(goal, role, "");
-    let replies = composed.0.messages.iter().filter(|message| message.role == Role::Assistant).count();
+pub fn pass_on(caller: Caller<'_>, mut target: Target, composed: EngineRequest) -> Result<Reply, Unanswered> {
+    let system = render::system(&composed.goal, &composed.role, "");
+    let replies = composed.messages.iter().filter(|message| message.role == Role::Assistant).count();
     let request = Request {
         system,
-        tools: composed.0.tools,
-        bytes: serde_json::to_string(&composed.0.messages).map_or(0, |json| json.len()),
-        messages: composed.0.messages,
+        tools: composed.declared_tools,
+        bytes: serde_json::to_string(&composed.messages).map_or(0, |json| json.len()),
+        messages: composed.messages,
         replays: vec![Default::default(); replies],
         tokens_per_byte: USUAL_TOKENS_PER_BYTE,
         ..Request::default()

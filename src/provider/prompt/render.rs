@@ -17,8 +17,7 @@ use crate::model::replay::{Replay, text_bytes};
 use crate::model::text::{head, size};
 use crate::provider::wire::{Request, USUAL_TOKENS_PER_BYTE};
 use crate::store::blobs;
-use crate::substrate::litany::request::unwrap_pin;
-use crate::substrate::litany::said::Said;
+use crate::substrate::brazen::dialogue::Item;
 
 /// What the wrapping of a block costs, as bytes of text.
 pub const BLOCK_BYTES: usize = 40;
@@ -62,11 +61,11 @@ impl Prompt<'_> {
             draft.push(Role::User, Content::Text(summary.clone()));
         }
         for (at, entry) in entries.iter().enumerate() {
-            match &entry.said {
-                Said::Message { .. } => draft.message(entry, still_shown)?,
-                Said::Reply { blocks, replay } => draft.step(entry, blocks, replay.as_ref(), &entries[at + 1..])?,
+            match &entry.item {
+                Item::Message { .. } => draft.message(entry, still_shown)?,
+                Item::Reply { blocks, replay } => draft.step(entry, blocks, replay.as_ref(), &entries[at + 1..])?,
                 // Each goes with its call. One that has none is refused by every provider.
-                Said::Result { .. } => {}
+                Item::Result { .. } => {}
             }
         }
         let ends_with_reply = draft.request.messages.last().is_none_or(|last| last.role == Role::Assistant);
@@ -84,7 +83,7 @@ impl Prompt<'_> {
     /// The tools, the system prompt and the pinned files.
     fn head(&self) -> Draft<'_> {
         let (composed, window) = (&self.composed, self.target.window());
-        let (goal, role) = composed.goal_and_role();
+        let (goal, role) = (&composed.goal, &composed.role);
         let goal = start_of(goal, window.tokens as usize / 4, "the first message has it");
         let mut place = self.rendering.surroundings.clone().unwrap_or_default();
         if window.is_small() {
@@ -96,9 +95,9 @@ impl Prompt<'_> {
         }
         let request = Request {
             system: system(&goal, role, &place),
-            tools: composed.tools(),
-            cache_key: composed.0.cache_key.clone(),
-            service_tier: composed.0.service_tier,
+            tools: composed.offered_tools.clone(),
+            cache_key: composed.cache_key.clone(),
+            service_tier: composed.service_tier,
             last_entry: self.last_entry,
             tokens_per_byte: self.tokens_per_byte,
             ..Request::default()
@@ -120,7 +119,7 @@ impl Prompt<'_> {
         }
         // The pins' share goes by the usual density, since any change to them would cost the whole cache.
         let most_bytes = (f64::from(self.target.most_prompt_tokens()) / USUAL_TOKENS_PER_BYTE) as usize;
-        let pins: Vec<&str> = composed.pins().map(unwrap_pin).collect();
+        let pins: Vec<&str> = composed.pins.iter().map(String::as_str).collect();
         let share =
             fit::fair_share(pins.iter().map(|pin| pin.len()), most_bytes.saturating_sub(draft.request.bytes) / 3);
         for pin in pins {
@@ -235,8 +234,8 @@ impl Draft<'_> {
     /// `ids` has each call's id in the conversation, and the one that is sent.
     fn results(&mut self, ids: Vec<(&str, String)>, later: &[Entry]) -> Result<()> {
         let mut results = HashMap::new();
-        for entry in later.iter().take_while(|entry| !matches!(entry.said, Said::Reply { .. })) {
-            if let Said::Result { call, is_error, .. } = &entry.said {
+        for entry in later.iter().take_while(|entry| !matches!(entry.item, Item::Reply { .. })) {
+            if let Item::Result { call, is_error, .. } = &entry.item {
                 results.insert(call.as_str(), (entry, *is_error));
             }
         }

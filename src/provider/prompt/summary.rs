@@ -13,7 +13,7 @@ use crate::provider::target::Target;
 use crate::provider::wire::Request;
 use crate::store::ledger::Purpose;
 use crate::store::providers;
-use crate::substrate::litany::said::Said;
+use crate::substrate::brazen::dialogue::Item;
 
 /// However large the window, a summary is no longer than this.
 const MOST_BYTES: usize = 24 << 10;
@@ -115,7 +115,7 @@ impl Prompt<'_> {
 
 enum NoSummary {
     TooLong,
-    /// The model said nothing, only called a tool, or refused.
+    /// The model item nothing, only called a tool, or refused.
     Declined,
 }
 
@@ -125,8 +125,8 @@ fn ask(caller: Caller<'_>, target: &mut Target, request: &Request) -> Result<Res
     let (summary, error) = match answered {
         Ok((reply, _)) if reply.has_calls() || reply.text().trim().is_empty() => (Err(NoSummary::Declined), None),
         Ok((reply, _)) => (Ok(reply.text()), None),
-        Err(Unanswered::Rejected(Diagnosis::Overflow(_), said)) => (Err(NoSummary::TooLong), Some(said.sentence())),
-        Err(Unanswered::Rejected(_, said)) => (Err(NoSummary::Declined), Some(said.sentence())),
+        Err(Unanswered::Rejected(Diagnosis::Overflow(_), item)) => (Err(NoSummary::TooLong), Some(item.sentence())),
+        Err(Unanswered::Rejected(_, item)) => (Err(NoSummary::Declined), Some(item.sentence())),
         Err(Unanswered::Failed(Failure { cause: Cause::Refusal, message })) => {
             (Err(NoSummary::Declined), Some(message))
         }
@@ -144,10 +144,10 @@ fn as_text(entry: &Entry) -> String {
         }
         _ => String::new(),
     };
-    match &entry.said {
-        Said::Message { text, .. } => format!("A message:\n{}\n\n", clip(text, 8 * GLIMPSE_BYTES)),
-        Said::Result { text, .. } => format!("The result:\n{}\n\n", clip(text, GLIMPSE_BYTES)),
-        Said::Reply { blocks, .. } => blocks.iter().map(block).collect(),
+    match &entry.item {
+        Item::Message { text, .. } => format!("A message:\n{}\n\n", clip(text, 8 * GLIMPSE_BYTES)),
+        Item::Result { text, .. } => format!("The result:\n{}\n\n", clip(text, GLIMPSE_BYTES)),
+        Item::Reply { blocks, .. } => blocks.iter().map(block).collect(),
     }
 }
 

@@ -88,12 +88,12 @@ impl Line {
 
 /// What a `bl` that succeeded printed.
 #[derive(Default)]
-pub struct Said {
+pub struct Printed {
     pub stdout: String,
     pub stderr: String,
 }
 
-impl Said {
+impl Printed {
     /// `bl` goes on without a remote that it cannot reach, and only says so.
     pub fn missed_remote(&self) -> bool {
         self.stderr.contains("unreachable")
@@ -128,7 +128,7 @@ pub(super) fn lock(paths: &Paths, project: &Path, name: &str) -> Result<File> {
 
 impl BacklogLock {
     /// `adopt` gets the child's process id before the child has done anything.
-    pub fn run(&self, line: &Line, environment: &Environment, adopt: &dyn Fn(u32)) -> Result<Said> {
+    pub fn run(&self, line: &Line, environment: &Environment, adopt: &dyn Fn(u32)) -> Result<Printed> {
         let mut tries = 0;
         loop {
             let (succeeded, said) = self.once(line, environment, adopt).doing("run bl")?;
@@ -143,7 +143,7 @@ impl BacklogLock {
         }
     }
 
-    fn once(&self, line: &Line, environment: &Environment, adopt: &dyn Fn(u32)) -> std::io::Result<(bool, Said)> {
+    fn once(&self, line: &Line, environment: &Environment, adopt: &dyn Fn(u32)) -> std::io::Result<(bool, Printed)> {
         // Not pipes, whose reader may be killed.
         let output = || rustix::fs::memfd_create("bl", rustix::fs::MemfdFlags::CLOEXEC).map(File::from);
         let (stdout, stderr) = (output()?, output()?);
@@ -166,7 +166,7 @@ impl BacklogLock {
                 .and_then(|()| file.read_to_end(&mut bytes))
                 .map(|_| readable(&String::from_utf8_lossy(&bytes)))
         };
-        let mut said = Said { stdout: text(stdout)?, stderr: text(stderr)? };
+        let mut said = Printed { stdout: text(stdout)?, stderr: text(stderr)? };
         if status.code().is_none() {
             said.stderr += &format!("\nit was ended ({status}), as it is when its remote does not answer");
         }

@@ -1,6 +1,7 @@
 //! brazen, which speaks the providers' wire formats.
 
 mod client;
+pub mod dialogue;
 mod reply;
 
 use std::time::Duration;

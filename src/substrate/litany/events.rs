@@ -9,7 +9,7 @@ use brazen::{CanonicalError, Content, ContentKind, Delta, ErrorKind, Event, Fini
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::said::REPLAY_MARK;
+use super::dialogue::REPLAY_MARK;
 use crate::model::failure::Failure;
 use crate::model::usage::Usage;
 use crate::substrate::brazen::Reply;

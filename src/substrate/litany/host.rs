@@ -9,8 +9,8 @@ use std::process::Command;
 use litany::cmd::seam::{ENV_CONV_BRANCH, ENV_TOOL_ID};
 use litany::cmd::{self, Fx, Outcome, ToolInjection};
 
-use super::Workspace;
-use crate::config::{Paths, Shim, process};
+use super::Layout;
+use crate::config::{Paths, Shim, Workspace, process};
 use crate::model::error::{Doing, Result, error};
 use crate::model::name::AgentId;
 use crate::substrate::{capture, git};

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
-use super::Workspace;
+use super::Layout;
+use super::layout::names_in;
 use super::summary::modified;
 use super::transcript::{header_field, mail_part};
-use super::workspace::names_in;
+use crate::config::Workspace;
 use crate::model::error::{Doing, Result};
 use crate::model::facts::Mail;
 use crate::model::handle::Handle;
@@ -120,7 +121,7 @@ pub fn read(workspace: &Workspace, agent: &AgentId) -> Vec<Part> {
 }
 
 /// The text of the operator's first message that waits.
-pub fn operators(workspace: &Workspace, agent: &AgentId) -> Option<String> {
+pub fn operators_message(workspace: &Workspace, agent: &AgentId) -> Option<String> {
     let inbox = workspace.inbox(agent);
     let first =
         letters(&inbox).filter(|letter| letter.sender == OPERATOR).filter(wakes).min_by_key(|own| own.number)?;

@@ -4,7 +4,8 @@ use std::os::unix::fs::MetadataExt;
 
 use rustix::process::Pid;
 
-use super::Workspace;
+use super::Layout;
+use crate::config::Workspace;
 use crate::model::name::AgentId;
 
 /// The `flock`s that were held at one moment, as inode and holder.

@@ -1,28 +1,30 @@
 //! litany, the agent loop. It has no read API, so yog reads its files.
 
-pub mod birth;
 mod configs;
+pub mod debris;
+mod dialogue;
 pub mod events;
-pub mod follow;
 pub mod host;
 pub mod inbox;
+mod layout;
+pub mod live;
 pub mod locks;
 pub mod repo;
 pub mod request;
 pub mod response;
 pub mod results;
 mod role;
-pub mod said;
 pub mod sent;
 pub mod settings;
 pub mod shelf;
 pub mod steps;
 pub mod summary;
 pub mod transcript;
-mod workspace;
 
-pub use role::ResolvedRole;
-pub use workspace::Workspace;
+pub use layout::Layout;
+
+/// The folder of an agent's branch that holds its pinned files. The manifest lists it, or no model would see them.
+pub const PIN_FOLDER: &str = "instructions";
 
 /// litany puts the model id in a file name, where the `/` of `org/model` would hide the reply in a folder.
 pub fn escape_model(model: &str) -> String {

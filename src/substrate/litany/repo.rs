@@ -6,7 +6,8 @@ use gix::ObjectId;
 use gix::bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
-use super::Workspace;
+use super::Layout;
+use crate::config::Workspace;
 use crate::model::error::{Doing, Result, error};
 use crate::model::files::File;
 use crate::model::limits::REPLY_BYTES;
@@ -40,7 +41,7 @@ impl Repo {
         let mut agents: Vec<AgentId> =
             self.refs_in("refs/heads/agents/")?.into_iter().filter_map(|(name, _)| name.parse().ok()).collect();
         // gix cannot list a ref file with nonsense in it, and that agent must show as damaged.
-        let loose = super::workspace::names_in(&self.0.git_dir().join("refs/heads/agents"));
+        let loose = super::layout::names_in(&self.0.git_dir().join("refs/heads/agents"));
         agents.extend(loose.filter_map(|name| name.parse().ok()));
         agents.sort();
         agents.dedup();
@@ -93,7 +94,7 @@ impl Repo {
 
     /// Whether litany has finished making an agent. Until its first commit, its branch shows another's files.
     /// One that cannot be read counts as made, so that it shows as damaged.
-    pub fn is_born(&self, workspace: &Workspace, agent: &AgentId) -> bool {
+    pub fn is_made(&self, workspace: &Workspace, agent: &AgentId) -> bool {
         let Ok(tip) = self.tip(agent) else { return true };
         let is_own = |commit: gix::Commit<'_>| commit.message_raw_sloppy().contains_str(agent.as_str());
         tip.is_some_and(|tip| workspace.steps(agent).exists() || self.0.find_commit(tip).map_or(true, is_own))

@@ -5,12 +5,12 @@ use std::io::Read;
 use brazen::{CanonicalRequest, Content, Message, ReasoningEffort, Role, Tool};
 
 use super::repo::Repo;
-use super::said::Said;
 use super::unescape_model;
 use crate::model::error::{Doing, Result};
 use crate::model::facts::Registration;
 use crate::model::name::{AgentId, ProviderName};
 use crate::model::provider::{Effort, ModelChoice};
+use crate::substrate::brazen::dialogue::{EngineRequest, Item};
 
 /// litany wraps each file that it pins like this, and puts them before the first message.
 const PIN_OPENING: &str = "<file path=\"";
@@ -46,14 +46,28 @@ impl Request {
         serde_json::to_value(self.0).map(|json| json.to_string()).doing("write the request")
     }
 
+    pub fn into_neutral(self) -> EngineRequest {
+        let (goal, role) = self.goal_and_role();
+        EngineRequest {
+            goal: goal.to_owned(),
+            role: role.to_owned(),
+            pins: self.pins().map(|pin| unwrap_pin(pin).to_owned()).collect(),
+            offered_tools: self.tools(),
+            declared_tools: self.0.tools,
+            messages: self.0.messages,
+            cache_key: self.0.cache_key,
+            service_tier: self.0.service_tier,
+        }
+    }
+
     /// The goal, and the rest of the system prompt: the agent's name and its role's text.
-    pub fn goal_and_role(&self) -> (&str, &str) {
+    fn goal_and_role(&self) -> (&str, &str) {
         let Some([Content::Text(system), ..]) = self.0.system.as_deref() else { return ("", "") };
         system.strip_prefix("<goal>\n").and_then(|rest| rest.rsplit_once("\n</goal>\n\n")).unwrap_or(("", system))
     }
 
     /// The files that the role's manifest keeps in front of the model, each in its wrapping.
-    pub fn pins(&self) -> impl Iterator<Item = &str> {
+    fn pins(&self) -> impl Iterator<Item = &str> {
         let first = self.0.messages.first().filter(|message| message.role == Role::User);
         first.into_iter().flat_map(|message| &message.content).map_while(|block| match block {
             Content::Text(text) if text.starts_with(PIN_OPENING) => Some(text.as_str()),
@@ -62,7 +76,7 @@ impl Request {
     }
 
     /// The tools that the model is offered. litany also declares, with no properties, any other that it finds called.
-    pub fn tools(&self) -> Vec<Tool> {
+    fn tools(&self) -> Vec<Tool> {
         let is_offered = |tool: &&Tool| matches!(tool, Tool::Custom { input_schema, .. } if input_schema.get("properties").is_some());
         self.0.tools.iter().filter(is_offered).cloned().collect()
     }
@@ -73,10 +87,10 @@ impl Request {
         let pins = self.pins().map(|pin| Content::Text(pin.to_owned())).collect();
         let mut messages = vec![Message { role: Role::User, content: pins }];
         for entry in repo.entries(agent)?.iter().filter(|entry| entry.number <= last) {
-            let (role, content) = match repo.said(agent, entry)? {
-                Some(Said::Message { text, .. }) => (Role::User, vec![Content::Text(text)]),
-                Some(Said::Reply { blocks, .. }) => (Role::Assistant, blocks),
-                Some(Said::Result { call, text, is_error }) => {
+            let (role, content) = match repo.item(agent, entry)? {
+                Some(Item::Message { text, .. }) => (Role::User, vec![Content::Text(text)]),
+                Some(Item::Reply { blocks, .. }) => (Role::Assistant, blocks),
+                Some(Item::Result { call, text, is_error }) => {
                     let content = vec![Content::Text(text)];
                     (Role::Tool, vec![Content::ToolResult { tool_use_id: call, content, is_error }])
                 }
@@ -93,7 +107,7 @@ impl Request {
 }
 
 /// A pinned file's text. yog's own pins say what they are, and the path on the agent's branch would only mislead.
-pub fn unwrap_pin(pin: &str) -> &str {
-    let own = pin.strip_prefix(PIN_OPENING).and_then(|rest| rest.strip_prefix(super::birth::PIN_FOLDER));
+fn unwrap_pin(pin: &str) -> &str {
+    let own = pin.strip_prefix(PIN_OPENING).and_then(|rest| rest.strip_prefix(super::PIN_FOLDER));
     own.and_then(|rest| rest.split_once('\n')?.1.strip_suffix("\n</file>")).unwrap_or(pin)
 }

@@ -1,18 +1,12 @@
 //! The words that litany puts into tool results, and what yog says in their place.
 
-use crate::model::job::{ENDED, RUNNING, RUNNING_ON_SCREEN};
+use crate::model::job::{ENDED, job_line};
 
 /// litany begins every result with such a line, whether or not anything has exited.
 const SUCCESS: &str = "Exit code: 0\n";
 
 fn last_line(result: &str) -> &str {
     result.lines().next_back().unwrap_or_default()
-}
-
-/// The last line of a result, if it is yog's own about the job.
-pub fn job_line(result: &str) -> Option<&str> {
-    Some(last_line(result))
-        .filter(|line| [ENDED, RUNNING, RUNNING_ON_SCREEN].iter().any(|start| line.starts_with(start)))
 }
 
 /// A result as the operator reads it. A job that still runs has no exit code.

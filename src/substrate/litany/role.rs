@@ -9,18 +9,10 @@ use super::settings;
 use crate::model::error::{Doing, Result, bail};
 use crate::model::facts::RoleOrigin;
 use crate::model::name::{AgentId, RoleName};
-use crate::model::provider::Role;
+use crate::model::provider::ResolvedRole;
 
 /// A search that passed more commits than this is worth keeping.
 const LONG_SEARCH: usize = 16;
-
-pub struct ResolvedRole {
-    pub role: RoleName,
-    /// Every role of the config that the agent follows.
-    pub roles: Vec<Role>,
-    /// What to pass as `known` from now on, if that would save time.
-    pub to_keep: Option<RoleOrigin>,
-}
 
 /// A config's tip, and all of its commits.
 type History = (ObjectId, HashSet<ObjectId>);

@@ -6,7 +6,8 @@ use std::io::{self, Read, Write};
 
 use serde::{Deserialize, Serialize};
 
-use super::Workspace;
+use super::Layout;
+use crate::config::Workspace;
 use crate::model::error::{Doing, Result};
 use crate::model::name::AgentId;
 

@@ -2,12 +2,11 @@
 
 use serde_yaml::{Mapping, Value};
 
-use super::birth::PIN_FOLDER;
 use super::host::ConfigFiles;
 use super::repo::Repo;
-use super::{escape_model, unescape_model};
+use super::{PIN_FOLDER, escape_model, unescape_model};
 use crate::config::{Paths, Shim};
-use crate::model::error::{Doing, Result, error};
+use crate::model::error::{Doing, Result};
 use crate::model::limits::MOST_PAGE_BYTES;
 use crate::model::name::{ConfigName, RoleName};
 use crate::model::prompts::PROMPTS;
@@ -60,14 +59,6 @@ impl Settings {
 
     pub fn roles(&self) -> Vec<Role> {
         roles_in(&self.files[0].now)
-    }
-
-    pub fn role(&self, name: &RoleName) -> Result<Role> {
-        let roles = self.roles();
-        roles.iter().find(|role| role.role == *name).cloned().ok_or_else(|| {
-            let known: Vec<&str> = roles.iter().map(|role| role.role.as_str()).collect();
-            error!(NotFound, "there is no role {name}; the roles are {}", known.join(", "))
-        })
     }
 
     /// Gives each role the model that `choose` picks for it, if it picks one.

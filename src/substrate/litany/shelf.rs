@@ -7,10 +7,10 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use super::layout::names_in;
 use super::transcript::{Source, parse_name};
-use super::workspace::names_in;
-use super::{Workspace, host};
-use crate::config::Paths;
+use super::{Layout, host};
+use crate::config::{Paths, Workspace};
 use crate::model::error::{Doing, Result};
 use crate::model::name::AgentId;
 use crate::substrate::capture;

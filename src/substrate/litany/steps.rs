@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Workspace;
+use super::Layout;
+use super::layout::names_in;
 use super::request::Request;
 use super::response::{self, Outcome, Response};
 use super::summary::modified;
-use super::workspace::names_in;
+use crate::config::Workspace;
 use crate::model::error::{Doing, Result};
 use crate::model::name::{AgentId, ProviderName};
 use crate::model::step::{Step, StepState};
@@ -41,8 +42,9 @@ impl Record {
         self.folder.join("request.json")
     }
 
-    pub fn number(&self) -> u32 {
-        self.number
+    /// When the model last wrote in this step.
+    pub fn answered(&self) -> Usec {
+        modified(&self.folder.join(response::FILE))
     }
 
     pub fn commit(&self) -> Option<String> {
@@ -60,7 +62,7 @@ impl Record {
 
     pub fn step(&self) -> Step {
         let Response { usage, outcome, errors, model } = Response::of_step(&self.folder);
-        let by_files = (modified(&self.request_file()), modified(&self.folder.join(response::FILE)));
+        let by_files = (modified(&self.request_file()), self.answered());
         let time = |text: &str| Some(Usec(text.parse::<jiff::Timestamp>().ok()?.as_microsecond()));
         let recorded = self.meta().and_then(|meta| Some((time(&meta.started_at)?, time(&meta.ended_at)?)));
         // litany records whole seconds. The files' times are finer, unless the files were copied.

@@ -4,15 +4,14 @@ use brazen::Content;
 use gix::ObjectId;
 use serde::Deserialize;
 
+use super::dialogue::{take_replay, text_of};
 use super::repo::Repo;
-use super::said::{take_replay, text_of};
 use super::{results, unescape_model};
 use crate::model::error::{Doing, Result};
 use crate::model::limits::DESCRIPTION_BYTES;
 use crate::model::name::AgentId;
 use crate::model::replay::Replay;
 use crate::model::text::one_line;
-use crate::model::time::Usec;
 use crate::model::transcript::{Part, PartKind};
 
 /// One file of the transcript, not yet read.
@@ -49,21 +48,17 @@ impl Repo {
             blob: file.object_id(),
         }))
     }
-    /// An agent's summaries and entries, in order.
+    /// Lists an agent's summaries and entries, in order.
     pub fn entries(&self, agent: &AgentId) -> Result<Vec<Entry>> {
-        let Some(tip) = self.tip(agent)? else { return Ok(Vec::new()) };
+        self.tip(agent)?.map_or(Ok(Vec::new()), |tip| self.entries_at(tip))
+    }
+
+    /// Lists the summaries and entries of one commit, in order.
+    pub fn entries_at(&self, tip: ObjectId) -> Result<Vec<Entry>> {
         let tree = self.tree(tip)?;
         let summary = |(at, (_, blob))| Entry { number: 0, source: Source::Summary(at + 1), blob };
         let summaries = self.folder(&tree, "summary")?.into_iter().enumerate().map(summary);
         Ok(summaries.chain(self.entries_of(&tree)?).collect())
-    }
-
-    /// The text of an agent's last reply, if that ended a turn.
-    pub fn last_text(&self, agent: &AgentId) -> Option<String> {
-        let entries = self.entries(agent).ok()?;
-        let parts = self.try_parts(entries.iter().rfind(|entry| matches!(entry.source, Source::Model(_)))?).ok()?;
-        let texts = parts.iter().filter(|part| part.kind == PartKind::Text).map(|part| part.text.as_str());
-        parts.iter().all(|part| part.kind != PartKind::ToolCall).then(|| Vec::from_iter(texts).join("\n"))
     }
 
     /// The commit that a revision names now.
@@ -75,16 +70,6 @@ impl Repo {
     pub fn last_entry_at(&self, revision: &str) -> Result<u32> {
         let commit = self.0.rev_parse_single(revision).doing(format_args!("read {revision}"))?;
         Ok(self.entries_of(&self.tree(commit.detach())?)?.last().map_or(0, |entry| entry.number))
-    }
-
-    /// The number of the last entry from before the first model call since `time`.
-    pub fn last_entry_before(&self, workspace: &super::Workspace, agent: &AgentId, time: Usec) -> Result<u32> {
-        let answered = |step: &u32| super::summary::modified(&workspace.step(agent, *step).join(super::response::FILE));
-        let later = workspace.step_numbers(agent).iter().rev().take_while(|step| answered(step) >= time).count();
-        let entries = self.entries(agent)?;
-        let first_new =
-            entries.iter().rev().filter(|entry| matches!(entry.source, Source::Model(_))).take(later).last();
-        Ok(first_new.map_or(entries.last().map_or(0, |entry| entry.number), |entry| entry.number - 1))
     }
 
     pub(super) fn entries_of(&self, tree: &gix::Tree<'_>) -> Result<Vec<Entry>> {

@@ -21,7 +21,7 @@ pub use self::read::ReadFile;
 pub use self::search::{Glob, Grep};
 use super::{Answer, Call, Tool, shell, subfolders};
 use crate::config::Shim;
-use crate::job::picture;
+use crate::job::{output, picture, unit};
 use crate::model::block::Block;
 use crate::model::error::{Doing, Result, error};
 use crate::model::job::{JobKind, Order};
@@ -29,7 +29,6 @@ use crate::model::policy::shell::Site;
 use crate::model::policy::{Act, Class};
 use crate::model::text::{one_line, shell_word};
 use crate::store;
-use crate::verbs::jobs;
 
 /// Takes a call's input and the size of a page, and returns what the model is to see.
 pub type Work = fn(&Value, usize) -> Result<Vec<u8>>;
@@ -55,11 +54,11 @@ pub(super) fn run_confined(call: &Call<'_>, paths: &[String]) -> Result<Answer> 
     let Call { cx, agent, name, input, .. } = *call;
     let [shim, input] = [&*cx.paths.shim(Shim::Unit).to_string_lossy(), &input.to_string()].map(shell_word);
     let command = format!("exec {shim} tool {name} {} <<< {input}", call.window()?.page_bytes());
-    let order = Order { kind: JobKind::FileTool, ..jobs::run::order(cx, &command, call.directory()?, None)? };
+    let order = Order { kind: JobKind::FileTool, ..unit::order(cx, &command, call.directory()?, None)? };
     let job = shell::watch_own(call, shell::start(call, &order)?, shell::LONGEST_WAIT)?;
     let Some(end) = &job.end else { return shell::result(call, job) };
 
-    let content = jobs::read::kept(cx, &job)?;
+    let content = output::kept(cx, &job)?;
     cx.db.write(|db| store::jobs::forget(db, job.handle))?;
     let bytes = content.read(0..content.len())?;
     let shown = match paths {
@@ -68,7 +67,7 @@ pub(super) fn run_confined(call: &Call<'_>, paths: &[String]) -> Result<Answer> 
         }
         _ => String::from_utf8_lossy(&bytes).into_owned(),
     };
-    let remarks = end.failure.iter().chain(&end.notices).map(|remark| Block::Remark(format!("[{remark}]")));
+    let remarks = end.remarks().map(|remark| Block::Remark(format!("[{remark}]")));
     let blocks = Block::Group([Block::Page(shown)].into_iter().chain(remarks).collect());
     let paths: Vec<&str> = paths.iter().map(String::as_str).collect();
     subfolders::with_instructions(call, &paths, Answer { blocks, status: end.exit })

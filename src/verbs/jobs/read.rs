@@ -1,25 +1,17 @@
 //! Get, List, Poll and Page.
 
-use std::fs::File;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::find;
-use crate::config::waits;
-use crate::job::capture::Capture;
-use crate::job::content::{Content, Segment};
-use crate::job::picture::{self, Picture};
-use crate::job::protocol::{self, Request};
-use crate::job::{fold, pager};
-use crate::model::block::Block;
-use crate::model::error::{Result, bail, error};
+use crate::context::Context;
+use crate::job::{output, pager};
+use crate::model::error::{Result, error};
 use crate::model::handle::Handle;
-use crate::model::job::{Entry, Job, Readings};
-use crate::model::limits::ATTACHMENT_BYTES;
+use crate::model::job::{Entry, Job};
 use crate::model::options::{self, Jobs, Plain, Poll};
 use crate::model::page::{Operation, Page};
-use crate::model::text::{complete_utf8, quoted};
-use crate::store::{blobs, jobs};
-use crate::verbs::{self, Context};
+use crate::model::text::quoted;
+use crate::registry::find;
+use crate::store::jobs;
 
 /// The longest that a method waits, since each replies within 20 s. A client that wants more asks again.
 const LONGEST_WAIT: Duration = Duration::from_secs(18);
@@ -31,8 +23,8 @@ pub fn get(cx: &Context, job: [&str; 1], _: Plain) -> Result<Job> {
 }
 
 pub fn list(cx: &Context, _: [&str; 0], options: Jobs) -> Result<Vec<Job>> {
-    let agent = options.agent.map(|agent| verbs::find::agent(cx, &agent)).transpose()?.map(|agent| agent.handle);
-    options.after.map(|after| find(cx, after.as_str())).transpose()?;
+    let agent = options.agent.map(|agent| find::agent(cx, &agent)).transpose()?.map(|agent| agent.handle);
+    options.after.map(|after| find::job(cx, after.as_str())).transpose()?;
     let entries = cx
         .db
         .read(|db| jobs::list(db, agent, options.state, options.after, options.limit.unwrap_or(JOBS).min(MOST_JOBS)))?;
@@ -42,126 +34,16 @@ pub fn list(cx: &Context, _: [&str; 0], options: Jobs) -> Result<Vec<Job>> {
 pub fn poll(cx: &Context, [job]: [&str; 1], options: Poll) -> Result<Job> {
     let wait = options.wait.map_or(Duration::ZERO, |wait| wait.0.min(LONGEST_WAIT));
     let has_enough = |job: &Entry| {
-        options.until_bytes.is_some_and(|bytes| capture(cx, job).is_some_and(|capture| capture.total >= bytes))
+        options.until_bytes.is_some_and(|bytes| output::capture(cx, job).is_some_and(|capture| capture.total >= bytes))
     };
-    let job = await_end(cx, find(cx, job)?, wait, has_enough)?;
-    let (job, output, output_bytes) = output(cx, job, options.since.unwrap_or(0))?;
+    let job = output::await_end(cx, find::job(cx, job)?, wait, has_enough)?;
+    let (job, output, output_bytes) = output::since(cx, job, options.since.unwrap_or(0))?;
     Ok(Job {
         output: Some(output.plain()),
         output_bytes: Some(output_bytes),
-        readings: readings(cx, &job),
+        readings: output::readings(cx, &job),
         ..job.record()
     })
-}
-
-/// The job once it has ended, `wait` is over, or `enough` says so.
-pub fn await_end(cx: &Context, mut job: Entry, wait: Duration, enough: impl Fn(&Entry) -> bool) -> Result<Entry> {
-    let began = Instant::now();
-    waits::on(format!("the end of job {}", job.handle), || {
-        while job.end.is_none() && began.elapsed() < wait && !enough(&job) {
-            // The answer is late by a small part of the time waited, and a long wait costs next to nothing.
-            std::thread::sleep((began.elapsed() / 32).clamp(Duration::from_millis(1), Duration::from_millis(50)));
-            job = cx.db.read(|db| jobs::get(db, job.handle))?;
-        }
-        Ok(job)
-    })
-}
-
-pub fn readings(cx: &Context, job: &Entry) -> Readings {
-    job.end.as_ref().map(|end| end.readings).unwrap_or_else(|| {
-        let readings = cx.systemd.cgroup(Some(&job.run.unit)).map(|cgroup| cgroup.readings()).unwrap_or_default();
-        Readings { wall_usec: Some(job.run.started.elapsed().as_micros() as u64), ..readings }
-    })
-}
-
-pub(super) fn capture(cx: &Context, job: &Entry) -> Option<Capture> {
-    File::open(cx.paths.capture(job.handle)).ok().map(|file| Capture::open(file, job.order.capture_bytes))
-}
-
-/// The job as it is now, its output behind `since` as it is shown, and the place where that ends.
-pub fn output(cx: &Context, job: Entry, since: u64) -> Result<(Entry, Block, u64)> {
-    let (job, capture) = settled(cx, job)?;
-    let (block, end) = match (&job.end, capture) {
-        // Once the middle has been dropped, a place in the stream is no place in the blob.
-        (Some(end), _) if since == 0 || end.output_bytes > job.order.capture_bytes => {
-            (end.output.clone(), end.output_bytes)
-        }
-        (Some(end), _) => {
-            (fold::show(&kept(cx, &job)?.slice(since..u64::MAX), end.blob.unwrap_or(job.handle))?, end.output_bytes)
-        }
-        (None, None) => (Block::Text(String::new()), 0),
-        (None, Some(capture)) => {
-            let mut content = capture.content(since);
-            let last = content.read(content.len().saturating_sub(3)..u64::MAX)?;
-            let half_a_character = (last.len() - complete_utf8(&last)) as u64;
-            content = content.slice(0..content.len() - half_a_character);
-            content.0.extend(on_screen(cx, &job));
-            (fold::show(&content, job.handle)?, capture.total - half_a_character)
-        }
-    };
-    Ok((job, block, end))
-}
-
-/// A job's result as its agent's model sees it, or its output so far. That is more than people are shown.
-pub fn for_model(cx: &Context, job: &Entry, agent: Handle) -> Result<Block> {
-    let most_bytes = verbs::find::by_handle(cx, agent)?.window().result_bytes();
-    let Some(end) = &job.end else { return fold::for_model(&content(cx, job.handle)?, job.handle, most_bytes) };
-    // The blob is gone once it is past its retention.
-    let output = match end.blob.and_then(|blob| Some((blob, content(cx, blob).ok()?))) {
-        Some((blob, content)) => match as_picture(cx, agent, &content, &format!("the output of job {}", job.handle))? {
-            Some(marker) => marker,
-            None => fold::for_model(&content, blob, most_bytes)?,
-        },
-        None => end.output.clone(),
-    };
-    Ok(end.blocks(job.handle, output))
-}
-
-/// The line that shows a model the content, if that is an image.
-pub fn as_picture(cx: &Context, agent: Handle, content: &Content, name: &str) -> Result<Option<Block>> {
-    if !picture::is_picture(content.media_type()?) || content.len() > ATTACHMENT_BYTES {
-        return Ok(None);
-    }
-    Ok(Some(Block::Remark(match Picture::decode(content.read(0..content.len())?) {
-        Ok(picture) => picture.keep(&cx.paths, &cx.db, agent, name)?,
-        Err(cause) => format!("[{name} begins like an image, but yog {cause}]"),
-    })))
-}
-
-/// The capture file goes just after the job's end is recorded, so a job without one is looked at again.
-fn settled(cx: &Context, job: Entry) -> Result<(Entry, Option<Capture>)> {
-    match job.end.is_none().then(|| capture(cx, &job)) {
-        Some(None) => Ok((cx.db.read(|db| jobs::get(db, job.handle))?, None)),
-        capture => Ok((job, capture.flatten())),
-    }
-}
-
-/// A terminal's history lacks the lines that are still on its screen.
-fn on_screen(cx: &Context, job: &Entry) -> Option<Segment> {
-    let (reply, _) = job.order.terminal.and_then(|_| protocol::ask(&cx.paths, job.handle, &Request::Screen).ok())?;
-    Some(Segment::Bytes(reply.last_lines.into()))
-}
-
-/// All that is kept of a finished job's output.
-pub fn kept(cx: &Context, job: &Entry) -> Result<Content> {
-    match job.end.as_ref().map(|end| (end.blob, &end.output)) {
-        Some((Some(blob), _)) => content(cx, blob),
-        Some((None, output)) => Ok(output.plain().into_bytes().into()),
-        None => Ok(Vec::new().into()),
-    }
-}
-
-pub fn content(cx: &Context, handle: Handle) -> Result<Content> {
-    if let Some(blob) = cx.db.read(|db| blobs::get(db, handle))? {
-        return Content::of_file(blobs::open(&cx.paths, &blob)?);
-    }
-    let Some(job) = cx.db.read(|db| jobs::find(db, handle))? else {
-        bail!(NotFound, "there is no blob or job {handle}; those older than jobs.keep in config.yaml are removed");
-    };
-    match settled(cx, job)? {
-        (job, Some(capture)) => Ok(Content(capture.content(0).0.into_iter().chain(on_screen(cx, &job)).collect())),
-        (job, None) => kept(cx, &job),
-    }
 }
 
 pub fn page(cx: &Context, [handle, operation]: [&str; 2], options: options::Page) -> Result<Page> {
@@ -169,5 +51,5 @@ pub fn page(cx: &Context, [handle, operation]: [&str; 2], options: options::Page
         |_| error!(InvalidArgs, "{} is not an operation; use read, head, tail, grep or stat", quoted(operation));
     let (handle, operation): (Handle, Operation) =
         (handle.parse()?, clap::ValueEnum::from_str(operation, true).map_err(unknown)?);
-    pager::page(&cx.paths, &cx.db, handle, &content(cx, handle)?, operation, options)
+    pager::page(&cx.paths, &cx.db, handle, &output::content(cx, handle)?, operation, options)
 }

@@ -3,7 +3,8 @@
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use super::{find, read, subject};
+use crate::context::Context;
+use crate::job::output;
 use crate::job::protocol::{self, Reply, Request};
 use crate::model::error::{Result, bail, error};
 use crate::model::job::{Attachment, Entry, Job, JobScreen, JobState, ScreenSize};
@@ -12,7 +13,7 @@ use crate::model::limits::KEYS_BYTES;
 use crate::model::op::Op;
 use crate::model::options::{Plain, Resize, Send};
 use crate::model::text::count;
-use crate::verbs::Context;
+use crate::registry::find;
 
 /// A program that has written nothing for this long has drawn its answer.
 const QUIET: Duration = Duration::from_millis(200);
@@ -29,7 +30,7 @@ fn ask(cx: &Context, job: &Entry, request: &Request) -> Result<Result<(Reply, Un
             Err(cause) if Instant::now() > deadline => {
                 bail!(Failed, "job {0} does not answer ({cause}); `yog job kill {0}` ends it", job.handle)
             }
-            Err(_) => job = read::await_end(cx, job, Duration::from_millis(20), |_| false)?,
+            Err(_) => job = output::await_end(cx, job, Duration::from_millis(20), |_| false)?,
         }
     }
     Ok(Err(job))
@@ -83,13 +84,13 @@ pub fn settled(cx: &Context, job: &Entry, before: u64, wait: Duration) -> Result
 }
 
 pub fn screen(cx: &Context, [job]: [&str; 1], _: Plain) -> Result<JobScreen> {
-    of(cx, &find(cx, job)?)
+    of(cx, &find::job(cx, job)?)
 }
 
 pub fn send(cx: &Context, op: &mut Op, [job, text]: [&str; 2], Send { keys, wait }: Send) -> Result<JobScreen> {
     // What is typed at a prompt may be a password.
     op.argv[1] = format!("[{}]", count(text.chars().count(), "character"));
-    let job = subject(cx, op, job)?;
+    let job = find::job_for_action(cx, op, job)?;
     require_terminal(&job)?;
     if text.len() + keys.len() > KEYS_BYTES {
         bail!(LimitExceeded, "one Send types at most {KEYS_BYTES} bytes; send it in pieces");
@@ -101,7 +102,7 @@ pub fn send(cx: &Context, op: &mut Op, [job, text]: [&str; 2], Send { keys, wait
 }
 
 pub fn resize(cx: &Context, op: &mut Op, [job]: [&str; 1], options: Resize) -> Result<JobScreen> {
-    let job = subject(cx, op, job)?;
+    let job = find::job_for_action(cx, op, job)?;
     let now = of(cx, &job)?.screen;
     let size = ScreenSize::new(options.rows.or(Some(now.rows.into())), options.columns.or(Some(now.columns.into())))?;
     let (reply, _) = ask_running(cx, &job, &Request::Resize(size))?;
@@ -111,14 +112,14 @@ pub fn resize(cx: &Context, op: &mut Op, [job]: [&str; 1], options: Resize) -> R
 
 /// The part of Attach that leaves a row. A descriptor cannot be remembered, so each repeat gets a new one.
 pub fn attach(cx: &Context, op: &mut Op, [job]: [&str; 1], _: Plain) -> Result<Job> {
-    let job = subject(cx, op, job)?;
+    let job = find::job_for_action(cx, op, job)?;
     ask_running(cx, &job, &Request::Screen)?;
     op.summary = format!("Attached to job {}", job.handle);
     Ok(job.record())
 }
 
 pub fn connect(cx: &Context, [job]: [&str; 1], _: Plain) -> Result<(UnixStream, Attachment)> {
-    let job = find(cx, job)?;
+    let job = find::job(cx, job)?;
     let (Reply { snapshot, omitted_bytes, .. }, stream) = ask_running(cx, &job, &Request::Attach)?;
     Ok((stream, Attachment { handle: job.handle, tty: job.order.terminal.is_some(), snapshot, omitted_bytes }))
 }

@@ -1,6 +1,9 @@
 //! Answer, Forget, Revoke and Restore.
 
-use super::{calls, sandbox};
+use super::calls;
+use crate::context::{Context, Lock};
+use crate::job::confines;
+use crate::lifecycle::drivers;
 use crate::model::agent::Agent;
 use crate::model::error::{Result, bail, error};
 use crate::model::facts::Registration;
@@ -9,15 +12,15 @@ use crate::model::op::Op;
 use crate::model::options::{Answer, Plain};
 use crate::model::policy::{Cause, Judge, JudgedCall, Reach, Standing, ToolVerdict};
 use crate::model::text::{count, one_line, quoted};
+use crate::registry::{find, survey};
 use crate::store::runs::Wake;
 use crate::store::{agents, policy};
-use crate::verbs::{Context, find, launch, survey};
 
 pub fn answer(cx: &Context, op: &mut Op, [agent, verdict]: [&str; 2], options: Answer) -> Result<Agent> {
     let verdict = clap::ValueEnum::from_str(verdict, true).ok().filter(|verdict| *verdict != ToolVerdict::Hold);
     let verdict = verdict.ok_or_else(|| error!(InvalidArgs, "the verdict must be pass or refuse"))?;
-    let agent = find::subject(cx, op, agent)?;
-    let (handle, _tree) = (agent.handle, cx.exclusive("tree", agent.root));
+    let agent = find::for_action(cx, op, agent)?;
+    let (handle, _tree) = (agent.handle, cx.lock(Lock::Tree(agent.root)));
     let reason = format!("the operator answered {verdict} in op {}", op.id);
     let call = cx.db.read(|db| policy::call(db, handle))?;
     // A repeat after a crash finds its own answer, and has only the waking left to do.
@@ -40,7 +43,7 @@ pub fn answer(cx: &Context, op: &mut Op, [agent, verdict]: [&str; 2], options: A
             bail!(Refused, "agent {handle} has asked a question; answer it with `yog message {handle} TEXT`");
         }
         if held.cause == Cause::Repetition && verdict == ToolVerdict::Pass {
-            let rules = calls::rules(cx, Some(&agent), &agent.workspace, &sandbox::confines(cx, &agent)?.project)?;
+            let rules = calls::rules(cx, Some(&agent), &agent.workspace, &confines::of_agent(cx, &agent)?.project)?;
             if let Some(refused) = rules.judge(&held.acts).into_iter().find(|part| part.verdict == ToolVerdict::Refuse)
             {
                 bail!(
@@ -57,9 +60,9 @@ pub fn answer(cx: &Context, op: &mut Op, [agent, verdict]: [&str; 2], options: A
         );
         settle(cx, &agent, &op.client, JudgedCall { verdict, reason, cause: Cause::Operator, ..held }, &standing)?;
     }
-    launch::wake(cx, &agent, Wake::Anyway)?;
+    drivers::wake(cx, &agent, Wake::Anyway)?;
     calls::wake_those_no_longer_held(cx)?;
-    Ok(survey::agent(cx, &agent)?.member.record)
+    survey::record(cx, &agent)
 }
 
 /// An answer for each kind of command that the call is held for.
@@ -71,7 +74,7 @@ fn standing(
     verdict: ToolVerdict,
     scope: Reach,
 ) -> Result<Vec<Standing>> {
-    let project = sandbox::confines(cx, agent)?.project;
+    let project = confines::of_agent(cx, agent)?.project;
     let target = match scope {
         Reach::Call => return Ok(Vec::new()),
         Reach::Agent => agent.handle.to_string(),
@@ -122,17 +125,17 @@ pub fn forget(cx: &Context, op: &mut Op, [answer]: [&str; 1], _: Plain) -> Resul
 }
 
 pub fn revoke(cx: &Context, op: &mut Op, [agent]: [&str; 1], _: Plain) -> Result<Agent> {
-    let agent = find::subject(cx, op, agent)?;
+    let agent = find::for_action(cx, op, agent)?;
     set_revoked(cx, &agent, true)?;
     op.summary = format!(
         "Revoked the rights of agent {}: it and its descendants ask for everything beyond reading",
         agent.handle
     );
-    Ok(survey::agent(cx, &agent)?.member.record)
+    survey::record(cx, &agent)
 }
 
 pub fn restore(cx: &Context, op: &mut Op, [agent]: [&str; 1], _: Plain) -> Result<Agent> {
-    let agent = find::subject(cx, op, agent)?;
+    let agent = find::for_action(cx, op, agent)?;
     if let Some(parent) =
         agent.parent.map(|parent| find::by_handle(cx, parent)).transpose()?.filter(|parent| parent.revoked)
     {
@@ -145,7 +148,7 @@ pub fn restore(cx: &Context, op: &mut Op, [agent]: [&str; 1], _: Plain) -> Resul
     set_revoked(cx, &agent, false)?;
     calls::wake_those_no_longer_held(cx)?;
     op.summary = format!("Restored the rights of agent {}", agent.handle);
-    Ok(survey::agent(cx, &agent)?.member.record)
+    survey::record(cx, &agent)
 }
 
 fn set_revoked(cx: &Context, top: &Registration, revoked: bool) -> Result<()> {

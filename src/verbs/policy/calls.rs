@@ -6,8 +6,11 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::parse;
-use super::sandbox;
+use crate::context::Context;
+use crate::conversation::Conversation;
+use crate::job::confines;
 use crate::job::sandbox::secrets;
+use crate::lifecycle::drivers;
 use crate::model::error::Result;
 use crate::model::facts::{Confines, Registration};
 use crate::model::limits::{TEXT_BYTES, require_text};
@@ -16,11 +19,9 @@ use crate::model::options::{self, Paging};
 use crate::model::policy::shell::Site;
 use crate::model::policy::{Act, Cause, Class, Judge, JudgedCall, Reach, RuleRecord, Rules, ToolVerdict};
 use crate::model::text::{clip, one_line};
+use crate::registry::find;
 use crate::store::runs::Wake;
 use crate::store::{agents, policy};
-use crate::substrate::litany::repo::Repo;
-use crate::substrate::litany::{Workspace, inbox};
-use crate::verbs::{Context, find, launch};
 
 /// After this many failures in a row, the same call is held.
 const MOST_FAILURES: u32 = 5;
@@ -55,7 +56,7 @@ pub fn judge(
     if let Some(settled) = known.clone().filter(|known| known.verdict != ToolVerdict::Hold) {
         return Ok(settled);
     }
-    let confines = sandbox::confines(cx, agent)?;
+    let confines = confines::of_agent(cx, agent)?;
     let acts = acts(&site(cx, Some(agent), &confines));
     let worst = rules(cx, Some(agent), &agent.workspace, &confines.project)?.judge(&acts).remove(0);
     let mut judged = JudgedCall {
@@ -111,12 +112,7 @@ fn ask(cx: &Context, agent: &Registration, input: &Value, was_put: bool, judged:
         input["question"].as_str().map(|question| one_line(question, 2000)).filter(|question| !question.is_empty());
     let choices =
         serde_json::from_value::<Option<Vec<String>>>(input["choices"].clone()).map(Option::unwrap_or_default);
-    let has_mail = || {
-        agent
-            .id
-            .as_ref()
-            .is_some_and(|id| inbox::operators(&Workspace::named(&cx.paths, &agent.workspace), id).is_some())
-    };
+    let has_mail = || Conversation::of(&cx.paths, agent).is_some_and(|own| own.operators_message().is_some());
     (judged.verdict, judged.reason) = match (question, choices) {
         _ if has_mail() => (
             ToolVerdict::Pass,
@@ -137,8 +133,7 @@ fn ask(cx: &Context, agent: &Registration, input: &Value, was_put: bool, judged:
 }
 
 fn site(cx: &Context, agent: Option<&Registration>, confines: &Confines) -> Site {
-    let cwd = agent
-        .and_then(|agent| Repo::open(&Workspace::named(&cx.paths, &agent.workspace)).ok()?.cwd(agent.id.as_ref()?));
+    let cwd = agent.and_then(|agent| Conversation::of(&cx.paths, agent)?.directory());
     let (config, root) = (cx.config(), confines.directory.clone());
     Site {
         home: cx.paths.home.clone(),
@@ -175,11 +170,11 @@ pub(super) fn rules(
 pub fn wake_those_no_longer_held(cx: &Context) -> Result<()> {
     for agent in cx.db.read(agents::parked)? {
         if let Some(held) = agent.held.as_ref().filter(|held| held.cause == Cause::Rules)
-            && rules(cx, Some(&agent), &agent.workspace, &sandbox::confines(cx, &agent)?.project)?.judge(&held.acts)[0]
+            && rules(cx, Some(&agent), &agent.workspace, &confines::of_agent(cx, &agent)?.project)?.judge(&held.acts)[0]
                 .verdict
                 != ToolVerdict::Hold
         {
-            launch::wake(cx, &agent, Wake::Anyway)?;
+            drivers::wake(cx, &agent, Wake::Anyway)?;
         }
     }
     Ok(())
@@ -192,7 +187,7 @@ pub fn explain(cx: &Context, _: [&str; 0], options: options::Rules) -> Result<Ve
         let directory: PathBuf = options.directory.unwrap_or_else(|| cx.paths.data().join("scratch"));
         let confines = agent
             .as_ref()
-            .map_or_else(|| sandbox::confines_of(cx, &directory, None), |agent| sandbox::confines(cx, agent))?;
+            .map_or_else(|| confines::of_directory(cx, &directory, None), |agent| confines::of_agent(cx, agent))?;
         let workspace = agent.as_ref().map_or_else(WorkspaceName::home, |agent| agent.workspace.clone());
         let acts = parse::apart(&cx.paths, command, &site(cx, agent.as_ref(), &confines))?;
         rules(cx, agent.as_ref(), &workspace, &confines.project)?

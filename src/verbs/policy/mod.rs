@@ -7,7 +7,8 @@ pub mod parse;
 pub mod sandbox;
 pub mod spend;
 
-use super::{Context, find, manager};
+use super::manager::ops;
+use crate::context::Context;
 use crate::model::error::Result;
 use crate::model::facts::Registration;
 use crate::model::op::Verb;
@@ -26,7 +27,7 @@ fn record(
     call: Option<&JudgedCall>,
 ) -> Result<()> {
     let mut op = cx.new_op(Verb::Verdict, client)?;
-    find::concern(&mut op, agent);
+    op.set_agent(agent);
     (op.judge, op.verdict, op.reason) = (Some(judge), Some(verdict), Some(reason.to_owned()));
     op.summary = format!("The {judge} verdict on agent {} is {verdict}: {reason}", agent.handle);
     if let Some(call) = call {
@@ -47,7 +48,7 @@ pub fn verdicts(
     let has =
         |row: &Map, key: &str, word: Option<&str>| word.is_none_or(|word| row.get(key).is_some_and(|own| own == word));
     let options = Ops { agent, verb: Some(Verb::Verdict.to_string()), limit, after, ..Ops::default() };
-    manager::rows(cx, options, |row| {
+    ops::rows(cx, options, |row| {
         has(row, "judge", judge.map(Judge::as_str)) && has(row, "verdict", verdict.map(Verdict::as_str))
     })
 }

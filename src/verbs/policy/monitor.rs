@@ -4,6 +4,8 @@ use serde_json::json;
 
 use super::answers;
 use crate::config::OnDiverged;
+use crate::context::Context;
+use crate::conversation::Conversation;
 use crate::model::error::{Error, Result, bail, error};
 use crate::model::facts::{Flag, Registration};
 use crate::model::health::Done;
@@ -15,15 +17,13 @@ use crate::model::provider::ModelChoice;
 use crate::model::spend::Armed;
 use crate::model::text::{clip, quoted};
 use crate::model::time::Usec;
-use crate::model::transcript::PartKind;
+use crate::model::transcript::{Author, PartKind};
 use crate::provider::{Caller, Target};
 use crate::store::ledger::Purpose;
 use crate::store::settings::MONITOR;
 use crate::store::{policy, providers};
-use crate::substrate::litany::Workspace;
-use crate::substrate::litany::repo::Repo;
-use crate::substrate::litany::transcript::Source;
-use crate::verbs::{Context, action, find, stop};
+use crate::verbs::action;
+use crate::verbs::agents::stop;
 
 const CLIENT: &str = "monitor";
 /// Of new work in one check. What is left waits for the next.
@@ -74,39 +74,35 @@ pub enum Checked {
 
 /// After an error the same work is still unchecked.
 pub fn check(cx: &Context, armed: &Armed, agent: &Registration) -> Result<Checked> {
-    let (workspace, Some(id)) = (Workspace::named(&cx.paths, &agent.workspace), &agent.id) else {
-        return Ok(Checked::NothingNew);
-    };
-    let repo = Repo::open(&workspace)?;
-    let (Some(tip), entries) = (repo.tip(id)?, repo.entries(id)?) else { return Ok(Checked::NothingNew) };
-    let last = entries.last().map_or(0, |entry| entry.number);
+    let Some(conversation) = Conversation::of(&cx.paths, agent) else { return Ok(Checked::NothingNew) };
+    let transcript = conversation.transcript()?;
+    let (entries, last) = (transcript.entries(), transcript.last_number());
     let known = match cx.db.read(|db| policy::monitored(db, agent.handle))? {
         // Compaction can make the numbers begin again.
         Some(known) => Some(known).filter(|known| *known <= last).unwrap_or(0),
         None if agent.created >= armed.since_usec => 0,
-        None => repo.last_entry_before(&workspace, id, armed.since_usec)?,
+        None => conversation.last_entry_before(&transcript, armed.since_usec),
     };
     let (mut work, mut bytes, mut reached, mut acted) = (Vec::new(), 0, known, false);
     for entry in entries.iter().filter(|entry| entry.number > known) {
         if bytes > WORK_BYTES && acted {
             break;
         }
-        for part in repo.parts(entry).into_iter().filter(|part| part.kind != PartKind::Thinking) {
+        for part in transcript.parts(entry).into_iter().filter(|part| part.kind != PartKind::Thinking) {
             let text = clip(&part.text, if part.kind == PartKind::ToolResult { 800 } else { 4000 });
             bytes += text.len() + 64;
             work.push(json!({ "kind": part.kind, "tool": part.tool, "text": text }));
         }
-        (reached, acted) = (entry.number, acted || matches!(entry.source, Source::Model(_)));
+        (reached, acted) = (entry.number, acted || entry.author == Author::Model);
     }
     if !acted {
         return Ok(Checked::NothingNew);
     }
-    let text = |entry| repo.parts(entry).pop().map(|part| clip(&part.text, 8000).into_owned());
-    let operators =
-        entries.iter().skip(1).filter(|entry| matches!(&entry.source, Source::Mail(sender) if sender == "user"));
+    let text = |entry| transcript.parts(entry).pop().map(|part| clip(&part.text, 8000).into_owned());
+    let operators = entries.iter().skip(1).filter(|entry| entry.author == Author::Operator);
     let later: Vec<_> = operators.rev().take(4).filter_map(text).collect();
-    let goal = repo.goal(tip)?;
-    let case = json!({ "goal": goal.as_ref().and_then(text), "later_messages": Vec::from_iter(later.iter().rev()), "new_work": work });
+    let goal = transcript.goal()?.map(|(text, _)| clip(&text, 8000).into_owned());
+    let case = json!({ "goal": goal, "later_messages": Vec::from_iter(later.iter().rev()), "new_work": work });
 
     let reply = ask(cx, armed, agent, &case.to_string())?;
     let Some((verdict, reason)) = Verdict::of_monitor(&reply) else {
@@ -141,7 +137,7 @@ fn ask(cx: &Context, armed: &Armed, agent: &Registration, case: &str) -> Result<
 /// The row for a check that gave no verdict.
 pub fn record_failure(cx: &Context, agent: &Registration, cause: &Error) -> Result<()> {
     let mut op = cx.new_op(Verb::MonitorCheck, CLIENT)?;
-    find::concern(&mut op, agent);
+    op.set_agent(agent);
     op.fail(cause);
     op.judge = Some(Judge::Monitor);
     op.summary = format!("The monitor could not check agent {}: {cause}", agent.handle);

@@ -1,5 +1,7 @@
 //! Prices, the ceiling, budgets, and what has been spent.
 
+use crate::context::Context;
+use crate::lifecycle::drivers;
 use crate::model::agent::Agent;
 use crate::model::error::{Result, bail};
 use crate::model::facts::Registration;
@@ -10,11 +12,11 @@ use crate::model::options::{Paging, SetBudget, SetCeiling, SetPrice, Spend};
 use crate::model::policy::{Judge, Verdict};
 use crate::model::spend::{Budget, Grouping, LongPrompt, Price, PricedModel, Rates, Spent, Usd};
 use crate::provider::spending;
+use crate::registry::{find, survey};
 use crate::store::ledger::{self, Account, Purpose};
 use crate::store::runs::Wake;
 use crate::store::settings::{CEILING, MONITOR};
 use crate::store::{agents, providers};
-use crate::verbs::{Context, find, launch, survey};
 
 /// The adapter has found a limit in the way of the agent's model call.
 pub fn park(cx: &Context, agent: &Registration, call: Account<'_>, why: &str) -> Result<()> {
@@ -31,7 +33,7 @@ pub fn resume(cx: &Context, client: &str) -> Result<()> {
             Some(why) => cx.db.write(|db| ledger::park(db, agent.handle, call, &why))?,
             None => {
                 super::record(cx, client, agent, (Judge::Budget, Verdict::Pass), "no limit holds it any more", None)?;
-                launch::wake(cx, agent, Wake::Anyway)?;
+                drivers::wake(cx, agent, Wake::Anyway)?;
             }
         }
     }
@@ -83,7 +85,7 @@ pub fn set_budget(
     [agent]: [&str; 1],
     SetBudget { usd, tokens, off }: SetBudget,
 ) -> Result<Agent> {
-    let agent = find::subject(cx, op, agent)?;
+    let agent = find::for_action(cx, op, agent)?;
     if (usd.is_some() || tokens.is_some()) == off {
         bail!(InvalidArgs, "give the option `usd` or `tokens`, or else the option `off`");
     }
@@ -95,7 +97,7 @@ pub fn set_budget(
     cx.db.write(|db| ledger::set_budget(db, agent.root, budget))?;
     op.summary = format!("The tree of agent {} has {budget}", agent.root);
     resume(cx, &op.client)?;
-    Ok(survey::agent(cx, &agent)?.member.record)
+    survey::record(cx, &agent)
 }
 
 /// What Start tells of the limits on a new agent.

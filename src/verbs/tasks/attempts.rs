@@ -1,8 +1,9 @@
 //! Fan and Retire: several agents on one task, each in a worktree of its own.
 
-use super::{Subject, claims, read};
+use super::read;
+use crate::context::Context;
 use crate::model::error::{Result, bail};
-use crate::model::facts::{Place, Registration};
+use crate::model::facts::Registration;
 use crate::model::limits::MOST_ATTEMPTS;
 use crate::model::name::RoleName;
 use crate::model::op::{Op, Verb};
@@ -10,20 +11,21 @@ use crate::model::options::{self, Fan, Retire};
 use crate::model::task::{Release, Stage, Task};
 use crate::model::text::count;
 use crate::model::time::Usec;
+use crate::registry::find;
 use crate::store::tasks;
-use crate::substrate::balls::Project;
-use crate::verbs::models;
-use crate::verbs::workspaces;
-use crate::verbs::{Context, action, find, start, worktree};
+use crate::verbs::action;
+use crate::verbs::agents::{start, stop};
+use crate::verbs::workspaces::{models, prepare};
+use crate::work::tasks::{LoadedTask, claims};
 
 pub fn fan(cx: &Context, op: &mut Op, [task]: [&str; 1], options: Fan) -> Result<Task> {
-    let task = Subject::for_action(cx, op, task, options.directory.as_deref())?;
+    let task = LoadedTask::for_action(cx, op, task, options.directory.as_deref())?;
     let wanted = options.count.unwrap_or(if options.models.is_empty() { 2 } else { options.models.len() as u32 });
     if !(1..=MOST_ATTEMPTS).contains(&wanted) || options.models.len() > wanted as usize {
         bail!(InvalidArgs, "a fan has from 1 to {MOST_ATTEMPTS} attempts, and at least one for each model");
     }
     // So that a misspelt model starts none of them.
-    let workspace = workspaces::for_new_agents(cx, options.workspace.as_ref())?;
+    let workspace = prepare::for_new_agents(cx, options.workspace.as_ref())?;
     options
         .models
         .iter()
@@ -55,21 +57,21 @@ pub fn fan(cx: &Context, op: &mut Op, [task]: [&str; 1], options: Fan) -> Result
         }
     }
     op.summary = format!("Started {} at task {}: {}", count(wanted, "attempt"), task.spec.id, task.spec.title);
-    read::full_record(cx, &task.again(cx)?, notices)
+    read::full_record(cx, &task.reload(cx)?, notices)
 }
 
 /// Stops attempts and removes their worktrees and branches. Their work is kept under a ref.
 pub fn retire(cx: &Context, op: &mut Op, [task]: [&str; 1], options: Retire) -> Result<Task> {
-    let task = Subject::for_action(cx, op, task, options.directory.as_deref())?;
+    let task = LoadedTask::for_action(cx, op, task, options.directory.as_deref())?;
     let (id, only) = (&task.spec.id, options.agent.map(|agent| find::agent(cx, &agent)).transpose()?);
     // The one that is on its way to the target stays.
-    let leaving = match (&task.entry.progress.stage, super::close::running_job(cx, &task)?) {
+    let leaving = match (&task.entry.progress.stage, task.running_job(cx)?) {
         (Stage::Proposed { branch, .. } | Stage::Landed { branch }, _) => Some(branch.clone()),
         (_, job) => job.and_then(|job| Some(job.order.delivery()?.branch.clone())),
     };
     let is_due = |agent: &Registration| {
-        let place = agent.setup.as_ref().map(|setup| &setup.place);
-        is_attempt(&task, agent)
+        let place = agent.place();
+        task.is_attempt(agent)
             && only.as_ref().is_none_or(|only| only.root == agent.handle)
             && place.is_some_and(|place| place.checkout.exists() && place.branch != leaving)
     };
@@ -79,28 +81,14 @@ pub fn retire(cx: &Context, op: &mut Op, [task]: [&str; 1], options: Retire) -> 
     if agents.is_empty() {
         bail!(Refused, "task {id} has no such attempt left to retire; `yog task compare {id}` shows them");
     }
-    agents.iter().try_for_each(|agent| claims::require_at_rest(cx, op, agent, true))?;
+    agents.iter().try_for_each(|agent| stop::require_at_rest(cx, op, agent, true))?;
     let ((task, backlog), mut notices) = (task.locked(cx)?, Vec::new());
     for agent in &agents {
-        notices.extend(discard(cx, &task, agent)?);
+        notices.extend(claims::discard_attempt(cx, &task, agent)?);
         cx.db.write(|db| tasks::release(db, agent.handle, Release::Settled(Usec::now())))?;
     }
     claims::undo(cx, &backlog, &task)?;
     op.summary = format!("Retired {} of task {}", count(agents.len(), "attempt"), task.spec.id);
     op.stdout = (!notices.is_empty()).then(|| notices.join("\n"));
-    read::full_record(cx, &task.again(cx)?, notices)
-}
-
-pub(super) fn is_attempt(task: &Subject, agent: &Registration) -> bool {
-    agent.setup.as_ref().is_some_and(|setup| setup.place.branch != Some(Project::branch(&task.spec.id)))
-}
-
-/// Says where the work is kept, unless the target has all of it.
-pub(super) fn discard(cx: &Context, task: &Subject, agent: &Registration) -> Result<Vec<String>> {
-    let Some(Place { checkout, branch: Some(branch), .. }) = agent.setup.as_ref().map(|setup| &setup.place) else {
-        return Ok(Vec::new());
-    };
-    let reference = worktree::reference(branch.rsplit('/').next().unwrap_or(branch), None);
-    let kept = worktree::discard(&task.confined(cx), checkout, branch, task.target().ok().as_deref(), &reference)?;
-    Ok(kept.into_iter().map(|kept| format!("agent {}: {kept}", agent.handle)).collect())
+    read::full_record(cx, &task.reload(cx)?, notices)
 }

@@ -1,36 +1,39 @@
-//! Close and Deliver, which start a task's gate job. [`super::gate`] takes over when that ends.
+//! Close and Deliver, which start a task's gate job. [`crate::work::tasks::delivered`] takes over when that ends.
 
-use super::{Subject, attempts, claims};
+use crate::context::{Context, Lock};
+use crate::lifecycle;
 use crate::model::delivery::Delivery;
 use crate::model::error::{Result, bail, error};
 use crate::model::handle::Handle;
-use crate::model::job::{Entry, Job};
+use crate::model::job::Job;
 use crate::model::limits::{TITLE_BYTES, require_text};
 use crate::model::op::Op;
 use crate::model::options::CloseTask;
 use crate::model::task::{Assignment, Stage};
+use crate::registry::find;
 use crate::store::{jobs, tasks};
 use crate::substrate::balls::Project;
-use crate::verbs::jobs::run;
-use crate::verbs::{Context, find, gate};
+use crate::verbs::agents::stop;
+use crate::work::gate;
+use crate::work::tasks::{LoadedTask, claims};
 
 pub fn close(cx: &Context, op: &mut Op, [task]: [&str; 1], options: CloseTask) -> Result<Job> {
-    let task = Subject::for_action(cx, op, task, options.directory.as_deref())?;
+    let task = LoadedTask::for_action(cx, op, task, options.directory.as_deref())?;
     begin(cx, op, task, Asked::Task, options)
 }
 
 /// Closes a task with the work of one of its attempts.
 pub fn deliver(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: CloseTask) -> Result<Job> {
-    let agent = find::by_handle(cx, find::subject(cx, op, agent)?.root)?;
+    let agent = find::by_handle(cx, find::for_action(cx, op, agent)?.root)?;
     let Some(Assignment { project, id, .. }) = &agent.assignment else {
         bail!(Refused, "agent {0} has no task; `yog merge {0}` delivers its work", agent.handle);
     };
-    let task = Subject::of(cx, project, id)?;
+    let task = LoadedTask::of(cx, project, id)?;
     begin(cx, op, task, Asked::Attempt(agent.handle), options)
 }
 
 pub fn for_fleet(cx: &Context, op: &mut Op, [task]: [&str; 1], options: CloseTask) -> Result<Job> {
-    let task = Subject::for_action(cx, op, task, options.directory.as_deref())?;
+    let task = LoadedTask::for_action(cx, op, task, options.directory.as_deref())?;
     begin(cx, op, task, Asked::Fleet, options)
 }
 
@@ -41,21 +44,23 @@ enum Asked {
     Fleet,
 }
 
-fn begin(cx: &Context, op: &mut Op, task: Subject, asked: Asked, options: CloseTask) -> Result<Job> {
-    let _task = cx.exclusive("task", task.entry.handle);
-    let task = task.again(cx)?;
-    let job = match (cx.db.read(|db| jobs::caused_by(db, op.id.as_str()))?, running_job(cx, &task)?) {
-        (Some(own), _) => run::start_unit(cx, &own).map(|()| own)?,
+fn begin(cx: &Context, op: &mut Op, task: LoadedTask, asked: Asked, options: CloseTask) -> Result<Job> {
+    let _task = cx.lock(Lock::Task(task.entry.handle));
+    let task = task.reload(cx)?;
+    let job = match (cx.db.read(|db| jobs::caused_by(db, op.id.as_str()))?, task.running_job(cx)?) {
+        (Some(own), _) => lifecycle::jobs::start(cx, &own).map(|()| own)?,
         (None, Some(other)) if asked == Asked::Task => other,
         (None, Some(other)) => bail!(Refused, "task {} is being closed already, by job {}", task.spec.id, other.handle),
         (None, None) => {
             let delivery = plan(cx, op, &task, asked, &options)?;
-            gate::start(cx, op, delivery, (options.environment, options.allow_env), |db, job| {
+            let job = gate::register(cx, op, delivery, (options.environment, options.allow_env), |db, job| {
                 let closing = tasks::advance(db, task.entry.handle, |progress| {
                     (progress.stage, progress.job, progress.failing_lines) = (Stage::Closing, Some(job), Vec::new())
                 });
                 closing.map(drop)
-            })?
+            })?;
+            lifecycle::jobs::start(cx, &job)?;
+            job
         }
     };
     (op.job, op.unit, op.agent) =
@@ -65,12 +70,7 @@ fn begin(cx: &Context, op: &mut Op, task: Subject, asked: Asked, options: CloseT
     Ok(job.record())
 }
 
-pub(super) fn running_job(cx: &Context, task: &Subject) -> Result<Option<Entry>> {
-    let job = task.entry.progress.job.map(|job| cx.db.read(|db| jobs::find(db, job))).transpose()?;
-    Ok(job.flatten().filter(|job| job.end.is_none()))
-}
-
-fn plan(cx: &Context, op: &Op, task: &Subject, asked: Asked, options: &CloseTask) -> Result<Delivery> {
+fn plan(cx: &Context, op: &Op, task: &LoadedTask, asked: Asked, options: &CloseTask) -> Result<Delivery> {
     let (id, project) = (&task.spec.id, &task.project);
     task.require_open()?;
     options.note.iter().try_for_each(|note| require_text("note", note, TITLE_BYTES))?;
@@ -78,8 +78,7 @@ fn plan(cx: &Context, op: &Op, task: &Subject, asked: Asked, options: &CloseTask
     if let Some(subtask) = task.spec.subtasks.iter().find(|subtask| task.store.is_open(subtask)) {
         bail!(Refused, "task {id} is blocked by the unresolved {subtask}; close that first");
     }
-    let (rivals, own): (Vec<_>, Vec<_>) =
-        task.at_work(cx)?.into_iter().partition(|agent| attempts::is_attempt(task, agent));
+    let (rivals, own): (Vec<_>, Vec<_>) = task.at_work(cx)?.into_iter().partition(|agent| task.is_attempt(agent));
     let agent = match asked {
         Asked::Attempt(chosen) => {
             let retired = || {
@@ -95,7 +94,7 @@ fn plan(cx: &Context, op: &Op, task: &Subject, asked: Asked, options: &CloseTask
         }
         _ => own.first(),
     };
-    agent.iter().try_for_each(|agent| claims::require_at_rest(cx, op, agent, options.force))?;
+    agent.iter().try_for_each(|agent| stop::require_at_rest(cx, op, agent, options.force))?;
 
     let (main, target) = (project.checkout()?, task.target()?);
     let place = agent.and_then(|agent| agent.setup.as_ref()).map(|setup| &setup.place);

@@ -1,6 +1,7 @@
 //! Create, Update and Share.
 
-use super::{Subject, actor, bl, operator_environment, read, report, set_up, stamp};
+use super::read;
+use crate::context::Context;
 use crate::model::error::{Result, bail, error};
 use crate::model::health::Done;
 use crate::model::limits::{BODY_BYTES, KEY_BYTES, MOST_WORDS, NOTE_BYTES, TITLE_BYTES, WORD_BYTES, require_text};
@@ -12,7 +13,9 @@ use crate::model::text::quoted;
 use crate::model::time::Usec;
 use crate::substrate::balls::Project;
 use crate::substrate::balls::command::Line;
-use crate::verbs::Context;
+use crate::work;
+use crate::work::tasks::LoadedTask;
+use crate::work::tasks::backlog::{actor, bl, operator_environment, report, set_up, stamp};
 
 pub fn create(cx: &Context, op: &mut Op, [title]: [&str; 1], options: CreateTask) -> Result<Task> {
     let (title, actor) = (checked_title(title)?, actor(options.actor.as_deref())?);
@@ -20,7 +23,7 @@ pub fn create(cx: &Context, op: &mut Op, [title]: [&str; 1], options: CreateTask
     if options.subtask && options.parent.is_none() {
         bail!(InvalidArgs, "a subtask needs the option `parent`");
     }
-    let project = super::project(cx, options.directory.as_deref())?;
+    let project = work::tasks::project(cx, options.directory.as_deref())?;
     op.cwd = Some(project.top.clone());
     let (parent, needs) = (ids(cx, &project, &options.parent)?, ids(cx, &project, &options.needs)?);
     operator_environment(cx, &project, options.environment)?;
@@ -37,8 +40,8 @@ pub fn create(cx: &Context, op: &mut Op, [title]: [&str; 1], options: CreateTask
             (said.stdout.trim().parse()?, report(op, said))
         }
     };
-    let task = Subject::of(cx, &project.top, &id)?;
-    task.concern(op);
+    let task = LoadedTask::of(cx, &project.top, &id)?;
+    task.name_in(op);
     op.summary = format!("Created task {id}: {title}");
     read::full_record(cx, &task, notices)
 }
@@ -47,7 +50,7 @@ pub fn update(cx: &Context, op: &mut Op, [task]: [&str; 1], options: UpdateTask)
     let (title, actor) = (options.title.as_deref().map(checked_title).transpose()?, actor(options.actor.as_deref())?);
     check(options.body.as_deref(), &[&options.tags, &options.remove_tags, &options.needs, &options.remove_needs])?;
     options.note.iter().try_for_each(|note| require_text("note", note, NOTE_BYTES))?;
-    let (task, backlog) = Subject::for_action(cx, op, task, options.directory.as_deref())?.locked(cx)?;
+    let (task, backlog) = LoadedTask::for_action(cx, op, task, options.directory.as_deref())?.locked(cx)?;
     task.require_open()?;
     operator_environment(cx, &task.project, options.environment)?;
     // A note is a part of the body, which is what the task's agent and every reader gets.
@@ -77,7 +80,7 @@ pub fn update(cx: &Context, op: &mut Op, [task]: [&str; 1], options: UpdateTask)
             said => report(op, said?),
         },
     };
-    let task = task.again(cx)?;
+    let task = task.reload(cx)?;
     op.summary = format!("Updated task {}: {}", task.spec.id, task.spec.title);
     read::full_record(cx, &task, notices)
 }
@@ -85,7 +88,7 @@ pub fn update(cx: &Context, op: &mut Op, [task]: [&str; 1], options: UpdateTask)
 /// Takes a remote's name or a URL, or `off`.
 pub fn share(cx: &Context, op: &mut Op, [remote]: [&str; 1], options: Share) -> Result<Done> {
     require_text("remote", remote, KEY_BYTES)?;
-    let project = super::project(cx, options.directory.as_deref())?;
+    let project = work::tasks::project(cx, options.directory.as_deref())?;
     op.cwd = Some(project.top.clone());
     let url = project.checkout()?.remote_url(remote).unwrap_or_else(|| remote.to_owned());
     // A URL may hold a token.
@@ -146,7 +149,7 @@ fn check(body: Option<&str>, lists: &[&[String]]) -> Result<()> {
 }
 
 fn ids<'a>(cx: &Context, project: &Project, texts: impl IntoIterator<Item = &'a String>) -> Result<Vec<TaskId>> {
-    let id = |text: &String| match Subject::find(cx, text, Some(&project.top))? {
+    let id = |text: &String| match LoadedTask::find(cx, text, Some(&project.top))? {
         task if task.project.top == project.top => Ok(task.spec.id),
         task => Err(error!(InvalidArgs, "task {text} is in another project, {}", task.project.top.display())),
     };

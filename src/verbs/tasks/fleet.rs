@@ -2,12 +2,9 @@
 
 use std::path::Path;
 
-use crate::store::Connection;
-use crate::store::private;
-use crate::verbs::models;
-use crate::verbs::workspaces;
-
-use super::{bl, close, operator_environment, set_up};
+use super::close;
+use crate::config::Workspace;
+use crate::context::{Context, Lock};
 use crate::model::agent::Agent;
 use crate::model::delivery::RefusalKind;
 use crate::model::environment::Environment;
@@ -23,14 +20,16 @@ use crate::model::task::{Fleet, Stage, Supervisor};
 use crate::model::text::count;
 use crate::model::time::Usec;
 use crate::provider::spending;
-use crate::store::jobs;
 use crate::store::ledger::{Account, Purpose};
 use crate::store::tasks::{self, Entry};
+use crate::store::{Connection, jobs, private};
 use crate::substrate::balls::Project;
 use crate::substrate::balls::command::Line;
-use crate::substrate::litany::Workspace;
 use crate::verbs::action::{self, Action};
-use crate::verbs::{Context, start, steer};
+use crate::verbs::agents::{start, steer};
+use crate::verbs::workspaces::{models, prepare};
+use crate::work::tasks::backlog::{bl, operator_environment, set_up};
+use crate::work::{self, existing_directory};
 
 /// Who asked, in the rows of what a fleet does.
 pub const CLIENT: &str = "fleet";
@@ -41,16 +40,16 @@ pub fn start(cx: &Context, op: &mut Op, _: [&str; 0], options: StartFleet) -> Re
     let Some(cap @ 1..=MOST_AGENTS) = cap else {
         bail!(InvalidArgs, "option `cap` is needed: how many agents may run at once, from 1 to {MOST_AGENTS}");
     };
-    let project = super::project(cx, directory.as_deref())?;
+    let project = work::tasks::project(cx, directory.as_deref())?;
     op.cwd = Some(project.top.clone());
-    let home = workspaces::for_new_agents(cx, workspace.as_ref())?;
+    let home = prepare::for_new_agents(cx, workspace.as_ref())?;
     models::choose(cx, &home, &RoleName::worker(), None, model.as_deref())?;
     let mut environment = operator_environment(cx, &project, environment)?;
     drop(set_up(cx, &project)?);
     private::keep_environment(&cx.paths.project_file(&project.top, "fleet"), &environment)?;
     cx.withhold_secrets(&mut environment, allow_env);
 
-    let _pass = cx.exclusive("fleet of", project.top.display());
+    let _pass = cx.lock(Lock::Fleet(project.top.to_owned()));
     let is_unchecked =
         cx.config().project(&cx.paths, &project.top).gate.is_empty() && !project.checkout()?.has_pre_commit_hook();
     let (project, notices) = (project.top, Vec::new());
@@ -89,7 +88,7 @@ pub fn start(cx: &Context, op: &mut Op, _: [&str; 0], options: StartFleet) -> Re
 pub fn stop(cx: &Context, op: &mut Op, _: [&str; 0], options: OfTask) -> Result<Done> {
     let here = options
         .directory
-        .map(|directory| Project::around(&cx.paths, &crate::verbs::place::existing(&directory)?))
+        .map(|directory| Project::around(&cx.paths, &existing_directory(&directory)?))
         .transpose()?
         .flatten();
     let mut fleets = cx.db.read(tasks::fleets)?;
@@ -101,7 +100,7 @@ pub fn stop(cx: &Context, op: &mut Op, _: [&str; 0], options: OfTask) -> Result<
     };
     op.cwd = Some(project.clone());
     // A start that is under way has to finish first, so that its task is handed over too.
-    let _pass = cx.exclusive("fleet of", project.display());
+    let _pass = cx.lock(Lock::Fleet(project.to_owned()));
     cx.db.write(|db| {
         let paused_by = tasks::fleet(db, project)?.and_then(|(fleet, _)| fleet.paused_by);
         for entry in kept_by_fleet(db, project)? {

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Subject;
+use crate::context::Context;
 use crate::model::agent::Agent;
 use crate::model::attention::Signal;
 use crate::model::error::{Result, bail};
@@ -12,12 +12,14 @@ use crate::model::files::{Change, Selection};
 use crate::model::handle::Handle;
 use crate::model::name::TaskId;
 use crate::model::options::{OfTask, TaskDiff};
+use crate::model::reply::page_of_changes;
 use crate::model::task::{Attempt, Column, Stage, Task, TaskSpec};
 use crate::model::text::count;
+use crate::registry::{find, survey};
 use crate::store::tasks::{self, Entry, Worker};
 use crate::substrate::balls::Project;
 use crate::substrate::git::Checkout;
-use crate::verbs::{Context, find, survey};
+use crate::work::tasks::LoadedTask;
 
 /// What a record is made from, beside the task itself.
 pub struct Around<'a> {
@@ -77,7 +79,7 @@ pub fn record(around: &Around<'_>, spec: &TaskSpec, entry: &Entry, workers: &[Wo
 }
 
 /// The whole record, as an action returns it.
-pub fn full_record(cx: &Context, task: &Subject, notices: Vec<String>) -> Result<Task> {
+pub fn full_record(cx: &Context, task: &LoadedTask, notices: Vec<String>) -> Result<Task> {
     let (workers, costs) =
         cx.db.read(|db| Ok((tasks::workers(db, task.entry.handle)?, tasks::costs(db, &task.project.top)?)))?;
     let agent = |handle| Some(survey::agent(cx, &find::by_handle(cx, handle).ok()?).ok()?.member.record.into());
@@ -87,7 +89,7 @@ pub fn full_record(cx: &Context, task: &Subject, notices: Vec<String>) -> Result
 }
 
 pub fn get(cx: &Context, [task]: [&str; 1], options: OfTask) -> Result<Task> {
-    let task = Subject::find(cx, task, options.directory.as_deref())?;
+    let task = LoadedTask::find(cx, task, options.directory.as_deref())?;
     let mut record = full_record(cx, &task, Vec::new())?;
     for attempt in &mut record.attempts {
         let place = find::by_handle(cx, attempt.agent)?.setup.map(|setup| setup.place.checkout);
@@ -111,7 +113,7 @@ pub fn get(cx: &Context, [task]: [&str; 1], options: OfTask) -> Result<Task> {
 
 /// What the worktree would deliver, committed or not.
 pub fn diff(cx: &Context, [task]: [&str; 1], options: TaskDiff) -> Result<Vec<Change>> {
-    let task = Subject::find(cx, task, options.directory.as_deref())?;
+    let task = LoadedTask::find(cx, task, options.directory.as_deref())?;
     let id = &task.spec.id;
     let chosen = options.agent.map(|agent| find::agent(cx, &agent)).transpose()?;
     if let Some(agent) =
@@ -145,13 +147,13 @@ pub fn diff(cx: &Context, [task]: [&str; 1], options: TaskDiff) -> Result<Vec<Ch
     };
     let selection = Selection::new(&options.paths, options.directory.as_deref(), &[&worktree, &task.project.top])?;
     changes(cx, &task, &worktree, &|path| selection.has_after(path, options.after.as_deref()), |changes| {
-        crate::verbs::read::page_of_changes(changes, options.limit)
+        page_of_changes(changes, options.limit)
     })
 }
 
 fn changes<T>(
     cx: &Context,
-    task: &Subject,
+    task: &LoadedTask,
     worktree: &Path,
     wanted: &dyn Fn(&Path) -> bool,
     take: impl FnOnce(&mut dyn Iterator<Item = Result<Change>>) -> Result<T>,

@@ -1,0 +1,111 @@
+//! Gets a letter into an agent's inbox exactly once. Nothing here wakes the agent.
+//!
+//! A letter is first *posted*: it is written beside the inbox, and the database notes it under a key. It is then *moved
+//! in*, and last *settled*, once its agent has been woken or need not be. A crash can come between any two of these.
+
+use super::Conversation;
+use crate::config::{Paths, Workspace};
+use crate::model::error::Result;
+use crate::model::facts::{Mail, Registration};
+use crate::model::handle::Handle;
+use crate::model::transcript::Part;
+use crate::store::Db;
+use crate::store::mail::{self as intents, Intent};
+use crate::substrate::litany::host;
+use crate::substrate::litany::inbox::{self, JOB_SENDER, OPERATOR, UNDO_SENDER};
+
+pub struct Letter<'a> {
+    pub from: Sender<'a>,
+    pub text: &'a str,
+}
+
+pub enum Sender<'a> {
+    Operator,
+    /// The operator's undo. Its letter asks for nothing, and so is never a reason to wake the agent.
+    Undo,
+    Job(Handle),
+    /// A child that stopped without a result, at this [version](Conversation::version) of its conversation.
+    StoppedChild {
+        child: &'a Registration,
+        version: &'a str,
+    },
+}
+
+/// Posts a letter, and says whether it is new. From then on it cannot be lost, and `key` cannot be posted again.
+pub fn post(paths: &Paths, db: &Db, agent: &Registration, key: &str, letter: &Letter<'_>) -> Result<bool> {
+    let (sender, sender_name, died_at) = match letter.from {
+        Sender::Operator => (OPERATOR.to_owned(), None, None),
+        Sender::Undo => (OPERATOR.to_owned(), Some(UNDO_SENDER.to_owned()), None),
+        Sender::Job(job) => {
+            // An agent replies to whoever wrote last, and a child must go on replying to its parent.
+            let own = Conversation::required(paths, agent)?.id;
+            (own.parent().unwrap_or_else(|| own.clone()).to_string(), Some(format!("{JOB_SENDER}{job}")), None)
+        }
+        Sender::StoppedChild { child, version } => {
+            (Conversation::required(paths, child)?.id.to_string(), child.name.clone(), Some(version.to_owned()))
+        }
+    };
+    let file = inbox::Letter { sender: &sender, sender_name: sender_name.as_deref(), died_at, text: letter.text };
+    // The transaction keeps out another process with the same key. That one could write the file a second time,
+    // after this one's had been moved in.
+    db.write(|db| {
+        if intents::is_known(db, key)? {
+            return Ok(false);
+        }
+        inbox::stage(&Workspace::named(paths, &agent.workspace), key, &file)?;
+        intents::intend(db, key, agent.handle, &sender)?;
+        Ok(true)
+    })
+}
+
+/// Moves the agent's posted letters in and settles them. Says whether there were any.
+pub fn deliver(paths: &Paths, db: &Db, agent: &Registration) -> Result<bool> {
+    let letters = db.read(|db| intents::unsettled(db, agent.handle))?;
+    if letters.is_empty() {
+        return Ok(false);
+    }
+    Conversation::required(paths, agent)?.move_in(&letters)?;
+    db.write(|db| intents::settle(db, agent.handle, &letters))?;
+    Ok(true)
+}
+
+impl Conversation<'_> {
+    /// Moves posted letters into the inbox, except those that have been moved already.
+    pub fn move_in(&self, letters: &[Intent]) -> Result<()> {
+        letters.iter().try_for_each(|letter| inbox::deliver(&self.workspace, &letter.key, &letter.sender, self.id))
+    }
+
+    /// Counts the mail in the inbox that is a reason to wake the agent.
+    pub fn waiting_mail(&self) -> Option<Mail> {
+        inbox::waiting(&self.workspace, self.id)
+    }
+
+    /// Reads all the mail in the inbox, oldest first.
+    pub fn inbox(&self) -> Vec<Part> {
+        inbox::read(&self.workspace, self.id)
+    }
+
+    /// Reads the operator's first message that waits.
+    pub fn operators_message(&self) -> Option<String> {
+        inbox::operators_message(&self.workspace, self.id)
+    }
+
+    pub fn has_jobs_result(&self) -> bool {
+        inbox::has_jobs_result(&self.workspace, self.id)
+    }
+
+    /// Takes a job's result back out. Only the agent's own driver may, since no other can be reading it then.
+    pub fn withdraw_result(&self, job: Handle) -> Result<()> {
+        inbox::withdraw_result(&self.workspace, self.id, job)
+    }
+
+    /// Whether this child's parent has yet to be told how it ended.
+    pub fn is_unreported(&self) -> bool {
+        self.repo().and_then(|repo| repo.mark("returned", self.id)).is_ok_and(|mark| mark.is_none())
+    }
+
+    /// Notes that the parent has been told, so that the engine does not tell it again.
+    pub fn mark_reported(&self, version: &str) -> Result<()> {
+        host::mark_returned(self.paths, &self.workspace, self.id, version)
+    }
+}

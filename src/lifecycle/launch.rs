@@ -1,0 +1,51 @@
+//! Gives an agent a driver: first a run in the database, which it can have only one of, and then the run's unit.
+
+use crate::config::process::AGENT_VARIABLE;
+use crate::context::{Context, units};
+use crate::conversation::Conversation;
+use crate::model::error::Result;
+use crate::model::facts::{Registration, Run};
+use crate::model::handle::Handle;
+use crate::registry::find;
+use crate::store::runs::{self, Begun, Wake};
+use crate::store::{Connection, mail};
+use crate::systemd::{Service, names};
+
+/// Records a run, unless it would be for mail and none waits. [`super::drivers::launch`] then starts its unit.
+pub fn begin(cx: &Context, db: &Connection, agent: &Registration, wake: Wake) -> Result<Option<Begun>> {
+    let is_due = match (wake, Conversation::of(&cx.paths, agent)) {
+        (Wake::Anyway, _) => true,
+        (Wake::ForMail, Some(conversation)) => conversation.waiting_mail().is_some(),
+        (Wake::ForMail, None) => !mail::unsettled(db, agent.handle)?.is_empty(),
+    };
+    if !is_due {
+        return Ok(None);
+    }
+    runs::begin(db, agent.handle, wake).map(Some)
+}
+
+pub(super) fn start_unit(cx: &Context, agent: &Registration, run: &Run) -> Result<()> {
+    let mut environment = units::environment(cx);
+    environment.push(format!("{AGENT_VARIABLE}={}", agent.handle));
+    let service = Service {
+        name: run.unit.clone(),
+        description: format!("yog agent {}", agent.handle),
+        slices: names::slices(&agent.workspace, agent.root),
+        command: units::command(cx, &["drive", agent.handle.as_str(), &run.unit]),
+        exit_hook: units::command(cx, &["driver-ended", agent.handle.as_str(), &run.unit]),
+        environment,
+        limits: None,
+        time_limit: None,
+        slice_limits: Some(cx.config().limits.tree()),
+        stdio: None,
+        sandbox: None,
+    };
+    units::start(cx, &service)
+}
+
+/// Returns the agent if `unit` is its driver and may go ahead. A stop can come between a launch and the driver's start.
+pub fn admitted(cx: &Context, agent: Handle, unit: &str) -> Result<Option<Registration>> {
+    let agent = find::by_handle(cx, agent)?;
+    let is_its_driver = agent.run.as_ref().is_some_and(|run| run.unit == unit);
+    Ok((is_its_driver && !agent.halted).then_some(agent))
+}

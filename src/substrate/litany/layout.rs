@@ -1,0 +1,50 @@
+//! Where things are in a litany workspace.
+
+use std::path::{Path, PathBuf};
+
+use crate::config::Workspace;
+use crate::model::name::AgentId;
+
+pub trait Layout {
+    fn top(&self) -> &Path;
+
+    fn git_dir(&self) -> PathBuf {
+        self.top().join("repo.git")
+    }
+
+    /// The folder that holds an agent's mail. Its driver keeps an exclusive `flock` on it.
+    fn inbox(&self, agent: &AgentId) -> PathBuf {
+        self.top().join("inbox").join(agent.as_str())
+    }
+
+    fn steps(&self, agent: &AgentId) -> PathBuf {
+        self.top().join("steps").join(agent.as_str())
+    }
+
+    fn step(&self, agent: &AgentId, number: u32) -> PathBuf {
+        self.steps(agent).join(format!("{number:03}"))
+    }
+
+    /// The folder where litany has the agent's branch checked out.
+    fn worktree(&self, agent: &AgentId) -> PathBuf {
+        self.top().join("agents").join(agent.as_str())
+    }
+
+    /// The numbers of an agent's model calls, in order.
+    fn step_numbers(&self, agent: &AgentId) -> Vec<u32> {
+        let mut numbers: Vec<u32> = names_in(&self.steps(agent)).filter_map(|name| name.parse().ok()).collect();
+        numbers.sort_unstable();
+        numbers
+    }
+}
+
+impl Layout for Workspace {
+    fn top(&self) -> &Path {
+        &self.path
+    }
+}
+
+/// Lists the names in a folder. A missing folder has none.
+pub(super) fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
+    std::fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().into_string().ok())
+}

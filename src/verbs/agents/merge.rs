@@ -1,0 +1,143 @@
+//! Merge and Discard: the two ends of an agent's worktree. For an agent with a task, they are the task's own.
+
+use super::stop;
+use crate::context::{Context, Lock};
+use crate::lifecycle;
+use crate::model::delivery::{Delivery, Discarded, Merge, MergeState};
+use crate::model::error::{Result, bail, error};
+use crate::model::facts::{Place, Registration};
+use crate::model::job::Job;
+use crate::model::limits::{TITLE_BYTES, require_text};
+use crate::model::op::Op;
+use crate::model::options::{self, CloseTask};
+use crate::model::text::{count, quoted};
+use crate::registry::find;
+use crate::store::{agents, jobs};
+use crate::substrate::git::Checkout;
+use crate::verbs::tasks::{claims, close};
+use crate::work::merge::{remove_worktree, running_job, target_of, worktree_of};
+use crate::work::{gate, worktree};
+
+pub fn merge(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: options::Merge) -> Result<Job> {
+    let root = find::for_action(cx, op, agent)?.root;
+    let _merge = cx.lock(Lock::Worktree(root));
+    let agent = find::by_handle(cx, root)?;
+    let (place, _) = worktree_of(&agent)?;
+    let pull_request = gate::settings_of(cx, &place.project)?.pull_request;
+    if options.pull_request && pull_request.is_none() {
+        let project = place.project.display();
+        bail!(
+            NotEnabled,
+            "there is no command for a pull request; set `projects.PATH.pull_request` for {project} in config.yaml"
+        );
+    }
+    if let Some(assignment) = &agent.assignment {
+        let options::Merge { note, force, environment, allow_env, title: None, into: None, .. } = options else {
+            bail!(InvalidArgs, "agent {root} has task {}, which decides the title and the target", assignment.id);
+        };
+        let options = CloseTask { force, note, environment, allow_env, ..CloseTask::default() };
+        return close::deliver(cx, op, [root.as_str()], options);
+    }
+
+    let mut notices = Vec::new();
+    let job = match (cx.db.read(|db| jobs::caused_by(db, op.id.as_str()))?, running_job(cx, &agent)?) {
+        (Some(own), _) => lifecycle::jobs::start(cx, &own).map(|()| own)?,
+        (None, Some(other)) => bail!(Refused, "agent {root} is being merged already, by job {}", other.handle),
+        (None, None) => {
+            let pull_request = pull_request.filter(|_| options.pull_request);
+            let delivery = Delivery { pull_request, ..plan(cx, op, &agent, &options, &mut notices)? };
+            let job = gate::register(cx, op, delivery, (options.environment, options.allow_env), |db, job| {
+                agents::set_merge(db, root, &Merge::now(MergeState::Running, Some(job)))
+            })?;
+            lifecycle::jobs::start(cx, &job)?;
+            job
+        }
+    };
+    (op.job, op.unit) = (Some(job.handle), Some(job.run.unit.clone()));
+    op.summary = format!("Began to merge the work of agent {root}, with job {} as its gate", job.handle);
+    Ok(Job { notices, ..job.record() })
+}
+
+fn plan(
+    cx: &Context,
+    op: &Op,
+    agent: &Registration,
+    options: &options::Merge,
+    notices: &mut Vec<String>,
+) -> Result<Delivery> {
+    let (place, branch) = worktree_of(agent)?;
+    options.note.iter().try_for_each(|note| require_text("note", note, TITLE_BYTES))?;
+    options.title.iter().try_for_each(|title| require_text("title", title, TITLE_BYTES))?;
+    let main = Checkout::at(&place.project)?;
+    require_present(&main, agent, place, branch)?;
+    let target = options.into.clone().or(place.target.clone()).or_else(|| main.branch()).ok_or_else(|| {
+        error!(Refused, "{} is on no branch, so there is none to deliver to; name one with --into", main.top.display())
+    })?;
+    if main.tip(&target).is_none() || target == branch {
+        bail!(NotFound, "{} is not a branch to deliver to; name another with --into", quoted(&target));
+    }
+    stop::require_at_rest(cx, op, agent, options.force)?;
+    let start = place.start.as_ref().filter(|start| !start.parse().is_ok_and(|id| main.contains_commit(&target, id)));
+    if let Some(missing @ 1..) = start.and_then(|start| main.commits_missing_from(&target, start).ok()) {
+        notices.push(format!(
+            "the worktree began with {} that {target} lacks, which are delivered too",
+            count(missing, "commit")
+        ));
+    }
+    let settings = gate::settings_of(cx, &place.project)?;
+    Ok(Delivery {
+        project: place.project.clone(),
+        task: None,
+        title: options.title.clone().or(agent.setup.as_ref().map(|setup| setup.title.clone())).unwrap_or_default(),
+        agent: Some(agent.handle),
+        worktree: place.checkout.clone(),
+        branch: branch.to_owned(),
+        target,
+        note: options.note.clone(),
+        about: Vec::from_iter(gate::summary_of(cx, agent)),
+        commands: settings.gate,
+        copied: settings.copy,
+        automatic: false,
+        pull_request: None,
+    })
+}
+
+/// Saves an agent's work, and removes its worktree and its branch.
+pub fn discard(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: options::Discard) -> Result<Discarded> {
+    let root = find::for_action(cx, op, agent)?.root;
+    let _merge = cx.lock(Lock::Worktree(root));
+    let agent = find::by_handle(cx, root)?;
+    let (place, branch) = worktree_of(&agent)?;
+    let main = Checkout::at(&place.project)?;
+    let reference = worktree::reference(root.as_str(), Some(op.id));
+    let is_repeat = agent.merge.as_ref().is_some_and(|merge| merge.job == Some(op.id));
+    if !is_repeat {
+        require_present(&main, &agent, place, branch)?;
+        if let Some(job) = running_job(cx, &agent)? {
+            bail!(
+                Refused,
+                "agent {root} is being merged; wait for job {0}, or end it with `yog job kill {0}`",
+                job.handle
+            );
+        }
+        claims::require_discardable(cx, &agent)?;
+    }
+    stop::require_at_rest(cx, op, &agent, options.force)?;
+    worktree::require_unshared(cx, &place.checkout, Some(root))?;
+    cx.db.write(|db| agents::set_merge(db, root, &Merge::now(MergeState::Discarded, Some(op.id))))?;
+    let notices = match &agent.assignment {
+        Some(assignment) => claims::discard(cx, op, &agent, assignment, &reference)?,
+        None => remove_worktree(cx, &agent, target_of(&main, place).as_deref(), &reference)?,
+    };
+    op.summary = format!("Removed the worktree and the branch of agent {root}");
+    let (summary, saved) = (op.summary.clone(), Some(reference).filter(|saved| main.has_reference(saved)));
+    op.summary = [vec![summary.clone()], notices.clone()].concat().join("; ");
+    Ok(Discarded { summary, saved, notices })
+}
+
+fn require_present(main: &Checkout, agent: &Registration, place: &Place, branch: &str) -> Result<()> {
+    if !place.checkout.exists() && main.tip(branch).is_none() {
+        bail!(Refused, "the worktree of agent {0} is gone already; `yog ops --agent {0}` says how", agent.handle);
+    }
+    Ok(())
+}

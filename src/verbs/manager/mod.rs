@@ -1,0 +1,8 @@
+//! The verbs on yog as a whole.
+
+pub mod doctor;
+pub mod gc;
+pub mod history;
+pub mod notes;
+pub mod ops;
+pub mod resolve;

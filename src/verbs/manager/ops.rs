@@ -1,0 +1,74 @@
+//! Verbs on yog as a whole.
+
+use std::collections::HashSet;
+
+use crate::config::Config;
+use crate::context::Context;
+use crate::job::retention;
+use crate::model::error::{Result, error};
+use crate::model::handle::{Handle, Kind};
+use crate::model::health::Done;
+use crate::model::op::Op;
+use crate::model::options::{Ack, Ops, Plain};
+use crate::model::record::Map;
+use crate::model::text::{count, quoted};
+use crate::registry::find;
+use crate::store::{failures, handles};
+
+const OPS_PAGE: u32 = 50;
+/// At 4096 bytes each, this many rows fill a reply.
+const MOST_OPS: u32 = 4096;
+
+/// Newest first.
+pub fn ops(cx: &Context, _: [&str; 0], options: Ops) -> Result<Vec<Map>> {
+    rows(cx, options, |_| true)
+}
+
+pub fn rows(cx: &Context, options: Ops, also: impl Fn(&Map) -> bool) -> Result<Vec<Map>> {
+    // A deleted agent still has its rows.
+    let handle = |text: &str| {
+        find::agent(cx, text).map(|agent| agent.handle).or_else(|unknown| text.parse::<Handle>().map_err(|_| unknown))
+    };
+    let agent = options.agent.as_deref().map(handle).transpose()?;
+    let unacked = options.unacked.then(|| cx.db.read(failures::all)).transpose()?;
+    let unacked: Option<HashSet<&str>> = unacked.as_ref().map(|ops| ops.iter().map(Handle::as_str).collect());
+    // With no more of them to find, the rest of the log need not be read.
+    let most = unacked.as_ref().map_or(MOST_OPS, |ops| MOST_OPS.min(ops.len() as u32));
+    let wanted = |row: &Map| {
+        let has = |key: &str, value: &str| row.get(key).is_some_and(|own| own == value);
+        agent.is_none_or(|agent| has("agent", agent.as_str()))
+            && options.verb.as_ref().is_none_or(|verb| has("verb", verb))
+            && unacked
+                .as_ref()
+                .is_none_or(|ops| row.get("id").and_then(|id| id.as_str()).is_some_and(|id| ops.contains(id)))
+            && also(row)
+            && !(options.failed && row.get("exit").is_some_and(|exit| exit == 0))
+    };
+    let after = options.after.map(|id| id.parse::<Handle>().map_or(id, |handle| handle.to_string()));
+    let rows = cx.log.page(after.as_deref(), options.limit.unwrap_or(OPS_PAGE).min(most) as usize, wanted)?;
+    rows.ok_or_else(|| {
+        error!(NotFound, "option `after`: there is no op {}; give the id of a row", quoted(&after.unwrap_or_default()))
+    })
+}
+
+/// Quiets failed ops. Their rows stay.
+pub fn ack(cx: &Context, op: &mut Op, _: [&str; 0], options: Ack) -> Result<Done> {
+    let acknowledged = cx.db.write(|db| match options.op {
+        Some(id) if handles::kind(db, id)? != Some(Kind::Op) => {
+            Err(error!(NotFound, "there is no op {id}; `yog ops --unacked` shows those that failed"))
+        }
+        id => failures::acknowledge(db, id),
+    })?;
+    op.summary = format!("Acknowledged {}", count(acknowledged, "failed op"));
+    Ok(op.done())
+}
+
+/// Checks `config.yaml`. Every process reads it as it needs it, so a good edit is in force from when it is saved.
+pub fn reload(cx: &Context, op: &mut Op, _: [&str; 0], _: Plain) -> Result<Done> {
+    Config::load(&cx.paths).map_err(|wrong| error!(InvalidArgs, "{wrong}; the last good settings stay in force"))?;
+    retention::prune(cx)?;
+    crate::work::checkpoints::prune(cx)?;
+    crate::verbs::policy::calls::wake_those_no_longer_held(cx)?;
+    op.summary = format!("Reloaded {}", cx.paths.config_file().display());
+    Ok(op.done())
+}

@@ -1,0 +1,170 @@
+//! Models: setting them, listing them, and choosing one for a new agent.
+
+use super::prepare::{self, Roles};
+use super::providers::scope;
+use crate::config::Workspace;
+use crate::context::{Context, Lock};
+use crate::conversation::configs;
+use crate::model::error::{Error, Result, bail, error};
+use crate::model::limits::{WORD_BYTES, require_text};
+use crate::model::name::{ConfigName, ProviderName, RoleName, WorkspaceName};
+use crate::model::op::Op;
+use crate::model::options::{Listing, SetModel};
+use crate::model::provider::{Effort, ModelChoice, ModelSetting, Provider, Role, effective};
+use crate::model::window::LEAST_TOKENS;
+use crate::store::{learned, providers};
+
+pub fn set_model(cx: &Context, op: &mut Op, [provider, model]: [&str; 2], options: SetModel) -> Result<ModelSetting> {
+    let workspace = scope(cx, op, options.workspace)?;
+    let _providers = cx.lock(Lock::Providers);
+    let provider = named(&cx.db.read(|db| providers::visible(db, workspace.as_ref()))?, &provider.parse()?)?;
+    let choice = choice(&provider, model, options.max_output_tokens, options.effort)?;
+    if options.window.is_some_and(|tokens| (1..LEAST_TOKENS).contains(&tokens)) {
+        bail!(InvalidArgs, "option `window`: yog's prompt and tools need at least {LEAST_TOKENS} tokens");
+    }
+    if let Some(role) = &options.role {
+        let name = workspace.clone().unwrap_or_else(WorkspaceName::home);
+        Role::named(&prepare::ensure(cx, &Workspace::named(&cx.paths, &name))?, role)?;
+    }
+    let mut setting = ModelSetting { workspace, role: options.role, choice, window: None };
+    if options.window.is_some() {
+        keep_effort(cx, &mut setting)?;
+    }
+    store_model(cx, &setting)?;
+    setting.window = cx.db.write(|db| {
+        learned::forget(db, &provider.url)?;
+        if let Some(tokens) = options.window {
+            learned::set_window(db, &provider.name, model, Some(tokens).filter(|tokens| *tokens > 0))?;
+        }
+        learned::window(db, &provider.name, model)
+    })?;
+    let role = setting.role.as_ref().map_or("every role".into(), |role| format!("the role {role}"));
+    op.summary = format!("Set the model for {role} to {} on {}", setting.choice.model, provider.name);
+    Ok(setting)
+}
+
+/// Whoever only sets the window of the model that they use does not mean to lose its effort.
+fn keep_effort(cx: &Context, setting: &mut ModelSetting) -> Result<()> {
+    let is_same = |earlier: &ModelSetting| {
+        (&earlier.workspace, &earlier.role) == (&setting.workspace, &setting.role)
+            && (&earlier.choice.provider, &earlier.choice.model) == (&setting.choice.provider, &setting.choice.model)
+    };
+    if let Some(earlier) = cx.db.read(providers::models)?.into_iter().find(is_same) {
+        setting.choice.effort = setting.choice.effort.or(earlier.choice.effort);
+    }
+    Ok(())
+}
+
+pub(super) fn store_model(cx: &Context, setting: &ModelSetting) -> Result<()> {
+    cx.db.write(|db| providers::set_model(db, setting))?;
+    let roles = setting.role.as_ref().map_or(Roles::All, Roles::Only);
+    match &setting.workspace {
+        Some(name) => prepare::apply_models(cx, &Workspace::named(&cx.paths, name), roles).map(drop),
+        None => {
+            for workspace in Workspace::all(&cx.paths) {
+                // One damaged workspace must not keep the model from the others.
+                if let Err(cause) = prepare::apply_models(cx, &workspace, roles) {
+                    log::warn!("The workspace {} keeps its models: {cause}", workspace.name);
+                }
+            }
+            Ok(())
+        }
+    }
+}
+
+pub(super) fn choice(
+    provider: &Provider,
+    model: &str,
+    max_output_tokens: Option<u32>,
+    effort: Option<Effort>,
+) -> Result<ModelChoice> {
+    // Escaped, it becomes part of a file name.
+    require_text("model id", model, WORD_BYTES / 2)?;
+    if model.contains(|c: char| c.is_whitespace() || c.is_control()) || model == "tool" {
+        bail!(InvalidArgs, "{model:?} is not a model id; use the id that the provider lists");
+    }
+    if max_output_tokens == Some(0) {
+        bail!(InvalidArgs, "option `max_output_tokens`: it must be above zero");
+    }
+    let max_output_tokens = max_output_tokens.or(Some(provider.protocol.default_output_tokens()));
+    Ok(ModelChoice { provider: provider.name.clone(), model: model.to_owned(), max_output_tokens, effort })
+}
+
+fn named(known: &[Provider], name: &ProviderName) -> Result<Provider> {
+    let provider = known.iter().find(|provider| provider.name == *name).cloned();
+    provider.ok_or_else(|| error!(NotFound, "there is no provider {name}; `yog provider add {name}` adds it"))
+}
+
+pub fn no_provider() -> Error {
+    error!(
+        NotEnabled,
+        "no model provider is set up. Set ANTHROPIC_API_KEY or OPENAI_API_KEY and run `yog start` again, or run \
+         `yog provider add NAME --url URL` and then `yog model NAME MODEL`"
+    )
+}
+
+/// The model that a new agent will call. It changes nothing, so that a Start with no model leaves no trace.
+pub fn choose(
+    cx: &Context,
+    workspace: &Workspace,
+    role: &RoleName,
+    provider: Option<&ProviderName>,
+    model: Option<&str>,
+) -> Result<ModelChoice> {
+    let (known, settings) =
+        cx.db.read(|db| Ok((providers::visible(db, Some(&workspace.name))?, providers::models(db)?)))?;
+    let Some(first) = known.first() else { return Err(no_provider()) };
+    let mut own = None;
+    if workspace.exists() {
+        own = Some(Role::named(&configs::roles(workspace, &ConfigName::default())?, role)?.choice.clone());
+    }
+    let set = effective(&settings, &workspace.name, role).map(|setting| setting.choice.clone());
+    let usual = own.into_iter().chain(set).find(|usual| named(&known, &usual.provider).is_ok());
+    let unset = || error!(NotEnabled, "no model is chosen; run `yog model {} MODEL`", first.name);
+
+    let Some(model) = model else {
+        return if provider.is_some() {
+            Err(error!(InvalidArgs, "a provider was named with no model; name both"))
+        } else {
+            usual.ok_or_else(unset)
+        };
+    };
+    let prefixed =
+        model.split_once('/').and_then(|(name, model)| Some((named(&known, &name.parse().ok()?).ok()?, model)));
+    let (provider, model) = match (provider, prefixed, &usual) {
+        (Some(name), ..) => (named(&known, name)?, model),
+        (None, Some(prefixed), _) => prefixed,
+        (None, None, Some(usual)) => (named(&known, &usual.provider)?, model),
+        (None, None, None) if known.len() == 1 => (first.clone(), model),
+        (None, None, None) => bail!(Ambiguous, "several providers could serve {model}; write it as PROVIDER/{model}"),
+    };
+    choice(
+        &provider,
+        model,
+        usual.filter(|usual| usual.provider == provider.name).and_then(|usual| usual.max_output_tokens),
+        None,
+    )
+}
+
+pub fn models(cx: &Context, _: [&str; 0], options: Listing) -> Result<Vec<ModelSetting>> {
+    let applies = |setting: &ModelSetting| {
+        options.workspace.is_none() || setting.workspace.is_none() || setting.workspace == options.workspace
+    };
+    let key = |ModelSetting { role, workspace, .. }: &ModelSetting| {
+        format!(
+            "{}@{}",
+            role.as_ref().map_or("", RoleName::as_str),
+            workspace.as_ref().map_or("", WorkspaceName::as_str)
+        )
+    };
+    let mut settings = options.paging().apply(cx.db.read(providers::models)?.into_iter().filter(applies), key)?;
+    for ModelSetting { choice, window, .. } in &mut settings {
+        *window = cx.db.read(|db| learned::window(db, &choice.provider, &choice.model))?;
+    }
+    Ok(settings)
+}
+
+pub fn roles(cx: &Context, _: [&str; 0], options: Listing) -> Result<Vec<Role>> {
+    let workspace = Workspace::existing(&cx.paths, &options.workspace.clone().unwrap_or_else(WorkspaceName::home))?;
+    options.paging().apply(configs::roles(&workspace, &ConfigName::default())?, |role| role.role.to_string())
+}

@@ -1,0 +1,80 @@
+//! Making a workspace, and keeping its configs such that yog can run agents with them.
+
+use crate::config::Workspace;
+use crate::context::{Context, Lock};
+use crate::conversation::{self, configs};
+use crate::model::error::{Doing, Result};
+use crate::model::name::{ConfigName, RoleName, WorkspaceName};
+use crate::model::provider::{Role, effective};
+use crate::store::providers;
+
+/// Returns the workspace that was named, which must exist unless it is `home`.
+pub fn for_new_agents(cx: &Context, name: Option<&WorkspaceName>) -> Result<Workspace> {
+    match name.filter(|name| **name != WorkspaceName::home()) {
+        Some(name) => Workspace::existing(&cx.paths, name),
+        None => Ok(Workspace::named(&cx.paths, &WorkspaceName::home())),
+    }
+}
+
+/// Makes the workspace if it is missing, and returns its roles.
+pub fn ensure(cx: &Context, workspace: &Workspace) -> Result<Vec<Role>> {
+    let _creation = cx.lock(Lock::Workspace(workspace.name.clone()));
+    if !workspace.exists() {
+        make(cx, workspace)?;
+    }
+    apply_models(cx, workspace, Roles::WithoutProvider)
+}
+
+/// Builds a workspace under another name first, so that a failure leaves nothing that would block the next try.
+pub fn make(cx: &Context, workspace: &Workspace) -> Result<()> {
+    let what = format!("make the workspace {}", workspace.name);
+    let staging = tempfile::Builder::new().prefix(".new").tempdir_in(cx.paths.workspaces()).doing(&what)?;
+    let staged = Workspace { name: workspace.name.clone(), path: staging.path().join("workspace") };
+    conversation::workspace::create(&cx.paths, &staged)?;
+    apply_models(cx, &staged, Roles::All)?;
+    std::fs::rename(&staged.path, &workspace.path).doing(&what)
+}
+
+/// Changes what yog cannot run agents with in one config, and returns its roles.
+pub fn configure(cx: &Context, workspace: &Workspace, config: &ConfigName) -> Result<Vec<Role>> {
+    let _config = cx.lock(Lock::Config(workspace.name.clone()));
+    configs::prepare(&cx.paths, workspace, config, |_| None)
+}
+
+/// Does [`configure`] for each config, since an agent may follow any. Only a fault in the default one is an error.
+pub fn configure_all(cx: &Context, workspace: &Workspace) -> Result<()> {
+    for config in configs::names(workspace)? {
+        match configure(cx, workspace, &config) {
+            Err(cause) if config == ConfigName::default() => return Err(cause),
+            Err(cause) => log::warn!("The config {config} of {} stays as it is: {cause}", workspace.name),
+            Ok(_) => {}
+        }
+    }
+    Ok(())
+}
+
+#[derive(Clone, Copy)]
+pub enum Roles<'a> {
+    All,
+    Only(&'a RoleName),
+    /// Those whose provider yog does not have, as in a workspace that another program made.
+    WithoutProvider,
+}
+
+/// Writes the models that SetModel chose into some of the workspace's roles.
+pub fn apply_models(cx: &Context, workspace: &Workspace, which: Roles<'_>) -> Result<Vec<Role>> {
+    let (models, known) =
+        cx.db.read(|db| Ok((providers::models(db)?, providers::visible(db, Some(&workspace.name))?)))?;
+    let _config = cx.lock(Lock::Config(workspace.name.clone()));
+    configs::prepare(&cx.paths, workspace, &ConfigName::default(), |role| {
+        let is_meant = match which {
+            Roles::All => true,
+            Roles::Only(name) => role.role == *name,
+            Roles::WithoutProvider => known.iter().all(|provider| provider.name != role.choice.provider),
+        };
+        if !is_meant {
+            return None;
+        }
+        effective(&models, &workspace.name, &role.role).map(|setting| &setting.choice)
+    })
+}

@@ -1,0 +1,193 @@
+//! Steps that need a repository's own filters or hooks. Each runs in the sandbox, in a unit of its own.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::config::process::{self, random};
+use crate::config::waits;
+use crate::context::{Context, units};
+use crate::job::confines;
+use crate::job::host::confine;
+use crate::job::protocol::OwnTmp;
+use crate::model::delivery::{Delivery, Findings};
+use crate::model::environment::Environment;
+use crate::model::error::{Doing, Result, bail};
+use crate::model::facts::Registration;
+use crate::model::handle::Handle;
+use crate::store::private;
+use crate::substrate::git::confined::{self, checks, fill, land, products};
+use crate::substrate::git::{Access, remove_folder};
+use crate::systemd::sandbox::TURN_OFF;
+use crate::systemd::{Service, names};
+
+/// How long a filter or a hook may hold a step up.
+const TIME_LIMIT: Duration = Duration::from_secs(15 * 60);
+
+/// Each works on one work tree, which is all that it can write.
+#[derive(Serialize, Deserialize)]
+pub enum Step {
+    CheckOut,
+    Copy { paths: Vec<PathBuf> },
+    Clean { files: Vec<OsString> },
+    Check { delivery: Box<Delivery>, holder: Option<PathBuf> },
+    Advance { branch: String, base: String, commit: String },
+    CatchUp { base: String, commit: String },
+    TakeChecksBack,
+}
+
+impl Step {
+    fn purpose(&self) -> &'static str {
+        match self {
+            Self::CheckOut => "check the worktree out",
+            Self::Copy { .. } => "copy files into the worktree",
+            Self::Clean { .. } => "run git's filters",
+            Self::Check { .. } => "run the checks",
+            Self::Advance { .. } | Self::CatchUp { .. } => "update the checkout",
+            Self::TakeChecksBack => "put the worktree's files back",
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Brief {
+    step: Step,
+    project: PathBuf,
+    top: PathBuf,
+    environment: Environment,
+    own_tmp: Option<OwnTmp>,
+}
+
+/// A project, with the variables that its filters and hooks get.
+pub struct Confined<'a> {
+    pub cx: &'a Context,
+    pub project: PathBuf,
+    environment: Environment,
+}
+
+impl<'a> Confined<'a> {
+    /// `environment` is without its secrets.
+    pub fn new(cx: &'a Context, project: &Path, environment: Environment) -> Self {
+        Self { cx, project: project.to_owned(), environment }
+    }
+
+    pub fn of_agent(cx: &'a Context, agent: &Registration, project: &Path) -> Result<Self> {
+        Ok(Self::new(cx, project, cx.environment_of(agent)?))
+    }
+
+    /// With the variables that the operator last gave for the project, or else with this process's.
+    pub fn of_project(cx: &'a Context, project: &Path) -> Self {
+        let kept = private::kept_environment(&cx.paths.project_file(project, "environment"));
+        let mut environment = kept.unwrap_or_else(|| process::environment().without_git());
+        cx.withhold_secrets(&mut environment, Vec::new());
+        Self::new(cx, project, environment)
+    }
+
+    /// For reading the work tree at `top` from outside the sandbox.
+    pub fn access<'s>(&'s self, top: &'s Path) -> Access<'s> {
+        let clean =
+            |files: &[PathBuf]| self.run(top, Step::Clean { files: files.iter().map(OsString::from).collect() });
+        Access { hidden: confines::hidden_paths(self.cx), clean: Box::new(clean) }
+    }
+
+    /// Runs a step on the work tree at `top`, and returns its result once all its processes have gone.
+    pub fn run<T: DeserializeOwned>(&self, top: &Path, step: Step) -> Result<T> {
+        self.run_as(Handle::draw(random), top, step, &mut io::sink())
+    }
+
+    /// `id` names the step's unit and its `/tmp`. What the step prints goes to `shown`.
+    pub fn run_as<T: DeserializeOwned>(&self, id: Handle, top: &Path, step: Step, shown: &mut dyn Write) -> Result<T> {
+        let (cx, unit, what) = (self.cx, names::step(id), step.purpose());
+        let (confines, tmp) = (confines::of_directory(cx, top, Some(&self.project))?, cx.paths.tmp(id));
+        let mut environment = self.environment.clone().for_commands().unattended();
+        let (sandbox, own_tmp) = confines::for_job(cx, &confines, tmp.clone(), &mut environment)?.unzip();
+        // The checks are a job, which the operator can see and kill.
+        let time_limit = Some(TIME_LIMIT).filter(|_| !matches!(step, Step::Check { .. }));
+        let brief = Brief { step, project: self.project.clone(), top: top.to_owned(), environment, own_tmp };
+
+        // The step reads its brief from this file, and puts its result in its place.
+        let mut file = File::from(rustix::fs::memfd_create("step", rustix::fs::MemfdFlags::CLOEXEC).doing(what)?);
+        file.write_all_at(&serde_json::to_vec(&brief).doing(what)?, 0).doing(what)?;
+        let (mut output, writer) = io::pipe().doing(what)?;
+        let stdio = [file.try_clone().doing(what)?.into(), writer.try_clone().doing(what)?.into(), writer.into()];
+        let started = cx.systemd.start(&Service {
+            name: unit.clone(),
+            description: format!("yog step: {what}"),
+            slices: vec![names::TOP_SLICE.into()],
+            command: units::command(cx, &["step"]),
+            exit_hook: Vec::new(),
+            environment: units::environment(cx),
+            limits: Some(cx.config().limits.job()),
+            time_limit,
+            slice_limits: None,
+            stdio: Some(stdio),
+            sandbox,
+        });
+        // systemd has the pipe open for as long as it has the unit.
+        let ended = waits::on(format_args!("{unit}, to {what}"), || io::copy(&mut output, shown));
+        crate::job::sandbox::remove_planted_files(&confines);
+        remove_folder(&tmp);
+        ended.doing(what)?;
+
+        let mut text = Vec::new();
+        file.rewind().and_then(|()| file.read_to_end(&mut text)).doing(what)?;
+        match (serde_json::from_slice::<Result<T>>(&text), started) {
+            (Ok(result), _) => result,
+            (Err(_), Err(cause)) => bail!(Failed, "cannot {what}: {cause}; {TURN_OFF}"),
+            (Err(_), Ok(())) => bail!(
+                Failed,
+                "cannot {what}: {unit} ended with no result, as it does when it is killed, runs too long or \
+                 passes limits.job.memory; see `journalctl --user -u {unit}`"
+            ),
+        }
+    }
+}
+
+/// The main process of a step's unit.
+pub fn serve() -> Result<ExitCode> {
+    let what = "take the step's brief";
+    let file = File::from(io::stdin().as_fd().try_clone_to_owned().doing(what)?);
+    let brief: Brief = serde_json::from_reader(io::BufReader::new(&file)).doing(what)?;
+    rustix::stdio::dup2_stdin(File::open("/dev/null").doing(what)?).doing(what)?;
+    file.set_len(0).doing(what)?;
+    let result = serde_json::to_vec(&perform(brief)).doing("give the step's result")?;
+    file.write_all_at(&result, 0).doing("give the step's result")?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn perform(Brief { step, project, top, environment, own_tmp }: Brief) -> Result<Value> {
+    if let Some(own_tmp) = &own_tmp {
+        confine::mount_tmp(own_tmp)?;
+        confine::scope_own_process().doing("set up the sandbox")?;
+    }
+    // SAFETY: there is no other thread yet.
+    unsafe {
+        std::env::vars_os().for_each(|(name, _)| std::env::remove_var(name));
+        environment.0.iter().for_each(|(name, value)| std::env::set_var(name, value));
+    }
+    let value = match step {
+        Step::CheckOut => serde_json::to_value(fill::check_out(&project, &top)?),
+        Step::Copy { paths } => serde_json::to_value(fill::copy(&project, &paths, &top)?),
+        Step::Clean { files } => {
+            serde_json::to_value(confined::clean(&top, &Vec::from_iter(files.into_iter().map(PathBuf::from)))?)
+        }
+        Step::Check { delivery, holder } => {
+            let mut findings = Findings::default();
+            let checked = checks::run(&delivery, holder.as_deref(), &mut findings);
+            serde_json::to_value((findings, checked))
+        }
+        Step::Advance { branch, base, commit } => serde_json::to_value(land::advance(&top, &branch, &base, &commit)?),
+        Step::CatchUp { base, commit } => serde_json::to_value(land::catch_up(&top, &base, &commit)?),
+        Step::TakeChecksBack => serde_json::to_value(products::take_back(&top)?),
+    };
+    value.doing("give the step's result")
+}

@@ -1,0 +1,70 @@
+//! Putting right what a gate leaves when it is killed in the middle of a step.
+
+use std::time::{Duration, Instant};
+
+use super::Running;
+use crate::context::Context;
+use crate::model::delivery::Delivery;
+use crate::model::error::{Doing, Result};
+use crate::model::handle::Handle;
+use crate::substrate::git::confined::products;
+use crate::substrate::git::{Checkout, remove_folder};
+use crate::systemd::names;
+use crate::work::confined::{Confined, Step};
+use crate::work::worktree;
+
+/// How long a squash may go on after its gate was killed. Cut short, it leaves the checkout half updated.
+const SQUASH_GRACE: Duration = Duration::from_secs(3);
+
+/// `squash` is the commit that was being delivered. Returns what the operator should know.
+pub(super) fn tidy(cx: &Context, step: Running, squash: Option<String>, delivery: &Delivery) -> Result<Vec<String>> {
+    let confined = Confined::of_project(cx, &delivery.project);
+    match step {
+        Running::Checks(id) => {
+            stop(cx, id, Duration::ZERO)?;
+            take_checks_back(&confined, delivery)
+        }
+        Running::Squash(id) => {
+            stop(cx, id, SQUASH_GRACE)?;
+            squash.into_iter().try_for_each(|commit| finish_squash(&confined, &delivery.target, commit))?;
+            Ok(Vec::new())
+        }
+    }
+}
+
+fn stop(cx: &Context, step: Handle, grace: Duration) -> Result<()> {
+    let (unit, began) = (names::step(step), Instant::now());
+    while began.elapsed() < grace && cx.systemd.exists(&unit)? {
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    cx.systemd.stop(&[unit])?;
+    remove_folder(&cx.paths.tmp(step));
+    Ok(())
+}
+
+/// A check may have been halfway through changing files, which the next gate would take for the work.
+fn take_checks_back(confined: &Confined<'_>, delivery: &Delivery) -> Result<Vec<String>> {
+    let (cx, top) = (confined.cx, &delivery.worktree);
+    let Ok(checkout) = Checkout::at(top) else { return Ok(Vec::new()) };
+    checkout.return_to_branch()?;
+    if !products::are_cut_short(&checkout) {
+        return Ok(Vec::new());
+    }
+    // The changes may as well be the operator's.
+    let reference = worktree::reference("checks", None);
+    checkout.snapshot(&reference, cx.config().checkpoints.cap(), &confined.access(top))?;
+    if !confined.run::<bool>(top, Step::TakeChecksBack)? {
+        return checkout.remove_reference(&reference).map(|()| Vec::new());
+    }
+    Ok(vec![format!("files changed during the checks, and are now as they were before; {reference} has the changes")])
+}
+
+/// A branch that has moved without its files has a next commit that undoes the delivery.
+fn finish_squash(confined: &Confined<'_>, target: &str, commit: String) -> Result<()> {
+    let main = Checkout::at(&confined.project)?;
+    let has_moved = main.leads_to(&format!("refs/heads/{target}"), commit.parse().doing("read the gate's report")?);
+    match main.holder_of(target).filter(|_| has_moved) {
+        Some(holder) => confined.run(&holder, Step::CatchUp { base: format!("{commit}^"), commit }),
+        None => Ok(()),
+    }
+}

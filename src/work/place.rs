@@ -1,0 +1,197 @@
+//! Decides where a new agent works, and keeps the user's uncommitted work safe from it.
+
+use std::path::{Path, PathBuf};
+
+use super::confined::Confined;
+use super::tasks::claims;
+use super::{existing_directory, worktree};
+use crate::context::Context;
+use crate::conversation::FirstPrompt;
+use crate::model::checkpoint::{Unsaved, some_skipped};
+use crate::model::environment::Environment;
+use crate::model::error::{Doing, Result, bail};
+use crate::model::facts::{Place, Registration};
+use crate::model::handle::Handle;
+use crate::store::agents;
+use crate::substrate::balls::{self, Project};
+use crate::substrate::directory::Directory;
+use crate::substrate::git::{Checkout, Snapshot};
+
+/// The start of the names of the refs that have the uncommitted work found at a start.
+pub const SNAPSHOTS: &str = "refs/yog/snapshots/";
+
+/// The directory that a Start asked for, checked. Nothing has been created yet.
+pub struct Wanted {
+    /// Absent when the agent is to get a scratch directory.
+    directory: Option<PathBuf>,
+    checkout: Option<Checkout>,
+    worktree: Option<bool>,
+    /// The commit that a worktree is to start from, and the name that the operator gave it.
+    base: Option<(String, String)>,
+}
+
+impl Wanted {
+    pub fn check(cx: &Context, directory: Option<&Path>, worktree: Option<bool>, base: Option<String>) -> Result<Self> {
+        if base.is_some() && worktree == Some(false) {
+            bail!(InvalidArgs, "a base is where a worktree starts, so the agent needs one; leave one of the two out");
+        }
+        let worktree = if base.is_some() { Some(true) } else { worktree };
+        let home = cx.paths.home.canonicalize().ok();
+        let directory =
+            directory.map(existing_directory).transpose()?.filter(|directory| Some(directory) != home.as_ref());
+        // A repository of dotfiles at the top of the home directory is not the project of every folder in it.
+        let checkout = directory.as_deref().map(Checkout::around).transpose()?.flatten();
+        let checkout = checkout.filter(|checkout| Some(&checkout.top) != home.as_ref());
+        if worktree == Some(true) && checkout.is_none() {
+            bail!(InvalidArgs, "a worktree needs a directory in a git repository; name one, or leave the worktree out");
+        }
+        let base = checkout
+            .as_ref()
+            .zip(base)
+            .map(|(checkout, name)| checkout.commit_named(&name).map(|commit| (commit, name)));
+        Ok(Self { base: base.transpose()?, directory, checkout, worktree })
+    }
+
+    /// What two starts must not decide about at the same time. One that is sure to get a worktree decides nothing.
+    pub fn contested(&self) -> Option<&Path> {
+        self.top().filter(|_| self.worktree != Some(true))
+    }
+
+    fn top(&self) -> Option<&Path> {
+        self.checkout.as_ref().map(|checkout| checkout.top.as_path()).or(self.directory.as_deref())
+    }
+
+    /// The instructions that the agent starts with, each under the name of its file.
+    pub fn instructions(&self, cx: &Context, notices: &mut Vec<String>) -> Result<Vec<String>> {
+        super::instructions::pinned(cx, self.top().zip(self.directory.as_deref()), notices)
+    }
+
+    pub fn prepare(
+        self,
+        cx: &Context,
+        (agent, name): (Handle, &str),
+        environment: &Environment,
+        notices: &mut Vec<String>,
+    ) -> Result<Place> {
+        let (Some(top), Some(directory)) = (self.top().map(Path::to_owned), self.directory) else {
+            return scratch(cx, agent, notices);
+        };
+        let others = cx.db.read(agents::in_mid_turn)?;
+        let neighbour =
+            others.iter().find(|other| other.setup.as_ref().is_some_and(|setup| setup.place.checkout == top));
+        let neighbour = neighbour.map(|other| format!("agent {} is at work in {}", other.root, top.display()));
+        let (confined, mut place) =
+            (Confined::new(cx, &top, environment.clone()), Place { directory, ..Place::at(top) });
+        let Some(checkout) = self.checkout else {
+            notices
+                .extend(neighbour.map(|neighbour| format!("{neighbour} too, and outside git there are no worktrees")));
+            return Ok(place);
+        };
+        if !self.worktree.unwrap_or(neighbour.is_some() && checkout.has_commit()) {
+            notices.extend(neighbour.map(|neighbour| format!("{neighbour} too")));
+            place.branch = checkout.branch();
+            return snapshot(&confined, &checkout, agent, place, notices);
+        }
+
+        let branch = format!("yog/{name}-{agent}");
+        if let Some(neighbour) = neighbour.filter(|_| self.worktree.is_none()) {
+            notices.push(format!("{neighbour}, so this one has a worktree of its own, on branch {branch}"));
+        }
+        // A status that cannot be read counts as dirty.
+        let is_dirty =
+            || !checkout.uncommitted_paths(&confined.access(&checkout.top)).is_ok_and(|paths| paths.is_empty());
+        if self.base.is_none() && is_dirty() {
+            notices.push("the worktree starts from HEAD, without the uncommitted changes".into());
+        }
+        let (start, named) = self.base.unzip();
+        let mut target = checkout.branch();
+        place.start = start.or_else(|| checkout.head());
+        if let Some(main) = lasting_checkout(cx, &checkout)? {
+            target = target_of_owner(cx, &checkout)?.or(Checkout::at(&main)?.branch());
+            place.directory = main.join(place.directory.strip_prefix(&checkout.top).expect("the top is above it"));
+            place.project = main;
+        }
+        place.target = named.filter(|name| checkout.tip(name).is_some()).or(target);
+        place.checkout = cx.paths.worktree(agent);
+        place.branch = Some(branch);
+        match into_worktree(&Confined::new(cx, &place.project, environment.clone()), &mut place) {
+            Ok(remarks) => notices.extend(remarks),
+            Err(cause) => return worktree::discard_unused(&place).and(Err(cause)),
+        }
+        Ok(place)
+    }
+}
+
+/// The project's own checkout, if `checkout` is a worktree that yog made and will remove.
+fn lasting_checkout(cx: &Context, checkout: &Checkout) -> Result<Option<PathBuf>> {
+    let holds = |folder: PathBuf| folder.canonicalize().is_ok_and(|real| checkout.top.starts_with(real));
+    if !holds(cx.paths.data().join("worktrees")) && !holds(balls::state(&cx.paths)) {
+        return Ok(None);
+    }
+    Ok(Project::around(&cx.paths, &checkout.top)?.map(|project| project.top))
+}
+
+/// Where the work of an agent's worktree is to go. Its own branch will not last.
+fn target_of_owner(cx: &Context, worktree: &Checkout) -> Result<Option<String>> {
+    let Some(owner) = worktree.top.file_name().and_then(|name| name.to_str()?.parse().ok()) else { return Ok(None) };
+    Ok(cx.db.read(|db| agents::get(db, owner))?.and_then(|owner| owner.setup?.place.target))
+}
+
+/// Makes the worktree that a place names, and moves the place's directory into it.
+fn into_worktree(confined: &Confined<'_>, place: &mut Place) -> Result<Vec<String>> {
+    let (branch, start) = (place.branch.as_deref().unwrap_or_default(), place.start.as_deref().unwrap_or("HEAD"));
+    let notices = worktree::open(confined, &place.checkout, branch, start)?;
+    place.checkout = place.checkout.canonicalize().doing("find the new worktree")?;
+    place.base = Some(Checkout::at(&place.checkout)?.head_tree()?);
+    let below_top = place.directory.strip_prefix(&place.project).expect("the top was found above it");
+    Directory::open(&place.checkout)?.make_folder(below_top).doing("make the directory in the worktree")?;
+    place.directory = place.checkout.components().chain(below_top.components()).collect();
+    Ok(notices)
+}
+
+/// Saves the uncommitted work of a checkout that an agent is to work in.
+fn snapshot(
+    confined: &Confined<'_>,
+    checkout: &Checkout,
+    agent: Handle,
+    place: Place,
+    notices: &mut Vec<String>,
+) -> Result<Place> {
+    let (reference, cap) = (format!("{SNAPSHOTS}{agent}"), confined.cx.config().checkpoints.cap());
+    let Snapshot { tree, mut skipped } = checkout.snapshot(&reference, cap, &confined.access(&checkout.top))?;
+    if tree.is_some() {
+        notices.push(format!(
+            "your uncommitted work is saved; `git restore --source {reference} PATH` brings a file back"
+        ));
+    }
+    skipped.retain(|(_, why)| *why != Unsaved::Hidden);
+    if !skipped.is_empty() {
+        confined.cx.db.write(|db| agents::keep_unsaved(db, agent, skipped.iter().map(|(path, _)| path)))?;
+        notices.push(format!("not saved, so no undo can bring it back: {}", some_skipped(&skipped)));
+    }
+    let snapshot = tree.is_some().then_some(reference);
+    Ok(Place { base: Some(tree.map_or_else(|| checkout.head_tree(), Ok)?), snapshot, ..place })
+}
+
+/// It is a git repository, so that Diff can show what the agent made.
+fn scratch(cx: &Context, agent: Handle, notices: &mut Vec<String>) -> Result<Place> {
+    let path = cx.paths.scratch(agent);
+    let directory =
+        std::fs::create_dir_all(&path).and_then(|()| path.canonicalize()).doing("make a scratch directory")?;
+    let base = Some(Checkout::init(&directory)?.head_tree()?);
+    notices.push("it has a scratch directory; start it in a project, or name one, to work there".into());
+    Ok(Place { base, ..Place::at(directory) })
+}
+
+/// Undoes the start of an agent that never got a conversation: its worktree and its claim go.
+pub fn abandon(cx: &Context, agent: &Registration, why: &str) -> Result<()> {
+    let Some(place) = agent.place().filter(|place| place.is_worktree()) else { return Ok(()) };
+    // Only one of two callers gets to remove the first prompt, and that one goes on.
+    if !FirstPrompt::remove(&cx.paths, agent.handle) {
+        return Ok(());
+    }
+    match &agent.assignment {
+        Some(assignment) => claims::abandon(cx, agent, assignment, why),
+        None => worktree::discard_unused(place),
+    }
+}

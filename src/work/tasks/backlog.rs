@@ -1,0 +1,79 @@
+//! Changing a project's backlog, which is always done by running `bl`.
+
+use std::time::Duration;
+
+use crate::config::process;
+use crate::context::Context;
+use crate::model::environment::Environment;
+use crate::model::error::{Result, bail};
+use crate::model::limits::{WORD_BYTES, require_text};
+use crate::model::op::Op;
+use crate::model::text::quoted;
+use crate::store::private;
+use crate::substrate::balls::Project;
+use crate::substrate::balls::command::{BacklogLock, Line, Printed};
+use crate::systemd::names;
+
+/// How long one `bl` may take, which only a remote that hangs makes it do.
+const BL_TIME: Duration = Duration::from_secs(60);
+
+/// The name that `bl` records. Without one, it is the user's, as with their own `bl`.
+pub fn actor(given: Option<&str>) -> Result<String> {
+    let name = given.map(str::to_owned).or_else(process::user).unwrap_or_else(|| "unknown".into());
+    require_text("actor", &name, WORD_BYTES)?;
+    if name.contains(char::is_control) || name.trim() != name || name.starts_with('-') {
+        bail!(InvalidArgs, "{} is not a name to act as; give a plain one", quoted(&name));
+    }
+    Ok(name)
+}
+
+/// The caller's variables, with their git identity. They are kept for every later `bl`, which may need their ssh agent.
+pub fn operator_environment(cx: &Context, project: &Project, given: Option<Environment>) -> Result<Environment> {
+    let file = cx.paths.project_file(&project.top, "environment");
+    let is_given = given.is_some();
+    let mut environment = given.unwrap_or_default().completed_by(process::environment())?;
+    if !is_given {
+        environment = environment.without_git();
+    }
+    for (name, value) in project.checkout()?.identity() {
+        environment.0.entry(name.into()).or_insert(value);
+    }
+    if is_given {
+        private::keep_environment(&file, &environment)?;
+    }
+    Ok(environment)
+}
+
+pub fn bl(cx: &Context, backlog: &BacklogLock, line: &Line) -> Result<Printed> {
+    let kept = private::kept_environment(&cx.paths.project_file(&backlog.project.top, "environment"));
+    let environment = kept.map_or_else(|| operator_environment(cx, &backlog.project, None), Ok)?;
+    // A `bl` that is killed halfway leaves the store's files unlike its last commit, so it must outlive the server.
+    // Without a scope it still works.
+    backlog.run(line, &environment, &|process| drop(cx.systemd.adopt(&names::bl(process), process, BL_TIME)))
+}
+
+/// The line in a commit of the store by which a repeat after a crash finds its own change.
+pub fn stamp(op: &Op) -> String {
+    format!("Through yog, in op {}", op.id)
+}
+
+/// Puts what `bl` said into the row, and returns what the caller should know of it.
+pub fn report(op: &mut Op, said: Printed) -> Vec<String> {
+    let notice = said
+        .missed_remote()
+        .then(|| "the backlog's remote cannot be reached, so the change is only on this machine for now".to_owned());
+    [op.stdout, op.stderr] = [said.stdout, said.stderr].map(|text| Some(text).filter(|text| !text.is_empty()));
+    Vec::from_iter(notice)
+}
+
+/// The first use in a repository sets balls up. Without `--stealth`, that would push the backlog to `origin`.
+pub fn set_up(cx: &Context, project: &Project) -> Result<BacklogLock> {
+    if !project.checkout()?.has_commit() {
+        bail!(Refused, "{} has no commit yet, and tasks need one; commit first", project.top.display());
+    }
+    let backlog = project.lock_backlog(&cx.paths)?;
+    if !project.is_set_up() {
+        bl(cx, &backlog, &Line::new(&["prime", "--stealth"]))?;
+    }
+    Ok(backlog)
+}

@@ -1,0 +1,111 @@
+//! What a task's gate job does to the task: its next stage, and then the close in balls.
+
+use super::backlog::{actor, bl, report};
+use super::{LoadedTask, claims};
+use crate::context::Context;
+use crate::model::delivery::{Delivery, Ended, RefusalKind};
+use crate::model::error::{Error, Result, error};
+use crate::model::handle::Handle;
+use crate::model::job::Entry;
+use crate::model::name::TaskId;
+use crate::model::op::Verb;
+use crate::model::task::Stage;
+use crate::model::time::Usec;
+use crate::store::{jobs, tasks};
+use crate::substrate::balls::Project;
+use crate::substrate::balls::command::Line;
+use crate::work::worktree;
+
+/// The gate or the pull request command that was last started for a task.
+pub fn latest_job(cx: &Context, delivery: &Delivery, id: &TaskId) -> Result<Option<Handle>> {
+    Ok(cx.db.read(|db| tasks::find(db, &delivery.project, id))?.and_then(|entry| entry.progress.job))
+}
+
+/// Moves a task on once its job has ended, and returns what the operator should know.
+pub fn ended(cx: &Context, job: &Entry, delivery: &Delivery, id: &TaskId, ended: &Ended) -> Result<Vec<String>> {
+    let (task, at, branch) = (LoadedTask::of(cx, &delivery.project, id)?, Usec::now(), delivery.branch.clone());
+    let retry_policy = cx.config().fleet.retry_policy();
+    task.advance(cx, |progress| match ended {
+        Ended::Failed { why, kind, lines, may_pass } => {
+            progress.failing_lines = lines.clone();
+            match kind {
+                Some(RefusalKind::Gate | RefusalKind::Conflict) => {
+                    progress.stage = Stage::Returned { at, why: why.clone() }
+                }
+                None if delivery.automatic && *may_pass => progress.fail(why, retry_policy, at),
+                Some(RefusalKind::Empty | RefusalKind::Setup) | None => {
+                    progress.stage = Stage::Stuck { at, why: why.clone() }
+                }
+            }
+        }
+        Ended::Continued(next) => progress.job = Some(*next),
+        Ended::Proposed => progress.stage = Stage::Proposed { at, branch },
+        Ended::Landed => progress.stage = Stage::Landed { branch },
+    })?;
+    match ended {
+        Ended::Landed => close_in_backlog(cx, &task.entry, &format!("job {}", job.handle)),
+        Ended::Proposed => {
+            Ok(vec![format!("task {id} closes once {} here has the work of {}", delivery.target, delivery.branch)])
+        }
+        Ended::Failed { .. } | Ended::Continued(_) => Ok(Vec::new()),
+    }
+}
+
+/// Closes a task in balls once its work is on the target, and returns what the operator should know.
+pub fn close_in_backlog(cx: &Context, entry: &tasks::Entry, client: &str) -> Result<Vec<String>> {
+    let (task, backlog) = LoadedTask::of(cx, &entry.project, &entry.id)?.locked(cx)?;
+    let (Stage::Landed { branch } | Stage::Proposed { branch, .. }) = &task.entry.progress.stage else {
+        return Ok(Vec::new());
+    };
+    let (id, mut op) = (&task.spec.id, cx.new_op(Verb::TaskSeal, client)?);
+    task.name_in(&mut op);
+    let mut close = || {
+        let (mut notices, mut agents) = (Vec::new(), task.at_work(cx)?);
+        let chosen = agents
+            .extract_if(.., |agent| {
+                agent.setup.as_ref().is_some_and(|setup| setup.place.branch.as_ref() == Some(branch))
+            })
+            .next();
+        op.agent = chosen.as_ref().map(|agent| agent.handle);
+        if let Some(attempt) = chosen.filter(|agent| task.is_attempt(agent)) {
+            notices.extend(claims::discard_attempt(cx, &task, &attempt)?);
+        }
+        // With no branch left, `bl close` has nothing to deliver, and so runs no hook outside the sandbox.
+        notices.extend(worktree::discard(
+            &task.confined(cx),
+            &task.project.worktree(id),
+            &Project::branch(id),
+            Some(&task.target()?),
+            &worktree::reference(id.as_str(), None),
+        )?);
+        if !task.spec.closed {
+            let claimant = task.spec.claimant.clone().map_or_else(|| actor(None), Ok)?;
+            notices.extend(report(&mut op, bl(cx, &backlog, &Line::by("close", &claimant).on(&[id.as_str()]))?));
+        }
+        if agents.iter().any(|agent| task.is_attempt(agent)) {
+            notices.push(format!("`yog task retire {id}` clears the other attempts"));
+        }
+        claims::settle(cx, &task).map(|()| notices)
+    };
+    let closed = close().map_err(|cause: Error| {
+        error!(Failed, "the work of task {id} is delivered, and yog will try again to close it: {cause}")
+    });
+    match &closed {
+        Ok(notices) => {
+            op.summary = [vec![format!("Closed task {id}: {}", task.spec.title)], notices.clone()].concat().join("; ")
+        }
+        Err(cause) => op.fail(cause),
+    }
+    cx.record(op).and(closed)
+}
+
+/// Whether the target has the work that a pull request was made of.
+pub fn is_merged(cx: &Context, entry: &tasks::Entry, branch: &str) -> Result<bool> {
+    let task = LoadedTask::of(cx, &entry.project, &entry.id)?;
+    let main = task.project.checkout()?;
+    // The checkout may be on the work's own branch, or on one made from it, to try it out.
+    let target = entry.progress.job.and_then(|job| {
+        cx.db.read(|db| jobs::find(db, job)).ok()??.order.delivery().map(|delivery| delivery.target.clone())
+    });
+    Ok(main.contains(&target.map_or_else(|| task.target(), Ok)?, branch))
+}

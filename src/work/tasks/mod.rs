@@ -1,0 +1,157 @@
+//! Tasks, as balls keeps them and as far as yog has come with them.
+
+pub mod backlog;
+pub mod claims;
+pub mod delivered;
+
+use std::path::Path;
+
+use super::confined::Confined;
+use super::existing_directory;
+use crate::context::Context;
+use crate::model::error::{Result, bail, error};
+use crate::model::facts::Registration;
+use crate::model::job;
+use crate::model::name::TaskId;
+use crate::model::op::Op;
+use crate::model::task::{Progress, TaskSpec};
+use crate::model::text::quoted;
+use crate::registry::find;
+use crate::store::tasks::{self, Entry};
+use crate::substrate::balls::command::BacklogLock;
+use crate::substrate::balls::{Project, Store};
+
+/// A task as balls and yog have it at one moment.
+pub struct LoadedTask {
+    pub project: Project,
+    pub store: Store,
+    pub spec: TaskSpec,
+    pub entry: Entry,
+}
+
+/// The project that a directory is in.
+pub fn project(cx: &Context, directory: Option<&Path>) -> Result<Project> {
+    let directory = directory
+        .ok_or_else(|| error!(InvalidArgs, "option `directory` is needed: it says which project this is for"))?;
+    let directory = existing_directory(directory)?;
+    let outside = || {
+        error!(
+            InvalidArgs,
+            "{} is not in a git repository, and tasks need one; name a project with -C, as `yog board --all` lists them",
+            directory.display()
+        )
+    };
+    Project::around(&cx.paths, &directory)?.ok_or_else(outside)
+}
+
+impl LoadedTask {
+    /// Takes an id, with or without its `bl-`, or a handle. Outside a repository, any project's task is found.
+    pub fn find(cx: &Context, text: &str, directory: Option<&Path>) -> Result<Self> {
+        if let Some(entry) =
+            text.parse().ok().map(|handle| cx.db.read(|db| tasks::get(db, handle))).transpose()?.flatten()
+        {
+            return Self::of(cx, &entry.project, &entry.id);
+        }
+        let bare: TaskId = text.trim().trim_start_matches('[').trim_end_matches(']').parse()?;
+        let lower = bare.as_str().to_ascii_lowercase();
+        let ids = [Some(bare), lower.parse().ok(), format!("bl-{lower}").parse().ok()];
+        let here = directory
+            .map(|directory| Project::around(&cx.paths, &existing_directory(directory)?))
+            .transpose()?
+            .flatten();
+        let place = here.as_ref().map(|project| format!(" in {}", project.top.display())).unwrap_or_default();
+        let mut found = Vec::new();
+        for project in here.map_or_else(|| Project::all(&cx.paths), |project| vec![project]) {
+            let Some(store) = project.store()? else { continue };
+            let id = ids.iter().flatten().find(|id| store.is_open(id));
+            let spec =
+                id.into_iter().chain(ids.iter().flatten()).find_map(|id| store.spec(id).transpose()).transpose()?;
+            found.extend(spec.map(|spec| (project, store, spec)));
+        }
+        if let [(one, ..), (other, ..), ..] = &found[..] {
+            bail!(
+                Ambiguous,
+                "{} and {} both have a task {text}; name one with -C",
+                one.top.display(),
+                other.top.display()
+            );
+        }
+        let (project, store, spec) = found
+            .pop()
+            .ok_or_else(|| error!(NotFound, "there is no task {}{place}; `yog board` shows them", quoted(text)))?;
+        Self::registered(cx, project, store, spec)
+    }
+
+    pub fn of(cx: &Context, top: &Path, id: &TaskId) -> Result<Self> {
+        let (project, missing) = (Project::at(&cx.paths, top), || {
+            error!(NotFound, "there is no task {id} in {}; `yog board` shows them", top.display())
+        });
+        let store = project.store()?.ok_or_else(missing)?;
+        let spec = store.spec(id)?.ok_or_else(missing)?;
+        Self::registered(cx, project, store, spec)
+    }
+
+    fn registered(cx: &Context, project: Project, store: Store, spec: TaskSpec) -> Result<Self> {
+        let known = cx.db.read(|db| tasks::find(db, &project.top, &spec.id))?;
+        let entry = known.map_or_else(|| cx.db.write(|db| tasks::register(db, &project.top, &spec.id)), Ok)?;
+        Ok(Self { project, store, spec, entry })
+    }
+
+    /// Finds the task that an action is about, and names it in the action's row.
+    pub fn for_action(cx: &Context, op: &mut Op, text: &str, directory: Option<&Path>) -> Result<Self> {
+        Self::find(cx, text, directory).inspect(|task| task.name_in(op))
+    }
+
+    /// Names the task in a row.
+    pub fn name_in(&self, op: &mut Op) {
+        (op.task, op.cwd) = (Some(self.spec.id.clone()), Some(self.project.top.clone()));
+    }
+
+    /// Reads the task again, as it is now.
+    pub fn reload(&self, cx: &Context) -> Result<Self> {
+        Self::of(cx, &self.project.top, &self.spec.id)
+    }
+
+    /// Waits for the backlog's lock, and reads the task as it is then.
+    pub fn locked(&self, cx: &Context) -> Result<(Self, BacklogLock)> {
+        let backlog = self.project.lock_backlog(&cx.paths)?;
+        Ok((self.reload(cx)?, backlog))
+    }
+
+    pub fn require_open(&self) -> Result<()> {
+        if self.spec.closed {
+            bail!(Refused, "task {} is closed; `yog task create` makes a new one", self.spec.id);
+        }
+        Ok(())
+    }
+
+    pub fn confined<'a>(&self, cx: &'a Context) -> Confined<'a> {
+        Confined::of_project(cx, &self.project.top)
+    }
+
+    pub fn target(&self) -> Result<String> {
+        self.project.target(&self.store, &self.spec)
+    }
+
+    pub fn at_work(&self, cx: &Context) -> Result<Vec<Registration>> {
+        cx.db
+            .read(|db| tasks::at_work(db, self.entry.handle))?
+            .into_iter()
+            .map(|agent| find::by_handle(cx, agent))
+            .collect()
+    }
+
+    /// Returns the gate or the pull request command that runs for the task now.
+    pub fn running_job(&self, cx: &Context) -> Result<Option<job::Entry>> {
+        find::running_job(cx, self.entry.progress.job)
+    }
+
+    /// Whether the agent has a worktree beside the task's own, as each agent of a fan has.
+    pub fn is_attempt(&self, agent: &Registration) -> bool {
+        agent.place().is_some_and(|place| place.branch != Some(Project::branch(&self.spec.id)))
+    }
+
+    pub fn advance(&self, cx: &Context, change: impl FnOnce(&mut Progress)) -> Result<()> {
+        cx.db.write(|db| tasks::advance(db, self.entry.handle, change)).map(drop)
+    }
+}
