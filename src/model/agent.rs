@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray, VariantNames};
 
 use super::attention::Signal;
 use super::delivery::MergeState;
@@ -13,21 +14,29 @@ use super::policy::Class;
 use super::spend::Usd;
 use super::time::Usec;
 use super::window;
+use super::word::impl_word;
 
-super::words! {
-    State { InFlight = "in-flight", Live = "live", Quiescent = "quiescent", Stopped = "stopped" }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "kebab-case")]
+pub enum State {
+    InFlight,
+    Live,
+    Quiescent,
+    Stopped,
 }
+impl_word!(State);
 
-super::words! {
-    StopReason {
-        Operator = "operator",
-        Provider = "provider",
-        Crash = "crash",
-        Oom = "oom",
-        Reboot = "reboot",
-        OutputLimit = "output_limit",
-    }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum StopReason {
+    Operator,
+    Provider,
+    Crash,
+    Oom,
+    Reboot,
+    OutputLimit,
 }
+impl_word!(StopReason);
 
 /// A tool call that waits for the operator.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

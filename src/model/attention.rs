@@ -1,5 +1,7 @@
 //! Why an agent needs the operator.
 
+use strum::{Display, VariantArray, VariantNames};
+
 use super::agent::StopReason;
 use super::delivery::{Merge, MergeState};
 use super::facts::Facts;
@@ -7,24 +9,26 @@ use super::status::{Park, Status};
 use super::task::{Assignment, Release, Stage, Supervisor};
 use super::text::count;
 use super::time::Usec;
+use super::word::impl_word;
 
-super::words! {
-    /// Most urgent first: an agent that is blocked on the operator, then one that went wrong, then news.
-    Signal {
-        Held = "held",
-        Question = "question",
-        Budget = "budget",
-        Diverged = "diverged",
-        Conflicted = "conflicted",
-        Stopped = "stopped",
-        Truncated = "truncated",
-        Flagged = "flagged",
-        Notify = "notify",
-        Mail = "mail",
-        Review = "review",
-        Done = "done",
-    }
+/// Most urgent first: an agent that is blocked on the operator, then one that went wrong, then news.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Signal {
+    Held,
+    Question,
+    Budget,
+    Diverged,
+    Conflicted,
+    Stopped,
+    Truncated,
+    Flagged,
+    Notify,
+    Mail,
+    Review,
+    Done,
 }
+impl_word!(Signal);
 
 /// A signal with its cause.
 #[derive(Debug, Clone, PartialEq)]

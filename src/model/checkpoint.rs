@@ -6,23 +6,26 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use strum::{Display, VariantArray, VariantNames};
 
 use super::error::{Error, error};
 use super::text::{quoted, some_of};
 use super::time::Usec;
+use super::word::impl_word;
 
-super::words! {
-    /// Why a checkpoint was taken.
-    Occasion {
-        BeforeTurn = "before_turn",
-        /// The agent went on with the same turn, as after an answer to a held call.
-        Resumed = "resumed",
-        BeforeCommand = "before_command",
-        AtRest = "at_rest",
-        BeforeUndo = "before_undo",
-        AfterUndo = "after_undo",
-    }
+/// Why a checkpoint was taken.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Occasion {
+    BeforeTurn,
+    /// The agent went on with the same turn, as after an answer to a held call.
+    Resumed,
+    BeforeCommand,
+    AtRest,
+    BeforeUndo,
+    AfterUndo,
 }
+impl_word!(Occasion);
 
 impl Occasion {
     /// Whether what changes between such a checkpoint and the next is the agent's work.
@@ -77,20 +80,21 @@ impl<'de> Deserialize<'de> for Label {
     }
 }
 
-super::words! {
-    /// Why a path is not in a checkpoint or a snapshot.
-    Unsaved {
-        TooLarge = "too_large",
-        OverCap = "over_cap",
-        Unreadable = "unreadable",
-        Hidden = "hidden",
-        OtherFileSystem = "other_file_system",
-        FilterFailed = "filter_failed",
-        /// It is a repository's `.git`.
-        History = "history",
-        Ignored = "ignored",
-    }
+/// Why a path is not in a checkpoint or a snapshot.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Unsaved {
+    TooLarge,
+    OverCap,
+    Unreadable,
+    Hidden,
+    OtherFileSystem,
+    FilterFailed,
+    /// It is a repository's `.git`.
+    History,
+    Ignored,
 }
+impl_word!(Unsaved);
 
 impl Unsaved {
     pub fn in_words(self) -> &'static str {

@@ -3,11 +3,13 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray, VariantNames};
 
 use super::handle::Handle;
 use super::name::TaskId;
 use super::text::{clip, one_line};
 use super::time::Usec;
+use super::word::impl_word;
 
 /// The body of a commit that the gate makes of loose work, on the work's own branch.
 pub const BY_THE_GATE: &str = "Committed by yog's gate.";
@@ -201,15 +203,16 @@ impl Merge {
     }
 }
 
-super::words! {
-    MergeState {
-        Running = "running",
-        Failed = "failed",
-        Proposed = "proposed",
-        Merged = "merged",
-        Discarded = "discarded",
-    }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum MergeState {
+    Running,
+    Failed,
+    Proposed,
+    Merged,
+    Discarded,
 }
+impl_word!(MergeState);
 
 fn tells_of_failure(line: &str) -> bool {
     const WORDS: [&str; 8] = ["fail", "error", "panicked", "assert", "not ok", "✖", "✗", "not found"];

@@ -1,24 +1,26 @@
 //! The one error type. Its kind is the D-Bus error name; its message names the cause and the next step.
 
-use std::fmt::Display;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray, VariantNames};
 
 use super::limits::ERROR_BYTES;
 use super::text::head;
+use super::word::impl_word;
 
-super::words! {
-    Kind {
-        NotFound = "NotFound",
-        Ambiguous = "Ambiguous",
-        InvalidArgs = "InvalidArgs",
-        NotEnabled = "NotEnabled",
-        Refused = "Refused",
-        AccessDenied = "AccessDenied",
-        LimitExceeded = "LimitExceeded",
-        Failed = "Failed",
-    }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+pub enum Kind {
+    NotFound,
+    Ambiguous,
+    InvalidArgs,
+    NotEnabled,
+    Refused,
+    AccessDenied,
+    LimitExceeded,
+    Failed,
 }
+impl_word!(Kind);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
@@ -63,11 +65,11 @@ pub fn for_each<T>(items: impl IntoIterator<Item = T>, work: impl FnMut(T) -> Re
 
 /// Turns another crate's error into `Failed`, saying what yog was trying to do.
 pub trait Doing<T> {
-    fn doing(self, what: impl Display) -> Result<T>;
+    fn doing(self, what: impl fmt::Display) -> Result<T>;
 }
 
 impl<T, E: std::error::Error> Doing<T> for Result<T, E> {
-    fn doing(self, what: impl Display) -> Result<T> {
+    fn doing(self, what: impl fmt::Display) -> Result<T> {
         self.map_err(|cause| error!(Failed, "cannot {what}: {}", with_causes(&cause)))
     }
 }

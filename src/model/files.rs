@@ -4,10 +4,12 @@ use std::path::{Component, Path, PathBuf};
 
 use globset::{Glob, GlobMatcher};
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray, VariantNames};
 
 use super::error::{Result, bail};
 use super::limits::MOST_PATHS;
 use super::text::quoted;
+use super::word::impl_word;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct File {
@@ -17,9 +19,14 @@ pub struct File {
     pub text: Option<String>,
 }
 
-super::words! {
-    ChangeKind { Added = "added", Modified = "modified", Deleted = "deleted" }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum ChangeKind {
+    Added,
+    Modified,
+    Deleted,
 }
+impl_word!(ChangeKind);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Change {

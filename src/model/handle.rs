@@ -4,9 +4,11 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray, VariantNames};
 
 use super::error::{Error, Result, error};
 use super::text::quoted;
+use super::word::impl_word;
 
 /// Leaves out 0/O, 1/I/L, and the letters that pass for a digit or for V: B, S, U and Z.
 const ALPHABET: &[u8; 27] = b"23456789ACDEFGHJKMNPQRTVWXY";
@@ -15,10 +17,18 @@ const ALPHABET: &[u8; 27] = b"23456789ACDEFGHJKMNPQRTVWXY";
 #[serde(try_from = "String")]
 pub struct Handle([u8; 6]);
 
-super::words! {
-    /// What a handle names.
-    Kind { Agent = "agent", Job = "job", Blob = "blob", Op = "op", Note = "note", Task = "task" }
+/// What a handle names.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Kind {
+    Agent,
+    Job,
+    Blob,
+    Op,
+    Note,
+    Task,
 }
+impl_word!(Kind);
 
 impl Handle {
     /// Draws until the handle has both a digit and a letter, so that it is never a word or a number.

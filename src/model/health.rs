@@ -1,15 +1,22 @@
 //! What `doctor` reports.
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray, VariantNames};
 
 use super::handle::Handle;
 use super::spend::Usd;
 use super::task::Fleet;
 use super::text::count;
+use super::word::impl_word;
 
-super::words! {
-    Grade { Ok = "ok", Warning = "warning", Failed = "failed" }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Grade {
+    Ok,
+    Warning,
+    Failed,
 }
+impl_word!(Grade);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Check {
@@ -72,9 +79,13 @@ pub struct Overview {
     pub fleets: Vec<Fleet>,
 }
 
-super::words! {
-    Waiter { Call = "call", Agent = "agent" }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Waiter {
+    Call,
+    Agent,
 }
+impl_word!(Waiter);
 
 /// One line of Dump.
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -1,10 +1,18 @@
 //! All that has happened, as Export reads it.
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray, VariantNames};
 
-super::words! {
-    Kind { Op = "op", Call = "call", Job = "job" }
+use super::word::impl_word;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Kind {
+    Op,
+    Call,
+    Job,
 }
+impl_word!(Kind);
 
 /// The next records of one kind, oldest first.
 #[derive(Debug, Clone, Serialize, Deserialize)]

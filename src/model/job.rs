@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray, VariantNames};
 
 use super::block::Block;
 use super::delivery::Delivery;
@@ -14,6 +15,7 @@ use super::handle::Handle;
 use super::name::TaskId;
 use super::text::{clip, size};
 use super::time::{Usec, span};
+use super::word::impl_word;
 
 /// How the last line of a tool's result begins when its job has ended.
 pub const ENDED: &str = "[job ";
@@ -81,15 +83,16 @@ impl Order {
     }
 }
 
-super::words! {
-    /// Who has yet to learn how an agent's job ended.
-    Reader {
-        /// A tool call is waiting for it.
-        Call = "call",
-        /// The result goes to the agent's inbox.
-        Inbox = "inbox",
-    }
+/// Who has yet to learn how an agent's job ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Reader {
+    /// A tool call is waiting for it.
+    Call,
+    /// The result goes to the agent's inbox.
+    Inbox,
 }
+impl_word!(Reader);
 
 /// yog's own record of a job.
 #[derive(Debug, Clone)]
@@ -107,17 +110,18 @@ pub struct Entry {
     pub end: Option<End>,
 }
 
-super::words! {
-    EndReason {
-        /// The command ended by itself.
-        Exited = "exited",
-        Killed = "killed",
-        Oom = "oom",
-        /// It could not be started, or its unit was ended from outside.
-        Crash = "crash",
-        Reboot = "reboot",
-    }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum EndReason {
+    /// The command ended by itself.
+    Exited,
+    Killed,
+    Oom,
+    /// It could not be started, or its unit was ended from outside.
+    Crash,
+    Reboot,
 }
+impl_word!(EndReason);
 
 /// Why a job's exit status is not its command's own. It is stored as its sentence.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -207,9 +211,13 @@ impl std::fmt::Display for Readings {
     }
 }
 
-super::words! {
-    JobState { Running = "running", Exited = "exited" }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum JobState {
+    Running,
+    Exited,
 }
+impl_word!(JobState);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Job {

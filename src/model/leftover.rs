@@ -3,19 +3,22 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray, VariantNames};
 
 use super::handle::Handle;
+use super::word::impl_word;
 
-super::words! {
-    LeftoverKind {
-        Worktree = "worktree",
-        Snapshot = "snapshot",
-        Saved = "saved",
-        Scratch = "scratch",
-        Tmp = "tmp",
-        Checkpoints = "checkpoints",
-    }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum LeftoverKind {
+    Worktree,
+    Snapshot,
+    Saved,
+    Scratch,
+    Tmp,
+    Checkpoints,
 }
+impl_word!(LeftoverKind);
 
 /// Something that a finished agent left behind.
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray, VariantNames};
 
 use super::agent::Agent;
 use super::handle::Handle;
@@ -12,6 +13,7 @@ use super::page::Blob;
 use super::record::Map;
 use super::task::Task;
 use super::time::Usec;
+use super::word::impl_word;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Note {
@@ -54,10 +56,16 @@ pub struct Resolved {
     pub thing: Thing,
 }
 
-super::words! {
-    /// Where a text was found.
-    HitKind { Goal = "goal", Transcript = "transcript", Note = "note", Task = "task" }
+/// Where a text was found.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum HitKind {
+    Goal,
+    Transcript,
+    Note,
+    Task,
 }
+impl_word!(HitKind);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Hit {

@@ -44,31 +44,5 @@ pub mod tree;
 pub mod undo;
 pub mod usage;
 pub mod window;
+pub mod word;
 pub mod workspace;
-
-/// Declares an enum whose variants are single words, spelt the same on the bus, on disk and on the command line.
-macro_rules! words {
-    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
-        $(#[$meta])*
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[derive(serde::Serialize, serde::Deserialize, clap::ValueEnum)]
-        pub enum $name {
-            $($(#[$doc])* #[serde(rename = $word)] #[value(name = $word)] $variant),+
-        }
-
-        impl $name {
-            pub const fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $word),+
-                }
-            }
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(self.as_str())
-            }
-        }
-    };
-}
-pub(crate) use words;

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray, VariantNames};
 
 use super::agent::StopReason;
 use super::error::{Error, Kind};
@@ -15,83 +16,154 @@ use super::policy::{Class, Judge, Verdict};
 use super::record;
 use super::text::{clip, one_line};
 use super::time::Usec;
+use super::word::impl_word;
 
 /// A row's line, with its newline, never passes this.
 pub const ROW_BYTES: usize = 4096;
 
-super::words! {
-    Verb {
-        AgentStart = "agent.start",
-        AgentMessage = "agent.message",
-        AgentInterrupt = "agent.interrupt",
-        AgentStop = "agent.stop",
-        AgentNudge = "agent.nudge",
-        AgentResume = "agent.resume",
-        AgentScan = "agent.scan",
-        AgentExit = "agent.exit",
-        AgentRetry = "agent.retry",
-        AgentWake = "agent.wake",
-        AgentCompact = "agent.compact",
-        AgentWindow = "agent.window",
-        AgentCheckpoint = "agent.checkpoint",
-        AgentUndo = "agent.undo",
-        AgentMerge = "agent.merge",
-        AgentDiscard = "agent.discard",
-        AgentFork = "agent.fork",
-        AgentRetarget = "agent.retarget",
-        AgentSetWorkflow = "agent.set_workflow",
-        AgentDelete = "agent.delete",
-        AgentFlag = "agent.flag",
-        AgentSeen = "agent.seen",
-        JobRun = "job.run",
-        JobSend = "job.send",
-        JobResize = "job.resize",
-        JobAttach = "job.attach",
-        JobKill = "job.kill",
-        JobRestart = "job.restart",
-        JobExit = "job.exit",
-        TaskCreate = "task.create",
-        TaskUpdate = "task.update",
-        TaskClaim = "task.claim",
-        TaskUnclaim = "task.unclaim",
-        TaskClose = "task.close",
-        TaskSeal = "task.seal",
-        TaskFan = "task.fan",
-        TaskDeliver = "task.deliver",
-        TaskRetire = "task.retire",
-        TaskShare = "task.share",
-        FleetStart = "fleet.start",
-        FleetStop = "fleet.stop",
-        FleetPause = "fleet.pause",
-        Verdict = "verdict",
-        Answer = "policy.answer",
-        Forget = "policy.forget",
-        Allow = "policy.allow",
-        Revoke = "policy.revoke",
-        Restore = "policy.restore",
-        Arm = "monitor.arm",
-        Disarm = "monitor.disarm",
-        MonitorCheck = "monitor.check",
-        PriceSet = "price.set",
-        CeilingSet = "ceiling.set",
-        BudgetSet = "budget.set",
-        WorkspaceCreate = "workspace.create",
-        WorkspaceDelete = "workspace.delete",
-        ConfigWrite = "config.write",
-        ProposalSettle = "proposal.settle",
-        Ack = "manager.ack",
-        Note = "manager.note",
-        Gc = "manager.gc",
-        ProviderAdd = "provider.add",
-        ProviderRemove = "provider.remove",
-        ModelSet = "model.set",
-        Reload = "manager.reload",
-    }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+pub enum Verb {
+    #[strum(serialize = "agent.start")]
+    AgentStart,
+    #[strum(serialize = "agent.message")]
+    AgentMessage,
+    #[strum(serialize = "agent.interrupt")]
+    AgentInterrupt,
+    #[strum(serialize = "agent.stop")]
+    AgentStop,
+    #[strum(serialize = "agent.nudge")]
+    AgentNudge,
+    #[strum(serialize = "agent.resume")]
+    AgentResume,
+    #[strum(serialize = "agent.scan")]
+    AgentScan,
+    #[strum(serialize = "agent.exit")]
+    AgentExit,
+    #[strum(serialize = "agent.retry")]
+    AgentRetry,
+    #[strum(serialize = "agent.wake")]
+    AgentWake,
+    #[strum(serialize = "agent.compact")]
+    AgentCompact,
+    #[strum(serialize = "agent.window")]
+    AgentWindow,
+    #[strum(serialize = "agent.checkpoint")]
+    AgentCheckpoint,
+    #[strum(serialize = "agent.undo")]
+    AgentUndo,
+    #[strum(serialize = "agent.merge")]
+    AgentMerge,
+    #[strum(serialize = "agent.discard")]
+    AgentDiscard,
+    #[strum(serialize = "agent.fork")]
+    AgentFork,
+    #[strum(serialize = "agent.retarget")]
+    AgentRetarget,
+    #[strum(serialize = "agent.set_workflow")]
+    AgentSetWorkflow,
+    #[strum(serialize = "agent.delete")]
+    AgentDelete,
+    #[strum(serialize = "agent.flag")]
+    AgentFlag,
+    #[strum(serialize = "agent.seen")]
+    AgentSeen,
+    #[strum(serialize = "job.run")]
+    JobRun,
+    #[strum(serialize = "job.send")]
+    JobSend,
+    #[strum(serialize = "job.resize")]
+    JobResize,
+    #[strum(serialize = "job.attach")]
+    JobAttach,
+    #[strum(serialize = "job.kill")]
+    JobKill,
+    #[strum(serialize = "job.restart")]
+    JobRestart,
+    #[strum(serialize = "job.exit")]
+    JobExit,
+    #[strum(serialize = "task.create")]
+    TaskCreate,
+    #[strum(serialize = "task.update")]
+    TaskUpdate,
+    #[strum(serialize = "task.claim")]
+    TaskClaim,
+    #[strum(serialize = "task.unclaim")]
+    TaskUnclaim,
+    #[strum(serialize = "task.close")]
+    TaskClose,
+    #[strum(serialize = "task.seal")]
+    TaskSeal,
+    #[strum(serialize = "task.fan")]
+    TaskFan,
+    #[strum(serialize = "task.deliver")]
+    TaskDeliver,
+    #[strum(serialize = "task.retire")]
+    TaskRetire,
+    #[strum(serialize = "task.share")]
+    TaskShare,
+    #[strum(serialize = "fleet.start")]
+    FleetStart,
+    #[strum(serialize = "fleet.stop")]
+    FleetStop,
+    #[strum(serialize = "fleet.pause")]
+    FleetPause,
+    #[strum(serialize = "verdict")]
+    Verdict,
+    #[strum(serialize = "policy.answer")]
+    Answer,
+    #[strum(serialize = "policy.forget")]
+    Forget,
+    #[strum(serialize = "policy.allow")]
+    Allow,
+    #[strum(serialize = "policy.revoke")]
+    Revoke,
+    #[strum(serialize = "policy.restore")]
+    Restore,
+    #[strum(serialize = "monitor.arm")]
+    Arm,
+    #[strum(serialize = "monitor.disarm")]
+    Disarm,
+    #[strum(serialize = "monitor.check")]
+    MonitorCheck,
+    #[strum(serialize = "price.set")]
+    PriceSet,
+    #[strum(serialize = "ceiling.set")]
+    CeilingSet,
+    #[strum(serialize = "budget.set")]
+    BudgetSet,
+    #[strum(serialize = "workspace.create")]
+    WorkspaceCreate,
+    #[strum(serialize = "workspace.delete")]
+    WorkspaceDelete,
+    #[strum(serialize = "config.write")]
+    ConfigWrite,
+    #[strum(serialize = "proposal.settle")]
+    ProposalSettle,
+    #[strum(serialize = "manager.ack")]
+    Ack,
+    #[strum(serialize = "manager.note")]
+    Note,
+    #[strum(serialize = "manager.gc")]
+    Gc,
+    #[strum(serialize = "provider.add")]
+    ProviderAdd,
+    #[strum(serialize = "provider.remove")]
+    ProviderRemove,
+    #[strum(serialize = "model.set")]
+    ModelSet,
+    #[strum(serialize = "manager.reload")]
+    Reload,
 }
+impl_word!(Verb);
 
-super::words! {
-    Origin { Conversation = "conversation", Balls = "balls", World = "world" }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Origin {
+    Conversation,
+    Balls,
+    World,
 }
+impl_word!(Origin);
 
 impl Verb {
     fn origin(self) -> Origin {

@@ -1,10 +1,12 @@
 //! Blobs, and the pages in which they are read.
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray, VariantNames};
 
 use super::block::Block;
 use super::handle::Handle;
 use super::text::{count, size};
+use super::word::impl_word;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Blob {
@@ -13,9 +15,16 @@ pub struct Blob {
     pub size: u64,
 }
 
-super::words! {
-    Operation { Read = "read", Head = "head", Tail = "tail", Grep = "grep", Stat = "stat" }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Operation {
+    Read,
+    Head,
+    Tail,
+    Grep,
+    Stat,
 }
+impl_word!(Operation);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Page {

@@ -4,21 +4,24 @@ use std::fmt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray, VariantNames};
 
 use super::error::{Result, error};
 use super::facts::RoleOrigin;
 use super::name::{ProviderName, RoleName, WorkspaceName};
+use super::word::impl_word;
 
-super::words! {
-    /// A wire format that brazen speaks.
-    Protocol {
-        OpenaiChat = "openai_chat",
-        AnthropicMessages = "anthropic_messages",
-        OpenaiResponses = "openai_responses",
-        GoogleGenerativeAi = "google_generative_ai",
-        OllamaChat = "ollama_chat",
-    }
+/// A wire format that brazen speaks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Protocol {
+    OpenaiChat,
+    AnthropicMessages,
+    OpenaiResponses,
+    GoogleGenerativeAi,
+    OllamaChat,
 }
+impl_word!(Protocol);
 
 impl Protocol {
     /// Room to write a large file in one reply, within what the protocol's usual models accept.
@@ -30,15 +33,23 @@ impl Protocol {
     }
 }
 
-super::words! {
-    /// A way to send a key other than its protocol's own.
-    Auth { Bearer = "bearer" }
+/// A way to send a key other than its protocol's own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Auth {
+    Bearer,
 }
+impl_word!(Auth);
 
-super::words! {
-    /// How hard a model is asked to think.
-    Effort { Low = "low", Medium = "medium", High = "high" }
+/// How hard a model is asked to think.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Effort {
+    Low,
+    Medium,
+    High,
 }
+impl_word!(Effort);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Provider {

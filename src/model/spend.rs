@@ -1,10 +1,12 @@
 //! Prices, limits and what has been spent.
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray, VariantNames};
 
 use super::name::ProviderName;
 use super::time::Usec;
 use super::usage::Usage;
+use super::word::impl_word;
 
 /// Dollars, from zero up.
 #[derive(Debug, Clone, Copy, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
@@ -60,10 +62,15 @@ pub struct LongPrompt {
     pub rates: Rates,
 }
 
-super::words! {
-    /// How long Claude's cache keeps a prompt.
-    CacheLife { Minutes = "5m", Hour = "1h" }
+/// How long Claude's cache keeps a prompt.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+pub enum CacheLife {
+    #[strum(serialize = "5m")]
+    Minutes,
+    #[strum(serialize = "1h")]
+    Hour,
 }
+impl_word!(CacheLife);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct PricedModel {
@@ -119,9 +126,16 @@ pub struct Total {
     pub tokens: u64,
 }
 
-super::words! {
-    Grouping { Day = "day", Workspace = "workspace", Agent = "agent", Model = "model", Task = "task" }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Grouping {
+    Day,
+    Workspace,
+    Agent,
+    Model,
+    Task,
 }
+impl_word!(Grouping);
 
 /// One row of Spend.
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -3,19 +3,22 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray, VariantNames};
 
 use super::time::Usec;
 use super::usage::Usage;
+use super::word::impl_word;
 
-super::words! {
-    StepState {
-        /// Still streaming, or its driver ended first.
-        Open = "open",
-        Complete = "complete",
-        Truncated = "truncated",
-        Failed = "failed",
-    }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum StepState {
+    /// Still streaming, or its driver ended first.
+    Open,
+    Complete,
+    Truncated,
+    Failed,
 }
+impl_word!(StepState);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Step {

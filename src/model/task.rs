@@ -4,18 +4,27 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray, VariantNames};
 
 use super::handle::Handle;
 use super::name::{TaskId, WorkspaceName};
 use super::spend::Usd;
 use super::text::count;
 use super::time::Usec;
+use super::word::impl_word;
 use crate::model::agent::State;
 use crate::model::attention::Signal;
 
-super::words! {
-    Column { Ready = "ready", Blocked = "blocked", Claimed = "claimed", Gated = "gated", Closed = "closed" }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Column {
+    Ready,
+    Blocked,
+    Claimed,
+    Gated,
+    Closed,
 }
+impl_word!(Column);
 
 /// A task as balls keeps it.
 #[derive(Debug, Clone, PartialEq)]

@@ -1,27 +1,30 @@
 //! A conversation as a list of parts, and how much of each is shown unasked.
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray, VariantNames};
 
 use super::error::{Error, Result, error};
 use super::handle::Handle;
 use super::text::{head, quoted};
+use super::word::impl_word;
 
-super::words! {
-    PartKind {
-        /// What compaction kept of entries that it dropped.
-        Summary = "summary",
-        /// Mail: from the operator, another agent or a job.
-        Message = "message",
-        Text = "text",
-        Thinking = "thinking",
-        ToolCall = "tool_call",
-        ToolResult = "tool_result",
-        /// An entry that cannot be read.
-        Damaged = "damaged",
-        /// Only while following: the text streamed since the last other part was given up, as by a retry.
-        Discarded = "discarded",
-    }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum PartKind {
+    /// What compaction kept of entries that it dropped.
+    Summary,
+    /// Mail: from the operator, another agent or a job.
+    Message,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResult,
+    /// An entry that cannot be read.
+    Damaged,
+    /// Only while following: the text streamed since the last other part was given up, as by a retry.
+    Discarded,
 }
+impl_word!(PartKind);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Part {

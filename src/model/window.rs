@@ -1,6 +1,9 @@
 //! A model's window: how large it is, how full, and how a conversation is cut to fit it.
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray, VariantNames};
+
+use super::word::impl_word;
 
 /// The window of a model of which nothing is known. A refusal corrects it.
 pub const ASSUMED: Window = Window { tokens: 128_000, source: Source::Assumed };
@@ -11,10 +14,17 @@ const MOST_RESULT_BYTES: u64 = 16 << 10;
 /// The most of a file, or of a search's hits, that any model gets at once.
 const MOST_PAGE_BYTES: u64 = 32 << 10;
 
-super::words! {
-    /// How yog knows the size of a window.
-    Source { Operator = "operator", Refusal = "refusal", Server = "server", Table = "table", Assumed = "assumed" }
+/// How yog knows the size of a window.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Source {
+    Operator,
+    Refusal,
+    Server,
+    Table,
+    Assumed,
 }
+impl_word!(Source);
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Window {

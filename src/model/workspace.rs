@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray, VariantNames};
 
 use super::health::Counts;
 use super::name::{AgentId, ConfigName, WorkspaceName};
+use super::word::impl_word;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct WorkspaceRecord {
@@ -30,6 +32,10 @@ pub struct Proposal {
     pub patch: String,
 }
 
-super::words! {
-    Decision { Accept = "accept", Reject = "reject" }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Decision {
+    Accept,
+    Reject,
 }
+impl_word!(Decision);

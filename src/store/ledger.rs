@@ -1,6 +1,7 @@
 //! The tokens and dollars of every model call, with the prices and budgets that go with them.
 
 use rusqlite::{Connection, Row};
+use strum::{Display, VariantArray, VariantNames};
 
 use super::changes::touch;
 use super::sql::{Json, Sql, first, json};
@@ -13,10 +14,16 @@ use crate::model::record::Map;
 use crate::model::spend::{Budget, CacheLife, Grouping, Price, PricedModel, Spent, Total};
 use crate::model::time::Usec;
 use crate::model::usage::Usage;
+use crate::model::word::impl_word;
 
-crate::model::words! {
-    Purpose { Agent = "agent", Summary = "summary", Monitor = "monitor" }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Purpose {
+    Agent,
+    Summary,
+    Monitor,
 }
+impl_word!(Purpose);
 
 /// Whose a model call is.
 #[derive(Clone, Copy)]

@@ -7,6 +7,7 @@ use std::sync::mpsc::Sender;
 use std::time::Instant;
 
 use ratatui::crossterm::event::Event;
+use strum::{Display, VariantArray, VariantNames};
 
 use super::detail::Detail;
 use super::keys::Prompt;
@@ -21,13 +22,19 @@ use crate::model::job::Job;
 use crate::model::options::{self, Paging, Plain};
 use crate::model::record::Map;
 use crate::model::task::Task;
+use crate::model::word::impl_word;
 
 /// How many jobs and verdicts are kept.
 const LATEST: usize = 200;
 
-crate::model::words! {
-    Tab { Agents = "Agents", Board = "Board", Jobs = "Jobs", Verdicts = "Verdicts" }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+pub enum Tab {
+    Agents,
+    Board,
+    Jobs,
+    Verdicts,
 }
+impl_word!(Tab);
 
 pub enum Input {
     News(News),

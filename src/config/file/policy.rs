@@ -5,10 +5,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
+use strum::{Display, VariantArray, VariantNames};
 
 use super::section;
 use super::values::{Location, Span, Switch, Word};
 use crate::model::policy::{Class, Rules, ToolVerdict};
+use crate::model::word::impl_word;
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -85,10 +87,15 @@ impl PolicyConfig {
     }
 }
 
-crate::model::words! {
-    /// What the monitor does about an agent that has diverged, beside raising attention.
-    OnDiverged { Attention = "attention", Revoke = "revoke", Stop = "stop" }
+/// What the monitor does about an agent that has diverged, beside raising attention.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum OnDiverged {
+    Attention,
+    Revoke,
+    Stop,
 }
+impl_word!(OnDiverged);
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]

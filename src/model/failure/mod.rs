@@ -4,30 +4,33 @@ use std::time::Duration;
 
 use regex::Regex;
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray, VariantNames};
 
 use super::text::one_line;
 use super::time::Usec;
+use super::word::impl_word;
 
 /// How long an agent waits for a usage limit that names no time.
 const USAGE_LIMIT_WAIT: Duration = Duration::from_secs(3600);
 
-super::words! {
-    /// Why a model call failed for good.
-    Cause {
-        Key = "key",
-        Credit = "credit",
-        /// A rate limit outlasted the retries.
-        RateLimit = "rate_limit",
-        /// Any other passing failure outlasted them.
-        Outage = "outage",
-        /// The model, or a filter in front of it, declined to answer.
-        Refusal = "refusal",
-        /// Not even the smallest prompt fits.
-        Window = "window",
-        /// The server rejected the request, or yog could not make it.
-        Request = "request",
-    }
+/// Why a model call failed for good.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Cause {
+    Key,
+    Credit,
+    /// A rate limit outlasted the retries.
+    RateLimit,
+    /// Any other passing failure outlasted them.
+    Outage,
+    /// The model, or a filter in front of it, declined to answer.
+    Refusal,
+    /// Not even the smallest prompt fits.
+    Window,
+    /// The server rejected the request, or yog could not make it.
+    Request,
 }
+impl_word!(Cause);
 
 impl Cause {
     /// Whether every other call on the same account would fail too.
@@ -36,19 +39,21 @@ impl Cause {
     }
 }
 
-super::words! {
-    /// A field that yog can do without, if a server refuses it.
-    Field {
-        MaxCompletionTokens = "max_completion_tokens",
-        MaxTokens = "max_tokens",
-        PromptCacheKey = "prompt_cache_key",
-        StreamOptions = "stream_options",
-        ReasoningEffort = "reasoning_effort",
-        ReasoningContent = "reasoning_content",
-        Include = "include",
-        ReasoningSummary = "reasoning.summary",
-    }
+/// A field that yog can do without, if a server refuses it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Field {
+    MaxCompletionTokens,
+    MaxTokens,
+    PromptCacheKey,
+    StreamOptions,
+    ReasoningEffort,
+    ReasoningContent,
+    Include,
+    #[strum(serialize = "reasoning.summary")]
+    ReasoningSummary,
 }
+impl_word!(Field);
 
 /// A model call that will not be tried again.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

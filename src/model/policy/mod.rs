@@ -7,36 +7,59 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray, VariantNames};
 
 use super::handle::Handle;
 use super::text::one_line;
+use super::word::impl_word;
 
-super::words! {
-    /// From the mildest to the worst.
-    Class {
-        Read = "read",
-        Write = "write",
-        Process = "process",
-        Network = "network",
-        /// It cannot be parsed, or what it runs is known only once it runs.
-        Unknown = "unknown",
-        Publish = "publish",
-        Destructive = "destructive",
-        Secret = "secret",
-    }
+/// From the mildest to the worst.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Class {
+    Read,
+    Write,
+    Process,
+    Network,
+    /// It cannot be parsed, or what it runs is known only once it runs.
+    Unknown,
+    Publish,
+    Destructive,
+    Secret,
 }
+impl_word!(Class);
 
-super::words! {
-    ToolVerdict { Pass = "pass", Hold = "hold", Refuse = "refuse" }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum ToolVerdict {
+    Pass,
+    Hold,
+    Refuse,
 }
+impl_word!(ToolVerdict);
 
-super::words! {
-    Judge { Tool = "tool", Monitor = "monitor", Gate = "gate", Budget = "budget", Operator = "operator" }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Judge {
+    Tool,
+    Monitor,
+    Gate,
+    Budget,
+    Operator,
 }
+impl_word!(Judge);
 
-super::words! {
-    Verdict { Pass = "pass", Hold = "hold", Refuse = "refuse", Aligned = "aligned", Drifting = "drifting", Diverged = "diverged" }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Verdict {
+    Pass,
+    Hold,
+    Refuse,
+    Aligned,
+    Drifting,
+    Diverged,
 }
+impl_word!(Verdict);
 
 impl From<ToolVerdict> for Verdict {
     fn from(given: ToolVerdict) -> Self {
@@ -62,10 +85,16 @@ impl Verdict {
     }
 }
 
-super::words! {
-    /// How far an answer reaches. The narrowest decides.
-    Reach { Call = "call", Agent = "agent", Project = "project", Workspace = "workspace" }
+/// How far an answer reaches. The narrowest decides.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Reach {
+    Call,
+    Agent,
+    Project,
+    Workspace,
 }
+impl_word!(Reach);
 
 /// One command of a line, or a whole call of another tool.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
