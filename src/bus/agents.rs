@@ -3,7 +3,7 @@
 use zbus::object_server::SignalEmitter;
 
 use super::wire::Record;
-use crate::model::agent::{Agent, Scanned, Started};
+use crate::model::agent::{Agent, Resumed, Scanned, Started};
 use crate::model::checkpoint::{Checkpoint, Undone};
 use crate::model::delivery::Discarded;
 use crate::model::files::{Change, File};
@@ -13,7 +13,9 @@ use crate::model::options::{self, Paging, Plain};
 use crate::model::step::{Prompt, Step};
 use crate::model::transcript::{Part, Piece};
 use crate::server::queries;
-use crate::verbs::agents::{attention, config, delete, merge, read, start, steer, stop, undo};
+use crate::verbs::agents::{
+    attention, compact, config, delete, fork, merge, read, resume, scan, start, steer, stop, undo,
+};
 
 super::interface! {
     "org.yog.Yog1.Agents";
@@ -23,10 +25,10 @@ super::interface! {
         interrupt(agent, text; Plain) -> Agent = AgentInterrupt, steer::interrupt;
         stop(agent; Plain) -> Agent = AgentStop, stop::stop;
         nudge(agent; Plain) -> Agent = AgentNudge, steer::nudge;
-        resume(; options::Resume) -> crate::model::agent::Resumed = AgentResume, crate::verbs::agents::resume::resume;
-        compact(agent; options::Compact) -> Agent = AgentCompact, crate::verbs::agents::compact::compact;
-        scan(workspace; Plain) -> Scanned = AgentScan, steer::scan;
-        fork(agent, goal; options::Fork) -> Started = AgentFork, start::fork;
+        resume(; options::Resume) -> Resumed = AgentResume, resume::resume;
+        compact(agent; options::Compact) -> Agent = AgentCompact, compact::compact;
+        scan(workspace; Plain) -> Scanned = AgentScan, scan::scan;
+        fork(agent, goal; options::Fork) -> Started = AgentFork, fork::fork;
         retarget(agent; options::Retarget) -> Agent = AgentRetarget, config::retarget;
         set_workflow(agent; options::SetWorkflow) -> Agent = AgentSetWorkflow, config::set_workflow;
         undo(agent; options::Undo) -> Undone = AgentUndo, undo::undo;

@@ -1,4 +1,4 @@
-//! The calling side of the bus. A call outlives a restart of the server, and an action still happens once.
+//! The calling side of the bus. A call outlives a restart of the server and any wait, and an action still happens once.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use super::wire::{self, Record};
 use super::{NAME, PATH, agents, jobs, manager, workspaces};
 use crate::config::process::{self, random};
 use crate::model::environment::Environment;
-use crate::model::error::{Doing, Error, Result, bail, error};
+use crate::model::error::{Doing, Error, Kind, Result, bail, error};
 use crate::model::record::Map;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(25);
@@ -28,6 +28,8 @@ pub struct Client {
     destination: String,
     remote: Option<Arc<Remote>>,
     request_id: Option<String>,
+    /// This is told what an action waits on, each time that the server says it is still running.
+    progress: fn(&str),
 }
 
 impl Client {
@@ -42,7 +44,13 @@ impl Client {
             Some(host) => error!(Failed, "cannot reach the session bus of {host} ({cause}); check that `ssh` logs in there, and that the user has a systemd session"),
             None => error!(Failed, "cannot reach your session bus ({cause}); `yog doctor` says more"),
         })?;
-        Ok(Self { connection, destination: NAME.into(), remote: host.map(Remote::new).map(Arc::new), request_id: None })
+        Ok(Self {
+            connection,
+            destination: NAME.into(),
+            remote: host.map(Remote::new).map(Arc::new),
+            request_id: None,
+            progress: |_| {},
+        })
     }
 
     /// A client of the server that has this connection, which never starts another.
@@ -91,6 +99,10 @@ impl Client {
     /// A client whose actions carry `request_id`, if there is one, in place of a fresh one each.
     pub fn with_id(&self, request_id: Option<String>) -> Self {
         Self { request_id, ..self.clone() }
+    }
+
+    pub fn with_progress(self, progress: fn(&str)) -> Self {
+        Self { progress, ..self }
     }
 
     pub fn manager(&self) -> manager::Proxy<'_> {
@@ -158,7 +170,14 @@ impl Client {
                 {
                     std::thread::sleep(Duration::from_millis(100));
                 }
-                Err(cause) => return Err(explain(cause)),
+                Err(cause) => match explain(cause) {
+                    // The same request id waits for the same action.
+                    Error { kind: Kind::StillRunning, message } => {
+                        (self.progress)(&message);
+                        first_failure = None;
+                    }
+                    error => return Err(error),
+                },
             }
         }
     }

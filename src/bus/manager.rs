@@ -9,7 +9,7 @@ use crate::model::lookup::{Hit, Note, Resolved};
 use crate::model::options::{self, Paging, Plain};
 use crate::model::record::Map;
 use crate::server::{dump, queries};
-use crate::verbs::manager::{notes, ops};
+use crate::verbs::manager::{notes, ops, reload};
 
 super::interface! {
     "org.yog.Yog1.Manager";
@@ -17,7 +17,7 @@ super::interface! {
         ack(; options::Ack) -> Done = Ack, ops::ack;
         note(text; Plain) -> Note = Note, notes::note;
         gc(; options::Gc) -> crate::model::leftover::Collected = Gc, crate::verbs::manager::gc::gc;
-        reload(; Plain) -> Done = Reload, ops::reload;
+        reload(; Plain) -> Done = Reload, reload::reload;
     }
     queries {
         resolve(handle; Plain) -> Resolved = queries::resolve;

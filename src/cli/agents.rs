@@ -119,10 +119,11 @@ impl Command {
             Self::Delete { agent, children } => out.done(&agents.delete(&agent, options::Delete { children })?),
             Self::Scan { workspace } => out.result(&agents.scan(&workspace, Plain {})?, |scanned| {
                 let (woken, reported) = (count(scanned.woken.len(), "agent"), scanned.reported.len());
-                lines([format!(
+                let done = format!(
                     "Woke {woken} in {}, and told the parents of {reported} that had stopped",
                     scanned.workspace
-                )])
+                );
+                lines([done].into_iter().chain(scanned.notices.iter().cloned()))
             }),
         })
     }

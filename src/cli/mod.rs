@@ -28,12 +28,13 @@ mod workspaces;
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
-pub use complete::offer_candidates;
-pub use out::{Out, fail, lines};
-pub use render::checks as render_checks;
 
 use crate::bus::Client;
 use crate::model::error::Result;
+use crate::model::text::inert;
+pub use complete::offer_candidates;
+pub use out::{Out, fail, lines};
+pub use render::checks as render_checks;
 
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
@@ -99,7 +100,8 @@ pub enum Command {
 
 pub fn run(globals: Globals, command: Command) -> Result<ExitCode> {
     let out = Out::new(&globals);
-    let client = &Client::connect_to(globals.host)?.with_id(globals.request_id);
+    let show_progress = |what: &str| eprintln!("yog: {}", inert(what));
+    let client = &Client::connect_to(globals.host)?.with_id(globals.request_id).with_progress(show_progress);
     match command {
         Command::Start(start) => start.run(client, out),
         Command::Agents(command) => command.run(client, out),

@@ -31,8 +31,8 @@ pub enum Sender<'a> {
     },
 }
 
-/// Posts a letter, and says whether it is new. From then on it cannot be lost, and `key` cannot be posted again.
-pub fn post(paths: &Paths, db: &Db, agent: &Registration, key: &str, letter: &Letter<'_>) -> Result<bool> {
+/// Posts a letter, unless one was posted under `key` before. From then on it cannot be lost.
+pub fn post(paths: &Paths, db: &Db, agent: &Registration, key: &str, letter: &Letter<'_>) -> Result<()> {
     let (sender, sender_name, died_at) = match letter.from {
         Sender::Operator => (OPERATOR.to_owned(), None, None),
         Sender::Undo => (OPERATOR.to_owned(), Some(UNDO_SENDER.to_owned()), None),
@@ -50,11 +50,10 @@ pub fn post(paths: &Paths, db: &Db, agent: &Registration, key: &str, letter: &Le
     // after this one's had been moved in.
     db.write(|db| {
         if intents::is_known(db, key)? {
-            return Ok(false);
+            return Ok(());
         }
         inbox::stage(&Workspace::named(paths, &agent.workspace), key, &file)?;
-        intents::intend(db, key, agent.handle, &sender)?;
-        Ok(true)
+        intents::intend(db, key, agent.handle, &sender)
     })
 }
 

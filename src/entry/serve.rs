@@ -19,8 +19,8 @@ use crate::model::op::Verb;
 use crate::server::{Event, Server, dump};
 use crate::store::Durability;
 use crate::systemd::{Manager, journal};
-use crate::verbs::action::{self, Call};
-use crate::verbs::manager::ops;
+use crate::verbs::action::{self, Call, crash};
+use crate::verbs::manager::reload;
 use crate::{cli, desktop};
 
 /// `EX_CONFIG`. The unit is not restarted after it, because another try would end the same way.
@@ -59,6 +59,7 @@ fn start() -> Result<(File, Arc<Server>, UnboundedReceiver<Event>)> {
     paths.create()?;
     let lock = lock(&paths)?;
     paths.link_shims()?;
+    crash::enable(&paths);
     crate::substrate::balls::host::write_plugins(&paths)?;
     if let Err(wrong) = Config::load(&paths) {
         log::warn!("{wrong}; the last good settings stay in force");
@@ -116,7 +117,7 @@ async fn serve(server: Arc<Server>, mut events: UnboundedReceiver<Event>) -> Res
             Some(unit) = removals.next() => drop(spawn_blocking(move || server.unit_removed(&unit))),
             _ = hangup.recv() => drop(spawn_blocking(move || {
                 let call = Call { verb: Verb::Reload, client: "SIGHUP".into(), args: [], options: Default::default() };
-                action::perform(&server.cx, call, ops::reload)
+                action::perform(&server.cx, call, reload::reload)
             })),
             _ = user1.recv() => drop(spawn_blocking(move || dump::to_journal(&server))),
             () = bus.closed() => bail!(Failed, "the session bus went away"),

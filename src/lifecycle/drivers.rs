@@ -96,7 +96,7 @@ pub fn driver_ended(cx: &Context, agent: Handle, unit: &str, exit: &Exit) -> Res
     // must not keep the agent running, so its error waits until the end.
     let mut outcomes = vec![end.write_row(cx)];
     if end.concerns_parent() {
-        outcomes.push(tell_parent(cx, agent, &end.status, &end.summary).map(drop));
+        outcomes.push(tell_parent(cx, agent, &end.status, &end.summary));
     }
     let had_mail = end.deliver_mail(cx);
     outcomes.push(end.undo_failed_start(cx));
@@ -124,18 +124,17 @@ fn send_awaited_results_to_inbox(cx: &Context, agent: Handle) -> Result<()> {
     })
 }
 
-/// Tells a parent that its child has failed, and says whether that is news. Otherwise it would wait for ever.
-pub fn tell_parent(cx: &Context, child: &Registration, status: &Status, summary: &Summary) -> Result<bool> {
+/// Tells a parent that its child has failed, since it would otherwise wait for ever. One failure is told once.
+pub fn tell_parent(cx: &Context, child: &Registration, status: &Status, summary: &Summary) -> Result<()> {
     let (Some(parent), Status::Stopped { failure: Some(failure), .. }) = (child.parent, status) else {
-        return Ok(false);
+        return Ok(());
     };
-    let Some(conversation) = Conversation::of(&cx.paths, child) else { return Ok(false) };
-    let Some(version) = conversation.version()? else { return Ok(false) };
+    let Some(conversation) = Conversation::of(&cx.paths, child) else { return Ok(()) };
+    let Some(version) = conversation.version()? else { return Ok(()) };
     let text = format!("This agent stopped without a result: {failure}");
     let letter = Letter { from: Sender::StoppedChild { child, version: &version }, text: &text };
     let key = format!("died-{}-{}-{}", child.handle, summary.position.step, summary.position.entry);
-    let is_news = mail::post(&cx.paths, &cx.db, &find::by_handle(cx, parent)?, &key, &letter)?;
+    mail::post(&cx.paths, &cx.db, &find::by_handle(cx, parent)?, &key, &letter)?;
     wake_with_mail(cx, parent)?;
-    conversation.mark_reported(&version)?;
-    Ok(is_news)
+    conversation.mark_reported(&version)
 }

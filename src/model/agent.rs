@@ -151,6 +151,9 @@ pub struct Scanned {
     pub woken: Vec<Handle>,
     /// Stopped children whose parents had not been told.
     pub reported: Vec<Handle>,
+    /// Why an agent that needed one of the two did not get it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<String>,
 }
 
 /// What Resume did.

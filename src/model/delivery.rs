@@ -161,7 +161,7 @@ pub enum Checked {
 }
 
 /// What has become of a delivery, once its gate or its pull request command has ended.
-#[derive(Debug)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Ended {
     Failed {
         why: String,

@@ -19,6 +19,8 @@ pub enum Kind {
     AccessDenied,
     LimitExceeded,
     Failed,
+    /// An action has not ended in the time for a reply. A repeat of its request waits for it.
+    StillRunning,
 }
 impl_word!(Kind);
 

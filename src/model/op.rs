@@ -262,6 +262,11 @@ impl Op {
         self.cwd = Some(job.order.directory.clone());
     }
 
+    /// Puts what the caller is told beside the result into the row too.
+    pub fn set_notices(&mut self, notices: &[String]) {
+        self.stdout = (!notices.is_empty()).then(|| notices.join("\n"));
+    }
+
     pub fn fail(&mut self, error: &Error) {
         self.summary = format!("Could not do {}: {error}", self.verb);
         (self.exit, self.error, self.stderr) = (1, Some(error.kind), Some(error.message.clone()));

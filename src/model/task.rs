@@ -1,19 +1,18 @@
 //! Tasks: what balls keeps of one, how far yog has come with it, and the record that clients see.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray, VariantNames};
 
+use super::agent::State;
+use super::attention::Signal;
 use super::handle::Handle;
 use super::name::{TaskId, WorkspaceName};
+use super::progress::{Progress, Supervisor};
 use super::spend::Usd;
-use super::text::count;
 use super::time::Usec;
 use super::word::impl_word;
-use crate::model::agent::State;
-use crate::model::attention::Signal;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
 #[strum(serialize_all = "snake_case")]
@@ -63,104 +62,6 @@ impl TaskSpec {
 
     pub fn goal(&self) -> String {
         format!("{}\n\n{}", self.title, self.body).trim_end().to_owned()
-    }
-}
-
-/// What yog knows of a task that balls does not.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Progress {
-    /// The name under which yog claimed it for its agents.
-    pub claimed_as: Option<String>,
-    #[serde(rename = "keeper")]
-    pub supervisor: Supervisor,
-    pub stage: Stage,
-    /// Starts and turns that failed.
-    pub failures: u32,
-    /// Deliveries that went back to the agent.
-    pub returns: u32,
-    /// The latest gate or pull request command.
-    pub job: Option<Handle>,
-    /// What the check that failed last printed about that.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub failing_lines: Vec<String>,
-}
-
-/// Who acts when the task's agent comes to rest.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Supervisor {
-    #[default]
-    Operator,
-    /// It tries again after a failure, and leaves finished work to the operator.
-    Fleet,
-    /// It also delivers finished work.
-    ClosingFleet,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Stage {
-    #[default]
-    Working,
-    /// It failed, and is tried again at `due`.
-    Retry { due: Usec, why: String },
-    /// Its gate runs.
-    Closing,
-    /// Its gate or its merge failed, in a way that the agent can fix.
-    Returned { at: Usec, why: String },
-    /// Nothing more happens without the operator.
-    Stuck { at: Usec, why: String },
-    /// It waits for `branch` to be merged.
-    Proposed { at: Usec, branch: String },
-    /// The work of `branch` is on the target, and balls has yet to close the task.
-    Landed { branch: String },
-}
-
-impl Stage {
-    /// A judgement of the work is out of date once the agent has done more.
-    pub fn is_outdated(&self, agent_updated: Usec) -> bool {
-        matches!(self, Self::Returned { at, .. } | Self::Stuck { at, .. } if agent_updated > *at)
-    }
-
-    pub fn why(&self) -> Option<String> {
-        match self {
-            Self::Working => None,
-            Self::Retry { why, .. } => Some(format!("it is tried again shortly: {why}")),
-            Self::Closing => Some("its gate is running".into()),
-            Self::Returned { why, .. } | Self::Stuck { why, .. } => Some(why.clone()),
-            Self::Proposed { branch, .. } => Some(format!("it waits for {branch} to be merged")),
-            Self::Landed { .. } => Some("it is delivered, and not yet closed".into()),
-        }
-    }
-}
-
-/// How a fleet spaces and caps its tries.
-#[derive(Debug, Clone, Copy)]
-pub struct RetryPolicy {
-    pub tries: u32,
-    pub first_wait: Duration,
-}
-
-impl RetryPolicy {
-    /// Each wait is four times the one before, up to the sixth.
-    fn wait(self, failures: u32) -> Duration {
-        self.first_wait.saturating_mul(4u32.pow(failures.clamp(1, 6) - 1))
-    }
-
-    pub fn longest_wait(self) -> Duration {
-        self.wait(self.tries)
-    }
-}
-
-impl Progress {
-    pub fn fail(&mut self, why: &str, retry_policy: RetryPolicy, now: Usec) {
-        self.failures += 1;
-        self.stage = if self.failures >= retry_policy.tries {
-            Stage::Stuck { at: now, why: format!("the fleet gave up after {}: {why}", count(self.failures, "failure")) }
-        } else {
-            Stage::Retry { due: now.after(retry_policy.wait(self.failures)), why: why.into() }
-        };
     }
 }
 
@@ -266,23 +167,5 @@ pub struct Fleet {
 impl Fleet {
     pub fn supervisor(&self) -> Supervisor {
         if self.auto_close { Supervisor::ClosingFleet } else { Supervisor::Fleet }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn failures_are_spaced_further_each_time_and_then_capped() {
-        let (mut progress, retry_policy) =
-            (Progress::default(), RetryPolicy { tries: 3, first_wait: Duration::from_secs(5) });
-        let mut fail = || {
-            progress.fail("no luck", retry_policy, Usec(0));
-            progress.stage.clone()
-        };
-        assert_eq!(fail(), Stage::Retry { due: Usec(5_000_000), why: "no luck".into() });
-        assert_eq!(fail(), Stage::Retry { due: Usec(20_000_000), why: "no luck".into() });
-        assert_eq!(fail().why().as_deref(), Some("the fleet gave up after 3 failures: no luck"));
     }
 }

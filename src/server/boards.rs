@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use tasks::{Entry, Worker};
+
 use super::pending::Pending;
 use super::{Event, Server};
 use crate::model::error::Result;
@@ -12,7 +14,7 @@ use crate::model::handle::Handle;
 use crate::model::name::TaskId;
 use crate::model::options::{self, Paging};
 use crate::model::task::{Task, TaskSpec};
-use crate::store::tasks::{self, Entry, Worker};
+use crate::store::tasks;
 use crate::substrate::balls::{Board, Project};
 use crate::verbs::tasks::read::{self, Around};
 use crate::work;

@@ -5,14 +5,14 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 pub struct Caller {
-    /// As the journal would name it: `busctl[4711]`.
+    /// The process as the journal would name it: `busctl[4711]`.
     pub name: String,
     /// It is outside every agent's units.
     pub is_operator: bool,
 }
 
 impl Caller {
-    /// Nothing if the process has gone.
+    /// Returns `None` if the process has gone.
     pub fn of_process(pid: u32) -> Option<Self> {
         let program = std::fs::read_to_string(format!("/proc/{pid}/comm")).ok()?;
         let cgroups = std::fs::read_to_string(format!("/proc/{pid}/cgroup")).ok()?;
@@ -27,6 +27,7 @@ impl Caller {
 pub struct Call {
     pub method: String,
     pub client: String,
+    pub request_id: Option<String>,
     pub began: Instant,
     pub thread: std::thread::ThreadId,
 }
@@ -48,7 +49,12 @@ impl Calls {
         Listed(self.clone(), number)
     }
 
-    /// Oldest first.
+    /// Returns the thread that works on a request now.
+    pub fn thread_of(&self, request_id: &str) -> Option<std::thread::ThreadId> {
+        self.lock().values().find(|call| call.request_id.as_deref() == Some(request_id)).map(|call| call.thread)
+    }
+
+    /// Lists the calls, oldest first.
     pub fn open(&self) -> Vec<Call> {
         self.lock().values().cloned().collect()
     }

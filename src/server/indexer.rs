@@ -3,34 +3,37 @@
 use std::collections::{HashSet, VecDeque};
 use std::path::Path;
 use std::sync::{Condvar, Mutex, MutexGuard};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use sha2::{Digest, Sha256};
 
 use super::Server;
 use crate::conversation::Reader;
 use crate::model::agent::Agent;
-use crate::model::error::{Result, bail};
+use crate::model::error::{Error, Result, bail};
 use crate::model::handle::Handle;
 use crate::model::lookup::HitKind;
 use crate::model::task::TaskSpec;
 use crate::model::transcript::Part;
-use crate::store::notes;
 use crate::store::search::{self, Index, Text, Update};
+use crate::store::{notes, tasks};
 use crate::substrate::balls::Project;
 
-/// Handles in one transaction.
+/// How many handles are indexed in one transaction.
 const BATCH: usize = 32;
-/// Text in memory at once, unless one conversation has more.
+/// How much text is in memory at once, unless one conversation has more.
 const BATCH_BYTES: usize = 1 << 20;
 /// How long a search waits for a short queue, so that what was just said is found.
 const CATCH_UP: Duration = Duration::from_millis(500);
+
+/// The least time between two tries, once both have failed.
+const SECOND_TRY: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Indexer {
     queue: Mutex<Queue>,
     changed: Condvar,
-    /// The connection for searches. Absent while the index is being made anew.
+    /// The connection for searches. It is absent while the index is being made anew.
     reader: Mutex<Option<Index>>,
 }
 
@@ -39,8 +42,8 @@ struct Queue {
     order: VecDeque<Handle>,
     members: HashSet<Handle>,
     in_hand: usize,
-    /// A search found the file unusable.
-    broken: bool,
+    /// The error that a search met, which the thread has yet to look into.
+    search_failure: Option<Error>,
 }
 
 impl Indexer {
@@ -69,10 +72,13 @@ impl Indexer {
         match found {
             Some(Ok(found)) => Ok((found, complete)),
             None => Ok((T::default(), false)),
-            Some(Err(_)) => {
-                self.queue().broken = true;
+            Some(Err(cause)) => {
+                self.queue().search_failure = Some(cause);
                 self.changed.notify_all();
-                bail!(Failed, "the search index was damaged, and is being made again; search again in a moment")
+                bail!(
+                    Failed,
+                    "the search index cannot be read, and is made again if it is damaged; search again in a moment"
+                )
             }
         }
     }
@@ -88,10 +94,10 @@ impl Indexer {
         self.changed.notify_all();
         let mut queue = self
             .changed
-            .wait_while(queue, |queue| queue.order.is_empty() && !queue.broken)
+            .wait_while(queue, |queue| queue.order.is_empty() && queue.search_failure.is_none())
             .expect("a panic ends the server");
-        if std::mem::take(&mut queue.broken) {
-            bail!(Failed, "a search failed");
+        if let Some(cause) = queue.search_failure.take() {
+            return Err(cause);
         }
         let Queue { order, members, in_hand, .. } = &mut *queue;
         *in_hand = order.len().min(BATCH);
@@ -111,14 +117,22 @@ impl Server {
         // On Linux this lowers the priority of one thread.
         let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 10);
         let path = self.cx.paths.cache().join(search::FILE);
-        for failures in 0.. {
-            let Err(_) = self.keep_index(&path);
-            log::warn!("The search index cannot be used, and is made again");
+        let mut last_failure: Option<Instant> = None;
+        loop {
+            let Err(cause) = self.keep_index(&path);
             self.indexer.expect_work();
-            *self.indexer.reader.lock().expect("a panic ends the server") = None;
-            Index::remove_files(&path);
+            if Index::is_damaged(&path) {
+                log::warn!("The search index is damaged, and is made again: {cause}");
+                *self.indexer.reader.lock().expect("a panic ends the server") = None;
+                Index::remove_files(&path);
+            } else {
+                log::warn!("The search index is kept as it is, and is brought up to date later: {cause}");
+            }
             // On a full disk the next try fails too.
-            std::thread::sleep(Duration::from_secs(if failures < 2 { 0 } else { 60 }));
+            if last_failure.is_some_and(|at| at.elapsed() < SECOND_TRY) {
+                std::thread::sleep(SECOND_TRY);
+            }
+            last_failure = Some(Instant::now());
         }
     }
 
@@ -127,17 +141,20 @@ impl Server {
         let mut index = Index::open(path)?;
         // Oldest first, because a search takes the passage that was indexed last for the latest.
         let agents: Vec<Handle> = self.view().agents().rev().map(|agent| agent.handle).collect();
-        let others = self.cx.db.read(|db| Ok([notes::handles(db)?, crate::store::tasks::handles(db)?].concat()))?;
+        let others = self.cx.db.read(|db| Ok([notes::handles(db)?, tasks::handles(db)?].concat()))?;
         // A board that is not yet read would make its open tasks look closed.
-        Project::all(&self.cx.paths).iter().for_each(|project| drop(self.board(project)));
+        for project in Project::all(&self.cx.paths) {
+            let _ = self.board(&project);
+        }
         self.indexer.enqueue(agents.into_iter().chain(others).chain(index.handles()?));
         *self.indexer.reader.lock().expect("a panic ends the server") = Some(Index::open(path)?);
         loop {
             let (mut updates, mut reader) = (Vec::new(), Reader::new(&self.cx.paths));
             for handle in self.indexer.next_batch()? {
-                match self.cx.db.read(|db| crate::store::tasks::get(db, handle))? {
-                    Some(task) => updates.extend(self.task_updates(&index, &task)?),
-                    None => updates.extend(self.update(&index, handle, &mut reader)?),
+                match self.cx.db.read(|db| tasks::get(db, handle)) {
+                    Ok(Some(task)) => updates.extend(self.task_updates(&index, &task)?),
+                    Ok(None) => updates.extend(self.update(&index, handle, &mut reader)?),
+                    Err(cause) => log::warn!("{handle} is not indexed: {cause}"),
                 }
                 if updates.iter().flat_map(|update| &update.texts).map(|text| text.text.len()).sum::<usize>()
                     > BATCH_BYTES
@@ -150,7 +167,7 @@ impl Server {
     }
 
     /// A task's text is replaced whenever it changes. One that is closed, or cannot be read, keeps what it has.
-    fn task_updates(&self, index: &Index, task: &crate::store::tasks::Entry) -> Result<Vec<Update>> {
+    fn task_updates(&self, index: &Index, task: &tasks::Entry) -> Result<Vec<Update>> {
         let (project, indexed) = (Project::at(&self.cx.paths, &task.project), index.version(task.handle)?);
         let open = self.known_board(&project).open_spec(&task.id).map(TaskSpec::goal);
         let closed = || Some(project.store().ok()??.spec(&task.id).ok()??.goal());
@@ -165,7 +182,7 @@ impl Server {
         Ok(gone.into_iter().chain([Update { handle, version, texts }]).collect())
     }
 
-    /// What the index lacks of one handle.
+    /// Returns what the index lacks of one handle.
     fn update(&self, index: &Index, handle: Handle, reader: &mut Reader<'_>) -> Result<Option<Update>> {
         let (indexed, agent) = (index.version(handle)?, self.view().get(handle));
         if let Some(agent) = agent {

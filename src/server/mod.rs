@@ -24,15 +24,17 @@ use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use crate::context::{Context, units};
 use crate::lifecycle::{self, drivers, outage};
 use crate::model::agent::Agent;
-use crate::model::error::{Doing, Result};
+use crate::model::error::{Doing, Result, for_each};
+use crate::model::facts::Registration;
 use crate::model::health::Check;
-use crate::model::job::Job;
+use crate::model::job::{self, Job};
 use crate::model::record::Map;
 use crate::model::task::Task;
 use crate::model::transcript::Piece;
 use crate::store::changes::Cursor;
 use crate::store::{agents, jobs};
-use crate::verbs;
+use crate::verbs::action::rows;
+use crate::verbs::agents::footprint::Abandoned;
 pub use view::View;
 
 pub enum Event {
@@ -48,13 +50,13 @@ pub struct Server {
     pub cx: Context,
     pub calls: Arc<calls::Calls>,
     view: RwLock<View>,
-    /// Held for each refresh, so that an older reading never replaces a newer one.
+    /// This is held for each refresh, so that an older reading never replaces a newer one.
     changes: Mutex<Cursor>,
     events: UnboundedSender<Event>,
     indexer: indexer::Indexer,
     monitor: monitor::Monitor,
     boards: boards::Boards,
-    /// Noted for whatever may give a fleet something to do.
+    /// This is noted for whatever may give a fleet something to do.
     pub fleets: pending::Pending<()>,
     streams: Mutex<output::Streams>,
     /// A job has begun or ended since the jobs were last looked after.
@@ -94,21 +96,29 @@ impl Server {
         let mut watcher = watcher::Watcher::new(server.clone())?;
         server.settle_vanished_runs(|_| Some(units::LAUNCH_TIME));
         watcher.load();
-        for recovered in [verbs::action::recover(&server.cx), drivers::recover(&server.cx), outage::recover(&server.cx)]
-        {
+        for recovered in [rows::recover(&server.cx), drivers::recover(&server.cx), outage::recover(&server.cx)] {
             recovered.unwrap_or_else(|cause| log::error!("Could not finish what was cut short: {cause}"));
+        }
+        let abandoned = Abandoned::all(&server.cx)?;
+        if !abandoned.is_empty() {
+            // A backlog's lock or a large worktree must not hold the server's start up.
+            server.spawn("take back", |server| {
+                let taken_back = for_each(abandoned, |start| start.take_back(&server.cx));
+                taken_back
+                    .unwrap_or_else(|cause| log::error!("A start that was cut short has left something: {cause}"));
+            })?;
         }
         server.indexer.expect_work();
         let projects = watcher.projects();
         server.spawn("watcher", move |_| watcher.run())?;
-        server.spawn("indexer", Self::index)?;
-        server.spawn("monitor", Self::monitor)?;
+        server.spawn("indexer", |server| server.index())?;
+        server.spawn("monitor", |server| server.monitor())?;
         server.spawn("boards", move |server| server.watch_boards(projects))?;
         server.spawn("fleets", Self::run_fleets)?;
         Ok((server, receiver))
     }
 
-    fn spawn(self: &Arc<Self>, name: &str, run: impl FnOnce(&Self) + Send + 'static) -> Result<()> {
+    fn spawn(self: &Arc<Self>, name: &str, run: impl FnOnce(&Arc<Self>) + Send + 'static) -> Result<()> {
         let server = self.clone();
         std::thread::Builder::new().name(name.into()).spawn(move || run(&server)).map(drop).doing("start a thread")
     }
@@ -124,20 +134,21 @@ impl Server {
 
     /// `older_than` says, for each unit to look at, how long it must have been missing.
     fn settle_vanished_runs(&self, older_than: impl Fn(&str) -> Option<Duration>) {
-        let settled = self.cx.db.read(agents::running).and_then(|running| {
-            let mut runs = running.iter().filter_map(|agent| Some((agent.handle, agent.run.as_ref()?)));
-            runs.try_for_each(|(agent, run)| {
-                older_than(&run.unit).map_or(Ok(()), |age| drivers::settle_if_vanished(&self.cx, agent, run, age))
-            })
-        });
-        let settled = settled.and(self.cx.db.read(jobs::running)).and_then(|running| {
-            running.iter().try_for_each(|job| {
-                older_than(&job.run.unit).map_or(Ok(()), |age| lifecycle::jobs::settle_if_vanished(&self.cx, job, age))
-            })
-        });
-        settled.unwrap_or_else(|cause| {
-            log::warn!("Could not compare the running agents and jobs with their units: {cause}")
-        });
+        let cx = &self.cx;
+        let drivers = |agent: Registration| match agent.run.as_ref().and_then(|run| Some((run, older_than(&run.unit)?)))
+        {
+            Some((run, age)) => drivers::settle_if_vanished(cx, agent.handle, run, age),
+            None => Ok(()),
+        };
+        let jobs = |job: job::Entry| match older_than(&job.run.unit) {
+            Some(age) => lifecycle::jobs::settle_if_vanished(cx, &job, age),
+            None => Ok(()),
+        };
+        let of_agents = cx.db.read(agents::running).and_then(|running| for_each(running, drivers));
+        let of_jobs = cx.db.read(jobs::running).and_then(|running| for_each(running, jobs));
+        for cause in [of_agents, of_jobs].into_iter().filter_map(Result::err) {
+            log::warn!("Could not compare the running agents and jobs with their units: {cause}");
+        }
     }
 
     fn emit(&self, event: Event) {

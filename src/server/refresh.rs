@@ -14,7 +14,7 @@ use crate::model::handle::Handle;
 use crate::model::job::Job;
 use crate::registry::register;
 use crate::registry::survey::Survey;
-use crate::store::{agents, jobs};
+use crate::store::{agents, jobs, tasks};
 
 impl Server {
     /// Takes in what the database says has changed. After an action, this makes the next query see its effect.
@@ -41,9 +41,13 @@ impl Server {
         }
     }
 
+    /// Reads the trees of `roots` and those that the database says have changed, and says whether it could.
+    ///
     /// `cached` is given for the first view, which nobody has seen and which is therefore no change.
-    pub(super) fn refresh(&self, roots: BTreeMap<Handle, Driver>, cached: Option<&mut Readings>) {
-        self.try_refresh(roots, cached).unwrap_or_else(|cause| log::error!("The live view is behind: {cause}"));
+    pub(super) fn refresh(&self, roots: BTreeMap<Handle, Driver>, cached: Option<&mut Readings>) -> bool {
+        self.try_refresh(roots, cached)
+            .inspect_err(|cause| log::error!("The live view is out of date: {cause}"))
+            .is_ok()
     }
 
     fn try_refresh(&self, mut roots: BTreeMap<Handle, Driver>, mut cached: Option<&mut Readings>) -> Result<()> {
@@ -60,9 +64,7 @@ impl Server {
                         let output = job.end.as_ref().map(|end| end.output.plain());
                         self.emit(Event::Job(Box::new(Job { output, ..job.record() })));
                     }
-                    None if let Some(task) = crate::store::tasks::get(db, handle)? => {
-                        self.project_changed(&task.project)
-                    }
+                    None if let Some(task) = tasks::get(db, handle)? => self.project_changed(&task.project),
                     None => self.indexer.enqueue([handle]),
                 }
             }

@@ -1,6 +1,6 @@
 //! The thread that turns inotify's events into refreshes. While nothing happens, it sleeps with no timer.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -18,13 +18,14 @@ use crate::context::units;
 use crate::conversation::{Conversation, watch};
 use crate::job::retention;
 use crate::model::error::{Doing, Result};
+use crate::model::handle::Handle;
 use crate::model::health::Check;
 use crate::model::name::WorkspaceName;
 use crate::model::time::Usec;
 use crate::store::ops::Tail;
 use crate::substrate::balls::Project;
+use crate::verbs::manager::reload;
 use crate::verbs::policy;
-use crate::work::checkpoints;
 
 /// One step of an agent makes a burst of events, and a driver locks its inbox just after opening it.
 const GATHER: Duration = Duration::from_millis(3);
@@ -42,13 +43,15 @@ const SAVE_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Deferred {
-    NewDay,
+    Hourly,
     Backlogs,
     /// Finds the jobs whose launch was cut short, and removes those that are past their retention.
     Jobs,
     Output,
     SaveReadings,
     Round,
+    /// Tries again to read the trees that could not be read.
+    Unread,
     SecondLook(WorkspaceName),
 }
 
@@ -56,6 +59,8 @@ pub struct Watcher {
     server: Arc<Server>,
     watches: Watches,
     dirty: Dirty,
+    /// The trees that could not be read when they were dirty.
+    unread: BTreeMap<Handle, Driver>,
     ops: Tail,
     deferred: BTreeSet<(Instant, Deferred)>,
     known: BTreeSet<WorkspaceName>,
@@ -68,6 +73,7 @@ impl Watcher {
         Ok(Self {
             watches: Watches::new().doing("start inotify; raise fs.inotify.max_user_instances")?,
             dirty: Dirty::default(),
+            unread: BTreeMap::new(),
             ops: Tail::from_end(server.cx.log.clone()),
             deferred: BTreeSet::new(),
             known: BTreeSet::new(),
@@ -91,7 +97,7 @@ impl Watcher {
 
     pub fn run(mut self) {
         self.schedule(Deferred::SaveReadings, SAVE_AFTER);
-        self.new_day();
+        self.hourly();
         loop {
             self.work();
             if self.dirty.is_empty() {
@@ -110,7 +116,11 @@ impl Watcher {
 
     fn work(&mut self) {
         self.server.find_roots(&mut self.dirty);
-        self.server.refresh(std::iter::from_fn(|| self.dirty.roots.pop_first()).take(BATCH).collect(), None);
+        let batch: BTreeMap<_, _> = std::iter::from_fn(|| self.dirty.roots.pop_first()).take(BATCH).collect();
+        if !self.server.refresh(batch.clone(), None) {
+            self.unread.extend(batch);
+            self.schedule(Deferred::Unread, ROUND);
+        }
         self.ops.new_rows().into_iter().for_each(|row| self.server.emit(Event::Op(row)));
 
         let server = self.server.clone();
@@ -154,9 +164,15 @@ impl Watcher {
                 Deferred::SecondLook(name) => self.workspace(name),
                 Deferred::Jobs => {
                     self.server.settle_vanished_runs(|_| Some(units::LAUNCH_TIME));
-                    self.prune();
+                    retention::prune(&self.server.cx)
+                        .unwrap_or_else(|cause| log::warn!("Could not remove old jobs and blobs: {cause}"));
                 }
-                Deferred::NewDay => self.new_day(),
+                Deferred::Unread => {
+                    for (root, driver) in std::mem::take(&mut self.unread) {
+                        self.dirty.root(root, driver);
+                    }
+                }
+                Deferred::Hourly => self.hourly(),
                 Deferred::Backlogs => self.backlogs(),
                 Deferred::Output => self.server.send_output(),
                 Deferred::SaveReadings => self.server.save_readings(),
@@ -170,28 +186,20 @@ impl Watcher {
         }
     }
 
-    /// The daily ceiling begins anew at midnight, and the agents that are parked on it go on.
-    fn new_day(&mut self) {
-        policy::spend::resume(&self.server.cx, "yog")
-            .unwrap_or_else(|cause| log::warn!("Could not let parked agents go on: {cause}"));
+    /// Runs every hour and at midnight, when the daily ceiling begins anew and the agents that are parked on it go on.
+    fn hourly(&mut self) {
+        policy::spend::resume(&self.server.cx, "yog");
         self.server.fleets.note(|()| ());
-        self.prune();
-        // On a thread of its own, since it waits for any checkpoint that is being taken.
+        // Pruning has a thread of its own, since it waits for any checkpoint that is being taken.
         let server = self.server.clone();
         std::thread::spawn(move || {
-            checkpoints::prune(&server.cx)
-                .unwrap_or_else(|cause| log::warn!("Could not remove old checkpoints: {cause}"));
+            reload::prune(&server.cx).unwrap_or_else(|cause| log::warn!("Could not remove all that is old: {cause}"));
         });
         self.server.cx.log.catch_up().unwrap_or_else(|cause| log::warn!("{cause}"));
         let now = Usec::now().timestamp().to_zoned_datetime(jiff::tz::TimeZone::system()).time();
         let passed = (u64::from(now.hour() as u8) * 60 + u64::from(now.minute() as u8)) * 60;
         // At least once an hour: this clock stands still while the machine sleeps.
-        self.schedule(Deferred::NewDay, Duration::from_secs((86400 - passed).min(3600)));
-    }
-
-    fn prune(&self) {
-        retention::prune(&self.server.cx)
-            .unwrap_or_else(|cause| log::warn!("Could not remove old jobs and blobs: {cause}"));
+        self.schedule(Deferred::Hourly, Duration::from_secs((86400 - passed).min(3600)));
     }
 
     fn take_events(&mut self) {
@@ -214,7 +222,11 @@ impl Watcher {
                     self.project(&Project::at(&self.server.cx.paths, &top))
                 }
                 Folder::Refs(top) => self.server.project_changed(&top),
-                Folder::Workspaces => name.parse().into_iter().for_each(|workspace| self.appeared(workspace)),
+                Folder::Workspaces => {
+                    if let Ok(workspace) = name.parse() {
+                        self.appeared(workspace);
+                    }
+                }
                 Folder::Conversations(workspace, folder) => match folder.change(&name) {
                     Some(watch::Change::Workspace) => self.workspace(workspace),
                     Some(watch::Change::NewFolder) => self.new_folder(&workspace),
@@ -225,7 +237,9 @@ impl Watcher {
                 // Streaming text changes no record.
                 Folder::Running(agent) if mask.contains(EventMask::MODIFY) => self.server.streams().note_more(agent),
                 Folder::Running(agent) => {
-                    self.server.view().root_of(agent).into_iter().for_each(|root| self.dirty.root(root, Driver::Same))
+                    if let Some(root) = self.server.view().root_of(agent) {
+                        self.dirty.root(root, Driver::Same);
+                    }
                 }
             }
         }

@@ -1,28 +1,43 @@
-//! Request ids, with the result that each one got.
+//! Request ids with the result that each one got, and what an action has done so far.
+//!
+//! Three kinds of row share the table:
+//!
+//! | Kind | `id` | `digest` | `result` | `unlogged` |
+//! |---|---|---|---|---|
+//! | A request | The caller's | Of the call | Once it has ended | Its row, until the log has it |
+//! | A step of an unfinished action | `OP/NAME` | `step` | What the step gave | |
+//! | A row that an action causes | `row/ROW` | `row` | | The row, until the log has it |
 
-use rusqlite::Connection;
+use rusqlite::{Connection, Row};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::handles;
-use super::sql::{Json, Sql, json};
+use super::sql::{Json, Sql, first, json};
 use crate::model::error::Result;
 use crate::model::handle::{Handle, Kind};
 use crate::model::op::Op;
 use crate::model::time::Usec;
 
 pub struct Request {
-    /// Of the verb and its arguments.
+    /// A hash of the verb and its arguments.
     pub digest: String,
-    /// The id of its ops row, the same on every try.
+    /// The id of the request's row, which is the same on every try.
     pub op: Handle,
-    /// Absent until a try has run to its end.
+    /// This is absent until a try has run to its end.
     pub result: Option<Result<Value>>,
 }
 
-/// The request with this id, which is made if it is new.
+pub fn find(db: &Connection, id: &str) -> Result<Option<Request>> {
+    db.one("SELECT digest, op, result FROM requests WHERE id = ?", [id], |row| {
+        Ok(Request { digest: row.get("digest")?, op: row.get("op")?, result: json(row, "result")? })
+    })
+}
+
+/// Returns the request with this id, and makes it if it is new.
 pub fn begin(db: &Connection, id: &str, digest: &str) -> Result<Request> {
-    let read = |row: &rusqlite::Row<'_>| Ok(Request { digest: row.get(0)?, op: row.get(1)?, result: json(row, 2)? });
-    if let Some(known) = db.one("SELECT digest, op, result FROM requests WHERE id = ?", [id], read)? {
+    if let Some(known) = find(db, id)? {
         return Ok(known);
     }
     let op = handles::mint(db, Kind::Op)?;
@@ -30,19 +45,73 @@ pub fn begin(db: &Connection, id: &str, digest: &str) -> Result<Request> {
     Ok(Request { digest: digest.to_owned(), op, result: None })
 }
 
+/// Stores a request's result, and its row until the log has that.
 pub fn finish(db: &Connection, id: &str, result: &Result<Value>, row: &Op) -> Result<()> {
-    db.run("UPDATE requests SET result = ?, unlogged = ? WHERE id = ?", (Json(result), Json(row), id)).map(drop)
+    db.run("UPDATE requests SET result = ?, unlogged = ? WHERE id = ?", (Json(result), Json(row), id))?;
+    forget_steps(db, row.id)
+}
+
+pub fn keep_step(db: &Connection, op: Handle, name: &str, value: &impl Serialize) -> Result<()> {
+    let sql =
+        "INSERT OR REPLACE INTO requests (id, digest, op, at, result) VALUES (?1 || '/' || ?2, 'step', ?1, ?3, ?4)";
+    db.run(sql, (op, name, Usec::now(), Json(value))).map(drop)
+}
+
+pub fn step<T: DeserializeOwned>(db: &Connection, op: Handle, name: &str) -> Result<Option<T>> {
+    let sql = "SELECT result FROM requests WHERE id = ? || '/' || ? AND digest = 'step'";
+    db.one(sql, (op, name), |row| json(row, "result"))
+}
+
+/// Lists all the steps of one op. `0` is the character after `/`, so the range holds just the ids that begin `OP/`.
+pub fn steps<T: DeserializeOwned>(db: &Connection, op: Handle) -> Result<Vec<T>> {
+    let sql = "SELECT result FROM requests WHERE id > ?1 || '/' AND id < ?1 || '0' AND digest = 'step'";
+    db.all(sql, [op], |row| json(row, "result"))
+}
+
+/// Lists the ops that have a step of this name. It reads the whole table.
+pub fn ops_with_step(db: &Connection, name: &str) -> Result<Vec<Handle>> {
+    db.all("SELECT op FROM requests WHERE digest = 'step' AND id = op || '/' || ?", [name], first)
+}
+
+pub fn forget_step(db: &Connection, op: Handle, name: &str) -> Result<()> {
+    db.run("DELETE FROM requests WHERE id = ? || '/' || ? AND digest = 'step'", (op, name)).map(drop)
+}
+
+pub fn forget_steps(db: &Connection, op: Handle) -> Result<()> {
+    db.run("DELETE FROM requests WHERE id > ?1 || '/' AND id < ?1 || '0' AND digest = 'step'", [op]).map(drop)
+}
+
+/// Stores a row in the transaction of what it records, so that a crash leaves either both or neither.
+pub fn queue_row(db: &Connection, row: &Op) -> Result<()> {
+    let sql = "INSERT INTO requests (id, digest, op, at, unlogged) VALUES ('row/' || ?1, 'row', ?1, ?2, ?3)";
+    db.run(sql, (row.id, Usec::now(), Json(row))).map(drop)
+}
+
+/// A row that the log may not have yet.
+pub struct Unlogged {
+    pub id: String,
+    pub row: Op,
+    /// The log cannot have it from before this time.
+    pub since: Usec,
+}
+
+fn read_unlogged(row: &Row<'_>) -> rusqlite::Result<Unlogged> {
+    Ok(Unlogged { id: row.get("id")?, row: json(row, "unlogged")?, since: row.get("at")? })
+}
+
+pub fn queued_rows(db: &Connection) -> Result<Vec<Unlogged>> {
+    let sql = "SELECT id, unlogged, at FROM requests WHERE id > 'row/' AND id < 'row0' AND digest = 'row' ORDER BY at";
+    db.all(sql, [], read_unlogged)
+}
+
+/// Lists the rows that a crash may have kept out of the log. It reads the whole table.
+pub fn unlogged(db: &Connection) -> Result<Vec<Unlogged>> {
+    db.all("SELECT id, unlogged, at FROM requests WHERE unlogged IS NOT NULL ORDER BY at", [], read_unlogged)
 }
 
 pub fn logged(db: &Connection, id: &str) -> Result<()> {
+    db.run("DELETE FROM requests WHERE id = ? AND digest = 'row'", [id])?;
     db.run("UPDATE requests SET unlogged = NULL WHERE id = ?", [id]).map(drop)
-}
-
-/// The rows that a crash may have kept out of the log, each with the time at which its request began.
-pub fn unlogged(db: &Connection) -> Result<Vec<(String, Op, Usec)>> {
-    db.all("SELECT id, unlogged, at FROM requests WHERE unlogged IS NOT NULL", [], |row| {
-        Ok((row.get(0)?, json(row, 1)?, row.get(2)?))
-    })
 }
 
 pub fn forget_before(db: &Connection, time: Usec) -> Result<()> {

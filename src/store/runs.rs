@@ -84,14 +84,15 @@ pub struct Notes {
 }
 
 pub fn notes(db: &Connection, unit: &str) -> Result<Option<Notes>> {
-    let read = |row: &rusqlite::Row<'_>| Ok(Notes { op: row.get(0)?, interrupted: row.get(1)?, report: json(row, 2)? });
-    db.one("SELECT op, interrupted, report FROM runs WHERE unit = ?", [unit], read)
+    db.one("SELECT op, interrupted, report FROM runs WHERE unit = ?", [unit], |row| {
+        Ok(Notes { op: row.get("op")?, interrupted: row.get("interrupted")?, report: json(row, "report")? })
+    })
 }
 
 /// Ends a run, and returns the wake-up that was deferred to it.
 pub fn end(db: &Connection, agent: Handle, unit: &str) -> Result<Option<Wake>> {
     touch(db, agent)?;
-    Ok(db.one("DELETE FROM runs WHERE unit = ? RETURNING again", [unit], |row| json(row, 0))?.flatten())
+    Ok(db.one("DELETE FROM runs WHERE unit = ? RETURNING again", [unit], |row| json(row, "again"))?.flatten())
 }
 
 /// Whether the operator has begun to stop or interrupt the agent's driver.

@@ -57,7 +57,7 @@ pub fn first<T: FromSql>(row: &Row<'_>) -> rusqlite::Result<T> {
 }
 
 /// Reads a column that holds JSON. NULL reads as JSON's null.
-pub fn json<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> rusqlite::Result<T> {
+pub fn json<T: DeserializeOwned>(row: &Row<'_>, column: impl rusqlite::RowIndex) -> rusqlite::Result<T> {
     let text = row.get_ref(column)?.as_str_or_null()?.unwrap_or("null");
     serde_json::from_str(text).map_err(|cause| FromSqlError::Other(cause.into()).into())
 }

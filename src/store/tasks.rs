@@ -4,15 +4,19 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, Params, Row};
+use serde::{Deserialize, Serialize};
 
 use super::changes::touch;
 use super::handles;
 use super::sql::{Json, Sql, first, json};
 use crate::model::environment::Environment;
 use crate::model::error::Result;
+use crate::model::fleet::Move;
 use crate::model::handle::{Handle, Kind};
 use crate::model::name::TaskId;
-use crate::model::task::{Fleet, Progress, Release};
+use crate::model::progress::{Event, Progress, Supervisor};
+use crate::model::task::{Fleet, Release};
+use crate::model::time::Usec;
 
 #[derive(Debug, Clone)]
 pub struct Entry {
@@ -33,8 +37,9 @@ pub struct Worker {
 
 fn select(db: &Connection, condition: &str, params: impl Params) -> Result<Vec<Entry>> {
     db.all(&format!("SELECT handle, project, id, progress FROM tasks WHERE {condition}"), params, |row| {
-        let progress = json::<Option<_>>(row, 3)?.unwrap_or_default();
-        Ok(Entry { handle: row.get(0)?, project: row.get::<_, String>(1)?.into(), id: row.get(2)?, progress })
+        let progress = json::<Option<_>>(row, "progress")?.unwrap_or_default();
+        let project = row.get::<_, String>("project")?.into();
+        Ok(Entry { handle: row.get("handle")?, project, id: row.get("id")?, progress })
     })
 }
 
@@ -54,11 +59,18 @@ pub fn handles(db: &Connection) -> Result<Vec<Handle>> {
     db.all("SELECT handle FROM tasks ORDER BY rowid", [], first)
 }
 
+/// Lists the tasks that a project's fleet has taken on.
+pub fn kept_by_fleet(db: &Connection, project: &Path) -> Result<Vec<Entry>> {
+    let mut entries = select(db, "project = ? AND progress IS NOT NULL", [project.to_string_lossy()])?;
+    entries.retain(|entry| entry.progress.supervisor != Supervisor::Operator);
+    Ok(entries)
+}
+
 pub fn in_progress(db: &Connection) -> Result<Vec<Entry>> {
     select(db, "progress IS NOT NULL", [])
 }
 
-/// A task's entry, which is made if it has none.
+/// Returns a task's entry, which is made if it has none.
 pub fn register(db: &Connection, project: &Path, id: &TaskId) -> Result<Entry> {
     if let Some(known) = find(db, project, id)? {
         return Ok(known);
@@ -68,18 +80,18 @@ pub fn register(db: &Connection, project: &Path, id: &TaskId) -> Result<Entry> {
     Ok(Entry { handle, project: project.to_owned(), id: id.clone(), progress: Progress::default() })
 }
 
-/// Returns the progress as `change` left it.
-pub fn advance(db: &Connection, task: Handle, change: impl FnOnce(&mut Progress)) -> Result<Progress> {
+/// Moves a task on, and returns its progress as it then is. Nothing else changes a task's progress.
+pub fn apply(db: &Connection, task: Handle, event: Event) -> Result<Progress> {
     let before = get(db, task)?.map(|entry| entry.progress).unwrap_or_default();
     let mut progress = before.clone();
-    change(&mut progress);
+    progress.apply(event, Usec::now());
     if progress != before {
-        db.run(
-            "UPDATE tasks SET progress = ? WHERE handle = ?",
-            ((progress != Progress::default()).then_some(Json(&progress)), task),
-        )?;
-        let agents: Vec<Handle> = db.all("SELECT handle FROM agents WHERE task = ?", [task], first)?;
-        agents.into_iter().chain([task]).try_for_each(|handle| touch(db, handle))?;
+        let stored = (progress != Progress::default()).then_some(Json(&progress));
+        db.run("UPDATE tasks SET progress = ? WHERE handle = ?", (stored, task))?;
+        for agent in db.all("SELECT handle FROM agents WHERE task = ?", [task], first)? {
+            touch(db, agent)?;
+        }
+        touch(db, task)?;
     }
     Ok(progress)
 }
@@ -89,29 +101,38 @@ pub fn assign(db: &Connection, agent: Handle, task: Handle) -> Result<()> {
     touch(db, task)
 }
 
-/// An agent keeps the first reason that it is given.
+/// Takes an agent off its task. It keeps the first reason that it is given.
 pub fn release(db: &Connection, agent: Handle, why: Release) -> Result<()> {
     let sql =
         "UPDATE agents SET released = ? WHERE handle = ? AND released IS NULL AND task IS NOT NULL RETURNING task";
-    db.one(sql, (Json(why), agent), first)?.into_iter().chain([agent]).try_for_each(|handle| touch(db, handle))
+    if let Some(task) = db.one(sql, (Json(why), agent), first)? {
+        touch(db, task)?;
+    }
+    touch(db, agent)
 }
 
 fn select_workers(db: &Connection, condition: &str, params: impl Params) -> Result<Vec<Worker>> {
     let sql = format!(
-        "SELECT a.task, a.handle, a.released IS NOT NULL, (SELECT cost FROM totals WHERE key = 'tree ' || a.handle)
+        "SELECT a.task, a.handle, a.released IS NOT NULL AS is_released,
+                (SELECT cost FROM totals WHERE key = 'tree ' || a.handle) AS cost
          FROM agents a CROSS JOIN tasks t ON t.handle = a.task WHERE a.task IS NOT NULL AND {condition} ORDER BY a.created"
     );
     db.all(&sql, params, |row| {
-        Ok(Worker { task: row.get(0)?, agent: row.get(1)?, released: row.get(2)?, cost_usd: row.get(3)? })
+        Ok(Worker {
+            task: row.get("task")?,
+            agent: row.get("handle")?,
+            released: row.get("is_released")?,
+            cost_usd: row.get("cost")?,
+        })
     })
 }
 
-/// Oldest first.
+/// Lists a task's agents, oldest first.
 pub fn workers(db: &Connection, task: Handle) -> Result<Vec<Worker>> {
     select_workers(db, "a.task = ?", [task])
 }
 
-/// The agents that still work on a task.
+/// Lists the agents that still work on a task.
 pub fn at_work(db: &Connection, task: Handle) -> Result<Vec<Handle>> {
     Ok(select_workers(db, "a.task = ? AND a.released IS NULL", [task])?.iter().map(|worker| worker.agent).collect())
 }
@@ -120,21 +141,21 @@ pub fn workers_of_project(db: &Connection, project: &Path) -> Result<Vec<Worker>
     select_workers(db, "t.project = ?", [project.to_string_lossy()])
 }
 
-/// The dollars spent on each task of a project, by agents that were deleted too.
+/// Returns the dollars spent on each task of a project, by agents that were deleted too.
 pub fn costs(db: &Connection, project: &Path) -> Result<HashMap<TaskId, f64>> {
-    let sql =
-        "SELECT substr(key, length(?1) + 1), cost FROM totals WHERE key > ?1 AND key < ?1 || '~' AND cost IS NOT NULL";
-    let read = |row: &Row<'_>| Ok(row.get(0).ok().zip(row.get(1).ok()));
+    let sql = "SELECT substr(key, length(?1) + 1) AS task, cost FROM totals
+               WHERE key > ?1 AND key < ?1 || '~' AND cost IS NOT NULL";
+    let read = |row: &Row<'_>| Ok(row.get("task").ok().zip(row.get("cost").ok()));
     Ok(db.all(sql, [format!("task {} ", project.display())], read)?.into_iter().flatten().collect())
 }
 
 pub fn fleets(db: &Connection) -> Result<Vec<Fleet>> {
-    db.all("SELECT fleet FROM fleets ORDER BY project", [], |row| json(row, 0))
+    db.all("SELECT fleet FROM fleets ORDER BY project", [], |row| json(row, "fleet"))
 }
 
 pub fn fleet(db: &Connection, project: &Path) -> Result<Option<(Fleet, Environment)>> {
     db.one("SELECT fleet, environment FROM fleets WHERE project = ?", [project.to_string_lossy()], |row| {
-        Ok((json(row, 0)?, json(row, 1)?))
+        Ok((json(row, "fleet")?, json(row, "environment")?))
     })
 }
 
@@ -151,6 +172,34 @@ pub fn change_fleet(db: &Connection, project: &Path, change: impl FnOnce(&mut Fl
     let Some((mut fleet, environment)) = fleet(db, project)? else { return Ok(()) };
     change(&mut fleet);
     put_fleet(db, &fleet, &environment)
+}
+
+/// A fleet's action, from before it is asked for until its outcome is stored with its task.
+#[derive(Serialize, Deserialize)]
+pub struct PendingMove {
+    pub request_id: String,
+    pub task: Handle,
+    pub action: Move,
+    /// The task's failures and its claimant before the action.
+    pub failures: u32,
+    pub claimant: Option<String>,
+}
+
+pub fn pending_move(db: &Connection, project: &Path) -> Result<Option<PendingMove>> {
+    db.one("SELECT value FROM settings WHERE name = 'move ' || ?", [project.to_string_lossy()], |row| {
+        json(row, "value")
+    })
+}
+
+pub fn set_pending_move(db: &Connection, project: &Path, pending: Option<&PendingMove>) -> Result<()> {
+    let project = project.to_string_lossy();
+    match pending {
+        Some(pending) => {
+            db.run("INSERT OR REPLACE INTO settings VALUES ('move ' || ?, ?)", (project, Json(pending)))?
+        }
+        None => db.run("DELETE FROM settings WHERE name = 'move ' || ?", [project])?,
+    };
+    Ok(())
 }
 
 pub fn remove_fleet(db: &Connection, project: &Path) -> Result<()> {

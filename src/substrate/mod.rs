@@ -18,15 +18,22 @@ pub fn capture(command: &mut Command, what: &str, input: &[u8]) -> Result<String
     Ok(String::from_utf8_lossy(&output(command, what, input)?.stdout).trim_end().to_owned())
 }
 
-/// As [`capture`], with both streams as they were written.
+/// Does what [`capture`] does, but returns both streams as they were written.
 fn output(command: &mut Command, what: &str, input: &[u8]) -> Result<Output> {
-    // Not a pipe: a command that answers as it reads would fill the other one, and both would wait.
+    require_success(run(command, what, input)?, what)
+}
+
+/// Runs a command to its end, however it ends.
+pub fn run(command: &mut Command, what: &str, input: &[u8]) -> Result<Output> {
+    // The input is not a pipe: a command that answers as it reads would fill the other one, and both would wait.
     let stdin = File::from(rustix::fs::memfd_create("input", rustix::fs::MemfdFlags::CLOEXEC).doing(what)?);
     stdin.write_all_at(input, 0).doing(what)?;
     let child = command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
     let child = child.doing(format_args!("{what}: {} did not start", command.get_program().display()))?;
-    let output =
-        waits::on(format_args!("process {}, to {what}", child.id()), || child.wait_with_output()).doing(what)?;
+    waits::on(format_args!("process {}, to {what}", child.id()), || child.wait_with_output()).doing(what)
+}
+
+pub fn require_success(output: Output, what: &str) -> Result<Output> {
     if !output.status.success() {
         let said = String::from_utf8_lossy(&output.stderr);
         bail!(

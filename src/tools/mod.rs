@@ -32,7 +32,7 @@ use crate::model::provider::ResolvedRole;
 use crate::model::window::Window;
 use crate::registry::find;
 use crate::store::{self, agents as register};
-use crate::verbs::action::{self, Action};
+use crate::verbs::action::{Action, Caller};
 use crate::verbs::policy::calls::{self, ToolCall};
 use crate::work::checkpoints;
 
@@ -154,7 +154,7 @@ impl Call<'_> {
         options: O,
         action: Action<N, O, T>,
     ) -> Result<T> {
-        action::call(self.cx, verb, &format!("agent {}", self.agent.handle), args, &options, action)
+        Caller::named(&format!("agent {}", self.agent.handle)).call(self.cx, verb, action, args, options)
     }
 
     /// The part of the call that only the engine can do.

@@ -57,8 +57,13 @@ impl Wanted {
         self.top().filter(|_| self.worktree != Some(true))
     }
 
+    /// The top of the git work tree that holds the directory.
+    pub fn checkout(&self) -> Option<&Path> {
+        self.checkout.as_ref().map(|checkout| checkout.top.as_path())
+    }
+
     fn top(&self) -> Option<&Path> {
-        self.checkout.as_ref().map(|checkout| checkout.top.as_path()).or(self.directory.as_deref())
+        self.checkout().or(self.directory.as_deref())
     }
 
     /// The instructions that the agent starts with, each under the name of its file.
@@ -93,7 +98,7 @@ impl Wanted {
             return snapshot(&confined, &checkout, agent, place, notices);
         }
 
-        let branch = format!("yog/{name}-{agent}");
+        let branch = branch_name(agent, name);
         if let Some(neighbour) = neighbour.filter(|_| self.worktree.is_none()) {
             notices.push(format!("{neighbour}, so this one has a worktree of its own, on branch {branch}"));
         }
@@ -114,12 +119,14 @@ impl Wanted {
         place.target = named.filter(|name| checkout.tip(name).is_some()).or(target);
         place.checkout = cx.paths.worktree(agent);
         place.branch = Some(branch);
-        match into_worktree(&Confined::new(cx, &place.project, environment.clone()), &mut place) {
-            Ok(remarks) => notices.extend(remarks),
-            Err(cause) => return worktree::discard_unused(&place).and(Err(cause)),
-        }
+        notices.extend(into_worktree(&Confined::new(cx, &place.project, environment.clone()), &mut place)?);
         Ok(place)
     }
+}
+
+/// The branch of an agent's own worktree.
+pub fn branch_name(agent: Handle, name: &str) -> String {
+    format!("yog/{name}-{agent}")
 }
 
 /// The project's own checkout, if `checkout` is a worktree that yog made and will remove.
@@ -192,6 +199,6 @@ pub fn abandon(cx: &Context, agent: &Registration, why: &str) -> Result<()> {
     }
     match &agent.assignment {
         Some(assignment) => claims::abandon(cx, agent, assignment, why),
-        None => worktree::discard_unused(place),
+        None => worktree::discard_unused(cx, &place.project, &place.checkout, place.branch.as_deref()),
     }
 }

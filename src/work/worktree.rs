@@ -1,5 +1,6 @@
 //! The worktrees that yog makes: getting one ready to build, and removing one without losing what is in it.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use super::confined::{Confined, Step};
@@ -12,7 +13,8 @@ use crate::model::handle::Handle;
 use crate::model::text::some_of;
 use crate::store::agents;
 use crate::substrate::balls::Project;
-use crate::substrate::git::Checkout;
+use crate::substrate::git::{Checkout, remove_folder};
+use crate::systemd::names;
 
 /// The start of the names of the refs that have the work of removed worktrees.
 pub const SAVED: &str = "refs/yog/saved/";
@@ -21,11 +23,35 @@ pub const SAVED: &str = "refs/yog/saved/";
 ///
 /// Returns what the operator should know of it.
 pub fn open(confined: &Confined<'_>, path: &Path, branch: &str, start: &str) -> Result<Vec<String>> {
+    end_earlier_checkout(confined.cx, path)?;
     if !path.exists() {
         Checkout::at(&confined.project)?.add_worktree(path, branch, start)?;
     }
     let top = path.canonicalize().doing("find the worktree")?;
-    if Checkout::at(&top)?.is_unfilled() { confined.run(&top, Step::CheckOut) } else { Ok(Vec::new()) }
+    if !Checkout::at(&top)?.is_unfilled() {
+        return Ok(Vec::new());
+    }
+    confined.run_as(checkout_step(&top), &top, Step::CheckOut, &mut std::io::sink())
+}
+
+/// The id of the step that checks a worktree out. It follows from the path, so that a later server can find the step.
+fn checkout_step(top: &Path) -> Handle {
+    let mut hasher = DefaultHasher::new();
+    Handle::draw(|| {
+        top.hash(&mut hasher);
+        hasher.finish()
+    })
+}
+
+/// A step outlives the server that started it, and would go on writing in its worktree.
+fn end_earlier_checkout(cx: &Context, path: &Path) -> Result<()> {
+    let Ok(top) = path.canonicalize() else { return Ok(()) };
+    if Checkout::at(&top).is_ok_and(|checkout| checkout.is_unfilled()) {
+        let step = checkout_step(&top);
+        cx.systemd.stop(&[names::step(step)])?;
+        remove_folder(&cx.paths.tmp(step));
+    }
+    Ok(())
 }
 
 /// The checkout whose settings a worktree gets.
@@ -66,11 +92,12 @@ pub fn without_hidden(project: &Path, path: PathBuf, hidden: &[PathBuf]) -> Vec<
     parts.flat_map(|part| without_hidden(project, path.join(part.file_name()), hidden)).collect()
 }
 
-/// Removes a worktree and its branch, which hold no work.
-pub fn discard_unused(place: &Place) -> Result<()> {
-    let main = Checkout::at(&place.project)?;
-    main.remove_worktree(&place.checkout)?;
-    place.branch.iter().try_for_each(|branch| main.remove_branch(branch))
+/// Removes a worktree and its branch, which hold no work. Either may be missing.
+pub fn discard_unused(cx: &Context, project: &Path, worktree: &Path, branch: Option<&str>) -> Result<()> {
+    let main = Checkout::at(project)?;
+    end_earlier_checkout(cx, worktree)?;
+    main.remove_worktree(worktree)?;
+    branch.map_or(Ok(()), |branch| main.remove_branch(branch))
 }
 
 /// Where work is saved. With an op's id as `mark`, a repeat of that op finds it again.
@@ -127,6 +154,7 @@ pub fn has_loose_work(confined: &Confined<'_>, top: &Path, branch: Option<&str>)
 /// Removes a worktree, and says where the work is that its branch lacks.
 pub fn remove(confined: &Confined<'_>, worktree: &Path, reference: &str) -> Result<Vec<String>> {
     let main = Checkout::at(&confined.project)?;
+    end_earlier_checkout(confined.cx, worktree)?;
     let checkout = worktree.canonicalize().ok().map(|top| Checkout::at(&top)).transpose()?;
     if let Some(checkout) = checkout.filter(|checkout| !checkout.is_unfilled()) {
         save(confined, &main, &checkout, reference)?;

@@ -52,5 +52,5 @@ pub use model::{
 };
 pub use repo::{PAUSE, Repo};
 pub use serde_json::{Value, json};
-pub use session::{is_inside, is_run_for_other_tests, run_inside, session, session_main};
+pub use session::{is_inside, is_run_for_other_tests, run_inside, session, session_main, session_within};
 pub use yog::{KEY, MODEL, PROVIDER, Yog};

@@ -14,23 +14,32 @@ const RIG_CANNOT_START: i32 = 125;
 
 /// The whole of a `#[test]`.
 pub fn session(body: impl FnOnce()) {
+    session_within(TIMEOUT, body);
+}
+
+/// The whole of a `#[test]` that has many cases, and may take longer than any other.
+pub fn session_within(timeout: Duration, body: impl FnOnce()) {
     if is_inside() {
-        std::thread::spawn(|| {
-            std::thread::sleep(TIMEOUT);
-            eprintln!("the test did not end within {TIMEOUT:?}");
+        std::thread::spawn(move || {
+            std::thread::sleep(timeout);
+            eprintln!("the test did not end within {timeout:?}");
             show_session();
             std::process::exit(1);
         });
         run_or_show_session(body);
         return println!("{PASSED}");
     }
-    run_inside(std::thread::current().name().expect("a test's thread has its name"), &[]);
+    run_inside_within(timeout, std::thread::current().name().expect("a test's thread has its name"), &[]);
 }
 
 /// Runs a test in a new session, where it has these `YOG_TEST_…` variables and must call [`session`].
 pub fn run_inside(test: &str, variables: &[(&str, &str)]) {
+    run_inside_within(TIMEOUT, test, variables);
+}
+
+fn run_inside_within(timeout: Duration, test: &str, variables: &[(&str, &str)]) {
     let mut log = tempfile::tempfile().unwrap();
-    let mut rig = rig(TIMEOUT * 2);
+    let mut rig = rig(timeout * 2);
     rig.args([test, "--exact", "--include-ignored", "--nocapture"]).envs(variables.iter().copied());
     let status = rig.stdout(log.try_clone().unwrap()).stderr(log.try_clone().unwrap()).status().unwrap();
 

@@ -36,6 +36,7 @@ mod monitor;
 mod nonsense;
 mod notifications;
 mod objects;
+mod once;
 mod ops;
 mod outages;
 mod output;

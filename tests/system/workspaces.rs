@@ -117,7 +117,7 @@ fn a_written_config_reaches_existing_agents_and_a_bad_one_changes_nothing() {
 }
 
 /// Stages a change to `facts.md` as litany does for a reviewer, and returns the proposal's id.
-fn propose(number: u32, fact: &str) -> String {
+pub fn propose(number: u32, fact: &str) -> String {
     let (id, subject) = (format!("20260101T000000Z-0000000{number}"), format!("facts: {fact}"));
     let commit = format!(
         "commit refs/heads/proposal/{id}\ncommitter reviewer <reviewer@example.org> 1 +0000\ndata <<END\n{subject}\nEND\n\

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::values::{Count, Size, Span};
 use crate::model::checkpoint::Cap;
-use crate::model::task::RetryPolicy;
+use crate::model::progress::RetryPolicy;
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -5,7 +5,7 @@ mod words;
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use rusqlite::Connection;
+use rusqlite::{Connection, ErrorCode};
 
 use super::sql::{Sql, first, word};
 use crate::model::error::Result;
@@ -52,6 +52,25 @@ impl Index {
         let connection = Connection::open(path)?;
         connection.execute_batch(SCHEMA)?;
         Ok(Self(connection))
+    }
+
+    /// Whether the file itself is at fault. A lock, a full disk or a lack of rights is no damage.
+    pub fn is_damaged(path: &Path) -> bool {
+        let check = || -> rusqlite::Result<String> {
+            let connection = Connection::open(path)?;
+            connection.execute_batch(SCHEMA)?;
+            connection.query_row("PRAGMA integrity_check(1)", [], first)
+        };
+        match check() {
+            Ok(verdict) => verdict != "ok",
+            Err(cause) => {
+                // SQLite has no code of its own for a table that is missing or has other columns.
+                matches!(
+                    cause.sqlite_error_code(),
+                    Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown)
+                )
+            }
+        }
     }
 
     pub fn remove_files(path: &Path) {

@@ -131,14 +131,18 @@ impl BacklogLock {
     pub fn run(&self, line: &Line, environment: &Environment, adopt: &dyn Fn(u32)) -> Result<Printed> {
         let mut tries = 0;
         loop {
-            let (succeeded, said) = self.once(line, environment, adopt).doing("run bl")?;
+            let (succeeded, printed) = self.once(line, environment, adopt).doing("run bl")?;
             tries += 1;
-            match succeeded {
-                true => return Ok(said),
-                false
-                    if tries < 4
-                        && (PASSING.iter().any(|words| said.stderr.contains(words)) || self.remove_stale_lock()) => {}
-                false => return Err(refusal(&said.stderr)),
+            if succeeded {
+                return Ok(printed);
+            }
+            // `bl` refuses an update that leaves the task as it was, but the task is then as it was asked to be.
+            if line.0[0] == "update" && printed.stderr.contains("nothing changed") {
+                return Ok(Printed { stdout: String::new(), stderr: String::new() });
+            }
+            let may_pass = || PASSING.iter().any(|words| printed.stderr.contains(words)) || self.remove_stale_lock();
+            if tries == 4 || !may_pass() {
+                return Err(refusal(&printed.stderr));
             }
         }
     }
@@ -166,11 +170,11 @@ impl BacklogLock {
                 .and_then(|()| file.read_to_end(&mut bytes))
                 .map(|_| readable(&String::from_utf8_lossy(&bytes)))
         };
-        let mut said = Printed { stdout: text(stdout)?, stderr: text(stderr)? };
+        let mut printed = Printed { stdout: text(stdout)?, stderr: text(stderr)? };
         if status.code().is_none() {
-            said.stderr += &format!("\nit was ended ({status}), as it is when its remote does not answer");
+            printed.stderr += &format!("\nit was ended ({status}), as it is when its remote does not answer");
         }
-        Ok((status.success(), said))
+        Ok((status.success(), printed))
     }
 
     /// Says whether the store had the lock of a git that died.
@@ -195,19 +199,15 @@ fn readable(output: &str) -> String {
     lines.join("\n")
 }
 
-fn refusal(said: &str) -> Error {
+fn refusal(printed: &str) -> Error {
     // It says the cause twice, first in its log. A plugin's own words are only there.
-    let own = said.lines().find_map(|line| line.strip_prefix("bl: ")).filter(|line| !line.contains("plugin"));
-    let cause = own.or(said.lines().next()).unwrap_or(said).trim_start_matches("authoring the base change failed: ");
+    let own = printed.lines().find_map(|line| line.strip_prefix("bl: ")).filter(|line| !line.contains("plugin"));
+    let cause =
+        own.or(printed.lines().next()).unwrap_or(printed).trim_start_matches("authoring the base change failed: ");
     let cause = ["claim: ", "create: ", "update: "].iter().fold(cause, |cause, verb| cause.trim_start_matches(verb));
     let cause = one_line(cause.split(" — ").next().unwrap_or(cause), 600);
-    match REFUSALS.iter().find(|(words, ..)| said.contains(words)) {
+    match REFUSALS.iter().find(|(words, ..)| printed.contains(words)) {
         Some((_, kind, remedy)) => Error::new(*kind, format!("{cause}; {remedy}")),
-        None => error!(Failed, "bl failed: {}", one_line(said, 1200)),
+        None => error!(Failed, "bl failed: {}", one_line(printed, 1200)),
     }
-}
-
-/// `bl` refuses an update with a message that leaves the file as it was.
-pub fn changed_nothing(refusal: &Error) -> bool {
-    refusal.message.contains("nothing changed")
 }

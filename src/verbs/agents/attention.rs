@@ -11,30 +11,30 @@ use crate::model::text::one_line;
 use crate::model::time::Usec;
 use crate::registry::{find, survey};
 use crate::store::agents;
+use crate::verbs::once;
 
 pub fn flag(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: options::Flag) -> Result<Agent> {
     let agent = find::for_action(cx, op, agent)?;
     let reason = options.reason.unwrap_or_else(|| "to look at later".into());
     require_text("reason", &reason, NOTE_BYTES)?;
     let flag = Flag { reason: one_line(&reason, 400), at: Usec::now() };
-    cx.db.write(|db| agents::set_flag(db, agent.handle, &flag))?;
     op.summary = format!("Flagged agent {}: {}", agent.handle, flag.reason);
+    once::commit(cx, op, "flag", |db, _| agents::set_flag(db, agent.handle, &flag))?;
     survey::record(cx, &agent)
 }
 
-/// Keeps the evidence for each signal, which stays quiet until that differs.
+/// Keeps the evidence for each signal, which stays quiet until its evidence differs.
 pub fn seen(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: options::Seen) -> Result<Agent> {
     let agent = find::for_action(cx, op, agent)?;
-    let _one_at_a_time = cx.lock(Lock::Signals(agent.handle));
-    let survey::Surveyed { mut registration, mut member, .. } = survey::agent(cx, &agent)?;
-    member.raised.retain(|raised| options.signal.is_none_or(|signal| signal == raised.signal));
-    let signals: Vec<&str> = member.raised.iter().map(|raised| raised.signal.as_str()).collect();
-    registration.seen.extend(member.raised.into_iter().map(|raised| (raised.signal, raised.evidence)));
-    cx.db.write(|db| agents::set_seen(db, agent.handle, &registration.seen))?;
-    op.summary = format!(
-        "Saw agent {}: {}",
-        agent.handle,
-        if signals.is_empty() { "nothing was raised".into() } else { signals.join(", ") }
-    );
+    let _signals = cx.lock(Lock::Signals(agent.handle));
+    once::step(cx, op, "acknowledge", |step| {
+        let survey::Surveyed { mut registration, mut member, .. } = survey::agent(cx, &agent)?;
+        member.raised.retain(|raised| options.signal.is_none_or(|signal| signal == raised.signal));
+        let signals: Vec<&str> = member.raised.iter().map(|raised| raised.signal.as_str()).collect();
+        let what = if signals.is_empty() { "nothing was raised".into() } else { signals.join(", ") };
+        step.op.summary = format!("Saw agent {}: {what}", agent.handle);
+        registration.seen.extend(member.raised.into_iter().map(|raised| (raised.signal, raised.evidence)));
+        step.commit(|db, _| agents::set_seen(db, agent.handle, &registration.seen))
+    })?;
     survey::record(cx, &agent)
 }

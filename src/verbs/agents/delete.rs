@@ -1,9 +1,10 @@
-//! Deleting agents and workspaces. The work that agents did, in worktrees and scratch directories too, is kept.
+//! Delete. The work that the agents did is kept, in their worktrees and scratch directories too.
 
 use crate::context::{Context, Lock};
 use crate::conversation::{Conversation, FirstPrompt};
 use crate::model::error::{Result, bail};
 use crate::model::facts::Registration;
+use crate::model::handle::Handle;
 use crate::model::health::Done;
 use crate::model::op::Op;
 use crate::model::options::Delete;
@@ -11,30 +12,50 @@ use crate::model::text::count;
 use crate::registry::find;
 use crate::registry::survey::Survey;
 use crate::store::{agents, jobs};
+use crate::verbs::once;
 use crate::work::{checkpoints, merge};
 
 pub fn delete(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: Delete) -> Result<Done> {
-    let top = find::for_action(cx, op, agent)?;
-    let _tree = cx.lock(Lock::Tree(top.root));
-
-    let deleted = cx.db.read(|db| agents::subtree(db, &top))?;
-    require_at_rest(cx, &deleted)?;
-    let descendants = count(deleted.len().saturating_sub(1), "descendant");
-    if deleted.len() > 1 && !options.children {
-        bail!(Refused, "agent {0} has {descendants}; `yog delete {0} --children` deletes them too", top.handle);
-    }
-    halt(cx, &deleted, op)?;
-    if let Some(conversation) = Conversation::of(&cx.paths, &top) {
-        conversation.delete()?;
-    }
-    forget(cx, &deleted)?;
-
-    op.summary = format!("Deleted agent {}", top.handle);
-    op.summary.extend((deleted.len() > 1).then(|| format!(" and {descendants}")));
-    let own_folder =
-        [cx.paths.worktree(top.handle), cx.paths.scratch(top.handle)].into_iter().find(|folder| folder.exists());
-    op.summary.extend(own_folder.map(|folder| format!("; its work stays in {}", folder.display())));
+    // The agents leave the register last, so a repeat finds either them or this step.
+    once::step(cx, op, "delete", |step| {
+        let top = find::for_action(cx, step.op, agent)?;
+        let _tree = cx.lock(Lock::Tree(top.root));
+        let deleted = cx.db.read(|db| agents::subtree(db, &top))?;
+        require_at_rest(cx, &deleted)?;
+        let descendants = deleted.len().saturating_sub(1);
+        if descendants > 0 && !options.children {
+            let (handle, descendants) = (top.handle, count(descendants, "descendant"));
+            bail!(Refused, "agent {handle} has {descendants}; `yog delete {handle} --children` deletes them too");
+        }
+        halt(cx, &deleted, step.op)?;
+        if let Some(conversation) = Conversation::of(&cx.paths, &top) {
+            conversation.delete()?;
+        }
+        for agent in &deleted {
+            remove_files(cx, agent.handle);
+        }
+        step.commit(|db, op| {
+            for agent in &deleted {
+                agents::remove(db, agent.handle)?;
+            }
+            op.summary = summary(cx, top.handle, descendants);
+            Ok(())
+        })
+    })?;
+    remove_checkpoints(cx);
     Ok(op.done())
+}
+
+fn summary(cx: &Context, agent: Handle, descendants: usize) -> String {
+    let mut summary = format!("Deleted agent {agent}");
+    if descendants > 0 {
+        summary += &format!(" and {}", count(descendants, "descendant"));
+    }
+    let own_folders = [cx.paths.worktree(agent), cx.paths.scratch(agent)];
+    if let Some(folder) = own_folders.iter().find(|folder| folder.exists()) {
+        summary += &format!("; its work stays in {}", folder.display());
+    }
+    summary
 }
 
 pub fn require_at_rest(cx: &Context, agents: &[Registration]) -> Result<()> {
@@ -46,35 +67,35 @@ pub fn require_at_rest(cx: &Context, agents: &[Registration]) -> Result<()> {
     let surveyed = Survey::new(&cx.paths).agents(agents.to_vec());
     let jobs = cx.db.read(jobs::running)?;
     let has_job = |agent: &Registration| jobs.iter().any(|job| job.agent == Some(agent.handle));
-    match surveyed.iter().find(|agent| agent.member.status.is_running() || has_job(&agent.registration)) {
-        Some(running) => {
-            bail!(Refused, "agent {0} is running; stop it first with `yog stop {0}`", running.registration.handle)
-        }
-        None => Ok(()),
+    if let Some(running) =
+        surveyed.iter().find(|agent| agent.member.status.is_running() || has_job(&agent.registration))
+    {
+        bail!(Refused, "agent {0} is running; stop it first with `yog stop {0}`", running.registration.handle);
     }
+    Ok(())
 }
 
 /// Keeps anything from waking the agents while their files go.
 pub fn halt(cx: &Context, deleted: &[Registration], op: &Op) -> Result<()> {
     cx.db.write(|db| {
-        if let Some(woken) =
-            agents::running(db)?.iter().find(|running| deleted.iter().any(|agent| agent.handle == running.handle))
-        {
-            bail!(Refused, "agent {0} has just been woken; stop it first with `yog stop {0}`", woken.handle);
+        let running = agents::running(db)?;
+        for agent in deleted {
+            if running.iter().any(|woken| woken.handle == agent.handle) {
+                bail!(Refused, "agent {0} has just been woken; stop it first with `yog stop {0}`", agent.handle);
+            }
+            agents::halt(db, agent.handle, deleted[0].handle, op.id)?;
         }
-        deleted.iter().try_for_each(|agent| agents::halt(db, agent.handle, deleted[0].handle, op.id))
+        Ok(())
     })
 }
 
-pub fn forget(cx: &Context, deleted: &[Registration]) -> Result<()> {
-    for unborn in deleted.iter().filter(|agent| agent.id.is_none()) {
-        FirstPrompt::remove(&cx.paths, unborn.handle);
-    }
-    for root in deleted.iter().filter(|agent| agent.parent.is_none()) {
-        let _ = std::fs::remove_dir_all(cx.paths.tmp(root.handle));
-    }
-    cx.db.write(|db| deleted.iter().try_for_each(|agent| agents::remove(db, agent.handle)))?;
-    // The agents are gone either way, and the next sweep tries again.
+/// Removes the files that an agent has outside its conversation, and that hold no work.
+pub fn remove_files(cx: &Context, agent: Handle) {
+    FirstPrompt::remove(&cx.paths, agent);
+    let _ = std::fs::remove_dir_all(cx.paths.tmp(agent));
+}
+
+/// The agents are gone even if this fails, and the next sweep tries again.
+pub fn remove_checkpoints(cx: &Context) {
     checkpoints::prune(cx).unwrap_or_else(|cause| log::warn!("{cause}"));
-    Ok(())
 }

@@ -14,13 +14,15 @@ use crate::model::text::{count, quoted};
 use crate::registry::find;
 use crate::store::{agents, jobs};
 use crate::substrate::git::Checkout;
+use crate::verbs::once;
 use crate::verbs::tasks::{claims, close};
+use crate::work::gate::{self, NewGate};
 use crate::work::merge::{remove_worktree, running_job, target_of, worktree_of};
-use crate::work::{gate, worktree};
+use crate::work::worktree;
 
 pub fn merge(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: options::Merge) -> Result<Job> {
     let root = find::for_action(cx, op, agent)?.root;
-    let _merge = cx.lock(Lock::Worktree(root));
+    let _worktree = cx.lock(Lock::Worktree(root));
     let agent = find::by_handle(cx, root)?;
     let (place, _) = worktree_of(&agent)?;
     let pull_request = gate::settings_of(cx, &place.project)?.pull_request;
@@ -39,21 +41,24 @@ pub fn merge(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: options::Me
         return close::deliver(cx, op, [root.as_str()], options);
     }
 
-    let mut notices = Vec::new();
-    let job = match (cx.db.read(|db| jobs::caused_by(db, op.id.as_str()))?, running_job(cx, &agent)?) {
-        (Some(own), _) => lifecycle::jobs::start(cx, &own).map(|()| own)?,
-        (None, Some(other)) => bail!(Refused, "agent {root} is being merged already, by job {}", other.handle),
-        (None, None) => {
-            let pull_request = pull_request.filter(|_| options.pull_request);
-            let delivery = Delivery { pull_request, ..plan(cx, op, &agent, &options, &mut notices)? };
-            let job = gate::register(cx, op, delivery, (options.environment, options.allow_env), |db, job| {
-                agents::set_merge(db, root, &Merge::now(MergeState::Running, Some(job)))
-            })?;
-            lifecycle::jobs::start(cx, &job)?;
-            job
+    let (job, notices) = once::step(cx, op, "register", |step| {
+        if let Some(other) = running_job(cx, &agent)? {
+            bail!(Refused, "agent {root} is being merged already, by job {}", other.handle);
         }
-    };
-    (op.job, op.unit) = (Some(job.handle), Some(job.run.unit.clone()));
+        let mut notices = Vec::new();
+        let pull_request = pull_request.filter(|_| options.pull_request);
+        let delivery = Delivery { pull_request, ..plan(cx, step.op, &agent, &options, &mut notices)? };
+        let gate = NewGate::check(cx, delivery, options.environment, options.allow_env)?;
+        step.commit(|db, op| {
+            let job = gate.register(cx, db, op)?;
+            agents::set_merge(db, root, &Merge::now(MergeState::Running, Some(job)))?;
+            Ok((job, notices))
+        })
+    })?;
+    let job = cx.db.read(|db| jobs::get(db, job))?;
+    lifecycle::jobs::start(cx, &job)?;
+    op.job = Some(job.handle);
+    op.unit = Some(job.run.unit.clone());
     op.summary = format!("Began to merge the work of agent {root}, with job {} as its gate", job.handle);
     Ok(Job { notices, ..job.record() })
 }
@@ -66,8 +71,12 @@ fn plan(
     notices: &mut Vec<String>,
 ) -> Result<Delivery> {
     let (place, branch) = worktree_of(agent)?;
-    options.note.iter().try_for_each(|note| require_text("note", note, TITLE_BYTES))?;
-    options.title.iter().try_for_each(|title| require_text("title", title, TITLE_BYTES))?;
+    if let Some(note) = &options.note {
+        require_text("note", note, TITLE_BYTES)?;
+    }
+    if let Some(title) = &options.title {
+        require_text("title", title, TITLE_BYTES)?;
+    }
     let main = Checkout::at(&place.project)?;
     require_present(&main, agent, place, branch)?;
     let target = options.into.clone().or(place.target.clone()).or_else(|| main.branch()).ok_or_else(|| {
@@ -105,34 +114,42 @@ fn plan(
 /// Saves an agent's work, and removes its worktree and its branch.
 pub fn discard(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: options::Discard) -> Result<Discarded> {
     let root = find::for_action(cx, op, agent)?.root;
-    let _merge = cx.lock(Lock::Worktree(root));
+    let _worktree = cx.lock(Lock::Worktree(root));
     let agent = find::by_handle(cx, root)?;
     let (place, branch) = worktree_of(&agent)?;
     let main = Checkout::at(&place.project)?;
     let reference = worktree::reference(root.as_str(), Some(op.id));
-    let is_repeat = agent.merge.as_ref().is_some_and(|merge| merge.job == Some(op.id));
-    if !is_repeat {
+    once::step(cx, op, "mark", |step| {
         require_present(&main, &agent, place, branch)?;
-        if let Some(job) = running_job(cx, &agent)? {
-            bail!(
-                Refused,
-                "agent {root} is being merged; wait for job {0}, or end it with `yog job kill {0}`",
-                job.handle
-            );
-        }
         claims::require_discardable(cx, &agent)?;
+        if let Some(gate) = running_job(cx, &agent)? {
+            let job = gate.handle;
+            bail!(Refused, "agent {root} is being merged; wait for job {job}, or end it with `yog job kill {job}`");
+        }
+        require_unused(cx, step.op, &agent, place, options.force)?;
+        step.commit(|db, op| agents::set_merge(db, root, &Merge::now(MergeState::Discarded, Some(op.id))))
+    })?;
+    let mut notices = once::step(cx, op, "remove", |step| {
+        // Before a repeat, an agent may have been woken in the worktree.
+        require_unused(cx, step.op, &agent, place, options.force)?;
+        match &agent.assignment {
+            Some(assignment) => claims::take_off_task(cx, step, &agent, assignment, &reference),
+            None => step.keep(remove_worktree(cx, &agent, target_of(&main, place).as_deref(), &reference)?),
+        }
+    })?;
+    if let Some(assignment) = &agent.assignment {
+        notices.extend(claims::make_ready_if_unused(cx, assignment)?);
     }
-    stop::require_at_rest(cx, op, &agent, options.force)?;
-    worktree::require_unshared(cx, &place.checkout, Some(root))?;
-    cx.db.write(|db| agents::set_merge(db, root, &Merge::now(MergeState::Discarded, Some(op.id))))?;
-    let notices = match &agent.assignment {
-        Some(assignment) => claims::discard(cx, op, &agent, assignment, &reference)?,
-        None => remove_worktree(cx, &agent, target_of(&main, place).as_deref(), &reference)?,
-    };
-    op.summary = format!("Removed the worktree and the branch of agent {root}");
-    let (summary, saved) = (op.summary.clone(), Some(reference).filter(|saved| main.has_reference(saved)));
+    let summary = format!("Removed the worktree and the branch of agent {root}");
+    let saved = Some(reference).filter(|saved| main.has_reference(saved));
     op.summary = [vec![summary.clone()], notices.clone()].concat().join("; ");
     Ok(Discarded { summary, saved, notices })
+}
+
+/// Refuses a worktree in which any agent is at work. With `force`, its own agent is stopped.
+fn require_unused(cx: &Context, op: &Op, agent: &Registration, place: &Place, force: bool) -> Result<()> {
+    stop::require_at_rest(cx, op, agent, force)?;
+    worktree::require_unshared(cx, &place.checkout, Some(agent.root))
 }
 
 fn require_present(main: &Checkout, agent: &Registration, place: &Place, branch: &str) -> Result<()> {

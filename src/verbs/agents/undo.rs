@@ -10,12 +10,12 @@ use crate::model::facts::{Place, Registration};
 use crate::model::files::Selection;
 use crate::model::op::Op;
 use crate::model::options::Undo;
-use crate::model::task::Stage;
 use crate::model::text::{count, one_line, some_of};
 use crate::model::undo::Plan;
 use crate::registry::{find, survey};
 use crate::store::checkpoints::{Entry, Moment};
 use crate::substrate::git::Checkout;
+use crate::verbs::action::crash;
 use crate::work::checkpoints::{Timeline, position};
 use crate::work::merge;
 
@@ -68,10 +68,12 @@ pub fn undo(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: Undo) -> Res
     if !is_done {
         // On a repeat too, since the files may have been edited after the crash.
         timeline.add(saved, Occasion::BeforeUndo, None, moment())?;
+        crash::point(op, "before undo");
         let applied = timeline.apply(place, &plan.steps);
         // Even after a failure, so that what was done of it can be undone.
         timeline.add(timeline.save(place)?, Occasion::AfterUndo, Some(what.clone()), moment())?;
         applied?;
+        crash::point(op, "after undo");
     }
     if Checkout::at(&place.checkout).is_ok_and(|checkout| checkout.head() != entries[0].context.head) {
         notices.push("HEAD has moved since then. Undo changes only files, so the commits stay".into());
@@ -91,8 +93,7 @@ fn require_at_rest(cx: &Context, agent: &Registration, place: &Place) -> Result<
     if survey::record(cx, agent)?.busy {
         bail!(Refused, "agent {handle} is at work, and may change files meanwhile; wait, or run `yog stop {handle}`");
     }
-    let task_is_closing = agent.assignment.as_ref().is_some_and(|task| task.progress.stage == Stage::Closing);
-    if task_is_closing || merge::running_job(cx, agent)?.is_some() {
+    if merge::running_job(cx, agent)?.is_some() {
         bail!(Refused, "the work of agent {handle} is at its gate; wait for that, or end it with `yog job kill`");
     }
     if !place.directory.is_dir() || agent.assignment.as_ref().is_some_and(|task| task.release.is_some()) {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use crate::context::Context;
 use crate::job::output;
 use crate::job::protocol::{self, Reply, Request};
-use crate::model::error::{Result, bail, error};
+use crate::model::error::{Error, Result, bail, error};
 use crate::model::job::{Attachment, Entry, Job, JobScreen, JobState, ScreenSize};
 use crate::model::keys;
 use crate::model::limits::KEYS_BYTES;
@@ -14,6 +14,7 @@ use crate::model::op::Op;
 use crate::model::options::{Plain, Resize, Send};
 use crate::model::text::count;
 use crate::registry::find;
+use crate::verbs::once;
 
 /// A program that has written nothing for this long has drawn its answer.
 const QUIET: Duration = Duration::from_millis(200);
@@ -37,7 +38,11 @@ fn ask(cx: &Context, job: &Entry, request: &Request) -> Result<Result<(Reply, Un
 }
 
 fn ask_running(cx: &Context, job: &Entry, request: &Request) -> Result<(Reply, UnixStream)> {
-    ask(cx, job, request)?.map_err(|job| error!(Refused, "job {0} has ended; `yog job poll {0}` shows how", job.handle))
+    ask(cx, job, request)?.map_err(|job| has_ended(&job))
+}
+
+fn has_ended(job: &Entry) -> Error {
+    error!(Refused, "job {0} has ended; `yog job poll {0}` shows how", job.handle)
 }
 
 fn require_terminal(job: &Entry) -> Result<()> {
@@ -95,9 +100,16 @@ pub fn send(cx: &Context, op: &mut Op, [job, text]: [&str; 2], Send { keys, wait
     if text.len() + keys.len() > KEYS_BYTES {
         bail!(LimitExceeded, "one Send types at most {KEYS_BYTES} bytes; send it in pieces");
     }
-    keys.iter().try_for_each(|key| keys::encode(key, false).map(drop))?;
-    let (reply, _) = ask_running(cx, &job, &Request::Send { text: text.to_owned(), keys, once: op.id.to_string() })?;
+    for key in &keys {
+        keys::encode(key, false)?;
+    }
     op.summary = format!("Typed into job {}", job.handle);
+    let run = once::decide(cx, op, |_| if job.end.is_some() { Err(has_ended(&job)) } else { Ok(job.run.clone()) })?;
+    // The host types once for each op. But what the first try typed may have ended the job, and its host with it.
+    if job.end.is_some() || job.run != run {
+        return of(cx, &job);
+    }
+    let (reply, _) = ask_running(cx, &job, &Request::Send { text: text.to_owned(), keys, once: op.id.to_string() })?;
     settled(cx, &job, reply.written, wait.map_or(SETTLE, |wait| wait.0.min(Duration::from_secs(15))))
 }
 

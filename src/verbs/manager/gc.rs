@@ -1,6 +1,6 @@
 //! Gc: what finished agents have left behind, and the removal of all of it that holds no work of its own.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use crate::context::units::LAUNCH_TIME;
@@ -16,7 +16,7 @@ use crate::model::status::Status;
 use crate::model::text::{count, size};
 use crate::model::time::Usec;
 use crate::registry::survey::Survey;
-use crate::store::{self, agents, jobs};
+use crate::store::{self, agents, jobs, requests};
 use crate::substrate::balls::Project;
 use crate::substrate::directory::bytes_in;
 use crate::substrate::git::{Checkout, remove_folder};
@@ -26,6 +26,7 @@ use crate::work::{checkpoints, existing_directory, merge, worktree};
 
 struct Collection<'a> {
     cx: &'a Context,
+    op: &'a Op,
     /// Only what belongs to this checkout.
     project: Option<PathBuf>,
     remove: bool,
@@ -45,7 +46,7 @@ pub fn gc(cx: &Context, op: &mut Op, _: [&str; 0], options: Gc) -> Result<Collec
     let project = directory.map(top).transpose()?;
     op.cwd = project.clone();
     let (roots, expiry) = (roots(cx)?, checkpoints::expiry(cx)?);
-    let mut collection = Collection { cx, project, remove: options.remove, roots, expiry, leftovers: Vec::new() };
+    let mut collection = Collection { cx, op, project, remove: options.remove, roots, expiry, leftovers: Vec::new() };
     let projects = collection.projects();
     collection.worktrees();
     for project in &projects {
@@ -54,7 +55,7 @@ pub fn gc(cx: &Context, op: &mut Op, _: [&str; 0], options: Gc) -> Result<Collec
     collection.folders()?;
     collection.checkpoints()?;
 
-    let leftovers = collection.leftovers;
+    let leftovers = collection.with_earlier_removals()?;
     let (kept, free): (Vec<&Leftover>, Vec<&Leftover>) = leftovers.iter().partition(|own| own.kept.is_some());
     let bytes = size(free.iter().filter_map(|own| own.bytes).sum());
     op.summary = match (options.remove, free.len()) {
@@ -104,13 +105,31 @@ impl Collection<'_> {
     /// Lists a leftover, and removes it if that is asked for and nothing speaks against it.
     fn add(&mut self, mut leftover: Leftover, remove: impl FnOnce() -> Result<()>) {
         if self.remove && leftover.kept.is_none() {
-            leftover.kept = remove().err().map(|cause| cause.message);
+            leftover.kept = self.note_removal(&leftover).and_then(|()| remove()).err().map(|cause| cause.message);
             leftover.removed = leftover.kept.is_none();
         }
         self.leftovers.push(leftover);
     }
 
-    /// One checkout of each repository that yog has worked in.
+    /// Writes down that a leftover is about to go, since a repeat after a crash would no longer find it.
+    fn note_removal(&self, leftover: &Leftover) -> Result<()> {
+        let (name, position) = (name_of(leftover), self.leftovers.len());
+        self.cx.db.write(|db| requests::keep_step(db, self.op.id, &name, &(position, leftover)))
+    }
+
+    /// Returns the leftovers, with those that an earlier try removed in the places that they had.
+    fn with_earlier_removals(mut self) -> Result<Vec<Leftover>> {
+        let found: HashSet<String> = self.leftovers.iter().map(name_of).collect();
+        let mut earlier: Vec<(usize, Leftover)> = self.cx.db.read(|db| requests::steps(db, self.op.id))?;
+        earlier.retain(|(_, leftover)| !found.contains(&name_of(leftover)));
+        earlier.sort_by_key(|(position, _)| *position);
+        for (position, leftover) in earlier {
+            self.leftovers.insert(position.min(self.leftovers.len()), Leftover { removed: true, ..leftover });
+        }
+        Ok(self.leftovers)
+    }
+
+    /// Lists one checkout of each repository that yog has worked in.
     fn projects(&self) -> BTreeSet<PathBuf> {
         let of_agents = self.roots.keys().filter_map(|agent| Some(self.place(*agent)?.project.clone()));
         let of_worktrees = self.worktrees_of_deleted().into_iter().map(|(_, place)| place.project);
@@ -174,9 +193,9 @@ impl Collection<'_> {
                 ..folder(LeftoverKind::Worktree, Some(agent), &place.checkout)
             };
             self.add(leftover, || {
-                worktree::discard_unused(&place)?;
-                // Attention would otherwise still ask for a merge.
-                cx.db.write(|db| agents::set_merge(db, agent, &Merge::now(MergeState::Merged, None)))
+                // Attention would otherwise still ask for a merge. A repeat would not find the worktree to say so.
+                cx.db.write(|db| agents::set_merge(db, agent, &Merge::now(MergeState::Merged, None)))?;
+                worktree::discard_unused(cx, &place.project, &place.checkout, place.branch.as_deref())
             });
         }
     }
@@ -217,8 +236,8 @@ impl Collection<'_> {
                 .then(|| "the checkout no longer has all that it saved; it goes after checkpoints.keep".to_owned());
             let cx = self.cx;
             self.add(leftover(LeftoverKind::Snapshot, Some(agent), &name, kept), || {
-                main.remove_reference(&name)?;
-                cx.db.write(|db| agents::forget_snapshot(db, agent))
+                cx.db.write(|db| agents::forget_snapshot(db, agent))?;
+                main.remove_reference(&name)
             });
         }
         for (name, _) in main.references(worktree::SAVED)? {
@@ -281,6 +300,11 @@ impl Collection<'_> {
         }
         Ok(())
     }
+}
+
+/// Tells a leftover from all others.
+fn name_of(Leftover { kind, path, reference, .. }: &Leftover) -> String {
+    format!("{kind} {} {}", path.display(), reference.as_deref().unwrap_or_default())
 }
 
 fn folder(kind: LeftoverKind, agent: Option<Handle>, path: &Path) -> Leftover {

@@ -5,4 +5,5 @@ pub mod gc;
 pub mod history;
 pub mod notes;
 pub mod ops;
+pub mod reload;
 pub mod resolve;

@@ -10,21 +10,22 @@ use crate::model::options::Plain;
 use crate::model::text::one_line;
 use crate::model::time::Usec;
 use crate::store::{handles, notes};
+use crate::verbs::once;
 
 pub fn note(cx: &Context, op: &mut Op, [text]: [&str; 1], _: Plain) -> Result<Note> {
     require_text("note", text, NOTE_BYTES)?;
-    let note = cx.db.write(|db| {
-        if let Some(written) = notes::written_by(db, op.id)? {
-            return Ok(written);
-        }
+    let note = once::commit(cx, op, "write", |db, op| {
         let mut mentions = Vec::new();
         for handle in possible_handles(text) {
-            mentions.extend(handles::kind(db, handle)?.map(|_| handle));
+            if handles::kind(db, handle)?.is_some() {
+                mentions.push(handle);
+            }
         }
         let handle = handles::mint(db, Kind::Note)?;
         let note =
             Note { handle, text: text.to_owned(), client: op.client.clone(), created_usec: Usec::now(), mentions };
-        notes::add(db, &note, op.id).map(|()| note)
+        notes::add(db, &note, op.id)?;
+        Ok(note)
     })?;
     op.summary = format!("Wrote note {}: {}", note.handle, one_line(text, 200));
     Ok(note)

@@ -1,19 +1,18 @@
-//! Verbs on yog as a whole.
+//! Ops and Ack, which read the record and quiet its failures.
 
 use std::collections::HashSet;
 
-use crate::config::Config;
 use crate::context::Context;
-use crate::job::retention;
-use crate::model::error::{Result, error};
+use crate::model::error::{Result, bail, error};
 use crate::model::handle::{Handle, Kind};
 use crate::model::health::Done;
 use crate::model::op::Op;
-use crate::model::options::{Ack, Ops, Plain};
+use crate::model::options::{Ack, Ops};
 use crate::model::record::Map;
 use crate::model::text::{count, quoted};
 use crate::registry::find;
 use crate::store::{failures, handles};
+use crate::verbs::once;
 
 const OPS_PAGE: u32 = 50;
 /// At 4096 bytes each, this many rows fill a reply.
@@ -53,22 +52,14 @@ pub fn rows(cx: &Context, options: Ops, also: impl Fn(&Map) -> bool) -> Result<V
 
 /// Quiets failed ops. Their rows stay.
 pub fn ack(cx: &Context, op: &mut Op, _: [&str; 0], options: Ack) -> Result<Done> {
-    let acknowledged = cx.db.write(|db| match options.op {
-        Some(id) if handles::kind(db, id)? != Some(Kind::Op) => {
-            Err(error!(NotFound, "there is no op {id}; `yog ops --unacked` shows those that failed"))
+    once::commit(cx, op, "acknowledge", |db, op| {
+        if let Some(id) = options.op
+            && handles::kind(db, id)? != Some(Kind::Op)
+        {
+            bail!(NotFound, "there is no op {id}; `yog ops --unacked` shows those that failed");
         }
-        id => failures::acknowledge(db, id),
+        op.summary = format!("Acknowledged {}", count(failures::acknowledge(db, options.op)?, "failed op"));
+        Ok(())
     })?;
-    op.summary = format!("Acknowledged {}", count(acknowledged, "failed op"));
-    Ok(op.done())
-}
-
-/// Checks `config.yaml`. Every process reads it as it needs it, so a good edit is in force from when it is saved.
-pub fn reload(cx: &Context, op: &mut Op, _: [&str; 0], _: Plain) -> Result<Done> {
-    Config::load(&cx.paths).map_err(|wrong| error!(InvalidArgs, "{wrong}; the last good settings stay in force"))?;
-    retention::prune(cx)?;
-    crate::work::checkpoints::prune(cx)?;
-    crate::verbs::policy::calls::wake_those_no_longer_held(cx)?;
-    op.summary = format!("Reloaded {}", cx.paths.config_file().display());
     Ok(op.done())
 }

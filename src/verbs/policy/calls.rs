@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::parse;
+use super::{for_each_parked, parse, verdict_row};
 use crate::context::Context;
 use crate::conversation::Conversation;
 use crate::job::confines;
@@ -20,8 +20,8 @@ use crate::model::policy::shell::Site;
 use crate::model::policy::{Act, Cause, Class, Judge, JudgedCall, Reach, RuleRecord, Rules, ToolVerdict};
 use crate::model::text::{clip, one_line};
 use crate::registry::find;
+use crate::store::policy;
 use crate::store::runs::Wake;
-use crate::store::{agents, policy};
 
 /// After this many failures in a row, the same call is held.
 const MOST_FAILURES: u32 = 5;
@@ -80,30 +80,34 @@ pub fn judge(
     if known.as_ref().is_some_and(|known| known.verdict == judged.verdict) {
         return Ok(judged);
     }
-    let stands = cx.db.write(|db| {
-        // The operator may have answered meanwhile.
-        if let Some(answered) =
-            policy::call(db, agent.handle)?.filter(|now| known.is_some() && now.cause == Cause::Operator)
-        {
-            return Ok(Some(answered));
+    store_verdict(cx, agent, call, judged, known.is_some())
+}
+
+/// Stores a verdict and writes its row. If the call `was_held`, the operator may have answered meanwhile, and that stands.
+fn store_verdict(
+    cx: &Context,
+    agent: &Registration,
+    call: &ToolCall<'_>,
+    judged: JudgedCall,
+    was_held: bool,
+) -> Result<JudgedCall> {
+    let (stands, row) = cx.db.write(|db| {
+        if was_held && let Some(answered) = policy::call(db, agent.handle)?.filter(|now| now.cause == Cause::Operator) {
+            return Ok((answered, None));
         }
         // A refused call never runs, and a model can repeat it as endlessly as a failing one.
         if judged.verdict == ToolVerdict::Refuse {
             policy::call_ran(db, agent.handle, Some(&call.digest()))?;
         }
-        policy::set_call(db, agent.handle, &judged).map(|()| None)
+        policy::set_call(db, agent.handle, &judged)?;
+        let (client, verdict) = (format!("agent {}", agent.handle), (Judge::Tool, judged.verdict.into()));
+        let row = verdict_row(db, &client, agent, verdict, &judged.reason, Some(&judged))?;
+        Ok((judged, Some(row)))
     })?;
-    if stands.is_none() {
-        super::record(
-            cx,
-            &format!("agent {}", agent.handle),
-            agent,
-            (Judge::Tool, judged.verdict.into()),
-            &judged.reason,
-            Some(&judged),
-        )?;
+    if let Some(row) = row {
+        cx.record(row)?;
     }
-    Ok(stands.unwrap_or(judged))
+    Ok(stands)
 }
 
 /// A question is a hold that passes once the operator's mail waits, and that mail lands right after the result.
@@ -166,18 +170,18 @@ pub(super) fn rules(
     Ok(Rules { answers, revoked: line.iter().any(|agent| agent.revoked), ..cx.config().policy.rules() })
 }
 
-/// After the rules have changed. Each agent's own driver then gives the new verdict.
-pub fn wake_those_no_longer_held(cx: &Context) -> Result<()> {
-    for agent in cx.db.read(agents::parked)? {
-        if let Some(held) = agent.held.as_ref().filter(|held| held.cause == Cause::Rules)
-            && rules(cx, Some(&agent), &agent.workspace, &confines::of_agent(cx, &agent)?.project)?.judge(&held.acts)[0]
-                .verdict
-                != ToolVerdict::Hold
-        {
-            drivers::wake(cx, &agent, Wake::Anyway)?;
+/// Wakes the agents whose calls the rules no longer hold. Each agent's own driver then gives the new verdict.
+///
+/// The rules have changed either way, so an agent that cannot be woken fails neither the action nor the others.
+pub fn wake_those_no_longer_held(cx: &Context) {
+    for_each_parked(cx, |agent| {
+        let Some(held) = agent.held.as_ref().filter(|held| held.cause == Cause::Rules) else { return Ok(()) };
+        let rules = rules(cx, Some(agent), &agent.workspace, &confines::of_agent(cx, agent)?.project)?;
+        if rules.judge(&held.acts)[0].verdict != ToolVerdict::Hold {
+            drivers::wake(cx, agent, Wake::Anyway)?;
         }
-    }
-    Ok(())
+        Ok(())
+    });
 }
 
 pub fn explain(cx: &Context, _: [&str; 0], options: options::Rules) -> Result<Vec<RuleRecord>> {

@@ -11,35 +11,42 @@ use super::manager::ops;
 use crate::context::Context;
 use crate::model::error::Result;
 use crate::model::facts::Registration;
-use crate::model::op::Verb;
+use crate::model::handle::Kind;
+use crate::model::op::{Op, Verb};
 use crate::model::options::{Ops, Verdicts};
 use crate::model::policy::{Judge, JudgedCall, Verdict};
 use crate::model::record::Map;
 use crate::model::text::one_line;
+use crate::store::{Connection, agents, handles};
 
-/// Writes a verdict's row, from which the server makes the signal.
-fn record(
-    cx: &Context,
+/// Makes a verdict's row, from which the server makes the signal.
+fn verdict_row(
+    db: &Connection,
     client: &str,
     agent: &Registration,
     (judge, verdict): (Judge, Verdict),
     reason: &str,
     call: Option<&JudgedCall>,
-) -> Result<()> {
-    let mut op = cx.new_op(Verb::Verdict, client)?;
+) -> Result<Op> {
+    let mut op = Op::new(handles::mint(db, Kind::Op)?, Verb::Verdict, client);
     op.set_agent(agent);
-    (op.judge, op.verdict, op.reason) = (Some(judge), Some(verdict), Some(reason.to_owned()));
+    op.judge = Some(judge);
+    op.verdict = Some(verdict);
+    op.reason = Some(reason.to_owned());
     op.summary = format!("The {judge} verdict on agent {} is {verdict}: {reason}", agent.handle);
     if let Some(call) = call {
         let shown = one_line(&call.shown, 200);
-        op.summary.extend((!reason.contains(&shown)).then(|| format!(", in: {shown}")));
-        (op.call, op.class, op.argv) =
-            (Some(call.call.clone()), Some(call.class), vec![call.tool.clone(), call.shown.clone()]);
+        if !reason.contains(&shown) {
+            op.summary += &format!(", in: {shown}");
+        }
+        op.call = Some(call.call.clone());
+        op.class = Some(call.class);
+        op.argv = vec![call.tool.clone(), call.shown.clone()];
     }
-    cx.record(op)
+    Ok(op)
 }
 
-/// Newest first.
+/// Lists verdicts, newest first.
 pub fn verdicts(
     cx: &Context,
     _: [&str; 0],
@@ -51,4 +58,14 @@ pub fn verdicts(
     ops::rows(cx, options, |row| {
         has(row, "judge", judge.map(Judge::as_str)) && has(row, "verdict", verdict.map(Verdict::as_str))
     })
+}
+
+/// Runs `let_go_on` for each parked agent. A failure is logged, and the others are still served.
+fn for_each_parked(cx: &Context, let_go_on: impl Fn(&Registration) -> Result<()>) {
+    let parked = cx.db.read(agents::parked).inspect_err(|cause| log::error!("Parked agents stay parked: {cause}"));
+    for agent in parked.unwrap_or_default() {
+        if let Err(cause) = let_go_on(&agent) {
+            log::error!("Agent {} stays parked: {cause}", agent.handle);
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::answers;
+use super::{answers, verdict_row};
 use crate::config::OnDiverged;
 use crate::context::Context;
 use crate::conversation::Conversation;
@@ -22,8 +22,8 @@ use crate::provider::{Caller, Target};
 use crate::store::ledger::Purpose;
 use crate::store::settings::MONITOR;
 use crate::store::{policy, providers};
-use crate::verbs::action;
 use crate::verbs::agents::stop;
+use crate::verbs::{action, once};
 
 const CLIENT: &str = "monitor";
 /// Of new work in one check. What is left waits for the next.
@@ -47,7 +47,7 @@ pub fn arm(cx: &Context, op: &mut Op, [provider, model]: [&str; 2], _: Plain) ->
         bail!(NotFound, "there is no provider {provider} for all workspaces; `yog provider add {provider}` adds it");
     }
     op.summary = format!("Armed the monitor, with {model} on {provider}");
-    cx.db.write(|db| {
+    once::commit(cx, op, "arm", |db, _| {
         let since_usec = match MONITOR.get(db)? {
             Some(armed) => armed.since_usec,
             None => policy::forget_monitored(db).map(|()| Usec::now())?,
@@ -58,7 +58,7 @@ pub fn arm(cx: &Context, op: &mut Op, [provider, model]: [&str; 2], _: Plain) ->
 }
 
 pub fn disarm(cx: &Context, op: &mut Op, _: [&str; 0], _: Plain) -> Result<Done> {
-    cx.db.write(|db| MONITOR.set(db, None))?;
+    once::commit(cx, op, "disarm", |db, _| MONITOR.set(db, None))?;
     op.summary = "Disarmed the monitor".into();
     Ok(op.done())
 }
@@ -108,14 +108,18 @@ pub fn check(cx: &Context, armed: &Armed, agent: &Registration) -> Result<Checke
     let Some((verdict, reason)) = Verdict::of_monitor(&reply) else {
         return Ok(Checked::Unreadable(error!(Failed, "the reply does not begin with a verdict: {}", quoted(&reply))));
     };
-    super::record(cx, CLIENT, agent, (Judge::Monitor, verdict), &reason, None)?;
+    cx.record(cx.db.write(|db| verdict_row(db, CLIENT, agent, (Judge::Monitor, verdict), &reason, None))?)?;
     let diverged = (verdict == Verdict::Diverged).then(|| Flag { reason, at: Usec::now() });
     cx.db.write(|db| policy::set_monitored(db, agent.handle, reached, diverged.as_ref()))?;
     let args = [agent.handle.as_str()];
     // Each leaves its own row, also when it is refused.
     match diverged.map(|_| cx.config().monitor.on_diverged.0) {
-        Some(OnDiverged::Revoke) => drop(action::call(cx, Verb::Revoke, CLIENT, args, &Plain {}, answers::revoke)),
-        Some(OnDiverged::Stop) => drop(action::call(cx, Verb::AgentStop, CLIENT, args, &Plain {}, stop::stop)),
+        Some(OnDiverged::Revoke) => {
+            drop(action::Caller::named(CLIENT).call(cx, Verb::Revoke, answers::revoke, args, Plain {}))
+        }
+        Some(OnDiverged::Stop) => {
+            drop(action::Caller::named(CLIENT).call(cx, Verb::AgentStop, stop::stop, args, Plain {}))
+        }
         Some(OnDiverged::Attention) | None => {}
     }
     Ok(if reached == last { Checked::All } else { Checked::Some })

@@ -2,12 +2,16 @@
 //!
 //! The parser can overflow any stack, or backtrack for years, and a thread that does either cannot be ended alone.
 
+use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
+
+use rustix::process::Signal;
 
 use crate::config::{Paths, Shim};
 use crate::model::error::{Doing, Result};
 use crate::model::policy::Act;
 use crate::model::policy::shell::{self, Site};
+use crate::substrate;
 
 /// The argument that has the tool control [`serve`].
 pub const ROLE: &str = "parse";
@@ -26,11 +30,12 @@ pub fn acts(paths: &Paths, line: &str, site: &Site) -> Vec<Act> {
 pub fn apart(paths: &Paths, line: &str, site: &Site) -> Result<Vec<Act>> {
     let what = "parse the command";
     let question = serde_json::to_vec(&(line, site)).doing(what)?;
-    match crate::substrate::capture(Command::new(paths.shim(Shim::Control)).arg(ROLE), what, &question) {
-        Ok(answer) => serde_json::from_str(&answer).doing(what),
-        Err(cause) if cause.message.contains("stack overflow") => Ok(vec![shell::unreadable(line)]),
-        Err(cause) => Err(cause),
+    let parsed = substrate::run(Command::new(paths.shim(Shim::Control)).arg(ROLE), what, &question)?;
+    // A Rust program whose stack overflows aborts.
+    if parsed.status.signal() == Some(Signal::ABORT.as_raw()) {
+        return Ok(vec![shell::unreadable(line)]);
     }
+    serde_json::from_slice(&substrate::require_success(parsed, what)?.stdout).doing(what)
 }
 
 pub fn serve() -> Result<()> {

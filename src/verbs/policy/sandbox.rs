@@ -16,6 +16,7 @@ use crate::model::op::Op;
 use crate::model::options::Allow;
 use crate::store::{Durability, policy};
 use crate::systemd::sandbox::TURN_OFF;
+use crate::verbs::once;
 use crate::work::existing_directory;
 
 pub fn allow(cx: &Context, op: &mut Op, [path]: [&str; 1], options: Allow) -> Result<Done> {
@@ -34,9 +35,13 @@ pub fn allow(cx: &Context, op: &mut Op, [path]: [&str; 1], options: Allow) -> Re
     {
         bail!(Refused, "{} holds keys or yog's own state, and cannot be opened to agents", closed.display());
     }
-    if !cx.db.write(|db| policy::set_allowed(db, &project, &path, !options.remove))? && options.remove {
-        bail!(NotFound, "{} is not open for {}; `yog rules` shows what is", path.display(), project.display());
-    }
+    once::commit(cx, op, "allow", |db, _| {
+        let has_changed = policy::set_allowed(db, &project, &path, !options.remove)?;
+        if options.remove && !has_changed {
+            bail!(NotFound, "{} is not open for {}; `yog rules` shows what is", path.display(), project.display());
+        }
+        Ok(())
+    })?;
     op.summary = format!(
         "Agents in {} may {} write {}",
         project.display(),

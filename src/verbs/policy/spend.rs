@@ -1,7 +1,8 @@
 //! Prices, the ceiling, budgets, and what has been spent.
 
+use super::{for_each_parked, verdict_row};
 use crate::context::Context;
-use crate::lifecycle::drivers;
+use crate::lifecycle::{drivers, launch};
 use crate::model::agent::Agent;
 use crate::model::error::{Result, bail};
 use crate::model::facts::Registration;
@@ -16,28 +17,39 @@ use crate::registry::{find, survey};
 use crate::store::ledger::{self, Account, Purpose};
 use crate::store::runs::Wake;
 use crate::store::settings::{CEILING, MONITOR};
-use crate::store::{agents, providers};
+use crate::store::{providers, requests};
+use crate::verbs::action::rows;
+use crate::verbs::once;
 
-/// The adapter has found a limit in the way of the agent's model call.
+/// Parks an agent, because the adapter has found a limit in the way of its model call.
 pub fn park(cx: &Context, agent: &Registration, call: Account<'_>, why: &str) -> Result<()> {
-    cx.db.write(|db| ledger::park(db, agent.handle, call, why))?;
-    super::record(cx, &format!("agent {}", agent.handle), agent, (Judge::Budget, Verdict::Hold), why, None)
+    let row = cx.db.write(|db| {
+        ledger::park(db, agent.handle, call, why)?;
+        verdict_row(db, &format!("agent {}", agent.handle), agent, (Judge::Budget, Verdict::Hold), why, None)
+    })?;
+    cx.record(row)
 }
 
 /// Lets each parked agent go on that no limit holds any more. Another limit may now be the reason for the rest.
-pub fn resume(cx: &Context, client: &str) -> Result<()> {
-    for agent in cx.db.read(agents::parked)?.iter().filter(|agent| agent.over_limit.is_some()) {
-        let Some((provider, model)) = cx.db.read(|db| ledger::parked_call(db, agent.handle))? else { continue };
-        let call = Account { purpose: Purpose::Agent, agent: Some(agent), provider: &provider, model: &model };
-        match cx.db.read(|db| spending::obstacle(db, call))? {
-            Some(why) => cx.db.write(|db| ledger::park(db, agent.handle, call, &why))?,
-            None => {
-                super::record(cx, client, agent, (Judge::Budget, Verdict::Pass), "no limit holds it any more", None)?;
-                drivers::wake(cx, agent, Wake::Anyway)?;
-            }
+pub fn resume(cx: &Context, client: &str) {
+    for_each_parked(cx, |agent| {
+        if agent.over_limit.is_none() {
+            return Ok(());
         }
-    }
-    Ok(())
+        let begun = cx.db.write(|db| {
+            let Some((provider, model)) = ledger::parked_call(db, agent.handle)? else { return Ok(None) };
+            let call = Account { purpose: Purpose::Agent, agent: Some(agent), provider: &provider, model: &model };
+            if let Some(why) = spending::obstacle(db, call)? {
+                ledger::park(db, agent.handle, call, &why)?;
+                return Ok(None);
+            }
+            let verdict = (Judge::Budget, Verdict::Pass);
+            requests::queue_row(db, &verdict_row(db, client, agent, verdict, "no limit holds it any more", None)?)?;
+            launch::begin(cx, db, agent, Wake::Anyway)
+        })?;
+        rows::write_queued(cx);
+        drivers::launch(cx, agent, begun).map(drop)
+    });
 }
 
 pub fn set_price(cx: &Context, op: &mut Op, [provider, model]: [&str; 2], options: SetPrice) -> Result<PricedModel> {
@@ -61,22 +73,27 @@ pub fn set_price(cx: &Context, op: &mut Op, [provider, model]: [&str; 2], option
         (Some(_), None) => bail!(Refused, "{model} has no price for shorter prompts yet; set that first"),
     };
     let priced = PricedModel { provider, model: model.to_owned(), price, source: None };
-    cx.db.write(|db| ledger::set_price(db, &priced))?;
+    once::commit(cx, op, "set", |db, _| ledger::set_price(db, &priced))?;
     op.summary = format!("Priced {model} on {} at {input} in and {output} out, per million tokens", priced.provider);
-    op.summary.extend(options.above_tokens.map(|tokens| format!(", for prompts above {tokens} tokens")));
-    resume(cx, &op.client).map(|()| priced)
+    if let Some(tokens) = options.above_tokens {
+        op.summary += &format!(", for prompts above {tokens} tokens");
+    }
+    resume(cx, &op.client);
+    Ok(priced)
 }
 
 pub fn set_ceiling(cx: &Context, op: &mut Op, _: [&str; 0], SetCeiling { usd, off }: SetCeiling) -> Result<Done> {
     if usd.is_some() == off {
         bail!(InvalidArgs, "give either the option `usd` or the option `off`");
     }
-    let today = Usd(cx.db.write(|db| CEILING.set(db, usd.as_ref()).and_then(|()| ledger::today(db)))?.usd);
-    op.summary = format!(
-        "{}; {today} is spent today",
-        usd.map_or("There is no daily ceiling".into(), |usd| format!("The daily ceiling is {usd}"))
-    );
-    resume(cx, &op.client).map(|()| op.done())
+    once::commit(cx, op, "set", |db, op| {
+        CEILING.set(db, usd.as_ref())?;
+        let ceiling = usd.map_or("There is no daily ceiling".into(), |usd| format!("The daily ceiling is {usd}"));
+        op.summary = format!("{ceiling}; {} is spent today", Usd(ledger::today(db)?.usd));
+        Ok(())
+    })?;
+    resume(cx, &op.client);
+    Ok(op.done())
 }
 
 pub fn set_budget(
@@ -94,19 +111,26 @@ pub fn set_budget(
     } else {
         Budget { usd: usd.or(agent.budget.usd), tokens: tokens.or(agent.budget.tokens) }
     };
-    cx.db.write(|db| ledger::set_budget(db, agent.root, budget))?;
     op.summary = format!("The tree of agent {} has {budget}", agent.root);
-    resume(cx, &op.client)?;
+    once::commit(cx, op, "set", |db, _| ledger::set_budget(db, agent.root, budget))?;
+    resume(cx, &op.client);
     survey::record(cx, &agent)
 }
 
-/// What Start tells of the limits on a new agent.
+/// Describes the limits on a new agent, for the caller of Start.
 pub fn limits_on(cx: &Context, agent: &Registration) -> Result<Vec<String>> {
     let (ceiling, today, monitor) =
         cx.db.read(|db| Ok((CEILING.get(db)?, Usd(ledger::today(db)?.usd), MONITOR.get(db)?)))?;
-    let mut limits = Vec::from_iter((agent.budget != Budget::default()).then(|| agent.budget.to_string()));
-    limits.extend(ceiling.map(|ceiling| format!("a daily ceiling of {ceiling}, of which {today} is spent")));
-    limits.extend(limits.is_empty().then(|| "no spending limit".to_owned()));
+    let mut limits = Vec::new();
+    if agent.budget != Budget::default() {
+        limits.push(agent.budget.to_string());
+    }
+    if let Some(ceiling) = ceiling {
+        limits.push(format!("a daily ceiling of {ceiling}, of which {today} is spent"));
+    }
+    if limits.is_empty() {
+        limits.push("no spending limit".into());
+    }
     let sandbox = cx.config().sandbox;
     limits.push(
         match (sandbox.enabled.0, sandbox.network.0) {

@@ -3,18 +3,20 @@
 use super::read;
 use crate::context::Context;
 use crate::model::error::{Result, bail};
-use crate::model::facts::Registration;
+use crate::model::handle::Handle;
 use crate::model::limits::MOST_ATTEMPTS;
 use crate::model::name::RoleName;
 use crate::model::op::{Op, Verb};
 use crate::model::options::{self, Fan, Retire};
-use crate::model::task::{Release, Stage, Task};
+use crate::model::progress::Stage;
+use crate::model::task::{Release, Task};
 use crate::model::text::count;
 use crate::model::time::Usec;
 use crate::registry::find;
 use crate::store::tasks;
-use crate::verbs::action;
+use crate::verbs::action::Caller;
 use crate::verbs::agents::{start, stop};
+use crate::verbs::once;
 use crate::verbs::workspaces::{models, prepare};
 use crate::work::tasks::{LoadedTask, claims};
 
@@ -24,12 +26,11 @@ pub fn fan(cx: &Context, op: &mut Op, [task]: [&str; 1], options: Fan) -> Result
     if !(1..=MOST_ATTEMPTS).contains(&wanted) || options.models.len() > wanted as usize {
         bail!(InvalidArgs, "a fan has from 1 to {MOST_ATTEMPTS} attempts, and at least one for each model");
     }
-    // So that a misspelt model starts none of them.
+    // The models are checked first, so that a misspelt one starts none of them.
     let workspace = prepare::for_new_agents(cx, options.workspace.as_ref())?;
-    options
-        .models
-        .iter()
-        .try_for_each(|model| models::choose(cx, &workspace, &RoleName::worker(), None, Some(model)).map(drop))?;
+    for model in &options.models {
+        models::choose(cx, &workspace, &RoleName::worker(), None, Some(model))?;
+    }
     let (mut models, mut notices) = (options.models.iter().cycle(), Vec::new());
     for number in 1..=wanted {
         let start = options::Start {
@@ -41,15 +42,7 @@ pub fn fan(cx: &Context, op: &mut Op, [task]: [&str; 1], options: Fan) -> Result
             allow_env: options.allow_env.clone(),
             ..Default::default()
         };
-        let started = action::call(
-            cx,
-            Verb::AgentStart,
-            &op.client,
-            [""],
-            &action::Once(format!("fan {} {number}", op.id), start),
-            start::attempt,
-        );
-        match started {
+        match Caller::within(op, "fan", number).call(cx, Verb::AgentStart, start::attempt, [""], start) {
             Ok(started) if number == 1 => notices.extend(started.notices),
             Ok(_) => {}
             Err(cause) if number == 1 => return Err(cause),
@@ -63,32 +56,44 @@ pub fn fan(cx: &Context, op: &mut Op, [task]: [&str; 1], options: Fan) -> Result
 /// Stops attempts and removes their worktrees and branches. Their work is kept under a ref.
 pub fn retire(cx: &Context, op: &mut Op, [task]: [&str; 1], options: Retire) -> Result<Task> {
     let task = LoadedTask::for_action(cx, op, task, options.directory.as_deref())?;
-    let (id, only) = (&task.spec.id, options.agent.map(|agent| find::agent(cx, &agent)).transpose()?);
-    // The one that is on its way to the target stays.
-    let leaving = match (&task.entry.progress.stage, task.running_job(cx)?) {
+    let retired = once::decide(cx, op, |_| to_retire(cx, &task, options.agent.as_deref()))?;
+    let agents = retired.iter().map(|agent| find::by_handle(cx, *agent)).collect::<Result<Vec<_>>>()?;
+    for agent in &agents {
+        stop::require_at_rest(cx, op, agent, true)?;
+    }
+    let (task, backlog) = task.locked(cx)?;
+    let mut notices = Vec::new();
+    for agent in &agents {
+        notices.extend(once::step(cx, op, &format!("retire {}", agent.handle), |step| {
+            let kept: Vec<String> = claims::discard_attempt(cx, &task, agent, Some(step.op.id))?;
+            step.commit(|db, _| tasks::release(db, agent.handle, Release::Settled(Usec::now())).map(|()| kept))
+        })?);
+    }
+    claims::give_back_unused(cx, &backlog, &task)?;
+    op.summary = format!("Retired {} of task {}", count(agents.len(), "attempt"), task.spec.id);
+    op.set_notices(&notices);
+    read::full_record(cx, &task.reload(cx)?, notices)
+}
+
+/// Lists the attempts that still have a worktree, or `only` one of them.
+fn to_retire(cx: &Context, task: &LoadedTask, only: Option<&str>) -> Result<Vec<Handle>> {
+    let only = only.map(|agent| find::agent(cx, agent)).transpose()?;
+    // The attempt that is on its way to the target stays.
+    let delivered_branch = match (&task.entry.progress.stage, task.running_job(cx)?) {
         (Stage::Proposed { branch, .. } | Stage::Landed { branch }, _) => Some(branch.clone()),
         (_, job) => job.and_then(|job| Some(job.order.delivery()?.branch.clone())),
     };
-    let is_due = |agent: &Registration| {
-        let place = agent.place();
-        task.is_attempt(agent)
-            && only.as_ref().is_none_or(|only| only.root == agent.handle)
-            && place.is_some_and(|place| place.checkout.exists() && place.branch != leaving)
-    };
-    let workers = cx.db.read(|db| tasks::workers(db, task.entry.handle))?;
-    let mut agents = workers.iter().map(|worker| find::by_handle(cx, worker.agent)).collect::<Result<Vec<_>>>()?;
-    agents.retain(is_due);
-    if agents.is_empty() {
+    let mut due = Vec::new();
+    for worker in cx.db.read(|db| tasks::workers(db, task.entry.handle))? {
+        let agent = find::by_handle(cx, worker.agent)?;
+        let is_meant = task.is_attempt(&agent) && only.as_ref().is_none_or(|only| only.root == agent.handle);
+        if is_meant && agent.place().is_some_and(|place| place.checkout.exists() && place.branch != delivered_branch) {
+            due.push(agent.handle);
+        }
+    }
+    if due.is_empty() {
+        let id = &task.spec.id;
         bail!(Refused, "task {id} has no such attempt left to retire; `yog task compare {id}` shows them");
     }
-    agents.iter().try_for_each(|agent| stop::require_at_rest(cx, op, agent, true))?;
-    let ((task, backlog), mut notices) = (task.locked(cx)?, Vec::new());
-    for agent in &agents {
-        notices.extend(claims::discard_attempt(cx, &task, agent)?);
-        cx.db.write(|db| tasks::release(db, agent.handle, Release::Settled(Usec::now())))?;
-    }
-    claims::undo(cx, &backlog, &task)?;
-    op.summary = format!("Retired {} of task {}", count(agents.len(), "attempt"), task.spec.id);
-    op.stdout = (!notices.is_empty()).then(|| notices.join("\n"));
-    read::full_record(cx, &task.reload(cx)?, notices)
+    Ok(due)
 }

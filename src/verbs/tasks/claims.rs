@@ -1,60 +1,79 @@
-//! Claim and Unclaim, for the operator and for the agents that start from a task.
+//! Claim and Unclaim, and the part of Discard that concerns an agent's task.
 
 use super::read;
 use crate::context::Context;
 use crate::model::error::{Result, bail};
-use crate::model::facts::{Place, Registration};
-use crate::model::op::{Op, Verb};
-use crate::model::options::{ClaimTask, Plain, UnclaimTask};
-use crate::model::task::{Assignment, Release, Supervisor, Task};
+use crate::model::facts::Registration;
+use crate::model::op::Op;
+use crate::model::options::{ClaimTask, UnclaimTask};
+use crate::model::task::{Assignment, Release, Task};
 use crate::model::time::Usec;
 use crate::store::tasks;
 use crate::substrate::balls::command::Line;
-use crate::verbs::action;
 use crate::verbs::agents::stop;
+use crate::verbs::once::{self, Step, Stored};
 use crate::work::tasks::LoadedTask;
 use crate::work::tasks::backlog::{actor, operator_environment, report, stamp};
 use crate::work::tasks::claims::{
-    claim_in_balls, discard_attempt, drop_spent_branch, give_back, open_worktree, require_claimant, settle, undo,
+    claim_in_balls, discard_attempt, drop_spent_branch, give_back, give_back_unused, open_worktree, require_claimant,
+    settle,
 };
-use crate::work::worktree;
+use crate::work::{merge, worktree};
 
 pub fn claim(cx: &Context, op: &mut Op, [task]: [&str; 1], options: ClaimTask) -> Result<Task> {
     let actor = actor(options.actor.as_deref())?;
     let (task, backlog) = LoadedTask::for_action(cx, op, task, options.directory.as_deref())?.locked(cx)?;
-    task.require_open()?;
     operator_environment(cx, &task.project, options.environment)?;
-    let mut notices = Vec::new();
-    if task.store.changed_with(&stamp(op)).is_none() {
-        let line = Line::by("claim", &actor).with("-m", [stamp(op)]).on(&[task.spec.id.as_str()]);
-        notices = report(op, claim_in_balls(cx, &backlog, &task, &line)?);
-    }
-    match open_worktree(cx, &task) {
-        Ok(remarks) => notices.extend(remarks),
-        Err(cause) => return give_back(cx, &backlog, &task.reload(cx)?, None, &mut Vec::new()).and(Err(cause)),
+    let mut notices = once::step(cx, op, "claim", |step| {
+        if task.store.changed_with(&stamp(step.op)).is_some() {
+            return step.keep(Vec::new());
+        }
+        task.require_open()?;
+        let line = Line::by("claim", &actor).with("-m", [stamp(step.op)]).on(&[task.spec.id.as_str()]);
+        let notices = report(step.op, claim_in_balls(cx, &backlog, &task, &line)?);
+        step.keep(notices)
+    })?;
+    let task = task.reload(cx)?;
+    // Before a repeat, the claim may have ended.
+    if task.spec.claimant.as_ref() == Some(&actor) && !task.spec.closed {
+        match open_worktree(cx, &task) {
+            Ok(remarks) => notices.extend(remarks),
+            Err(cause) => {
+                give_back(cx, &backlog, &task, None, &mut Vec::new())?;
+                return Err(cause);
+            }
+        }
     }
     op.summary = format!("Claimed task {} for {actor}: {}", task.spec.id, task.spec.title);
-    read::full_record(cx, &task.reload(cx)?, notices)
+    read::full_record(cx, &task, notices)
 }
 
 pub fn unclaim(cx: &Context, op: &mut Op, [task]: [&str; 1], options: UnclaimTask) -> Result<Task> {
     let task = LoadedTask::for_action(cx, op, task, options.directory.as_deref())?;
-    let notices = match task.store.changed_with(&stamp(op)) {
-        // A repeat after a crash. The task may have a new claim by now.
-        Some(_) => {
-            let saved = worktree::reference(task.spec.id.as_str(), Some(op.id));
-            let (task, _backlog) = task.locked(cx)?;
-            let kept = if task.spec.claimant.is_none() { drop_spent_branch(&task)? } else { None };
-            Vec::from_iter(worktree::ways_back(cx, &task.project.checkout()?, &saved)?.into_iter().chain(kept))
-        }
-        None => release(cx, op, &task, options)?,
-    };
-    op.summary =
-        Vec::from_iter([format!("Unclaimed task {}", task.spec.id)].into_iter().chain(notices.clone())).join("; ");
+    let notices = once::step(cx, op, "release", |step| {
+        let notices = match task.store.changed_with(&stamp(step.op)) {
+            Some(_) => finish_release(cx, step.op, &task)?,
+            None => release(cx, step.op, &task, options)?,
+        };
+        step.keep(notices)
+    })?;
+    op.summary = [vec![format!("Unclaimed task {}", task.spec.id)], notices.clone()].concat().join("; ");
     read::full_record(cx, &task.reload(cx)?, notices)
 }
 
-/// Returns what the caller should know of the work that was there.
+/// Finishes a [`release`] that a crash cut short after `bl` had made its change. The task may have a new claim by now.
+fn finish_release(cx: &Context, op: &Op, task: &LoadedTask) -> Result<Vec<String>> {
+    let (task, _backlog) = task.locked(cx)?;
+    let saved = worktree::reference(task.spec.id.as_str(), Some(op.id));
+    let mut notices = worktree::ways_back(cx, &task.project.checkout()?, &saved)?;
+    if task.spec.claimant.is_none() {
+        notices.extend(drop_spent_branch(&task)?);
+        settle(cx, &task)?;
+    }
+    Ok(notices)
+}
+
+/// Gives the claim back, and returns what the caller should know of the work that was there.
 fn release(cx: &Context, op: &mut Op, task: &LoadedTask, options: UnclaimTask) -> Result<Vec<String>> {
     task.require_open()?;
     if task.spec.claimant.is_none() {
@@ -64,17 +83,20 @@ fn release(cx: &Context, op: &mut Op, task: &LoadedTask, options: UnclaimTask) -
     require_no_gate(cx, task)?;
     operator_environment(cx, &task.project, options.environment)?;
     let agents = task.at_work(cx)?;
-    agents.iter().try_for_each(|agent| stop::require_at_rest(cx, op, agent, options.force))?;
+    for agent in &agents {
+        stop::require_at_rest(cx, op, agent, options.force)?;
+    }
     let own = task.project.worktree(&task.spec.id);
     worktree::require_unshared(cx, &own.canonicalize().unwrap_or(own), agents.first().map(|agent| agent.handle))?;
     let (task, backlog) = task.locked(cx)?;
     let mut notices = Vec::new();
     for agent in agents.iter().filter(|agent| task.is_attempt(agent)) {
-        notices.extend(discard_attempt(cx, &task, agent)?);
+        notices.extend(discard_attempt(cx, &task, agent, Some(op.id))?);
     }
-    let said = give_back(cx, &backlog, &task, Some(op), &mut notices)?;
-    notices.extend(report(op, said));
-    settle(cx, &task).map(|()| notices)
+    let printed = give_back(cx, &backlog, &task, Some(op), &mut notices)?;
+    notices.extend(report(op, printed));
+    settle(cx, &task)?;
+    Ok(notices)
 }
 
 fn require_no_gate(cx: &Context, task: &LoadedTask) -> Result<()> {
@@ -99,50 +121,37 @@ pub fn require_discardable(cx: &Context, agent: &Registration) -> Result<()> {
     require_no_gate(cx, &task)
 }
 
-/// Takes an agent off its task, with its work saved under `reference`. The task goes back, unless others work on it.
-pub fn discard(
+/// Ends `step` by taking an agent off its task, with its work saved under `reference`. Returns what the operator should know.
+pub fn take_off_task(
     cx: &Context,
-    op: &mut Op,
+    step: Step<'_>,
     agent: &Registration,
     assignment: &Assignment,
     reference: &str,
-) -> Result<Vec<String>> {
-    let (task, backlog) = LoadedTask::of(cx, &assignment.project, &assignment.id)?.locked(cx)?;
-    task.name_in(op);
-    let is_attempt = task.is_attempt(agent);
-    let Some(Place { checkout, branch: Some(branch), .. }) = agent.place() else {
-        return Ok(Vec::new());
+) -> Result<Stored<Vec<String>>> {
+    let (task, _backlog) = LoadedTask::of(cx, &assignment.project, &assignment.id)?.locked(cx)?;
+    task.name_in(step.op);
+    let (place, branch) = merge::worktree_of(agent)?;
+    // Before a repeat, the task may have got another claim, which has the same worktree.
+    let notices = if assignment.release.is_some() && !task.is_attempt(agent) {
+        worktree::ways_back(cx, &task.project.checkout()?, reference)?
+    } else {
+        worktree::discard(&task.confined(cx), &place.checkout, branch, task.target().ok().as_deref(), reference)?
     };
-    if assignment.release.is_some() && !is_attempt {
-        return worktree::ways_back(cx, &task.project.checkout()?, reference);
-    }
-    let mut notices =
-        worktree::discard(&task.confined(cx), checkout, branch, task.target().ok().as_deref(), reference)?;
-    cx.db.write(|db| tasks::release(db, agent.handle, Release::Settled(Usec::now())))?;
-    undo(cx, &backlog, &task)?;
-    let task = task.reload(cx)?;
-    if task.spec.claimant.is_none() {
-        settle(cx, &task)?;
-        notices.push(format!("task {} is ready again", task.spec.id));
-    }
-    Ok(notices)
+    step.commit(|db, _| {
+        tasks::release(db, agent.handle, Release::Settled(Usec::now()))?;
+        Ok(notices)
+    })
 }
 
-/// For a task that another program has closed, or whose claim it has taken away.
-pub fn notice_loss(cx: &Context, entry: &tasks::Entry) -> Result<()> {
-    let (task, _backlog) = LoadedTask::of(cx, &entry.project, &entry.id)?.locked(cx)?;
-    let claimed_as = &task.entry.progress.claimed_as;
-    if task.spec.closed || claimed_as.is_some() && *claimed_as != task.spec.claimant {
-        // Another machine may be at the same work by now.
-        for agent in task
-            .at_work(cx)?
-            .iter()
-            .filter(|agent| task.entry.progress.supervisor != Supervisor::Operator && agent.run.is_some())
-        {
-            let _ =
-                action::call(cx, Verb::AgentStop, super::fleet::CLIENT, [agent.handle.as_str()], &Plain {}, stop::stop);
-        }
-        settle(cx, &task)?;
+/// Gives a task's claim back unless an agent still works on it, and returns a notice if the task is then free.
+pub fn make_ready_if_unused(cx: &Context, assignment: &Assignment) -> Result<Option<String>> {
+    let (task, backlog) = LoadedTask::of(cx, &assignment.project, &assignment.id)?.locked(cx)?;
+    give_back_unused(cx, &backlog, &task)?;
+    let task = task.reload(cx)?;
+    if task.spec.claimant.is_some() {
+        return Ok(None);
     }
-    Ok(())
+    settle(cx, &task)?;
+    Ok(Some(format!("task {} is ready again", task.spec.id)))
 }

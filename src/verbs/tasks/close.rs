@@ -9,12 +9,14 @@ use crate::model::job::Job;
 use crate::model::limits::{TITLE_BYTES, require_text};
 use crate::model::op::Op;
 use crate::model::options::CloseTask;
-use crate::model::task::{Assignment, Stage};
+use crate::model::progress::Event;
+use crate::model::task::Assignment;
 use crate::registry::find;
 use crate::store::{jobs, tasks};
 use crate::substrate::balls::Project;
 use crate::verbs::agents::stop;
-use crate::work::gate;
+use crate::verbs::once;
+use crate::work::gate::{self, NewGate};
 use crate::work::tasks::{LoadedTask, claims};
 
 pub fn close(cx: &Context, op: &mut Op, [task]: [&str; 1], options: CloseTask) -> Result<Job> {
@@ -47,24 +49,27 @@ enum Asked {
 fn begin(cx: &Context, op: &mut Op, task: LoadedTask, asked: Asked, options: CloseTask) -> Result<Job> {
     let _task = cx.lock(Lock::Task(task.entry.handle));
     let task = task.reload(cx)?;
-    let job = match (cx.db.read(|db| jobs::caused_by(db, op.id.as_str()))?, task.running_job(cx)?) {
-        (Some(own), _) => lifecycle::jobs::start(cx, &own).map(|()| own)?,
-        (None, Some(other)) if asked == Asked::Task => other,
-        (None, Some(other)) => bail!(Refused, "task {} is being closed already, by job {}", task.spec.id, other.handle),
-        (None, None) => {
-            let delivery = plan(cx, op, &task, asked, &options)?;
-            let job = gate::register(cx, op, delivery, (options.environment, options.allow_env), |db, job| {
-                let closing = tasks::advance(db, task.entry.handle, |progress| {
-                    (progress.stage, progress.job, progress.failing_lines) = (Stage::Closing, Some(job), Vec::new())
-                });
-                closing.map(drop)
-            })?;
-            lifecycle::jobs::start(cx, &job)?;
-            job
+    let (job, is_own) = once::step(cx, op, "register", |step| {
+        match task.running_job(cx)? {
+            Some(other) if asked == Asked::Task => return step.keep((other.handle, false)),
+            Some(other) => bail!(Refused, "task {} is being closed already, by job {}", task.spec.id, other.handle),
+            None => {}
         }
-    };
-    (op.job, op.unit, op.agent) =
-        (Some(job.handle), Some(job.run.unit.clone()), job.order.delivery().and_then(|delivery| delivery.agent));
+        let delivery = plan(cx, step.op, &task, asked, &options)?;
+        let gate = NewGate::check(cx, delivery, options.environment, options.allow_env)?;
+        step.commit(|db, op| {
+            let job = gate.register(cx, db, op)?;
+            tasks::apply(db, task.entry.handle, Event::GateStarted(job))?;
+            Ok((job, true))
+        })
+    })?;
+    let job = cx.db.read(|db| jobs::get(db, job))?;
+    if is_own {
+        lifecycle::jobs::start(cx, &job)?;
+    }
+    op.job = Some(job.handle);
+    op.unit = Some(job.run.unit.clone());
+    op.agent = job.order.delivery().and_then(|delivery| delivery.agent);
     op.summary =
         format!("Began to close task {}, with job {} as its gate: {}", task.spec.id, job.handle, task.spec.title);
     Ok(job.record())
@@ -73,7 +78,9 @@ fn begin(cx: &Context, op: &mut Op, task: LoadedTask, asked: Asked, options: Clo
 fn plan(cx: &Context, op: &Op, task: &LoadedTask, asked: Asked, options: &CloseTask) -> Result<Delivery> {
     let (id, project) = (&task.spec.id, &task.project);
     task.require_open()?;
-    options.note.iter().try_for_each(|note| require_text("note", note, TITLE_BYTES))?;
+    if let Some(note) = &options.note {
+        require_text("note", note, TITLE_BYTES)?;
+    }
     claims::require_claimant(task, options.actor.as_deref(), options.force)?;
     if let Some(subtask) = task.spec.subtasks.iter().find(|subtask| task.store.is_open(subtask)) {
         bail!(Refused, "task {id} is blocked by the unresolved {subtask}; close that first");
@@ -94,7 +101,9 @@ fn plan(cx: &Context, op: &Op, task: &LoadedTask, asked: Asked, options: &CloseT
         }
         _ => own.first(),
     };
-    agent.iter().try_for_each(|agent| stop::require_at_rest(cx, op, agent, options.force))?;
+    if let Some(agent) = agent {
+        stop::require_at_rest(cx, op, agent, options.force)?;
+    }
 
     let (main, target) = (project.checkout()?, task.target()?);
     let place = agent.and_then(|agent| agent.setup.as_ref()).map(|setup| &setup.place);

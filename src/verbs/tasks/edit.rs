@@ -13,6 +13,7 @@ use crate::model::text::quoted;
 use crate::model::time::Usec;
 use crate::substrate::balls::Project;
 use crate::substrate::balls::command::Line;
+use crate::verbs::once;
 use crate::work;
 use crate::work::tasks::LoadedTask;
 use crate::work::tasks::backlog::{actor, bl, operator_environment, report, set_up, stamp};
@@ -28,18 +29,21 @@ pub fn create(cx: &Context, op: &mut Op, [title]: [&str; 1], options: CreateTask
     let (parent, needs) = (ids(cx, &project, &options.parent)?, ids(cx, &project, &options.needs)?);
     operator_environment(cx, &project, options.environment)?;
     let backlog = set_up(cx, &project)?;
-    let (id, notices) = match project.store()?.and_then(|store| store.changed_with(&stamp(op))) {
-        Some(id) => (id, Vec::new()),
-        None => {
-            let line = Line::by("create", &actor)
-                .with("-m", [stamp(op)])
-                .with("--body", options.body)
-                .with("-p", options.priority);
-            let line = line.with(if options.subtask { "--subtask-of" } else { "--parent" }, parent);
-            let said = bl(cx, &backlog, &line.with("-t", options.tags).with("--needs", needs).on(&[&title]))?;
-            (said.stdout.trim().parse()?, report(op, said))
+    let (id, notices): (TaskId, _) = once::step(cx, op, "create", |step| {
+        if let Some(id) = project.store()?.and_then(|store| store.changed_with(&stamp(step.op))) {
+            return step.keep((id, Vec::new()));
         }
-    };
+        let line = Line::by("create", &actor)
+            .with("-m", [stamp(step.op)])
+            .with("--body", options.body)
+            .with("-p", options.priority)
+            .with(if options.subtask { "--subtask-of" } else { "--parent" }, parent)
+            .with("-t", options.tags)
+            .with("--needs", needs);
+        let printed = bl(cx, &backlog, &line.on(&[&title]))?;
+        let created = (printed.stdout.trim().parse()?, report(step.op, printed));
+        step.keep(created)
+    })?;
     let task = LoadedTask::of(cx, &project.top, &id)?;
     task.name_in(op);
     op.summary = format!("Created task {id}: {title}");
@@ -47,12 +51,29 @@ pub fn create(cx: &Context, op: &mut Op, [title]: [&str; 1], options: CreateTask
 }
 
 pub fn update(cx: &Context, op: &mut Op, [task]: [&str; 1], options: UpdateTask) -> Result<Task> {
-    let (title, actor) = (options.title.as_deref().map(checked_title).transpose()?, actor(options.actor.as_deref())?);
+    let title = options.title.as_deref().map(checked_title).transpose()?;
+    let actor = actor(options.actor.as_deref())?;
     check(options.body.as_deref(), &[&options.tags, &options.remove_tags, &options.needs, &options.remove_needs])?;
-    options.note.iter().try_for_each(|note| require_text("note", note, NOTE_BYTES))?;
+    if let Some(note) = &options.note {
+        require_text("note", note, NOTE_BYTES)?;
+    }
     let (task, backlog) = LoadedTask::for_action(cx, op, task, options.directory.as_deref())?.locked(cx)?;
-    task.require_open()?;
-    operator_environment(cx, &task.project, options.environment)?;
+    let notices = once::step(cx, op, "update", |step| {
+        if task.store.changed_with(&stamp(step.op)).is_some() {
+            return step.keep(Vec::new());
+        }
+        task.require_open()?;
+        operator_environment(cx, &task.project, options.environment.clone())?;
+        let line = update_line(cx, &task, &actor, UpdateTask { title, ..options })?.with("-m", [stamp(step.op)]);
+        let notices = report(step.op, bl(cx, &backlog, &line.on(&[task.spec.id.as_str()]))?);
+        step.keep(notices)
+    })?;
+    let task = task.reload(cx)?;
+    op.summary = format!("Updated task {}: {}", task.spec.id, task.spec.title);
+    read::full_record(cx, &task, notices)
+}
+
+fn update_line(cx: &Context, task: &LoadedTask, actor: &str, options: UpdateTask) -> Result<Line> {
     // A note is a part of the body, which is what the task's agent and every reader gets.
     let noted = options.note.as_ref().map(|note| {
         let before = options.body.as_deref().unwrap_or(&task.spec.body).trim_end();
@@ -60,8 +81,8 @@ pub fn update(cx: &Context, op: &mut Op, [task]: [&str; 1], options: UpdateTask)
         format!("{before}{rule}{}\n  {:.0}  {actor}\n", note.trim(), Usec::now().timestamp())
     });
     check(noted.as_deref(), &[])?;
-    let unchanged = Line::by("update", &actor);
-    let line = (unchanged.clone().with("--title", title).with("--body", noted.or(options.body)))
+    let unchanged = Line::by("update", actor);
+    let line = (unchanged.clone().with("--title", options.title).with("--body", noted.or(options.body)))
         .with("-p", options.priority)
         .switch("--no-priority", options.no_priority)
         .with("-t", options.tags)
@@ -73,19 +94,10 @@ pub fn update(cx: &Context, op: &mut Op, [task]: [&str; 1], options: UpdateTask)
     if line.0 == unchanged.0 {
         bail!(InvalidArgs, "nothing to change was given; `yog task update --help` shows what can be");
     }
-    let notices = match task.store.changed_with(&stamp(op)) {
-        Some(_) => Vec::new(),
-        None => match bl(cx, &backlog, &line.with("-m", [stamp(op)]).on(&[task.spec.id.as_str()])) {
-            Err(same) if crate::substrate::balls::command::changed_nothing(&same) => Vec::new(),
-            said => report(op, said?),
-        },
-    };
-    let task = task.reload(cx)?;
-    op.summary = format!("Updated task {}: {}", task.spec.id, task.spec.title);
-    read::full_record(cx, &task, notices)
+    Ok(line)
 }
 
-/// Takes a remote's name or a URL, or `off`.
+/// Shares a backlog through a remote, given by its name or its URL. `off` ends that.
 pub fn share(cx: &Context, op: &mut Op, [remote]: [&str; 1], options: Share) -> Result<Done> {
     require_text("remote", remote, KEY_BYTES)?;
     let project = work::tasks::project(cx, options.directory.as_deref())?;
@@ -112,20 +124,19 @@ pub fn share(cx: &Context, op: &mut Op, [remote]: [&str; 1], options: Share) -> 
         return set("none").map(|_| op.done());
     }
     set(&url)?;
-    match bl(cx, &backlog, &Line::new(&["prime"])) {
-        Ok(said) if !said.missed_remote() => drop(report(op, said)),
-        failed => {
-            set("none")?;
-            bail!(
-                Failed,
-                "the backlog is not shared: {}",
-                failed.map_or_else(
-                    |cause| cause.message,
-                    |_| format!("{} cannot be reached; check it with `git ls-remote`", op.argv[0])
-                )
-            );
+    let primed = bl(cx, &backlog, &Line::new(&["prime"]));
+    let failure = match &primed {
+        Ok(printed) if printed.missed_remote() => {
+            Some(format!("{} cannot be reached; check it with `git ls-remote`", op.argv[0]))
         }
+        Ok(_) => None,
+        Err(cause) => Some(cause.message.clone()),
+    };
+    if let Some(failure) = failure {
+        set("none")?;
+        bail!(Failed, "the backlog is not shared: {failure}");
     }
+    report(op, primed?);
     op.summary = format!("The backlog of {} is shared through {}", project.top.display(), op.argv[0]);
     Ok(op.done())
 }

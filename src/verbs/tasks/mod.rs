@@ -5,4 +5,5 @@ pub mod claims;
 pub mod close;
 pub mod edit;
 pub mod fleet;
+pub mod moves;
 pub mod read;

@@ -16,6 +16,7 @@ use crate::model::options::{Listing, Paging, ReadConfig, Scope, WriteConfig};
 use crate::model::text::quoted;
 use crate::model::workspace::{Decision, Proposal};
 use crate::registry::find;
+use crate::verbs::once;
 
 fn existing(cx: &Context, name: Option<WorkspaceName>) -> Result<Workspace> {
     Workspace::existing(&cx.paths, &name.unwrap_or_else(WorkspaceName::home))
@@ -75,21 +76,26 @@ pub fn settle(cx: &Context, op: &mut Op, [proposal, decision]: [&str; 2], option
     let workspace = existing(cx, options.workspace.or(reviewer.as_ref().map(|agent| agent.workspace.clone())))?;
     op.workspace = Some(workspace.name.clone());
     let id = reviewer.as_ref().and_then(|agent| agent.id.as_ref()).map_or(proposal, |id| id.as_str());
-    let Some(proposal) = configs::proposals(&workspace)?.into_iter().find(|proposal| proposal.id.as_str() == id) else {
-        bail!(NotFound, "there is no proposal {}; `yog proposal list` shows them", quoted(proposal));
-    };
-    let advanced = match (decision, proposal.config) {
-        (Decision::Accept, None) => {
-            bail!(Refused, "the config has changed since this proposal was made, so it can only be rejected")
+    let find_proposal = || configs::proposals(&workspace).map(|all| all.into_iter().find(|own| own.id.as_str() == id));
+    let changed_config = once::decide(cx, op, |op| {
+        let Some(found) = find_proposal()? else {
+            bail!(NotFound, "there is no proposal {}; `yog proposal list` shows them", quoted(proposal));
+        };
+        if decision == Decision::Reject {
+            op.summary = format!("Rejected the proposal: {}", found.title);
+            return Ok(None);
         }
-        (Decision::Accept, config) => config,
-        (Decision::Reject, _) => None,
-    };
-    configs::settle_proposal(&cx.paths, &workspace, &proposal.id, decision)?;
-    if let Some(config) = &advanced {
+        if found.config.is_none() {
+            bail!(Refused, "the config has changed since this proposal was made, so it can only be rejected");
+        }
+        op.summary = format!("Accepted the proposal: {}", found.title);
+        Ok(found.config)
+    })?;
+    if let Some(open) = find_proposal()? {
+        configs::settle_proposal(&cx.paths, &workspace, &open.id, decision)?;
+    }
+    if let Some(config) = &changed_config {
         prepare::configure(cx, &workspace, config)?;
     }
-    op.summary =
-        format!("{} the proposal: {}", if advanced.is_some() { "Accepted" } else { "Rejected" }, proposal.title);
     Ok(op.done())
 }

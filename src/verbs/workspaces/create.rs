@@ -8,15 +8,21 @@ use crate::model::error::{Result, bail};
 use crate::model::op::Op;
 use crate::model::options::Plain;
 use crate::model::workspace::WorkspaceRecord;
+use crate::verbs::once;
 
 pub fn create(cx: &Context, op: &mut Op, [name]: [&str; 1], _: Plain) -> Result<WorkspaceRecord> {
     let workspace = Workspace::named(&cx.paths, &name.parse()?);
     op.workspace = Some(workspace.name.clone());
     let _creation = cx.lock(Lock::Workspace(workspace.name.clone()));
-    if workspace.exists() {
-        bail!(Refused, "there is a workspace {name} already; choose another name");
+    once::decide(cx, op, |_| {
+        if workspace.exists() {
+            bail!(Refused, "there is a workspace {name} already; choose another name");
+        }
+        Ok(())
+    })?;
+    if !workspace.exists() {
+        prepare::make(cx, &workspace)?;
     }
-    prepare::make(cx, &workspace)?;
     op.summary = format!("Created the workspace {name}");
     Ok(describe(workspace))
 }

@@ -1,42 +1,90 @@
 //! Delete, for a workspace with all its agents.
 
+use std::os::unix::fs::MetadataExt;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use super::prepare;
 use crate::config::Workspace;
 use crate::context::{Context, Lock};
-use crate::model::error::{Doing, Result, bail};
+use crate::model::error::{Doing, Result, bail, error};
+use crate::model::handle::Handle;
 use crate::model::health::Done;
 use crate::model::op::Op;
 use crate::model::options::DeleteWorkspace;
 use crate::model::text::count;
 use crate::registry::register;
 use crate::store::{agents, providers};
-use crate::verbs::agents::delete::{forget, halt, require_at_rest};
+use crate::substrate::git::remove_folder;
+use crate::verbs::agents::delete::{halt, remove_checkpoints, remove_files, require_at_rest};
+use crate::verbs::once;
+
+#[derive(Serialize, Deserialize)]
+struct Deletion {
+    folder: FolderId,
+    agents: Vec<Handle>,
+}
+
+/// Tells a workspace's folder from a later one of the same name.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct FolderId {
+    inode: u64,
+    created: Option<SystemTime>,
+}
+
+impl FolderId {
+    fn of(workspace: &Workspace) -> Option<Self> {
+        let folder = workspace.path.metadata().ok()?;
+        Some(Self { inode: folder.ino(), created: folder.created().ok() })
+    }
+}
 
 pub fn delete(cx: &Context, op: &mut Op, [name]: [&str; 1], options: DeleteWorkspace) -> Result<Done> {
-    let workspace = Workspace::existing(&cx.paths, &name.parse()?)?;
-    let name = op.workspace.insert(workspace.name.clone()).clone();
-    let _creation = cx.lock(Lock::Workspace(workspace.name.clone()));
-    let readable = register::workspace(cx, &workspace).is_ok();
-    let deleted = cx.db.read(|db| agents::in_workspace(db, &name))?;
+    let workspace = Workspace::named(&cx.paths, &name.parse()?);
+    let name = &workspace.name;
+    op.workspace = Some(name.clone());
+    let _workspace = cx.lock(Lock::Workspace(name.clone()));
+    let deletion = once::decide(cx, op, |op| check_and_halt(cx, op, &workspace, options.agents))?;
+
+    // The folder is moved away first, so that nobody sees half a workspace.
+    let bin = cx.paths.workspaces().join(format!("{}-{}", prepare::BEING_DELETED, op.id));
+    if FolderId::of(&workspace) == Some(deletion.folder) {
+        std::fs::rename(&workspace.path, &bin).doing(format_args!("delete the workspace {name}"))?;
+    }
+    for agent in &deletion.agents {
+        remove_files(cx, *agent);
+    }
+    once::commit(cx, op, "forget", |db, _| {
+        for agent in &deletion.agents {
+            agents::remove(db, *agent)?;
+        }
+        for key_file in providers::remove_workspace(db, name)?.into_iter().filter_map(|provider| provider.key_file) {
+            let _ = std::fs::remove_file(key_file);
+        }
+        Ok(())
+    })?;
+    remove_folder(&bin);
+    remove_checkpoints(cx);
+    op.summary = format!("Deleted the workspace {name}, with {}", count(deletion.agents.len(), "agent"));
+    Ok(op.done())
+}
+
+fn check_and_halt(cx: &Context, op: &Op, workspace: &Workspace, with_agents: bool) -> Result<Deletion> {
+    let name = &workspace.name;
+    Workspace::existing(&cx.paths, name)?;
+    let is_readable = register::workspace(cx, workspace).is_ok();
+    let deleted = cx.db.read(|db| agents::in_workspace(db, name))?;
     require_at_rest(cx, &deleted)?;
-    if (!deleted.is_empty() || !readable) && !options.agents {
-        let held = if readable {
+    if (!deleted.is_empty() || !is_readable) && !with_agents {
+        let holds = if is_readable {
             format!("has {}", count(deleted.len(), "agent"))
         } else {
             "is damaged, and may have agents".into()
         };
-        bail!(Refused, "the workspace {name} {held}; `yog workspace delete {name} --agents` deletes them too");
+        bail!(Refused, "the workspace {name} {holds}; `yog workspace delete {name} --agents` deletes them too");
     }
     halt(cx, &deleted, op)?;
-    // Moved away first, so that nobody sees half a workspace. The folder goes when this returns.
-    let what = format!("delete the workspace {name}");
-    let bin = tempfile::Builder::new().prefix(".deleted").tempdir_in(cx.paths.workspaces()).doing(&what)?;
-    std::fs::rename(&workspace.path, bin.path().join("workspace")).doing(&what)?;
-    forget(cx, &deleted)?;
-    for key_file in
-        cx.db.write(|db| providers::remove_workspace(db, &name))?.into_iter().filter_map(|provider| provider.key_file)
-    {
-        let _ = std::fs::remove_file(key_file);
-    }
-    op.summary = format!("Deleted the workspace {name}, with {}", count(deleted.len(), "agent"));
-    Ok(op.done())
+    let folder = FolderId::of(workspace).ok_or_else(|| error!(Failed, "cannot read {}", workspace.path.display()))?;
+    Ok(Deletion { folder, agents: deleted.iter().map(|agent| agent.handle).collect() })
 }

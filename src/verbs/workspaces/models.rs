@@ -1,7 +1,6 @@
 //! Models: setting them, listing them, and choosing one for a new agent.
 
-use super::prepare::{self, Roles};
-use super::providers::scope;
+use super::prepare::{self, Roles, scope};
 use crate::config::Workspace;
 use crate::context::{Context, Lock};
 use crate::conversation::configs;

@@ -1,12 +1,23 @@
 //! Making a workspace, and keeping its configs such that yog can run agents with them.
 
+use std::time::Duration;
+
 use crate::config::Workspace;
 use crate::context::{Context, Lock};
 use crate::conversation::{self, configs};
 use crate::model::error::{Doing, Result};
 use crate::model::name::{ConfigName, RoleName, WorkspaceName};
+use crate::model::op::Op;
 use crate::model::provider::{Role, effective};
+use crate::model::time::Usec;
 use crate::store::providers;
+use crate::substrate::git::remove_folder;
+
+/// How the names of folders begin that are not yet, or no longer, a workspace.
+const BEING_MADE: &str = ".new";
+pub(super) const BEING_DELETED: &str = ".deleted";
+/// No process works on such a folder for this long.
+const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
 /// Returns the workspace that was named, which must exist unless it is `home`.
 pub fn for_new_agents(cx: &Context, name: Option<&WorkspaceName>) -> Result<Workspace> {
@@ -28,7 +39,7 @@ pub fn ensure(cx: &Context, workspace: &Workspace) -> Result<Vec<Role>> {
 /// Builds a workspace under another name first, so that a failure leaves nothing that would block the next try.
 pub fn make(cx: &Context, workspace: &Workspace) -> Result<()> {
     let what = format!("make the workspace {}", workspace.name);
-    let staging = tempfile::Builder::new().prefix(".new").tempdir_in(cx.paths.workspaces()).doing(&what)?;
+    let staging = tempfile::Builder::new().prefix(BEING_MADE).tempdir_in(cx.paths.workspaces()).doing(&what)?;
     let staged = Workspace { name: workspace.name.clone(), path: staging.path().join("workspace") };
     conversation::workspace::create(&cx.paths, &staged)?;
     apply_models(cx, &staged, Roles::All)?;
@@ -77,4 +88,22 @@ pub fn apply_models(cx: &Context, workspace: &Workspace, which: Roles<'_>) -> Re
         }
         effective(&models, &workspace.name, &role.role).map(|setting| &setting.choice)
     })
+}
+
+/// Removes the halves of workspaces that a killed process was making or deleting.
+pub fn remove_abandoned_folders(cx: &Context) {
+    for entry in std::fs::read_dir(cx.paths.workspaces()).into_iter().flatten().flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        let changed = entry.metadata().and_then(|folder| folder.modified());
+        let is_old = changed.is_ok_and(|at| Usec::from(at).elapsed() > ABANDONED_AFTER);
+        if is_old && (name.starts_with(BEING_MADE) || name.starts_with(BEING_DELETED)) {
+            remove_folder(&entry.path());
+        }
+    }
+}
+
+/// Checks the workspace that a setting is for, if it is for one, and names it in the row.
+pub(super) fn scope(cx: &Context, op: &mut Op, workspace: Option<WorkspaceName>) -> Result<Option<WorkspaceName>> {
+    op.workspace.clone_from(&workspace);
+    workspace.map(|name| Workspace::existing(&cx.paths, &name).map(|_| name)).transpose()
 }

@@ -1,18 +1,19 @@
 //! Providers and their keys: adding, removing and listing them.
 
 use super::models::{choice, store_model};
-use crate::config::Workspace;
+use super::prepare::scope;
 use crate::context::{Context, Lock};
 use crate::model::error::{Doing, Result, bail, error};
 use crate::model::health::Done;
 use crate::model::limits::{KEY_BYTES, require_text};
-use crate::model::name::{ProviderName, WorkspaceName};
+use crate::model::name::ProviderName;
 use crate::model::op::Op;
 use crate::model::options::{AddProvider, Listing, Scope};
 use crate::model::provider::{AddedProvider, Key, ModelSetting, Protocol, Provider};
 use crate::model::servers::Preset;
 use crate::provider::keys;
 use crate::store::{learned, providers};
+use crate::verbs::once;
 
 /// Adds a provider, or changes what is given of one that exists.
 pub fn add(cx: &Context, op: &mut Op, [name]: [&str; 1], options: AddProvider) -> Result<AddedProvider> {
@@ -99,31 +100,25 @@ pub fn remove(cx: &Context, op: &mut Op, [name]: [&str; 1], options: Scope) -> R
     let name: ProviderName = name.parse()?;
     let workspace = scope(cx, op, options.workspace)?;
     let _providers = cx.lock(Lock::Providers);
-    cx.db.write(|db| {
+    once::commit(cx, op, "remove", |db, _| {
         if !providers::remove(db, workspace.as_ref(), &name)? {
             bail!(NotFound, "there is no provider {name}; `yog provider list` shows them");
         }
         for setting in providers::models(db)? {
-            if providers::visible(db, setting.workspace.as_ref())?
-                .iter()
-                .all(|left| left.name != setting.choice.provider)
-            {
+            let left = providers::visible(db, setting.workspace.as_ref())?;
+            if left.iter().all(|provider| provider.name != setting.choice.provider) {
                 providers::remove_model(db, &setting)?;
             }
         }
+        // The key goes before the commit. A repeat after that must not remove the key of a provider added since.
+        let key_file = cx.paths.key_file(workspace.as_ref(), &name);
+        if key_file.exists() {
+            std::fs::remove_file(&key_file).doing(format_args!("remove {}", key_file.display()))?;
+        }
         Ok(())
     })?;
-    let key_file = cx.paths.key_file(workspace.as_ref(), &name);
-    if key_file.exists() {
-        std::fs::remove_file(&key_file).doing(format_args!("remove {}", key_file.display()))?;
-    }
     op.summary = format!("Removed the provider {name}");
     Ok(op.done())
-}
-
-pub(super) fn scope(cx: &Context, op: &mut Op, workspace: Option<WorkspaceName>) -> Result<Option<WorkspaceName>> {
-    op.workspace.clone_from(&workspace);
-    workspace.map(|name| Workspace::existing(&cx.paths, &name).map(|_| name)).transpose()
 }
 
 pub fn list(cx: &Context, _: [&str; 0], options: Listing) -> Result<Vec<Provider>> {

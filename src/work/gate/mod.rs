@@ -26,7 +26,7 @@ use crate::model::environment::Environment;
 use crate::model::error::{Doing, Result, bail};
 use crate::model::facts::{Place, Registration};
 use crate::model::handle::Handle;
-use crate::model::job::{Entry, JobKind, Order};
+use crate::model::job::{JobKind, Order};
 use crate::model::op::Op;
 use crate::model::text::shell_word;
 use crate::store::{Connection, agents, jobs, private};
@@ -71,32 +71,38 @@ impl Report {
     }
 }
 
-/// Registers a gate job. `note` stores, in the same transaction, that the job is running.
-pub fn register(
-    cx: &Context,
-    op: &Op,
-    delivery: Delivery,
-    (environment, allow_env): (Option<Environment>, Vec<String>),
-    note: impl FnOnce(&Connection, Handle) -> Result<()>,
-) -> Result<Entry> {
-    worktree::require_unshared(cx, &delivery.worktree, delivery.agent)?;
-    let operators = backlog::operator_environment(cx, &Project::at(&cx.paths, &delivery.project), environment)?;
-    let mut environment = operators.clone();
-    cx.withhold_secrets(&mut environment, allow_env);
-    require_on_branch(&Confined::new(cx, &delivery.project, environment.clone()), &delivery)?;
-    let command = format!("exec {} gate \"$YOG_JOB\"", shell_word(&cx.paths.shim(Shim::Unit).to_string_lossy()));
-    let (wants_operators, top) = (delivery.pull_request.is_some(), delivery.project.clone());
-    let description = Some(format!("the gate of {}", delivery.owner()));
-    let order = Order { kind: JobKind::Gate(delivery.into()), description, ..unit::order(cx, &command, top, None)? };
-    let job = cx.db.write(|db| {
-        let job = jobs::insert(db, op.id.as_str(), None, &order)?;
-        private::keep_environment(&cx.paths.job_file(job.handle, "environment"), &environment)?;
-        if wants_operators {
-            private::keep_environment(&cx.paths.job_file(job.handle, "operator"), &operators)?;
+/// A gate job that has passed its checks, and is not yet registered.
+pub struct NewGate {
+    order: Order,
+    /// The variables that the checks get.
+    environment: Environment,
+    /// All the operator's variables, which the pull request command gets if there is one.
+    operators: Option<Environment>,
+}
+
+impl NewGate {
+    pub fn check(cx: &Context, delivery: Delivery, given: Option<Environment>, allow_env: Vec<String>) -> Result<Self> {
+        worktree::require_unshared(cx, &delivery.worktree, delivery.agent)?;
+        let operators = backlog::operator_environment(cx, &Project::at(&cx.paths, &delivery.project), given)?;
+        let mut environment = operators.clone();
+        cx.withhold_secrets(&mut environment, allow_env);
+        require_on_branch(&Confined::new(cx, &delivery.project, environment.clone()), &delivery)?;
+
+        let command = format!("exec {} gate \"$YOG_JOB\"", shell_word(&cx.paths.shim(Shim::Unit).to_string_lossy()));
+        let plain = unit::order(cx, &command, delivery.project.clone(), None)?;
+        let operators = delivery.pull_request.is_some().then_some(operators);
+        let description = Some(format!("the gate of {}", delivery.owner()));
+        Ok(Self { order: Order { kind: JobKind::Gate(delivery.into()), description, ..plain }, environment, operators })
+    }
+
+    pub fn register(&self, cx: &Context, db: &Connection, op: &Op) -> Result<Handle> {
+        let job = jobs::insert(db, op.id.as_str(), None, &self.order)?.handle;
+        private::keep_environment(&cx.paths.job_file(job, "environment"), &self.environment)?;
+        if let Some(operators) = &self.operators {
+            private::keep_environment(&cx.paths.job_file(job, "operator"), operators)?;
         }
-        note(db, job.handle).map(|()| job)
-    })?;
-    Ok(job)
+        Ok(job)
+    }
 }
 
 /// Makes the worktree again if only its branch is left.

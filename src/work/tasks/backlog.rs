@@ -58,11 +58,11 @@ pub fn stamp(op: &Op) -> String {
 }
 
 /// Puts what `bl` said into the row, and returns what the caller should know of it.
-pub fn report(op: &mut Op, said: Printed) -> Vec<String> {
-    let notice = said
+pub fn report(op: &mut Op, printed: Printed) -> Vec<String> {
+    let notice = printed
         .missed_remote()
         .then(|| "the backlog's remote cannot be reached, so the change is only on this machine for now".to_owned());
-    [op.stdout, op.stderr] = [said.stdout, said.stderr].map(|text| Some(text).filter(|text| !text.is_empty()));
+    [op.stdout, op.stderr] = [printed.stdout, printed.stderr].map(|text| Some(text).filter(|text| !text.is_empty()));
     Vec::from_iter(notice)
 }
 

@@ -1,5 +1,9 @@
 //! Taking a task's claim and its worktree, and giving them back.
 
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
 use super::LoadedTask;
 use super::backlog::{actor, bl, stamp};
 use crate::context::Context;
@@ -7,7 +11,8 @@ use crate::model::error::{Doing, Result, bail};
 use crate::model::facts::{Place, Registration};
 use crate::model::handle::Handle;
 use crate::model::op::Op;
-use crate::model::task::{Assignment, Progress, Release, Stage, Supervisor};
+use crate::model::progress::{Event, Stage, Supervisor};
+use crate::model::task::{Assignment, Release};
 use crate::model::time::Usec;
 use crate::store::tasks;
 use crate::substrate::balls::Project;
@@ -16,25 +21,42 @@ use crate::substrate::git::Checkout;
 use crate::work::worktree;
 
 /// How a new agent joins a task.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Joining {
+#[derive(Clone, Copy)]
+pub enum Joining<'a> {
     Alone(Supervisor),
-    /// In a worktree of its own, beside others.
-    Attempt,
+    /// It works beside others, in this worktree.
+    Attempt(&'a Attempt),
 }
 
-/// Claims the task for a new agent, unless it is the operator's or this yog's already.
+/// The worktree of one agent of a fan.
+#[derive(Serialize, Deserialize)]
+pub struct Attempt {
+    pub worktree: PathBuf,
+    pub branch: String,
+}
+
+impl Attempt {
+    /// Chooses the names. Nothing is made yet.
+    pub fn new(project: &Project) -> Self {
+        let (worktree, branch) = project.new_attempt();
+        Self { worktree, branch }
+    }
+}
+
+/// Claims the task for a new agent, unless it is the operator's or this yog's already, and returns its place.
+///
+/// After an error the caller has to [give the claim back](give_back_unused).
 pub fn take(
     cx: &Context,
     backlog: &BacklogLock,
     task: &LoadedTask,
     agent: Handle,
-    joining: Joining,
+    joining: Joining<'_>,
     notices: &mut Vec<String>,
 ) -> Result<Place> {
     let (id, project) = (&task.spec.id, &task.project);
     task.require_open()?;
-    if let Some(other) = task.at_work(cx)?.first().filter(|_| joining != Joining::Attempt) {
+    if let Some(other) = task.at_work(cx)?.first().filter(|_| matches!(joining, Joining::Alone(_))) {
         bail!(
             Refused,
             "agent {0} has task {id}; go on with `yog message {0} TEXT`, or free it with `yog task unclaim {id}`",
@@ -48,32 +70,24 @@ pub fn take(
     if task.spec.claimant.is_some() && require_claimant(task, None, false).is_err() {
         bail!(Refused, "task {id} is already claimed by {claimant}; `yog task unclaim {id} --force` frees it");
     }
-    task.advance(cx, |progress| {
-        (progress.claimed_as, progress.supervisor, progress.stage) =
-            (Some(claimant.clone()), supervisor, Stage::Working)
-    })?;
-    let mut place = || {
-        if task.spec.claimant.is_none()
-            && claim_in_balls(cx, backlog, task, &Line::by("claim", &claimant).on(&[id.as_str()]))?.missed_remote()
-            && supervisor != Supervisor::Operator
-        {
+    task.apply(cx, Event::Taken { claimant: claimant.clone(), supervisor })?;
+    if task.spec.claimant.is_none() {
+        let printed = claim_in_balls(cx, backlog, task, &Line::by("claim", &claimant).on(&[id.as_str()]))?;
+        if printed.missed_remote() && supervisor != Supervisor::Operator {
             bail!(Failed, "the backlog's remote cannot be reached, so another machine could claim task {id} too");
         }
-        notices.extend(open_worktree(cx, task)?);
-        let (mut path, mut branch) = (project.worktree(id), Project::branch(id));
-        if joining == Joining::Attempt {
-            let start = format!("refs/heads/{branch}");
-            (path, branch) = project.new_attempt();
-            if let Err(cause) = worktree::open(&task.confined(cx), &path, &branch, &start) {
-                let unused = Place { project: project.top.clone(), branch: Some(branch), ..Place::at(path) };
-                return worktree::discard_unused(&unused).and(Err(cause));
-            }
+    }
+    notices.extend(open_worktree(cx, task)?);
+    let (path, branch) = match joining {
+        Joining::Alone(_) => (project.worktree(id), Project::branch(id)),
+        Joining::Attempt(Attempt { worktree: path, branch }) => {
+            worktree::open(&task.confined(cx), path, branch, &format!("refs/heads/{}", Project::branch(id)))?;
+            (path.clone(), branch.clone())
         }
-        let checkout = path.canonicalize().doing("find the task's worktree")?;
-        let base = Some(Checkout::at(&checkout)?.fork_tree(&target)?);
-        Ok(Place { project: project.top.clone(), branch: Some(branch), base, ..Place::at(checkout) })
     };
-    place().or_else(|cause| undo(cx, backlog, task).and(Err(cause)))
+    let checkout = path.canonicalize().doing("find the task's worktree")?;
+    let base = Some(Checkout::at(&checkout)?.fork_tree(&target)?);
+    Ok(Place { project: project.top.clone(), branch: Some(branch), base, ..Place::at(checkout) })
 }
 
 /// Runs `bl claim`. balls would check the worktree out with none of the user's git config and with no sandbox, so an
@@ -95,7 +109,7 @@ pub fn claim_in_balls(cx: &Context, backlog: &BacklogLock, task: &LoadedTask, li
     claimed
 }
 
-/// Where a new branch for the task begins. A subtask's target is made at HEAD, if its parent has had no claim.
+/// Returns where a new branch for the task begins. A subtask's target is made at HEAD, if its parent has had no claim.
 fn start_of(task: &LoadedTask, main: &Checkout) -> Result<String> {
     let Ok(target) = task.target() else { return Ok("HEAD".into()) };
     main.ensure_branch(&target, "HEAD").map(|()| format!("refs/heads/{target}"))
@@ -107,7 +121,7 @@ pub fn open_worktree(cx: &Context, task: &LoadedTask) -> Result<Vec<String>> {
     worktree::open(&task.confined(cx), &task.project.worktree(id), &Project::branch(id), &start)
 }
 
-/// The operator also speaks for the agents of this yog.
+/// Refuses a caller who is not the task's claimant. The operator also speaks for the agents of this yog.
 pub fn require_claimant(task: &LoadedTask, given: Option<&str>, force: bool) -> Result<()> {
     let is_own_agents = given.is_none() && task.spec.claimant == task.entry.progress.claimed_as;
     match &task.spec.claimant {
@@ -122,7 +136,7 @@ pub fn require_claimant(task: &LoadedTask, given: Option<&str>, force: bool) -> 
     }
 }
 
-/// `bl unclaim` removes the worktree with all that is in it, so that is saved first.
+/// Gives a task's claim back. `bl unclaim` removes the worktree with all that is in it, so that is saved first.
 pub fn give_back(
     cx: &Context,
     backlog: &BacklogLock,
@@ -134,20 +148,20 @@ pub fn give_back(
     let saved = worktree::reference(id.as_str(), op.map(|op| op.id));
     notices.extend(worktree::remove(&task.confined(cx), &task.project.worktree(id), &saved)?);
     let line = Line::by("unclaim", task.spec.claimant.as_deref().unwrap_or("yog")).with("-m", op.map(stamp));
-    let said = bl(cx, backlog, &line.on(&[id.as_str()]))?;
+    let printed = bl(cx, backlog, &line.on(&[id.as_str()]))?;
     notices.extend(drop_spent_branch(task)?);
-    Ok(said)
+    Ok(printed)
 }
 
-/// Says so if the branch stays for its commits.
+/// Removes the task's branch if its target has all of it. Otherwise returns a notice that it stays.
 pub fn drop_spent_branch(task: &LoadedTask) -> Result<Option<String>> {
     let (main, branch) = (task.project.checkout()?, Project::branch(&task.spec.id));
+    if !task.target().is_ok_and(|target| main.contains(&target, &branch)) {
+        return Ok(Some(format!("its commits stay on the branch {branch}, where the next claim goes on")));
+    }
     // A subtask's worktree is made from this branch, and delivers to it.
-    let is_spent = task.target().is_ok_and(|target| main.contains(&target, &branch));
-    match is_spent {
-        true if !task.spec.subtasks.iter().any(|subtask| task.store.is_open(subtask)) => main.remove_branch(&branch)?,
-        true => {}
-        false => return Ok(Some(format!("its commits stay on the branch {branch}, where the next claim goes on"))),
+    if !task.spec.subtasks.iter().any(|subtask| task.store.is_open(subtask)) {
+        main.remove_branch(&branch)?;
     }
     Ok(None)
 }
@@ -158,12 +172,12 @@ pub fn settle(cx: &Context, task: &LoadedTask) -> Result<()> {
         for agent in tasks::at_work(db, task.entry.handle)? {
             tasks::release(db, agent, Release::Settled(Usec::now()))?;
         }
-        tasks::advance(db, task.entry.handle, |progress| *progress = Progress::default()).map(drop)
+        tasks::apply(db, task.entry.handle, Event::Settled).map(drop)
     })
 }
 
 /// Gives back a claim that yog made for an agent that did not start, unless others work under it.
-pub fn undo(cx: &Context, backlog: &BacklogLock, task: &LoadedTask) -> Result<()> {
+pub fn give_back_unused(cx: &Context, backlog: &BacklogLock, task: &LoadedTask) -> Result<()> {
     let task = task.reload(cx)?;
     if !task.at_work(cx)?.is_empty() {
         return Ok(());
@@ -173,34 +187,40 @@ pub fn undo(cx: &Context, backlog: &BacklogLock, task: &LoadedTask) -> Result<()
     if is_for_agents && !task.spec.closed && task.spec.claimant == task.entry.progress.claimed_as {
         give_back(cx, backlog, &task, None, &mut Vec::new())?;
     }
-    task.advance(cx, |progress| progress.claimed_as = None)
+    // A crash may have come between making the empty worktree and the claim.
+    let own = task.project.worktree(&task.spec.id);
+    if task.spec.claimant.is_none() && Checkout::at(&own).is_ok_and(|checkout| checkout.is_unfilled()) {
+        worktree::discard_unused(cx, &task.project.top, &own, None)?;
+        drop_spent_branch(&task)?;
+    }
+    task.apply(cx, Event::ClaimReturned)
 }
 
-/// For an agent whose first driver failed before there was a conversation.
+/// Takes an agent off its task, because its first driver failed before there was a conversation.
 pub fn abandon(cx: &Context, agent: &Registration, assignment: &Assignment, why: &str) -> Result<()> {
     let (task, backlog) = LoadedTask::of(cx, &assignment.project, &assignment.id)?.locked(cx)?;
     if task.is_attempt(agent) {
-        discard_attempt(cx, &task, agent)?;
+        discard_attempt(cx, &task, agent, None)?;
     }
-    let retry_policy = cx.config().fleet.retry_policy();
+    let failed = Event::StartFailed { why: why.to_owned(), policy: cx.config().fleet.retry_policy() };
     cx.db.write(|db| {
-        let fail = |progress: &mut Progress| {
-            if progress.supervisor != Supervisor::Operator {
-                progress.fail(why, retry_policy, Usec::now());
-            }
-        };
-        let is_retried = matches!(tasks::advance(db, assignment.task, fail)?.stage, Stage::Retry { .. });
+        let is_retried = matches!(tasks::apply(db, assignment.task, failed)?.stage, Stage::Retry { .. });
         tasks::release(db, agent.handle, if is_retried { Release::Retried } else { Release::FailedStart })
     })?;
-    undo(cx, &backlog, &task)
+    give_back_unused(cx, &backlog, &task)
 }
 
 /// Removes an attempt's worktree and branch. Says where its work is kept, unless the target has all of it.
-pub fn discard_attempt(cx: &Context, task: &LoadedTask, agent: &Registration) -> Result<Vec<String>> {
+pub fn discard_attempt(
+    cx: &Context,
+    task: &LoadedTask,
+    agent: &Registration,
+    op: Option<Handle>,
+) -> Result<Vec<String>> {
     let Some(Place { checkout, branch: Some(branch), .. }) = agent.place() else {
         return Ok(Vec::new());
     };
-    let reference = worktree::reference(branch.rsplit('/').next().unwrap_or(branch), None);
+    let reference = worktree::reference(branch.rsplit('/').next().unwrap_or(branch), op);
     let kept = worktree::discard(&task.confined(cx), checkout, branch, task.target().ok().as_deref(), &reference)?;
     Ok(kept.into_iter().map(|kept| format!("agent {}: {kept}", agent.handle)).collect())
 }

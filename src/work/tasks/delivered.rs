@@ -3,14 +3,13 @@
 use super::backlog::{actor, bl, report};
 use super::{LoadedTask, claims};
 use crate::context::Context;
-use crate::model::delivery::{Delivery, Ended, RefusalKind};
+use crate::model::delivery::{Delivery, Ended};
 use crate::model::error::{Error, Result, error};
 use crate::model::handle::Handle;
 use crate::model::job::Entry;
 use crate::model::name::TaskId;
 use crate::model::op::Verb;
-use crate::model::task::Stage;
-use crate::model::time::Usec;
+use crate::model::progress::{Event, Stage};
 use crate::store::{jobs, tasks};
 use crate::substrate::balls::Project;
 use crate::substrate::balls::command::Line;
@@ -23,25 +22,9 @@ pub fn latest_job(cx: &Context, delivery: &Delivery, id: &TaskId) -> Result<Opti
 
 /// Moves a task on once its job has ended, and returns what the operator should know.
 pub fn ended(cx: &Context, job: &Entry, delivery: &Delivery, id: &TaskId, ended: &Ended) -> Result<Vec<String>> {
-    let (task, at, branch) = (LoadedTask::of(cx, &delivery.project, id)?, Usec::now(), delivery.branch.clone());
-    let retry_policy = cx.config().fleet.retry_policy();
-    task.advance(cx, |progress| match ended {
-        Ended::Failed { why, kind, lines, may_pass } => {
-            progress.failing_lines = lines.clone();
-            match kind {
-                Some(RefusalKind::Gate | RefusalKind::Conflict) => {
-                    progress.stage = Stage::Returned { at, why: why.clone() }
-                }
-                None if delivery.automatic && *may_pass => progress.fail(why, retry_policy, at),
-                Some(RefusalKind::Empty | RefusalKind::Setup) | None => {
-                    progress.stage = Stage::Stuck { at, why: why.clone() }
-                }
-            }
-        }
-        Ended::Continued(next) => progress.job = Some(*next),
-        Ended::Proposed => progress.stage = Stage::Proposed { at, branch },
-        Ended::Landed => progress.stage = Stage::Landed { branch },
-    })?;
+    let task = LoadedTask::of(cx, &delivery.project, id)?;
+    let (branch, policy) = (delivery.branch.clone(), cx.config().fleet.retry_policy());
+    task.apply(cx, Event::GateEnded { ended: ended.clone(), branch, is_automatic: delivery.automatic, policy })?;
     match ended {
         Ended::Landed => close_in_backlog(cx, &task.entry, &format!("job {}", job.handle)),
         Ended::Proposed => {
@@ -68,7 +51,7 @@ pub fn close_in_backlog(cx: &Context, entry: &tasks::Entry, client: &str) -> Res
             .next();
         op.agent = chosen.as_ref().map(|agent| agent.handle);
         if let Some(attempt) = chosen.filter(|agent| task.is_attempt(agent)) {
-            notices.extend(claims::discard_attempt(cx, &task, &attempt)?);
+            notices.extend(claims::discard_attempt(cx, &task, &attempt, None)?);
         }
         // With no branch left, `bl close` has nothing to deliver, and so runs no hook outside the sandbox.
         notices.extend(worktree::discard(

@@ -14,7 +14,8 @@ use crate::model::facts::Registration;
 use crate::model::job;
 use crate::model::name::TaskId;
 use crate::model::op::Op;
-use crate::model::task::{Progress, TaskSpec};
+use crate::model::progress::Event;
+use crate::model::task::TaskSpec;
 use crate::model::text::quoted;
 use crate::registry::find;
 use crate::store::tasks::{self, Entry};
@@ -151,7 +152,7 @@ impl LoadedTask {
         agent.place().is_some_and(|place| place.branch != Some(Project::branch(&self.spec.id)))
     }
 
-    pub fn advance(&self, cx: &Context, change: impl FnOnce(&mut Progress)) -> Result<()> {
-        cx.db.write(|db| tasks::advance(db, self.entry.handle, change)).map(drop)
+    pub fn apply(&self, cx: &Context, event: Event) -> Result<()> {
+        cx.db.write(|db| tasks::apply(db, self.entry.handle, event)).map(drop)
     }
 }

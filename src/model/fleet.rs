@@ -1,0 +1,291 @@
+//! What a fleet does next, as a pure function of its tasks and their agents.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::agent::{Agent, State};
+use super::failure::Cause;
+use super::handle::Handle;
+use super::name::TaskId;
+use super::progress::{Event, Progress, RetryPolicy, Stage, Supervisor};
+use super::task::{Column, Fleet, TaskSpec};
+use super::time::Usec;
+
+/// All that a fleet goes by.
+pub struct Situation<'a> {
+    pub fleet: &'a Fleet,
+    /// The project's open tasks, the most urgent first.
+    pub backlog: Vec<&'a TaskSpec>,
+    pub is_open: &'a dyn Fn(&TaskId) -> bool,
+    /// The tasks that the fleet has taken on.
+    pub kept: &'a [KeptTask],
+    /// How the agent in [`Fleet::paused_by`] stands, unless it is gone.
+    pub paused_by: Option<Activity>,
+    /// Why no agent could be started or make a model call now.
+    pub obstacle: Option<String>,
+    pub retry_policy: RetryPolicy,
+    pub most_returns: u32,
+    pub now: Usec,
+}
+
+#[derive(Debug, Clone)]
+pub struct KeptTask {
+    pub id: TaskId,
+    pub progress: Progress,
+    pub worker: Option<Worker>,
+}
+
+/// The agent that works on a task.
+#[derive(Debug, Clone)]
+pub struct Worker {
+    pub agent: Handle,
+    pub updated: Usec,
+    pub activity: Activity,
+}
+
+/// What a fleet needs to know of how an agent stands.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Activity {
+    /// It or its tree runs.
+    Busy,
+    /// It waits for the operator, a spending limit or its provider.
+    Parked,
+    Finished,
+    Failed(Failure),
+    /// The operator stopped it, or its conversation is gone. A fleet leaves it alone.
+    Stopped,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Failure {
+    pub why: String,
+    pub kind: FailureKind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum FailureKind {
+    /// Every agent would get it, as with a wrong key or no credit.
+    Account,
+    /// The reply was cut off at the output limit.
+    Truncated,
+    Other,
+}
+
+impl Activity {
+    pub fn of(agent: &Agent) -> Self {
+        if agent.waits_for.is_some() {
+            return Self::Parked;
+        }
+        if agent.busy {
+            return Self::Busy;
+        }
+        let kind = match agent.failure_cause {
+            Some(cause) if Cause::is_about_account(cause) => FailureKind::Account,
+            _ if agent.truncated => FailureKind::Truncated,
+            _ => FailureKind::Other,
+        };
+        match &agent.failure {
+            Some(why) => Self::Failed(Failure { why: why.clone(), kind }),
+            None if agent.state == State::Stopped => Self::Stopped,
+            None => Self::Finished,
+        }
+    }
+}
+
+/// A change to what is stored. The fleet plans again after these, before it acts.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Update {
+    Task(TaskId, Event),
+    /// The agent of this task got an error that every agent would get.
+    Pause {
+        task: TaskId,
+        agent: Handle,
+        failure: String,
+    },
+    /// The fleet is not paused, and this is why it starts nothing, if anything is.
+    Hold(Option<String>),
+}
+
+/// An action that a fleet takes for a task.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Move {
+    Start,
+    /// Drives the agent again from where it failed.
+    Nudge(Handle),
+    /// Asks the agent to go on in smaller steps.
+    Continue(Handle),
+    /// Tells the agent why its work was not delivered.
+    HandBack {
+        agent: Handle,
+        why: String,
+    },
+    Close,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Plan {
+    pub updates: Vec<Update>,
+    /// This is empty if there are any updates.
+    pub moves: Vec<(TaskId, Move)>,
+    /// How long it is until a retry is due.
+    pub wait: Option<Duration>,
+}
+
+/// What one of a fleet's tasks needs.
+#[derive(PartialEq)]
+enum Need {
+    Nothing,
+    /// It takes up a slot, and needs nothing else.
+    Slot,
+    /// It is tried again after this time.
+    Later {
+        wait: Duration,
+        keeps_slot: bool,
+    },
+    Update(Update),
+    Move(Move),
+}
+
+impl Situation<'_> {
+    pub fn plan(&self) -> Plan {
+        let needs: Vec<(&KeptTask, Need)> = self.kept.iter().map(|task| (task, self.need(task))).collect();
+        let updates = self.updates(&needs);
+        if !updates.is_empty() {
+            return Plan { updates, ..Plan::default() };
+        }
+        let mut moves = if self.fleet.why.is_none() { self.fill_slots(&needs) } else { Vec::new() };
+        // The close comes after the starts, which a gate would slow down.
+        moves.extend(self.next_to_close(&needs).map(|id| (id.clone(), Move::Close)));
+        let waits =
+            needs.iter().filter_map(|(_, need)| if let Need::Later { wait, .. } = need { Some(*wait) } else { None });
+        Plan { updates, moves, wait: waits.min() }
+    }
+
+    fn updates(&self, needs: &[(&KeptTask, Need)]) -> Vec<Update> {
+        let mut updates = Vec::new();
+        for (_, need) in needs {
+            let Need::Update(update) = need else { continue };
+            updates.push(update.clone());
+            // Only one agent pauses the fleet, so the other tasks are judged again after that.
+            if matches!(update, Update::Pause { .. }) {
+                return updates;
+            }
+        }
+        // A pause ends when the agent that caused it has got through to its provider, or is gone.
+        let is_paused = matches!(self.paused_by, Some(Activity::Busy | Activity::Failed(_) | Activity::Stopped));
+        if !is_paused && (self.fleet.paused_by.is_some() || self.fleet.why != self.obstacle) {
+            updates.push(Update::Hold(self.obstacle.clone()));
+        }
+        updates
+    }
+
+    fn need(&self, task: &KeptTask) -> Need {
+        let stage = &task.progress.stage;
+        let activity = task.worker.as_ref().map(|worker| &worker.activity);
+        let is_active = matches!(activity, Some(Activity::Busy | Activity::Parked));
+        let is_outdated = task.worker.as_ref().is_some_and(|worker| stage.is_outdated(worker.updated));
+        if is_outdated || (is_active && matches!(stage, Stage::Retry { .. })) {
+            return Need::Update(Update::Task(task.id.clone(), Event::AgentWentOn));
+        }
+        if is_active {
+            return Need::Slot;
+        }
+        if matches!(stage, Stage::Closing | Stage::Stuck { .. } | Stage::Proposed { .. } | Stage::Landed { .. }) {
+            return Need::Nothing;
+        }
+        if let Some(wait) = self.wait_for_retry(stage) {
+            // When only its gate is tried again, it needs no agent.
+            return Need::Later { wait, keeps_slot: activity != Some(&Activity::Finished) };
+        }
+        match &task.worker {
+            None => Need::Move(Move::Start),
+            Some(Worker { agent, activity: Activity::Failed(failure), .. }) => {
+                self.after_failure(task, *agent, failure)
+            }
+            Some(Worker { agent, activity: Activity::Finished, .. }) => self.after_turn(task, *agent),
+            Some(_) => Need::Nothing,
+        }
+    }
+
+    fn wait_for_retry(&self, stage: &Stage) -> Option<Duration> {
+        let Stage::Retry { due, .. } = stage else { return None };
+        // A clock that was set back must not make the wait longer than any that the fleet sets.
+        Some(due.since(self.now)).filter(|wait| !wait.is_zero() && *wait < self.retry_policy.longest_wait())
+    }
+
+    fn after_failure(&self, task: &KeptTask, agent: Handle, failure: &Failure) -> Need {
+        if matches!(task.progress.stage, Stage::Retry { .. }) {
+            let is_truncated = failure.kind == FailureKind::Truncated;
+            return Need::Move(if is_truncated { Move::Continue(agent) } else { Move::Nudge(agent) });
+        }
+        let (id, why) = (task.id.clone(), failure.why.clone());
+        Need::Update(match failure.kind {
+            FailureKind::Account if self.fleet.paused_by.is_none_or(|cause| cause == agent) => {
+                Update::Pause { task: id, agent, failure: why }
+            }
+            FailureKind::Account => Update::Task(id, Event::AwaitsAccount { failure: why }),
+            FailureKind::Truncated | FailureKind::Other => {
+                Update::Task(id, Event::Failed { why, failures: task.progress.failures, policy: self.retry_policy })
+            }
+        })
+    }
+
+    fn after_turn(&self, task: &KeptTask, agent: Handle) -> Need {
+        match &task.progress.stage {
+            _ if task.progress.supervisor != Supervisor::ClosingFleet => Need::Nothing,
+            Stage::Returned { why, .. } if task.progress.returns < self.most_returns => {
+                Need::Move(Move::HandBack { agent, why: why.clone() })
+            }
+            Stage::Returned { .. } => Need::Update(Update::Task(task.id.clone(), Event::ReturnsUsedUp)),
+            _ => Need::Move(Move::Close),
+        }
+    }
+
+    /// Work that is begun comes before new work.
+    fn fill_slots(&self, needs: &[(&KeptTask, Need)]) -> Vec<(TaskId, Move)> {
+        let taken = needs.iter().filter(|(_, need)| matches!(need, Need::Slot | Need::Later { keeps_slot: true, .. }));
+        let free = (self.fleet.cap as usize).saturating_sub(taken.count());
+        let mut moves = Vec::new();
+        for (task, need) in needs {
+            if let Need::Move(going_on @ (Move::Nudge(_) | Move::Continue(_) | Move::HandBack { .. })) = need {
+                moves.push((task.id.clone(), going_on.clone()));
+            }
+        }
+        // One start at a time, so that each sees the board, the ceiling and the failures as they are then.
+        if moves.len() < free {
+            moves.extend(self.next_to_start(needs).map(|id| (id.clone(), Move::Start)));
+        }
+        moves.truncate(free);
+        moves
+    }
+
+    fn next_to_start(&self, needs: &[(&KeptTask, Need)]) -> Option<&TaskId> {
+        self.first_in_backlog(|spec| {
+            let is_ready = spec.column(self.is_open) == Column::Ready;
+            let Some((task, need)) = needs.iter().find(|(task, _)| task.id == spec.id) else { return is_ready };
+            let is_left_claimed = spec.claimant.is_some() && spec.claimant == task.progress.claimed_as;
+            *need == Need::Move(Move::Start) && (is_ready || is_left_claimed)
+        })
+    }
+
+    /// One gate runs at a time, since each delivery changes what the next must be checked against.
+    fn next_to_close(&self, needs: &[(&KeptTask, Need)]) -> Option<&TaskId> {
+        let finished: Vec<&TaskId> =
+            needs.iter().filter(|(_, need)| *need == Need::Move(Move::Close)).map(|(task, _)| &task.id).collect();
+        if finished.is_empty() || self.kept.iter().any(|task| task.progress.stage == Stage::Closing) {
+            return None;
+        }
+        self.first_in_backlog(|spec| finished.contains(&&spec.id))
+    }
+
+    /// A parent is passed over until its subtasks have delivered to its branch.
+    fn first_in_backlog(&self, is_wanted: impl Fn(&TaskSpec) -> bool) -> Option<&TaskId> {
+        let found = self.backlog.iter().find(|spec| is_wanted(spec) && !spec.subtasks.iter().any(self.is_open));
+        found.map(|spec| &spec.id)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,48 @@
+//! Has the server killed at the crash points of its debug build, and reads where it died.
+
+use std::path::PathBuf;
+
+use crate::support::*;
+
+fn file(name: &str) -> PathBuf {
+    PathBuf::from(std::env::var("XDG_RUNTIME_DIR").unwrap()).join("yog").join(name)
+}
+
+/// Takes the pause out of the server's restarts, since a test has many.
+pub fn restart_at_once() {
+    write(home().join(".config/systemd/user/yog.service.d/restart.conf"), "[Service]\nRestartSec=1ms\n");
+    systemd::systemctl(&["daemon-reload"]).ok();
+}
+
+/// One death of the server.
+pub struct Crash {
+    pub op: String,
+    /// What the action was about to return, if it had got that far.
+    pub result: Option<Value>,
+}
+
+/// The server dies until this is ended.
+pub struct Crashes;
+
+impl Crashes {
+    /// The server dies once in each action with this verb, between its effects and its result.
+    pub fn before_result_of(verb: &str) -> Self {
+        write(file("crashes"), "");
+        write(file("crash"), verb);
+        Self
+    }
+
+    /// The server dies once at each point of each action.
+    pub fn everywhere() -> Self {
+        Self::before_result_of("every")
+    }
+
+    pub fn end(self) -> Vec<Crash> {
+        std::fs::remove_file(file("crash")).unwrap();
+        let crash = |line: &str| {
+            let [op, _point, result] = line.splitn(3, '\t').collect::<Vec<_>>()[..] else { panic!("{line}") };
+            Crash { op: op.to_owned(), result: serde_json::from_str(result).unwrap() }
+        };
+        read(file("crashes")).lines().map(crash).collect()
+    }
+}

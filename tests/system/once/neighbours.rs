@@ -1,0 +1,104 @@
+//! What is cut short, slow, broken or old leaves the rest alone.
+
+use super::{database, texts};
+use crate::support::tasks::Backlog;
+use crate::support::view::cache;
+use crate::support::*;
+
+#[test]
+fn a_start_that_is_killed_in_its_checkout_and_never_repeated_leaves_nothing() {
+    session(|| {
+        let shop = Backlog::new();
+        let (id, hook) = (shop.add("work"), shop.repo.pause_in_hook("post-checkout"));
+        for options in [json!({"worktree": true}), json!({"task": id})] {
+            let mut options = options;
+            options["directory"] = shop.repo.dir().into();
+            let start =
+                std::thread::spawn(move || Bus::connect().try_call("Agents.Start", &["say hello"], options).is_ok());
+            hook.await_pause();
+            shop.yog.crash_server();
+            assert!(!start.join().unwrap());
+
+            await_true("the start to be taken back", || {
+                texts("SELECT id FROM requests WHERE digest = 'step'").is_empty()
+            });
+            assert_eq!((shop.yog.list(), shop.task(&id).text("column")), (Vec::new(), "ready"));
+            assert_eq!(systemd::units("yog-step-*"), [""; 0]);
+            assert_eq!(shop.repo.git(&["branch", "--format=%(refname:short)"]), "main");
+            assert_eq!(shop.repo.git(&["worktree", "list"]).lines().count(), 1);
+            std::fs::remove_file(hook.path.join("paused")).unwrap();
+        }
+    });
+}
+
+#[test]
+fn the_cli_waits_for_an_action_that_outlasts_a_reply_and_says_on_what() {
+    session(|| {
+        let shop = Backlog::new();
+        let hook = shop.repo.pause_in_hook("post-checkout");
+        let start = shop.cli(&["start", "--worktree", "--json", "say hello"]).spawn();
+        await_true("word of the wait", || start.stderr().contains("Agents.Start goes on, and waits on yog-step-"));
+        hook.resume();
+        shop.yog.finish(start.finish().expect_exit(0).json().text("handle"));
+        assert_eq!(Value::from(ops::matching(json!({"verb": "agent.start"}))).column("client").len(), 1);
+    });
+}
+
+#[test]
+fn an_answer_takes_effect_for_the_others_when_one_parked_agent_cannot_be_judged() {
+    session(|| {
+        let yog = Yog::ready();
+        let [broken, answered, other] = [(); 3].map(|()| {
+            let agent = yog.start("run: git push");
+            yog.await_held(&agent);
+            agent
+        });
+        database().execute("UPDATE agents SET confines = '{' WHERE handle = ?", [&broken]).unwrap();
+        yog.answer(&answered, "refuse", "workspace");
+        yog.finish(&answered);
+        await_true("the other agent to go on", || {
+            yog.get(&other)["state"] == "quiescent" && yog.get(&other)["held"].is_null()
+        });
+        await_true("the journal to say why", || {
+            journal::everything().contains(&format!("Agent {broken} stays parked"))
+        });
+    });
+}
+
+#[test]
+fn old_requests_and_letters_are_forgotten_while_the_server_runs() {
+    session(|| {
+        let yog = Yog::ready();
+        let agent = yog.start("say hello");
+        for id in ["old", "new"] {
+            yog.finish(&agent);
+            yog.bus.call("Agents.Message", &[&agent, id], json!({"request_id": id}));
+        }
+        let age = "UPDATE mail SET at = 1 WHERE key = (SELECT op FROM requests WHERE id = 'old');
+                   UPDATE requests SET at = 1 WHERE id = 'old'";
+        database().execute_batch(age).unwrap();
+        // The hourly round prunes through the same function.
+        yog.ask("Manager.Reload", &[]);
+        assert_eq!(texts("SELECT id FROM requests WHERE id IN ('old', 'new')"), ["new"]);
+        assert_eq!(texts("SELECT key FROM mail"), texts("SELECT op FROM requests WHERE id = 'new'"));
+    });
+}
+
+#[test]
+fn a_search_index_that_cannot_be_written_is_kept_and_the_cause_is_logged() {
+    session(|| {
+        let yog = Yog::ready();
+        yog.await_index();
+        let index = rusqlite::Connection::open(cache().join("search-1.db")).unwrap();
+        index.execute_batch("CREATE TABLE witness (it); BEGIN IMMEDIATE").unwrap();
+        let note = yog.ask("Manager.Note", &["pelican"]);
+        await_true("the cause in the journal", || journal::everything().contains("database is locked"));
+        drop(index);
+
+        await_true("the note to be found", || {
+            yog.ask("Manager.Search", &["pelican"]).column("handle") == [note.text("handle")]
+        });
+        let index = rusqlite::Connection::open(cache().join("search-1.db")).unwrap();
+        assert_eq!(index.table_exists(None, "witness"), Ok(true));
+    });
+}
