@@ -3,14 +3,25 @@
 use std::time::Duration;
 
 use tokio::sync::watch;
-use zbus::OwnedFd;
+use zbus::proxy::CacheProperties;
+use zbus::{OwnedFd, proxy};
+
+#[proxy(
+    interface = "org.freedesktop.login1.Manager",
+    default_service = "org.freedesktop.login1",
+    default_path = "/org/freedesktop/login1"
+)]
+trait Logind {
+    /// Takes an inhibitor, which lasts until the returned descriptor is closed.
+    fn inhibit(&self, what: &str, who: &str, why: &str, mode: &str) -> zbus::Result<OwnedFd>;
+}
 
 /// Holds an inhibitor for as long as `wanted` is true.
 pub async fn keep_awake(mut wanted: watch::Receiver<bool>) {
     let mut has_failed = false;
     while wanted.wait_for(|wanted| *wanted).await.is_ok() {
         let held = take().await;
-        if let (Err(cause), false) = (&held, has_failed) {
+        if !has_failed && let Err(cause) = &held {
             log::debug!("The machine may sleep while agents run, because logind gave no inhibitor: {cause}");
         }
         has_failed = held.is_err();
@@ -20,15 +31,6 @@ pub async fn keep_awake(mut wanted: watch::Receiver<bool>) {
 
 async fn take() -> zbus::Result<OwnedFd> {
     let bus = zbus::connection::Builder::system().method_timeout(Duration::from_secs(10)).build().await?;
-    let (name, manager) = (Some("org.freedesktop.login1"), Some("org.freedesktop.login1.Manager"));
-    let reply = bus
-        .call_method(
-            name,
-            "/org/freedesktop/login1",
-            manager,
-            "Inhibit",
-            &("sleep", "yog", "Agents are at work", "block"),
-        )
-        .await?;
-    reply.body().deserialize()
+    let logind = LogindProxy::builder(&bus).cache_properties(CacheProperties::No).build().await?;
+    logind.inhibit("sleep", "yog", "Agents are at work", "block").await
 }

@@ -1,24 +1,29 @@
 //! Calls to the user manager. They block, so that the verbs are the same code in the server and in a driver.
 
 mod link;
+mod proxies;
 
 use std::path::Path;
 use std::sync::Mutex;
 use std::time::Duration;
 
 use futures_util::{Stream, StreamExt};
-use serde::Serialize;
-use zbus::{Connection, DynamicType, Message, MessageStream, OwnedObjectPath, OwnedVariant};
+use zbus::fdo::DBusProxy;
+use zbus::proxy::CacheProperties;
+use zbus::{Connection, Message, MessageStream, Variant};
 
-use super::Service;
 use super::cgroup::Cgroup;
+use super::unit::Properties;
+use super::{Service, Timer, names};
 use crate::config::{Paths, waits};
 use crate::model::error::{Doing, Result, bail};
-use link::is;
+use link::{is_error, manager_proxy, signal_rule};
+use proxies::{ManagerProxy, ServiceProxy, UnitProxy, UnitRemoved};
 
-const NAME: &str = "org.freedesktop.systemd1";
-const PATH: &str = "/org/freedesktop/systemd1";
-const INTERFACE: &str = "org.freedesktop.systemd1.Manager";
+/// How often a start is tried again because another launch made one of its slices first.
+const MOST_SLICE_RACES: u32 = 5;
+
+const REACH: &str = "reach the systemd user manager";
 
 pub struct Manager {
     address: String,
@@ -26,36 +31,25 @@ pub struct Manager {
 }
 
 impl Manager {
-    /// Connects on first use, and again after the bus has been restarted.
+    /// The manager connects on first use, and again after the bus has been restarted.
     pub fn new(paths: &Paths) -> Self {
         let escape = |byte: &u8| format!("%{byte:02x}");
         let socket: String = paths.runtime.join("bus").as_os_str().as_encoded_bytes().iter().map(escape).collect();
         Self { address: format!("unix:path={socket}"), connection: Mutex::default() }
     }
 
-    /// Returns once the service's program is running.
+    /// Starts a service, and returns once its program is running.
     pub fn start(&self, service: &Service) -> Result<()> {
-        let start = async || {
-            let mut slices = Vec::new();
-            for slice in &service.slices {
-                if !self.is_loaded(slice).await? {
-                    slices.push((slice, service.slice_properties(slice)));
-                }
-            }
-            self.run_job("StartTransientUnit", &service.name, &(&service.name, "replace", service.properties(), slices))
-                .await
-        };
-        let started = async {
-            let mut tries = 0;
+        let start = || {
+            let mut races = 0;
             loop {
-                match start().await {
-                    // Another launch made one of the slices first.
-                    Err(raced) if is(&raced, "UnitExists") && tries < 5 => tries += 1,
-                    result => break result,
+                match zbus::block_on(self.start_with_slices(service)) {
+                    Err(cause) if is_error(&cause, "UnitExists") && races < MOST_SLICE_RACES => races += 1,
+                    result => return result,
                 }
             }
         };
-        let result = waits::on(format_args!("systemd, to start {}", service.name), || zbus::block_on(started));
+        let result = waits::on(format_args!("systemd, to start {}", service.name), start);
         match result.doing(format_args!("start {}", service.name))?.as_str() {
             // A stop that came at once cancels the start, and is no failure of it.
             "done" | "canceled" => Ok(()),
@@ -68,43 +62,68 @@ impl Manager {
         }
     }
 
-    /// A timer that is set already stays as it is.
-    pub fn set_timer(&self, timer: &super::Timer) -> Result<()> {
+    /// Starts a service together with those of its slices that do not exist yet, and returns the job's result.
+    async fn start_with_slices(&self, service: &Service) -> zbus::Result<String> {
+        let mut slices = Vec::new();
+        for slice in &service.slices {
+            if !self.is_loaded(slice).await? {
+                slices.push((slice.as_str(), service.slice_properties(slice)));
+            }
+        }
+        self.start_transient(&service.name, "replace", &service.properties(), &slices).await
+    }
+
+    async fn start_transient(
+        &self,
+        name: &str,
+        mode: &str,
+        properties: &Properties<'_>,
+        auxiliary: &[(&str, Properties<'_>)],
+    ) -> zbus::Result<String> {
+        self.run_job(name, async |manager| manager.start_transient_unit(name, mode, properties, auxiliary).await).await
+    }
+
+    /// Sets a timer. One that is set already stays as it is.
+    pub fn set_timer(&self, timer: &Timer) -> Result<()> {
         let name = format!("{}.timer", timer.name);
-        let service = vec![(format!("{}.service", timer.name), timer.service_properties())];
-        match zbus::block_on(self.run_job("StartTransientUnit", &name, &(&name, "fail", timer.properties(), service))) {
-            Err(set) if is(&set, "UnitExists") => Ok(()),
+        let service = format!("{}.service", timer.name);
+        let auxiliary = [(service.as_str(), timer.service_properties())];
+        match zbus::block_on(self.start_transient(&name, "fail", &timer.properties(), &auxiliary)) {
+            Err(cause) if is_error(&cause, "UnitExists") => Ok(()),
             result => result.map(drop).doing(format_args!("start {name}")),
         }
     }
 
-    /// Stops the units side by side, and returns once their processes are gone and their exit hooks have run.
+    /// Stops the units in parallel, and returns once their processes are gone and their exit hooks have run.
     pub fn stop(&self, units: &[String]) -> Result<()> {
-        let stop = async |unit: &String| match self.run_job("StopUnit", unit, &(unit, "replace")).await {
-            Err(gone) if is(&gone, "NoSuchUnit") => Ok(()),
-            result => result.map(drop).doing(format_args!("stop {unit}")),
+        let stop = async |unit: &String| {
+            let result = self.run_job(unit, async |manager| manager.stop_unit(unit, "replace").await).await;
+            stopped(unit, result)
         };
-        let stopped = || zbus::block_on(futures_util::future::join_all(units.iter().map(stop)));
-        waits::on(format_args!("systemd, to stop {}", units.join(", ")), stopped).into_iter().collect()
+        let stop_all = || zbus::block_on(futures_util::future::join_all(units.iter().map(stop)));
+        waits::on(format_args!("systemd, to stop {}", units.join(", ")), stop_all).into_iter().collect()
     }
 
-    /// Moves a child into a scope of its own, where it outlives this process's unit, but not `most`.
-    pub fn adopt(&self, scope: &str, process: u32, most: Duration) -> Result<()> {
-        let properties: super::unit::Properties<'_> = vec![
-            ("PIDs", zbus::Variant::new(vec![process])),
-            ("Slice", super::names::TOP_SLICE.into()),
-            ("RuntimeMaxUSec", (most.as_micros() as u64).into()),
+    /// Begins to stop a unit, and does not wait.
+    pub fn begin_stop(&self, unit: &str) -> Result<()> {
+        stopped(unit, self.call_blocking(async |manager| manager.stop_unit(unit, "replace").await))
+    }
+
+    /// Moves a child into a scope of its own, where it outlives this process's unit. It is ended after `time_limit`.
+    pub fn adopt(&self, scope: &str, process: u32, time_limit: Duration) -> Result<()> {
+        let properties = vec![
+            ("PIDs", Variant::new(vec![process])),
+            ("Slice", names::TOP_SLICE.into()),
+            ("RuntimeMaxUSec", (time_limit.as_micros() as u64).into()),
             ("CollectMode", "inactive-or-failed".into()),
         ];
-        let others = Vec::<(&str, super::unit::Properties<'_>)>::new();
-        zbus::block_on(self.run_job("StartTransientUnit", scope, &(scope, "fail", properties, others)))
-            .map(drop)
-            .doing(format_args!("start {scope}"))
+        zbus::block_on(self.start_transient(scope, "fail", &properties, &[])).doing(format_args!("start {scope}"))?;
+        Ok(())
     }
 
     /// Restarts a unit that has a unit file, and says whether it came up.
     pub fn restart(&self, unit: &str) -> Result<bool> {
-        let result = zbus::block_on(self.run_job("RestartUnit", unit, &(unit, "replace")));
+        let result = zbus::block_on(self.run_job(unit, async |manager| manager.restart_unit(unit, "replace").await));
         Ok(result.doing(format_args!("start {unit}"))? == "done")
     }
 
@@ -112,95 +131,94 @@ impl Manager {
         zbus::block_on(self.is_loaded(unit)).doing("ask systemd for a unit")
     }
 
-    /// Makes a unit file that was just written known, and starts it at every login.
+    async fn is_loaded(&self, unit: &str) -> zbus::Result<bool> {
+        match self.call(async |manager| manager.get_unit(unit).await).await {
+            Ok(_) => Ok(true),
+            Err(cause) if is_error(&cause, "NoSuchUnit") => Ok(false),
+            Err(cause) => Err(cause),
+        }
+    }
+
+    /// Loads a unit file that was just written, and has its unit started at every login.
     pub fn enable(&self, file: &Path) -> Result<()> {
-        self.tell("EnableUnitFiles", &(vec![file.to_string_lossy()], false, true))?;
+        let file = file.to_string_lossy();
+        self.call_blocking(async |manager| manager.enable_unit_files(&[&file], false, true).await)
+            .doing("call systemd's EnableUnitFiles")?;
         self.reload_files()
     }
 
     pub fn disable(&self, unit: &str) -> Result<()> {
-        self.tell("DisableUnitFiles", &(vec![unit], false))
+        self.call_blocking(async |manager| manager.disable_unit_files(&[unit], false).await)
+            .doing("call systemd's DisableUnitFiles")?;
+        Ok(())
     }
 
     /// Has the manager read its unit files again, and the bus its activation files.
     pub fn reload_files(&self) -> Result<()> {
-        self.tell("Reload", &())?;
-        let daemon = Some("org.freedesktop.DBus");
-        let reload = async {
-            self.connection().await?.call_method(daemon, "/org/freedesktop/DBus", daemon, "ReloadConfig", &()).await
+        self.call_blocking(async |manager| manager.reload().await).doing("call systemd's Reload")?;
+        let reload_bus = async {
+            let bus = self.connection().await?;
+            let daemon = DBusProxy::builder(&bus).cache_properties(CacheProperties::No).build().await?;
+            zbus::Result::Ok(daemon.reload_config().await?)
         };
-        zbus::block_on(reload).map(drop).doing("reload the session bus")
-    }
-
-    /// Calls a method whose reply says nothing.
-    fn tell(&self, method: &str, body: &(impl Serialize + DynamicType)) -> Result<()> {
-        zbus::block_on(self.call(method, body)).map(drop).doing(format_args!("call systemd's {method}"))
+        zbus::block_on(reload_bus).doing("reload the session bus")
     }
 
     pub fn version(&self) -> Result<String> {
-        self.property(PATH, INTERFACE, "Version")
+        self.call_blocking(async |manager| manager.version().await).doing(REACH)
     }
 
-    /// A variable of the manager's own, which the session bus has too.
+    /// Returns a variable of the manager's environment, which the session bus has too.
     pub fn variable(&self, name: &str) -> Result<Option<String>> {
-        let variables: Vec<String> = self.property(PATH, INTERFACE, "Environment")?;
+        let variables = self.call_blocking(async |manager| manager.environment().await).doing(REACH)?;
         Ok(variables.iter().find_map(|variable| Some(variable.strip_prefix(name)?.strip_prefix('=')?.to_owned())))
     }
 
-    /// The cgroup of a running service, or without one the manager's own.
+    /// Returns the cgroup of a running service, or the manager's own if no service is given.
     pub fn cgroup(&self, service: Option<&str>) -> Option<Cgroup> {
-        let path: String = match service {
-            Some(service) => {
-                let unit: OwnedObjectPath =
-                    zbus::block_on(self.call("GetUnit", &service)).ok()?.body().deserialize().ok()?;
-                self.property(unit.as_str(), "org.freedesktop.systemd1.Service", "ControlGroup").ok()?
-            }
-            None => self.property(PATH, INTERFACE, "ControlGroup").ok()?,
+        let read = async |manager: ManagerProxy<'static>| {
+            let Some(service) = service else { return manager.control_group().await };
+            let path = manager.get_unit(service).await?;
+            let builder = ServiceProxy::builder(manager.inner().connection()).path(path);
+            builder.cache_properties(CacheProperties::No).build().await?.control_group().await
         };
-        (!path.is_empty()).then(|| Cgroup::at(&path))
+        let path = self.call_blocking(read).ok().filter(|path| !path.is_empty())?;
+        Some(Cgroup::at(&path))
     }
 
-    /// Begins to stop a unit, and does not wait.
-    pub fn begin_stop(&self, unit: &str) -> Result<()> {
-        match zbus::block_on(self.call("StopUnit", &(unit, "replace"))) {
-            Err(gone) if is(&gone, "NoSuchUnit") => Ok(()),
-            result => result.map(drop).doing(format_args!("stop {unit}")),
-        }
-    }
-
-    /// A text property of a unit, such as `ActiveState`.
+    /// Returns a text property of a unit, such as `ActiveState`.
     pub fn unit_property(&self, unit: &str, name: &str) -> Result<String> {
-        let path = zbus::block_on(self.call("LoadUnit", &unit)).and_then(|reply| reply.body().deserialize());
-        let path: OwnedObjectPath = path.doing(format_args!("ask systemd for {unit}"))?;
-        self.property(path.as_str(), "org.freedesktop.systemd1.Unit", name)
-    }
-
-    fn property<T: TryFrom<OwnedVariant, Error = zbus::Error>>(
-        &self,
-        path: &str,
-        interface: &str,
-        name: &str,
-    ) -> Result<T> {
-        let read = async {
-            let properties = Some("org.freedesktop.DBus.Properties");
-            let reply = self
-                .on_bus(async |bus| bus.call_method(Some(NAME), path, properties, "Get", &(interface, name)).await)
-                .await?;
-            T::try_from(reply.body().deserialize::<OwnedVariant>()?)
+        let path = self
+            .call_blocking(async |manager| manager.load_unit(unit).await)
+            .doing(format_args!("ask systemd for {unit}"))?;
+        let read = async |bus: Connection| {
+            let unit =
+                UnitProxy::builder(&bus).path(path.clone()).cache_properties(CacheProperties::No).build().await?;
+            unit.inner().get_property(name).await
         };
-        zbus::block_on(read).doing("reach the systemd user manager")
+        zbus::block_on(self.on_bus(read)).doing(REACH)
     }
 
-    /// The names of yog's units as they go away, on a connection whose owner keeps reading them.
+    /// Yields the names of yog's services as they go away. The owner of `bus` must keep reading the stream.
     pub async fn removed_units(bus: &Connection) -> Result<impl Stream<Item = String> + Unpin + use<>> {
         let subscribe = async {
-            let signals = MessageStream::for_match_rule(Self::signal("UnitRemoved").build()?, bus, None).await?;
-            bus.call_method(Some(NAME), PATH, Some(INTERFACE), "Subscribe", &()).await.map(|_| signals)
+            let signals = MessageStream::for_match_rule(signal_rule("UnitRemoved").build()?, bus, None).await?;
+            manager_proxy(bus).await?.subscribe().await?;
+            zbus::Result::Ok(signals)
         };
-        let name = |signal: zbus::Result<Message>| {
-            let (unit, _): (String, OwnedObjectPath) = signal.ok()?.body().deserialize().ok()?;
-            (unit.starts_with("yog-") && unit.ends_with(".service")).then_some(unit)
+        let own_service = |message: zbus::Result<Message>| {
+            let name = UnitRemoved::from_message(message.ok()?)?.args().ok()?.name;
+            (name.starts_with("yog-") && name.ends_with(".service")).then_some(name)
         };
-        Ok(subscribe.await.doing("subscribe to systemd")?.filter_map(move |signal| std::future::ready(name(signal))))
+        let signals = subscribe.await.doing("subscribe to systemd")?;
+        Ok(signals.filter_map(move |message| std::future::ready(own_service(message))))
+    }
+}
+
+/// Turns the answer to a stop into its outcome. A unit that is gone counts as stopped.
+fn stopped<T>(unit: &str, answer: zbus::Result<T>) -> Result<()> {
+    match answer {
+        Err(cause) if is_error(&cause, "NoSuchUnit") => Ok(()),
+        answer => answer.map(drop).doing(format_args!("stop {unit}")),
     }
 }
