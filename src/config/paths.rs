@@ -187,7 +187,7 @@ impl Paths {
             if link.read_link().is_ok_and(|target| target == binary) {
                 continue;
             }
-            let staged = link.with_extension(std::process::id().to_string());
+            let staged = link.with_extension(format!("{:x}", super::process::random()));
             std::os::unix::fs::symlink(&binary, &staged)
                 .and_then(|()| std::fs::rename(&staged, &link))
                 .doing(format_args!("link {}", link.display()))?;

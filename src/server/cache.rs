@@ -30,6 +30,9 @@ impl Server {
     }
 
     pub fn save_readings(&self) {
+        // The watcher may be saving when the server stops, and both write the same staged file.
+        static SAVING: std::sync::Mutex<()> = std::sync::Mutex::new(());
+        let _saving = SAVING.lock().expect("a panic ends the server");
         let write = || -> io::Result<()> {
             let trees = self.view().trees();
             let staged = self.cache_file().with_extension("new");

@@ -21,7 +21,7 @@ pub fn write_plugins(paths: &Paths) -> Result<()> {
         if std::fs::read_to_string(&path).is_ok_and(|known| known == script) {
             continue;
         }
-        let staged = path.with_extension(std::process::id().to_string());
+        let staged = path.with_extension(format!("{:x}", crate::config::process::random()));
         std::fs::write(&staged, script)
             .and_then(|()| std::fs::set_permissions(&staged, std::fs::Permissions::from_mode(0o755)))
             .and_then(|()| std::fs::rename(&staged, &path))
