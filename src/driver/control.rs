@@ -28,6 +28,7 @@ pub fn run(cx: &Context) -> Result<()> {
         .ok_or_else(|| error!(NotFound, "this workspace is not one of yog's"))?;
     let agent =
         register::agent(cx, &workspace, &agent_id)?.ok_or_else(|| error!(NotFound, "there is no agent {agent_id}"))?;
+    agent.require_sound()?;
     let judged = tools::judge(cx, &agent, &ToolCall { id: &id, name: &name, input: &input })?;
     let answer = match judged.verdict {
         // litany takes a pass that has a reason for a fault.

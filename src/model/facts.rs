@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::agent::{Held, StopReason};
 use super::attention::Signal;
 use super::delivery::Merge;
+use super::error::{Result, bail};
 use super::failure::{Failure, Retry};
 use super::handle::Handle;
 use super::name::{AgentId, RoleName, WorkspaceName};
@@ -63,9 +64,17 @@ pub struct Registration {
     pub flag: Option<Flag>,
     /// For each signal, the evidence that the operator has acknowledged.
     pub seen: BTreeMap<Signal, String>,
+    /// What is wrong with its row, if a column cannot be decoded. That column's field then holds its default.
+    pub damage: Option<String>,
 }
 
 impl Registration {
+    /// Refuses to let a damaged agent work, since what it has lost may be a budget, a hold or a revocation.
+    pub fn require_sound(&self) -> Result<()> {
+        let Some(damage) = &self.damage else { return Ok(()) };
+        bail!(Refused, "agent {0} is damaged and cannot run: {damage}; `yog delete {0}` removes it", self.handle)
+    }
+
     /// Where its tree works. Returns `None` for an agent that another program made.
     pub fn place(&self) -> Option<&Place> {
         self.setup.as_ref().map(|setup| &setup.place)

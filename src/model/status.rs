@@ -31,6 +31,9 @@ impl Status {
             let started = registration.run.as_ref().map(|run| run.started).unwrap_or_default();
             return if summary.open_call.is_some_and(|at| at >= started) { Self::InFlight } else { Self::Live };
         }
+        if let Some(damage) = &registration.damage {
+            return Self::Stopped { reason: StopReason::Crash, failure: Some(format!("damaged: {damage}")) };
+        }
         if let Some(ending) = registration.ending.as_ref().filter(|ending| ending.position == summary.position) {
             return Self::Stopped { reason: ending.reason, failure: ending.failure.clone() };
         }

@@ -107,14 +107,14 @@ fn record(facts: Facts<'_>, status: &Status, below: Below, raised: &[Raised]) ->
         stop_reason: status.stop_reason(),
         failure: match status {
             Status::Stopped { failure, .. } => failure.clone(),
-            _ => None,
+            _ => registration.damage.as_ref().map(|damage| format!("damaged: {damage}")),
         },
         failure_cause: match (&summary.turn, status.stop_reason()) {
             (Turn::Failed(failure), Some(StopReason::Provider)) => Some(failure.cause),
             _ => None,
         },
         retry: registration.retry.clone().filter(|_| status.is_running() || status.waits_for_provider()),
-        damaged: matches!(summary.turn, Turn::Damaged(_)).then_some(true),
+        damaged: (registration.damage.is_some() || matches!(summary.turn, Turn::Damaged(_))).then_some(true),
         held: match status {
             Status::Parked(Park::Held(held) | Park::Question(held)) => Some(held.clone()),
             _ => None,

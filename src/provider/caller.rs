@@ -139,6 +139,9 @@ impl Caller<'_> {
 
     /// Checks that neither the operator nor a spending limit forbids the call.
     fn require_leave(self, target: &Target) -> Result<()> {
+        if let Some(agent) = self.agent.filter(|_| self.purpose != Purpose::Monitor) {
+            agent.require_sound()?;
+        }
         // A stop is marked before its signal is sent, and that signal misses an adapter that starts just after it.
         if let Some(agent) = self.agent.filter(|_| self.purpose != Purpose::Monitor)
             && self.db.read(|db| runs::is_being_ended(db, agent.handle))?

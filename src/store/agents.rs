@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use rusqlite::{Connection, Params, Row};
 
 use super::changes::touch;
+use super::damage::{PartialRow, Positions, Rows};
 use super::handles;
 use super::sql::{Json, Sql, first, json};
 use crate::config::process::boot_id;
@@ -16,92 +17,126 @@ use crate::model::attention::Signal;
 use crate::model::delivery::Merge;
 use crate::model::environment::Environment;
 use crate::model::error::Result;
-use crate::model::facts::{Ending, Flag, Registration, RoleOrigin, Run, Setup};
+use crate::model::facts::{Confines, Ending, Flag, Registration, RoleOrigin, Run, Setup};
 use crate::model::failure::Retry;
 use crate::model::handle::{Handle, Kind};
-use crate::model::name::{AgentId, WorkspaceName};
+use crate::model::name::{AgentId, ProviderName, WorkspaceName};
 use crate::model::task::Assignment;
 use crate::model::time::Usec;
 
+pub(super) const AGENTS: Rows = Rows { noun: "agent", key: "handle" };
+
+/// Selects all that a [`Registration`] holds. [`registration`] reads it.
+const SELECT: &str = "
+    SELECT a.handle, a.workspace, a.id, a.name, a.parent, a.root, a.created, a.ending, a.flag, a.seen, a.over_limit,
+           a.parked_call, a.revoked, a.diverged, a.retry, a.fill, a.compact, a.cautions, a.merge,
+           a.halted_by IS NOT NULL AS halted,
+           root.setup, root.confines, root.budget, root.released,
+           runs.unit, runs.started, runs.boot,
+           t.handle AS task, t.id AS task_id, t.project, t.progress,
+           (SELECT count(*) FROM jobs WHERE agent = a.handle AND reader IS NOT NULL AND awaited) AS jobs_due,
+           EXISTS (SELECT 1 FROM mail WHERE agent = a.handle AND NOT settled) AS mail_in_transit,
+           (SELECT judged FROM calls WHERE agent = a.handle AND held) AS judged,
+           (SELECT cost FROM totals WHERE key = 'agent ' || a.handle) AS cost
+    FROM agents a
+    LEFT JOIN agents root ON root.handle = a.root
+    LEFT JOIN tasks t ON t.handle = root.task
+    LEFT JOIN runs ON runs.agent = a.handle";
+
+const HAS_DRIVER: &str = "a.handle IN (SELECT agent FROM runs)";
+const WAITS_FOR_OPERATOR: &str = "(a.over_limit IS NOT NULL OR a.handle IN (SELECT agent FROM calls WHERE held))";
+const WAITS_FOR_JOB: &str = "a.handle IN (SELECT agent FROM jobs WHERE reader IS NOT NULL AND awaited)";
+// On text that is not JSON, `->>` would fail the whole query.
+const WAITS_FOR_PROVIDER: &str = "iif(json_valid(a.retry), a.retry ->> 'parked', 0)";
+
 fn select(db: &Connection, condition: &str, params: impl Params) -> Result<Vec<Registration>> {
-    let sql = format!(
-        "SELECT a.handle, a.workspace, a.id, a.name, a.parent, a.root, a.created, root.setup, a.halted_by IS NOT NULL,
-                a.ending, a.flag, a.seen, runs.unit, runs.started, runs.boot,
-                (SELECT count(*) FROM jobs WHERE agent = a.handle AND reader IS NOT NULL AND awaited),
-                EXISTS (SELECT 1 FROM mail WHERE agent = a.handle AND NOT settled),
-                (SELECT judged FROM calls WHERE agent = a.handle AND held), a.over_limit, a.revoked, a.diverged,
-                (SELECT cost FROM totals WHERE key = 'agent ' || a.handle), root.budget,
-                t.handle, t.id, t.project, t.progress, root.released, a.retry, a.fill, a.compact, a.cautions,
-                a.merge
-         FROM agents a LEFT JOIN agents root ON root.handle = a.root LEFT JOIN tasks t ON t.handle = root.task
- LEFT JOIN runs ON runs.agent = a.handle
-         WHERE {condition} ORDER BY a.id"
-    );
-    db.all(&sql, params, registration)
+    AGENTS.list(db, &format!("{SELECT} WHERE {condition} ORDER BY a.id"), params, registration)
 }
 
+fn select_one(db: &Connection, condition: &str, params: impl Params) -> Result<Option<Registration>> {
+    AGENTS.get(db, &format!("{SELECT} WHERE {condition}"), params, registration)
+}
+
+/// Reads a row of [`SELECT`]. A damaged column gives a damaged agent, and only one that says where the agent belongs
+/// gives an error.
 fn registration(row: &Row<'_>) -> rusqlite::Result<Registration> {
-    let run = |unit| Ok::<_, rusqlite::Error>(Run { unit, started: row.get(13)?, boot: row.get(14)? });
-    let assignment = |task| {
-        let (project, progress) = (row.get::<_, String>(25)?.into(), json::<Option<_>>(row, 26)?.unwrap_or_default());
-        Ok::<_, rusqlite::Error>(Assignment { task, id: row.get(24)?, project, progress, release: json(row, 27)? })
-    };
+    static POSITIONS: Positions = Positions::new();
+    let mut row = PartialRow::new(row, &POSITIONS);
+    // Other queries read these two. They are decoded here so that damage to them shows in the agent's record.
+    row.json::<Option<Confines>>("confines")?;
+    row.json::<Option<(ProviderName, String)>>("parked_call")?;
     Ok(Registration {
-        handle: row.get(0)?,
-        workspace: row.get(1)?,
-        id: row.get(2)?,
-        name: row.get(3)?,
-        parent: row.get(4)?,
-        root: row.get(5)?,
-        created: row.get(6)?,
-        setup: json(row, 7)?,
-        halted: row.get(8)?,
-        ending: json::<Option<Ending>>(row, 9)?.map(|ending| match &ending.boot {
-            Some(boot) if boot != boot_id() => Ending {
-                reason: StopReason::Reboot,
-                failure: Some("the machine was shut down while it ran".into()),
-                ..ending
-            },
-            _ => ending,
-        }),
-        mail_in_transit: row.get(16)?,
-        held: json(row, 17)?,
-        over_limit: row.get(18)?,
-        retry: json(row, 28)?,
-        fill: json(row, 29)?,
-        compact: row.get(30)?,
-        cautions: json::<Option<_>>(row, 31)?.unwrap_or_default(),
-        merge: json(row, 32)?,
-        revoked: row.get(19)?,
-        diverged: json(row, 20)?,
-        cost_usd: row.get(21)?,
-        budget: json::<Option<_>>(row, 22)?.unwrap_or_default(),
-        assignment: row.get::<_, Option<Handle>>(23)?.map(assignment).transpose()?,
-        jobs_due: row.get(15)?,
-        flag: json(row, 10)?,
-        seen: json::<Option<_>>(row, 11)?.unwrap_or_default(),
-        run: row.get::<_, Option<String>>(12)?.map(run).transpose()?,
+        handle: row.required("handle")?,
+        workspace: row.required("workspace")?,
+        root: row.required("root")?,
+        id: row.get("id")?,
+        name: row.get("name")?,
+        parent: row.get("parent")?,
+        created: row.get("created")?,
+        setup: row.json("setup")?,
+        halted: row.get("halted")?,
+        ending: row.json::<Option<Ending>>("ending")?.map(as_of_this_boot),
+        run: run(&mut row)?,
+        jobs_due: row.get("jobs_due")?,
+        mail_in_transit: row.get("mail_in_transit")?,
+        held: row.json("judged")?,
+        over_limit: row.get("over_limit")?,
+        retry: row.json("retry")?,
+        fill: row.json("fill")?,
+        compact: row.get("compact")?,
+        revoked: row.get("revoked")?,
+        diverged: row.json("diverged")?,
+        cost_usd: row.get("cost")?,
+        budget: row.json("budget")?,
+        assignment: assignment(&mut row)?,
+        cautions: row.json("cautions")?,
+        merge: row.json("merge")?,
+        flag: row.json("flag")?,
+        seen: row.json("seen")?,
+        damage: row.into_damage(),
     })
 }
 
-pub fn get(db: &Connection, handle: Handle) -> Result<Option<Registration>> {
-    Ok(select(db, "a.handle = ?", [handle])?.pop())
+fn run(row: &mut PartialRow<'_>) -> rusqlite::Result<Option<Run>> {
+    let Some(unit) = row.get("unit")? else { return Ok(None) };
+    Ok(Some(Run { unit, started: row.get("started")?, boot: row.get("boot")? }))
 }
 
-/// A root and its descendants at one moment, each parent before its children.
+fn assignment(row: &mut PartialRow<'_>) -> rusqlite::Result<Option<Assignment>> {
+    let Some(task) = row.get("task")? else { return Ok(None) };
+    let Some(id) = row.get("task_id")? else { return Ok(None) };
+    let project = row.get::<String>("project")?.into();
+    Ok(Some(Assignment { task, id, project, progress: row.json("progress")?, release: row.json("released")? }))
+}
+
+/// Puts an end down to a shutdown if a signal from outside caused it in an earlier boot.
+fn as_of_this_boot(ending: Ending) -> Ending {
+    if ending.boot.as_ref().is_none_or(|boot| boot == boot_id()) {
+        return ending;
+    }
+    Ending { reason: StopReason::Reboot, failure: Some("the machine was shut down while it ran".into()), ..ending }
+}
+
+pub fn get(db: &Connection, handle: Handle) -> Result<Option<Registration>> {
+    select_one(db, "a.handle = ?", [handle])
+}
+
+/// Lists a root and its descendants as of one moment, each parent before its children.
 pub fn tree(db: &Connection, root: Handle) -> Result<Vec<Registration>> {
     select(db, "a.root = ?", [root])
 }
 
-/// An agent and its descendants, each parent before its children.
+/// Lists an agent and its descendants, each parent before its children.
 pub fn subtree(db: &Connection, top: &Registration) -> Result<Vec<Registration>> {
-    let mut inside = HashSet::from([top.handle]);
-    let mut tree = tree(db, top.root)?;
-    tree.retain(|agent| {
-        agent.handle == top.handle
-            || agent.parent.is_some_and(|parent| inside.contains(&parent)) && inside.insert(agent.handle)
-    });
-    Ok(tree)
+    let mut handles = HashSet::new();
+    let mut subtree = Vec::new();
+    for agent in tree(db, top.root)? {
+        if agent.handle == top.handle || agent.parent.is_some_and(|parent| handles.contains(&parent)) {
+            handles.insert(agent.handle);
+            subtree.push(agent);
+        }
+    }
+    Ok(subtree)
 }
 
 pub fn in_workspace(db: &Connection, workspace: &WorkspaceName) -> Result<Vec<Registration>> {
@@ -109,68 +144,61 @@ pub fn in_workspace(db: &Connection, workspace: &WorkspaceName) -> Result<Vec<Re
 }
 
 pub fn running(db: &Connection) -> Result<Vec<Registration>> {
-    select(db, "a.handle IN (SELECT agent FROM runs)", [])
+    select(db, HAS_DRIVER, [])
 }
 
-/// Those that run, or will go on with their turn: after an answer, a job's end, a new budget or an outage.
+/// Lists the agents that run, or will go on with their turn after an answer, a job's end, a new budget or an outage.
 pub fn in_mid_turn(db: &Connection) -> Result<Vec<Registration>> {
-    let waits = "a.over_limit IS NOT NULL OR a.retry ->> 'parked' OR a.handle IN (SELECT agent FROM calls WHERE held)
-                 OR a.handle IN (SELECT agent FROM jobs WHERE reader IS NOT NULL AND awaited)";
-    select(db, &format!("a.handle IN (SELECT agent FROM runs) OR a.halted_by IS NULL AND ({waits})"), [])
+    let waits = format!("{WAITS_FOR_OPERATOR} OR {WAITS_FOR_PROVIDER} OR {WAITS_FOR_JOB}");
+    select(db, &format!("{HAS_DRIVER} OR (a.halted_by IS NULL AND ({waits}))"), [])
 }
 
-/// Those that wait on a held call or a spending limit, and were not stopped.
+/// Lists the agents that wait on a held call or a spending limit, and may go on: they are neither stopped nor damaged.
 pub fn parked(db: &Connection) -> Result<Vec<Registration>> {
-    select(
-        db,
-        "a.halted_by IS NULL AND (a.over_limit IS NOT NULL OR a.handle IN (SELECT agent FROM calls WHERE held))",
-        [],
-    )
+    let mut parked = select(db, &format!("a.halted_by IS NULL AND {WAITS_FOR_OPERATOR}"), [])?;
+    parked.retain(|agent| agent.damage.is_none());
+    Ok(parked)
 }
 
-/// Those that wait with no process for a time that their provider named, and were not stopped.
+/// Lists the agents that wait with no process for a time that their provider named, and were not stopped.
 pub fn waiting_for_provider(db: &Connection) -> Result<Vec<Registration>> {
-    select(db, "a.halted_by IS NULL AND a.retry ->> 'parked'", [])
+    select(db, &format!("a.halted_by IS NULL AND {WAITS_FOR_PROVIDER}"), [])
 }
 
-/// The agents, in any workspace, that have `text` as their id or name.
+/// Lists the agents, in any workspace, that have `text` as their id or name.
 pub fn called(db: &Connection, text: &str) -> Result<Vec<Registration>> {
     select(db, "a.id = ?1 OR a.name = ?1", [text])
 }
 
 pub fn started_by(db: &Connection, op: Handle) -> Result<Option<Registration>> {
-    Ok(select(db, "a.op = ?", [op])?.pop())
+    select_one(db, "a.op = ?", [op])
 }
 
 pub fn with_id(db: &Connection, workspace: &WorkspaceName, id: &AgentId) -> Result<Option<Registration>> {
-    Ok(select(db, "a.workspace = ? AND a.id = ?", (workspace, id))?.pop())
+    select_one(db, "a.workspace = ? AND a.id = ?", (workspace, id))
 }
 
-/// The agents that need no more registering. One whose name could not be read is tried again.
+/// Returns the ids of the agents that are fully registered. One whose name could not be read is tried again.
 pub fn ids(db: &Connection, workspace: &WorkspaceName) -> Result<HashSet<AgentId>> {
-    Ok(db
-        .all("SELECT id FROM agents WHERE workspace = ? AND id IS NOT NULL AND name IS NOT NULL", [workspace], first)?
-        .into_iter()
-        .collect())
+    let sql = "SELECT id, handle FROM agents WHERE workspace = ? AND id IS NOT NULL AND name IS NOT NULL";
+    Ok(AGENTS.list(db, sql, [workspace], |row| row.get("id"))?.into_iter().collect())
 }
 
 pub fn roots(db: &Connection, workspace: &WorkspaceName) -> Result<Vec<Handle>> {
-    db.all("SELECT handle FROM agents WHERE workspace = ? AND parent IS NULL", [workspace], first)
+    AGENTS.list(db, "SELECT handle FROM agents WHERE workspace = ? AND parent IS NULL", [workspace], first)
 }
 
 pub fn all_roots(db: &Connection) -> Result<Vec<Handle>> {
-    db.all("SELECT handle FROM agents WHERE parent IS NULL", [], first)
+    AGENTS.list(db, "SELECT handle FROM agents WHERE parent IS NULL", [], first)
 }
 
 pub fn root_of(db: &Connection, agent: Handle) -> Result<Option<Handle>> {
-    db.one("SELECT root FROM agents WHERE handle = ?", [agent], first)
+    AGENTS.find(db, "SELECT root, handle FROM agents WHERE handle = ?", [agent], |row| row.get("root"))
 }
 
 pub fn names(db: &Connection, workspace: &WorkspaceName) -> Result<HashSet<String>> {
-    Ok(db
-        .all("SELECT name FROM agents WHERE workspace = ? AND name IS NOT NULL", [workspace], first)?
-        .into_iter()
-        .collect())
+    let sql = "SELECT name, handle FROM agents WHERE workspace = ? AND name IS NOT NULL";
+    Ok(AGENTS.list(db, sql, [workspace], |row| row.get("name"))?.into_iter().collect())
 }
 
 pub struct NewRoot<'a> {
@@ -200,44 +228,68 @@ pub fn register(
     id: &AgentId,
     name: Option<&str>,
 ) -> Result<(Handle, Handle)> {
-    let pair = |row: &Row<'_>| Ok((row.get(0)?, row.get(1)?));
-    if let Some(known) =
-        db.one("SELECT handle, root FROM agents WHERE workspace = ? AND id = ?", (workspace, id), pair)?
-    {
-        if name.is_some()
-            && db.run("UPDATE agents SET name = ? WHERE handle = ? AND name IS NULL", (name, known.0))? > 0
+    let sql = "SELECT handle, root FROM agents WHERE workspace = ? AND id = ?";
+    if let Some((handle, root)) = db.one(sql, (workspace, id), handle_and_root)? {
+        if name.is_some() && db.run("UPDATE agents SET name = ? WHERE handle = ? AND name IS NULL", (name, handle))? > 0
         {
-            touch(db, known.0)?;
+            touch(db, handle)?;
         }
-        return Ok(known);
+        return Ok((handle, root));
     }
-    let parent = id.parent().map(|parent| register(db, workspace, &parent, None)).transpose()?;
-    let bind = "UPDATE agents SET id = ? WHERE workspace = ? AND name = ? AND id IS NULL RETURNING handle, root";
-    let (handle, root) = match db.one(bind, (id, workspace, name.filter(|_| parent.is_none())), pair)? {
-        Some(started) => started,
-        None => {
+    let (handle, root) = match id.parent() {
+        Some(parent) => {
+            let (parent, root) = register(db, workspace, &parent, None)?;
             let handle = handles::mint(db, Kind::Agent)?;
-            let (parent, root) = (parent.map(|(parent, _)| parent), parent.map_or(handle, |(_, root)| root));
-            db.run(
-                "INSERT INTO agents (handle, workspace, id, name, parent, root, created, halted_by, revoked)
-                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, (SELECT halted_by FROM agents WHERE handle = ?5),
-                         EXISTS (SELECT 1 FROM agents WHERE handle = ?5 AND revoked))",
-                (handle, workspace, id, name, parent, root, id.created().unwrap_or_else(Usec::now)),
-            )?;
+            insert_found(db, handle, workspace, id, name, Some(parent), root)?;
             (handle, root)
+        }
+        None => {
+            let handle = register_root(db, workspace, id, name)?;
+            (handle, handle)
         }
     };
     touch(db, handle)?;
     Ok((handle, root))
 }
 
-/// A tree keeps the first environment that it is given.
+fn handle_and_root(row: &Row<'_>) -> rusqlite::Result<(Handle, Handle)> {
+    Ok((row.get("handle")?, row.get("root")?))
+}
+
+/// Gives the id to the root that Start made under this name. If there is none, the root gets a new row.
+fn register_root(db: &Connection, workspace: &WorkspaceName, id: &AgentId, name: Option<&str>) -> Result<Handle> {
+    let sql = "UPDATE agents SET id = ? WHERE workspace = ? AND name = ? AND id IS NULL RETURNING handle";
+    if let Some(started) = db.one(sql, (id, workspace, name), first)? {
+        return Ok(started);
+    }
+    let handle = handles::mint(db, Kind::Agent)?;
+    insert_found(db, handle, workspace, id, name, None, handle)?;
+    Ok(handle)
+}
+
+/// Adds the row of an agent that Start did not make.
+fn insert_found(
+    db: &Connection,
+    handle: Handle,
+    workspace: &WorkspaceName,
+    id: &AgentId,
+    name: Option<&str>,
+    parent: Option<Handle>,
+    root: Handle,
+) -> Result<()> {
+    let sql = "INSERT INTO agents (handle, workspace, id, name, parent, root, created, halted_by, revoked)
+               VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, (SELECT halted_by FROM agents WHERE handle = ?5),
+                       EXISTS (SELECT 1 FROM agents WHERE handle = ?5 AND revoked))";
+    db.run(sql, (handle, workspace, id, name, parent, root, id.created().unwrap_or_else(Usec::now))).map(drop)
+}
+
+/// Stores a tree's environment, unless it has one already.
 pub fn keep_environment(db: &Connection, root: Handle, environment: &Environment) -> Result<()> {
     db.run("INSERT OR IGNORE INTO environments VALUES (?, ?)", (root, Json(environment))).map(drop)
 }
 
 pub fn environment(db: &Connection, root: Handle) -> Result<Option<Environment>> {
-    db.one("SELECT variables FROM environments WHERE root = ?", [root], |row| json(row, 0))
+    db.one("SELECT variables FROM environments WHERE root = ?", [root], |row| json(row, "variables"))
 }
 
 /// Sets the stop mark on behalf of a stop of `by`. A mark from an earlier stop stays that stop's.
@@ -246,13 +298,15 @@ pub fn halt(db: &Connection, agent: Handle, by: Handle, op: Handle) -> Result<()
     touch(db, agent)
 }
 
-/// The op that last set an agent's stop mark.
+/// Returns the op that last set an agent's stop mark.
 pub fn halted_in(db: &Connection, agent: Handle) -> Result<Option<Handle>> {
-    Ok(db.one("SELECT halted_in FROM agents WHERE handle = ?", [agent], first)?.flatten())
+    let sql = "SELECT halted_in, handle FROM agents WHERE handle = ?";
+    Ok(AGENTS.find(db, sql, [agent], |row| row.get("halted_in"))?.flatten())
 }
 
-/// Lets an agent run again, and those descendants that the same stop reached.
+/// Lets an agent run again, and those descendants that the same stop reached. A damaged agent is refused.
 pub fn release(db: &Connection, top: &Registration) -> Result<()> {
+    top.require_sound()?;
     let by: Option<Handle> = db.one("SELECT halted_by FROM agents WHERE handle = ?", [top.handle], first)?.flatten();
     for agent in subtree(db, top)? {
         if db.run("UPDATE agents SET halted_by = NULL WHERE handle = ? AND halted_by = ?", (agent.handle, by))? > 0 {
@@ -272,8 +326,10 @@ pub fn set_retry(db: &Connection, agent: Handle, retry: Option<&Retry>) -> Resul
     touch(db, agent)
 }
 
+/// Returns the cached origin of an agent's role. A damaged one counts as missing, and so is worked out again.
 pub fn role_origin(db: &Connection, agent: Handle) -> Result<Option<RoleOrigin>> {
-    Ok(db.one("SELECT founding FROM agents WHERE handle = ?", [agent], |row| json(row, 0))?.flatten())
+    let sql = "SELECT founding, handle FROM agents WHERE handle = ?";
+    Ok(AGENTS.find(db, sql, [agent], |row| json(row, "founding"))?.flatten())
 }
 
 pub fn set_role_origin(db: &Connection, agent: Handle, origin: &RoleOrigin) -> Result<()> {
@@ -282,7 +338,10 @@ pub fn set_role_origin(db: &Connection, agent: Handle, origin: &RoleOrigin) -> R
 
 pub fn set_cautions(db: &Connection, agent: Handle, cautions: &[String]) -> Result<()> {
     let sql = "UPDATE agents SET cautions = ?1 WHERE handle = ?2 AND coalesce(cautions, '[]') != ?1";
-    if db.run(sql, (Json(cautions), agent))? > 0 { touch(db, agent) } else { Ok(()) }
+    if db.run(sql, (Json(cautions), agent))? > 0 {
+        touch(db, agent)?;
+    }
+    Ok(())
 }
 
 pub fn set_merge(db: &Connection, agent: Handle, merge: &Merge) -> Result<()> {
@@ -290,12 +349,14 @@ pub fn set_merge(db: &Connection, agent: Handle, merge: &Merge) -> Result<()> {
     touch(db, agent)
 }
 
-pub fn keep_unsaved<'a>(db: &Connection, root: Handle, mut paths: impl Iterator<Item = &'a PathBuf>) -> Result<()> {
-    let sql = "INSERT OR IGNORE INTO unsaved VALUES (?, ?)";
-    paths.try_for_each(|path| db.run(sql, (root, path.as_os_str().as_bytes())).map(drop))
+pub fn keep_unsaved<'a>(db: &Connection, root: Handle, paths: impl Iterator<Item = &'a PathBuf>) -> Result<()> {
+    for path in paths {
+        db.run("INSERT OR IGNORE INTO unsaved VALUES (?, ?)", (root, path.as_os_str().as_bytes()))?;
+    }
+    Ok(())
 }
 
-/// The uncommitted files that the start's snapshot left out.
+/// Returns the uncommitted files that the start's snapshot left out.
 pub fn unsaved(db: &Connection, root: Handle) -> Result<HashSet<PathBuf>> {
     let paths: Vec<Vec<u8>> = db.all("SELECT path FROM unsaved WHERE root = ?", [root], first)?;
     Ok(paths.into_iter().map(|path| OsString::from_vec(path).into()).collect())

@@ -71,7 +71,7 @@ pub fn kept(db: &Connection, agent: Handle, blob: Handle) -> Result<Option<Blob>
 
 pub fn get(db: &Connection, handle: Handle) -> Result<Option<Blob>> {
     db.one("SELECT sha256, size FROM blobs WHERE handle = ?", [handle], |row| {
-        Ok(Blob { handle, sha256: row.get(0)?, size: row.get(1)? })
+        Ok(Blob { handle, sha256: row.get("sha256")?, size: row.get("size")? })
     })
 }
 

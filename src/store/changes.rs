@@ -2,10 +2,14 @@
 
 use rusqlite::Connection;
 
+use super::damage::Rows;
 use super::sql::{Sql, first};
 use crate::model::error::Result;
 use crate::model::handle::Handle;
 
+const CHANGES: Rows = Rows { noun: "the change of", key: "handle" };
+
+/// Notes that whatever a handle names has changed.
 pub fn touch(db: &Connection, handle: Handle) -> Result<()> {
     db.run("INSERT OR REPLACE INTO changes (handle) VALUES (?)", [handle]).map(drop)
 }
@@ -19,11 +23,11 @@ impl Cursor {
         Ok(Self(db.one("SELECT max(seq) FROM changes", [], first::<Option<i64>>)?.flatten().unwrap_or(0)))
     }
 
-    /// What has changed since the last call.
+    /// Returns what has changed since the last call.
     pub fn advance(&mut self, db: &Connection) -> Result<Vec<Handle>> {
-        db.all("SELECT seq, handle FROM changes WHERE seq > ? ORDER BY seq", [self.0], |row| {
-            self.0 = row.get(0)?;
-            row.get(1)
+        CHANGES.list(db, "SELECT seq, handle FROM changes WHERE seq > ? ORDER BY seq", [self.0], |row| {
+            self.0 = row.get("seq")?;
+            row.get("handle")
         })
     }
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 
+use super::sql::first;
 use crate::config::{Paths, waits};
 use crate::model::error::{Doing, Error, Result, bail, error};
 use crate::model::text::one_line;
@@ -145,11 +146,11 @@ impl Db {
 }
 
 fn version(connection: &Connection) -> Result<usize> {
-    Ok(connection.pragma_query_value(None, "user_version", |row| row.get(0))?)
+    Ok(connection.pragma_query_value(None, "user_version", first)?)
 }
 
 pub fn quick_check(connection: &Connection) -> Result<()> {
-    match connection.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {
+    match connection.query_row("PRAGMA quick_check(1)", [], first::<String>)? {
         verdict if verdict == "ok" => Ok(()),
         verdict => bail!(Failed, "state.db is damaged: {}; {IF_DAMAGED}", one_line(&verdict, 200)),
     }

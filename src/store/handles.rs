@@ -19,5 +19,5 @@ pub fn mint(db: &Connection, kind: Kind) -> Result<Handle> {
 
 /// What a handle names, or named before it was deleted.
 pub fn kind(db: &Connection, handle: Handle) -> Result<Option<Kind>> {
-    db.one("SELECT kind FROM handles WHERE handle = ?", [handle], |row| word(row, 0))
+    db.one("SELECT kind FROM handles WHERE handle = ?", [handle], |row| word(row, "kind"))
 }

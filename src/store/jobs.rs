@@ -3,8 +3,9 @@
 use rusqlite::{Connection, Params, Row};
 
 use super::changes::touch;
+use super::damage::Rows;
 use super::handles;
-use super::sql::{Json, Sql, first, json, word};
+use super::sql::{Json, Sql, Word, first, json};
 use crate::config::process::boot_id;
 use crate::model::error::{Result, error};
 use crate::model::facts::Run;
@@ -13,43 +14,54 @@ use crate::model::job::{End, EndReason, Entry, JobFailure, JobState, Order, Read
 use crate::model::time::Usec;
 use crate::systemd::names;
 
-const COLUMNS: &str = r#"handle, agent, "order", unit, started, boot, exit_op, killed_by, reader, "end""#;
+const JOBS: Rows = Rows { noun: "job", key: "handle" };
+
+const SELECT: &str = r#"SELECT handle, agent, "order", unit, started, boot, exit_op, killed_by, reader, "end", rowid AS number FROM jobs"#;
 
 fn select(db: &Connection, condition: &str, params: impl Params) -> Result<Vec<Entry>> {
-    db.all(&format!("SELECT {COLUMNS} FROM jobs WHERE {condition}"), params, entry)
+    JOBS.list(db, &format!("{SELECT} WHERE {condition}"), params, entry)
 }
 
 fn entry(row: &Row<'_>) -> rusqlite::Result<Entry> {
-    let is_earlier_boot = row.get_ref(5)?.as_str()? != boot_id();
-    let by_shutdown = |end: End| match end.failure {
-        Some(JobFailure::StoppedFromOutside) if is_earlier_boot => End { reason: EndReason::Reboot, ..end },
-        _ => end,
-    };
+    let run = Run { unit: row.get("unit")?, started: row.get("started")?, boot: row.get("boot")? };
+    let mut end: Option<End> = json(row, "end")?;
+    // A stop from outside in an earlier boot was that boot's shutdown.
+    if let Some(end) = &mut end
+        && matches!(end.failure, Some(JobFailure::StoppedFromOutside))
+        && run.boot != boot_id()
+    {
+        end.reason = EndReason::Reboot;
+    }
+    let reader: Option<Word<Reader>> = row.get("reader")?;
     Ok(Entry {
-        handle: row.get(0)?,
-        agent: row.get(1)?,
-        order: json(row, 2)?,
-        run: Run { unit: row.get(3)?, started: row.get(4)?, boot: row.get(5)? },
-        exit_op: row.get(6)?,
-        killed_by: row.get(7)?,
-        reader: row.get_ref(8)?.as_str_or_null()?.map(|_| word(row, 8)).transpose()?,
-        end: json::<Option<End>>(row, 9)?.map(by_shutdown),
+        handle: row.get("handle")?,
+        agent: row.get("agent")?,
+        order: json(row, "order")?,
+        run,
+        exit_op: row.get("exit_op")?,
+        killed_by: row.get("killed_by")?,
+        reader: reader.map(|Word(reader)| reader),
+        end,
     })
 }
 
+/// Returns a job, unless it is missing or damaged.
 pub fn find(db: &Connection, job: Handle) -> Result<Option<Entry>> {
-    Ok(select(db, "handle = ?", [job])?.pop())
+    JOBS.find(db, &format!("{SELECT} WHERE handle = ?"), [job], entry)
 }
 
+/// Returns a job, or an error that says whether it is missing or damaged.
 pub fn get(db: &Connection, job: Handle) -> Result<Entry> {
-    find(db, job)?.ok_or_else(|| error!(NotFound, "there is no job {job}; `yog job list` shows them"))
+    JOBS.get(db, &format!("{SELECT} WHERE handle = ?"), [job], entry)?
+        .ok_or_else(|| error!(NotFound, "there is no job {job}; `yog job list` shows them"))
 }
 
+/// Returns the job that an op or a tool call began. A damaged one is an error, or a repeat would run the command again.
 pub fn caused_by(db: &Connection, cause: &str) -> Result<Option<Entry>> {
-    Ok(select(db, "cause = ?", [cause])?.pop())
+    JOBS.get(db, &format!("{SELECT} WHERE cause = ? ORDER BY rowid DESC"), [cause], entry)
 }
 
-/// Newest first.
+/// Lists one page of jobs, newest first.
 pub fn list(
     db: &Connection,
     agent: Option<Handle>,
@@ -57,23 +69,27 @@ pub fn list(
     after: Option<Handle>,
     limit: u32,
 ) -> Result<Vec<Entry>> {
-    let condition = "(?1 IS NULL OR agent = ?1) AND (?2 IS NULL OR (ended IS NULL) = ?2)
-        AND (?3 IS NULL OR rowid < (SELECT rowid FROM jobs WHERE handle = ?3)) ORDER BY rowid DESC LIMIT ?4";
-    select(db, condition, (agent, state.map(|state| state == JobState::Running), after, limit))
+    let sql = format!(
+        "{SELECT} WHERE (?1 IS NULL OR agent = ?1) AND (?2 IS NULL OR (ended IS NULL) = ?2)
+         AND (?3 IS NULL OR rowid < (SELECT rowid FROM jobs WHERE handle = ?3)) ORDER BY rowid DESC"
+    );
+    let is_running = state.map(|state| state == JobState::Running);
+    JOBS.page(db, &sql, (agent, is_running, after), limit, entry)
 }
 
-/// The jobs behind the one numbered `after`, each with its number, and the highest number that there is.
+/// Returns the jobs after the one numbered `after`, each with its number, and the highest number that there is.
 pub fn numbered_after(db: &Connection, after: u64, limit: u32) -> Result<(Vec<(u64, Entry)>, u64)> {
-    let sql = format!("SELECT {COLUMNS}, rowid FROM jobs WHERE rowid > ? ORDER BY rowid LIMIT ?");
-    let jobs = db.all(&sql, (after, limit), |row| Ok((row.get(10)?, entry(row)?)))?;
-    Ok((jobs, db.one("SELECT coalesce(max(rowid), 0) FROM jobs", [], first)?.unwrap_or(0)))
+    let sql = format!("{SELECT} WHERE rowid > ? ORDER BY rowid");
+    let jobs = JOBS.page(db, &sql, [after], limit, |row| Ok((row.get("number")?, entry(row)?)))?;
+    let highest = db.one("SELECT coalesce(max(rowid), 0) FROM jobs", [], first)?.unwrap_or(0);
+    Ok((jobs, highest))
 }
 
 pub fn running(db: &Connection) -> Result<Vec<Entry>> {
     select(db, "ended IS NULL", [])
 }
 
-/// The jobs whose results have yet to reach an agent.
+/// Lists the jobs whose results have yet to reach an agent.
 pub fn unread(db: &Connection, agent: Option<Handle>) -> Result<Vec<Entry>> {
     select(db, "reader IS NOT NULL AND (?1 IS NULL OR agent = ?1)", [agent])
 }
@@ -99,12 +115,11 @@ pub fn begin_run(db: &Connection, job: Handle, cause: &str, reader: Option<Reade
 }
 
 pub fn set_reader(db: &Connection, job: Handle, reader: Option<Reader>) -> Result<()> {
-    let agent = db.one(
-        "UPDATE jobs SET reader = ? WHERE handle = ? RETURNING agent",
-        (reader.map(Reader::as_str), job),
-        first,
-    )?;
-    agent.flatten().map_or(Ok(()), |agent| touch(db, agent))
+    let sql = "UPDATE jobs SET reader = ? WHERE handle = ? RETURNING agent";
+    if let Some(agent) = db.one(sql, (reader.map(Reader::as_str), job), first)?.flatten() {
+        touch(db, agent)?;
+    }
+    Ok(())
 }
 
 pub fn mark_killed(db: &Connection, job: Handle, by: &str) -> Result<()> {
@@ -122,7 +137,7 @@ pub fn end(db: &Connection, job: &Entry, end: &End) -> Result<()> {
 /// Forgets the jobs that ended before `time` and were read, and returns their handles.
 pub fn forget_before(db: &Connection, time: Usec) -> Result<Vec<Handle>> {
     db.run("DELETE FROM changes WHERE handle IN (SELECT handle FROM jobs WHERE ended < ?)", [time])?;
-    db.all("DELETE FROM jobs WHERE ended < ? AND reader IS NULL RETURNING handle", [time], first)
+    JOBS.list(db, "DELETE FROM jobs WHERE ended < ? AND reader IS NULL RETURNING handle", [time], first)
 }
 
 pub fn forget(db: &Connection, job: Handle) -> Result<()> {

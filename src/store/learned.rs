@@ -28,7 +28,7 @@ pub fn window(db: &Connection, provider: &ProviderName, model: &str) -> Result<O
 
 pub fn get(db: &Connection, url: &str, model: &str) -> Result<Learned> {
     let sql = "SELECT learned FROM learned WHERE url = ? AND model = ? AND at > ?";
-    Ok(db.one(sql, (url, model, Usec::now().before(MEMORY)), |row| json(row, 0))?.unwrap_or_default())
+    Ok(db.one(sql, (url, model, Usec::now().before(MEMORY)), |row| json(row, "learned"))?.unwrap_or_default())
 }
 
 pub fn put(db: &Connection, url: &str, model: &str, learned: &Learned) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use rusqlite::{Connection, Row};
 
+use super::agents::AGENTS;
 use super::changes::touch;
 use super::sql::{Json, Sql, first, json};
 use crate::model::catalog;
@@ -66,8 +67,8 @@ pub fn write(db: &Connection, account: Account<'_>, row: Option<i64>, usage: Usa
 }
 
 fn total(db: &Connection, key: String) -> Result<Total> {
-    let read = |row: &Row<'_>| Ok(Total { usd: row.get(0)?, tokens: row.get(1)? });
-    Ok(db.one("SELECT coalesce(cost, 0.0), tokens FROM totals WHERE key = ?", [key], read)?.unwrap_or_default())
+    let read = |row: &Row<'_>| Ok(Total { usd: row.get("usd")?, tokens: row.get("tokens")? });
+    Ok(db.one("SELECT coalesce(cost, 0.0) AS usd, tokens FROM totals WHERE key = ?", [key], read)?.unwrap_or_default())
 }
 
 pub fn today(db: &Connection) -> Result<Total> {
@@ -80,10 +81,10 @@ pub fn of_tree(db: &Connection, root: Handle) -> Result<Total> {
 
 fn usage(row: &Row<'_>) -> rusqlite::Result<Usage> {
     Ok(Usage {
-        input_tokens: row.get(1)?,
-        output_tokens: row.get(2)?,
-        cache_read_tokens: row.get(3)?,
-        cache_write_tokens: row.get(4)?,
+        input_tokens: row.get("input")?,
+        output_tokens: row.get("output")?,
+        cache_read_tokens: row.get("cache_read")?,
+        cache_write_tokens: row.get("cache_write")?,
         estimated: row.get("estimated")?,
     })
 }
@@ -96,25 +97,29 @@ pub fn spent(
     workspace: Option<&WorkspaceName>,
     root: Option<Handle>,
 ) -> Result<Vec<Spent>> {
-    let (group, order) = match by {
-        Grouping::Day => ("day", "1 DESC"),
-        Grouping::Workspace => ("workspace", "7 DESC, 2 DESC"),
-        Grouping::Agent => ("iif(purpose = 'monitor', purpose, root)", "7 DESC, 2 DESC"),
-        Grouping::Model => ("provider || '/' || model", "7 DESC, 2 DESC"),
-        Grouping::Task => ("task", "7 DESC, 2 DESC"),
+    let group = match by {
+        Grouping::Day => "day",
+        Grouping::Workspace => "workspace",
+        Grouping::Agent => "iif(purpose = 'monitor', purpose, root)",
+        Grouping::Model => "provider || '/' || model",
+        Grouping::Task => "task",
     };
+    let order = if matches!(by, Grouping::Day) { "label DESC" } else { "usd DESC, input DESC" };
     let sql = format!(
-        "SELECT coalesce({group}, ''), sum(input), sum(output), sum(cache_read), sum(cache_write), count(*), sum(cost), sum(cost IS NULL),
-                max(estimated) AS estimated
-         FROM ledger WHERE day >= coalesce(?1, '') AND (?2 IS NULL OR workspace = ?2) AND (?3 IS NULL OR root = ?3) GROUP BY 1 ORDER BY {order}"
+        "SELECT coalesce({group}, '') AS label, sum(input) AS input, sum(output) AS output,
+                sum(cache_read) AS cache_read, sum(cache_write) AS cache_write, max(estimated) AS estimated,
+                count(*) AS calls, sum(cost) AS usd, sum(cost IS NULL) AS unpriced_calls
+         FROM ledger
+         WHERE day >= coalesce(?1, '') AND (?2 IS NULL OR workspace = ?2) AND (?3 IS NULL OR root = ?3)
+         GROUP BY label ORDER BY {order}"
     );
     db.all(&sql, (since, workspace, root), |row| {
         Ok(Spent {
-            group: row.get(0)?,
+            group: row.get("label")?,
             usage: usage(row)?,
-            calls: row.get(5)?,
-            cost_usd: row.get(6)?,
-            unpriced_calls: row.get(7)?,
+            calls: row.get("calls")?,
+            cost_usd: row.get("usd")?,
+            unpriced_calls: row.get("unpriced_calls")?,
         })
     })
 }
@@ -122,7 +127,7 @@ pub fn spent(
 /// The operator's own, and then the shipped ones that those do not replace.
 pub fn prices(db: &Connection) -> Result<Vec<PricedModel>> {
     let mut prices: Vec<PricedModel> =
-        db.all("SELECT price FROM prices ORDER BY provider, model", [], |row| json(row, 0))?;
+        db.all("SELECT price FROM prices ORDER BY provider, model", [], |row| json(row, "price"))?;
     let shipped: Vec<_> = catalog::prices()
         .filter(|shipped| prices.iter().all(|own| (&own.provider, &own.model) != (&shipped.provider, &shipped.model)))
         .collect();
@@ -145,11 +150,9 @@ pub fn set_price(db: &Connection, priced: &PricedModel) -> Result<()> {
     for agent in db.all(&format!("SELECT DISTINCT agent {unpriced} AND agent IS NOT NULL"), key, first)? {
         touch(db, agent)?;
     }
-    for (id, usage) in
-        db.all(&format!("SELECT id, input, output, cache_read, cache_write, estimated {unpriced}"), key, |row| {
-            Ok((row.get::<_, i64>(0)?, usage(row)?))
-        })?
-    {
+    let sql = format!("SELECT id, input, output, cache_read, cache_write, estimated {unpriced}");
+    let calls: Vec<(i64, Usage)> = db.all(&sql, key, |row| Ok((row.get("id")?, usage(row)?)))?;
+    for (id, usage) in calls {
         db.run("UPDATE ledger SET cost = ? WHERE id = ?", (priced.price.cost(usage, CacheLife::Minutes), id))?;
     }
     Ok(())
@@ -170,7 +173,8 @@ pub fn park(db: &Connection, agent: Handle, call: Account<'_>, why: &str) -> Res
 
 /// The provider and the model of the call that an agent was last parked on.
 pub fn parked_call(db: &Connection, agent: Handle) -> Result<Option<(ProviderName, String)>> {
-    Ok(db.one("SELECT parked_call FROM agents WHERE handle = ?", [agent], |row| json(row, 0))?.flatten())
+    let sql = "SELECT parked_call, handle FROM agents WHERE handle = ?";
+    Ok(AGENTS.find(db, sql, [agent], |row| json(row, "parked_call"))?.flatten())
 }
 
 /// The calls behind the one numbered `after`, each with its number, and the highest number that there is.
@@ -180,8 +184,8 @@ pub fn calls_after(db: &Connection, after: u64, limit: u32) -> Result<(Vec<(u64,
                    'root', root, 'agent', agent, 'project', project, 'task', task, 'provider', provider, 'model', model,
                    'input_tokens', input, 'output_tokens', output, 'cache_read_tokens', cache_read,
                    'cache_write_tokens', cache_write, 'cost_usd', cost,
-                   'estimated', json(iif(estimated, 'true', 'null'))))
+                   'estimated', json(iif(estimated, 'true', 'null')))) AS call
                FROM ledger WHERE id > ? ORDER BY id LIMIT ?";
-    let calls = db.all(sql, (after, limit), |row| Ok((row.get(0)?, json(row, 1)?)))?;
+    let calls = db.all(sql, (after, limit), |row| Ok((row.get("id")?, json(row, "call")?)))?;
     Ok((calls, db.one("SELECT coalesce(max(id), 0) FROM ledger", [], first)?.unwrap_or(0)))
 }

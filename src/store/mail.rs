@@ -24,7 +24,7 @@ pub fn intend(db: &Connection, key: &str, agent: Handle, sender: &str) -> Result
 /// Oldest first.
 pub fn unsettled(db: &Connection, agent: Handle) -> Result<Vec<Intent>> {
     let sql = "SELECT key, sender FROM mail WHERE agent = ? AND NOT settled ORDER BY rowid";
-    db.all(sql, [agent], |row| Ok(Intent { key: row.get(0)?, sender: row.get(1)? }))
+    db.all(sql, [agent], |row| Ok(Intent { key: row.get("key")?, sender: row.get("sender")? }))
 }
 
 pub fn agents_with_unsettled(db: &Connection) -> Result<Vec<Handle>> {

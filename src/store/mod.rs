@@ -5,6 +5,7 @@ pub mod blobs;
 pub mod changes;
 pub mod checkpoints;
 pub mod clock;
+mod damage;
 mod db;
 pub mod failures;
 pub mod handles;

@@ -17,17 +17,17 @@ pub fn add(db: &Connection, note: &Note, op: Handle) -> Result<()> {
 }
 
 pub fn get(db: &Connection, handle: Handle) -> Result<Option<Note>> {
-    db.one("SELECT note FROM notes WHERE handle = ?", [handle], |row| json(row, 0))
+    db.one("SELECT note FROM notes WHERE handle = ?", [handle], |row| json(row, "note"))
 }
 
 pub fn written_by(db: &Connection, op: Handle) -> Result<Option<Note>> {
-    db.one("SELECT note FROM notes WHERE op = ?", [op], |row| json(row, 0))
+    db.one("SELECT note FROM notes WHERE op = ?", [op], |row| json(row, "note"))
 }
 
 /// Oldest first.
 pub fn mentioning(db: &Connection, handle: Handle) -> Result<Vec<Note>> {
     let sql = "SELECT n.note FROM mentions m JOIN notes n ON n.handle = m.note WHERE m.handle = ? ORDER BY n.rowid";
-    db.all(sql, [handle], |row| json(row, 0))
+    db.all(sql, [handle], |row| json(row, "note"))
 }
 
 pub fn handles(db: &Connection) -> Result<Vec<Handle>> {

@@ -5,14 +5,20 @@ use std::path::{Path, PathBuf};
 use rusqlite::Connection;
 
 use super::changes::touch;
+use super::damage::Rows;
 use super::sql::{Json, Sql, first, json};
 use crate::model::error::Result;
 use crate::model::facts::{Confines, Flag};
 use crate::model::handle::Handle;
 use crate::model::policy::{JudgedCall, Standing, ToolVerdict};
 
+const CALLS: Rows = Rows { noun: "the latest call of agent", key: "agent" };
+
+/// Returns an agent's latest tool call, from its verdict until it runs.
+///
+/// A damaged one counts as missing, so that the agent can be stopped. No call runs without a verdict.
 pub fn call(db: &Connection, agent: Handle) -> Result<Option<JudgedCall>> {
-    db.one("SELECT judged FROM calls WHERE agent = ?", [agent], |row| json(row, 0))
+    CALLS.find(db, "SELECT judged, agent FROM calls WHERE agent = ?", [agent], |row| json(row, "judged"))
 }
 
 pub fn set_call(db: &Connection, agent: Handle, judged: &JudgedCall) -> Result<()> {
@@ -43,7 +49,7 @@ pub fn forget_failures(db: &Connection, agent: Handle) -> Result<()> {
 }
 
 pub fn answers(db: &Connection) -> Result<Vec<Standing>> {
-    db.all("SELECT answer FROM answers ORDER BY rowid", [], |row| json(row, 0))
+    db.all("SELECT answer FROM answers ORDER BY rowid", [], |row| json(row, "answer"))
 }
 
 pub fn add_answer(db: &Connection, answer: &Standing) -> Result<()> {
@@ -62,7 +68,7 @@ pub fn set_revoked(db: &Connection, agent: Handle, revoked: bool) -> Result<()> 
 }
 
 pub fn confines(db: &Connection, root: Handle) -> Result<Option<Confines>> {
-    Ok(db.one("SELECT confines FROM agents WHERE handle = ?", [root], |row| json(row, 0))?.flatten())
+    Ok(db.one("SELECT confines FROM agents WHERE handle = ?", [root], |row| json(row, "confines"))?.flatten())
 }
 
 /// A tree keeps the first that it is given.
@@ -73,7 +79,7 @@ pub fn keep_confines(db: &Connection, root: Handle, confines: &Confines) -> Resu
 /// Each project with a path that is open to it.
 pub fn allowed(db: &Connection) -> Result<Vec<(PathBuf, PathBuf)>> {
     db.all("SELECT project, path FROM allowed ORDER BY project, path", [], |row| {
-        Ok((row.get::<_, String>(0)?.into(), row.get::<_, String>(1)?.into()))
+        Ok((row.get::<_, String>("project")?.into(), row.get::<_, String>("path")?.into()))
     })
 }
 

@@ -12,13 +12,13 @@ fn scope(workspace: Option<&WorkspaceName>) -> &str {
 }
 
 pub fn all(db: &Connection) -> Result<Vec<Provider>> {
-    db.all("SELECT provider FROM providers ORDER BY workspace, name", [], |row| json(row, 0))
+    db.all("SELECT provider FROM providers ORDER BY workspace, name", [], |row| json(row, "provider"))
 }
 
 /// The providers that a workspace may use. Its own hide shared ones of the same name.
 pub fn visible(db: &Connection, workspace: Option<&WorkspaceName>) -> Result<Vec<Provider>> {
     let sql = "SELECT provider, max(workspace) FROM providers WHERE workspace IN ('', ?) GROUP BY name ORDER BY name";
-    db.all(sql, [scope(workspace)], |row| json(row, 0))
+    db.all(sql, [scope(workspace)], |row| json(row, "provider"))
 }
 
 pub fn put(db: &Connection, provider: &Provider) -> Result<()> {
@@ -31,7 +31,7 @@ pub fn remove(db: &Connection, workspace: Option<&WorkspaceName>, name: &Provide
 }
 
 pub fn models(db: &Connection) -> Result<Vec<ModelSetting>> {
-    db.all("SELECT setting FROM models ORDER BY workspace, role", [], |row| json(row, 0))
+    db.all("SELECT setting FROM models ORDER BY workspace, role", [], |row| json(row, "setting"))
 }
 
 /// A setting for every role replaces those for single roles in its scope.
@@ -52,5 +52,5 @@ pub fn remove_model(db: &Connection, setting: &ModelSetting) -> Result<()> {
 /// Removes a workspace's own providers and models, and returns the providers.
 pub fn remove_workspace(db: &Connection, workspace: &WorkspaceName) -> Result<Vec<Provider>> {
     db.run("DELETE FROM models WHERE workspace = ?", [workspace])?;
-    db.all("DELETE FROM providers WHERE workspace = ? RETURNING provider", [workspace], |row| json(row, 0))
+    db.all("DELETE FROM providers WHERE workspace = ? RETURNING provider", [workspace], |row| json(row, "provider"))
 }

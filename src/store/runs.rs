@@ -31,7 +31,7 @@ pub enum Begun {
 }
 
 pub fn begin(db: &Connection, agent: Handle, wake: Wake) -> Result<Begun> {
-    let Some(registration) = agents::get(db, agent)?.filter(|registration| !registration.halted) else {
+    let Some(registration) = agents::get(db, agent)?.filter(|agent| !agent.halted && agent.damage.is_none()) else {
         return Ok(Begun::Halted);
     };
     if let Some(run) = registration.run {

@@ -21,7 +21,7 @@ impl<T: Serialize + DeserializeOwned> Setting<T> {
     }
 
     pub fn get(&self, db: &Connection) -> Result<Option<T>> {
-        Ok(db.one("SELECT value FROM settings WHERE name = ?", [self.0], |row| json(row, 0))?.flatten())
+        Ok(db.one("SELECT value FROM settings WHERE name = ?", [self.0], |row| json(row, "value"))?.flatten())
     }
 
     pub fn set(&self, db: &Connection, value: Option<&T>) -> Result<()> {

@@ -1,7 +1,7 @@
 //! yog's types as SQL values, and short forms of the three kinds of statement.
 
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
-use rusqlite::{Connection, OptionalExtension, Params, Row};
+use rusqlite::{Connection, OptionalExtension, Params, Row, RowIndex};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -11,14 +11,18 @@ use crate::model::name::{AgentId, TaskId, WorkspaceName};
 use crate::model::time::Usec;
 
 pub trait Sql {
-    /// Returns the number of rows changed.
+    /// Runs a statement, and returns the number of rows that it changed.
     fn run(&self, sql: &str, params: impl Params) -> Result<usize>;
+
+    /// Reads a query's first row, if it has one.
     fn one<T>(
         &self,
         sql: &str,
         params: impl Params,
         read: impl FnOnce(&Row<'_>) -> rusqlite::Result<T>,
     ) -> Result<Option<T>>;
+
+    /// Reads all of a query's rows, and fails if one cannot be decoded. [`super::damage::Rows`] goes on without it.
     fn all<T>(
         &self,
         sql: &str,
@@ -51,24 +55,39 @@ impl Sql for Connection {
     }
 }
 
-/// Reads a row's first column.
+/// Reads the column of a query that has only one.
 pub fn first<T: FromSql>(row: &Row<'_>) -> rusqlite::Result<T> {
     row.get(0)
 }
 
 /// Reads a column that holds JSON. NULL reads as JSON's null.
-pub fn json<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> rusqlite::Result<T> {
-    let text = row.get_ref(column)?.as_str_or_null()?.unwrap_or("null");
-    serde_json::from_str(text).map_err(|cause| FromSqlError::Other(cause.into()).into())
+pub fn json<T: DeserializeOwned>(row: &Row<'_>, column: impl RowIndex) -> rusqlite::Result<T> {
+    row.get(column).map(|Json(value)| value)
 }
 
 /// Reads a column that holds one word of an enum.
-pub fn word<T: clap::ValueEnum>(row: &Row<'_>, column: usize) -> rusqlite::Result<T> {
-    T::from_str(row.get_ref(column)?.as_str()?, false).map_err(|cause| FromSqlError::Other(cause.into()).into())
+pub fn word<T: clap::ValueEnum>(row: &Row<'_>, column: impl RowIndex) -> rusqlite::Result<T> {
+    row.get(column).map(|Word(value)| value)
 }
 
-/// Writes a value as JSON.
+/// A value that is stored as one word of an enum.
+pub struct Word<T>(pub T);
+
+impl<T: clap::ValueEnum> FromSql for Word<T> {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        T::from_str(value.as_str()?, false).map(Self).map_err(|cause| FromSqlError::Other(cause.into()))
+    }
+}
+
+/// A value that is stored as JSON.
 pub struct Json<T>(pub T);
+
+impl<T: DeserializeOwned> FromSql for Json<T> {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        let text = value.as_str_or_null()?.unwrap_or("null");
+        serde_json::from_str(text).map(Self).map_err(|cause| FromSqlError::Other(cause.into()))
+    }
+}
 
 impl<T: Serialize> ToSql for Json<T> {
     fn to_sql(&self, to: Assign) -> rusqlite::Result<()> {

@@ -27,7 +27,7 @@ pub fn rendering(db: &Connection, agent: Handle) -> Result<Rendering> {
 
 fn rendering_at(db: &Connection, agent: Handle, entry: u32) -> Result<Rendering> {
     let sql = "SELECT rendering FROM renderings WHERE agent = ? AND entry <= ? ORDER BY entry DESC LIMIT 1";
-    Ok(db.one(sql, (agent, entry), |row| json(row, 0))?.unwrap_or_default())
+    Ok(db.one(sql, (agent, entry), |row| json(row, "rendering"))?.unwrap_or_default())
 }
 
 /// `entry` is the conversation's last.
@@ -41,7 +41,7 @@ pub fn shrunk(db: &Connection, agent: Handle, rendering: &Rendering) -> Result<H
     let sql = "SELECT entry, shrunk FROM shrunk WHERE agent = ?1 AND entry >= ?2 UNION ALL
                SELECT entry, shrunk FROM shrunk WHERE agent = ?1 AND entry IN (SELECT value FROM json_each(?3))";
     let params = (agent, rendering.first_entry, Json(&rendering.kept_messages));
-    Ok(db.all(sql, params, |row| Ok((row.get(0)?, json(row, 1)?)))?.into_iter().collect())
+    Ok(db.all(sql, params, |row| Ok((row.get("entry")?, json(row, "shrunk")?)))?.into_iter().collect())
 }
 
 pub fn shrink(db: &Connection, agent: Handle, entry: u32, shrunk: &Shrunk) -> Result<()> {

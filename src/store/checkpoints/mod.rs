@@ -37,7 +37,7 @@ pub struct Moment {
 
 fn select(db: &Connection, rest: &str, params: impl Params) -> Result<Vec<Entry>> {
     db.all(&format!("SELECT record, folder, moment FROM checkpoints WHERE {rest}"), params, |row| {
-        Ok(Entry { record: json(row, 0)?, folder: row.get(1)?, context: json(row, 2)? })
+        Ok(Entry { record: json(row, "record")?, folder: row.get("folder")?, context: json(row, "moment")? })
     })
 }
 
@@ -81,7 +81,7 @@ const EXPIRED: &str = "(root, turn) IN (SELECT root, turn FROM checkpoints WHERE
 /// The projects that have checkpoints which are due to go.
 pub fn projects_with_expired(db: &Connection, before: Usec) -> Result<Vec<PathBuf>> {
     let sql = format!("SELECT DISTINCT project FROM checkpoints WHERE {EXPIRED}");
-    db.all(&sql, [before], |row| Ok(row.get::<_, String>(0)?.into()))
+    db.all(&sql, [before], |row| first::<String>(row).map(PathBuf::from))
 }
 
 pub fn remove_expired(db: &Connection, project: &Path, before: Usec) -> Result<()> {

@@ -45,8 +45,9 @@ impl Vault {
         let directory = directory.to_string_lossy().into_owned();
         let seen = self.sql(|db| {
             let mut select = db.prepare("SELECT folder, listing, stamps FROM seen WHERE directory = ?")?;
-            let folder =
-                |row: &rusqlite::Row<'_>| Ok((row.get(0)?, Seen { listing: row.get(1)?, stamps: row.get(2)? }));
+            let folder = |row: &rusqlite::Row<'_>| {
+                Ok((row.get("folder")?, Seen { listing: row.get("listing")?, stamps: row.get("stamps")? }))
+            };
             select.query_map([&directory], folder)?.collect()
         })?;
         let transaction = self.sql(|_| self.db.unchecked_transaction())?;

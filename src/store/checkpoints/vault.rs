@@ -15,6 +15,7 @@ use super::listing::{self, Listing};
 use crate::config::{Paths, waits};
 use crate::model::checkpoint::{ContentId, Difference, Node};
 use crate::model::error::{Doing, Error, Result, error};
+use crate::store::sql::first;
 
 /// `seen` has what `stat` said of each folder's entries at the last scan, so that the next reads only what changed.
 const SCHEMA: &str = "
@@ -49,7 +50,7 @@ impl Vault {
         let _lock = waits::on(format_args!("another checkpoint of {}", project.display()), take).doing(&what)?;
         let vault = Self { db: Connection::open(&path).doing(&what)?, path, _lock };
         vault.sql(|db| {
-            let version: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
+            let version: u32 = db.pragma_query_value(None, "user_version", first)?;
             if version == 0 { db.execute_batch(SCHEMA) } else { Ok(()) }
         })?;
         Ok(vault)
@@ -74,8 +75,7 @@ impl Vault {
 
     pub fn get(&self, id: ContentId) -> Result<Vec<u8>> {
         let select = "SELECT bytes FROM contents WHERE id = ?";
-        let packed: Option<Vec<u8>> =
-            self.sql(|db| db.prepare_cached(select)?.query_row([id], |row| row.get(0)).optional())?;
+        let packed: Option<Vec<u8>> = self.sql(|db| db.prepare_cached(select)?.query_row([id], first).optional())?;
         let bytes = packed.and_then(|packed| zstd::decode_all(&packed[..]).ok());
         bytes.filter(|bytes| Sha256::digest(bytes)[..] == id).ok_or_else(|| self.damaged())
     }
@@ -136,14 +136,14 @@ impl Vault {
         }
         self.sql(|db| {
             let transaction = db.unchecked_transaction()?;
-            let all = |sql| db.prepare(sql)?.query_map([], |row| row.get(0))?.collect::<Result<Vec<ContentId>, _>>();
+            let all = |sql| db.prepare(sql)?.query_map([], first)?.collect::<Result<Vec<ContentId>, _>>();
             for id in all("SELECT id FROM contents")?.iter().filter(|id| !folders.contains(*id) && !files.contains(*id))
             {
                 db.prepare_cached("DELETE FROM contents WHERE id = ?")?.execute([id])?;
             }
             db.execute("DELETE FROM seen WHERE listing NOT IN (SELECT id FROM contents)", [])?;
             let mut directories = db.prepare("SELECT DISTINCT directory FROM seen")?;
-            for directory in directories.query_map([], |row| row.get(0))?.collect::<Result<Vec<String>, _>>()? {
+            for directory in directories.query_map([], first)?.collect::<Result<Vec<String>, _>>()? {
                 if !Path::new(&directory).exists() {
                     forget(db, &directory)?;
                 }

@@ -114,10 +114,11 @@ impl Index {
         limit: usize,
     ) -> Result<Vec<Hit>> {
         let Some(query) = words::query(text) else { return Ok(Vec::new()) };
-        let sql = "SELECT p.handle, p.id, bm25(texts) FROM texts CROSS JOIN passages p ON p.id = texts.rowid
+        let sql = "SELECT p.handle, p.id, bm25(texts) AS score FROM texts CROSS JOIN passages p ON p.id = texts.rowid
                    WHERE texts MATCH ? ORDER BY texts.rowid DESC";
         let mut statement = self.0.prepare_cached(sql)?;
-        let mut matches = statement.query_map([&query], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;
+        let mut matches =
+            statement.query_map([&query], |row| Ok((row.get("handle")?, row.get("id")?, row.get("score")?)))?;
         let (mut ranked, mut listed) = (Vec::new(), HashSet::new());
         let start = |ranked: &[(Handle, i64)]| {
             after.map_or(Some(0), |after| Some(ranked.iter().position(|hit| hit.0 == after)? + 1))
@@ -136,12 +137,19 @@ impl Index {
     }
 
     fn hit(&self, query: &str, handle: Handle, passage: i64) -> Result<Option<Hit>> {
-        let sql =
-            "SELECT p.kind, p.part, snippet(texts, 0, '', '', '…', 20) FROM texts CROSS JOIN passages p ON p.id = ?2
-                   WHERE texts MATCH ?1 AND texts.rowid = ?2";
+        let sql = "SELECT p.kind, p.part, snippet(texts, 0, '', '', '…', 20) AS snippet
+                   FROM texts CROSS JOIN passages p ON p.id = ?2 WHERE texts MATCH ?1 AND texts.rowid = ?2";
         self.0.one(sql, (query, passage), |row| {
-            let (kind, excerpt) = (word(row, 0)?, words::excerpt(row.get_ref(2)?.as_str()?));
-            Ok(Hit { handle, kind, agent: None, task: None, title: None, part: row.get(1)?, excerpt, incomplete: None })
+            Ok(Hit {
+                handle,
+                kind: word(row, "kind")?,
+                agent: None,
+                task: None,
+                title: None,
+                part: row.get("part")?,
+                excerpt: words::excerpt(row.get_ref("snippet")?.as_str()?),
+                incomplete: None,
+            })
         })
     }
 }

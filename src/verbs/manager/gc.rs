@@ -81,6 +81,7 @@ fn roots(cx: &Context) -> Result<HashMap<Handle, (Registration, bool)>> {
             is_over && !own.member.record.busy && own.member.record.waits_for.is_none()
         });
         let is_needed = registration.assignment.as_ref().is_some_and(|task| task.release.is_none())
+            || registration.damage.is_some()
             || merge::running_job(cx, &registration)?.is_some();
         roots.insert(root, (registration, is_done && !has_job && !is_needed));
     }
