@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use rusqlite::{Connection, Params, Row};
 
 use super::changes::touch;
-use super::damage::{PartialRow, Positions, Rows};
+use super::damage::{PartialRow, Rows};
 use super::handles;
 use super::sql::{Json, Sql, first, json};
 use crate::config::process::boot_id;
@@ -26,18 +26,19 @@ use crate::model::time::Usec;
 
 pub(super) const AGENTS: Rows = Rows { noun: "agent", key: "handle" };
 
-/// Selects all that a [`Registration`] holds. [`registration`] reads it.
+/// Selects all that a [`Registration`] holds, in the order in which [`registration`] reads it.
 const SELECT: &str = "
-    SELECT a.handle, a.workspace, a.id, a.name, a.parent, a.root, a.created, a.ending, a.flag, a.seen, a.over_limit,
-           a.parked_call, a.revoked, a.diverged, a.retry, a.fill, a.compact, a.cautions, a.merge,
-           a.halted_by IS NOT NULL AS halted,
-           root.setup, root.confines, root.budget, root.released,
+    SELECT root.confines, a.parked_call,
+           a.handle, a.workspace, a.root, a.id, a.name, a.parent, a.created, root.setup,
+           a.halted_by IS NOT NULL AS halted, a.ending,
            runs.unit, runs.started, runs.boot,
-           t.handle AS task, t.id AS task_id, t.project, t.progress,
            (SELECT count(*) FROM jobs WHERE agent = a.handle AND reader IS NOT NULL AND awaited) AS jobs_due,
            EXISTS (SELECT 1 FROM mail WHERE agent = a.handle AND NOT settled) AS mail_in_transit,
            (SELECT judged FROM calls WHERE agent = a.handle AND held) AS judged,
-           (SELECT cost FROM totals WHERE key = 'agent ' || a.handle) AS cost
+           a.over_limit, a.retry, a.fill, a.compact, a.revoked, a.diverged,
+           (SELECT cost FROM totals WHERE key = 'agent ' || a.handle) AS cost, root.budget,
+           t.handle AS task, t.id AS task_id, t.project, t.progress, root.released,
+           a.cautions, a.merge, a.flag, a.seen
     FROM agents a
     LEFT JOIN agents root ON root.handle = a.root
     LEFT JOIN tasks t ON t.handle = root.task
@@ -57,11 +58,10 @@ fn select_one(db: &Connection, condition: &str, params: impl Params) -> Result<O
     AGENTS.get(db, &format!("{SELECT} WHERE {condition}"), params, registration)
 }
 
-/// Reads a row of [`SELECT`]. A damaged column gives a damaged agent, and only one that says where the agent belongs
-/// gives an error.
+/// Reads a row of [`SELECT`]. A column that cannot be decoded makes the agent damaged. If that column is its handle,
+/// its workspace or its root, there is nowhere to show the agent, and the result is an error.
 fn registration(row: &Row<'_>) -> rusqlite::Result<Registration> {
-    static POSITIONS: Positions = Positions::new();
-    let mut row = PartialRow::new(row, &POSITIONS);
+    let mut row = PartialRow::new(row);
     // Other queries read these two. They are decoded here so that damage to them shows in the agent's record.
     row.json::<Option<Confines>>("confines")?;
     row.json::<Option<(ProviderName, String)>>("parked_call")?;

@@ -1,4 +1,4 @@
-//! Content-addressed files, each with a handle. The same content gets the same one.
+//! Content-addressed files, each with a handle. The same content gets the same handle.
 
 use std::fs::File;
 use std::io::Write;
@@ -34,7 +34,8 @@ fn store(
     let what = format!("store a blob in {}", paths.blobs().display());
     std::fs::DirBuilder::new().recursive(true).mode(0o700).create(paths.blobs()).doing(&what)?;
     let mut file = tempfile::NamedTempFile::new_in(paths.blobs()).doing(&what)?;
-    let (mut hash, mut size) = (Sha256::new(), 0);
+    let mut hash = Sha256::new();
+    let mut size = 0;
     for chunk in chunks {
         let chunk = chunk?;
         hash.update(&chunk);
@@ -42,12 +43,15 @@ fn store(
         file.write_all(&chunk).doing(&what)?;
     }
     let sha256 = format!("{:x}", hash.finalize());
-    // In the transaction, so that pruning cannot remove the file between the two.
+    // The file is renamed inside the transaction, so that pruning cannot remove it before its row is written.
     db.write(|db| {
         file.persist(paths.blobs().join(&sha256)).doing(&what)?;
         let known =
             db.one("UPDATE blobs SET used = ? WHERE sha256 = ? RETURNING handle", (Usec::now(), &sha256), first)?;
-        let handle = known.map_or_else(|| handles::mint(db, Kind::Blob), Ok)?;
+        let handle = match known {
+            Some(handle) => handle,
+            None => handles::mint(db, Kind::Blob)?,
+        };
         db.run("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?, ?)", (handle, &sha256, size, Usec::now()))?;
         if let Some(agent) = owner {
             keep(db, agent, handle)?;
@@ -61,7 +65,7 @@ pub fn keep(db: &Connection, agent: Handle, blob: Handle) -> Result<()> {
     db.run("INSERT OR IGNORE INTO kept VALUES (?, ?)", (agent, blob)).map(drop)
 }
 
-/// The blob, if it is a part of the agent's conversation.
+/// Returns the blob, if it is a part of the agent's conversation.
 pub fn kept(db: &Connection, agent: Handle, blob: Handle) -> Result<Option<Blob>> {
     match db.one("SELECT 1 FROM kept WHERE agent = ? AND blob = ?", (agent, blob), first::<u8>)? {
         Some(_) => get(db, blob),

@@ -10,10 +10,12 @@ use crate::config::process::{boot_id, uptime};
 use crate::model::error::Result;
 use crate::model::time::Usec;
 
-/// It catches up with the clock by a day for each hour that the machine is on.
+/// How much faster than the uptime the trusted time may run. It catches up with the clock by a day for each
+/// hour that the machine is on.
 const MOST_SPEED: u32 = 24;
 const REACHED: Setting<Reached> = Setting::named("clock");
 
+/// The trusted time when it was last asked for, with the boot and the uptime of that moment.
 #[derive(Serialize, Deserialize)]
 struct Reached {
     time: Usec,
@@ -21,9 +23,10 @@ struct Reached {
     uptime: Duration,
 }
 
-/// The clock's time, or less if the clock has run ahead of the machine's own count.
+/// Returns the clock's time, or an earlier one if the clock has run ahead of the machine's uptime.
 pub fn trusted_now(db: &Connection) -> Result<Usec> {
-    let (now, uptime) = (Usec::now(), uptime());
+    let now = Usec::now();
+    let uptime = uptime();
     let time = REACHED.get(db)?.map_or(now, |last| {
         let passed = if last.boot == boot_id() { uptime.saturating_sub(last.uptime) } else { uptime };
         now.clamp(last.time, last.time.after(passed * MOST_SPEED))

@@ -2,8 +2,8 @@
 //!
 //! One such row must not keep yog from serving the others.
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::{Mutex, OnceLock};
+use std::collections::BTreeSet;
+use std::sync::Mutex;
 
 use rusqlite::types::{FromSql, ValueRef};
 use rusqlite::{Connection, Params, Row};
@@ -120,45 +120,40 @@ fn describe(row: &Row<'_>, cause: rusqlite::Error) -> rusqlite::Result<String> {
     Ok(format!("{column} in state.db cannot be read ({})", one_line(&why, 200)))
 }
 
-/// The position of each column in one select list, which is looked up once in a process.
-///
-/// rusqlite finds a name by asking SQLite for the name of every column before it, at each read. For a wide row, that
-/// takes longer than the query.
-pub struct Positions(OnceLock<HashMap<String, usize>>);
-
-impl Positions {
-    pub const fn new() -> Self {
-        Self(OnceLock::new())
-    }
-
-    fn of(&self, row: &Row<'_>, column: &str) -> rusqlite::Result<usize> {
-        let positions = self.0.get_or_init(|| {
-            let mut positions = HashMap::new();
-            for (position, name) in row.as_ref().column_names().into_iter().enumerate() {
-                positions.insert(name.to_owned(), position);
-            }
-            positions
-        });
-        positions.get(column).copied().ok_or_else(|| rusqlite::Error::InvalidColumnName(column.into()))
-    }
-}
-
 /// Reads as much of a row as can be decoded, and notes what could not be.
+///
+/// It is fastest when the columns are read in the order in which they were selected.
 pub struct PartialRow<'a> {
     row: &'a Row<'a>,
-    positions: &'a Positions,
+    /// The position after that of the column which was read last.
+    next: usize,
     damage: Option<String>,
 }
 
 impl<'a> PartialRow<'a> {
-    /// Every row that is read with `positions` must come from the same select list.
-    pub fn new(row: &'a Row<'a>, positions: &'a Positions) -> Self {
-        Self { row, positions, damage: None }
+    pub fn new(row: &'a Row<'a>) -> Self {
+        Self { row, next: 0, damage: None }
+    }
+
+    /// Finds a column, searching from the one that was read last.
+    ///
+    /// rusqlite searches from the first column at each read, so its time grows with the square of a row's width.
+    fn position(&mut self, column: &str) -> rusqlite::Result<usize> {
+        let statement = self.row.as_ref();
+        let mut position = self.next;
+        while let Ok(name) = statement.column_name(position) {
+            if name == column {
+                self.next = position + 1;
+                return Ok(position);
+            }
+            position += 1;
+        }
+        statement.column_index(column)
     }
 
     /// Reads a column without which the row is of no use.
-    pub fn required<T: FromSql>(&self, column: &str) -> rusqlite::Result<T> {
-        self.row.get(self.positions.of(self.row, column)?)
+    pub fn required<T: FromSql>(&mut self, column: &str) -> rusqlite::Result<T> {
+        self.row.get(self.position(column)?)
     }
 
     /// Reads a column. A damaged value reads as the type's default.
@@ -221,9 +216,20 @@ mod tests {
     }
 
     #[test]
+    fn a_partial_row_is_read_in_any_order_and_keeps_its_first_damage() {
+        let read = |row: &Row<'_>| {
+            let mut row = PartialRow::new(row);
+            let values: [u32; 4] = [row.get("b")?, row.json("d")?, row.get("c")?, row.get("a")?];
+            Ok((values, row.into_damage().unwrap()))
+        };
+        let (values, damage) = things().one("SELECT 1 AS a, 2 AS b, -3 AS c, '{' AS d", [], read).unwrap().unwrap();
+        assert_eq!(values, [2, 0, 0, 1]);
+        assert!(damage.starts_with("`d` in state.db cannot be read"), "{damage}");
+    }
+
+    #[test]
     fn a_fault_of_the_query_is_not_taken_for_damage() {
         assert!(THINGS.list(&things(), ALL, [], |row| json::<u32>(row, "weight")).is_err());
-        let positions = Positions::new();
-        assert!(things().all(ALL, [], |row| PartialRow::new(row, &positions).json::<u32>("weight")).is_err());
+        assert!(things().all(ALL, [], |row| PartialRow::new(row).json::<u32>("weight")).is_err());
     }
 }

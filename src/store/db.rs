@@ -14,16 +14,18 @@ use crate::config::{Paths, waits};
 use crate::model::error::{Doing, Error, Result, bail, error};
 use crate::model::text::one_line;
 
-/// Version `n` is what the first `n` of these leave. A released one is never edited.
+/// The schema's version `n` is the result of the first `n` migrations. A released migration is never edited.
 const MIGRATIONS: &[&str] = &[include_str!("schema/1.sql"), include_str!("schema/2.sql")];
 
 const IF_DAMAGED: &str = "yog never replaces it. Stop yog and move state.db* aside, then restore a backup if you have \
                           one; without it, conversations stay but get new handles";
 const IF_READ_ONLY: &str = "make yog's state folder and its files writable";
 
+const MOST_IDLE_CONNECTIONS: usize = 4;
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Durability {
-    /// Each commit reaches the disk: for the server, which acknowledges requests.
+    /// Each commit reaches the disk. The server needs that, because it acknowledges requests.
     Synced,
     /// A power cut may lose the last commits, but harms none before them.
     Ordered,
@@ -50,12 +52,12 @@ impl Db {
     }
 
     pub fn read<T>(&self, query: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        self.with(|connection| query(connection))
+        self.with_connection(|connection| query(connection))
     }
 
     /// Runs `change` as one transaction, which an error rolls back.
     pub fn write<T>(&self, change: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        let (value, changed) = self.with(|connection| {
+        let (value, changed) = self.with_connection(|connection| {
             let before = connection.total_changes();
             let begin = || Transaction::new_unchecked(connection, TransactionBehavior::Immediate);
             let transaction = waits::on("another writer of state.db", begin)?;
@@ -70,38 +72,48 @@ impl Db {
         Ok(value)
     }
 
-    fn with<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
+    /// Lends `work` an idle connection, or a new one if none is idle.
+    fn with_connection<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
         let idle = || self.idle.lock().expect("nothing panics under it");
         let known = idle().pop();
-        let mut connection = known.map_or_else(|| self.open(), Ok)?;
+        let mut connection = match known {
+            Some(connection) => connection,
+            None => self.open()?,
+        };
         let result = work(&mut connection);
-        if idle().len() < 4 {
+        if idle().len() < MOST_IDLE_CONNECTIONS {
             idle().push(connection);
         }
         result
     }
 
     fn open(&self) -> Result<Connection> {
-        let is_empty = || self.path.metadata().map(|file| file.len() == 0);
-        if let Ok(false) = is_empty() {
+        if self.path.metadata().is_ok_and(|file| file.len() > 0) {
             let connection = self.connect()?;
             if version(&connection)? == MIGRATIONS.len() {
                 return Ok(connection);
             }
         }
+        self.create_or_migrate()
+    }
+
+    /// Brings the database to the current version. A lock on the state folder lets one process do so at a time.
+    fn create_or_migrate(&self) -> Result<Connection> {
         let what = format!("open {}", self.path.display());
-        let _one_maker = File::open(self.change_file.with_file_name(""))
-            .and_then(|folder| folder.lock().map(|()| folder))
-            .doing(&what)?;
-        let is_new = match is_empty() {
-            // SQLite would take it for a new one, and delete the log that may hold its data.
-            Ok(true) => bail!(Failed, "{} is damaged: it is empty; {IF_DAMAGED}", self.path.display()),
-            Ok(false) => false,
-            // It holds the variables that the user let through.
-            Err(_) => {
-                File::options().create_new(true).write(true).mode(0o600).open(&self.path).map(|_| true).doing(&what)?
+        let folder = File::open(self.path.with_file_name("")).doing(&what)?;
+        folder.lock().doing(&what)?;
+        let is_new = match self.path.metadata() {
+            // SQLite would take an empty file for a new database, and delete the log that may hold its data.
+            Ok(file) if file.len() == 0 => {
+                bail!(Failed, "{} is damaged: it is empty; {IF_DAMAGED}", self.path.display())
             }
+            Ok(_) => false,
+            Err(_) => true,
         };
+        if is_new {
+            // Only the user may read it, because it holds the variables that they let through.
+            File::options().create_new(true).write(true).mode(0o600).open(&self.path).doing(&what)?;
+        }
         let opened = self.connect().and_then(|mut connection| self.migrate(&mut connection).map(|()| connection));
         if opened.is_err() && is_new {
             let _ = std::fs::remove_file(&self.path);
@@ -111,7 +123,7 @@ impl Db {
 
     fn connect(&self) -> Result<Connection> {
         let connection = Connection::open(&self.path)?;
-        // SQLite falls back to reading, and this connection would go on so after the cause is gone.
+        // SQLite falls back to read-only, and this connection would stay so after the cause is gone.
         if connection.is_readonly(rusqlite::MAIN_DB)? {
             bail!(Failed, "{} is read-only; {IF_READ_ONLY}", self.path.display());
         }
@@ -119,11 +131,11 @@ impl Db {
         connection.set_prepared_statement_cache_capacity(64);
         // With the server down, every short-lived process would otherwise checkpoint and sync as it exits.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, self.durability == Durability::Ordered)?;
-        connection.pragma_update(
-            None,
-            "synchronous",
-            if self.durability == Durability::Synced { "FULL" } else { "NORMAL" },
-        )?;
+        let synchronous = match self.durability {
+            Durability::Synced => "FULL",
+            Durability::Ordered => "NORMAL",
+        };
+        connection.pragma_update(None, "synchronous", synchronous)?;
         Ok(connection)
     }
 
@@ -139,7 +151,9 @@ impl Db {
                 MIGRATIONS.len()
             );
         };
-        missing.iter().try_for_each(|migration| transaction.execute_batch(migration))?;
+        for migration in missing {
+            transaction.execute_batch(migration)?;
+        }
         transaction.pragma_update(None, "user_version", MIGRATIONS.len())?;
         Ok(transaction.commit()?)
     }
@@ -149,11 +163,13 @@ fn version(connection: &Connection) -> Result<usize> {
     Ok(connection.pragma_query_value(None, "user_version", first)?)
 }
 
+/// Fails if SQLite finds the database's structure damaged.
 pub fn quick_check(connection: &Connection) -> Result<()> {
-    match connection.query_row("PRAGMA quick_check(1)", [], first::<String>)? {
-        verdict if verdict == "ok" => Ok(()),
-        verdict => bail!(Failed, "state.db is damaged: {}; {IF_DAMAGED}", one_line(&verdict, 200)),
+    let finding: String = connection.query_row("PRAGMA quick_check(1)", [], first)?;
+    if finding != "ok" {
+        bail!(Failed, "state.db is damaged: {}; {IF_DAMAGED}", one_line(&finding, 200));
     }
+    Ok(())
 }
 
 impl From<rusqlite::Error> for Error {

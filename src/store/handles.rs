@@ -1,4 +1,4 @@
-//! The one space of handles.
+//! Gives out handles. All kinds of thing share one set, so a handle alone says what it names.
 
 use rusqlite::Connection;
 
@@ -7,7 +7,7 @@ use crate::config::process::random;
 use crate::model::error::Result;
 use crate::model::handle::{Handle, Kind};
 
-/// A handle that has never named anything.
+/// Returns a handle that has never named anything.
 pub fn mint(db: &Connection, kind: Kind) -> Result<Handle> {
     loop {
         let handle = Handle::draw(random);
@@ -17,7 +17,7 @@ pub fn mint(db: &Connection, kind: Kind) -> Result<Handle> {
     }
 }
 
-/// What a handle names, or named before it was deleted.
+/// Returns the kind of thing that a handle names, or named before it was deleted.
 pub fn kind(db: &Connection, handle: Handle) -> Result<Option<Kind>> {
     db.one("SELECT kind FROM handles WHERE handle = ?", [handle], |row| word(row, "kind"))
 }

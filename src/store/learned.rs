@@ -10,8 +10,9 @@ use crate::model::name::ProviderName;
 use crate::model::time::Usec;
 use crate::model::window::Learned;
 
-/// A local server may be started again with another window, and a hosted one gains features.
-const MEMORY: Duration = Duration::from_secs(86400);
+/// How long a server's word is believed. A local server may be started again with another window, and a hosted one
+/// gains features.
+const LIFETIME: Duration = Duration::from_secs(86400);
 
 pub fn set_window(db: &Connection, provider: &ProviderName, model: &str, tokens: Option<u32>) -> Result<()> {
     let provider = provider.as_str();
@@ -28,14 +29,14 @@ pub fn window(db: &Connection, provider: &ProviderName, model: &str) -> Result<O
 
 pub fn get(db: &Connection, url: &str, model: &str) -> Result<Learned> {
     let sql = "SELECT learned FROM learned WHERE url = ? AND model = ? AND at > ?";
-    Ok(db.one(sql, (url, model, Usec::now().before(MEMORY)), |row| json(row, "learned"))?.unwrap_or_default())
+    Ok(db.one(sql, (url, model, Usec::now().before(LIFETIME)), |row| json(row, "learned"))?.unwrap_or_default())
 }
 
 pub fn put(db: &Connection, url: &str, model: &str, learned: &Learned) -> Result<()> {
     db.run("INSERT OR REPLACE INTO learned VALUES (?, ?, ?, ?)", (url, model, Usec::now(), Json(learned))).map(drop)
 }
 
-/// The operator has changed something about this server, so it is asked again.
+/// Forgets what a server has said, so that it is asked again after the operator has changed something about it.
 pub fn forget(db: &Connection, url: &str) -> Result<()> {
     db.run("DELETE FROM learned WHERE url = ?", [url]).map(drop)
 }

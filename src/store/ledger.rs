@@ -19,7 +19,7 @@ crate::model::words! {
     Purpose { Agent = "agent", Summary = "summary", Monitor = "monitor" }
 }
 
-/// Whose a model call is.
+/// Who makes a model call, for what, and with which model.
 #[derive(Clone, Copy)]
 pub struct Account<'a> {
     pub purpose: Purpose,
@@ -28,7 +28,14 @@ pub struct Account<'a> {
     pub model: &'a str,
 }
 
-/// The local date, some days back.
+impl<'a> Account<'a> {
+    /// Returns the agent whose budget the call counts towards. The monitor's calls count only towards the day.
+    fn charged_agent(self) -> Option<&'a Registration> {
+        self.agent.filter(|_| self.purpose != Purpose::Monitor)
+    }
+}
+
+/// Returns the local date of `back` days ago.
 pub fn day(back: u32) -> String {
     let today = Usec::now().timestamp().to_zoned_datetime(jiff::tz::TimeZone::system()).date();
     std::iter::successors(Some(today), |day| day.yesterday().ok())
@@ -40,30 +47,42 @@ pub fn day(back: u32) -> String {
 
 /// Writes a call's usage so far. `row` is what an earlier write for the same call returned.
 pub fn write(db: &Connection, account: Account<'_>, row: Option<i64>, usage: Usage, cache: CacheLife) -> Result<i64> {
-    let Account { purpose, agent, provider, model } = account;
-    // The monitor's calls count towards the day, and not towards the budget of the agent that it checks.
-    let own = agent.filter(|_| purpose != Purpose::Monitor);
-    let open = || {
-        let sql = "INSERT INTO ledger (at, day, purpose, workspace, root, agent, project, task, provider, model)
-                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
-        let (project, task) = own
-            .and_then(|agent| agent.assignment.as_ref())
-            .map(|task| (task.project.to_string_lossy(), &task.id))
-            .unzip();
-        let (workspace, root, handle) =
-            (agent.map(|agent| &agent.workspace), own.map(|agent| agent.root), own.map(|agent| agent.handle));
-        db.run(
-            sql,
-            (Usec::now(), day(0), purpose.as_str(), workspace, root, handle, project, task, provider.as_str(), model),
-        )
-        .map(|_| db.last_insert_rowid())
+    let row = match row {
+        Some(row) => row,
+        None => insert(db, account)?,
     };
-    let row = row.map_or_else(open, Ok)?;
-    let cost = price(db, provider, model)?.map(|price| price.cost(usage, cache));
+    let cost = price(db, account.provider, account.model)?.map(|price| price.cost(usage, cache));
     let Usage { input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, estimated } = usage;
-    let sql = "UPDATE ledger SET input = ?, output = ?, cache_read = ?, cache_write = ?, estimated = ?, cost = ? WHERE id = ?";
+    let sql = "UPDATE ledger SET input = ?, output = ?, cache_read = ?, cache_write = ?, estimated = ?, cost = ?
+               WHERE id = ?";
     db.run(sql, (input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, estimated, cost, row))?;
-    own.map_or(Ok(()), |agent| touch(db, agent.handle)).map(|()| row)
+    if let Some(agent) = account.charged_agent() {
+        touch(db, agent.handle)?;
+    }
+    Ok(row)
+}
+
+/// Adds a call's row, with no usage yet, and returns its id.
+fn insert(db: &Connection, account: Account<'_>) -> Result<i64> {
+    let charged = account.charged_agent();
+    let assignment = charged.and_then(|agent| agent.assignment.as_ref());
+    db.run(
+        "INSERT INTO ledger (at, day, purpose, workspace, root, agent, project, task, provider, model)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (
+            Usec::now(),
+            day(0),
+            account.purpose.as_str(),
+            account.agent.map(|agent| &agent.workspace),
+            charged.map(|agent| agent.root),
+            charged.map(|agent| agent.handle),
+            assignment.map(|task| task.project.to_string_lossy()),
+            assignment.map(|task| &task.id),
+            account.provider.as_str(),
+            account.model,
+        ),
+    )?;
+    Ok(db.last_insert_rowid())
 }
 
 fn total(db: &Connection, key: String) -> Result<Total> {
@@ -89,7 +108,7 @@ fn usage(row: &Row<'_>) -> rusqlite::Result<Usage> {
     })
 }
 
-/// Days latest first, and other groups dearest first.
+/// Sums the ledger by group. Days come latest first, and other groups most expensive first.
 pub fn spent(
     db: &Connection,
     by: Grouping,
@@ -124,7 +143,7 @@ pub fn spent(
     })
 }
 
-/// The operator's own, and then the shipped ones that those do not replace.
+/// Lists the operator's own prices, and then the shipped ones that those do not replace.
 pub fn prices(db: &Connection) -> Result<Vec<PricedModel>> {
     let mut prices: Vec<PricedModel> =
         db.all("SELECT price FROM prices ORDER BY provider, model", [], |row| json(row, "price"))?;
@@ -142,7 +161,7 @@ pub fn price(db: &Connection, provider: &ProviderName, model: &str) -> Result<Op
         .map(|priced| priced.price))
 }
 
-/// Also prices the calls that had no price. Those that had one keep their cost.
+/// Sets a model's price, and prices its calls that had none. Those that had one keep their cost.
 pub fn set_price(db: &Connection, priced: &PricedModel) -> Result<()> {
     let key = (priced.provider.as_str(), &priced.model);
     db.run("INSERT OR REPLACE INTO prices VALUES (?, ?, ?)", (key.0, key.1, Json(priced)))?;
@@ -163,6 +182,7 @@ pub fn set_budget(db: &Connection, root: Handle, budget: Budget) -> Result<()> {
     touch(db, root)
 }
 
+/// Notes that an agent waits because a spending limit forbids `call`. `why` says which limit.
 pub fn park(db: &Connection, agent: Handle, call: Account<'_>, why: &str) -> Result<()> {
     db.run(
         "UPDATE agents SET over_limit = ?, parked_call = ? WHERE handle = ?",
@@ -171,13 +191,13 @@ pub fn park(db: &Connection, agent: Handle, call: Account<'_>, why: &str) -> Res
     touch(db, agent)
 }
 
-/// The provider and the model of the call that an agent was last parked on.
+/// Returns the provider and the model of the call that an agent was last parked on.
 pub fn parked_call(db: &Connection, agent: Handle) -> Result<Option<(ProviderName, String)>> {
     let sql = "SELECT parked_call, handle FROM agents WHERE handle = ?";
     Ok(AGENTS.find(db, sql, [agent], |row| json(row, "parked_call"))?.flatten())
 }
 
-/// The calls behind the one numbered `after`, each with its number, and the highest number that there is.
+/// Returns the calls after the one numbered `after`, each with its number, and the highest number that there is.
 pub fn calls_after(db: &Connection, after: u64, limit: u32) -> Result<(Vec<(u64, Map)>, u64)> {
     let sql = "SELECT id, json_patch('{}', json_object(
                    'id', 'call-' || id, 'ts_usec', at, 'day', day, 'purpose', purpose, 'workspace', workspace,

@@ -21,7 +21,7 @@ pub fn intend(db: &Connection, key: &str, agent: Handle, sender: &str) -> Result
         .map(drop)
 }
 
-/// Oldest first.
+/// Lists an agent's letters that may still lack their delivery or their driver, oldest first.
 pub fn unsettled(db: &Connection, agent: Handle) -> Result<Vec<Intent>> {
     let sql = "SELECT key, sender FROM mail WHERE agent = ? AND NOT settled ORDER BY rowid";
     db.all(sql, [agent], |row| Ok(Intent { key: row.get("key")?, sender: row.get("sender")? }))
@@ -31,9 +31,13 @@ pub fn agents_with_unsettled(db: &Connection) -> Result<Vec<Handle>> {
     db.all("SELECT DISTINCT agent FROM mail WHERE NOT settled", [], first)
 }
 
+/// Notes that the letters are delivered, and that the agent has been woken for them.
 pub fn settle(db: &Connection, agent: Handle, letters: &[Intent]) -> Result<()> {
     super::changes::touch(db, agent)?;
-    letters.iter().try_for_each(|letter| db.run("UPDATE mail SET settled = 1 WHERE key = ?", [&letter.key]).map(drop))
+    for letter in letters {
+        db.run("UPDATE mail SET settled = 1 WHERE key = ?", [&letter.key])?;
+    }
+    Ok(())
 }
 
 pub fn forget_before(db: &Connection, time: Usec) -> Result<()> {

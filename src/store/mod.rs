@@ -1,4 +1,4 @@
-//! What yog keeps: the ops log and the state database.
+//! What yog keeps: the state database, the ops log, blobs, checkpoints and the search index.
 
 pub mod agents;
 pub mod blobs;

@@ -24,7 +24,7 @@ pub fn written_by(db: &Connection, op: Handle) -> Result<Option<Note>> {
     db.one("SELECT note FROM notes WHERE op = ?", [op], |row| json(row, "note"))
 }
 
-/// Oldest first.
+/// Lists the notes that mention a handle, oldest first.
 pub fn mentioning(db: &Connection, handle: Handle) -> Result<Vec<Note>> {
     let sql = "SELECT n.note FROM mentions m JOIN notes n ON n.handle = m.note WHERE m.handle = ? ORDER BY n.rowid";
     db.all(sql, [handle], |row| json(row, "note"))

@@ -1,4 +1,4 @@
-//! What the verdicts go by: held calls, answers, revoked rights, open paths and the monitor's marks.
+//! What verdicts are based on: held calls, answers, revoked rights, open paths and the monitor's marks.
 
 use std::path::{Path, PathBuf};
 
@@ -29,7 +29,7 @@ pub fn set_call(db: &Connection, agent: Handle, judged: &JudgedCall) -> Result<(
     touch(db, agent)
 }
 
-/// Notes that the latest call has run. `failed` tells it from other calls, and is absent if it succeeded.
+/// Notes that the latest call has run. `failed` is the call's digest if it failed, and `None` if it succeeded.
 pub fn call_ran(db: &Connection, agent: Handle, failed: Option<&str>) -> Result<()> {
     db.run("DELETE FROM calls WHERE agent = ?", [agent])?;
     db.run(
@@ -39,7 +39,7 @@ pub fn call_ran(db: &Connection, agent: Handle, failed: Option<&str>) -> Result<
     .map(drop)
 }
 
-/// How many times in a row this call has just failed.
+/// Returns how many times in a row this call has just failed.
 pub fn failures(db: &Connection, agent: Handle, call: &str) -> Result<u32> {
     Ok(db.one("SELECT failures FROM agents WHERE handle = ? AND failed_call = ?", (agent, call), first)?.unwrap_or(0))
 }
@@ -71,19 +71,19 @@ pub fn confines(db: &Connection, root: Handle) -> Result<Option<Confines>> {
     Ok(db.one("SELECT confines FROM agents WHERE handle = ?", [root], |row| json(row, "confines"))?.flatten())
 }
 
-/// A tree keeps the first that it is given.
+/// Stores a tree's confines, unless it has some already.
 pub fn keep_confines(db: &Connection, root: Handle, confines: &Confines) -> Result<()> {
     db.run("UPDATE agents SET confines = ? WHERE handle = ? AND confines IS NULL", (Json(confines), root)).map(drop)
 }
 
-/// Each project with a path that is open to it.
+/// Lists each pair of a project and a path that is open to it.
 pub fn allowed(db: &Connection) -> Result<Vec<(PathBuf, PathBuf)>> {
     db.all("SELECT project, path FROM allowed ORDER BY project, path", [], |row| {
         Ok((row.get::<_, String>("project")?.into(), row.get::<_, String>("path")?.into()))
     })
 }
 
-/// Says whether that changed anything.
+/// Opens a path to a project or closes it, and says whether that changed anything.
 pub fn set_allowed(db: &Connection, project: &Path, path: &Path, allowed: bool) -> Result<bool> {
     let sql = if allowed {
         "INSERT OR IGNORE INTO allowed VALUES (?, ?)"
@@ -93,6 +93,7 @@ pub fn set_allowed(db: &Connection, project: &Path, path: &Path, allowed: bool) 
     Ok(db.run(sql, [project.to_string_lossy(), path.to_string_lossy()])? > 0)
 }
 
+/// Returns the last entry of an agent's conversation that the monitor has seen.
 pub fn monitored(db: &Connection, agent: Handle) -> Result<Option<u32>> {
     Ok(db.one("SELECT monitored FROM agents WHERE handle = ?", [agent], first)?.flatten())
 }

@@ -7,6 +7,7 @@ use crate::model::error::Result;
 use crate::model::name::{ProviderName, RoleName, WorkspaceName};
 use crate::model::provider::{ModelSetting, Provider};
 
+/// Returns the value of the `workspace` column. The empty string stands for all workspaces.
 fn scope(workspace: Option<&WorkspaceName>) -> &str {
     workspace.map_or("", WorkspaceName::as_str)
 }
@@ -15,8 +16,9 @@ pub fn all(db: &Connection) -> Result<Vec<Provider>> {
     db.all("SELECT provider FROM providers ORDER BY workspace, name", [], |row| json(row, "provider"))
 }
 
-/// The providers that a workspace may use. Its own hide shared ones of the same name.
+/// Lists the providers that a workspace may use. Its own hide shared ones of the same name.
 pub fn visible(db: &Connection, workspace: Option<&WorkspaceName>) -> Result<Vec<Provider>> {
+    // With `max`, SQLite takes the other columns from the row that has the maximum.
     let sql = "SELECT provider, max(workspace) FROM providers WHERE workspace IN ('', ?) GROUP BY name ORDER BY name";
     db.all(sql, [scope(workspace)], |row| json(row, "provider"))
 }
@@ -34,7 +36,7 @@ pub fn models(db: &Connection) -> Result<Vec<ModelSetting>> {
     db.all("SELECT setting FROM models ORDER BY workspace, role", [], |row| json(row, "setting"))
 }
 
-/// A setting for every role replaces those for single roles in its scope.
+/// Stores a model setting. One for every role replaces those for single roles in its scope.
 pub fn set_model(db: &Connection, setting: &ModelSetting) -> Result<()> {
     let workspace = scope(setting.workspace.as_ref());
     if setting.role.is_none() {

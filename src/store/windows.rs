@@ -15,7 +15,7 @@ use crate::model::window::{Fill, Rendering};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Shrunk {
     pub text: String,
-    /// Holds the whole text.
+    /// The blob that holds the whole text.
     pub blob: Handle,
     /// For a result, the id of its call and whether that failed. The entry itself then need not be read.
     pub call: Option<(String, bool)>,
@@ -30,13 +30,13 @@ fn rendering_at(db: &Connection, agent: Handle, entry: u32) -> Result<Rendering>
     Ok(db.one(sql, (agent, entry), |row| json(row, "rendering"))?.unwrap_or_default())
 }
 
-/// `entry` is the conversation's last.
+/// Stores the rendering that applies from `entry` on, which is the conversation's last entry.
 pub fn set_rendering(db: &Connection, agent: Handle, entry: u32, rendering: &Rendering) -> Result<()> {
     db.run("DELETE FROM renderings WHERE agent = ? AND entry >= ?", (agent, entry))?;
     db.run("INSERT INTO renderings VALUES (?, ?, ?)", (agent, entry, Json(rendering))).map(drop)
 }
 
-/// The shrunk entries among those that a rendering sends, by number.
+/// Returns the shrunk entries among those that a rendering sends, by number.
 pub fn shrunk(db: &Connection, agent: Handle, rendering: &Rendering) -> Result<HashMap<u32, Shrunk>> {
     let sql = "SELECT entry, shrunk FROM shrunk WHERE agent = ?1 AND entry >= ?2 UNION ALL
                SELECT entry, shrunk FROM shrunk WHERE agent = ?1 AND entry IN (SELECT value FROM json_each(?3))";
@@ -53,7 +53,7 @@ pub fn set_fill(db: &Connection, agent: Handle, fill: &Fill) -> Result<()> {
     touch(db, agent)
 }
 
-/// Asks for a summary that keeps `focus`, which may be empty. Without it, notes that the summary is made.
+/// Asks for a summary that keeps `focus`, which may be empty. With `None`, it notes that the summary is made.
 pub fn set_compact(db: &Connection, agent: Handle, focus: Option<&str>) -> Result<()> {
     db.run("UPDATE agents SET compact = ? WHERE handle = ?", (focus, agent))?;
     touch(db, agent)
@@ -64,19 +64,19 @@ pub fn instruct(db: &Connection, agent: Handle, path: &str) -> Result<bool> {
     Ok(db.run("INSERT OR IGNORE INTO instructed VALUES (?, ?)", (agent, path))? > 0)
 }
 
-/// The results that held those instructions have left the window.
+/// Forgets which subfolders' instructions the model has, once the results that held them have left the window.
 pub fn forget_instructions(db: &Connection, agent: Handle) -> Result<()> {
     db.run("DELETE FROM instructed WHERE agent = ?", [agent]).map(drop)
 }
 
-/// Gives a fork the rendering and the blobs that its source had at the entry where the two part.
+/// Gives a fork the rendering and the blobs that its source had at the entry where the two diverge.
 pub fn copy(db: &Connection, source: Handle, entry: u32, fork: Handle) -> Result<()> {
     let rendering = Rendering { surroundings: None, ..rendering_at(db, source, entry)? };
     set_rendering(db, fork, 0, &rendering)?;
-    let made: Option<u32> =
+    let rendered_at: Option<u32> =
         db.one("SELECT max(entry) FROM renderings WHERE agent = ? AND entry <= ?", (source, entry), first)?.flatten();
     let sql = "INSERT INTO shrunk SELECT ?, entry, shrunk FROM shrunk WHERE agent = ? AND entry <= ?";
-    db.run(sql, (fork, source, made))?;
+    db.run(sql, (fork, source, rendered_at))?;
     db.run("INSERT OR IGNORE INTO kept SELECT ?, blob FROM kept WHERE agent = ?", (fork, source)).map(drop)
 }
 

@@ -7,7 +7,7 @@ use crate::model::job::Readings;
 pub struct Cgroup(PathBuf);
 
 impl Cgroup {
-    /// `path` is as systemd's `ControlGroup` property gives it.
+    /// Finds a cgroup by its path, as systemd's `ControlGroup` property gives that.
     pub fn at(path: &str) -> Self {
         // On a host with hybrid cgroups the unified tree is one level down.
         let root = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"]
@@ -37,6 +37,7 @@ impl Cgroup {
         }
     }
 
+    /// Returns the cgroup of nested units, which are given outermost first.
     pub fn below(&self, units: &[String]) -> Self {
         Self(units.iter().fold(self.0.clone(), |path, unit| path.join(unit)))
     }
@@ -73,7 +74,7 @@ impl Cgroup {
             .is_ok_and(|all| all.split_whitespace().any(|own| own == name))
     }
 
-    /// The first number behind `label`.
+    /// Reads the first number after `label` in one of the cgroup's files.
     fn number(&self, file: &str, label: &str) -> Option<u64> {
         std::fs::read_to_string(self.0.join(file)).ok()?.split_once(label)?.1.split_whitespace().next()?.parse().ok()
     }

@@ -9,19 +9,17 @@ use crate::model::policy::Verdict;
 use crate::model::record;
 use crate::model::text::inert;
 
-/// The kinds of entry. `units/yog.catalog` explains each.
+// These are the `MESSAGE_ID`s of the kinds of entry. `units/yog.catalog` explains each.
 const ACTION: &str = "6d1f0b5a3c8e4d27a94b7e52c0f318d6";
 const REFUSED_ACTION: &str = "b2c74e19f6a04853bd0a6c31e97f52a8";
 const DRIVER_EXIT: &str = "0e93a7c45b2d41f6883e1d7ab6c5049f";
-
 const JOB_EXIT: &str = "47c8d2e1b96f4a05a3d07e6c15f2b984";
-
 const VERDICT: &str = "9a51e6f03d7b48c2b4e8a1c07d2f6635";
 
 pub struct Sender(JournalLog);
 
 impl Sender {
-    /// Fails when journald does not listen.
+    /// Connects to journald, and fails if that does not listen.
     pub fn connect() -> std::io::Result<Self> {
         Ok(Self(JournalLog::empty()?.with_syslog_identifier("yog".into())))
     }
@@ -54,6 +52,7 @@ impl Sender {
 
 /// Sends `log`'s messages to the journal. They are not rows, and have no `YOG_` fields.
 pub fn install_logger() -> std::io::Result<()> {
+    /// Passes on yog's own messages, and drops those of its libraries.
     struct Own(JournalLog);
     impl log::Log for Own {
         fn enabled(&self, metadata: &log::Metadata<'_>) -> bool {

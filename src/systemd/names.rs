@@ -6,42 +6,42 @@ use crate::model::time::Usec;
 
 pub const SERVER: &str = "yog.service";
 
-/// The `n`th driver of an agent.
+/// Names the `n`th driver of an agent.
 pub fn driver(agent: Handle, n: u32) -> String {
     format!("yog-agent-{agent}-{n}.service")
 }
 
-/// The `n`th run of a job.
+/// Names the `n`th run of a job.
 pub fn job(job: Handle, n: u32) -> String {
     format!("yog-job-{job}-{n}.service")
 }
 
-/// The timer that wakes an agent at a time, and its service, without their endings.
+/// Names the timer that wakes an agent at a time, and its service, without their suffixes.
 pub fn wake(agent: Handle, at: Usec) -> String {
     format!("yog-wake-{agent}-{}", at.0 / 1000)
 }
 
-/// One step of git in the sandbox.
+/// Names one step of git in the sandbox.
 pub fn step(id: Handle) -> String {
     format!("yog-step-{id}.service")
 }
 
-/// One run of `bl`.
+/// Names one run of `bl`.
 pub fn bl(process: u32) -> String {
     format!("yog-bl-{process}.scope")
 }
 
-/// Holds the slices of workspaces, and the operator's own jobs.
+/// The slice that holds the slices of workspaces, and the operator's own jobs.
 pub const TOP_SLICE: &str = "yog.slice";
 
-/// The slices around a root agent's units, outermost first.
+/// Names the slices around a root agent's units, outermost first.
 pub fn slices(workspace: &WorkspaceName, root: Handle) -> Vec<String> {
     // A dash in a slice's name nests it.
     let workspace = workspace.as_str().replace('-', r"\x2d");
     vec![TOP_SLICE.into(), format!("yog-{workspace}.slice"), format!("yog-{workspace}-{root}.slice")]
 }
 
-/// The root agent and the unit that a process is in, going by its `/proc/PID/cgroup`.
+/// Returns the root agent and the unit that a process is in, going by its `/proc/PID/cgroup`.
 pub fn agents_unit(cgroups: &str) -> Option<(&str, &str)> {
     cgroups.lines().find_map(|line| {
         let mut below = line.split('/').skip_while(|name| *name != TOP_SLICE).skip(2);

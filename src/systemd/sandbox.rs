@@ -10,7 +10,8 @@ pub const TURN_OFF: &str = "to run agents' commands without it, set `sandbox: {e
 /// systemd's statuses for a unit whose user namespace, network or mounts it could not set up.
 pub const SETUP_FAILED: [i32; 3] = [217, 225, 226];
 
-/// Everything else can be read and not written. Of two paths that hold a file, the longer one decides.
+/// What a unit may reach. A path that is not listed can be read and not written. If two listed paths hold a file,
+/// the longer one decides.
 #[derive(Debug, Default)]
 pub struct Sandbox {
     pub writable: Vec<PathBuf>,
@@ -32,7 +33,7 @@ impl Sandbox {
             ("PrivateUsers", true.into()),
             ("ProtectSystem", "strict".into()),
             ("ProtectHome", "read-only".into()),
-            // Or a process could leave its cgroup, and with it its limits and its agent's stop.
+            // Without this, a process could leave its cgroup, and with it its limits and its agent's stop.
             ("ProtectControlGroups", true.into()),
             ("NoNewPrivileges", true.into()),
             ("PrivateNetwork", (!self.network).into()),

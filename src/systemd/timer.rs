@@ -8,12 +8,12 @@ use super::unit::{Properties, exec};
 use crate::model::time::Usec;
 
 pub struct Timer {
-    /// That of both units, without `.timer` or `.service`.
+    /// The name of both units, without `.timer` or `.service`.
     pub name: String,
     pub description: String,
     pub at: Usec,
     pub command: Vec<String>,
-    /// As `NAME=value`.
+    /// The service's variables, each as `NAME=value`.
     pub environment: Vec<String>,
 }
 
@@ -23,7 +23,7 @@ impl Timer {
         let delay = self.at.since(Usec::now()).as_micros().max(1) as u64;
         vec![
             ("Description", self.description.clone().into()),
-            // Whichever comes first. The date is kept across sleep, and the delay fires if the date is past already.
+            // The earlier of the two fires. The date holds across sleep, and the delay fires if the date is past.
             ("TimersCalendar", Variant::new(vec![("OnCalendar", second)])),
             ("TimersMonotonic", Variant::new(vec![("OnActiveSec", delay)])),
             ("AccuracyUSec", 100_000u64.into()),

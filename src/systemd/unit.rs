@@ -13,25 +13,25 @@ pub(super) type Properties<'a> = Vec<(&'static str, Variant<'a>)>;
 /// How long a unit's processes have between SIGTERM and SIGKILL.
 const STOP_GRACE: Duration = Duration::from_secs(3);
 
-/// Any bus client can read all of this, so it must hold no goal, command or key.
+/// A transient service. Any bus client can read all of this, so it must hold no goal, command or key.
 pub struct Service {
     pub name: String,
     pub description: String,
-    /// Outermost first. The service goes in the last.
+    /// Its slices, outermost first. The service goes in the last.
     pub slices: Vec<String>,
     pub command: Vec<String>,
-    /// Runs once every process of the unit has gone, however it ended. It may be empty.
+    /// The command that runs once every process of the unit has gone, however it ended. It may be empty.
     pub exit_hook: Vec<String>,
-    /// As `NAME=value`.
+    /// Its variables, each as `NAME=value`.
     pub environment: Vec<String>,
     pub limits: Option<Limits>,
     /// After this long, it is stopped.
     pub time_limit: Option<Duration>,
-    /// Those of the innermost slice, if this service is the one that makes it.
+    /// The limits of the innermost slice, if this service is the one that makes it.
     pub slice_limits: Option<Limits>,
     /// Standard input, output and error. Without them, output goes to the journal.
     pub stdio: Option<[OwnedFd; 3]>,
-    /// For the command, and not for the exit hook.
+    /// The sandbox applies to the command, and not to the exit hook.
     pub sandbox: Option<super::sandbox::Sandbox>,
 }
 
@@ -51,9 +51,9 @@ impl Service {
             ("WorkingDirectory", "/".into()),
             ("SyslogIdentifier", "yog-unit".into()),
             ("TimeoutStopUSec", (grace.as_micros() as u64).into()),
-            // The exit hook has recorded a failure, so the unit need not stay behind to show it.
+            // The exit hook has recorded a failure, so the unit need not stay loaded to show it.
             ("CollectMode", "inactive-or-failed".into()),
-            // Lets the exit hook ask for more time than that.
+            // This lets the exit hook ask for more time than `TimeoutStopUSec`.
             ("NotifyAccess", "exec".into()),
             ("OOMPolicy", "stop".into()),
         ];
@@ -63,8 +63,12 @@ impl Service {
         if let Some(limit) = self.time_limit {
             properties.push(("RuntimeMaxUSec", (limit.as_micros() as u64).into()));
         }
-        properties.extend(self.limits.map(limit_properties).unwrap_or_default());
-        properties.extend(self.sandbox.as_ref().map(|sandbox| sandbox.properties()).unwrap_or_default());
+        if let Some(limits) = self.limits {
+            properties.extend(limit_properties(limits));
+        }
+        if let Some(sandbox) = &self.sandbox {
+            properties.extend(sandbox.properties());
+        }
         if let Some(stdio) = &self.stdio {
             let names = ["StandardInputFileDescriptor", "StandardOutputFileDescriptor", "StandardErrorFileDescriptor"];
             properties.extend(names.into_iter().zip(stdio).map(|(name, fd)| (name, Variant::Fd(fd.into()))));
@@ -75,18 +79,19 @@ impl Service {
     }
 
     pub(super) fn slice_properties(&self, slice: &String) -> Properties<'static> {
-        let limits =
-            self.slice_limits.filter(|_| self.slices.last() == Some(slice)).into_iter().flat_map(limit_properties);
-        [("StopWhenUnneeded", true.into()), ("CollectMode", "inactive-or-failed".into())]
-            .into_iter()
-            .chain(limits)
-            .collect()
+        let mut properties = vec![("StopWhenUnneeded", true.into()), ("CollectMode", "inactive-or-failed".into())];
+        if let Some(limits) = self.slice_limits
+            && self.slices.last() == Some(slice)
+        {
+            properties.extend(limit_properties(limits));
+        }
+        properties
     }
 }
 
-/// A command as systemd takes it.
+/// Puts a command into the form that systemd takes.
 ///
-/// systemd expands a `$` in the arguments and not in the program's path, so they have only its file name.
+/// systemd expands a `$` in the arguments and not in the program's path, so the first argument is only its file name.
 /// `ExecStartEx` could turn that off, but systemd 252 loses it, and the exit hook too, at a daemon-reload.
 pub(super) fn exec(argv: &[String]) -> Variant<'static> {
     let name = argv[0].rsplit('/').next().unwrap_or_default().to_owned();
@@ -103,13 +108,17 @@ fn limit_properties(limits: Limits) -> Properties<'static> {
         limit(limits.memory, ["MemoryMax", "MemoryMaxScale"]),
         limit(limits.processes, ["TasksMax", "TasksMaxScale"]),
     ];
-    // With swap, the limit would make the machine crawl and end nothing.
-    properties.extend((limits.memory != Limit::None).then(|| ("MemorySwapMax", 0u64.into())));
-    properties.extend(limits.cores.map(|cores| ("CPUQuotaPerSecUSec", ((cores * 1e6) as u64).into())));
+    if limits.memory != Limit::None {
+        // With swap, reaching the limit would slow the machine down and end no process.
+        properties.push(("MemorySwapMax", 0u64.into()));
+    }
+    if let Some(cores) = limits.cores {
+        properties.push(("CPUQuotaPerSecUSec", ((cores * 1e6) as u64).into()));
+    }
     properties
 }
 
-/// An exit hook has only [`STOP_GRACE`] unless it asks for more, and on a busy machine it needs more.
+/// Asks systemd for more time for this exit hook. It has only [`STOP_GRACE`], which is too little on a busy machine.
 pub fn allow_exit_hook_time() {
     let _ = sd_notify::notify(&[sd_notify::NotifyState::ExtendTimeoutUsec(120_000_000)]);
 }
@@ -124,12 +133,12 @@ pub enum Exit {
     Stopped {
         slowly: bool,
     },
-    /// systemd did not get to run it, or yog did not get to hear.
+    /// systemd did not get to run it, or yog never learned how it ended.
     Unknown(String),
 }
 
 impl Exit {
-    /// What systemd tells an exit hook.
+    /// Reads the end from the variables that systemd gives an exit hook.
     pub fn of_this_unit() -> Self {
         let result = variable("SERVICE_RESULT").unwrap_or_default();
         match (variable("EXIT_CODE").as_deref(), variable("EXIT_STATUS")) {
@@ -142,7 +151,7 @@ impl Exit {
         }
     }
 
-    /// As a shell reports it: 128 + n for signal n.
+    /// Returns the status as a shell reports it: 128 + n for signal n.
     pub fn status(&self) -> i32 {
         const SIGNALS: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT \
             STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS";

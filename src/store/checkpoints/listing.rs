@@ -41,7 +41,7 @@ pub fn encode<'a>(entries: impl Iterator<Item = (&'a OsStr, Node)>) -> Vec<u8> {
     bytes
 }
 
-/// Nothing if the bytes are damaged.
+/// Returns `None` if the bytes are damaged.
 pub fn decode(mut bytes: &[u8]) -> Option<Listing> {
     let mut listing = Vec::new();
     while let Some((kind, rest)) = bytes.split_first() {

@@ -29,9 +29,9 @@ pub struct Entry {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Moment {
     pub head: Option<String>,
-    /// The commit of the root's conversation, before a turn that has one behind it.
+    /// The commit of the root's conversation. It is set before each turn that follows another.
     pub conversation: Option<String>,
-    /// The Undo that took it, by which a repeat finds it.
+    /// The Undo that took the checkpoint. A repeat of that Undo finds the checkpoint by this.
     pub op: Option<Handle>,
 }
 
@@ -41,7 +41,7 @@ fn select(db: &Connection, rest: &str, params: impl Params) -> Result<Vec<Entry>
     })
 }
 
-/// A tree's checkpoints, oldest first.
+/// Lists a tree's checkpoints, oldest first.
 pub fn of(db: &Connection, root: Handle) -> Result<Vec<Entry>> {
     select(db, "root = ? ORDER BY turn, within", [root])
 }
@@ -50,14 +50,15 @@ pub fn latest(db: &Connection, root: Handle) -> Result<Option<Entry>> {
     Ok(select(db, "root = ? ORDER BY turn DESC, within DESC LIMIT 1", [root])?.pop())
 }
 
-/// How many turns a tree has begun, those whose checkpoints have gone included.
+/// Returns how many turns a tree has begun, those whose checkpoints have gone included.
 pub fn turns(db: &Connection, root: Handle) -> Result<u32> {
     Ok(db.one("SELECT turns FROM agents WHERE handle = ?", [root], first)?.unwrap_or(0))
 }
 
 pub fn add(db: &Connection, root: Handle, project: &Path, entry: &Entry) -> Result<()> {
     let Checkpoint { checkpoint: Label { turn, within }, created_usec, .. } = entry.record;
-    let (record, moment) = (Json(&entry.record), Json(&entry.context));
+    let record = Json(&entry.record);
+    let moment = Json(&entry.context);
     db.run(
         "INSERT INTO checkpoints VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
         (root, turn, within, project.to_string_lossy(), created_usec, entry.folder, record, moment),
@@ -69,16 +70,17 @@ pub fn remove(db: &Connection, root: Handle, Label { turn, within }: Label) -> R
     db.run("DELETE FROM checkpoints WHERE root = ? AND turn = ? AND within = ?", (root, turn, within)).map(drop)
 }
 
-/// The folders that a project's vault must keep.
+/// Lists the folders that a project's vault must keep.
 pub fn folders(db: &Connection, project: &Path) -> Result<Vec<ContentId>> {
     db.all("SELECT DISTINCT folder FROM checkpoints WHERE project = ?", [project.to_string_lossy()], first)
 }
 
-/// A turn's checkpoints go together, once the last of them is old or their agent is deleted. Not while it runs.
+/// The condition for an expired checkpoint. Those of one turn expire together, once the last of them is older than
+/// `?1` or their agent is deleted. None expires while its agent runs.
 const EXPIRED: &str = "(root, turn) IN (SELECT root, turn FROM checkpoints WHERE root NOT IN (SELECT agent FROM runs)
                        GROUP BY root, turn HAVING max(at) < ?1 OR root NOT IN (SELECT handle FROM agents))";
 
-/// The projects that have checkpoints which are due to go.
+/// Lists the projects that have expired checkpoints.
 pub fn projects_with_expired(db: &Connection, before: Usec) -> Result<Vec<PathBuf>> {
     let sql = format!("SELECT DISTINCT project FROM checkpoints WHERE {EXPIRED}");
     db.all(&sql, [before], |row| first::<String>(row).map(PathBuf::from))

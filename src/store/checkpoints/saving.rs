@@ -14,7 +14,7 @@ use crate::model::error::Result;
 /// Gives the content of a file, or the target of a link.
 pub type Reader<'a> = &'a dyn Fn(&Path, &ItemKind) -> io::Result<Vec<u8>>;
 
-/// Stands in a folder's stamps for an entry that has to be read again next time.
+/// The stamp of an entry that has to be read again next time.
 const UNSURE: [u8; 8] = [0; 8];
 
 #[derive(Default)]
@@ -35,7 +35,7 @@ struct Saving<'a> {
     vault: &'a Vault,
     directory: String,
     read: Reader<'a>,
-    /// The folders that this scan has yet to come to.
+    /// The folders that this scan has yet to reach.
     seen: HashMap<Vec<u8>, Seen>,
     saved: Saved,
 }
@@ -65,27 +65,12 @@ impl Vault {
 }
 
 impl Saving<'_> {
+    /// Stores a folder with all that is in it, and returns its listing.
     fn folder(&mut self, path: &Path, items: &[Item]) -> Result<ContentId> {
-        // The nodes that are known without reading anything.
-        let (mut nodes, mut stamps) = (Vec::with_capacity(items.len()), Vec::with_capacity(items.len()));
-        for Item { name, kind } in items {
-            let (node, stamp) = match kind {
-                ItemKind::Folder(inner) => {
-                    let listing = self.folder(&path.join(name), inner)?;
-                    (Some(Node::Folder(listing)), stamp_of(name, listing))
-                }
-                ItemKind::Unsaved(why, stamp) => {
-                    self.saved.skipped.push((path.join(name), *why));
-                    (Some(Node::Unsaved(*why, stamp.digest)), stamp_of(name, (why, stamp.digest)))
-                }
-                ItemKind::File { stamp, .. } | ItemKind::Link { stamp } => {
-                    (None, if stamp.is_recent { UNSURE } else { stamp_of(name, stamp.digest) })
-                }
-            };
-            if node.is_none() {
-                self.saved.files += 1;
-                self.saved.bytes += bytes_of(kind);
-            }
+        let mut nodes = Vec::with_capacity(items.len());
+        let mut stamps = Vec::with_capacity(items.len());
+        for item in items {
+            let (node, stamp) = self.survey(path, item)?;
             nodes.push(node);
             stamps.push(stamp);
         }
@@ -97,7 +82,11 @@ impl Saving<'_> {
                 return Ok(seen.listing);
             }
             let before = seen.stamps.as_chunks().0.iter().zip(self.vault.listing(seen.listing)?);
-            unchanged.extend(before.filter(|(stamp, _)| **stamp != UNSURE).map(|(stamp, (_, node))| (*stamp, node)));
+            for (stamp, (_, node)) in before {
+                if *stamp != UNSURE {
+                    unchanged.insert(*stamp, node);
+                }
+            }
         }
         let mut entries = Vec::with_capacity(items.len());
         for ((Item { name, kind }, node), stamp) in items.iter().zip(nodes).zip(&mut stamps) {
@@ -118,7 +107,27 @@ impl Saving<'_> {
         Ok(listing)
     }
 
-    /// Nothing if the file or the link cannot be read.
+    /// Counts an entry of the folder at `path`, and returns its stamp. Unless it is a file or a link, whose content may
+    /// have to be read, its node is returned too.
+    fn survey(&mut self, path: &Path, Item { name, kind }: &Item) -> Result<(Option<Node>, [u8; 8])> {
+        Ok(match kind {
+            ItemKind::Folder(inner) => {
+                let listing = self.folder(&path.join(name), inner)?;
+                (Some(Node::Folder(listing)), stamp_of(name, listing))
+            }
+            ItemKind::Unsaved(why, stamp) => {
+                self.saved.skipped.push((path.join(name), *why));
+                (Some(Node::Unsaved(*why, stamp.digest)), stamp_of(name, (why, stamp.digest)))
+            }
+            ItemKind::File { stamp, .. } | ItemKind::Link { stamp } => {
+                self.saved.files += 1;
+                self.saved.bytes += bytes_of(kind);
+                (None, if stamp.is_recent { UNSURE } else { stamp_of(name, stamp.digest) })
+            }
+        })
+    }
+
+    /// Stores a file or a link, and returns its node. Returns `None` if it cannot be read.
     fn read(&mut self, path: PathBuf, kind: &ItemKind) -> Result<Option<Node>> {
         let Ok(bytes) = (self.read)(&path, kind) else {
             self.saved.files -= 1;

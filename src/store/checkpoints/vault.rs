@@ -5,9 +5,10 @@
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
 use std::fs::File;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use rusqlite::types::FromSql;
 use rusqlite::{Connection, OptionalExtension};
 use sha2::{Digest, Sha256};
 
@@ -37,17 +38,9 @@ pub struct Vault {
 impl Vault {
     pub fn open(paths: &Paths, project: &Path) -> Result<Self> {
         let path = paths.checkpoints(project);
-        let take = || loop {
-            std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(&path))?;
-            let file = File::options().create(true).append(true).mode(0o600).open(&path)?;
-            file.lock()?;
-            // Whoever had it before may have found it empty, and removed it.
-            if std::os::unix::fs::MetadataExt::nlink(&file.metadata()?) > 0 {
-                break Ok::<_, std::io::Error>(file);
-            }
-        };
         let what = format!("open the checkpoints in {}", path.display());
-        let _lock = waits::on(format_args!("another checkpoint of {}", project.display()), take).doing(&what)?;
+        let _lock =
+            waits::on(format_args!("another checkpoint of {}", project.display()), || lock(&path)).doing(&what)?;
         let vault = Self { db: Connection::open(&path).doing(&what)?, path, _lock };
         vault.sql(|db| {
             let version: u32 = db.pragma_query_value(None, "user_version", first)?;
@@ -84,7 +77,7 @@ impl Vault {
         listing::decode(&self.get(folder)?).ok_or_else(|| self.damaged())
     }
 
-    /// Every path that differs between two folders, each folder before what is in it.
+    /// Lists every path that differs between two folders, each folder before what is in it.
     pub fn differences(&self, old: ContentId, new: ContentId) -> Result<Vec<Difference>> {
         let mut found = Vec::new();
         self.compare(Path::new(""), Some(Node::Folder(old)), Some(Node::Folder(new)), &mut found)?;
@@ -96,7 +89,7 @@ impl Vault {
             return Ok(());
         }
         let difference = Difference { path: path.to_owned(), old, new };
-        // What is in a folder that one side lacks the content of cannot be compared.
+        // If one side did not save this path, what is below it cannot be compared.
         if difference.unsaved().is_some() {
             found.push(difference);
             return Ok(());
@@ -112,44 +105,57 @@ impl Vault {
                 }
             }
         }
-        entries.into_iter().try_for_each(|(name, [old, new])| self.compare(&path.join(name), old, new, found))
+        for (name, [old, new]) in entries {
+            self.compare(&path.join(name), old, new, found)?;
+        }
+        Ok(())
     }
 
     /// Removes all that the folders in `kept` do not hold. With none kept, the vault's file goes.
-    pub fn sweep(self, mut kept: Vec<ContentId>) -> Result<()> {
+    pub fn sweep(self, kept: Vec<ContentId>) -> Result<()> {
         if kept.is_empty() {
             return std::fs::remove_file(&self.path).doing(format_args!("remove {}", self.path.display()));
         }
-        let (mut folders, mut files) = (HashSet::new(), HashSet::new());
-        while let Some(folder) = kept.pop() {
-            // One that is lost already, as with a vault that was removed, holds nothing.
-            if !folders.insert(folder) || !self.has(folder)? {
-                continue;
-            }
-            for (_, node) in self.listing(folder)? {
-                match node {
-                    Node::Folder(inner) => kept.push(inner),
-                    Node::File { content, .. } | Node::Link(content) => drop(files.insert(content)),
-                    Node::Unsaved(..) => {}
-                }
-            }
-        }
+        let reachable = self.reachable(kept)?;
         self.sql(|db| {
             let transaction = db.unchecked_transaction()?;
-            let all = |sql| db.prepare(sql)?.query_map([], first)?.collect::<Result<Vec<ContentId>, _>>();
-            for id in all("SELECT id FROM contents")?.iter().filter(|id| !folders.contains(*id) && !files.contains(*id))
-            {
-                db.prepare_cached("DELETE FROM contents WHERE id = ?")?.execute([id])?;
+            for id in select_all::<ContentId>(db, "SELECT id FROM contents")? {
+                if !reachable.contains(&id) {
+                    db.prepare_cached("DELETE FROM contents WHERE id = ?")?.execute([id])?;
+                }
             }
             db.execute("DELETE FROM seen WHERE listing NOT IN (SELECT id FROM contents)", [])?;
-            let mut directories = db.prepare("SELECT DISTINCT directory FROM seen")?;
-            for directory in directories.query_map([], first)?.collect::<Result<Vec<String>, _>>()? {
+            for directory in select_all::<String>(db, "SELECT DISTINCT directory FROM seen")? {
                 if !Path::new(&directory).exists() {
                     forget(db, &directory)?;
                 }
             }
             transaction.commit()
         })
+    }
+
+    /// Returns these folders and all that they hold, at any depth.
+    fn reachable(&self, mut pending: Vec<ContentId>) -> Result<HashSet<ContentId>> {
+        // A file can have the same content as a listing, so the folders that were visited are kept apart.
+        let mut folders = HashSet::new();
+        let mut contents = HashSet::new();
+        while let Some(folder) = pending.pop() {
+            // A folder that is lost already, as after the vault was removed, holds nothing.
+            if !folders.insert(folder) || !self.has(folder)? {
+                continue;
+            }
+            for (_, node) in self.listing(folder)? {
+                match node {
+                    Node::Folder(inner) => pending.push(inner),
+                    Node::File { content, .. } | Node::Link(content) => {
+                        contents.insert(content);
+                    }
+                    Node::Unsaved(..) => {}
+                }
+            }
+        }
+        contents.extend(folders);
+        Ok(contents)
     }
 
     fn has(&self, id: ContentId) -> Result<bool> {
@@ -160,6 +166,23 @@ impl Vault {
     pub fn forget(&self, directory: &Path) -> Result<()> {
         self.sql(|db| forget(db, &directory.to_string_lossy()))
     }
+}
+
+/// Opens and locks a vault's file, which is made if it is missing.
+fn lock(path: &Path) -> std::io::Result<File> {
+    loop {
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
+        let file = File::options().create(true).append(true).mode(0o600).open(path)?;
+        file.lock()?;
+        // The lock's previous holder may have found the vault empty, and removed it.
+        if file.metadata()?.nlink() > 0 {
+            return Ok(file);
+        }
+    }
+}
+
+fn select_all<T: FromSql>(db: &Connection, sql: &str) -> rusqlite::Result<Vec<T>> {
+    db.prepare(sql)?.query_map([], first)?.collect()
 }
 
 fn forget(db: &Connection, directory: &str) -> rusqlite::Result<()> {

@@ -14,7 +14,7 @@ impl Aside {
         Self(paths.runtime.join("yog-rows"))
     }
 
-    /// If this fails too, only the journal has the row.
+    /// Keeps a row for later. If this fails too, only the journal has the row.
     pub fn put(&self, id: Handle, line: &str) {
         let _ = std::fs::create_dir_all(&self.0).and_then(|()| {
             let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
@@ -32,9 +32,10 @@ impl Aside {
         let mut rows = Vec::from_iter(std::fs::read_dir(&self.0).into_iter().flatten().flatten());
         rows.retain(|row| row.file_name().to_string_lossy().parse::<Handle>().is_ok());
         rows.sort_by_cached_key(|row| row.metadata().and_then(|file| file.modified()).ok());
-        rows.iter().try_for_each(|row| {
+        for row in rows {
             take(&std::fs::read_to_string(row.path())?)?;
-            std::fs::remove_file(row.path())
-        })
+            std::fs::remove_file(row.path())?;
+        }
+        Ok(())
     }
 }

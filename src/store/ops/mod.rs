@@ -35,7 +35,7 @@ impl Log {
         self.folder.join(Self::FILE)
     }
 
-    /// The earlier files, `ops.000001.jsonl` and up, oldest first.
+    /// Lists the earlier files, `ops.000001.jsonl` and up, oldest first.
     fn rotated(&self) -> Vec<(u32, PathBuf)> {
         let numbered = |entry: std::fs::DirEntry| {
             let number = entry.file_name().to_str()?.strip_prefix("ops.")?.strip_suffix(".jsonl")?.parse().ok()?;
@@ -47,7 +47,7 @@ impl Log {
         files
     }
 
-    /// The number that rotation will give the current file.
+    /// Returns the number that rotation will give the current file.
     fn number(&self) -> u32 {
         self.rotated().last().map_or(1, |(number, _)| number + 1)
     }
@@ -59,6 +59,7 @@ impl Log {
         if written.is_err() {
             self.aside.put(op.id, &line);
         }
+        // Without the relay, the row goes to the journal directly.
         if !matches!(written, Ok(Some(_))) {
             let _ = journal::Sender::connect().and_then(|sender| sender.send(&op));
         }
@@ -67,10 +68,12 @@ impl Log {
 
     /// Gives the file and the journal the rows that each has missed.
     pub fn catch_up(&self) -> Result<()> {
-        while self.write(None, u64::MAX).doing(format_args!("write {}", self.path().display()))?
-            == Some(relay::Left::More)
-        {}
-        Ok(())
+        loop {
+            let progress = self.write(None, u64::MAX).doing(format_args!("write {}", self.path().display()))?;
+            if progress != Some(relay::Progress::More) {
+                return Ok(());
+            }
+        }
     }
 
     /// Whether the row with this id, from `since` or later, has been appended.
@@ -78,18 +81,22 @@ impl Log {
         Ok(self.aside.has(id) || self.find(id, since)?.is_some())
     }
 
-    /// Returns how the relay to the journal stands, or nothing if it cannot keep its place.
-    fn write(&self, line: Option<&str>, rotate_at: u64) -> io::Result<Option<relay::Left>> {
+    /// Appends the rows that were put aside and then `line`, and relays them to the journal. Returns how far the relay
+    /// got, or `None` if its mark cannot be kept.
+    fn write(&self, line: Option<&str>, rotate_at: u64) -> io::Result<Option<relay::Progress>> {
         let file = self.lock(rotate_at)?;
         let number = self.number();
         let relay = relay::Relay::open(self, (number, file.metadata()?.len()));
-        // A writer may have died between appending such a row and forgetting it.
+        // A writer may have died between appending a row that was put aside and forgetting it.
         self.aside.drain(|line| if ends_with(&file, line)? { Ok(()) } else { append_line(&file, line) })?;
-        line.map(|line| append_line(&file, line)).transpose()?;
+        if let Some(line) = line {
+            append_line(&file, line)?;
+        }
         let end = (number, file.metadata()?.len());
         Ok(relay.ok().map(|relay| relay.send_up_to(end)))
     }
 
+    /// Opens and locks the current file. If that has `rotate_at` bytes or more, it is rotated first.
     fn lock(&self, rotate_at: u64) -> io::Result<File> {
         loop {
             let file = File::options().create(true).read(true).append(true).mode(0o600).open(self.path())?;

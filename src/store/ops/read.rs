@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::ops::ControlFlow;
 use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::Log;
@@ -19,50 +20,60 @@ const FORWARD_BYTES: u64 = 1 << 20;
 pub type Spot = (u32, u64);
 
 impl Log {
-    /// Up to `limit` rows that `wanted` accepts, newest first, from just before the row `after`.
-    /// Nothing if there is no such row. Rows stay untyped, so that those of any version can be read.
+    /// Returns up to `limit` rows that `wanted` accepts, newest first, from just before the row `after`.
+    ///
+    /// Returns `None` if there is no such row. Rows stay untyped, so that those of any version can be read.
     pub fn page(&self, after: Option<&str>, limit: usize, wanted: impl Fn(&Map) -> bool) -> Result<Option<Vec<Map>>> {
         let mut rows = Vec::new();
         let mut sought = after;
         self.each_line_backward(|line| {
-            match sought {
-                Some(id) => sought = sought.filter(|_| row_with_id(line, id).is_none()),
-                None if rows.len() < limit => rows.extend(serde_json::from_slice(line).ok().filter(&wanted)),
-                None => {}
+            if let Some(id) = sought {
+                if row_with_id(line, id).is_some() {
+                    sought = None;
+                }
+            } else if rows.len() < limit
+                && let Ok(row) = serde_json::from_slice(line)
+                && wanted(&row)
+            {
+                rows.push(row);
             }
             if sought.is_none() && rows.len() >= limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
         Ok(sought.is_none().then_some(rows))
     }
 
-    /// The rows from a spot on, the spot behind them unless that is the end, and the share of the log that is read then.
+    /// Reads one batch of rows from a spot on.
+    ///
+    /// Returns the rows, the spot after them unless that is the end, and the share of the log that lies before that spot.
     pub fn forward(&self, number: u32, at: u64) -> Result<(Vec<Map>, Option<Spot>, f64)> {
-        // Opened before the listing: if it is rotated in between, the listing then has it under its number.
-        let (current, mut files) = (File::open(self.path()).ok(), self.rotated());
+        let what = "read the ops log";
+        // The current file is opened before the listing. If it is rotated in between, the listing has it under its number.
+        let current = File::open(self.path()).ok();
+        let mut files = self.rotated();
         let current_number = files.last().map_or(1, |(number, _)| number + 1);
         let is_listed = files
             .last()
             .is_some_and(|(_, path)| path.metadata().ok().map(|file| file.ino()) == current.as_ref().and_then(inode));
-        files.extend(current.is_some().then(|| (current_number, self.path())).filter(|_| !is_listed));
+        if current.is_some() && !is_listed {
+            files.push((current_number, self.path()));
+        }
+
         let Some(index) = files.iter().position(|(own, _)| *own >= number) else { return Ok((Vec::new(), None, 1.0)) };
-        let (own, what) = (files[index].0, "read the ops log");
-        let at = if own == number { at.min(i64::MAX as u64) } else { 0 };
-        let mut file =
-            current.filter(|_| own == current_number).map_or_else(|| File::open(&files[index].1).doing(what), Ok)?;
-        let mut bytes = Vec::new();
-        file.seek(SeekFrom::Start(at)).and_then(|_| file.take(FORWARD_BYTES).read_to_end(&mut bytes)).doing(what)?;
-        let is_file_done = (bytes.len() as u64) < FORWARD_BYTES;
-        bytes.truncate(memchr::memrchr(b'\n', &bytes).filter(|_| !is_file_done).map_or(bytes.len(), |end| end + 1));
-        let end = at + bytes.len() as u64;
-        let next = if is_file_done { files.get(index + 1).map(|(next, _)| (*next, 0)) } else { Some((own, end)) };
-        let size = |files: &[(u32, std::path::PathBuf)]| {
-            files.iter().filter_map(|(_, path)| path.metadata().ok()).map(|file| file.len()).sum::<u64>()
+        let (found, path) = &files[index];
+        let at = if *found == number { at.min(i64::MAX as u64) } else { 0 };
+        let file = match current {
+            Some(current) if *found == current_number => current,
+            _ => File::open(path).doing(what)?,
         };
-        let rows = bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect();
-        Ok((rows, next, ((size(&files[..index]) + end) as f64 / size(&files).max(1) as f64).min(1.0)))
+        let (bytes, is_file_done) = read_batch(file, at).doing(what)?;
+
+        let end = at + bytes.len() as u64;
+        let next = if is_file_done { files.get(index + 1).map(|(next, _)| (*next, 0)) } else { Some((*found, end)) };
+        let share = (total_size(&files[..index]) + end) as f64 / total_size(&files).max(1) as f64;
+        Ok((parse_rows(&bytes), next, share.min(1.0)))
     }
 
-    /// The row with this id, which was written at `since` or later.
+    /// Returns the row with this id, which was written at `since` or later.
     pub fn find(&self, id: Handle, since: Usec) -> Result<Option<Map>> {
         // Rows are stamped before they are appended, so their order is only nearly that of their times.
         let too_old = since.before(Duration::from_secs(60)).0;
@@ -79,7 +90,7 @@ impl Log {
     }
 
     fn each_line_backward(&self, mut visit: impl FnMut(&[u8]) -> ControlFlow<()>) -> Result<()> {
-        // Opened before the listing: if it is rotated in between, it is then met twice and not missed.
+        // The current file is opened before the listing. If it is rotated in between, it is listed twice and not missed.
         let current = File::open(self.path()).ok();
         let current_inode = current.as_ref().and_then(inode);
         let earlier = self.rotated().into_iter().rev().filter_map(|(_, path)| File::open(path).ok());
@@ -100,7 +111,8 @@ impl Log {
                 }
                 // No row is as long as a block, so what is cut here was no row.
                 block.truncate(line_end.min(BLOCK_BYTES as usize));
-                (carried, end) = (block, start);
+                carried = block;
+                end = start;
             }
             if visit(&carried).is_break() {
                 break;
@@ -108,6 +120,27 @@ impl Log {
         }
         Ok(())
     }
+}
+
+/// Reads up to [`FORWARD_BYTES`] of whole lines from `at` on, and says whether that reached the file's end.
+fn read_batch(mut file: File, at: u64) -> std::io::Result<(Vec<u8>, bool)> {
+    let mut bytes = Vec::new();
+    file.seek(SeekFrom::Start(at))?;
+    file.take(FORWARD_BYTES).read_to_end(&mut bytes)?;
+    let is_file_done = (bytes.len() as u64) < FORWARD_BYTES;
+    if !is_file_done && let Some(newline) = memchr::memrchr(b'\n', &bytes) {
+        bytes.truncate(newline + 1);
+    }
+    Ok((bytes, is_file_done))
+}
+
+/// Parses each line as a row, and skips those that are none.
+fn parse_rows(lines: &[u8]) -> Vec<Map> {
+    lines.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect()
+}
+
+fn total_size(files: &[(u32, PathBuf)]) -> u64 {
+    files.iter().filter_map(|(_, path)| path.metadata().ok()).map(|file| file.len()).sum()
 }
 
 fn inode(file: &File) -> Option<u64> {
@@ -123,6 +156,7 @@ fn row_with_id(line: &[u8], id: &str) -> Option<Map> {
 pub struct Tail {
     log: Log,
     file: Option<File>,
+    /// The start of a line whose end has not been written yet.
     partial: Vec<u8>,
 }
 
@@ -133,21 +167,25 @@ impl Tail {
     }
 
     pub fn new_rows(&mut self) -> Vec<Map> {
-        // Opened first: once another file has the name, nothing more is written to the one before it.
+        // The current file is opened first. Once it has the name, nothing more is written to the one before it.
         let current = File::open(self.log.path()).ok();
-        let rotated = current.filter(|current| inode(current) != self.file.as_ref().and_then(inode));
-        let (held, latest) = (self.file.as_ref().and_then(inode), rotated.as_ref().and_then(inode));
-        let earlier = latest.into_iter().flat_map(|_| self.log.rotated()).filter_map(|(_, path)| File::open(path).ok());
-        // It may have been rotated more than once.
-        let between: Vec<File> =
-            earlier.skip_while(|file| inode(file) != held).skip(1).take_while(|file| inode(file) != latest).collect();
-        for mut file in self.file.iter().chain(&between).chain(&rotated) {
+        let successor = current.filter(|current| inode(current) != self.file.as_ref().and_then(inode));
+        let between = successor.as_ref().map(|successor| self.files_before(successor)).unwrap_or_default();
+        for mut file in self.file.iter().chain(&between).chain(&successor) {
             let _ = file.read_to_end(&mut self.partial);
         }
-        self.file = rotated.or(self.file.take());
+        if successor.is_some() {
+            self.file = successor;
+        }
         let complete = memchr::memrchr(b'\n', &self.partial).map_or(0, |at| at + 1);
         let rest = self.partial.split_off(complete);
-        let lines = std::mem::replace(&mut self.partial, rest);
-        lines.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect()
+        parse_rows(&std::mem::replace(&mut self.partial, rest))
+    }
+
+    /// Opens the files between the one being read and `latest`. There are some if the log was rotated more than once.
+    fn files_before(&self, latest: &File) -> Vec<File> {
+        let held = self.file.as_ref().and_then(inode);
+        let rotated = self.log.rotated().into_iter().filter_map(|(_, path)| File::open(path).ok());
+        rotated.skip_while(|file| inode(file) != held).skip(1).take_while(|file| inode(file) != inode(latest)).collect()
     }
 }

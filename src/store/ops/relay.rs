@@ -10,13 +10,14 @@ use super::Log;
 use super::read::Spot;
 use crate::systemd::journal;
 
-/// In the state folder. Only the holder of the log's lock touches it.
+/// The file in the state folder that holds the mark. Only the holder of the log's lock touches it.
 const MARK: &str = "ops.relayed";
 
+/// How far one call of the relay got.
 #[derive(Debug, PartialEq)]
-pub enum Left {
-    Nothing,
-    /// There was more than one writer should wait for.
+pub enum Progress {
+    Done,
+    /// Rows are left, because one writer should not wait for so many.
     More,
     /// journald does not listen.
     Unsendable,
@@ -29,7 +30,7 @@ pub struct Relay<'a> {
 }
 
 impl<'a> Relay<'a> {
-    /// A mark that is missing, or lies past `end` because files were removed, starts there.
+    /// Reads the mark. One that is missing, or lies past `end` because files were removed, is set to `end`.
     pub fn open(log: &'a Log, end: Spot) -> io::Result<Self> {
         let mark = File::options().create(true).truncate(false).read(true).write(true).open(log.folder.join(MARK))?;
         let text = io::read_to_string(&mark).unwrap_or_default();
@@ -41,27 +42,31 @@ impl<'a> Relay<'a> {
         Ok(relay)
     }
 
-    pub fn send_up_to(self, end: Spot) -> Left {
+    pub fn send_up_to(self, end: Spot) -> Progress {
         if self.from == end {
-            return Left::Nothing;
+            return Progress::Done;
         }
-        let send = || {
-            let sender = journal::Sender::connect().ok()?;
-            let (rows, next, _) = self.log.forward(self.from.0, self.from.1).ok()?;
-            let mut ops = rows.into_iter().filter_map(|row| serde_json::from_value(row.into()).ok());
-            ops.try_fold(sender, |sender, op| sender.send(&op)).ok()?;
-            self.set(next.unwrap_or(end)).ok().map(|()| next)
-        };
-        match send() {
-            None => Left::Unsendable,
-            Some(None) => Left::Nothing,
+        match self.send_batch(end) {
+            Err(_) => Progress::Unsendable,
+            Ok(None) => Progress::Done,
             // The rest of a rotated file must not hold up the rows of the next.
-            Some(Some(next @ (_, 0))) if next > self.from => Self { from: next, ..self }.send_up_to(end),
-            Some(Some(_)) => Left::More,
+            Ok(Some(next @ (_, 0))) if next > self.from => Self { from: next, ..self }.send_up_to(end),
+            Ok(Some(_)) => Progress::More,
         }
     }
 
-    /// Always of one length, so that it needs no room on a full disk.
+    /// Sends one batch of rows and moves the mark. Returns where the next batch begins, if there is one.
+    fn send_batch(&self, end: Spot) -> io::Result<Option<Spot>> {
+        let mut sender = journal::Sender::connect()?;
+        let (rows, next, _) = self.log.forward(self.from.0, self.from.1).map_err(io::Error::other)?;
+        for op in rows.into_iter().filter_map(|row| serde_json::from_value(row.into()).ok()) {
+            sender = sender.send(&op)?;
+        }
+        self.set(next.unwrap_or(end))?;
+        Ok(next)
+    }
+
+    /// Writes the mark. It always has the same length, so that it needs no room on a full disk.
     fn set(&self, (file, at): Spot) -> io::Result<()> {
         self.mark.write_all_at(format!("{file:010} {at:020}\n").as_bytes(), 0)
     }

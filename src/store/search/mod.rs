@@ -3,6 +3,7 @@
 mod words;
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 use std::path::Path;
 
 use rusqlite::Connection;
@@ -12,7 +13,7 @@ use crate::model::error::Result;
 use crate::model::handle::Handle;
 use crate::model::lookup::{Hit, HitKind};
 
-/// A change of the schema or of the tokens takes a new name.
+/// The index's file. A change of the schema or of the tokens takes a new name.
 pub const FILE: &str = "search-1.db";
 
 const SCHEMA: &str = "
@@ -40,7 +41,7 @@ pub struct Text {
 /// What is new for a handle.
 pub struct Update {
     pub handle: Handle,
-    /// Absent when the handle's texts are gone.
+    /// It is `None` when the handle's texts are gone.
     pub version: Option<String>,
     pub texts: Vec<Text>,
 }
@@ -83,29 +84,13 @@ impl Index {
             db.run("DELETE FROM passages WHERE handle = ?", [handle])?;
             db.run("DELETE FROM versions WHERE handle = ?", [handle])?;
         }
-        // In rising order: FTS5 writes a segment each time a row's number is lower than the one before.
-        for (headlines, range) in [(false, [0, HEADLINES]), (true, [HEADLINES, i64::MAX])] {
-            let last = "SELECT id FROM passages WHERE id > ? AND id < ? ORDER BY id DESC LIMIT 1";
-            let mut id = db.one(last, range, first)?.unwrap_or(range[0]);
-            for Update { handle, texts, .. } in updates {
-                for Text { kind, part, source, text } in
-                    texts.iter().filter(|text| (text.kind != HitKind::Transcript) == headlines)
-                {
-                    for passage in words::passages(text) {
-                        id += 1;
-                        db.run(
-                            "INSERT INTO passages VALUES (?, ?, ?, ?, ?)",
-                            (id, handle, kind.as_str(), part, source),
-                        )?;
-                        db.run("INSERT INTO texts (rowid, text) VALUES (?, ?)", (id, passage))?;
-                    }
-                }
-            }
-        }
+        // Passages are added in rising order, because FTS5 writes a segment each time a row's number falls.
+        add_texts(&db, updates, 0..HEADLINES, |kind| kind == HitKind::Transcript)?;
+        add_texts(&db, updates, HEADLINES..i64::MAX, |kind| kind != HitKind::Transcript)?;
         Ok(db.commit()?)
     }
 
-    /// The best passage of each handle that `wanted` accepts, best first, from behind the handle `after`.
+    /// Returns the best passage of each handle that `wanted` accepts, best first. The page follows the handle `after`.
     pub fn search(
         &self,
         text: &str,
@@ -119,9 +104,12 @@ impl Index {
         let mut statement = self.0.prepare_cached(sql)?;
         let mut matches =
             statement.query_map([&query], |row| Ok((row.get("handle")?, row.get("id")?, row.get("score")?)))?;
-        let (mut ranked, mut listed) = (Vec::new(), HashSet::new());
-        let start = |ranked: &[(Handle, i64)]| {
-            after.map_or(Some(0), |after| Some(ranked.iter().position(|hit| hit.0 == after)? + 1))
+        let mut ranked = Vec::new();
+        let mut listed = HashSet::new();
+        // The page's start is unknown until `after` has been ranked.
+        let start = |ranked: &[(Handle, i64)]| match after {
+            Some(after) => ranked.iter().position(|(handle, _)| *handle == after).map(|at| at + 1),
+            None => Some(0),
         };
         // Each batch is ranked by itself, so that every page sees the same order.
         while start(&ranked).is_none_or(|start| ranked.len() < start.saturating_add(limit)) {
@@ -129,8 +117,11 @@ impl Index {
             if batch.is_empty() {
                 break;
             }
-            ranked
-                .extend(best_first(batch).into_iter().filter(|(handle, _)| wanted(*handle) && listed.insert(*handle)));
+            for (handle, passage) in best_first(batch) {
+                if wanted(handle) && listed.insert(handle) {
+                    ranked.push((handle, passage));
+                }
+            }
         }
         let page = ranked.iter().skip(start(&ranked).unwrap_or(usize::MAX)).take(limit);
         page.filter_map(|(handle, id)| self.hit(&query, *handle, *id).transpose()).collect()
@@ -154,18 +145,30 @@ impl Index {
     }
 }
 
-/// Each handle with its best passage. A goal or a note counts double. BM25 is negative here, and lower is better.
+/// Adds the texts of the kinds that `wanted` accepts. Their passages get the next free numbers in `numbers`.
+fn add_texts(db: &Connection, updates: &[Update], numbers: Range<i64>, wanted: fn(HitKind) -> bool) -> Result<()> {
+    let last = "SELECT id FROM passages WHERE id > ? AND id < ? ORDER BY id DESC LIMIT 1";
+    let mut id = db.one(last, [numbers.start, numbers.end], first)?.unwrap_or(numbers.start);
+    for Update { handle, texts, .. } in updates {
+        for Text { kind, part, source, text } in texts.iter().filter(|text| wanted(text.kind)) {
+            for passage in words::passages(text) {
+                id += 1;
+                db.run("INSERT INTO passages VALUES (?, ?, ?, ?, ?)", (id, handle, kind.as_str(), part, source))?;
+                db.run("INSERT INTO texts (rowid, text) VALUES (?, ?)", (id, passage))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Ranks the handles, each with its best passage. A goal or a note counts double. A lower BM25 score is better.
 fn best_first(matches: Vec<(Handle, i64, f64)>) -> Vec<(Handle, i64)> {
     let mut best: HashMap<Handle, (i64, f64)> = HashMap::new();
     for (handle, id, score) in matches {
         let score = if id > HEADLINES { score * 2.0 } else { score };
-        best.entry(handle)
-            .and_modify(|known| {
-                if score < known.1 {
-                    *known = (id, score)
-                }
-            })
-            .or_insert((id, score));
+        if best.get(&handle).is_none_or(|(_, known)| score < *known) {
+            best.insert(handle, (id, score));
+        }
     }
     let mut best = Vec::from_iter(best);
     best.sort_by(|(_, a), (_, b)| a.1.total_cmp(&b.1).then(b.0.cmp(&a.0)));

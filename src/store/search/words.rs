@@ -5,8 +5,8 @@ const SEPARATOR: char = '\u{200b}';
 /// Making an excerpt takes time in the length of a passage, so long texts are cut into several.
 const PASSAGE_BYTES: usize = 8 << 10;
 
-/// Scripts that put no blank between words, or between a word and its endings.
-fn runs_on(c: char) -> bool {
+/// Whether `c` is of a script that puts no blank between words, or between a word and its endings.
+fn is_unspaced(c: char) -> bool {
     matches!(c as u32,
         0x0e00..=0x109f // Thai, Lao, Tibetan, Myanmar
         | 0x1780..=0x17ff // Khmer
@@ -22,13 +22,14 @@ fn separated(text: &str) -> String {
         match c {
             // SQLite's text functions stop at a NUL.
             '\0' => out.push(' '),
-            _ if runs_on(c) => out.extend([SEPARATOR, c, SEPARATOR]),
+            _ if is_unspaced(c) => out.extend([SEPARATOR, c, SEPARATOR]),
             _ => out.push(c),
         }
     }
     out
 }
 
+/// Cuts a text into passages, between words where it can.
 pub fn passages(mut text: &str) -> impl Iterator<Item = String> {
     std::iter::from_fn(move || {
         let most = text.floor_char_boundary(PASSAGE_BYTES);
@@ -45,7 +46,7 @@ pub fn excerpt(snippet: &str) -> String {
     crate::model::text::one_line(&snippet.replace(SEPARATOR, ""), 400)
 }
 
-/// Any text as an FTS5 query for all its words. Only "a phrase" and a trailing `*` mean anything more.
+/// Turns any text into an FTS5 query for all its words. Only "a phrase" and a trailing `*` mean anything more.
 pub fn query(text: &str) -> Option<String> {
     let pieces = text.split('"').enumerate();
     let terms =
