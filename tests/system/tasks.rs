@@ -30,6 +30,20 @@ fn the_first_use_sets_balls_up_for_the_whole_project_and_pushes_nothing() {
 }
 
 #[test]
+fn tasks_that_are_created_in_parallel_all_arrive() {
+    session(|| {
+        let shop = Backlog::new();
+        let commands = Vec::from_iter((0..8).map(|number| shop.cli(&["task", "create", &format!("task {number}")])));
+        std::thread::scope(|threads| {
+            for command in commands {
+                threads.spawn(move || command.ok());
+            }
+        });
+        assert_eq!(shop.board().items().len(), 8);
+    });
+}
+
+#[test]
 fn every_field_can_be_changed_and_each_change_is_a_row_with_what_bl_said() {
     session(|| {
         let shop = Backlog::new();
