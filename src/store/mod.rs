@@ -1,10 +1,11 @@
-//! What yog keeps: the ops log and the state database.
+//! What yog keeps: the state database, the ops log, blobs, checkpoints and the search index.
 
 pub mod agents;
 pub mod blobs;
 pub mod changes;
 pub mod checkpoints;
 pub mod clock;
+mod damage;
 mod db;
 pub mod failures;
 pub mod handles;

@@ -7,18 +7,20 @@ use crate::model::error::Result;
 use crate::model::name::{ProviderName, RoleName, WorkspaceName};
 use crate::model::provider::{ModelSetting, Provider};
 
+/// Returns the value of the `workspace` column. The empty string stands for all workspaces.
 fn scope(workspace: Option<&WorkspaceName>) -> &str {
     workspace.map_or("", WorkspaceName::as_str)
 }
 
 pub fn all(db: &Connection) -> Result<Vec<Provider>> {
-    db.all("SELECT provider FROM providers ORDER BY workspace, name", [], |row| json(row, 0))
+    db.all("SELECT provider FROM providers ORDER BY workspace, name", [], |row| json(row, "provider"))
 }
 
-/// The providers that a workspace may use. Its own hide shared ones of the same name.
+/// Lists the providers that a workspace may use. Its own hide shared ones of the same name.
 pub fn visible(db: &Connection, workspace: Option<&WorkspaceName>) -> Result<Vec<Provider>> {
+    // With `max`, SQLite takes the other columns from the row that has the maximum.
     let sql = "SELECT provider, max(workspace) FROM providers WHERE workspace IN ('', ?) GROUP BY name ORDER BY name";
-    db.all(sql, [scope(workspace)], |row| json(row, 0))
+    db.all(sql, [scope(workspace)], |row| json(row, "provider"))
 }
 
 pub fn put(db: &Connection, provider: &Provider) -> Result<()> {
@@ -31,10 +33,10 @@ pub fn remove(db: &Connection, workspace: Option<&WorkspaceName>, name: &Provide
 }
 
 pub fn models(db: &Connection) -> Result<Vec<ModelSetting>> {
-    db.all("SELECT setting FROM models ORDER BY workspace, role", [], |row| json(row, 0))
+    db.all("SELECT setting FROM models ORDER BY workspace, role", [], |row| json(row, "setting"))
 }
 
-/// A setting for every role replaces those for single roles in its scope.
+/// Stores a model setting. One for every role replaces those for single roles in its scope.
 pub fn set_model(db: &Connection, setting: &ModelSetting) -> Result<()> {
     let workspace = scope(setting.workspace.as_ref());
     if setting.role.is_none() {
@@ -52,5 +54,5 @@ pub fn remove_model(db: &Connection, setting: &ModelSetting) -> Result<()> {
 /// Removes a workspace's own providers and models, and returns the providers.
 pub fn remove_workspace(db: &Connection, workspace: &WorkspaceName) -> Result<Vec<Provider>> {
     db.run("DELETE FROM models WHERE workspace = ?", [workspace])?;
-    db.all("DELETE FROM providers WHERE workspace = ? RETURNING provider", [workspace], |row| json(row, 0))
+    db.all("DELETE FROM providers WHERE workspace = ? RETURNING provider", [workspace], |row| json(row, "provider"))
 }
