@@ -133,3 +133,6 @@ impl Job<'_> {
         format!("it ran out of memory and was killed; {limit}")
     }
 }
+
+#[cfg(test)]
+mod tests;

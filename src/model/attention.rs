@@ -181,3 +181,6 @@ pub fn raised(facts: Facts<'_>, status: &Status, around: Surroundings) -> Vec<Ra
     all.sort_by_key(|raised| raised.signal);
     all
 }
+
+#[cfg(test)]
+mod tests;

@@ -212,3 +212,6 @@ impl Follower {
         self.pieces.push((part, self.cursor));
     }
 }
+
+#[cfg(test)]
+mod tests;

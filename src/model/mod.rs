@@ -9,6 +9,8 @@ pub mod conventions;
 pub mod delivery;
 pub mod environment;
 pub mod error;
+#[cfg(test)]
+pub mod examples;
 pub mod facts;
 pub mod failure;
 pub mod files;

@@ -100,3 +100,6 @@ impl Status {
 }
 
 const TRUNCATED: &str = "the reply was cut off at the output limit; send a message that asks for smaller steps";
+
+#[cfg(test)]
+mod tests;

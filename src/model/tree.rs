@@ -143,3 +143,6 @@ fn record(facts: Facts<'_>, status: &Status, below: Below, raised: &[Raised]) ->
         revoked: registration.revoked.then_some(true),
     }
 }
+
+#[cfg(test)]
+mod tests;
