@@ -22,12 +22,12 @@ pub struct Driver<'a> {
 }
 
 impl Driver<'_> {
-    /// Whether it was asked to end, by yog or by anyone else.
+    /// Whether the driver was asked to end, by yog or by anyone else.
     fn was_terminated(&self) -> bool {
         matches!(self.exit, Exit::Stopped { .. }) || self.notes.report == Some(Report::Terminated)
     }
 
-    /// Whether the operator's Interrupt ended it. It may have ended by itself first.
+    /// Whether the operator's Interrupt ended the driver, which may instead have ended by itself first.
     pub fn was_interrupted(&self) -> bool {
         let was_signalled = self.was_terminated() || matches!(self.exit, Exit::Signal(_));
         self.notes.interrupted && was_signalled && !self.agent.halted
@@ -37,10 +37,12 @@ impl Driver<'_> {
     pub fn ending(&self, boot: &str, now: Usec) -> Option<Ending> {
         let (reason, failure) = self.reason(boot)?;
         let is_from_outside = reason == StopReason::Crash && self.was_terminated();
+        // The signal may have been a shutdown's, which only a later boot can tell.
         let boot = is_from_outside.then(|| self.run.boot.clone());
         Some(Ending { reason, failure, position: self.summary.position, at: now, boot })
     }
 
+    /// Returns the reason of an early end with its sentence. `boot` is the id of the present boot.
     fn reason(&self, boot: &str) -> Option<(StopReason, Option<String>)> {
         let Self { agent, run, notes, summary, exit } = *self;
         let has_finished = summary.turn == Turn::Finished && summary.mail.is_none() && !agent.mail_in_transit;
@@ -53,6 +55,7 @@ impl Driver<'_> {
         if run.boot != boot {
             return Some((StopReason::Reboot, Some(WENT_DOWN.into())));
         }
+        // A failure from before this driver started is an earlier driver's.
         let conversation_says_why =
             matches!(summary.turn, Turn::Failed(_) | Turn::Truncated) && summary.updated >= run.started;
         let crash = match (exit, &notes.report) {
@@ -85,7 +88,7 @@ pub enum MemoryLimit {
 /// What is known of a job that has ended.
 pub struct Job<'a> {
     pub run: &'a Run,
-    /// Who asked for it to end.
+    /// Who asked for the job to end.
     pub killed_by: Option<&'a str>,
     pub report: &'a protocol::Report,
     pub exit: &'a Exit,
@@ -93,17 +96,18 @@ pub struct Job<'a> {
 }
 
 impl Job<'_> {
+    /// Returns why the job ended, and its failure if it has one. `boot` is the id of the present boot.
     pub fn reason(&self, boot: &str) -> (EndReason, Option<JobFailure>) {
         let Self { run, killed_by, report, exit, .. } = *self;
         let because = |reason, sentence| (reason, Some(JobFailure::Other(sentence)));
         if run.boot != boot {
             return because(EndReason::Reboot, WENT_DOWN.into());
         }
+        // A kill that comes after the command's own exit changes nothing.
+        let exited_by_itself = report.exit.is_some() && !report.terminated;
         match (exit, killed_by) {
             (Exit::OutOfMemory, _) => because(EndReason::Oom, self.out_of_memory()),
-            _ if report.exit.is_some() && !report.terminated => {
-                (EndReason::Exited, report.failure.clone().map(JobFailure::Other))
-            }
+            _ if exited_by_itself => (EndReason::Exited, report.failure.clone().map(JobFailure::Other)),
             (_, Some(by)) => because(EndReason::Killed, format!("it was ended by {by}")),
             _ if report.terminated => (EndReason::Crash, Some(JobFailure::StoppedFromOutside)),
             (Exit::Stopped { .. }, _) => (EndReason::Crash, Some(JobFailure::StoppedFromOutside)),
@@ -114,8 +118,9 @@ impl Job<'_> {
                 format!("it was not run, because systemd could not set up the sandbox (status {code}); {TURN_OFF}"),
             ),
             (Exit::Code(code), _) => {
-                let silent = || format!("its host exited with status {code}; see `journalctl --user -u {}`", run.unit);
-                because(EndReason::Crash, report.failure.clone().unwrap_or_else(silent))
+                let unreported =
+                    || format!("its host exited with status {code}; see `journalctl --user -u {}`", run.unit);
+                because(EndReason::Crash, report.failure.clone().unwrap_or_else(unreported))
             }
         }
     }

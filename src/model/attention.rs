@@ -2,7 +2,7 @@
 
 use super::agent::StopReason;
 use super::delivery::{Merge, MergeState};
-use super::facts::Facts;
+use super::facts::{Facts, Registration};
 use super::status::{Park, Status};
 use super::task::{Assignment, Release, Stage, Supervisor};
 use super::text::count;
@@ -30,155 +30,216 @@ super::words! {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Raised {
     pub signal: Signal,
-    /// Seen keeps this. The signal is quiet until it differs.
+    /// What tells this occurrence from the next. `yog seen` stores it, and the signal is quiet until it differs.
     pub evidence: String,
     pub why: String,
 }
 
 /// What the rest of an agent's tree is doing.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Surroundings {
+pub struct TreeActivity {
     /// Some agent of the tree runs, and may be about to wake this one.
-    pub tree_running: bool,
+    pub any_running: bool,
     /// A descendant runs or is parked, or a job's result is due.
     pub work_below: bool,
 }
 
-/// What a task, or a merge, makes of its agent's coming to rest.
-#[derive(PartialEq)]
-enum News {
-    /// The same as for an agent with no task.
+/// How the delivery of an agent's work stands, which decides what its coming to rest raises.
+enum Work {
+    /// No task or merge applies to the latest turn.
     Plain,
-    /// The task is settled, or yog takes the next step itself.
-    None,
-    /// `or_stop` is false while a fleet answers for failures.
-    Review {
+    /// The work is settled, or yog takes the next step itself.
+    Handled,
+    /// The operator reviews the work once it is finished.
+    ForReview {
         why: String,
-        or_stop: bool,
+        /// A fleet tries the agent again if it stops.
+        is_retried: bool,
     },
-    Trouble {
-        at: Usec,
-        why: String,
-        failing_lines: Vec<String>,
-    },
+    /// The gate refused the work, or a fleet gave up on it.
+    Failed { at: Usec, why: String, failing_lines: Vec<String> },
 }
 
-fn news(Facts { registration, summary, .. }: Facts<'_>) -> News {
-    match (&registration.assignment, &registration.merge) {
-        _ if registration.parent.is_some() => News::Plain,
-        (Some(task), _) => news_of_task(task, summary.updated),
-        (None, Some(merge)) if summary.updated <= merge.at => news_of_merge(merge),
-        (None, _) => News::Plain,
-    }
-}
-
-fn news_of_merge(Merge { at, state, why, failing_lines, .. }: &Merge) -> News {
-    match (state, why) {
-        (MergeState::Failed, Some(why)) => {
-            News::Trouble { at: *at, why: format!("it is not merged: {why}"), failing_lines: failing_lines.clone() }
+impl Work {
+    fn of(Facts { registration, summary, .. }: Facts<'_>) -> Self {
+        if registration.parent.is_some() {
+            return Self::Plain;
         }
-        _ => News::None,
+        match (&registration.assignment, &registration.merge) {
+            (Some(task), _) => Self::of_task(task, summary.updated),
+            (None, Some(merge)) if summary.updated <= merge.at => Self::of_merge(merge),
+            (None, _) => Self::Plain,
+        }
+    }
+
+    fn of_merge(Merge { at, state, why, failing_lines, .. }: &Merge) -> Self {
+        match (state, why) {
+            (MergeState::Failed, Some(why)) => {
+                Self::Failed { at: *at, why: format!("it is not merged: {why}"), failing_lines: failing_lines.clone() }
+            }
+            _ => Self::Handled,
+        }
+    }
+
+    /// `updated` is when the agent's conversation last changed.
+    fn of_task(Assignment { id, progress, release, .. }: &Assignment, updated: Usec) -> Self {
+        match release {
+            Some(Release::Settled(at)) if updated > *at => return Self::Plain,
+            Some(Release::FailedStart) => return Self::Plain,
+            Some(Release::Settled(_) | Release::Retried) => return Self::Handled,
+            None => {}
+        }
+        let stage = if progress.stage.is_outdated(updated) { &Stage::Working } else { &progress.stage };
+        match (stage, progress.supervisor) {
+            (Stage::Proposed { at, .. }, _) if updated > *at => Self::ForReview {
+                why: format!("task {id} has more work; close it again to update its pull request"),
+                is_retried: false,
+            },
+            (Stage::Closing | Stage::Proposed { .. } | Stage::Landed { .. }, _) => Self::Handled,
+            (Stage::Stuck { at, why }, _) | (Stage::Returned { at, why }, Supervisor::Operator | Supervisor::Fleet) => {
+                Self::Failed {
+                    at: *at,
+                    why: format!("task {id}: {why}"),
+                    failing_lines: progress.failing_lines.clone(),
+                }
+            }
+            (_, Supervisor::ClosingFleet) => Self::Handled,
+            (_, supervisor) => Self::ForReview {
+                why: format!("task {id} is ready for review"),
+                is_retried: supervisor == Supervisor::Fleet,
+            },
+        }
     }
 }
 
-/// What a failed check printed, for as long as that failure is raised.
+/// Returns what a failed check printed, for as long as that failure is raised.
 pub fn failing_lines(facts: Facts<'_>, raised: &[Raised]) -> Vec<String> {
-    match news(facts) {
-        News::Trouble { failing_lines, .. } if !raised.is_empty() => failing_lines,
+    match Work::of(facts) {
+        Work::Failed { failing_lines, .. } if !raised.is_empty() => failing_lines,
         _ => Vec::new(),
     }
 }
 
-fn news_of_task(Assignment { id, progress, release, .. }: &Assignment, updated: Usec) -> News {
-    let stage = if progress.stage.is_outdated(updated) { &Stage::Working } else { &progress.stage };
-    match (release, stage, progress.supervisor) {
-        (Some(Release::Settled(at)), ..) if updated > *at => News::Plain,
-        (Some(Release::FailedStart), ..) => News::Plain,
-        (None, Stage::Proposed { at, .. }, _) if updated > *at => News::Review {
-            why: format!("task {id} has more work; close it again to update its pull request"),
-            or_stop: true,
-        },
-        (Some(_), ..) | (None, Stage::Closing | Stage::Proposed { .. } | Stage::Landed { .. }, _) => News::None,
-        (None, Stage::Stuck { at, why }, _)
-        | (None, Stage::Returned { at, why }, Supervisor::Operator | Supervisor::Fleet) => {
-            News::Trouble { at: *at, why: format!("task {id}: {why}"), failing_lines: progress.failing_lines.clone() }
-        }
-        (None, _, Supervisor::ClosingFleet) => News::None,
-        (None, _, supervisor) => {
-            News::Review { why: format!("task {id} is ready for review"), or_stop: supervisor == Supervisor::Operator }
-        }
+/// Returns the signals that the operator has not seen, most urgent first.
+pub fn raised(facts: Facts<'_>, status: &Status, tree: TreeActivity) -> Vec<Raised> {
+    let mut all = signals_of_marks(facts, status);
+    all.extend(signal_of_status(facts, status, tree));
+    all.extend(signal_of_mail(facts, status, tree));
+    all.retain(|raised| facts.registration.seen.get(&raised.signal) != Some(&raised.evidence));
+    all.sort_by_key(|raised| raised.signal);
+    all
+}
+
+/// Returns the signal that says how the agent came to rest, if that needs the operator.
+fn signal_of_status(facts: Facts<'_>, status: &Status, tree: TreeActivity) -> Option<Raised> {
+    match status {
+        Status::Live | Status::InFlight => None,
+        Status::Parked(park) => signal_of_park(facts, park),
+        Status::Stopped { reason, failure } => signal_of_stop(facts, *reason, failure.as_deref()),
+        Status::Finished => signal_of_finish(facts, tree),
     }
 }
 
-/// The signals that the operator has not seen, most urgent first.
-pub fn raised(facts: Facts<'_>, status: &Status, around: Surroundings) -> Vec<Raised> {
-    let Facts { registration, summary, .. } = facts;
-    let position = format!("{}.{}", summary.position.step, summary.position.entry);
-    let mut all = Vec::new();
-    let mut raise = |signal, evidence: String, why: String| {
-        if registration.seen.get(&signal) != Some(&evidence) {
-            all.push(Raised { signal, evidence, why });
-        }
-    };
+/// Returns how far the conversation has come, in the form that stored evidence has.
+fn position(Facts { summary, .. }: Facts<'_>) -> String {
+    format!("{}.{}", summary.position.step, summary.position.entry)
+}
 
-    let news = news(facts);
-    let with_cautions =
-        |why: String| registration.cautions.iter().fold(why, |why, caution| format!("{why}; its work {caution}"));
-    match status {
-        Status::Parked(Park::Held(held)) => {
-            raise(Signal::Held, format!("{position} {}", held.call), format!("a call is held: {}", held.reason));
+fn signal_of_park(facts: Facts<'_>, park: &Park) -> Option<Raised> {
+    let position = position(facts);
+    match park {
+        Park::Held(held) => {
+            let why = format!("a call is held: {}", held.reason);
+            Some(Raised { signal: Signal::Held, evidence: format!("{position} {}", held.call), why })
         }
-        Status::Parked(Park::Question(held)) => {
-            let choices =
-                if held.choices.is_empty() { String::new() } else { format!(" [{}]", held.choices.join(" | ")) };
-            raise(Signal::Question, format!("{position} {}", held.call), format!("it asks: {}{choices}", held.reason));
-        }
-        Status::Parked(Park::Budget(why)) => raise(Signal::Budget, position, why.clone()),
-        Status::Stopped { reason: StopReason::Operator, .. } => {}
-        Status::Stopped { .. } | Status::Finished if news == News::None => {}
-        Status::Stopped { .. } if matches!(news, News::Review { or_stop: false, .. }) => {}
-        Status::Stopped { reason, failure } => {
-            let signal = if *reason == StopReason::OutputLimit { Signal::Truncated } else { Signal::Stopped };
-            let at = registration.ending.as_ref().map_or(0, |ending| ending.at.0);
-            let own = failure.clone().unwrap_or_else(|| reason.to_string());
-            raise(signal, format!("{position} {at}"), if let News::Trouble { why, .. } = news { why } else { own });
-        }
-        Status::Finished if registration.parent.is_none() && !around.work_below && !registration.halted => {
-            // Compaction renumbers entries without the agent having said anything new.
-            let step = summary.position.step;
-            match news {
-                News::Review { why, .. } => raise(Signal::Review, step.to_string(), with_cautions(why)),
-                News::Trouble { at, why, .. } => raise(Signal::Review, format!("{step} {}", at.0), with_cautions(why)),
-                News::Plain | News::None => {
-                    raise(Signal::Done, step.to_string(), with_cautions("it finished its turn".into()))
-                }
+        Park::Question(held) => {
+            let mut why = format!("it asks: {}", held.reason);
+            if !held.choices.is_empty() {
+                why += &format!(" [{}]", held.choices.join(" | "));
             }
+            Some(Raised { signal: Signal::Question, evidence: format!("{position} {}", held.call), why })
         }
-        Status::Finished | Status::Live | Status::InFlight | Status::Parked(Park::Provider(_)) => {}
+        Park::Budget(why) => Some(Raised { signal: Signal::Budget, evidence: position, why: why.clone() }),
+        Park::Provider(_) => None,
     }
-    if let Some(mail) = summary.mail.filter(|_| {
-        !around.tree_running && !registration.mail_in_transit && !registration.halted && !status.is_parked()
-    }) {
-        let why = format!("{} waiting with no driver; `yog scan` delivers mail", count(mail.count, "message"));
-        raise(Signal::Mail, mail.newest.0.to_string(), why);
+}
+
+fn signal_of_stop(facts: Facts<'_>, reason: StopReason, failure: Option<&str>) -> Option<Raised> {
+    let signal = match reason {
+        StopReason::Operator => return None,
+        StopReason::OutputLimit => Signal::Truncated,
+        StopReason::Provider | StopReason::Crash | StopReason::Oom | StopReason::Reboot => Signal::Stopped,
+    };
+    let why = match Work::of(facts) {
+        Work::Handled | Work::ForReview { is_retried: true, .. } => return None,
+        Work::Failed { why, .. } => why,
+        Work::Plain | Work::ForReview { is_retried: false, .. } => failure.unwrap_or(reason.as_str()).to_owned(),
+    };
+    // Two drivers can die at one position, so the evidence has the time too.
+    let ended_at = facts.registration.ending.as_ref().map_or(0, |ending| ending.at.0);
+    Some(Raised { signal, evidence: format!("{} {ended_at}", position(facts)), why })
+}
+
+fn signal_of_finish(facts: Facts<'_>, tree: TreeActivity) -> Option<Raised> {
+    let Facts { registration, summary, .. } = facts;
+    if registration.parent.is_some() || registration.halted || tree.work_below {
+        return None;
     }
-    if let Some(mark) = summary.marks.notify.as_ref().filter(|_| status.stop_reason() != Some(StopReason::Operator)) {
-        raise(Signal::Notify, mark.clone(), "its workflow asked for you".into());
+    // The evidence leaves out the entry, because compaction renumbers entries when the agent has said nothing new.
+    let step = summary.position.step;
+    let (signal, evidence, why) = match Work::of(facts) {
+        Work::Handled => return None,
+        Work::Plain => (Signal::Done, step.to_string(), "it finished its turn".into()),
+        Work::ForReview { why, .. } => (Signal::Review, step.to_string(), why),
+        Work::Failed { at, why, .. } => (Signal::Review, format!("{step} {}", at.0), why),
+    };
+    Some(Raised { signal, evidence, why: with_cautions(why, registration) })
+}
+
+/// Adds to `why` what the agent's work does to the checks that will judge it.
+fn with_cautions(mut why: String, registration: &Registration) -> String {
+    for caution in &registration.cautions {
+        why += &format!("; its work {caution}");
+    }
+    why
+}
+
+/// Returns the signal for mail that no driver is going to read.
+fn signal_of_mail(
+    Facts { registration, summary, .. }: Facts<'_>,
+    status: &Status,
+    tree: TreeActivity,
+) -> Option<Raised> {
+    let mail = summary.mail?;
+    let may_get_driver = tree.any_running || registration.mail_in_transit;
+    let rests_on_purpose = registration.halted || status.is_parked();
+    if may_get_driver || rests_on_purpose {
+        return None;
+    }
+    let why = format!("{} waiting with no driver; `yog scan` delivers mail", count(mail.count, "message"));
+    Some(Raised { signal: Signal::Mail, evidence: mail.newest.0.to_string(), why })
+}
+
+/// Returns the signals for the marks and flags that others put on an agent, whether it runs or not.
+fn signals_of_marks(Facts { registration, summary, .. }: Facts<'_>, status: &Status) -> Vec<Raised> {
+    let mut all = Vec::new();
+    if let Some(mark) = &summary.marks.notify
+        && status.stop_reason() != Some(StopReason::Operator)
+    {
+        all.push(Raised { signal: Signal::Notify, evidence: mark.clone(), why: "its workflow asked for you".into() });
     }
     if let Some(mark) = &summary.marks.conflicted {
-        raise(Signal::Conflicted, mark.clone(), "litany could not merge into its conversation branch".into());
+        let why = "litany could not merge into its conversation branch".into();
+        all.push(Raised { signal: Signal::Conflicted, evidence: mark.clone(), why });
     }
     if let Some(verdict) = &registration.diverged {
-        raise(
-            Signal::Diverged,
-            verdict.at.0.to_string(),
-            format!("the monitor says that it has diverged: {}", verdict.reason),
-        );
+        let why = format!("the monitor says that it has diverged: {}", verdict.reason);
+        all.push(Raised { signal: Signal::Diverged, evidence: verdict.at.0.to_string(), why });
     }
     if let Some(flag) = &registration.flag {
-        raise(Signal::Flagged, flag.at.0.to_string(), format!("flagged: {}", flag.reason));
+        let why = format!("flagged: {}", flag.reason);
+        all.push(Raised { signal: Signal::Flagged, evidence: flag.at.0.to_string(), why });
     }
-    all.sort_by_key(|raised| raised.signal);
     all
 }
 

@@ -11,6 +11,10 @@ use super::error::{Error, Result, error};
 use super::text::quoted;
 use super::transcript::{Author, Entry, Part, PartKind, Place};
 
+/// What a piece is counted as beside its text, for the other keys of its record.
+const PIECE_OVERHEAD_BYTES: usize = 256;
+
+/// How far a reader has read, both in the committed entries and in the reply that is being written.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Cursor {
     /// The last committed part that was read.
@@ -19,22 +23,40 @@ pub struct Cursor {
     fingerprint: i64,
     /// The last model call whose events were read.
     step: u32,
-    /// How many bytes of those were read. It is zero once the call's reply is committed or given up.
+    /// How many bytes of that call's events were read. It is zero once the call's reply is committed or given up.
     offset: u64,
-    /// The text that was streamed from there, which the entry will hold again.
+    /// The text that the reader was given ahead of its entry. It is left out when that entry is read.
     streamed: Digest,
 }
 
 /// A text's length and FNV-1a hash, which can be extended piece by piece.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-struct Digest(usize, u64);
+struct Digest {
+    length: usize,
+    hash: u64,
+}
 
 impl Digest {
+    const FNV_PRIME: u64 = 0x100_0000_01b3;
+
+    fn of(text: &str) -> Self {
+        Self::default().add(text)
+    }
+
     fn add(self, text: &str) -> Self {
-        Self(
-            self.0.wrapping_add(text.len()),
-            text.bytes().fold(self.1, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)),
-        )
+        let mut hash = self.hash;
+        for byte in text.bytes() {
+            hash = (hash ^ u64::from(byte)).wrapping_mul(Self::FNV_PRIME);
+        }
+        Self { length: self.length.wrapping_add(text.len()), hash }
+    }
+
+    /// Returns the start of `text` that has this digest, which is empty if `text` starts otherwise.
+    fn prefix_of(self, text: &str) -> &str {
+        match text.get(..self.length) {
+            Some(prefix) if Self::of(prefix) == self => prefix,
+            _ => "",
+        }
     }
 }
 
@@ -46,7 +68,7 @@ impl From<Place> for Cursor {
 
 impl fmt::Display for Cursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { place: Place { entry, block }, fingerprint, step, offset, streamed: Digest(length, hash) } = self;
+        let Self { place: Place { entry, block }, fingerprint, step, offset, streamed: Digest { length, hash } } = self;
         write!(f, "{entry}.{block}:{fingerprint:x}:{step:x}:{offset:x}:{length:x}:{hash:x}")
     }
 }
@@ -66,7 +88,7 @@ impl FromStr for Cursor {
                 quoted(text)
             ));
         };
-        let streamed = Digest(length as usize, hash);
+        let streamed = Digest { length: length as usize, hash };
         Ok(Self { place: place.parse()?, fingerprint: fingerprint as i64, step: step as u32, offset, streamed })
     }
 }
@@ -84,7 +106,7 @@ pub enum Live {
 pub struct Follower {
     cursor: Cursor,
     pieces: Vec<(Part, Cursor)>,
-    /// How many more bytes are wanted.
+    /// How many more bytes the answer may take.
     room: usize,
     /// The number that the reply being written will have once it is committed.
     next_entry: u32,
@@ -99,7 +121,7 @@ impl Follower {
         self.pieces
     }
 
-    /// Takes what is new among the committed entries. `parts` reads one.
+    /// Takes what is new among the committed entries. `parts` reads the parts of one entry.
     pub fn take_entries(&mut self, entries: &[Entry], parts: impl Fn(&Entry) -> Vec<Part>) {
         self.next_entry = entries.last().map_or(1, |entry| entry.number + 1);
         if self.has_lost_its_place(entries) {
@@ -126,7 +148,7 @@ impl Follower {
             (Some(entry), _) => fingerprint != 0 && entry.fingerprint != fingerprint,
             // Entries were dropped before this reader came to them.
             (None, Some(next)) => next.number > number + 1,
-            // The numbers have begun again.
+            // The entries are numbered from 1 again, unless the reader only named an entry that is yet to come.
             (None, None) => fingerprint != 0,
         }
     }
@@ -139,9 +161,8 @@ impl Follower {
         }
         let is_reply_text = |part: &&Part| part.kind == PartKind::Text && entry.author == Author::Model;
         let reply: String = parts.iter().filter(is_reply_text).map(|part| part.text.as_str()).collect();
-        let streamed = self.cursor.streamed;
-        let mut known = reply.get(..streamed.0).filter(|start| Digest::default().add(start) == streamed).unwrap_or("");
-        if known.is_empty() {
+        let mut already_given = self.cursor.streamed.prefix_of(&reply);
+        if already_given.is_empty() {
             self.discard(entry.number);
         }
         self.cursor.fingerprint = entry.fingerprint;
@@ -149,14 +170,14 @@ impl Follower {
         for mut part in parts {
             self.cursor.place = part.place();
             if part.kind == PartKind::Text {
-                let repeated = known.len().min(part.text.len());
+                let repeated = already_given.len().min(part.text.len());
                 part.text.drain(..repeated);
-                known = &known[repeated..];
+                already_given = &already_given[repeated..];
             } else {
                 part.collapse();
             }
-            // A reader that stops at this part has still been given the text that follows it.
-            self.cursor.streamed = Digest::default().add(known);
+            // The streamed text may reach past this part, and a reader that stops here must not get it again.
+            self.cursor.streamed = Digest::of(already_given);
             if part.kind != PartKind::Text || !part.text.is_empty() {
                 self.push(part);
             }
@@ -202,13 +223,14 @@ impl Follower {
 
     /// Takes back the text that was streamed, if any was.
     fn discard(&mut self, entry: u32) {
-        if std::mem::take(&mut self.cursor.streamed).0 > 0 {
+        let streamed = std::mem::take(&mut self.cursor.streamed);
+        if streamed.length > 0 {
             self.push(Part::new(entry, 0, PartKind::Discarded, "the reply above was given up".into()));
         }
     }
 
     fn push(&mut self, part: Part) {
-        self.room = self.room.saturating_sub(part.text.len() + 256);
+        self.room = self.room.saturating_sub(part.text.len() + PIECE_OVERHEAD_BYTES);
         self.pieces.push((part, self.cursor));
     }
 }

@@ -1,10 +1,13 @@
 //! The rule that turns the facts about an agent into its state.
 
 use super::agent::{Held, State, StopReason};
-use super::facts::{Facts, Turn};
+use super::facts::{Facts, Registration, Summary, Turn};
 use super::failure::Retry;
-use super::policy::Cause;
+use super::policy::{Cause, JudgedCall};
 
+const TRUNCATED: &str = "the reply was cut off at the output limit; send a message that asks for smaller steps";
+
+/// An agent's state, with what it waits for or why it stopped. Clients see the coarser [`State`].
 #[derive(Debug, Clone, PartialEq)]
 pub enum Status {
     InFlight,
@@ -20,40 +23,62 @@ pub enum Park {
     Held(Held),
     Question(Held),
     Budget(String),
-    /// The time that the provider named. It goes on by itself then.
+    /// The agent waits until the time that the provider named, and then goes on by itself.
     Provider(Retry),
 }
 
-impl Status {
-    pub fn of(Facts { registration, summary, driven_by_hand }: Facts<'_>) -> Self {
-        if registration.run.is_some() || driven_by_hand {
-            // A call that an earlier driver left open is not this driver's.
-            let started = registration.run.as_ref().map(|run| run.started).unwrap_or_default();
-            return if summary.open_call.is_some_and(|at| at >= started) { Self::InFlight } else { Self::Live };
-        }
-        if let Some(ending) = registration.ending.as_ref().filter(|ending| ending.position == summary.position) {
-            return Self::Stopped { reason: ending.reason, failure: ending.failure.clone() };
-        }
+impl Park {
+    /// Returns what an agent with no driver is parked on, if anything.
+    fn of(registration: &Registration, summary: &Summary) -> Option<Self> {
         if let Some(mark) = &summary.marks.held {
-            let Some(judged) = registration.held.as_ref().filter(|judged| judged.call == mark.call) else {
-                return Self::Parked(Park::Held(mark.clone()));
-            };
-            let held = Held { command: Some(judged.shown.clone()), class: Some(judged.class), ..mark.clone() };
-            return Self::Parked(match &judged.cause {
-                Cause::Question { question, choices } => {
-                    Park::Question(Held { reason: question.clone(), choices: choices.clone(), ..mark.clone() })
-                }
-                _ => Park::Held(held),
-            });
+            return Some(Self::on_call(mark.clone(), registration.held.as_ref()));
         }
         if let Some(why) = &registration.over_limit {
-            return Self::Parked(Park::Budget(why.clone()));
+            return Some(Self::Budget(why.clone()));
         }
-        if let Some(retry) = registration.retry.as_ref().filter(|retry| retry.parked) {
-            return Self::Parked(Park::Provider(retry.clone()));
+        if let Some(retry) = &registration.retry
+            && retry.parked
+        {
+            return Some(Self::Provider(retry.clone()));
         }
         if summary.marks.out_of_budget {
-            return Self::Parked(Park::Budget("it reached a budget in its workspace's workflow.yaml".into()));
+            return Some(Self::Budget("it reached a budget in its workspace's workflow.yaml".into()));
+        }
+        None
+    }
+
+    /// Completes the conversation's mark on a held call from yog's verdict, if that verdict is on the same call.
+    fn on_call(mark: Held, judged: Option<&JudgedCall>) -> Self {
+        let Some(judged) = judged.filter(|judged| judged.call == mark.call) else {
+            return Self::Held(mark);
+        };
+        match &judged.cause {
+            Cause::Question { question, choices } => {
+                Self::Question(Held { reason: question.clone(), choices: choices.clone(), ..mark })
+            }
+            _ => Self::Held(Held { command: Some(judged.shown.clone()), class: Some(judged.class), ..mark }),
+        }
+    }
+}
+
+impl Status {
+    /// Derives the status from the first of these that applies: a running driver, a driver's early end, a reason to be
+    /// parked, and how the last turn stands.
+    pub fn of(Facts { registration, summary, driven_by_hand }: Facts<'_>) -> Self {
+        if registration.run.is_some() || driven_by_hand {
+            // A model call that an earlier driver left open does not count.
+            let started = registration.run.as_ref().map(|run| run.started).unwrap_or_default();
+            let has_open_call = summary.open_call.is_some_and(|at| at >= started);
+            return if has_open_call { Self::InFlight } else { Self::Live };
+        }
+        // An ending is out of date once the conversation has moved on.
+        if let Some(ending) = &registration.ending
+            && ending.position == summary.position
+        {
+            return Self::Stopped { reason: ending.reason, failure: ending.failure.clone() };
+        }
+        if let Some(park) = Park::of(registration, summary) {
+            return Self::Parked(park);
         }
         let stopped = |reason, failure: &str| Self::Stopped { reason, failure: Some(failure.to_owned()) };
         match &summary.turn {
@@ -98,8 +123,6 @@ impl Status {
         }
     }
 }
-
-const TRUNCATED: &str = "the reply was cut off at the output limit; send a message that asks for smaller steps";
 
 #[cfg(test)]
 mod tests;

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::agent::{Agent, StopReason};
-use super::attention::{self, Raised, Surroundings};
+use super::attention::{self, Raised, TreeActivity};
 use super::delivery::MergeState;
 use super::facts::{Facts, Registration, Turn};
 use super::handle::Handle;
@@ -18,70 +18,99 @@ pub struct Member {
     pub raised: Vec<Raised>,
 }
 
+/// What an agent's descendants are doing, taken together.
 #[derive(Clone, Copy, Default)]
-struct Below {
-    any: bool,
-    running: bool,
-    parked: Option<Handle>,
+struct Descendants {
+    exist: bool,
+    are_at_work: bool,
+    /// A descendant that cannot go on without the operator.
+    waits_for: Option<Handle>,
 }
 
 /// Derives every member of one tree. `tree` lists each parent before its children.
 pub fn members(tree: &[Facts<'_>]) -> Vec<Member> {
-    let mut running = HashSet::new();
-    let status = |facts: &Facts<'_>| {
-        let Facts { registration, summary, .. } = facts;
-        // litany makes a child a moment before it launches the child's driver.
-        let is_newborn = summary.position.step == 0
-            && summary.turn == Turn::Unfinished
-            && registration.ending.is_none()
-            && !registration.halted;
-        let status = if is_newborn && registration.parent.is_some_and(|parent| running.contains(&parent)) {
-            Status::Live
-        } else {
-            Status::of(*facts)
-        };
-        running.extend(status.is_running().then_some(registration.handle));
-        status
-    };
-    let statuses: Vec<Status> = tree.iter().map(status).collect();
-    let mut below: HashMap<Handle, Below> = HashMap::new();
-    for (facts, status) in tree.iter().zip(&statuses).rev() {
-        let handle = facts.registration.handle;
-        let own = below.get(&handle).copied().unwrap_or_default();
-        if let Some(parent) = facts.registration.parent {
-            let parents = below.entry(parent).or_default();
-            parents.any = true;
-            parents.running |= own.running || is_at_work(facts.registration, status);
-            parents.parked = status.waits_for_operator().then_some(handle).or(own.parked).or(parents.parked);
-        }
-    }
-    let tree_running = statuses.iter().any(Status::is_running);
+    let statuses = statuses(tree);
+    let descendants_of = descendants(tree, &statuses);
+    let any_running = statuses.iter().any(Status::is_running);
     let member = |(facts, status): (&Facts<'_>, Status)| {
-        let below = below.get(&facts.registration.handle).copied().unwrap_or_default();
-        let around = Surroundings {
-            tree_running,
-            work_below: facts.registration.jobs_due > 0 || below.running || below.parked.is_some(),
-        };
-        let raised = attention::raised(*facts, &status, around);
-        Member { record: record(*facts, &status, below, &raised), status, raised }
+        let descendants = descendants_of.get(&facts.registration.handle).copied().unwrap_or_default();
+        let work_below = facts.registration.jobs_due > 0 || descendants.are_at_work || descendants.waits_for.is_some();
+        let raised = attention::raised(*facts, &status, TreeActivity { any_running, work_below });
+        Member { record: record(*facts, &status, descendants, &raised), status, raised }
     };
     tree.iter().zip(statuses).map(member).collect()
 }
 
+/// Returns each agent's status, in the order of `tree`.
+fn statuses(tree: &[Facts<'_>]) -> Vec<Status> {
+    let mut running = HashSet::new();
+    let mut statuses = Vec::with_capacity(tree.len());
+    for &facts in tree {
+        // A parent makes a child a moment before it launches the child's driver. The child has not crashed meanwhile.
+        let is_starting =
+            has_never_run(facts) && facts.registration.parent.is_some_and(|parent| running.contains(&parent));
+        let status = if is_starting { Status::Live } else { Status::of(facts) };
+        if status.is_running() {
+            running.insert(facts.registration.handle);
+        }
+        statuses.push(status);
+    }
+    statuses
+}
+
+/// Whether the agent has made no model call, and nothing has stopped it either.
+fn has_never_run(Facts { registration, summary, .. }: Facts<'_>) -> bool {
+    summary.position.step == 0
+        && summary.turn == Turn::Unfinished
+        && registration.ending.is_none()
+        && !registration.halted
+}
+
+/// Sums up the descendants of each agent that has any.
+fn descendants(tree: &[Facts<'_>], statuses: &[Status]) -> HashMap<Handle, Descendants> {
+    let mut descendants_of: HashMap<Handle, Descendants> = HashMap::new();
+    // In reverse, each agent comes after all its descendants.
+    for (Facts { registration, .. }, status) in tree.iter().zip(statuses).rev() {
+        let Some(parent) = registration.parent else { continue };
+        let own = descendants_of.get(&registration.handle).copied().unwrap_or_default();
+        let of_parent = descendants_of.entry(parent).or_default();
+        of_parent.exist = true;
+        of_parent.are_at_work |= own.are_at_work || is_at_work(registration, status);
+        if let Some(waiting) = waits_for(registration, status, own) {
+            of_parent.waits_for = Some(waiting);
+        }
+    }
+    descendants_of
+}
+
+/// Returns the agent itself if it cannot go on without the operator, or else such a descendant.
+fn waits_for(registration: &Registration, status: &Status, descendants: Descendants) -> Option<Handle> {
+    if status.waits_for_operator() { Some(registration.handle) } else { descendants.waits_for }
+}
+
 /// Whether the agent runs, or will go on by itself.
 fn is_at_work(registration: &Registration, status: &Status) -> bool {
-    // A parked agent needs the operator whatever its jobs do, and a server that it left running would never end.
+    // A parked agent's jobs do not count. It needs the operator whatever they do, and one may be a server that never
+    // ends.
     let awaits_jobs = registration.jobs_due > 0 && !status.is_parked();
     status.is_running() || status.waits_for_provider() || awaits_jobs
 }
 
-fn record(facts: Facts<'_>, status: &Status, below: Below, raised: &[Raised]) -> Agent {
+/// Returns the model that Start was asked for by name, or else that of the latest call, or else the one that Start chose.
+fn model(Facts { registration, summary, .. }: Facts<'_>) -> Option<&String> {
+    match &registration.setup {
+        Some(setup) if setup.model_pinned || summary.model.is_none() => Some(&setup.model.model),
+        _ => summary.model.as_ref(),
+    }
+}
+
+fn record(facts: Facts<'_>, status: &Status, descendants: Descendants, raised: &[Raised]) -> Agent {
     let Facts { registration, summary, .. } = facts;
     let setup = registration.setup.as_ref();
     let place = setup.map(|setup| &setup.place);
+    // The whole tree shares one setup, but its title and its snapshot are the root's alone.
     let own_setup = setup.filter(|_| registration.parent.is_none());
-    let pinned = setup.filter(|setup| setup.model_pinned).map(|setup| &setup.model);
-    let model = pinned.map(|choice| &choice.model).or(summary.model.as_ref()).or(setup.map(|setup| &setup.model.model));
+    let model = model(facts);
     let merge = registration.merge.as_ref();
     let truncated = status.stop_reason() == Some(StopReason::OutputLimit);
     Agent {
@@ -121,10 +150,10 @@ fn record(facts: Facts<'_>, status: &Status, below: Below, raised: &[Raised]) ->
         },
         stoppable: status.is_running(),
         nudgeable: !status.is_running() && !truncated,
-        stop_children: below.any,
-        busy: below.running || is_at_work(registration, status),
+        stop_children: descendants.exist,
+        busy: descendants.are_at_work || is_at_work(registration, status),
         jobs_due: registration.jobs_due,
-        waits_for: status.waits_for_operator().then_some(registration.handle).or(below.parked),
+        waits_for: waits_for(registration, status, descendants),
         attention: raised.iter().map(|raised| raised.signal).collect(),
         why: raised.first().map(|raised| one_line(&raised.why, 400)),
         failing_lines: attention::failing_lines(facts, raised),

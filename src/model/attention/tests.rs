@@ -7,7 +7,7 @@ use crate::model::task::Progress;
 
 fn raised_alone(example: &Example) -> Vec<Raised> {
     let status = Status::of(example.facts());
-    let tree = Surroundings { tree_running: status.is_running(), work_below: false };
+    let tree = TreeActivity { any_running: status.is_running(), work_below: false };
     raised(example.facts(), &status, tree)
 }
 
@@ -166,6 +166,28 @@ fn a_signal_that_was_seen_is_quiet_until_there_is_new_evidence() {
         ("a new refusal", in_review(returned(UPDATED)).seen().on_task(Supervisor::Operator, returned(LATER)), "review"),
     ];
     assert_rows(signals, rows);
+}
+
+/// The database keeps the evidence that was seen. Another spelling would raise every such signal again at an upgrade.
+#[test]
+fn evidence_keeps_its_stored_spelling() {
+    let task = |stage| finished().on_task(Supervisor::Operator, stage);
+    let rows = [
+        ("held", held(), "2.4 call-1"),
+        ("question", asking(&[]), "2.4 call-1"),
+        ("budget", over_limit(), "2.4"),
+        ("diverged", running().diverged(LATER), "400"),
+        ("conflicted", running().conflicted("a"), "a"),
+        ("stopped, with an ending", crashed(), "2.4 400"),
+        ("truncated", truncated(), "2.4 0"),
+        ("flagged", running().flagged(LATER), "400"),
+        ("notify", running().notifying("a"), "a"),
+        ("mail", finished().with_mail(), "300"),
+        ("review of finished work", task(Stage::Working), "2"),
+        ("review of refused work", task(returned(LATER)), "2 400"),
+        ("done", finished(), "2"),
+    ];
+    assert_rows(|example: Example| raised_alone(&example).remove(0).evidence, rows);
 }
 
 #[test]

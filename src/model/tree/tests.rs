@@ -4,8 +4,9 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::model::examples::*;
-use crate::model::facts::Position;
+use crate::model::facts::{Place, Position, Setup};
 use crate::model::failure::{Complaint, Diagnosis};
+use crate::model::provider::ModelChoice;
 
 const CHILD: &str = "C22222";
 const SECOND_CHILD: &str = "C33333";
@@ -110,6 +111,25 @@ fn a_child_is_read_with_the_rest_of_its_tree() {
         ("with mail, while nothing runs", (finished(), finished().with_mail()), json!({"attention": ["mail"]})),
     ];
     assert_rows(|(parent, child): (Example, Example)| keys_of(1, &[parent, child.below(ROOT, CHILD)]), rows);
+}
+
+#[test]
+fn a_model_that_was_asked_for_by_name_outranks_that_of_the_latest_call() {
+    let started = |model_pinned| {
+        let provider = "local".parse().unwrap();
+        let model = ModelChoice { provider, model: "coder".into(), max_output_tokens: None, effort: None };
+        let setup =
+            Setup { title: "Greet".into(), place: Place::at("/shop".into()), model, model_pinned, effort: None };
+        finished().with(|it| it.registration.setup = Some(setup))
+    };
+    let called = |example: Example| example.with(|it| it.summary.model = Some("other".into()));
+    let rows = [
+        ("before its first call", started(false), json!({"model": "coder", "provider": "local"})),
+        ("its role has another model now", called(started(false)), json!({"model": "other", "provider": null})),
+        ("--model", called(started(true)), json!({"model": "coder", "provider": "local"})),
+        ("another program made it", called(finished()), json!({"model": "other", "provider": null})),
+    ];
+    assert_rows(|agent| keys_of(0, &[agent]), rows);
 }
 
 /// The table under "Stops" in `docs/outages.md`.
