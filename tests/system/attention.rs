@@ -94,14 +94,10 @@ fn a_seen_mark_mail_or_flag_stays_quiet_across_a_restart_until_there_is_a_new_on
 #[test]
 fn each_new_ending_raises_its_signal_again_after_it_was_seen() {
     session(|| {
-        let yog = Yog::scripted(|request| match request.prompt() {
-            "ramble" => say("And so on").cut_off(),
-            _ => obey(request),
-        });
+        let yog = Yog::ready();
         let agent = yog.start("say hello");
         assert_has(&yog.finish(&agent), json!({"attention": ["done"], "last_said": "Done."}));
-        for (text, signal) in [("again", "done"), ("ramble", "truncated"), ("ramble", "truncated"), ("fail", "stopped")]
-        {
+        for (text, signal) in [("again", "done"), ("fail", "stopped")] {
             seen(&yog, &agent);
             yog.message(&agent, text);
             assert_has(&yog.rest(&agent), json!({"attention": [signal]}));

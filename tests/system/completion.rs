@@ -15,6 +15,12 @@ fn times_told(dialogue: &Dialogue, job: &str) -> usize {
     results_of(&request, job).len()
 }
 
+/// Whether a tool call is waiting for the job. No record on the bus shows that.
+fn is_being_polled(job: &str) -> bool {
+    let db = rusqlite::Connection::open(state().join("state.db")).unwrap();
+    db.query_row("SELECT reader IS 'call' FROM jobs WHERE handle = ?", [job], |row| row.get(0)).unwrap()
+}
+
 #[test]
 fn a_result_wakes_its_agent_once_with_the_server_down_and_until_then_it_is_not_done() {
     session(|| {
@@ -54,10 +60,10 @@ fn a_result_wakes_its_agent_once_with_the_server_down_and_until_then_it_is_not_d
 fn a_result_that_the_model_has_read_is_not_sent_again() {
     session(|| {
         let dialogue = Dialogue::begin();
-        let polled = dialogue.detach(&format!("{}; sleep 1; echo built", until("go")));
+        let polled = dialogue.detach(&format!("{}; echo built", until("go")));
         assert_contains(&dialogue.call("job", json!({"action": "poll", "job": polled})), "still running");
         dialogue.reply(call("job", json!({"action": "poll", "job": polled, "wait": 600})));
-        await_true("the poll to begin", || dialogue.yog.get(&dialogue.agent)["state"] == "live");
+        await_true("the poll to begin", || is_being_polled(&polled));
         dialogue.repo.write("go", "");
         assert_contains(&dialogue.result(), "built");
 

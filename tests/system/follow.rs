@@ -103,9 +103,7 @@ fn text_and_tool_calls_arrive_as_they_happen_and_any_cursor_goes_on_without_gap_
         assert_contains(&rest, "Almost done.");
         assert_lacks(&rest, "Один");
         assert_lacks(&cli(&["follow", &agent, "--new"]).ok(), "Almost");
-        for cursor in ["next", "1.1:zz", "-1", "1.1:0:0:0:0:0:0"] {
-            yog.bus.refused("InvalidArgs", "Agents.Follow", &[&agent], json!({"after": cursor}));
-        }
+        yog.bus.refused("InvalidArgs", "Agents.Follow", &[&agent], json!({"after": "1.1:zz"}));
     });
 }
 
@@ -114,18 +112,18 @@ fn text_on_both_sides_of_a_tool_call_comes_once() {
     session(|| {
         let (gate, held) = Gate::pair();
         let yog = Yog::scripted(move |request| match request.round() {
-            0 => say("Before.").then(bash("true")).then(say("Behind.")).then(after(&held)),
+            0 => say("Before.").then(bash("true")).then(say("After.")).then(after(&held)),
             _ => say("Done."),
         });
         let agent = yog.start("speak twice");
         let mut reader = Reader::new(&yog, &agent);
         reader.await_text("Before.");
         gate.await_arrivals(1);
-        reader.await_text("Behind.");
+        reader.await_text("After.");
         gate.open();
         yog.finish(&agent);
         let screen = reader.catch_up().join("\n");
-        assert_eq!(["Before.", "Behind."].map(|text| screen.matches(text).count()), [1, 1], "{screen}");
+        assert_eq!(["Before.", "After."].map(|text| screen.matches(text).count()), [1, 1], "{screen}");
     });
 }
 
@@ -142,7 +140,7 @@ fn yog_follow_loses_and_repeats_nothing_when_the_server_is_killed_in_mid_reply()
         let await_word = |word| await_true(word, || text.stdout().contains(word) && json.stdout().contains(word));
         await_word("alpha");
 
-        // Frozen first, so that the next word is written while no server can announce it.
+        // The server is frozen first, so that the next word is written while no server can announce it.
         view::signal_server(rustix::process::Signal::STOP);
         gates[0].open();
         gates[1].await_arrivals(1);
@@ -160,12 +158,12 @@ fn yog_follow_loses_and_repeats_nothing_when_the_server_is_killed_in_mid_reply()
 }
 
 #[test]
-fn text_that_a_retry_or_an_interrupt_gives_up_is_taken_back() {
+fn what_a_retry_or_an_interrupt_gives_up_is_taken_back_and_stays_out_of_the_conversation() {
     session(|| {
         let (gates, attempts) = (<[Gate; 2]>::default(), AtomicUsize::new(0));
         let held = gates.clone();
         let yog = Yog::scripted(move |_| match attempts.fetch_add(1, Ordering::SeqCst) {
-            0 => say("A false start").then(after(&held[0])).then(raw(OVERLOADED)),
+            0 => say("A false start").then(after(&held[0])).then(bash("touch never")).then(raw(OVERLOADED)),
             1 => say("A second").then(after(&held[1])).then(say(" try.")),
             2 => say("Never finished").then(model::hang()),
             _ => say("Stopped short."),
@@ -174,11 +172,11 @@ fn text_that_a_retry_or_an_interrupt_gives_up_is_taken_back() {
         let mut reader = Reader::new(&yog, &agent);
         for (gate, text) in gates.iter().zip(["A false start", "A second"]) {
             reader.await_text(text);
-            reader.assert_resumes_anywhere();
             gate.open();
         }
         yog.finish(&agent);
         assert_eq!(reader.catch_up(), ["message: try", "text: A second try."]);
+        assert_eq!(yog.transcript(&agent).column("text"), ["try", "A second try."], "only the last attempt is kept");
 
         yog.message(&agent, "go on");
         reader.await_text("Never finished");

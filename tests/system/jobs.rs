@@ -46,7 +46,10 @@ fn run_gives_a_quick_commands_result_and_a_slow_ones_handle() {
 fn on_a_terminal_run_detaches_after_a_screenful_or_at_ctrl_c() {
     session(|| {
         let (yog, terminal) = (Yog::installed(), Terminal::open("shell", 50, 200));
-        terminal.enter(r"yog run --wait 99 'echo one; sleep 0.3; printf tw\\157; exit 5'; echo first=$?");
+        terminal
+            .enter(&format!(r"yog run --wait 99 'echo one; {}; printf tw\\157; exit 5'; echo first=$?", until("go")));
+        terminal.await_text("\none");
+        write(home().join("go"), "");
         assert_contains(&terminal.await_text("first=5"), "\none\ntwo\nfirst=5");
 
         // Exactly a screenful, then one line more.

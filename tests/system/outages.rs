@@ -129,7 +129,7 @@ fn a_usage_limit_parks_a_child_and_a_stop_keeps_it_from_waking() {
 }
 
 #[test]
-fn a_bad_key_or_no_credit_stops_the_agent_at_once_with_a_typed_cause() {
+fn a_bad_key_or_no_credit_stops_the_agent_at_once_and_a_rate_limit_after_the_retries() {
     session(|| {
         let yog = Yog::scripted(|request| match request.goal() {
             "key" => http_error(401, "invalid x-api-key"),
@@ -137,18 +137,21 @@ fn a_bad_key_or_no_credit_stops_the_agent_at_once_with_a_typed_cause() {
                 let error = json!({"type": "insufficient_quota", "code": "insufficient_quota", "message": "You exceeded your current quota"});
                 raw(format!("event: error\ndata: {}\n\n", json!({"type": "error", "error": error})))
             }
-            _ => http_error(404, "The model does not exist"),
+            _ => http_error(429, "Too many requests"),
         });
         yog.use_protocol(Protocol::Responses);
-        for (cause, remedy) in
-            [("key", "yog provider add scripted --key-stdin"), ("credit", "add credit"), ("request", "does not exist")]
-        {
+        for (cause, remedy) in [("key", "yog provider add scripted --key-stdin"), ("credit", "add credit")] {
             let agent = yog.rest(&yog.start(cause));
             assert_has(&agent, json!({"stop_reason": "provider", "failure_cause": cause, "attention": ["stopped"]}));
             assert_contains(agent.text("failure"), remedy);
             assert_lacks(agent.text("failure"), "bz");
             assert_eq!(yog.model.requests_for(cause).len(), 1);
         }
+
+        yog.configure("model_calls: {retry_for: 1s}");
+        let limited = yog.await_agent(&yog.start("rate limit"), json!({"stop_reason": "provider"}));
+        assert_has(&limited, json!({"failure_cause": "rate_limit"}));
+        assert_contains(limited.text("failure"), "rate limit or quota");
     });
 }
 

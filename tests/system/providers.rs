@@ -165,21 +165,3 @@ fn a_provider_that_misbehaves_stops_the_agent_with_the_cause() {
         assert!((2..=5).contains(&yog.model.requests_for("overloaded").len()), "it is tried again, a few times");
     });
 }
-
-#[test]
-fn a_retried_call_leaves_only_its_last_attempt_in_the_conversation() {
-    session(|| {
-        let attempts = std::sync::atomic::AtomicUsize::new(0);
-        let yog = Yog::scripted(move |_| {
-            match attempts.fetch_add(1, std::sync::atomic::Ordering::SeqCst) {
-            0 => say("A false start").then(bash("touch never")).then(raw(
-                "event: error\ndata: {\"type\":\"error\",\"error\":{\"type\":\"overloaded_error\",\"message\":\"Overloaded\"}}\n\n",
-            )),
-            _ => say("Done."),
-        }
-        });
-        let agent = yog.start("say hello");
-        yog.finish(&agent);
-        assert_eq!(yog.transcript(&agent).column("text"), ["say hello", "Done."]);
-    });
-}

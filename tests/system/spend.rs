@@ -205,24 +205,3 @@ fn start_prints_the_limits_and_under_one_an_unpriced_model_parks_until_it_is_pri
         cli(&["wait", &agent]).ok();
     });
 }
-
-#[test]
-fn a_refused_key_spent_credit_and_a_quota_each_name_their_remedy() {
-    session(|| {
-        write_config("model_calls:\n  retry_for: 1s\n");
-        let yog = Yog::scripted(|request| {
-            let (status, message) = request.goal().split_once(' ').unwrap();
-            http_error(status.parse().unwrap(), message)
-        });
-        let cases = [
-            ("401 invalid x-api-key", ["refused the key", "yog provider add"]),
-            ("400 Your credit balance is too low", ["out of credit", "add credit"]),
-            ("429 insufficient_quota: You exceeded your current quota", ["out of credit", "add credit"]),
-            ("429 Too many requests", ["rate limit or quota", "yog nudge"]),
-        ];
-        for (agent, parts) in cases.map(|(goal, parts)| (yog.start(goal), parts)) {
-            let record = yog.await_agent(&agent, json!({"stop_reason": "provider"}));
-            parts.iter().for_each(|part| assert_contains(record.text("failure"), part));
-        }
-    });
-}

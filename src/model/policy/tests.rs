@@ -138,6 +138,18 @@ fn a_line_takes_the_worst_class_among_its_parts() {
 }
 
 #[test]
+fn one_held_part_holds_the_whole_line() {
+    for (line, class) in [
+        ("touch ran; sh -c 'git push'", Class::Publish),
+        ("touch ran; echo $(rm -r ../other)", Class::Destructive),
+        ("touch ran\necho 'open", Class::Unknown),
+    ] {
+        let worst = judged(&Rules::default(), line);
+        assert_eq!((worst.class, worst.verdict), (class, ToolVerdict::Hold), "{line}");
+    }
+}
+
+#[test]
 fn a_pass_for_a_kind_or_by_a_rule_does_not_pass_its_dangerous_flags() {
     let answer = Standing {
         id: "K7M2QX".parse().unwrap(),
