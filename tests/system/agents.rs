@@ -56,7 +56,9 @@ fn a_message_wakes_an_agent_at_rest_and_waits_for_one_at_work() {
         assert_has(&yog.message(&agent, &pause), json!({"handle": agent, "busy": true}));
         repo.await_pause();
         let notes = ["first note", "second note", "third note"];
-        notes.iter().for_each(|note| drop(yog.message(&agent, note)));
+        for note in &notes {
+            yog.message(&agent, note);
+        }
         repo.resume();
         yog.finish(&agent);
 

@@ -128,7 +128,9 @@ fn an_answer_with_a_scope_covers_that_kind_there_until_it_is_forgotten() {
             json!({"directory": other.dir(), "workspace": "away"}),
         ];
         let agents = places.map(|place| yog.start_with("hello", place));
-        agents.iter().for_each(|agent| drop(yog.finish(agent)));
+        for agent in &agents {
+            yog.finish(agent);
+        }
         let (agent, push) = (&agents[0], || agents.each_ref().map(|agent| would_get(agent, "git push origin topic")));
 
         for (scope, verdict, wanted) in [
@@ -277,9 +279,13 @@ fn the_same_failing_call_five_times_in_a_row_parks_the_agent() {
     session(|| {
         let dialogue = Dialogue::begin();
         // Any other call breaks the streak.
-        (0..4).for_each(|_| drop(dialogue.fail("false")));
+        for _ in 0..4 {
+            dialogue.fail("false");
+        }
         dialogue.succeed("true");
-        (0..5).for_each(|_| drop(dialogue.fail("false")));
+        for _ in 0..5 {
+            dialogue.fail("false");
+        }
         assert_contains(hold(&dialogue, "false").text("reason"), "5 times");
         assert_contains(&answer(&dialogue, "pass"), "Exit code: 1");
         dialogue.fail("false");
@@ -291,7 +297,9 @@ fn repeating_a_refused_call_parks_the_agent_and_does_not_get_the_call_run() {
     session(|| {
         write_config("policy: {rules: [{command: touch forbidden, verdict: refuse}]}");
         let dialogue = Dialogue::begin();
-        (0..5).for_each(|_| assert_contains(&dialogue.bash("touch forbidden"), "config.yaml"));
+        for _ in 0..5 {
+            assert_contains(&dialogue.bash("touch forbidden"), "config.yaml");
+        }
         hold(&dialogue, "touch forbidden");
         if cli(&["answer", &dialogue.agent, "pass"]).run().code != Some(0) {
             cli(&["answer", &dialogue.agent, "refuse"]).ok();

@@ -52,7 +52,9 @@ fn retiring_every_attempt_gives_the_task_back() {
         shop.refused("InvalidArgs", "Tasks.Fan", &[&id], json!({"count": 17}));
         let fan = shop.call("Tasks.Fan", &[&id], json!({"count": 2}));
         let agents = fan["attempts"].column("agent");
-        agents.iter().for_each(|agent| drop(shop.yog.finish(agent)));
+        for agent in &agents {
+            shop.yog.finish(agent);
+        }
         assert_has(&shop.call("Tasks.Retire", &[&id], json!({"agent": agents[0]})), json!({"column": "claimed"}));
         shop.refused("Refused", "Tasks.Deliver", &[agents[0]], json!({}));
         assert_has(&shop.call("Tasks.Retire", &[&id], json!({})), json!({"column": "ready"}));

@@ -164,7 +164,9 @@ fn a_damaged_or_newer_database_is_named_and_left_as_it_is() {
         for (bytes, words) in cases {
             write(&file, &bytes);
             let said = cli(&["list"]).exits(1).stderr;
-            ["the service cannot start", "state.db", words].iter().for_each(|part| assert_contains(&said, part));
+            for part in ["the service cannot start", "state.db", words] {
+                assert_contains(&said, part);
+            }
             await_true("the failed start to end", || property(SERVER, "ActiveState") == "failed");
             assert_has(&doctor("database"), json!({"status": "failed"}));
             assert!(std::fs::read(&file).unwrap() == bytes, "the file was changed ({words})");
@@ -263,10 +265,9 @@ fn rows_that_journald_missed_are_sent_once_it_is_back() {
         restart_server_with("");
         let entries = journal::await_entries(&["YOG_VERB=manager.note"], notes.len());
         assert_eq!(entries.len(), notes.len());
-        entries
-            .iter()
-            .zip(&notes)
-            .for_each(|(entry, note)| assert_contains(entry.text("MESSAGE"), note.text("handle")));
+        for (entry, note) in entries.iter().zip(&notes) {
+            assert_contains(entry.text("MESSAGE"), note.text("handle"));
+        }
     });
 }
 
@@ -338,7 +339,7 @@ fn a_message_that_was_on_its_way_at_a_power_cut_arrives_with_the_resume() {
         let yog = Yog::ready();
         let (agent, _) = with_history(&yog);
         yog.stop_server();
-        // What the cut leaves: a driver's run of an earlier boot, and a letter that is staged and not delivered.
+        // A power cut leaves a driver's run of an earlier boot, and a message that is staged and not delivered.
         write(
             workspace("home").join("outbox/cut"),
             "---\nfrom: user\ndeposited_at: 2026-01-01T00:00:00Z\n---\nin transit",

@@ -5,7 +5,7 @@ use crate::support::systemd::{SERVER, count_processes, property};
 use crate::support::*;
 
 /// How often the agent has heard of the job's end, once nothing more can be on its way.
-fn times_told(dialogue: &Dialogue, job: &str) -> usize {
+fn times_delivered(dialogue: &Dialogue, job: &str) -> usize {
     await_no_jobs();
     dialogue.yog.crash_server();
     dialogue.yog.ask("Agents.Scan", &["home"]);
@@ -52,7 +52,7 @@ fn a_result_wakes_its_agent_once_with_the_server_down_and_until_then_it_is_not_d
         assert_contains(&dialogue.bash("echo $((6 * 7))x"), "42x");
         assert_eq!(property(SERVER, "ActiveState"), "inactive");
         assert_has(&dialogue.finish(), json!({"attention": ["done"]}));
-        assert_eq!(times_told(&dialogue, &job), 1);
+        assert_eq!(times_delivered(&dialogue, &job), 1);
     });
 }
 
@@ -78,7 +78,7 @@ fn a_result_that_the_model_has_read_is_not_sent_again() {
         // Unless the model says, a command is waited for longer than `yog run` waits.
         assert_contains(&dialogue.call("bash", json!({"command": "sleep 4; echo in time"})), "in time");
         assert_has(&dialogue.finish(), json!({"attention": ["done"]}));
-        assert_eq!(times_told(&dialogue, &polled), 0);
+        assert_eq!(times_delivered(&dialogue, &polled), 0);
         assert_lacks(&dialogue.request().everything(), "has ended: ");
     });
 }
@@ -128,8 +128,8 @@ fn a_child_is_not_finished_while_its_job_is_due_and_then_its_parent_gets_its_ans
 
         yog.stop_server();
         repo.write("go", "");
-        let told = yog.model.await_prompt("The build passed.");
-        assert_eq!((told.goal(), results_of(&told, &job).len()), ("delegate: build", 0));
+        let request = yog.model.await_prompt("The build passed.");
+        assert_eq!((request.goal(), results_of(&request, &job).len()), ("delegate: build", 0));
         assert_has(&yog.finish(&parent), json!({"attention": ["done"]}));
         assert_eq!(results_of(&yog.model.requests_for("build").pop().unwrap(), &job).len(), 1);
         assert_lacks(&yog.transcript(&parent).to_string(), "Waiting for the build.");
@@ -162,7 +162,7 @@ fn a_stop_ends_the_jobs_of_a_resting_agent_and_their_results_wake_nobody() {
         yog.ask("Agents.Scan", &["home"]);
         systemd::await_no_drivers();
         assert_has(&yog.get(agent), stopped);
-        assert_eq!((dialogue.model_calls(), times_told(&dialogue, &job)), (calls, 1));
+        assert_eq!((dialogue.model_calls(), times_delivered(&dialogue, &job)), (calls, 1));
     });
 }
 
@@ -185,7 +185,7 @@ fn a_job_outlives_a_killed_driver_and_its_result_waits_for_the_operator() {
         yog.ask("Agents.Nudge", &[agent]);
         assert_contains(results_of(&dialogue.request(), &job)[0], "survived");
         dialogue.finish();
-        assert_eq!(times_told(&dialogue, &job), 1);
+        assert_eq!(times_delivered(&dialogue, &job), 1);
     });
 }
 
@@ -204,6 +204,6 @@ fn an_agent_hears_of_a_restarted_job_once_and_of_a_killed_host() {
         systemd::kill(unit.as_str().unwrap());
         assert_contains(dialogue.request().prompt(), "SIGKILL");
         dialogue.finish();
-        assert_eq!(times_told(&dialogue, &job), 1);
+        assert_eq!(times_delivered(&dialogue, &job), 1);
     });
 }

@@ -26,7 +26,9 @@ fn assert_kept(place: &str, then: &Value, now: &Value) {
             }
         }
         (Value::Array(then), Value::Array(now)) if then.len() == now.len() => {
-            then.iter().zip(now).for_each(|(then, now)| assert_kept(place, then, now));
+            for (then, now) in then.iter().zip(now) {
+                assert_kept(place, then, now);
+            }
         }
         // The last digit of a double may not survive the file.
         (Value::Number(then), Value::Number(now)) if then.is_f64() && now.is_f64() => {

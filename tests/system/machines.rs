@@ -66,10 +66,14 @@ fn machine(name: &str, url: &str) {
     let shop = Backlog { yog, repo };
     let meet = |point: &str| {
         shop.repo.git(&["push", "--quiet", "origin", &format!("origin/main:refs/{point}/{name}")]);
-        MACHINES.iter().for_each(|other| await_ref(&format!("refs/{point}/{other}")));
+        for other in MACHINES {
+            await_ref(&format!("refs/{point}/{other}"));
+        }
     };
     if is_first {
-        TASKS.iter().zip(1..).for_each(|(title, priority)| drop(shop.add_with(title, json!({"priority": priority}))));
+        for (title, priority) in TASKS.iter().zip(1..) {
+            shop.add_with(title, json!({"priority": priority}));
+        }
     }
     shop.yog.configure("fleet:\n  sync_every: 1s\n");
     shop.cli(&["task", "share", "origin"]).ok();
@@ -80,7 +84,9 @@ fn machine(name: &str, url: &str) {
     gate.await_arrivals(1);
     meet("working");
     gate.open();
-    shop.board().column("id").iter().for_each(|id| drop(shop.await_closed(id)));
+    for id in shop.board().column("id") {
+        shop.await_closed(id);
+    }
     // The loser of a race started no agent, and kept nothing of its claim.
     let delivered = shop.delivered();
     assert_eq!(shop.begun(), Vec::from_iter(delivered.iter().map(|subject| subject.split(' ').next().unwrap())));

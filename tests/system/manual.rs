@@ -66,8 +66,8 @@ fn the_first_screen_of_the_readme_works_in_a_terminal() {
         let screen = await_some("the commands to end", || {
             Some(terminal.text()).filter(|text| text.lines().any(|line| line.starts_with("ended with")))
         });
-        for told in ["Fixed: a century", "done", "Started agent", "ended with 0."] {
-            assert_contains(&screen, told);
+        for part in ["Fixed: a century", "done", "Started agent", "ended with 0."] {
+            assert_contains(&screen, part);
         }
         sh(story::RUN_TESTS).dir(home().join("shop")).ok();
     });

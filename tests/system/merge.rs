@@ -1,4 +1,4 @@
-//! The ways home of an agent's worktree: merge, a pull request, discard and gc.
+//! What becomes of an agent's worktree: merge, a pull request, discard and gc.
 
 use crate::support::tasks::{Backlog, kept_folder, restore};
 use crate::support::*;
@@ -65,7 +65,7 @@ fn merge_and_discard_refuse_an_agent_that_is_at_work_or_has_no_worktree() {
 }
 
 #[test]
-fn a_worktree_starts_at_its_base_and_goes_home_to_that_branch() {
+fn a_worktree_starts_at_its_base_and_is_merged_into_that_branch() {
     session(|| {
         let shop = shop();
         let repo = &shop.repo;

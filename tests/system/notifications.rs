@@ -7,7 +7,7 @@ use crate::support::systemd::{self, systemctl};
 use crate::support::world::World;
 use crate::support::*;
 
-/// Is held, and leaves its mark in `ran`.
+/// A command that is held, and leaves its mark in `ran`.
 fn held(mark: &str) -> String {
     format!("git reset --hard; echo {mark} >> ran")
 }
@@ -71,7 +71,7 @@ fn the_buttons_of_a_notification_act_and_an_old_one_never_answers_a_newer_call()
 }
 
 #[test]
-fn a_notification_shows_text_as_typed_follows_its_matter_and_a_burst_is_one() {
+fn a_notification_shows_text_as_typed_follows_its_signal_and_a_burst_is_one() {
     session(|| {
         let world = World::lay("laid", 8);
         sh("find steps -type f -exec touch -d yesterday {} +").dir(world.path).ok();
@@ -93,7 +93,9 @@ fn a_notification_shows_text_as_typed_follows_its_matter_and_a_burst_is_one() {
         let names = Vec::from_iter((0..8).map(|number| format!("agent{number}")));
         // With the notifier waiting for dunst, these come together however slow the machine is.
         desktop.signal(Signal::STOP);
-        names.iter().for_each(|name| drop(yog.ask("Agents.Flag", &[name])));
+        for name in &names {
+            yog.ask("Agents.Flag", &[name]);
+        }
         desktop.signal(Signal::CONT);
         let burst = desktop.await_latest(&["8 agents need you", "and 2 more"]);
         desktop.await_shown(1);
@@ -122,7 +124,7 @@ fn a_notification_server_that_never_answers_delays_no_verb() {
         desktop.signal(Signal::STOP);
         let agent = yog.start("run: git push");
         yog.await_held(&agent);
-        // Each changes a notification. If they waited for it, they would outlast the test's patience.
+        // Each changes a notification. If they waited for it, they would outlast the test's timeout.
         let flags = sh(&format!(
             "for n in $(seq 20); do yog flag {agent} $n && yog seen {agent} --signal flagged || exit; done"
         ));

@@ -115,7 +115,9 @@ fn many_processes_append_at_once_through_rotations_and_no_row_is_lost() {
             let writers = [0, 1, 2].map(|writer| scope.spawn(move || write_until_drivers_end(writer)));
             writers.map(|writer| writer.join().unwrap()).iter().sum()
         });
-        agents.iter().for_each(|agent| drop(yog.finish(agent)));
+        for agent in &agents {
+            yog.finish(agent);
+        }
 
         assert!(sh("ls ops*.jsonl").dir(state()).ok().lines().count() > 2, "the file was rotated");
         let lines = sh("cat ops.*.jsonl ops.jsonl").dir(state()).ok();

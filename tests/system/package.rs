@@ -5,7 +5,7 @@ use std::process::Command;
 use crate::support::clients::CHECKOUT;
 use crate::support::*;
 
-/// The words that bash offers at a Tab behind `line`, with the package's script.
+/// The words that bash offers at a Tab after `line`, with the package's script.
 fn offered(line: &str, directory: &Repo) -> Vec<String> {
     let script = r#"
         . ~/root/usr/share/bash-completion/completions/yog

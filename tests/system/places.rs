@@ -150,7 +150,9 @@ fn of_agents_started_at_once_in_one_directory_only_one_works_in_it() {
     session(|| {
         let (yog, repo) = (Yog::ready(), Repo::new("project"));
         let starts: Vec<Running> = (0..4).map(|_| cli(&["start", "hang"]).dir(&repo).spawn()).collect();
-        starts.into_iter().for_each(|start| drop(start.finish().expect_exit(0)));
+        for start in starts {
+            start.finish().expect_exit(0);
+        }
         let agents = Value::from(yog.list());
         let directories: std::collections::HashSet<&str> = agents.column("directory").into_iter().collect();
         assert_eq!(directories.len(), 4);
@@ -166,7 +168,9 @@ fn from_the_home_directory_or_with_none_an_agent_gets_a_scratch_one() {
         let directories =
             [from_home, yog.start("run: touch made")].map(|agent| yog.finish(&agent).text("directory").to_owned());
         assert_ne!(directories[0], directories[1]);
-        directories.iter().for_each(|directory| drop(read(format!("{directory}/made"))));
+        for directory in &directories {
+            read(format!("{directory}/made"));
+        }
         assert!(!home().join("made").exists());
     });
 }

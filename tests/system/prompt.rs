@@ -29,7 +29,9 @@ fn the_prompt_says_where_the_agent_is() {
         assert_contains(&yog.model.requests_for("run: touch made")[0].system, "child of another agent");
         assert_eq!(parents[0].tool("dispatch").unwrap()["properties"]["role"]["enum"], json!(["worker", "planner"]));
         for request in yog.model.requests() {
-            ["ARCH", "litany", "goal.md"].iter().for_each(|word| assert_lacks(&request.everything(), word));
+            for word in ["ARCH", "litany", "goal.md"] {
+                assert_lacks(&request.everything(), word);
+            }
         }
     });
 }
@@ -98,7 +100,9 @@ fn the_model_gets_the_users_file_imports_and_skills_and_nothing_hidden() {
 
         let started = cli(&["start", "go", "--json"]).dir(&repo).exits(0);
         yog.finish(started.json().text("handle"));
-        ["diary", "big.lock", "logo.png"].iter().for_each(|left_out| assert_contains(&started.stderr, left_out));
+        for left_out in ["diary", "big.lock", "logo.png"] {
+            assert_contains(&started.stderr, left_out);
+        }
         let (first, last) = (yog.model.requests()[0].messages().join("\n"), yog.model.last());
         let order = [
             "Answer in English",
@@ -114,9 +118,9 @@ fn the_model_gets_the_users_file_imports_and_skills_and_nothing_hidden() {
         assert_lacks(&first, "Tag it first");
         assert_contains(last.results()[0], "Tag it first.");
         assert_contains(last.results()[1], "the project has lint, release");
-        [SECRET, "dear diary", "repositoryformatversion"]
-            .iter()
-            .for_each(|text| assert_lacks(&last.everything(), text));
+        for text in [SECRET, "dear diary", "repositoryformatversion"] {
+            assert_lacks(&last.everything(), text);
+        }
     });
 }
 

@@ -44,12 +44,12 @@ fn a_failed_gate_or_command_leaves_the_task_to_be_closed_again() {
         let worktree = shop.claim(&id);
         let close = || shop.cli(&["task", "close", &id]);
         assert_contains(&close().exits(1).said(), "no change");
-        shop.gate("test -e mended");
+        shop.gate("test -e fixed");
         worktree.write("work", "");
         assert_contains(&close().exits(1).said(), "pre-commit hook failed");
         assert!(!home().join("asked").exists());
 
-        worktree.write("mended", "");
+        worktree.write("fixed", "");
         assert_contains(&close().exits(1).said(), "not logged in");
         assert_has(&shop.task(&id), json!({"column": "claimed", "attention": ["review"]}));
         write(home().join("logged-in"), "");

@@ -108,10 +108,12 @@ fn inbox_shows_unread_mail_in_order_and_files_show_the_agents_own_branch() {
         let goal = format!("run: {PAUSE}");
         let agent = yog.start_in(&repo, &goal);
         repo.await_pause();
-        let letters = ["first", "second\n---\nwith a rule", "third"];
-        letters.iter().for_each(|text| drop(yog.message(&agent, text)));
+        let messages = ["first", "second\n---\nwith a rule", "third"];
+        for text in &messages {
+            yog.message(&agent, text);
+        }
         let inbox = yog.ask("Agents.Inbox", &[&agent]);
-        assert_eq!((inbox.column("text"), inbox.column("from")), (letters.to_vec(), vec!["user"; 3]));
+        assert_eq!((inbox.column("text"), inbox.column("from")), (messages.to_vec(), vec!["user"; 3]));
         assert_contains(&cli(&["inbox", &agent]).ok(), "with a rule");
         repo.resume();
         yog.finish(&agent);
@@ -168,7 +170,9 @@ fn no_reading_command_lets_markup_or_escapes_act() {
         let on_a_terminal = |command: String| {
             let screen = Cmd::new("script", &["--quiet", "--command", &format!("yog {command}"), "/dev/null"]).ok();
             assert_contains(&screen, "Vec<T> && <b>x");
-            ["\x1b]", "\x07", "\x1b[2J", "\u{9b}", "\u{202e}"].iter().for_each(|escape| assert_lacks(&screen, escape));
+            for escape in ["\x1b]", "\x07", "\x1b[2J", "\u{9b}", "\u{202e}"] {
+                assert_lacks(&screen, escape);
+            }
         };
         repo.await_pause();
         yog.message(agent, TEXT);
@@ -186,7 +190,9 @@ fn no_reading_command_lets_markup_or_escapes_act() {
             on_a_terminal(format!("{verb} {agent}"));
         }
         let others = ["list", "attention", "search Vec"].map(String::from);
-        others.into_iter().for_each(on_a_terminal);
+        for other in others {
+            on_a_terminal(other);
+        }
         on_a_terminal(format!("files {agent} goal.md"));
         on_a_terminal(format!("show {}", note.text("handle")));
         assert_has(&yog.get(agent), json!({"title": TEXT}));

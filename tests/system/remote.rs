@@ -93,13 +93,13 @@ fn notify_brings_another_machines_notifications_and_buttons_to_this_desktop() {
         dialogue.reply(bash("git reset --hard; echo new >> ran"));
         yog.await_held(agent);
         relay.signal(Signal::CONT);
-        await_true("the new call to be told", || desktop.received().iter().any(|one| one.body.contains("echo new")));
+        await_true("the new call to be shown", || desktop.received().iter().any(|one| one.body.contains("echo new")));
         relay.signal(Signal::TERM);
         relay.finish().expect_exit(0);
         assert_contains(yog.await_held(agent).text("command"), "echo new");
         assert_eq!(repo.read("ran"), "first\n");
         // All that may be left says that the old press came too late.
-        let told = desktop.received();
-        desktop.await_shown(told.iter().filter(|one| one.summary == "yog could not do that").count());
+        let received = desktop.received();
+        desktop.await_shown(received.iter().filter(|one| one.summary == "yog could not do that").count());
     });
 }

@@ -77,7 +77,9 @@ fn a_private_tmp_lasts_between_jobs_and_leaves_room_for_a_directory_under_tmp() 
 fn keys_and_state_stay_unread_by_commands_and_by_read_file_through_a_symlink() {
     session(|| {
         let keys = [".ssh/id_ed25519", ".aws/credentials", ".gnupg/secring", ".netrc", ".config/gh/hosts.yml", "own"];
-        keys.iter().for_each(|file| write(home().join(file), SECRET));
+        for file in &keys {
+            write(home().join(file), SECRET);
+        }
         write_config("sandbox: {hide: [~/own]}");
         let dialogue = Dialogue::begin();
         let files =

@@ -131,7 +131,9 @@ fn an_index_that_is_stale_deleted_or_corrupt_is_made_whole() {
             yog.stop_server();
             for file in std::fs::read_dir(cache()).unwrap().flatten() {
                 let mut bytes = std::fs::read(file.path()).unwrap();
-                bytes.iter_mut().skip(spared).for_each(|byte| *byte = 0xa5);
+                for byte in bytes.iter_mut().skip(spared) {
+                    *byte = 0xa5;
+                }
                 write(file.path(), bytes);
             }
             assert_whole();

@@ -78,7 +78,7 @@ fn bl_and_yog_see_one_board_whose_outside_changes_are_signalled_and_searchable()
         let changed = shop.yog.bus.listen("Tasks.Changed");
         let bl = |args: &[&str]| shop.cli(&["bl"]).args(args).ok().trim().to_owned();
         bl(&["prime", "--stealth"]);
-        let outside = bl(&["create", "Mend the lexer", "--body", "It drops a zeugma."]);
+        let outside = bl(&["create", "Fix the lexer", "--body", "It drops a zeugma."]);
         changed.await_record(json!({"id": outside, "column": "ready"}));
         let blocked = shop.add_with("blocked", json!({"needs": [outside]}));
         let urgent = shop.add_with("urgent", json!({"priority": 1}));
@@ -180,7 +180,7 @@ fn the_gate_is_a_confined_job_with_a_verdict_whose_output_the_cli_shows() {
         shop.gate(&format!(
             "busctl --user status org.yog.Yog1 && echo reached-the-bus
              cat {keys} ~/.ssh/id_test; touch ~/stray; echo \"[$COLOUR] [$SOME_TOKEN]\"
-             until [ -e {}/.git/go ]; do sleep 0.05; done; test -e mended",
+             until [ -e {}/.git/go ]; do sleep 0.05; done; test -e fixed",
             shop.repo.dir()
         ));
         let closing = shop.cli(&["task", "close", &id]).env("COLOUR", "teal").env("SOME_TOKEN", "hush").spawn();
@@ -195,7 +195,7 @@ fn the_gate_is_a_confined_job_with_a_verdict_whose_output_the_cli_shows() {
         assert!(!home().join("stray").exists() && shop.delivered().is_empty());
         assert_has(&shop.task(&id), json!({"column": "claimed"}));
 
-        worktree.write("mended", "");
+        worktree.write("fixed", "");
         assert_has(&shop.cli(&["task", "close", &id]).json(), json!({"column": "closed"}));
         let verdicts = Value::from(ops::matching(json!({"verb": "verdict", "judge": "gate", "task": id})));
         assert_eq!(verdicts.column("verdict"), ["refuse", "pass"]);

@@ -13,7 +13,9 @@ fn begin(mut options: Value) -> Dialogue {
 #[track_caller]
 fn work(dialogue: &Dialogue, command: &str) -> String {
     let result = dialogue.succeed(command);
-    ["ead-only", "denied", "error:", "fatal:", "resource busy"].iter().for_each(|sign| assert_lacks(&result, sign));
+    for sign in ["ead-only", "denied", "error:", "fatal:", "resource busy"] {
+        assert_lacks(&result, sign);
+    }
     result
 }
 

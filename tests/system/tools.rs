@@ -90,13 +90,13 @@ fn a_model_searches_resolves_and_writes_notes() {
     session(|| {
         let dialogue = Dialogue::begin();
         let Dialogue { yog, agent, .. } = &dialogue;
-        let earlier = yog.start("mend the flux capacitor");
+        let earlier = yog.start("fix the flux capacitor");
         yog.finish(&earlier);
         await_true("the goal to be indexed", || !yog.ask("Manager.Search", &["capacitor"]).items().is_empty());
         yog.stop_server();
 
         assert_contains(&dialogue.call("search", json!({"text": "flux capacitor"})), &earlier);
-        assert_contains(&dialogue.call("resolve", json!({"handle": earlier})), "mend the flux capacitor");
+        assert_contains(&dialogue.call("resolve", json!({"handle": earlier})), "fix the flux capacitor");
         let job = handle_after(&dialogue.bash("echo tried"), "[job ");
         let note = handle_after(&dialogue.call("note", json!({"text": format!("{job} was a cul-de-sac")})), "note ");
         let resolved = dialogue.call("resolve", json!({"handle": job}));
@@ -152,7 +152,9 @@ fn a_role_has_only_the_tools_that_it_is_granted() {
         assert!(
             ["bash", "job", "edit", "write", "apply_patch", "note"].iter().all(|tool| request.tool(tool).is_none())
         );
-        request.results().iter().for_each(|result| assert_contains(result, "you have no tool named"));
+        for result in request.results() {
+            assert_contains(result, "you have no tool named");
+        }
         assert!(!repo.has("by-command") && !repo.has("by-write"));
         assert!(ops::all().iter().all(|row| !row.text("verb").contains("note")));
 
@@ -171,7 +173,9 @@ fn a_role_has_only_the_tools_that_it_is_granted() {
         let request = yog.model.last();
         assert_eq!(offered(&request).len(), 19);
         let description = request.tools().into_iter().find(|tool| tool["name"] == "bash").unwrap().text("description");
-        ["head", "timeout", "nohup", "&"].iter().for_each(|word| assert_contains(description, word));
+        for word in ["head", "timeout", "nohup", "&"] {
+            assert_contains(description, word);
+        }
     });
 }
 

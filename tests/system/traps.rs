@@ -195,7 +195,9 @@ fn litany_is_granted_no_tool_and_runs_no_compactor_whatever_is_written_to_the_co
             show.dir(view::workspace("home").join("repo.git")).ok()
         };
         assert_lacks(&stored("providers.yaml"), "tools:");
-        ["dispatch(compactor)", "every_n_commits"].iter().for_each(|text| assert_lacks(&stored("workflow.yaml"), text));
+        for text in ["dispatch(compactor)", "every_n_commits"] {
+            assert_lacks(&stored("workflow.yaml"), text);
+        }
         yog.finish(&yog.start("run: true"));
         assert_eq!((yog.list().len(), yog.model.requests().len()), (1, 2));
     });
@@ -251,7 +253,9 @@ fn messages_sent_at_once_all_arrive_once() {
         let agent = yog.start("say hello");
         let notes: Vec<String> = (0..10).map(|n| format!("note {n}")).collect();
         let senders: Vec<Running> = notes.iter().map(|note| cli(&["message", &agent, note]).spawn()).collect();
-        senders.into_iter().for_each(|sender| drop(sender.finish().expect_exit(0)));
+        for sender in senders {
+            sender.finish().expect_exit(0);
+        }
         yog.finish(&agent);
 
         let transcript = yog.transcript(&agent);

@@ -99,7 +99,7 @@ fn a_driver_killed_mid_tool_reads_stopped_with_the_reason_and_is_not_restarted()
 }
 
 #[test]
-fn a_unit_stopped_behind_yogs_back_is_not_taken_for_a_finished_turn() {
+fn a_unit_stopped_from_outside_yog_is_not_taken_for_a_finished_turn() {
     session(|| {
         let yog = Yog::ready();
         let agent = yog.start("hang");

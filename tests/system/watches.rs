@@ -32,7 +32,9 @@ fn watches_grow_with_running_agents_only() {
 
         let running = [(); 3].map(|()| yog.start("hang"));
         await_true("watches on the running agents", || watches() >= at_rest + running.len());
-        running.iter().for_each(|agent| drop(yog.stop(agent)));
+        for agent in &running {
+            yog.stop(agent);
+        }
         await_true("those watches to go", || watches() <= at_rest);
     });
 }

@@ -72,7 +72,9 @@ fn old_results_shrink_to_a_handle_that_lasts_and_the_operator_keeps_everything()
         std::fs::remove_dir_all(view::cache()).unwrap();
         assert_contains(yog.page(&blob, "read", json!({})).text("text"), "value_0_149");
         let transcript = yog.transcript(&agent).to_string();
-        (0..30).for_each(|part| assert_contains(&transcript, &format!("value_{part}_149")));
+        for part in 0..30 {
+            assert_contains(&transcript, &format!("value_{part}_149"));
+        }
         yog.await_index();
         assert_eq!(yog.ask("Manager.Search", &["value_0_149"]).column("handle"), [&agent]);
 
