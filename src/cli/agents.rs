@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::Subcommand;
 
-use super::out::{Out, lines};
+use super::out::{Out, lines, notices};
 use super::{input, render};
 use crate::bus::Client;
 use crate::model::agent::Agent;
@@ -82,20 +82,20 @@ pub enum Command {
 impl Command {
     pub fn run(self, client: &Client, out: Out) -> Result<ExitCode> {
         let agents = client.agents();
-        let did = |what: &str, agent: Agent| out.result(&agent, |agent| render::acted(what, agent));
+        let print_agent = |what: &str, agent: Agent| out.result(&agent, |agent| render::acted(what, agent));
         Ok(match self {
             Self::Message { agent, text, attached } => {
                 let options = options::Message { call: None, attach: attached.paths(client)? };
-                did("Sent to", agents.message(&agent, &input::text(&text)?, options)?)
+                print_agent("Sent to", agents.message(&agent, &input::text(&text)?, options)?)
             }
             Self::Interrupt { agent, text } => {
-                did("Interrupted", agents.interrupt(&agent, &input::text(&text)?, Plain {})?)
+                print_agent("Interrupted", agents.interrupt(&agent, &input::text(&text)?, Plain {})?)
             }
-            Self::Stop { agent } => did("Stopped", agents.stop(&agent, Plain {})?),
-            Self::Nudge { agent } => did("Nudged", agents.nudge(&agent, Plain {})?),
+            Self::Stop { agent } => print_agent("Stopped", agents.stop(&agent, Plain {})?),
+            Self::Nudge { agent } => print_agent("Nudged", agents.nudge(&agent, Plain {})?),
             Self::Resume { reason } => {
                 let result = agents.resume(options::Resume { reason })?;
-                result.notices.iter().for_each(super::out::notice);
+                notices(&result.notices);
                 out.result(&result, |result| match &result.resumed[..] {
                     [] => "No agent was resumed. `yog list --state stopped` shows those that are stopped.\n".into(),
                     all => lines([format!(
@@ -105,20 +105,21 @@ impl Command {
                     )]),
                 })
             }
-            Self::Seen { agent, signal } => did("Seen", agents.seen(&agent, options::Seen { signal })?),
-            Self::Flag { agent, reason } => did(
+            Self::Seen { agent, signal } => print_agent("Seen", agents.seen(&agent, options::Seen { signal })?),
+            Self::Flag { agent, reason } => print_agent(
                 "Flagged",
                 agents.flag(&agent, options::Flag { reason: reason.as_deref().map(input::text).transpose()? })?,
             ),
             Self::Retarget { agent, config, role } => {
-                did("Retargeted", agents.retarget(&agent, options::Retarget { config, role })?)
+                print_agent("Retargeted", agents.retarget(&agent, options::Retarget { config, role })?)
             }
             Self::Workflow { agent, config, .. } => {
-                did("Set the workflow of", agents.set_workflow(&agent, options::SetWorkflow { config })?)
+                print_agent("Set the workflow of", agents.set_workflow(&agent, options::SetWorkflow { config })?)
             }
             Self::Delete { agent, children } => out.done(&agents.delete(&agent, options::Delete { children })?),
             Self::Scan { workspace } => out.result(&agents.scan(&workspace, Plain {})?, |scanned| {
-                let (woken, reported) = (count(scanned.woken.len(), "agent"), scanned.reported.len());
+                let woken = count(scanned.woken.len(), "agent");
+                let reported = scanned.reported.len();
                 lines([format!(
                     "Woke {woken} in {}, and told the parents of {reported} that had stopped",
                     scanned.workspace

@@ -1,4 +1,4 @@
-//! `yog job attach`
+//! `yog job attach`, which connects this terminal to a running job.
 
 use std::io::{IsTerminal, Read, Write};
 use std::os::unix::net::UnixStream;
@@ -18,12 +18,12 @@ use crate::model::job::Attachment;
 use crate::model::options::{Plain, Resize};
 use crate::model::text::{complete_utf8, size};
 
-/// Ctrl-]
+/// The byte that Ctrl-] sends.
 const DETACH: u8 = 0x1d;
 /// Undoes what a full-screen program may have set: its screen, the hidden cursor, colours, mouse and key modes.
 const RESET: &str = "\x1b7\x1b[?1047l\x1b[r\x1b8\x1b[?25h\x1b[m\x1b[?1000;1002;1003;1006;2004;1l\x1b>\r\n";
 
-/// From now on Ctrl-C does not end this process. The function says whether it was pressed.
+/// Stops Ctrl-C from ending this process, and returns a function that says whether it has been pressed since.
 pub fn ctrl_c() -> Result<impl Fn() -> bool> {
     let pressed = Arc::new(AtomicBool::new(false));
     signal_hook::flag::register(signal_hook::consts::SIGINT, pressed.clone()).doing("listen for Ctrl-C")?;
@@ -57,19 +57,21 @@ pub fn run(client: &Client, out: Out, job: &str) -> Result<ExitCode> {
         }
         Some(_) => notice(render::ending(&job)),
     }
-    Ok((job.exit.unwrap_or(0) as u8).into())
+    Ok(ExitCode::from(job.exit.unwrap_or(0) as u8))
 }
 
-/// Copies both ways until the job ends or the operator detaches, and says whether they did.
+/// Copies the job's output to this terminal and the operator's keys to the job. Returns true if the operator detached,
+/// and false if the job closed the stream.
 fn relay(
     client: &Client,
     out: Out,
     mut stream: UnixStream,
     Attachment { handle, tty, snapshot, .. }: Attachment,
 ) -> Result<bool> {
-    let (interrupted, stdin) = (ctrl_c()?, std::io::stdin());
+    let interrupted = ctrl_c()?;
+    let stdin = std::io::stdin();
     let raw = (tty && stdin.is_terminal() && out.is_terminal()).then(Raw::enter).transpose()?;
-    // A job with a terminal is meant to drive this one. Any other's output is only text.
+    // A job with a terminal may send escape sequences to this one. Any other job's output is shown as plain text.
     let mut unshown = Vec::new();
     let mut show = |bytes: &[u8]| {
         if tty || !out.is_terminal() {
@@ -79,18 +81,25 @@ fn relay(
         print(&paint(PLAIN, String::from_utf8_lossy(unshown.drain(..complete_utf8(&unshown)).as_slice())));
     };
     show(snapshot.as_bytes());
-    let (mut buffer, mut types, mut known_size) = (vec![0; 64 << 10], tty, None);
+    let mut buffer = vec![0; 64 << 10];
+    let mut forwards_input = tty;
+    let mut known_size = None;
     while !interrupted() {
         let size = raw.as_ref().and_then(|_| termios::tcgetwinsize(&stdin).ok()).map(|size| (size.ws_row, size.ws_col));
-        if let Some((rows, columns)) = size.filter(|_| std::mem::replace(&mut known_size, size) != size) {
-            // A job that has just ended, or a terminal of no size, is no reason to stop showing it.
+        if let Some((rows, columns)) = size
+            && size != known_size
+        {
+            known_size = size;
+            // The job may have just ended, or the terminal may have no size. Its output is still worth showing.
             let _ = client
                 .with_id(None)
                 .jobs()
                 .resize(handle.as_str(), Resize { rows: Some(rows.into()), columns: Some(columns.into()) });
         }
         let mut fds = vec![PollFd::new(&stream, PollFlags::IN)];
-        fds.extend(types.then(|| PollFd::new(&stdin, PollFlags::IN)));
+        if forwards_input {
+            fds.push(PollFd::new(&stdin, PollFlags::IN));
+        }
         let _ = poll(&mut fds, Some(&Timespec { tv_sec: 0, tv_nsec: 250_000_000 }));
         let [has_output, has_input] = [0, 1].map(|at| fds.get(at).is_some_and(|fd| !fd.revents().is_empty()));
         if has_output {
@@ -102,7 +111,7 @@ fn relay(
         if has_input {
             let length = rustix::io::read(&stdin, &mut buffer[..4096]).unwrap_or(0);
             let typed = buffer[..length].split(|byte| *byte == DETACH).next().unwrap_or_default();
-            types = length > 0 && stream.write_all(typed).is_ok();
+            forwards_input = length > 0 && stream.write_all(typed).is_ok();
             if typed.len() < length {
                 break;
             }
@@ -111,7 +120,7 @@ fn relay(
     Ok(true)
 }
 
-/// The terminal passes on every key for as long as this lives.
+/// Keeps the terminal in raw mode, in which it passes on every key, until this is dropped.
 struct Raw(Termios);
 
 impl Raw {

@@ -1,4 +1,4 @@
-//! `yog status --watch`: a line of waybar's JSON for each change.
+//! `yog status --watch`, which prints a line of waybar's JSON for each change.
 
 use std::convert::Infallible;
 use std::sync::mpsc;
@@ -15,19 +15,22 @@ use crate::model::health::Overview;
 use crate::model::options::{Listing, Plain};
 use crate::model::text::markup;
 
-/// A busy fleet changes many times a second.
+/// The least time between two lines, since a busy fleet changes many times a second.
 const PACE: Duration = Duration::from_millis(200);
+/// How many of the agents that need the operator the tooltip lists.
 const LISTED: u32 = 8;
 
 pub fn feed(client: &Client) -> Result<Infallible> {
     let (sender, receiver) = mpsc::channel();
     client.listen(&["Agents.Changed", "Manager.Op"], move |news| drop(sender.send(news)))?;
-    let (mut shown, mut is_up) = (Value::Null, true);
+    let mut shown = Value::Null;
+    let mut is_up = true;
     loop {
         // Asking a stopped server would start it.
         let now = if is_up { line(client) } else { Err(error!(Failed, "the service is stopped")) };
         let now = now.unwrap_or_else(|cause| entry("off", "yog off".into(), &[cause.message]));
-        if std::mem::replace(&mut shown, now) != shown {
+        if now != shown {
+            shown = now;
             verbatim(format!("{shown}\n"));
         }
         let first = receiver.recv().unwrap_or(News::BusGone);
@@ -47,9 +50,11 @@ fn line(client: &Client) -> Result<Value> {
     let Overview { counts, today_usd, .. } = client.manager().status(Plain {})?;
     let waiting = client.agents().attention(Listing { limit: Some(LISTED), ..Listing::default() })?;
     let row = |agent: &Agent| format!("{} {}: {}", agent.handle, agent.attention[0], agent.title);
-    let more = (counts.attention > LISTED).then(|| format!("… and {} more", counts.attention - LISTED));
-    let tooltip =
-        Vec::from_iter([format!("{counts}; {today_usd} today")].into_iter().chain(waiting.iter().map(row)).chain(more));
+    let mut tooltip = vec![format!("{counts}; {today_usd} today")];
+    tooltip.extend(waiting.iter().map(row));
+    if counts.attention > LISTED {
+        tooltip.push(format!("… and {} more", counts.attention - LISTED));
+    }
     let (class, text) = match (counts.running, counts.attention) {
         (0, 0) => ("idle", "yog".into()),
         (running, 0) => ("running", format!("yog {running}▶")),
@@ -57,7 +62,8 @@ fn line(client: &Client) -> Result<Value> {
         (running, attention) => ("attention", format!("yog {running}▶ {attention}!")),
     };
     let mut line = entry(class, text, &tooltip);
-    (line["running"], line["attention"]) = (counts.running.into(), counts.attention.into());
+    line["running"] = counts.running.into();
+    line["attention"] = counts.attention.into();
     Ok(line)
 }
 

@@ -1,4 +1,4 @@
-//! `yog compact`
+//! `yog compact`, which has an agent summarise its older steps.
 
 use std::process::ExitCode;
 
@@ -21,21 +21,22 @@ pub struct Compact {
 
 impl Compact {
     pub fn run(self, client: &Client, out: Out) -> Result<ExitCode> {
-        let (agents, wakeups) = (client.agents(), client.wakeups("Agents.Changed")?);
+        let agents = client.agents();
+        let wakeups = client.wakeups("Agents.Changed")?;
         let was_busy = agents.get(&self.agent, Plain {})?.busy;
         let focus = self.focus.as_deref().map(input::text).transpose()?;
         let mut agent = agents.compact(&self.agent, options::Compact { focus })?;
         let handle = agent.handle.to_string();
-        if was_busy || agent.compacting.is_some() && !agent.busy {
+        if was_busy || (agent.compacting.is_some() && !agent.busy) {
             return Ok(
                 out.result(&agent, |_| format!("{handle} summarises its older steps before its next model call\n"))
             );
         }
         while agent.busy && wakeups.next(None)? {
-            let retry = agent.retry;
+            let was_retrying = agent.retry.is_some();
             agent = agents.get(&handle, Plain {})?;
-            if retry.is_none() {
-                agent.retry.iter().map(render::retry).for_each(notice);
+            if !was_retrying && let Some(retry) = &agent.retry {
+                notice(render::retry(retry));
             }
         }
 

@@ -10,10 +10,10 @@ use crate::model::options::{Board, Jobs, List};
 use crate::model::task::Column;
 use crate::model::text::{inert, one_line};
 
-/// More would only fill the screen.
+/// How many of the latest candidates are offered. More would only fill the screen.
 const LATEST: Option<u32> = Some(200);
 
-/// Lists values, each with a few words about it.
+/// A function that lists candidates, each with a short description.
 type Source = fn(&Client) -> Result<Vec<(String, String)>>;
 
 /// Gives each argument that names an agent, a job or a task its candidates.

@@ -1,12 +1,12 @@
-//! `yog board` and `yog fleet`
+//! `yog board` and `yog fleet`, which show a project's tasks and keep agents working on them.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
 
-use super::input::{Passed, Project};
-use super::out::{Out, lines, notice};
+use super::input::{PassedVariables, Project};
+use super::out::{Out, lines, notices};
 use super::render;
 use crate::bus::Client;
 use crate::model::error::Result;
@@ -55,7 +55,7 @@ enum Verb {
         #[arg(short, long)]
         workspace: Option<WorkspaceName>,
         #[command(flatten)]
-        passed: Passed,
+        passed: PassedVariables,
     },
     /// Start no more agents; those that run go on, and then wait for review
     Stop,
@@ -77,7 +77,8 @@ pub fn show_board(client: &Client, out: Out, directory: Option<PathBuf>, column:
 
 impl Command {
     pub fn run(self, client: &Client, out: Out) -> Result<ExitCode> {
-        let (tasks, directory) = (client.tasks(), self.project.directory(client)?);
+        let tasks = client.tasks();
+        let directory = self.project.directory(client)?;
         Ok(match self.verb {
             Verb::Start { cap, auto_close, model, budget: budget_usd, workspace, passed } => {
                 super::start::adopt_key(&client.with_id(None), workspace.clone())?;
@@ -93,7 +94,7 @@ impl Command {
                     allow_env,
                 };
                 let fleet = tasks.start_fleet(options)?;
-                fleet.notices.iter().for_each(notice);
+                notices(&fleet.notices);
                 out.result(&fleet, |fleet| lines([render::fleet(fleet), "To watch it: yog board, or yog top".into()]))
             }
             Verb::Stop => out.done(&tasks.stop_fleet(OfTask { directory })?),

@@ -1,4 +1,4 @@
-//! `yog follow`
+//! `yog follow`, which prints an agent's conversation as it grows.
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -27,7 +27,7 @@ pub struct Follow {
 }
 
 impl Follow {
-    /// For an agent whose goal the operator has just typed.
+    /// Follows an agent from its second entry on. The first is the goal, which the operator has just typed.
     pub fn after_goal(agent: Handle) -> Self {
         Self { agent: agent.to_string(), after: Some("1".into()), new: false }
     }
@@ -60,7 +60,7 @@ impl Follow {
         }
     }
 
-    /// Returns the agent at rest, or nothing after Ctrl-C.
+    /// Prints the conversation until the agent is at rest, and returns the agent. Returns `None` after Ctrl-C.
     fn until_rest(
         &mut self,
         client: &Client,
@@ -70,40 +70,62 @@ impl Follow {
         wakeups: &Wakeups,
         interrupted: &impl Fn() -> bool,
     ) -> Result<Option<Agent>> {
-        let mut told_retry = None;
+        let mut reported_retry = None;
         while !interrupted() {
-            // Asked first: if the agent is at rest now, the pieces read after this are its last.
+            // The state is read first. If the agent is at rest now, the pieces that are read next are its last.
             let agent = client.agents().get(&self.agent, Plain {})?;
             self.agent = agent.handle.to_string();
-            while let pieces @ [.., last] =
-                &client.agents().follow(&self.agent, Paging { limit: None, after: self.after.clone() })?[..]
-            {
-                for piece in pieces.iter().filter(|_| !self.new) {
-                    out.line(piece, |piece| {
-                        let text = stream.piece(&piece.part, agent.model.as_deref());
-                        status_line.iter_mut().for_each(|line| line.passed(&text));
-                        text
-                    });
-                }
-                self.after = Some(last.cursor.clone());
-            }
-            self.new = false;
+            self.print_new_pieces(client, out, &agent, stream, status_line)?;
             let retry = agent.retry.as_ref().map(|retry| (retry.since_usec, retry.parked));
-            if std::mem::replace(&mut told_retry, retry) != retry
+            if retry != reported_retry
                 && let Some(retry) = &agent.retry
             {
                 print(&stream.end_line());
                 notice(render::retry(retry));
             }
+            reported_retry = retry;
             if !agent.busy {
                 return Ok(Some(agent));
             }
             let mut is_woken = false;
             while !is_woken && !interrupted() {
-                status_line.iter_mut().for_each(|line| line.show(&render::status_line(&agent)));
+                if let Some(line) = status_line {
+                    line.show(&render::status_line(&agent));
+                }
                 is_woken = wakeups.next(Some(Instant::now() + Duration::from_millis(200)))?;
             }
         }
         Ok(None)
+    }
+
+    /// Prints what the agent has said since the cursor, and moves the cursor on. With `--new`, the first call only
+    /// moves the cursor.
+    fn print_new_pieces(
+        &mut self,
+        client: &Client,
+        out: Out,
+        agent: &Agent,
+        stream: &mut render::Stream,
+        status_line: &mut Option<StatusLine>,
+    ) -> Result<()> {
+        loop {
+            let pieces = client.agents().follow(&self.agent, Paging { limit: None, after: self.after.clone() })?;
+            let Some(last) = pieces.last() else { break };
+            self.after = Some(last.cursor.clone());
+            if self.new {
+                continue;
+            }
+            for piece in &pieces {
+                out.line(piece, |piece| {
+                    let text = stream.piece(&piece.part, agent.model.as_deref());
+                    if let Some(line) = status_line {
+                        line.track_output(&text);
+                    }
+                    text
+                });
+            }
+        }
+        self.new = false;
+        Ok(())
     }
 }

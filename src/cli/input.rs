@@ -11,7 +11,7 @@ use crate::model::error::{Doing, Result, bail, error};
 use crate::model::limits::TEXT_BYTES;
 use crate::model::text::shell_word;
 
-/// A text argument, of which `-` stands for standard input.
+/// The text of an argument, or standard input if the argument is `-`.
 pub fn text(argument: &str) -> Result<String> {
     if argument != "-" {
         return Ok(argument.to_owned());
@@ -27,7 +27,7 @@ pub fn text(argument: &str) -> Result<String> {
     String::from_utf8(bytes).map_err(|wrong| error!(InvalidArgs, "standard input is not UTF-8 text: {wrong}"))
 }
 
-/// One argument is a line for bash. Several are a program and its arguments.
+/// Turns arguments into a command line. One argument is a line for bash. Several are a program and its arguments.
 pub fn command(arguments: &[String]) -> Result<String> {
     match arguments {
         [line] => text(line),
@@ -35,7 +35,8 @@ pub fn command(arguments: &[String]) -> Result<String> {
     }
 }
 
-/// Text may start with a dash, as a list does. One such word alone is a misspelt flag, unless it follows `--`.
+/// Parses a text argument. Text may start with a dash, as a list does, but a single such word is refused as a misspelt
+/// flag unless it follows `--`.
 pub fn not_a_flag(text: &str) -> Result<String, &'static str> {
     let looks_like_one = text.len() > 1 && text.starts_with('-') && !text.contains(char::is_whitespace);
     if looks_like_one && std::env::args_os().all(|argument| argument != "--") {
@@ -78,16 +79,17 @@ pub fn environment(client: &Client) -> Result<Option<Environment>> {
 }
 
 #[derive(Args)]
-pub struct Passed {
+pub struct PassedVariables {
     /// Pass on a variable although it looks secret, or set one with NAME=VALUE
     #[arg(long, value_name = "NAME")]
     env: Vec<String>,
 }
 
-impl Passed {
-    /// The operator's variables, and the names of those to let through.
+impl PassedVariables {
+    /// Returns the operator's variables, and the names of those to pass on although they look secret.
     pub fn environment(self, client: &Client) -> Result<(Option<Environment>, Vec<String>)> {
-        let (mut environment, mut allowed) = (environment(client)?.unwrap_or_default(), Vec::new());
+        let mut environment = environment(client)?.unwrap_or_default();
+        let mut allowed = Vec::new();
         for entry in self.env {
             allowed.push(match entry.split_once('=') {
                 Some((name, value)) => {

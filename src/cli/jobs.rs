@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use clap::{Args, Subcommand};
 
-use super::out::{Out, PLAIN, notice, paint, print};
+use super::out::{Out, PLAIN, notice, notices, paint, print};
 use super::wait::STILL_RUNNING;
 use super::{attach, input, render};
 use crate::bus::Client;
@@ -19,7 +19,7 @@ use crate::model::page::Operation;
 use crate::model::text::{inert, size};
 use crate::model::time::Seconds;
 
-/// 24 lines of 80 columns.
+/// The size of a screen of 24 lines and 80 columns, in bytes.
 const SCREENFUL: u64 = 1920;
 
 #[derive(Subcommand)]
@@ -140,7 +140,9 @@ impl Command {
             ),
             Self::Job(JobCommand::Screen { job }) => out.result(&jobs.screen(&job, Plain {})?, render::screen),
             Self::Job(JobCommand::Send { job, text, mut key, enter }) => {
-                key.extend(enter.then(|| "Enter".into()));
+                if enter {
+                    key.push("Enter".into());
+                }
                 let text = input::text(text.as_deref().unwrap_or_default())?;
                 out.result(&jobs.send(&job, &text, options::Send { keys: key, wait: None })?, render::screen)
             }
@@ -155,7 +157,7 @@ impl Command {
     }
 }
 
-/// Asks again for as long as it takes, since one call waits only so long.
+/// Waits until the job ends or the deadline passes. That may take several calls, since each waits only so long.
 pub fn await_end(client: &Client, job: &str, deadline: Option<Instant>) -> Result<Job> {
     loop {
         let wait =
@@ -169,7 +171,8 @@ pub fn await_end(client: &Client, job: &str, deadline: Option<Instant>) -> Resul
 
 /// Shows a job's output on standard error as it comes, until the job ends or Ctrl-C is pressed.
 pub fn stream(client: &Client, mut job: Job) -> Result<Job> {
-    let (interrupted, mut since) = (attach::ctrl_c()?, 0);
+    let interrupted = attach::ctrl_c()?;
+    let mut since = 0;
     loop {
         let options = Poll { wait: Some(Seconds(Duration::from_millis(250))), since: Some(since), until_bytes: None };
         job = poll_again(client, job, options, &interrupted)?;
@@ -181,7 +184,8 @@ pub fn stream(client: &Client, mut job: Job) -> Result<Job> {
     }
 }
 
-/// Ctrl-C also ends the ssh of `--host`. The job then stands as it was last seen, with nothing new to print.
+/// Polls a job. Ctrl-C also ends the ssh of `--host`, so after it a failed poll returns the job as it was last seen,
+/// with no new output.
 fn poll_again(client: &Client, job: Job, options: Poll, interrupted: &impl Fn() -> bool) -> Result<Job> {
     match client.jobs().poll(job.handle.as_str(), options) {
         Err(_) if interrupted() => Ok(Job { output: None, ..job }),
@@ -189,7 +193,7 @@ fn poll_again(client: &Client, job: Job, options: Poll, interrupted: &impl Fn() 
     }
 }
 
-/// Prints the output, and beside it whatever the exit status does not say.
+/// Prints a job's output, and on standard error whatever its exit status does not say. Returns that status.
 pub fn conclude(out: Out, job: &Job) -> ExitCode {
     let output = job.output.as_deref().unwrap_or_default();
     out.document(job, output.as_bytes(), || paint(PLAIN, output));
@@ -198,8 +202,11 @@ pub fn conclude(out: Out, job: &Job) -> ExitCode {
         {
             print("\n");
         }
-        job.failure.iter().chain(&job.notices).for_each(notice);
-        job.follow.iter().for_each(|_| notice(render::still_running(job)));
+        notices(&job.failure);
+        notices(&job.notices);
+        if job.follow.is_some() {
+            notice(render::still_running(job));
+        }
     }
     out.status(job.exit.map_or(STILL_RUNNING, |exit| exit as u8))
 }
@@ -207,7 +214,8 @@ pub fn conclude(out: Out, job: &Job) -> ExitCode {
 impl Run {
     fn run(self, client: &Client, out: Out) -> Result<ExitCode> {
         let command = input::command(&self.command)?;
-        let (wait, streams) = (self.wait.map_or(DETACH_AFTER, |wait| wait.0), out.is_terminal() && !self.tty);
+        let wait = self.wait.map_or(DETACH_AFTER, |wait| wait.0);
+        let streams = out.is_terminal() && !self.tty;
         let deadline = Instant::now() + wait;
         let options = options::Run {
             directory: Some(client.path(&self.directory)?),
@@ -215,7 +223,7 @@ impl Run {
             tty: self.tty,
             rows: None,
             columns: None,
-            // Briefly even so: most commands are then over, and need no second call.
+            // The first call waits briefly, because most commands are then over and need no second call.
             wait: Some(Seconds(wait.min(Duration::from_millis(100)))),
         };
         let mut job = client.jobs().run(&command, options)?;
@@ -230,7 +238,7 @@ impl Run {
                 print(&paint(PLAIN, job.output.take().unwrap_or_default()));
                 since = job.output_bytes;
             }
-            // In short waits, between which Ctrl-C is noticed.
+            // Each wait is short, so that Ctrl-C is noticed between them.
             let wait =
                 Some(Seconds(deadline.saturating_duration_since(Instant::now()).min(Duration::from_millis(500))));
             job =
@@ -254,7 +262,11 @@ impl Page {
                 _ => out.result(&page, |page| paint(PLAIN, page.blocks().plain())),
             };
             match page.next_offset {
-                Some(next) if all => (operation, options.offset, options.line) = (Operation::Read, Some(next), None),
+                Some(next) if all => {
+                    operation = Operation::Read;
+                    options.offset = Some(next);
+                    options.line = None;
+                }
                 Some(next) if !out.json => {
                     notice(format_args!(
                         "{} more; go on with: yog page {} read --offset {next}",

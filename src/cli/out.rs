@@ -33,7 +33,7 @@ impl Out {
         Self { json: globals.json, moves_cursor: globals.term.as_ref().is_some_and(|term| term != "dumb") }
     }
 
-    /// Prints a verb's result. `render` must put all outside text through [`paint`] or [`lines`].
+    /// Prints a verb's result. `render` must put all text that yog did not write through [`paint`] or [`lines`].
     pub fn result<T: Serialize>(self, value: &T, render: impl FnOnce(&T) -> String) -> ExitCode {
         if self.json {
             verbatim(format!("{:#}\n", record::to_value(value)));
@@ -65,7 +65,7 @@ impl Out {
         ExitCode::SUCCESS
     }
 
-    /// A printed record means success, whatever it says.
+    /// The exit status to end with. With `--json` it is always 0, because the printed record holds the outcome.
     pub fn status(self, status: u8) -> ExitCode {
         if self.json { ExitCode::SUCCESS } else { status.into() }
     }
@@ -77,16 +77,16 @@ impl Out {
 
 pub fn print(text: &str) {
     let mut stdout = anstream::stdout().lock();
-    written(stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()));
+    exit_if_failed(stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()));
 }
 
-/// Not through the colour filter, which drops control characters.
+/// Prints bytes as they are. [`print`] goes through the colour filter, which drops control characters.
 pub fn verbatim(bytes: impl AsRef<[u8]>) {
     let mut stdout = std::io::stdout().lock();
-    written(stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush()));
+    exit_if_failed(stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush()));
 }
 
-fn written(result: std::io::Result<()>) {
+fn exit_if_failed(result: std::io::Result<()>) {
     match result {
         Ok(()) => {}
         // The reader, such as `head`, has seen enough.
@@ -103,13 +103,19 @@ pub fn notice(text: impl Display) {
     let _ = writeln!(anstream::stderr(), "{} {}", paint(NOTABLE, "yog:"), paint(PLAIN, text));
 }
 
+pub fn notices(texts: impl IntoIterator<Item = impl Display>) {
+    for text in texts {
+        notice(text);
+    }
+}
+
 pub fn fail(error: &Error) -> ExitCode {
     let _ =
         writeln!(anstream::stderr(), "{} {}", paint(BAD, format_args!("yog: {}:", error.kind)), paint(PLAIN, error));
     ExitCode::FAILURE
 }
 
-/// Text in a style, with whatever in it could drive the terminal made visible instead.
+/// Styles text, and makes its control characters visible so that they cannot drive the terminal.
 pub fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{}{style:#}", inert(&text.to_string()))
 }

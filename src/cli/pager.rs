@@ -1,4 +1,4 @@
-//! Showing long text through the user's pager.
+//! DiffView long text through the user's pager.
 
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -6,16 +6,17 @@ use std::process::{Command, Stdio};
 /// The shell's status for a program that it cannot find.
 const NOT_FOUND: i32 = 127;
 
-/// Says whether a pager has shown the text.
+/// Shows text in the pager. Returns false if no pager could be run.
 pub fn page(text: &str) -> bool {
     let mut pager = Command::new("sh");
-    // As git has it: less quits on one screen, shows colours, and leaves the text on the terminal.
+    // These defaults are git's: less quits if the text fits one screen, shows colours, and leaves the text on the
+    // terminal.
     let line = r#"pager=${YOG_PAGER-${PAGER-less}}
         command -v "${pager%% *}" >/dev/null || exit 127
         export LESS="${LESS-FRX}"
         eval "exec $pager""#;
     let Ok(mut pager) = pager.args(["-c", line]).stdin(Stdio::piped()).spawn() else { return false };
-    // Ctrl-C is the pager's, which would otherwise be left with the terminal while the shell takes it back.
+    // Ctrl-C is left to the pager. If it ended yog, the pager and the shell would both read from the terminal.
     let _interrupted = super::attach::ctrl_c();
     let colours = anstream::AutoStream::choice(&std::io::stdout());
     let input: Box<dyn Write> = Box::new(pager.stdin.take().expect("it was piped"));

@@ -149,15 +149,16 @@ pub enum Monitor {
 impl Command {
     pub fn run(self, client: &Client, out: Out) -> Result<ExitCode> {
         let policy = client.policy();
-        let did = |what: &str, agent: Agent| out.result(&agent, |agent| render::acted(what, agent));
+        let print_agent = |what: &str, agent: Agent| out.result(&agent, |agent| render::acted(what, agent));
         Ok(match self {
             Self::Answer { agent, verdict, scope, call } => {
-                let (word, what) = if let Answer::Pass = verdict {
+                let (word, what) = if matches!(verdict, Answer::Pass) {
                     ("pass", "Passed the call of")
                 } else {
                     ("refuse", "Refused the call of")
                 };
-                let answered = did(what, policy.answer(&agent, word, options::Answer { scope: Some(scope), call })?);
+                let answered =
+                    print_agent(what, policy.answer(&agent, word, options::Answer { scope: Some(scope), call })?);
                 if scope != Reach::Call && !out.json {
                     super::out::notice(format_args!(
                         "calls of that kind get the same in this {scope}; `yog rules` lists such answers"
@@ -170,8 +171,8 @@ impl Command {
                 let options = options::Allow { directory: Some(client.path(&directory)?), remove };
                 out.done(&policy.allow(&client.path(&path)?.to_string_lossy(), options)?)
             }
-            Self::Revoke { agent } => did("Revoked the rights of", policy.revoke(&agent, Plain {})?),
-            Self::Restore { agent } => did("Restored the rights of", policy.restore(&agent, Plain {})?),
+            Self::Revoke { agent } => print_agent("Revoked the rights of", policy.revoke(&agent, Plain {})?),
+            Self::Restore { agent } => print_agent("Restored the rights of", policy.restore(&agent, Plain {})?),
             Self::Rules { agent, directory, command } => {
                 let command = (!command.is_empty()).then(|| input::command(&command)).transpose()?;
                 out.list(

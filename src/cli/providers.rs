@@ -144,7 +144,8 @@ impl Command {
     }
 }
 
-/// The key and the URL that a provider's own tools would take from these variables, with the name of the key's.
+/// Finds the key and the URL that a provider's own tools would take from `environment`. Also returns the name of the
+/// variable that held the key.
 pub fn from_shell(preset: &Preset, environment: &Environment) -> Option<(&'static str, AddProvider)> {
     let variable = |name: &str| environment.0.get(name).filter(|value| !value.is_empty()).cloned();
     let (source, key, auth) =
@@ -153,21 +154,21 @@ pub fn from_shell(preset: &Preset, environment: &Environment) -> Option<(&'stati
     Some((source, AddProvider { key: Some(Key(key)), url, auth, ..AddProvider::default() }))
 }
 
-/// A number of tokens such as 32768, 32k or 1M, or `auto` for none.
+/// Parses a number of tokens such as 32768, 32k or 1M. `auto` gives 0, which means that no window is set.
 fn window(text: &str) -> Result<u32, &'static str> {
+    const USAGE: &str = "give tokens, such as 32768 or 200k, or auto";
     let text = text.trim().to_lowercase().replace([',', '_'], "");
-    let (number, unit) = match text.split_at(text.find(['k', 'm']).unwrap_or(text.len())) {
-        _ if text == "auto" => ("0", 1),
-        (number, "") => (number, 1),
-        (number, "k") => (number, 1000),
-        (number, "m") => (number, 1_000_000),
-        _ => ("", 0),
+    if text == "auto" {
+        return Ok(0);
+    }
+    let (number, suffix) = text.split_at(text.find(['k', 'm']).unwrap_or(text.len()));
+    let unit = match suffix {
+        "" => 1,
+        "k" => 1000,
+        "m" => 1_000_000,
+        _ => return Err(USAGE),
     };
-    number
-        .parse::<u32>()
-        .ok()
-        .and_then(|number| number.checked_mul(unit))
-        .ok_or("give tokens, such as 32768 or 200k, or auto")
+    number.parse::<u32>().ok().and_then(|number| number.checked_mul(unit)).ok_or(USAGE)
 }
 
 fn read_key() -> Result<Key> {

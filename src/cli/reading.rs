@@ -114,7 +114,7 @@ impl Command {
     }
 }
 
-/// The whole of a list that one reply may be too small for.
+/// Fetches every page of a list that may be too long for one reply.
 pub fn all_pages<T>(
     mut after: Option<String>,
     page: impl Fn(Option<String>) -> Result<Vec<T>>,

@@ -1,4 +1,4 @@
-//! `yog start` and `yog fork`
+//! `yog start` and `yog fork`, which make a new agent.
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
@@ -8,7 +8,7 @@ use clap::Args;
 use clap::error::ErrorKind;
 
 use super::follow::Follow;
-use super::out::{Out, notice};
+use super::out::{Out, notice, notices};
 use super::{input, render};
 use crate::bus::Client;
 use crate::model::agent::Started;
@@ -53,7 +53,7 @@ pub struct Start {
     #[arg(long, value_name = "N")]
     budget_tokens: Option<u64>,
     #[command(flatten)]
-    passed: input::Passed,
+    passed: input::PassedVariables,
     /// A name to call the agent by
     #[arg(long)]
     name: Option<AgentName>,
@@ -147,7 +147,7 @@ impl Start {
     }
 }
 
-/// With no provider yet, sets one up from the key that its own tools would use.
+/// If there is no provider yet, adds one with the key that its own tools would take from the shell.
 pub fn adopt_key(client: &Client, workspace: Option<WorkspaceName>) -> Result<()> {
     let environment = client.environment()?;
     let found =
@@ -161,7 +161,7 @@ pub fn adopt_key(client: &Client, workspace: Option<WorkspaceName>) -> Result<()
 }
 
 fn announce(out: Out, started: &Started) -> ExitCode {
-    started.notices.iter().for_each(notice);
+    notices(&started.notices);
     if !started.withheld.is_empty() {
         notice(format_args!("withheld as secret: {}; `--env NAME` lets one through", started.withheld.join(", ")));
     }

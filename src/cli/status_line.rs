@@ -18,9 +18,9 @@ const RELEASE: &str = "\x1b7\x1b[r\x1b8\x1b[J";
 pub struct StatusLine {
     /// Whether the last row is kept out of the scrolling.
     is_pinned: Arc<AtomicBool>,
-    /// The terminal's rows and columns, and the text, as they were last drawn.
+    /// The terminal's size and the text when the line was last drawn.
     drawn: ((u16, u16), String),
-    /// How much of its row the output has filled.
+    /// The column that the output above has reached.
     column: usize,
 }
 
@@ -40,8 +40,8 @@ impl StatusLine {
         Ok(line)
     }
 
-    /// Takes note of output that is printed above it.
-    pub fn passed(&mut self, output: &str) {
+    /// Follows the cursor's column through output that is printed above the line.
+    pub fn track_output(&mut self, output: &str) {
         let columns = usize::from(size().1);
         for c in anstream::adapter::strip_str(output).flat_map(str::chars) {
             let width = c.width().unwrap_or(0);
@@ -55,16 +55,18 @@ impl StatusLine {
     }
 
     pub fn show(&mut self, text: &str) {
-        let (stdout, now) = (std::io::stdout().lock(), (size(), text.to_owned()));
-        let ((rows, columns), was_pinned) = (now.0, self.is_pinned.load(Ordering::SeqCst));
+        let stdout = std::io::stdout().lock();
+        let (rows, columns) = size();
+        let now = ((rows, columns), text.to_owned());
+        let was_pinned = self.is_pinned.load(Ordering::SeqCst);
         let is_in_front = tcgetpgrp(&stdout).is_ok_and(|group| group == rustix::process::getpgrp());
-        // Behind a full row, tmux restores the cursor onto the last character, which the next one then replaces.
+        // After a full row, tmux restores the cursor onto the last character, which the next one then replaces.
         let is_row_full = self.column == usize::from(columns);
-        if rows < 3 || !is_in_front || is_row_full || was_pinned && self.drawn == now {
+        if rows < 3 || !is_in_front || is_row_full || (was_pinned && self.drawn == now) {
             return;
         }
         if !was_pinned || self.drawn.0 != now.0 {
-            // Down and up again, so that the cursor is not on the last row.
+            // Moving down and up again ensures that the cursor is not on the last row.
             verbatim(format!("{RELEASE}\x1bD\x1b[A\x1b7\x1b[1;{}r\x1b8", rows - 1));
             self.is_pinned.store(true, Ordering::SeqCst);
         }
@@ -86,7 +88,7 @@ fn release(is_pinned: &AtomicBool) {
     }
 }
 
-/// Rows and columns.
+/// The terminal's rows and columns.
 fn size() -> (u16, u16) {
     tcgetwinsize(std::io::stdout()).map_or((0, 0), |size| (size.ws_row, size.ws_col))
 }

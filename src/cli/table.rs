@@ -18,19 +18,20 @@ pub fn styled(style: Style, text: impl Display) -> Cell {
     Cell(inert(&text.to_string()).replace(['\n', '\t'], " "), style)
 }
 
-/// A value that may be absent.
+/// A cell that shows `-` if the value is absent.
 pub fn maybe(text: Option<impl Display>) -> Cell {
     text.map_or_else(|| styled(DIM, "-"), cell)
 }
 
-/// Rows under a heading, or the sentence `empty` if there are none. On a terminal the last column is cut to fit.
+/// Renders rows under a heading, or the sentence `empty` if there are none. On a terminal the last column is cut to
+/// fit.
 pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [Cell; N]>, empty: &str) -> String {
     let rows: Vec<_> = [heading.map(|title| styled(BOLD, title))].into_iter().chain(rows).collect();
     let screen = rustix::termios::tcgetwinsize(std::io::stdout()).ok().map(|size| usize::from(size.ws_col));
     if rows.len() == 1 { format!("{empty}\n") } else { align(&rows, screen.filter(|columns| *columns > 0)) }
 }
 
-/// A value to a line, each after its label, and none of them cut.
+/// Renders one value to a line, after its label. Absent values are left out, and none is cut.
 pub fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, Option<Cell>)>) -> String {
     align(&Vec::from_iter(fields.into_iter().filter_map(|(label, value)| Some([styled(DIM, label), value?]))), None)
 }

@@ -1,12 +1,12 @@
-//! `yog task`
+//! `yog task`, the subcommands on a project's backlog.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
 
-use super::input::{self, Passed, Project};
-use super::out::{Out, notice};
+use super::input::{self, PassedVariables, Project};
+use super::out::{Out, notice, notices};
 use super::{render, work};
 use crate::bus::Client;
 use crate::model::error::Result;
@@ -24,7 +24,7 @@ pub struct Actor {
 }
 
 #[derive(Args)]
-pub struct Closing {
+pub struct CloseOptions {
     /// Add this to the delivered commit's message
     #[arg(short = 'm', long, value_name = "TEXT")]
     note: Option<String>,
@@ -37,7 +37,7 @@ pub struct Closing {
     #[command(flatten)]
     actor: Actor,
     #[command(flatten)]
-    passed: Passed,
+    passed: PassedVariables,
 }
 
 #[derive(Args)]
@@ -132,13 +132,13 @@ enum Verb {
         #[arg(long)]
         agent: Option<String>,
         #[command(flatten)]
-        showing: work::Showing,
+        view: work::DiffView,
     },
     /// Run the repository's gate on a task's work, and deliver it as one commit
     Close {
         task: String,
         #[command(flatten)]
-        closing: Closing,
+        closing: CloseOptions,
     },
     /// Start several agents on one task, each in a worktree of its own
     Fan {
@@ -156,7 +156,7 @@ enum Verb {
         #[arg(short, long)]
         workspace: Option<WorkspaceName>,
         #[command(flatten)]
-        passed: Passed,
+        passed: PassedVariables,
     },
     /// Compare the diffs, costs and times of a task's attempts
     Compare { task: String },
@@ -164,7 +164,7 @@ enum Verb {
     Deliver {
         agent: String,
         #[command(flatten)]
-        closing: Closing,
+        closing: CloseOptions,
     },
     /// Stop the attempts that were not delivered, and remove their worktrees
     Retire {
@@ -182,11 +182,12 @@ enum Verb {
 
 impl Command {
     pub fn run(self, client: &Client, out: Out) -> Result<ExitCode> {
-        let (tasks, directory, environment) =
-            (client.tasks(), self.project.directory(client)?, input::environment(client)?);
+        let tasks = client.tasks();
+        let directory = self.project.directory(client)?;
+        let environment = input::environment(client)?;
         let text = |text: Option<String>| text.as_deref().map(input::text).transpose();
-        let did = |what: &str, task: Task| {
-            task.notices.iter().for_each(notice);
+        let print_task = |what: &str, task: Task| {
+            notices(&task.notices);
             out.result(&task, |task| render::task_acted(what, task))
         };
         Ok(match self.verb {
@@ -206,7 +207,7 @@ impl Command {
                     actor,
                     environment,
                 };
-                did("Created", tasks.create(&input::text(&title)?, options)?)
+                print_task("Created", tasks.create(&input::text(&title)?, options)?)
             }
             Verb::Update {
                 task,
@@ -219,7 +220,8 @@ impl Command {
                 no_needs: remove_needs,
             } => {
                 let Fields { body, priority, tags, needs, parent, actor: Actor { actor } } = fields;
-                let (body, note) = (text(body)?, text(note)?);
+                let body = text(body)?;
+                let note = text(note)?;
                 let options = options::UpdateTask {
                     directory,
                     title,
@@ -236,23 +238,26 @@ impl Command {
                     actor,
                     environment,
                 };
-                did("Updated", tasks.update(&task, options)?)
+                print_task("Updated", tasks.update(&task, options)?)
             }
             Verb::Show { task } => out.result(&tasks.get(&task, OfTask { directory })?, render::task),
             Verb::List => super::fleet::show_board(client, out, directory, None)?,
             Verb::Claim { task, actor: Actor { actor } } => {
-                did("Claimed", tasks.claim(&task, options::ClaimTask { directory, actor, environment })?)
+                let task = tasks.claim(&task, options::ClaimTask { directory, actor, environment })?;
+                notices(&task.notices);
+                out.result(&task, render::task_claimed)
             }
-            Verb::Unclaim { task, force, actor: Actor { actor } } => {
-                did("Unclaimed", tasks.unclaim(&task, options::UnclaimTask { directory, force, actor, environment })?)
-            }
-            Verb::Diff { task, agent, showing } => showing.show(out, |after| {
+            Verb::Unclaim { task, force, actor: Actor { actor } } => print_task(
+                "Unclaimed",
+                tasks.unclaim(&task, options::UnclaimTask { directory, force, actor, environment })?,
+            ),
+            Verb::Diff { task, agent, view } => view.show(out, |after| {
                 tasks.diff(
                     &task,
                     options::TaskDiff {
                         directory: directory.clone(),
                         agent: agent.clone(),
-                        paths: showing.paths.clone(),
+                        paths: view.paths.clone(),
                         limit: None,
                         after,
                     },
@@ -270,21 +275,21 @@ impl Command {
                     &task,
                     options::Fan { directory, count, models, workspace, budget_usd, environment, allow_env },
                 )?;
-                task.notices.iter().for_each(notice);
+                notices(&task.notices);
                 out.result(&task, |task| {
                     format!("{}To compare them: yog task compare {}\n", render::attempts(task), task.id)
                 })
             }
             Verb::Compare { task } => out.result(&tasks.get(&task, OfTask { directory })?, render::attempts),
             Verb::Retire { task, agent } => {
-                did("Retired the attempts of", tasks.retire(&task, options::Retire { directory, agent })?)
+                print_task("Retired the attempts of", tasks.retire(&task, options::Retire { directory, agent })?)
             }
             Verb::Share { remote } => out.done(&tasks.share(&remote, options::Share { directory, environment })?),
         })
     }
 }
 
-impl Closing {
+impl CloseOptions {
     fn run(
         self,
         client: &Client,

@@ -1,4 +1,4 @@
-//! `yog wait`
+//! `yog wait`, which returns when an agent is at rest or a job has ended.
 
 use std::process::ExitCode;
 use std::time::Instant;
@@ -43,6 +43,7 @@ impl Wait {
     }
 }
 
+/// The exit status that stands for an agent's state.
 pub fn status(agent: &Agent) -> u8 {
     match agent {
         Agent { busy: true, .. } => STILL_RUNNING,

@@ -1,12 +1,12 @@
-//! The subcommands on an agent's work: seeing it, taking it back, and bringing it home.
+//! The subcommands that show an agent's work, undo it, merge it and discard it.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
 
-use super::input::{self, Passed};
-use super::out::{Out, lines, notice};
+use super::input::{self, PassedVariables};
+use super::out::{Out, lines, notice, notices};
 use super::{jobs, pager, reading, render};
 use crate::bus::Client;
 use crate::model::checkpoint::Label;
@@ -19,7 +19,7 @@ use crate::model::options::{self, Paging, Plain};
 
 /// How a patch is shown.
 #[derive(Args)]
-pub struct Showing {
+pub struct DiffView {
     /// Only the files, and how much each changed
     #[arg(long)]
     stat: bool,
@@ -40,7 +40,7 @@ pub enum Command {
         #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "0")]
         turn: Option<u32>,
         #[command(flatten)]
-        showing: Showing,
+        view: DiffView,
     },
     /// List the saved copies of an agent's directory
     Checkpoints { agent: String },
@@ -79,7 +79,7 @@ pub enum Command {
         #[arg(short, long)]
         detach: bool,
         #[command(flatten)]
-        passed: Passed,
+        passed: PassedVariables,
     },
     /// Save the work in an agent's worktree to a ref, and remove the worktree and its branch
     Discard {
@@ -104,8 +104,9 @@ impl Command {
         let agents = client.agents();
         let here = || client.host().is_none().then(|| client.path(Path::new(".")).ok()).flatten();
         Ok(match self {
-            Self::Diff { agent, turn, showing } => showing.show(out, |after| {
-                let (paths, directory) = (showing.paths.clone(), here());
+            Self::Diff { agent, turn, view } => view.show(out, |after| {
+                let paths = view.paths.clone();
+                let directory = here();
                 agents.diff(&agent, options::Diff { turn, paths, directory, limit: None, after })
             })?,
             Self::Checkpoints { agent } => {
@@ -113,7 +114,7 @@ impl Command {
             }
             Self::Undo { agent, to, paths } => {
                 let undone = agents.undo(&agent, options::Undo { to, paths, directory: here() })?;
-                undone.notices.iter().for_each(notice);
+                notices(&undone.notices);
                 out.result(&undone, render::undone)
             }
             Self::Merge { agent, pr, into, title, note, force, detach, passed } => {
@@ -124,7 +125,7 @@ impl Command {
             }
             Self::Discard { agent, force } => {
                 let discarded = agents.discard(&agent, options::Discard { force })?;
-                discarded.notices.iter().for_each(notice);
+                notices(&discarded.notices);
                 out.result(&discarded, |discarded| lines([&discarded.summary]))
             }
             Self::Gc { remove, directory } => {
@@ -136,7 +137,7 @@ impl Command {
 }
 
 fn merge(client: &Client, out: Out, agent: &str, job: Job, detach: bool) -> Result<ExitCode> {
-    job.notices.iter().for_each(notice);
+    notices(&job.notices);
     if detach {
         return Ok(out.result(&job, render::job_outcome));
     }
@@ -159,13 +160,14 @@ fn merge(client: &Client, out: Out, agent: &str, job: Job, detach: bool) -> Resu
     Ok(out.result(&agent, |agent| render::acted(what, agent)))
 }
 
-/// Shows a gate's output as it comes, and then that of the pull request command, which `latest` would then name.
+/// Shows a gate's output as it comes. If `latest` then names another job, which is the pull request command, it shows
+/// that one's too.
 ///
-/// Says whether they ran to their end, which they have not after Ctrl-C.
+/// Returns false if the operator pressed Ctrl-C before the end.
 pub fn follow_gate(client: &Client, mut job: Job, latest: impl Fn() -> Result<Option<Handle>>) -> Result<bool> {
     loop {
         job = jobs::stream(client, job)?;
-        job.notices.iter().for_each(notice);
+        notices(&job.notices);
         match (job.exit, latest()?.filter(|next| *next != job.handle)) {
             (None, _) => {
                 notice(format_args!("detached; {}", render::still_running(&job)));
@@ -178,7 +180,7 @@ pub fn follow_gate(client: &Client, mut job: Job, latest: impl Fn() -> Result<Op
     }
 }
 
-impl Showing {
+impl DiffView {
     pub fn show(&self, out: Out, page: impl Fn(Option<String>) -> Result<Vec<Change>>) -> Result<ExitCode> {
         let changes = reading::all_pages(None, page, |change| &change.path)?;
         let patch: String = changes.iter().map(|change| change.patch.as_str()).collect();

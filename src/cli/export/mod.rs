@@ -1,4 +1,4 @@
-//! `yog export`
+//! `yog export`, which writes the ops, model calls and jobs to a file.
 
 mod nquads;
 mod parquet;
@@ -58,17 +58,19 @@ impl Export {
             if matches!(self.format, Format::Parquet) && io::stdout().is_terminal() {
                 bail!(InvalidArgs, "Parquet is not for a terminal; name a file with --output");
             }
-            return self.write(client, Stdout, &what).map(|_| ExitCode::SUCCESS);
+            self.write(client, Stdout, &what)?;
+            return Ok(ExitCode::SUCCESS);
         }
         let written = match self.output.metadata() {
-            // A pipe or a device.
+            // A pipe or a device cannot be replaced, so it is written directly.
             Ok(there) if !there.is_file() => self.write(client, File::create(&self.output).doing(&what)?, &what)?,
             _ => {
                 // An export that fails leaves an earlier one as it was, and a link stays a link.
                 let path = self.output.canonicalize().or_else(|_| std::path::absolute(&self.output)).doing(&what)?;
                 let staged = stage_beside(&path).doing(&what)?;
                 let written = self.write(client, staged.as_file(), &what)?;
-                staged.persist(path).doing(&what).map(|_| written)?
+                staged.persist(path).doing(&what)?;
+                written
             }
         };
         Ok(out.result(&written, |Written { output, ops, calls, jobs }| {
@@ -88,39 +90,51 @@ impl Export {
         let written = match self.format {
             Format::Jsonl => self.each_batch(client, what, |lines| to.write_all(lines.as_bytes()))?,
             Format::Nquads => self.each_batch(client, what, |lines| {
-                rows(lines)?.iter().try_for_each(|row| nquads::write(&mut to, row))
+                for row in rows(lines)? {
+                    nquads::write(&mut to, &row)?;
+                }
+                Ok(())
             })?,
             Format::Parquet => {
                 let mut table = parquet::Table::new(&mut to).doing(what)?;
                 let written =
                     self.each_batch(client, what, |lines| table.add(rows(lines)?).map_err(io::Error::other))?;
-                table.finish().doing(what).map(|()| written)?
+                table.finish().doing(what)?;
+                written
             }
         };
-        to.flush().doing(what).map(|()| written)
+        to.flush().doing(what)?;
+        Ok(written)
     }
 
+    /// Fetches the history in batches of JSON lines, hands each to `take`, and reports progress on standard error.
     fn each_batch(&self, client: &Client, what: &str, mut take: impl FnMut(&str) -> io::Result<()>) -> Result<Written> {
         let mut written = Written { output: self.output.clone(), ..Written::default() };
         // A line that is redrawn would garble records that go to the same terminal.
         let is_terminal = io::stderr().is_terminal() && self.output != Path::new("-");
-        let mut told = Instant::now();
+        let mut last_report = Instant::now();
         for (kind, total) in
             [(Kind::Op, &mut written.ops), (Kind::Call, &mut written.calls), (Kind::Job, &mut written.jobs)]
         {
-            let mut after = (self.only.is_empty() || self.only.contains(&kind)).then_some(None);
-            while let Some(cursor) = after {
-                let batch = client.manager().history(kind.as_str(), History { after: cursor })?;
+            if !self.only.is_empty() && !self.only.contains(&kind) {
+                continue;
+            }
+            let mut after = None;
+            loop {
+                let batch = client.manager().history(kind.as_str(), History { after })?;
                 take(&batch.lines).doing(what)?;
                 *total += batch.lines.lines().count();
                 let progress = format!("{}, {:.0} %", count(*total, kind.as_str()), batch.share * 100.0);
                 if is_terminal {
                     eprint!("\r{progress}\x1b[K");
-                } else if told.elapsed() > Duration::from_secs(2) {
-                    told = Instant::now();
+                } else if last_report.elapsed() > Duration::from_secs(2) {
+                    last_report = Instant::now();
                     notice(progress);
                 }
-                after = batch.cursor.map(Some);
+                after = batch.cursor;
+                if after.is_none() {
+                    break;
+                }
             }
         }
         if is_terminal {
@@ -130,11 +144,11 @@ impl Export {
     }
 }
 
-/// A file that goes away unless it is kept, even at Ctrl-C.
+/// Creates a temporary file in the folder of `path`. Unless it is persisted it is removed, even after Ctrl-C.
 fn stage_beside(path: &Path) -> io::Result<NamedTempFile> {
     let folder = path.with_file_name("").canonicalize()?;
     let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM])?;
-    // The whole error names the temporary file, which would only puzzle.
+    // The full error names the temporary file, which would only confuse the user.
     let staged = NamedTempFile::new_in(folder).map_err(|cause| cause.kind())?;
     let name = staged.path().to_owned();
     std::thread::Builder::new().spawn(move || {
@@ -146,7 +160,7 @@ fn stage_beside(path: &Path) -> io::Result<NamedTempFile> {
     Ok(staged)
 }
 
-/// Ends the process quietly once the reader, such as `head`, has seen enough.
+/// Standard output as a writer. It ends the process quietly once the reader, such as `head`, has seen enough.
 struct Stdout;
 
 impl Write for Stdout {

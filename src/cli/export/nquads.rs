@@ -12,7 +12,8 @@ const LINKS: [&str; 4] = ["agent", "root", "job", "blob"];
 
 pub fn write(to: &mut impl Write, row: &Map) -> io::Result<()> {
     let text = |key| row.get(key).and_then(Value::as_str).unwrap_or_default();
-    let (subject, graph) = (name("", text("id")), name("graph:", text("kind")));
+    let subject = name("", text("id"));
+    let graph = name("graph:", text("kind"));
     for (key, value) in row {
         let object = match value {
             Value::String(handle) if LINKS.contains(&key.as_str()) => name("", handle),
@@ -30,6 +31,7 @@ pub fn write(to: &mut impl Write, row: &Map) -> io::Result<()> {
     Ok(())
 }
 
+/// The IRI for `word`, with every byte that an IRI might not allow percent-encoded.
 fn name(prefix: &str, word: &str) -> String {
     let escape = |byte: u8| {
         if byte.is_ascii_alphanumeric() || b"-_".contains(&byte) {

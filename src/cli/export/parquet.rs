@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::model::record::Map;
 
-/// What is held in memory at once.
+/// The size of a row group, which is held in memory until it is written.
 const GROUP_ROWS: usize = 8192;
 
 #[derive(Clone, Copy)]
@@ -78,10 +78,12 @@ impl<W: Write + Send> Table<W> {
     }
 
     fn flush(&mut self) -> Result<()> {
-        let (rows, mut group) = (std::mem::take(&mut self.rows), self.writer.next_row_group()?);
+        let rows = std::mem::take(&mut self.rows);
+        let mut group = self.writer.next_row_group()?;
         for (kind, name) in columns() {
             let mut column = group.next_column()?.expect("the schema has these columns");
-            let values = rows.iter().map(|row| row.get(if let Type::Time = kind { "ts_usec" } else { name }));
+            let key = if matches!(kind, Type::Time) { "ts_usec" } else { name };
+            let values = rows.iter().map(|row| row.get(key));
             let text = |value: &Value| {
                 Some(value.as_str().map_or_else(|| value.to_string(), str::to_owned).into_bytes().into())
             };

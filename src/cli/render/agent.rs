@@ -30,7 +30,7 @@ pub fn signals(agent: &Agent) -> String {
 pub fn agents(agents: &[Agent]) -> String {
     let last_children: HashMap<Handle, Handle> =
         agents.iter().filter_map(|agent| Some((agent.parent?, agent.handle))).collect();
-    // What stands before the branch of each listed agent's children.
+    // This maps each listed agent to the indent of its children's rows.
     let mut indents: HashMap<Handle, String> = HashMap::new();
     let row = |agent: &Agent| {
         let (branch, indent) =
@@ -46,8 +46,8 @@ pub fn agents(agents: &[Agent]) -> String {
             _ => cell(&agent.title),
         };
         let project = agent.project.as_ref().or(agent.directory.as_ref()).and_then(|path| path.file_name());
-        let (handle, updated) =
-            (styled(ACCENT, format_args!("{branch}{}", agent.handle)), styled(DIM, ago(agent.updated_usec)));
+        let handle = styled(ACCENT, format_args!("{branch}{}", agent.handle));
+        let updated = styled(DIM, ago(agent.updated_usec));
         [
             handle,
             state(agent),
@@ -70,15 +70,24 @@ pub fn attention(agents: &[Agent]) -> String {
             styled(DIM, ago(agent.updated_usec)),
             styled(BOLD, &agent.title),
         ]);
-        let (command, next) = (agent.held.as_ref().and_then(|held| held.command.clone()), next_step(agent));
-        let mut detail = |style, label: &str, text: &String| {
+        let mut detail = |style, label: &str, text: &str| {
             rows.push([cell(""), cell(""), cell(""), styled(style, format_args!("{label}{text}"))]);
         };
-        agent.why.iter().for_each(|why| detail(PLAIN, "", why));
-        agent.failing_lines.iter().for_each(|line| detail(BAD, "│ ", line));
-        command.iter().for_each(|command| detail(PLAIN, "$ ", command));
-        next.iter().for_each(|next| detail(NOTABLE, "→ ", next));
-        agent.last_said.iter().for_each(|said| detail(DIM, "said: ", said));
+        if let Some(why) = &agent.why {
+            detail(PLAIN, "", why);
+        }
+        for line in &agent.failing_lines {
+            detail(BAD, "│ ", line);
+        }
+        if let Some(command) = agent.held.as_ref().and_then(|held| held.command.as_ref()) {
+            detail(PLAIN, "$ ", command);
+        }
+        if let Some(next) = next_step(agent) {
+            detail(NOTABLE, "→ ", &next);
+        }
+        if let Some(said) = &agent.last_said {
+            detail(DIM, "said: ", said);
+        }
     }
     table(["AGENT", "SIGNAL", "SINCE", "WHAT"], rows, "No agent needs you.")
 }
@@ -129,9 +138,10 @@ pub fn agent(agent: &Agent) -> String {
 fn next_step(agent: &Agent) -> Option<String> {
     if let Some(task) = agent.task.as_ref().filter(|_| agent.attention.contains(&Signal::Review)) {
         let is_attempt = agent.branch.as_ref().is_some_and(|branch| branch.starts_with("attempt/"));
-        let steps = match is_attempt {
-            true => format!("yog task compare {task}; then yog task deliver {}", agent.handle),
-            false => format!("yog task diff {task}; then yog task close {task}"),
+        let steps = if is_attempt {
+            format!("yog task compare {task}; then yog task deliver {}", agent.handle)
+        } else {
+            format!("yog task diff {task}; then yog task close {task}")
         };
         return Some(format!("{steps}, or yog message {} TEXT", agent.handle));
     }
@@ -152,11 +162,12 @@ fn next_step(agent: &Agent) -> Option<String> {
     })
 }
 
-/// When a failed model call will be made again, and why it failed.
+/// Says when a failed model call will be made again, and why it failed.
 pub fn retry(Retry { why, attempts, at_usec, parked, .. }: &Retry) -> String {
-    match parked {
-        true => format!("parked until {}, because {why}", local_time(*at_usec)),
-        false => format!("trying again after {}, because {why}", count(*attempts, "failed attempt")),
+    if *parked {
+        format!("parked until {}, because {why}", local_time(*at_usec))
+    } else {
+        format!("trying again after {}, because {why}", count(*attempts, "failed attempt"))
     }
 }
 
@@ -169,7 +180,9 @@ fn window(agent: &Agent) -> Option<String> {
         Source::Assumed => "assumed; set it with `yog model --window`",
     };
     let waiting = if agent.compacting.is_some() { "; a summary is due" } else { "" };
-    let (percent, used, size) = (agent.window_percent()?, agent.window_used_tokens?, agent.window_tokens?);
+    let percent = agent.window_percent()?;
+    let used = agent.window_used_tokens?;
+    let size = agent.window_tokens?;
     Some(format!("{percent}% full: {used} of {size} tokens, {how}{waiting}"))
 }
 
@@ -185,7 +198,7 @@ pub fn started(Started { agent, limits, .. }: &Started) -> String {
     format!("Started {}{}\n{limits}\n", paint(ACCENT.bold(), agent.handle), paint(PLAIN, place + &model))
 }
 
-/// What `yog follow` keeps under its output.
+/// The line that `yog follow` keeps under its output.
 pub fn status_line(agent: &Agent) -> String {
     let doing = match agent.state {
         _ if agent.retry.is_some() => "waits for its provider".into(),
@@ -207,7 +220,7 @@ pub fn acted(what: &str, agent: &Agent) -> String {
     format!("{what} {}: {}\n", paint(ACCENT, agent.handle), paint(PLAIN, &agent.title))
 }
 
-/// How an agent stands at the end of waiting for it.
+/// Says what state an agent is in when a wait for it ends.
 pub fn outcome(agent: &Agent) -> String {
     let handle = agent.handle;
     let (style, text) = match agent {

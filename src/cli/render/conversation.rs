@@ -27,7 +27,9 @@ fn part(part: &Part) -> String {
             (heading(ACCENT, &format!("→ {}{purpose}", part.tool.as_deref().unwrap_or_default())), "  ", PLAIN)
         }
         PartKind::ToolResult => {
-            (heading(if part.is_error == Some(true) { BAD } else { DIM }, "← result")[1..].into(), "  ", DIM)
+            // A result follows its call with no blank line between them.
+            let style = if part.is_error == Some(true) { BAD } else { DIM };
+            (heading(style, "← result")[1..].into(), "  ", DIM)
         }
     };
     let body: String = part.text.trim_end().lines().map(|line| format!("{margin}{}\n", paint(style, line))).collect();
@@ -45,7 +47,7 @@ pub fn inbox(letters: &[Part]) -> String {
 pub fn markdown(parts: &[Part]) -> String {
     let one = |part: &Part| {
         let text = part.text.trim_end();
-        // Longer than any run of backticks in the text, so that the text cannot end the block.
+        // The fence is longer than any run of backticks in the text, so that the text cannot end the block.
         let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
         let name = one_line(part.tool.as_deref().or(part.from.as_deref()).unwrap_or_default(), 100);
         let body = match part.kind {
@@ -83,7 +85,7 @@ impl Stream {
         text + &paint(PLAIN, &piece.text)
     }
 
-    /// What it takes to be at the start of a line.
+    /// Returns a newline if the text that was printed last did not end its line.
     pub fn end_line(&mut self) -> String {
         if let Some((_, false)) = self.speaking.take() { "\n".into() } else { String::new() }
     }

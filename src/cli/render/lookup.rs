@@ -13,8 +13,11 @@ pub fn hits(hits: &[Hit]) -> String {
     for hit in hits {
         let place = hit.part.as_ref().map_or(hit.kind.to_string(), |part| format!("part {part}"));
         rows.push([styled(ACCENT, hit.handle), styled(DIM, place), cell(&hit.excerpt)]);
-        let title = hit.title.as_ref().filter(|_| hit.kind != HitKind::Goal);
-        rows.extend(title.map(|title| [cell(""), cell(""), styled(DIM, format_args!("in: {title}"))]));
+        if let Some(title) = &hit.title
+            && hit.kind != HitKind::Goal
+        {
+            rows.push([cell(""), cell(""), styled(DIM, format_args!("in: {title}"))]);
+        }
     }
     table(["HANDLE", "WHERE", "TEXT"], rows, "Nothing found.")
 }

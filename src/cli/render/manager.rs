@@ -1,4 +1,4 @@
-//! Ops rows, checks, and how the service stands.
+//! Ops rows, checks, and the service's status.
 
 use serde_json::Value;
 
@@ -10,12 +10,13 @@ use crate::model::record::Map;
 use crate::model::text::count;
 use crate::model::time::Usec;
 
-/// `rows` come newest first. Like a log, the table ends with the newest.
+/// Renders ops, which come newest first. Like a log, the table ends with the newest.
 pub fn ops(rows: &[Map]) -> String {
     let row = |row: &Map| {
         let text = |key| row.get(key).and_then(Value::as_str).unwrap_or_default();
         let number = |key| row.get(key).and_then(Value::as_i64).unwrap_or_default();
-        let (time, exit) = (local_time(Usec(number("ts_usec"))), number("exit"));
+        let time = local_time(Usec(number("ts_usec")));
+        let exit = number("exit");
         let exit = styled(if exit == 0 { PLAIN } else { BAD }, exit);
         [styled(ACCENT, text("id")), styled(DIM, time), cell(text("verb")), exit, cell(text("summary"))]
     };
@@ -31,7 +32,9 @@ pub fn checks(checks: &[Check]) -> String {
             Grade::Failed => BAD,
         };
         rows.push([styled(style, status), cell(check), cell(detail)]);
-        rows.extend(remedy.as_ref().map(|remedy| [cell(""), cell(""), styled(style, format_args!("→ {remedy}"))]));
+        if let Some(remedy) = remedy {
+            rows.push([cell(""), cell(""), styled(style, format_args!("→ {remedy}"))]);
+        }
     }
     align(&rows, None)
 }
@@ -43,12 +46,18 @@ pub fn status(
         "Spent today: {today_usd}, {}",
         ceiling_usd.map_or("with no ceiling".into(), |ceiling| format!("of a ceiling of {ceiling}"))
     );
-    let monitor = monitor.as_ref().map(|model| format!("The monitor is armed, with {model}"));
-    let first = format!("yog {version}: {counts}, {agents} in all");
-    let failed = (*failed_ops > 0)
-        .then(|| format!("{}: `yog ops --unacked` shows, and `yog ack` quiets", count(*failed_ops, "failed op")));
-    let index = (*indexing > 0).then(|| format!("The search index has {} to go", count(*indexing, "conversation")));
-    lines([first, spent].into_iter().chain(fleets.iter().map(super::fleet)).chain(monitor).chain(failed).chain(index))
+    let mut texts = vec![format!("yog {version}: {counts}, {agents} in all"), spent];
+    texts.extend(fleets.iter().map(super::fleet));
+    if let Some(model) = monitor {
+        texts.push(format!("The monitor is armed, with {model}"));
+    }
+    if *failed_ops > 0 {
+        texts.push(format!("{}: `yog ops --unacked` shows, and `yog ack` quiets", count(*failed_ops, "failed op")));
+    }
+    if *indexing > 0 {
+        texts.push(format!("The search index has {} to go", count(*indexing, "conversation")));
+    }
+    lines(texts)
 }
 
 pub fn dump(waits: &[Wait]) -> String {

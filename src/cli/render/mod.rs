@@ -21,7 +21,7 @@ pub use lookup::{hits, resolved};
 pub use manager::{checks, dump, ops, status};
 pub use policy::{prices, rules, spend, verdicts};
 pub use steps::{prompt, steps};
-pub use tasks::{attempts, board, fleet, task, task_acted};
+pub use tasks::{attempts, board, fleet, task, task_acted, task_claimed};
 pub use work::{checkpoints, collected, undone};
 
 use crate::model::time::{Usec, span};

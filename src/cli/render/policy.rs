@@ -45,7 +45,7 @@ pub fn rules(records: &[RuleRecord]) -> String {
     table(["VERDICT", "CLASS", "WHAT"], records.iter().map(row), "No rules.")
 }
 
-/// `rows` come newest first. Like a log, the table ends with the newest.
+/// Renders verdicts, which come newest first. Like a log, the table ends with the newest.
 pub fn verdicts(rows: &[Map]) -> String {
     let row = |row: &Map| {
         let text = |key| row.get(key).and_then(Value::as_str).unwrap_or_default();
@@ -74,8 +74,8 @@ pub fn spend(by: Grouping, rows: &[Spent]) -> String {
             (Some(cost), unpriced) => styled(NOTABLE, format_args!("{cost}, and {unpriced} unpriced")),
             (None, _) => styled(NOTABLE, "unpriced"),
         };
-        let ([input, output, read, written], calls) = (super::steps::token_cells(usage), cell(calls));
-        [maybe(Some(group).filter(|group| !group.is_empty())), calls, input, output, read, written, cost]
+        let [input, output, read, written] = super::steps::token_cells(usage);
+        [maybe(Some(group).filter(|group| !group.is_empty())), cell(calls), input, output, read, written, cost]
     };
     table(
         [&by.as_str().to_uppercase(), "CALLS", "INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "COST"],

@@ -32,7 +32,7 @@ pub fn steps(steps: &[Step]) -> String {
     table(heading, steps.iter().map(row), "No model calls yet.") + &estimate_note(steps.iter().map(|step| &step.usage))
 }
 
-/// Input, output, cache read and cache write.
+/// The cells for input, output, cache read and cache write tokens, in that order.
 pub(super) fn token_cells(usage: &Usage) -> [Cell; 4] {
     let counted = |tokens: u64| cell(format_args!("{}{tokens}", if usage.estimated { "~" } else { "" }));
     [
@@ -52,7 +52,7 @@ const TOOLS: [&str; 1] = ["tools"];
 const SYSTEM: [&str; 3] = ["system", "instructions", "systemInstruction"];
 const MESSAGES: [&str; 3] = ["messages", "input", "contents"];
 
-/// All that was sent, with its texts as texts and the rest as JSON.
+/// Renders all that a model call sent. Texts are shown as they are, and the rest as JSON.
 pub fn prompt(prompt: &Prompt) -> String {
     let section = |name: &str, body: String| format!("\n{}\n{body}", paint(ACCENT.bold(), format_args!("── {name}")));
     let mut text = steps(std::slice::from_ref(&prompt.step));
@@ -78,7 +78,7 @@ pub fn prompt(prompt: &Prompt) -> String {
     text
 }
 
-/// The texts in a message or a block, and then its other fields as JSON.
+/// Renders the texts of a message or a block, and then its other fields as JSON.
 fn blocks(content: &Value) -> String {
     match content {
         Value::Null => String::new(),
@@ -97,7 +97,7 @@ fn blocks(content: &Value) -> String {
     }
 }
 
-/// Images and signatures are long runs of base64, which say nothing to a reader.
+/// Shortens long runs of base64, such as images and signatures, which say nothing to a reader.
 fn without_data(value: Value) -> Value {
     match value {
         Value::String(data) if data.len() > 400 && !data.contains([' ', '\n']) => {

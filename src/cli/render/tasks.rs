@@ -24,7 +24,7 @@ fn joined(items: &[impl ToString]) -> Option<String> {
     (!items.is_empty()).then(|| Vec::from_iter(items.iter().map(ToString::to_string)).join(" "))
 }
 
-/// Who has the task, or what it waits for.
+/// The cell that says who has the task, or what it waits for.
 fn standing(task: &Task) -> Cell {
     let agents = Vec::from_iter(task.attempts.iter().filter(|attempt| !attempt.released));
     let who = match agents[..] {
@@ -59,9 +59,9 @@ pub fn board(tasks: &[Task], uncut: bool) -> String {
                 maybe(task.cost_usd.map(Usd)),
                 cell(&task.title),
             ]);
-            rows.extend(
-                task.why.as_ref().map(|why| [cell(""), cell(""), cell(""), cell(""), cell(""), styled(DIM, why)]),
-            );
+            if let Some(why) = &task.why {
+                rows.push([cell(""), cell(""), cell(""), cell(""), cell(""), styled(DIM, why)]);
+            }
         }
         let more =
             (older > 0).then(|| paint(DIM, format_args!("… and {older} more closed: yog board --column closed\n")));
@@ -127,9 +127,12 @@ pub fn attempts(task: &Task) -> String {
 }
 
 pub fn task_acted(what: &str, task: &Task) -> String {
-    let worktree =
-        task.worktree.as_ref().filter(|_| what == "Claimed").map(|path| format!("Its worktree is {}", path.display()));
-    format!("{what} {}: {}\n{}", paint(ACCENT, &task.id), paint(PLAIN, &task.title), lines(worktree))
+    format!("{what} {}: {}\n", paint(ACCENT, &task.id), paint(PLAIN, &task.title))
+}
+
+pub fn task_claimed(task: &Task) -> String {
+    let worktree = task.worktree.as_ref().map(|path| format!("Its worktree is {}", path.display()));
+    task_acted("Claimed", task) + &lines(worktree)
 }
 
 pub fn fleet(Fleet { project, cap, auto_close, why, .. }: &Fleet) -> String {

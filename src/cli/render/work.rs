@@ -40,7 +40,7 @@ pub fn undone(undone: &Undone) -> String {
     lines([&undone.summary]) + &indented(undone.paths.iter().cloned(), undone.files)
 }
 
-/// The first of `total` names, one to a line.
+/// Lists `names`, one to a line, and says how many of `total` are left out.
 fn indented(names: impl ExactSizeIterator<Item = String>, total: u64) -> String {
     let more = Some(total - names.len() as u64).filter(|more| *more > 0).map(|more| format!("and {more} more"));
     lines(names.chain(more).map(|name| format!("  {}", name.replace('\n', " "))))
@@ -59,7 +59,9 @@ pub fn collected(Collected { summary, leftovers }: &Collected) -> String {
             (None, false) => cell("can go"),
         };
         rows.push([cell(kind), maybe(*agent), maybe(bytes.map(size)), state, styled(PLAIN, what)]);
-        rows.extend(kept.iter().map(|why| [cell(""), cell(""), cell(""), cell(""), styled(DIM, why)]));
+        if let Some(why) = kept {
+            rows.push([cell(""), cell(""), cell(""), cell(""), styled(DIM, why)]);
+        }
     }
     table(["KIND", "AGENT", "SIZE", "STATE", "WHAT"], rows, "") + &lines([summary])
 }
