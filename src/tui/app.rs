@@ -36,9 +36,9 @@ pub enum Input {
     Quit,
 }
 
-/// A tree's latest readings.
-pub struct Meter {
-    read: Instant,
+/// The latest CPU and memory readings of an agent's tree.
+pub struct Reading {
+    read_at: Instant,
     cpu_usec: Option<u64>,
     pub cores: Option<f64>,
     pub memory: Option<u64>,
@@ -59,14 +59,15 @@ pub struct App {
     pub directory: PathBuf,
     pub agents: HashMap<Handle, Agent>,
     pub tasks: HashMap<Handle, Task>,
-    /// Both newest first.
+    /// The latest jobs, newest first.
     pub jobs: Vec<Job>,
+    /// The latest verdicts, newest first.
     pub verdicts: VecDeque<Map>,
-    pub meters: HashMap<Handle, Meter>,
+    pub readings: HashMap<Handle, Reading>,
     pub overview: Overview,
     pub tab: Tab,
     pub rows: Vec<Row>,
-    /// The selection follows its record, and not its place in the list.
+    /// The selected record of each tab. It is kept by key, so that the selection follows a record that moves.
     pub selected: BTreeMap<Tab, Key>,
     pub first_row: usize,
     pub detail: Detail,
@@ -74,31 +75,40 @@ pub struct App {
     /// A goal or message that was refused. The next prompt starts with it.
     pub draft: String,
     pub drawn_call: Option<DrawnCall>,
+    /// The outcome of the latest action, which the footer shows.
     pub remark: Option<Result<String>>,
+    /// Whether the server is running.
     pub is_up: bool,
     rows_are_stale: bool,
     overview_is_stale: bool,
-    /// The signals that came while everything was being read, and may be newer than that.
+    /// The signals that came while a snapshot was being read. They may be newer than it, so they are applied after it.
     held_back: Option<Vec<News>>,
 }
 
-struct Everything(Vec<Agent>, Vec<Task>, Vec<Job>, Vec<Map>, Overview);
+/// All that the dashboard shows, as it is read at the start and whenever the server comes back.
+struct Snapshot {
+    agents: Vec<Agent>,
+    tasks: Vec<Task>,
+    jobs: Vec<Job>,
+    verdicts: Vec<Map>,
+    overview: Overview,
+}
 
-fn everything(client: &Client) -> Result<Everything> {
+fn read_snapshot(client: &Client) -> Result<Snapshot> {
     let limit = Some(LATEST as u32);
-    Ok(Everything(
-        client.agents().list(Default::default())?,
-        client.tasks().board(Default::default())?,
-        client.jobs().list(options::Jobs { limit, ..Default::default() })?,
-        client.policy().verdicts(options::Verdicts { limit, ..Default::default() })?,
-        client.manager().status(Plain {})?,
-    ))
+    Ok(Snapshot {
+        agents: client.agents().list(Default::default())?,
+        tasks: client.tasks().board(Default::default())?,
+        jobs: client.jobs().list(options::Jobs { limit, ..Default::default() })?,
+        verdicts: client.policy().verdicts(options::Verdicts { limit, ..Default::default() })?,
+        overview: client.manager().status(Plain {})?,
+    })
 }
 
 impl App {
     pub fn new(client: Client, inputs: Sender<Input>, selected: Option<&str>, directory: PathBuf) -> Result<Self> {
         let chosen = selected.map(|agent| client.agents().get(agent, Plain {})).transpose()?;
-        let all = everything(&client)?;
+        let snapshot = read_snapshot(&client)?;
         let mut app = Self {
             client,
             inputs,
@@ -107,8 +117,8 @@ impl App {
             tasks: HashMap::new(),
             jobs: Vec::new(),
             verdicts: VecDeque::new(),
-            meters: HashMap::new(),
-            overview: all.4.clone(),
+            readings: HashMap::new(),
+            overview: snapshot.overview.clone(),
             tab: Tab::Agents,
             rows: Vec::new(),
             selected: chosen.map(|agent| (Tab::Agents, agent.handle)).into_iter().collect(),
@@ -123,16 +133,19 @@ impl App {
             overview_is_stale: false,
             held_back: None,
         };
-        app.replace(all);
+        app.replace(snapshot);
         app.tick();
         Ok(app)
     }
 
-    fn replace(&mut self, Everything(agents, tasks, jobs, verdicts, overview): Everything) {
+    fn replace(&mut self, Snapshot { agents, tasks, jobs, verdicts, overview }: Snapshot) {
         self.agents = agents.into_iter().map(|agent| (agent.handle, agent)).collect();
         self.tasks = tasks.into_iter().map(|task| (task.handle, task)).collect();
-        (self.jobs, self.verdicts, self.overview) = (jobs, verdicts.into(), overview);
-        (self.rows_are_stale, self.detail.is_stale) = (true, true);
+        self.jobs = jobs;
+        self.verdicts = verdicts.into();
+        self.overview = overview;
+        self.rows_are_stale = true;
+        self.detail.is_stale = true;
     }
 
     /// Makes a call on another thread, and has `apply` take its result on this one.
@@ -141,56 +154,76 @@ impl App {
         call: impl FnOnce(&Client) -> Result<T> + Send + 'static,
         apply: impl FnOnce(&mut Self, Result<T>) + Send + 'static,
     ) {
-        let (client, inputs) = (self.client.clone(), self.inputs.clone());
+        let client = self.client.clone();
+        let inputs = self.inputs.clone();
         std::thread::spawn(move || {
             let result = call(&client);
             inputs.send(Input::Reply(Box::new(move |app| apply(app, result)))).unwrap_or_default();
         });
     }
 
-    pub fn take(&mut self, input: Input) -> Result<ControlFlow<()>> {
+    pub fn on_input(&mut self, input: Input) -> Result<ControlFlow<()>> {
         match input {
             Input::Quit => return Ok(ControlFlow::Break(())),
             Input::Terminal(event) => return Ok(self.press(event)),
             Input::News(News::BusGone) => bail!(Failed, "the connection to yog's bus is lost; the agents go on"),
-            Input::News(news) => self.hear(news),
+            Input::News(news) => self.on_news(news),
             Input::Reply(apply) => apply(self),
         }
         Ok(ControlFlow::Continue(()))
     }
 
-    fn hear(&mut self, news: News) {
+    fn on_news(&mut self, news: News) {
         if let Some(held_back) = &mut self.held_back {
-            return held_back.push(news);
+            held_back.push(news);
+            return;
         }
         let mut about = None;
         match news {
-            News::Output(agent) => return self.detail.is_stale |= self.detail.is_about(agent),
-            News::Op => return self.overview_is_stale = true,
+            News::Output(agent) => {
+                self.detail.is_stale |= self.detail.is_about(agent);
+                return;
+            }
+            News::Op => {
+                self.overview_is_stale = true;
+                return;
+            }
             News::Agent(agent) => {
-                (about, self.overview_is_stale) = (Some(agent.handle), true);
+                about = Some(agent.handle);
+                self.overview_is_stale = true;
                 self.agents.insert(agent.handle, *agent);
             }
-            News::AgentGone(agent) => drop(self.agents.remove(&agent)),
+            News::AgentGone(agent) => {
+                self.agents.remove(&agent);
+            }
             News::Task(task) => {
                 about = Some(task.handle);
                 self.tasks.insert(task.handle, *task);
             }
             News::Job(job) => {
                 about = Some(job.handle);
-                self.job(*job);
+                self.update_job(*job);
             }
             News::Verdict(row) if self.verdicts.iter().all(|known| known.get("id") != row.get("id")) => {
                 self.verdicts.push_front(row);
                 self.verdicts.truncate(LATEST);
             }
             News::Verdict(_) | News::BusGone => {}
-            News::ServerDown => (self.is_up, self.meters) = (false, HashMap::new()),
+            News::ServerDown => {
+                self.is_up = false;
+                self.readings.clear();
+            }
             News::ServerUp => {
-                (self.is_up, self.held_back) = (true, Some(Vec::new()));
-                self.ask(everything, |app, all| {
-                    all.map(|all| app.replace(all)).unwrap_or_else(|cause| app.remark = Some(Err(cause)));
-                    app.held_back.take().into_iter().flatten().for_each(|news| app.hear(news));
+                self.is_up = true;
+                self.held_back = Some(Vec::new());
+                self.ask(read_snapshot, |app, snapshot| {
+                    match snapshot {
+                        Ok(snapshot) => app.replace(snapshot),
+                        Err(cause) => app.remark = Some(Err(cause)),
+                    }
+                    for news in app.held_back.take().unwrap_or_default() {
+                        app.on_news(news);
+                    }
                 });
             }
         }
@@ -198,8 +231,8 @@ impl App {
         self.rows_are_stale = true;
     }
 
-    fn job(&mut self, job: Job) {
-        // The operator may have left the gate's tab, and still wants to know.
+    fn update_job(&mut self, job: Job) {
+        // A gate's result goes into the footer, because the operator may have left its tab.
         if let (Some(task), Some(_)) = (&job.task, job.exit) {
             let passed = || Ok(job.notices.first().cloned().unwrap_or_else(|| format!("Closed {task}")));
             self.remark = Some(job.failure.as_ref().map_or_else(passed, |failure| Err(error!(Refused, "{failure}"))));
@@ -211,7 +244,8 @@ impl App {
         self.jobs.truncate(LATEST);
     }
 
-    /// Its signal may come after the reply, and is then the newer.
+    /// Selects an agent that the operator has just started. If a signal has brought its record already, that one is
+    /// kept, since it may be newer.
     pub fn select_started(&mut self, agent: Agent) {
         self.selected.insert(Tab::Agents, agent.handle);
         self.agents.entry(agent.handle).or_insert(agent);
@@ -219,11 +253,14 @@ impl App {
     }
 
     pub fn show(&mut self, tab: Tab) {
-        (self.tab, self.rows_are_stale, self.first_row, self.detail.wants_diff) = (tab, true, 0, false);
+        self.tab = tab;
+        self.rows_are_stale = true;
+        self.first_row = 0;
+        self.detail.wants_diff = false;
         self.refresh();
     }
 
-    /// Brings the list and the detail up to what is known, before a frame.
+    /// Brings the list and the detail pane up to date before a frame is drawn.
     pub fn refresh(&mut self) {
         if std::mem::take(&mut self.rows_are_stale) {
             self.rows = rows::list(self);
@@ -234,6 +271,7 @@ impl App {
         self.load_detail();
     }
 
+    /// The index of the selected row.
     pub fn place(&self) -> Option<usize> {
         let selected = self.selected.get(&self.tab)?;
         self.rows.iter().position(|row| row.key == *selected)
@@ -246,7 +284,8 @@ impl App {
         };
     }
 
-    /// No signal carries these. While the server is down nothing is asked, since that would start it.
+    /// Asks for what no signal carries: the overview, a running job's output, and the CPU and memory readings. Nothing
+    /// is asked while the server is down, since that would start it.
     pub fn tick(&mut self) {
         if !self.is_up {
             return;
@@ -254,7 +293,11 @@ impl App {
         if std::mem::take(&mut self.overview_is_stale) {
             self.ask(
                 |client| client.manager().status(Plain {}),
-                |app, overview| overview.into_iter().for_each(|now| app.overview = now),
+                |app, overview| {
+                    if let Ok(overview) = overview {
+                        app.overview = overview;
+                    }
+                },
             );
         }
         self.detail.is_stale |= self.jobs.iter().any(|job| job.exit.is_none() && self.detail.is_about(job.handle));
@@ -264,21 +307,27 @@ impl App {
                 |app, loads| app.measure(loads.unwrap_or_default()),
             );
         } else {
-            self.meters.clear();
+            self.readings.clear();
         }
     }
 
     fn measure(&mut self, loads: Vec<Load>) {
-        let meter = |Load { agent, cpu_usec, memory }: Load| {
-            let rate = |before: &Meter| {
-                Some(cpu_usec?.checked_sub(before.cpu_usec?)? as f64 / before.read.elapsed().as_micros().max(1) as f64)
+        let reading = |Load { agent, cpu_usec, memory }: Load| {
+            let rate = |before: &Reading| {
+                Some(
+                    cpu_usec?.checked_sub(before.cpu_usec?)? as f64
+                        / before.read_at.elapsed().as_micros().max(1) as f64,
+                )
             };
-            (agent, Meter { read: Instant::now(), cpu_usec, cores: self.meters.get(&agent).and_then(rate), memory })
+            (
+                agent,
+                Reading { read_at: Instant::now(), cpu_usec, cores: self.readings.get(&agent).and_then(rate), memory },
+            )
         };
-        self.meters = loads.into_iter().map(meter).collect();
+        self.readings = loads.into_iter().map(reading).collect();
     }
 
-    /// The agent that the selection is, or concerns.
+    /// The selected agent, or the agent of the selected task, job or verdict.
     pub fn agent(&self) -> Option<&Agent> {
         let selected = *self.selected.get(&self.tab)?;
         let handle = match self.tab {

@@ -37,10 +37,10 @@ pub struct Detail {
     pub is_stale: bool,
     is_loading: bool,
     pub lines: VecDeque<(Style, String)>,
-    /// How far it is scrolled: back from the end for what grows, and otherwise down from the top.
+    /// How many lines the pane is scrolled: back from the end if its text grows, and otherwise down from the top.
     pub scroll: usize,
     cursor: Option<String>,
-    /// The entry whose text the last line is.
+    /// The entry that the last line belongs to, if that line is a model's text.
     speaking: Option<u32>,
 }
 
@@ -65,11 +65,11 @@ impl Detail {
     fn piece(&mut self, Piece { part, cursor, .. }: Piece) {
         self.cursor = Some(cursor);
         let entry = part.place().entry;
-        let goes_on =
-            std::mem::replace(&mut self.speaking, (part.kind == PartKind::Text).then_some(entry)) == Some(entry);
+        let goes_on = self.speaking == Some(entry);
+        self.speaking = (part.kind == PartKind::Text).then_some(entry);
         match part.kind {
             PartKind::Text => {
-                let start = goes_on.then(|| self.lines.pop_back()).flatten().unwrap_or_default().1;
+                let start = if goes_on && let Some((_, line)) = self.lines.pop_back() { line } else { String::new() };
                 self.lines.extend((start + &plain(&part.text)).split('\n').map(|line| (Style::new(), line.to_owned())));
             }
             PartKind::Message => {
@@ -97,7 +97,7 @@ impl Detail {
         }
     }
 
-    fn take(&mut self, loaded: Result<Loaded>) {
+    fn apply(&mut self, loaded: Result<Loaded>) {
         let is_diff = matches!(self.topic, Some(Topic::AgentDiff(_) | Topic::TaskDiff(_)));
         let style = |line: &str| match line.as_bytes() {
             _ if !is_diff => Style::new(),
@@ -109,14 +109,19 @@ impl Detail {
         };
         match loaded {
             Ok(Loaded::Pieces(pieces)) => {
-                // One reply may not have held all of it.
+                // The transcript may be longer than one reply, so it is asked for again until a reply is empty.
                 self.is_stale |= !pieces.is_empty();
-                pieces.into_iter().for_each(|piece| self.piece(piece));
+                for piece in pieces {
+                    self.piece(piece);
+                }
             }
             Ok(Loaded::Text(text)) => {
                 self.lines = plain(&text).lines().map(|line| (style(line), line.to_owned())).collect()
             }
-            Err(cause) => (self.lines, self.cursor) = ([(Style::new().red(), plain(&cause.message))].into(), None),
+            Err(cause) => {
+                self.lines = [(Style::new().red(), plain(&cause.message))].into();
+                self.cursor = None;
+            }
         }
     }
 }
@@ -126,7 +131,8 @@ fn plain(text: &str) -> String {
 }
 
 impl App {
-    /// One call at a time, so that holding a key down does not ask for every row that it passes.
+    /// Loads the detail of the selection, if it is stale. Only one call runs at a time, so that holding a key down does
+    /// not ask for every row that it passes.
     pub fn load_detail(&mut self) {
         let topic = self.selected.get(&self.tab).and_then(|&key| match (self.tab, self.detail.wants_diff) {
             (Tab::Board, true) => Some(Topic::TaskDiff(key)),
@@ -143,7 +149,8 @@ impl App {
         let Some(topic) = topic.filter(|_| self.detail.is_stale && !self.detail.is_loading && self.is_up) else {
             return;
         };
-        (self.detail.is_stale, self.detail.is_loading) = (false, true);
+        self.detail.is_stale = false;
+        self.detail.is_loading = true;
         let after = self.detail.cursor.clone();
         let verdict = if let Topic::Verdict(id) = topic { self.verdict(id).cloned() } else { None };
         let asked_after = after.clone();
@@ -155,7 +162,7 @@ impl App {
                     if after.is_none() {
                         app.detail.lines.clear();
                     }
-                    app.detail.take(loaded);
+                    app.detail.apply(loaded);
                 }
             },
         );

@@ -13,7 +13,7 @@ use super::rows;
 use crate::model::agent::Agent;
 use crate::model::text::inert;
 
-/// From so many columns on, the lists have their extra ones.
+/// The width from which the lists also show the columns in [`rows::EXTRAS`].
 const WIDE: u16 = 100;
 
 pub fn screen(frame: &mut Frame<'_>, app: &mut App) {
@@ -44,28 +44,30 @@ fn header(frame: &mut Frame<'_>, app: &App, area: Rect) {
     };
     let tabs = Line::from_iter(<Tab as clap::ValueEnum>::value_variants().iter().zip(1..).map(tab));
     let count = |test: fn(&Agent) -> bool| app.agents.values().filter(|agent| test(agent)).count();
-    let (running, waiting) = (count(|agent| agent.stoppable), count(|agent| !agent.attention.is_empty()));
-    let mut summary = match app.is_up {
-        false => vec!["waiting for yog to start".red().bold()],
-        true => Vec::from_iter(
-            [
-                (running > 0).then(|| format!("  {running} running").green()),
-                (waiting > 0)
-                    .then(|| format!("  {waiting} {} you", if waiting == 1 { "needs" } else { "need" }).yellow()),
-                Some(format!("  {} today", app.overview.today_usd).into()),
-            ]
-            .into_iter()
-            .flatten(),
-        ),
-    };
-    while tabs.width() + summary.iter().map(Span::width).sum::<usize>() > area.width.into() && summary.pop().is_some() {
+    let running = count(|agent| agent.stoppable);
+    let waiting = count(|agent| !agent.attention.is_empty());
+    let mut summary = Vec::new();
+    if app.is_up {
+        if running > 0 {
+            summary.push(format!("  {running} running").green());
+        }
+        if waiting > 0 {
+            summary.push(format!("  {waiting} {} you", if waiting == 1 { "needs" } else { "need" }).yellow());
+        }
+        summary.push(format!("  {} today", app.overview.today_usd).into());
+    } else {
+        summary.push("waiting for yog to start".red().bold());
+    }
+    while !summary.is_empty() && tabs.width() + summary.iter().map(Span::width).sum::<usize>() > area.width.into() {
+        summary.pop();
     }
     frame.render_widget(Line::from(summary).right_aligned(), area);
     frame.render_widget(tabs, area);
 }
 
 fn list(frame: &mut Frame<'_>, app: &mut App, area: Rect) {
-    let (heading, room) = (rows::heading(app.tab), usize::from(area.height).saturating_sub(1).max(1));
+    let heading = rows::heading(app.tab);
+    let room = usize::from(area.height).saturating_sub(1).max(1);
     let Some(place) = app.place() else {
         return frame.render_widget(Paragraph::new(format!("\n{}", rows::when_empty(app.tab))), area);
     };
@@ -78,7 +80,7 @@ fn list(frame: &mut Frame<'_>, app: &mut App, area: Rect) {
         let cells = cells
             .filter(|(_, column)| fits(column))
             .map(|(cell, (_, width))| cut(cell, if *width == 0 { rest } else { *width }));
-        // One bar, and not a patch of each cell's colour.
+        // The selected row drops its cells' colours, so that it shows as one even bar.
         if at == place { Row::new(cells.map(|cell| cell.content)).reversed() } else { Row::new(cells) }
     };
     let widths = heading
@@ -118,15 +120,18 @@ fn detail(frame: &mut Frame<'_>, app: &mut App, area: Rect) {
         .title(Line::from(host + &place.unwrap_or_default()).right_aligned());
     let inner = block.inner(area);
     frame.render_widget(block, area);
-    let (width, height) = (usize::from(inner.width), usize::from(inner.height));
+    let width = usize::from(inner.width);
+    let height = usize::from(inner.height);
 
     let agent = app.agent().filter(|agent| !app.detail.wants_diff && (agent.held.is_some() || app.tab == Tab::Agents));
     let need = agent.map(|agent| need(agent, width)).unwrap_or_default();
     let call = agent.and_then(|agent| Some((agent.handle, agent.held.clone()?)));
 
-    // The need is at the end that shows first.
-    let (detail, need_height) = (&mut app.detail, need.len());
-    let (wanted, gap) = (height + detail.scroll, (need_height > 0).then(Line::default));
+    // What the agent needs goes at the end of the pane that shows without scrolling.
+    let detail = &mut app.detail;
+    let need_height = need.len();
+    let wanted = height + detail.scroll;
+    let gap = (need_height > 0).then(Line::default);
     let wrap = |(style, text): &(Style, String)| wrapped(text, *style, width);
     let mut lines: Vec<Line<'_>> = if detail.grows() {
         let earlier = detail.lines.iter().rev().flat_map(|line| wrap(line).into_iter().rev());
@@ -145,7 +150,7 @@ fn detail(frame: &mut Frame<'_>, app: &mut App, area: Rect) {
     frame.render_widget(Paragraph::new(lines), inner);
 }
 
-/// Why the agent needs the operator, with the whole of a held command.
+/// The lines that say why the agent needs the operator, with the whole of a held command.
 fn need(agent: &Agent, width: usize) -> Vec<Line<'static>> {
     let command = agent.held.as_ref().filter(|held| held.tool != "ask").and_then(|held| {
         Some(format!("{} {}", if held.tool == "bash" { "$" } else { &held.tool }, held.command.as_ref()?))
@@ -169,7 +174,9 @@ fn footer(app: &App, width: usize) -> Vec<Line<'static>> {
             .map_or_else(|| format!("{} y/n", prompt.label), |text| format!("{} {}▏", prompt.label, one(text)));
         let mut lines = wrapped(&line, Style::new().bold(), width);
         lines.drain(..lines.len().saturating_sub(4));
-        lines.extend(prompt.text.is_some().then(|| Line::from("Enter sends, Esc cancels".dim())));
+        if prompt.text.is_some() {
+            lines.push(Line::from("Enter sends, Esc cancels".dim()));
+        }
         return lines;
     }
     let mut lines = match &app.remark {
@@ -184,7 +191,7 @@ fn footer(app: &App, width: usize) -> Vec<Line<'static>> {
     lines
 }
 
-/// Breaks after a blank where there is one. There is always at least one line.
+/// Wraps text to `width`, after a blank where there is one. It returns at least one line.
 fn wrapped(mut text: &str, style: Style, width: usize) -> Vec<Line<'static>> {
     let mut lines = Vec::new();
     loop {

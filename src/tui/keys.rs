@@ -19,15 +19,18 @@ use crate::model::task::Column;
 /// A line that the operator is typing, or a question for them.
 pub struct Prompt {
     pub label: String,
-    /// Absent when the answer is y or n.
+    /// What has been typed so far. It is `None` for a question whose answer is y or n.
     pub text: Option<String>,
-    deed: Deed,
+    action: Action,
 }
 
-enum Deed {
-    /// In a directory, and perhaps on a task.
+/// The remark that the footer shows while an action waits for its reply.
+const PENDING: &str = "…";
+
+enum Action {
+    /// Starts an agent in a directory, and perhaps on a task.
     Start(PathBuf, Option<Handle>),
-    /// With the question that it answers, if one was on the screen.
+    /// Sends a message. It names the call of the question that it answers, if one was on the screen.
     Message(Handle, Option<String>),
     Answer(Handle, String, ToolVerdict),
     Stop(Handle),
@@ -38,16 +41,18 @@ enum Deed {
     Kill(Handle),
 }
 
-impl Deed {
+impl Action {
     /// Returns a remark, and the agent if it started one.
     fn run(self, client: &Client, text: &str) -> Result<(String, Option<Agent>)> {
-        let (agents, tasks) = (client.agents(), client.tasks());
+        let agents = client.agents();
+        let tasks = client.tasks();
         let closing =
             || Ok::<_, Error>(options::CloseTask { environment: Some(client.environment()?), ..Default::default() });
         let gate = |job: Job| format!("The gate runs, as job {}", job.handle);
         let remark = match self {
             Self::Start(directory, task) => {
-                let (task, environment) = (task.map(|task| task.to_string()), Some(client.environment()?));
+                let task = task.map(|task| task.to_string());
+                let environment = Some(client.environment()?);
                 let options = options::Start { task, directory: Some(directory), environment, ..Default::default() };
                 let Started { agent, mut notices, .. } = agents.start(text, options)?;
                 notices.insert(0, format!("Started {}", agent.handle));
@@ -83,7 +88,8 @@ impl App {
     pub fn keys(&self) -> Vec<(char, &'static str)> {
         let agent = self.agent();
         let has = |test: fn(&Agent) -> bool| agent.is_some_and(test);
-        let (is_held, task) = (has(|agent| agent.held.as_ref().is_some_and(|held| held.tool != "ask")), self.task());
+        let is_held = has(|agent| agent.held.as_ref().is_some_and(|held| held.tool != "ask"));
+        let task = self.task();
         let all = [
             ('a', "allow", is_held && !self.detail.wants_diff),
             ('r', "refuse", is_held && !self.detail.wants_diff),
@@ -125,10 +131,9 @@ impl App {
                 (code, modifiers.contains(KeyModifiers::CONTROL))
             }
             Event::Paste(pasted) => {
-                self.prompt
-                    .iter_mut()
-                    .filter_map(|prompt| prompt.text.as_mut())
-                    .for_each(|text| *text += &pasted.replace("\r\n", "\n").replace('\r', "\n"));
+                if let Some(Prompt { text: Some(text), .. }) = &mut self.prompt {
+                    *text += &pasted.replace("\r\n", "\n").replace('\r', "\n");
+                }
                 return ControlFlow::Continue(());
             }
             _ => return ControlFlow::Continue(()),
@@ -138,7 +143,8 @@ impl App {
             self.type_into(prompt, code, is_control);
             return ControlFlow::Continue(());
         }
-        let (place, tabs) = (self.place().unwrap_or(0), <Tab as clap::ValueEnum>::value_variants());
+        let place = self.place().unwrap_or(0);
+        let tabs = <Tab as clap::ValueEnum>::value_variants();
         match code {
             KeyCode::Char('c') if is_control => return ControlFlow::Break(()),
             KeyCode::Char(_) if is_control => {}
@@ -154,6 +160,7 @@ impl App {
             KeyCode::Up | KeyCode::Char('k') => self.select(place.saturating_sub(1)),
             KeyCode::Home | KeyCode::Char('g') => self.select(0),
             KeyCode::End | KeyCode::Char('G') => self.select(usize::MAX),
+            // A text that grows is scrolled back from its end, and any other down from its top.
             KeyCode::PageUp | KeyCode::PageDown if (code == KeyCode::PageUp) == self.detail.grows() => {
                 self.detail.scroll += 10
             }
@@ -170,33 +177,38 @@ impl App {
         let task = self.task().map(|task| (task.handle, task.id.clone(), task.project.clone()));
         let drawn = self.drawn_call.clone().filter(|drawn| Some(drawn.agent) == agent);
         let draft = if matches!(key, 'n' | 'm') { std::mem::take(&mut self.draft) } else { String::new() };
-        let confirm = |label: String, deed| Some(Prompt { label, text: None, deed });
-        let line = |label: String, deed| Some(Prompt { label, text: Some(draft), deed });
+        let confirm = |label: String, action| Some(Prompt { label, text: None, action });
+        let line = |label: String, action| Some(Prompt { label, text: Some(draft), action });
         self.prompt = match (key, agent, task) {
-            ('d', ..) => return self.detail.wants_diff ^= true,
+            ('d', ..) => {
+                self.detail.wants_diff = !self.detail.wants_diff;
+                return;
+            }
             ('a', ..) if let Some(DrawnCall { agent, call, is_whole: false }) = drawn.clone() => confirm(
                 format!("Only `yog transcript {agent} --full` shows the whole call. Allow all of it?"),
-                Deed::Answer(agent, call, ToolVerdict::Pass),
+                Action::Answer(agent, call, ToolVerdict::Pass),
             ),
             ('a' | 'r', ..) if let Some(DrawnCall { agent, call, .. }) = drawn.clone() => {
                 let verdict = if key == 'a' { ToolVerdict::Pass } else { ToolVerdict::Refuse };
-                return self.run(Deed::Answer(agent, call, verdict), String::new());
+                return self.run(Action::Answer(agent, call, verdict), String::new());
             }
-            ('u', Some(agent), _) => return self.run(Deed::Nudge(agent), String::new()),
-            ('x', Some(agent), _) => return self.run(Deed::Seen(agent), String::new()),
+            ('u', Some(agent), _) => return self.run(Action::Nudge(agent), String::new()),
+            ('x', Some(agent), _) => return self.run(Action::Seen(agent), String::new()),
             ('n', _, Some((task, id, project))) => {
-                confirm(format!("Start an agent on {id}?"), Deed::Start(project, Some(task)))
+                confirm(format!("Start an agent on {id}?"), Action::Start(project, Some(task)))
             }
             ('n', ..) => line(
                 format!("Goal, in {}:", super::rows::folder(&self.directory)),
-                Deed::Start(self.directory.clone(), None),
+                Action::Start(self.directory.clone(), None),
             ),
-            ('m', Some(agent), _) => line(format!("To {agent}:"), Deed::Message(agent, drawn.map(|drawn| drawn.call))),
-            ('s', ..) if let Some(job) = self.running_job() => confirm(format!("End job {job}?"), Deed::Kill(job)),
-            ('s', Some(agent), _) => confirm(format!("Stop {agent} and all that it started?"), Deed::Stop(agent)),
-            ('c', _, Some((task, id, _))) => confirm(format!("Run the gate, and deliver {id}?"), Deed::Close(task)),
+            ('m', Some(agent), _) => {
+                line(format!("To {agent}:"), Action::Message(agent, drawn.map(|drawn| drawn.call)))
+            }
+            ('s', ..) if let Some(job) = self.running_job() => confirm(format!("End job {job}?"), Action::Kill(job)),
+            ('s', Some(agent), _) => confirm(format!("Stop {agent} and all that it started?"), Action::Stop(agent)),
+            ('c', _, Some((task, id, _))) => confirm(format!("Run the gate, and deliver {id}?"), Action::Close(task)),
             ('c', Some(agent), _) => {
-                confirm(format!("Run the gate, and deliver the work of {agent}?"), Deed::Deliver(agent))
+                confirm(format!("Run the gate, and deliver the work of {agent}?"), Action::Deliver(agent))
             }
             _ => None,
         };
@@ -205,31 +217,38 @@ impl App {
     fn type_into(&mut self, mut prompt: Prompt, code: KeyCode, is_control: bool) {
         match (code, &mut prompt.text) {
             (KeyCode::Char('y' | 'Y'), None) | (KeyCode::Enter, Some(_)) => {
-                return self.run(prompt.deed, prompt.text.unwrap_or_default());
+                return self.run(prompt.action, prompt.text.unwrap_or_default());
             }
             (_, None) | (KeyCode::Esc, _) => return,
             (KeyCode::Char('c'), _) if is_control => return,
             (KeyCode::Char('u'), Some(text)) if is_control => text.clear(),
             (KeyCode::Char(typed), Some(text)) if !is_control => text.push(typed),
-            (KeyCode::Backspace, Some(text)) => drop(text.pop()),
+            (KeyCode::Backspace, Some(text)) => {
+                text.pop();
+            }
             _ => {}
         }
         self.prompt = Some(prompt);
     }
 
-    fn run(&mut self, deed: Deed, text: String) {
-        self.remark = Some(Ok("…".into()));
+    fn run(&mut self, action: Action, text: String) {
+        self.remark = Some(Ok(PENDING.into()));
         let typed = text.clone();
         let apply = |app: &mut Self, outcome: Result<(String, Option<Agent>)>| match outcome {
             Ok((remark, started)) => {
                 // A gate may have ended, and said so, before the reply comes.
-                if app.remark.as_ref().is_none_or(|remark| remark.as_deref() == Ok("…")) {
+                if app.remark.as_ref().is_none_or(|remark| remark.as_deref() == Ok(PENDING)) {
                     app.remark = Some(Ok(remark));
                 }
-                started.into_iter().for_each(|agent| app.select_started(agent));
+                if let Some(agent) = started {
+                    app.select_started(agent);
+                }
             }
-            Err(cause) => (app.remark, app.draft) = (Some(Err(cause)), typed),
+            Err(cause) => {
+                app.remark = Some(Err(cause));
+                app.draft = typed;
+            }
         };
-        self.ask(move |client| deed.run(client, &text), apply);
+        self.ask(move |client| action.run(client, &text), apply);
     }
 }

@@ -21,7 +21,7 @@ use crate::model::error::{Doing, Result, bail};
 
 /// The least time between two frames.
 const FRAME: Duration = Duration::from_millis(30);
-/// Ages and readings move on this often.
+/// How often ages and readings are updated.
 const TICK: Duration = Duration::from_secs(1);
 
 /// Puts the terminal back as it was. ratatui does the same for a panic.
@@ -39,7 +39,9 @@ pub fn run(client: &Client, selected: Option<&str>, directory: &Path) -> Result<
         bail!(InvalidArgs, "yog top needs a terminal; `yog list`, `yog board` and `yog status --watch` print the same");
     }
     let (sender, inputs) = mpsc::channel();
-    let (news, keys, quits) = (sender.clone(), sender.clone(), sender.clone());
+    let news = sender.clone();
+    let keys = sender.clone();
+    let quits = sender.clone();
     client
         .listen(&["Agents", "Jobs", "Tasks", "Policy", "Manager.Op"], move |item| drop(news.send(Input::News(item))))?;
     // For another machine this runs ssh, which may ask for a password, so it comes before the terminal is taken.
@@ -47,7 +49,11 @@ pub fn run(client: &Client, selected: Option<&str>, directory: &Path) -> Result<
     let mut app = App::new(client.with_id(None), sender, selected, client.path(directory)?)?;
     let mut signals =
         signal_hook::iterator::Signals::new([SIGTERM, SIGHUP, SIGINT, SIGQUIT]).doing("listen for signals")?;
-    std::thread::spawn(move || signals.forever().for_each(|_| drop(quits.send(Input::Quit))));
+    std::thread::spawn(move || {
+        for _ in signals.forever() {
+            let _ = quits.send(Input::Quit);
+        }
+    });
 
     let _restore = Restore;
     let mut terminal = ratatui::try_init().doing("set up the terminal")?;
@@ -59,7 +65,7 @@ pub fn run(client: &Client, selected: Option<&str>, directory: &Path) -> Result<
         terminal.draw(|frame| draw::screen(frame, &mut app)).doing("draw on the terminal")?;
         std::thread::sleep(FRAME);
         for input in inputs.recv_timeout(TICK).into_iter().chain(inputs.try_iter().take(10_000)) {
-            if app.take(input)?.is_break() {
+            if app.on_input(input)?.is_break() {
                 return Ok(());
             }
         }

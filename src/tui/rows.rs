@@ -55,10 +55,13 @@ pub fn list(app: &App) -> Vec<Row> {
     }
 }
 
-/// The trees that need the operator, most urgent first; then those at work; then the rest, newest first.
+/// Orders the agents as trees. Those that need the operator come first, by urgency, then those at work, then the rest,
+/// newest first.
 fn trees(agents: &HashMap<Handle, Agent>) -> Vec<Row> {
     let parent = |agent: &Agent| agents.get(&agent.parent?);
-    let (mut roots, mut children, mut urgency) = (Vec::new(), HashMap::<Handle, Vec<&Agent>>::new(), HashMap::new());
+    let mut roots = Vec::new();
+    let mut children = HashMap::<Handle, Vec<&Agent>>::new();
+    let mut urgency = HashMap::new();
     for agent in agents.values() {
         match parent(agent) {
             Some(parent) => children.entry(parent.handle).or_default().push(agent),
@@ -71,18 +74,19 @@ fn trees(agents: &HashMap<Handle, Agent>) -> Vec<Row> {
     }
     roots.sort_by_cached_key(|root| {
         let signal = urgency.get(&root.handle);
-        // Thousands may be `done` and never seen, and must not bury those that run.
+        // Thousands of agents may be `done` and never seen, and they must not push the running ones off the screen.
         let is_idle = !root.busy && signal.is_none_or(|signal| *signal == Signal::Done);
         Reverse((
             is_idle,
-            signal.is_none() || signal == Some(&Signal::Done) && !is_idle,
+            signal.is_none() || (signal == Some(&Signal::Done) && !is_idle),
             signal.is_none(),
             signal.copied(),
             Reverse(root.created_usec),
             root.handle,
         ))
     });
-    let (mut rows, mut stack) = (Vec::new(), Vec::from_iter(roots.into_iter().map(|root| (root, 0))));
+    let mut rows = Vec::new();
+    let mut stack = Vec::from_iter(roots.into_iter().map(|root| (root, 0)));
     while let Some((agent, depth)) = stack.pop() {
         rows.push(Row { key: agent.handle, depth });
         let mut own = children.remove(&agent.handle).unwrap_or_default();
@@ -95,7 +99,7 @@ fn trees(agents: &HashMap<Handle, Agent>) -> Vec<Row> {
 /// The columns that a narrow screen goes without.
 pub const EXTRAS: [&str; 2] = ["PROJECT", "AGE"];
 
-/// Each column's title and width. The last takes the rest.
+/// Each column's title and width. The last column, whose width is 0, takes the rest of the screen.
 pub fn heading(tab: Tab) -> &'static [(&'static str, u16)] {
     match tab {
         Tab::Agents => &[
@@ -149,7 +153,8 @@ pub fn cells(app: &App, Row { key, depth }: &Row) -> Option<Vec<Span<'static>>> 
     let needs = |signals: &[Signal]| maybe(signals.first()).yellow().bold();
     Some(match app.tab {
         Tab::Agents => {
-            let (agent, meter) = (app.agents.get(key)?, app.meters.get(key));
+            let agent = app.agents.get(key)?;
+            let reading = app.readings.get(key);
             let style = match agent.state {
                 State::InFlight | State::Live => Style::new().green(),
                 State::Stopped if agent.failure.is_some() => Style::new().red(),
@@ -160,8 +165,8 @@ pub fn cells(app: &App, Row { key, depth }: &Row) -> Option<Vec<Span<'static>>> 
                 text(key).cyan(),
                 needs(&agent.attention),
                 text(agent.state).style(style),
-                maybe(meter.and_then(|meter| meter.cores).map(|cores| format!("{:.0}%", cores * 100.0))),
-                maybe(meter.and_then(|meter| meter.memory).map(size)),
+                maybe(reading.and_then(|reading| reading.cores).map(|cores| format!("{:.0}%", cores * 100.0))),
+                maybe(reading.and_then(|reading| reading.memory).map(size)),
                 maybe(agent.cost_usd.map(Usd)),
                 age(agent.created_usec),
                 maybe(agent.project.as_deref().or(agent.directory.as_deref()).map(folder)),
