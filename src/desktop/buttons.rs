@@ -10,7 +10,7 @@ use crate::model::options::{Answer, Message, Plain};
 use crate::model::policy::ToolVerdict;
 use crate::model::text::one_line;
 
-/// Each with the word that comes before the command. `$TERMINAL` is tried first.
+/// The terminals to try after `$TERMINAL`, each with the argument that comes before the command.
 const TERMINALS: [(&str, &str); 10] = [
     ("xdg-terminal-exec", "--"),
     ("x-terminal-emulator", "-e"),
@@ -24,7 +24,7 @@ const TERMINALS: [(&str, &str); 10] = [
     ("xterm", "-e"),
 ];
 
-/// Those that answer name their call, and the server refuses them once another is held.
+/// A notification's button. One that answers names its call, so the server refuses it once another call is held.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Button {
     Answer { agent: Handle, call: String, verdict: ToolVerdict },
@@ -34,7 +34,7 @@ pub enum Button {
 }
 
 impl Button {
-    /// The action's key. No other call's button has the same.
+    /// The key of the button's action. It differs for the buttons of different calls.
     pub fn key(&self, at: usize) -> String {
         match self {
             Self::Answer { call, verdict, .. } => format!("{verdict}:{call}"),
@@ -61,9 +61,10 @@ impl Button {
     }
 }
 
-/// Opens `yog top` in a terminal. As a unit, that outlives this process.
+/// Opens `yog top` in a terminal. The terminal runs as a unit, so that it outlives this process.
 fn open(client: &Client, desktop: &Desktop<'_>, agent: Option<Handle>) -> Result<()> {
-    let (own, search_path) = ((desktop.variable)("TERMINAL"), &desktop.search_path);
+    let own = (desktop.variable)("TERMINAL");
+    let search_path = &desktop.search_path;
     let is_installed = |program: &str| std::env::split_paths(search_path).any(|folder| folder.join(program).is_file());
     let mut known = own.as_deref().map(|own| (own, "-e")).into_iter().chain(TERMINALS);
     let Some((terminal, before)) = known.find(|(program, _)| is_installed(program)) else {

@@ -13,9 +13,9 @@ pub use notifier::{notify, relay};
 pub struct Desktop<'a> {
     /// Looks up a variable of the graphical session, which may begin after this process does.
     pub variable: &'a dyn Fn(&str) -> Option<String>,
-    /// Where a terminal is looked for.
+    /// The `PATH` in which a terminal is looked for.
     pub search_path: String,
-    /// The yog that is run in it.
+    /// The yog binary that is run in the terminal.
     pub binary: PathBuf,
 }
 

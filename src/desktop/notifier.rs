@@ -21,12 +21,15 @@ use crate::model::error::{Doing, Result, bail};
 use crate::model::handle::Handle;
 use crate::model::options::{Listing, Plain};
 
-/// What happens within this time of a change is told together with it.
+/// How long to gather further changes after one, so that they are shown together.
 const GATHER: Duration = Duration::from_millis(300);
-/// More than so many agents within so long are a burst.
-const BURST: (usize, Duration) = (3, Duration::from_secs(3));
-/// At the start, only the most urgent agents are looked at, and of those that are not blocked only the recent ones.
-const BACKLOG: (u32, Duration) = (64, Duration::from_secs(3600));
+/// More than this many agents within [`BURST_TIME`] are a burst, and share one notification.
+const BURST_AGENTS: usize = 3;
+const BURST_TIME: Duration = Duration::from_secs(3);
+/// How many of the most urgent agents are looked at when the notifier starts.
+const BACKLOG_AGENTS: u32 = 64;
+/// Of those, one that is not blocked is shown only if it changed within this time.
+const BACKLOG_AGE: Duration = Duration::from_secs(3600);
 /// A notification server that runs and did not answer is tried again after this time.
 const RETRY: Duration = Duration::from_secs(5);
 
@@ -47,58 +50,67 @@ enum Shown {
 }
 
 /// One agent's need of the operator.
-struct Matter {
+struct Need {
     agent: Box<Agent>,
     shown: Shown,
     since: Option<Instant>,
-    note: Note,
+    notification: Notification,
 }
 
-/// One notification. `content` is absent for one that an earlier process posted, whose buttons lead nowhere.
+/// One notification. `content` is absent for one that an earlier process posted, whose buttons no longer work.
 #[derive(Default)]
-struct Note {
+struct Notification {
     posted: Option<Posted>,
     content: Option<Content>,
 }
 
-type Memory = (Vec<(Handle, u64, Shown, Option<Posted>)>, Option<Posted>);
+/// The saved state: each agent with its [`fingerprint`] and its notification, and then the burst's notification.
+type SavedState = (Vec<(Handle, u64, Shown, Option<Posted>)>, Option<Posted>);
 
 struct Notifier<'a> {
     client: &'a Client,
     desktop: &'a Desktop<'a>,
     is_wanted: &'a dyn Fn() -> bool,
-    /// Where what has been told is kept, so that a restart does not tell it again.
-    memory: Option<&'a Path>,
+    /// The file that keeps what has been shown, so that a restart does not show it again.
+    state_file: Option<&'a Path>,
     service: Service,
-    matters: BTreeMap<Handle, Matter>,
-    burst: Note,
+    needs: BTreeMap<Handle, Need>,
+    burst: Notification,
 }
 
-/// Tells of this machine's agents, for as long as the bus lasts. The notifications stay for the next server.
-pub fn notify(client: &Client, desktop: &Desktop<'_>, is_wanted: &dyn Fn() -> bool, memory: &Path) -> Result<()> {
+/// Notifies of this machine's agents for as long as the bus lasts. The notifications stay for the next server.
+pub fn notify(client: &Client, desktop: &Desktop<'_>, is_wanted: &dyn Fn() -> bool, state_file: &Path) -> Result<()> {
     let (sender, inputs) = mpsc::channel();
-    Notifier { is_wanted, memory: Some(memory), ..Notifier::new(client, desktop, sender)? }.run(&inputs)
+    Notifier { is_wanted, state_file: Some(state_file), ..Notifier::new(client, desktop, sender)? }.run(&inputs)
 }
 
-/// Tells of another machine's agents, until a signal comes or the connection is lost.
+/// Notifies of another machine's agents, until a signal comes or the connection is lost.
 pub fn relay(client: &Client, desktop: &Desktop<'_>) -> Result<()> {
-    let ((sender, inputs), is_signalled) = (mpsc::channel(), Arc::new(AtomicBool::new(false)));
+    let (sender, inputs) = mpsc::channel();
+    let is_signalled = Arc::new(AtomicBool::new(false));
     let mut notifier = Notifier::new(client, desktop, sender.clone())?;
     let endings = [SIGINT, SIGTERM, SIGHUP];
     for signal in endings {
         signal_hook::flag::register(signal, is_signalled.clone()).doing("listen for signals")?;
     }
     let mut signals = signal_hook::iterator::Signals::new(endings).doing("listen for signals")?;
-    std::thread::spawn(move || signals.forever().for_each(|_| drop(sender.send(Input::Quit))));
+    std::thread::spawn(move || {
+        for _ in signals.forever() {
+            let _ = sender.send(Input::Quit);
+        }
+    });
     let ended = notifier.run(&inputs);
-    // Their buttons would lead nowhere.
-    notifier.notes().filter_map(|note| note.posted.as_ref()).for_each(|posted| notifier.service.withdraw(posted));
+    // The notifications are withdrawn, because their buttons stop working when this process ends.
+    for posted in notifier.notifications().filter_map(|notification| notification.posted.as_ref()) {
+        notifier.service.withdraw(posted);
+    }
     // Ctrl-C also ends ssh, and with it the connection.
     if is_signalled.load(Ordering::SeqCst) { Ok(()) } else { ended }
 }
 
-/// What tells one need of an agent from its next. Some providers give every call the same id.
-fn subject(agent: &Agent) -> u64 {
+/// A hash that tells one need of an agent from its next. It includes the command, because some providers give every
+/// call the same id.
+fn fingerprint(agent: &Agent) -> u64 {
     let call = agent.held.as_ref().map(|held| (&held.call, &held.command));
     let finished = (!agent.busy && call.is_none()).then_some(agent.updated_usec.0);
     let mut hasher = DefaultHasher::new();
@@ -111,22 +123,29 @@ impl<'a> Notifier<'a> {
         let events = inputs.clone();
         let service = Service::connect(move |event| drop(events.send(Input::Desktop(event))))?;
         client.listen(&["Agents.Changed"], move |news| drop(inputs.send(Input::Yog(news.into()))))?;
-        let (matters, burst) = Default::default();
-        Ok(Self { client, desktop, is_wanted: &|| true, memory: None, service, matters, burst })
+        Ok(Self {
+            client,
+            desktop,
+            is_wanted: &|| true,
+            state_file: None,
+            service,
+            needs: BTreeMap::new(),
+            burst: Notification::default(),
+        })
     }
 
     fn run(&mut self, inputs: &Receiver<Input>) -> Result<()> {
         self.catch_up()?;
-        self.recall();
+        self.load_state();
         loop {
             let is_stalled = self.show().is_err() && self.service.is_running();
-            self.remember();
+            self.save_state();
             let mut input = inputs.recv_timeout(if is_stalled { RETRY } else { Duration::MAX }).ok();
             let mut deadline = Instant::now() + GATHER;
             while let Some(next) = input {
                 match next {
                     Input::Quit => return Ok(()),
-                    Input::Yog(news) => self.hear(*news)?,
+                    Input::Yog(news) => self.on_news(*news)?,
                     Input::Desktop(Event::Pressed(posted, key)) => {
                         deadline = Instant::now();
                         self.press(&posted, &key);
@@ -139,10 +158,10 @@ impl<'a> Notifier<'a> {
         }
     }
 
-    fn hear(&mut self, news: News) -> Result<()> {
+    fn on_news(&mut self, news: News) -> Result<()> {
         match news {
-            News::Agent(agent) => self.agent(agent),
-            News::AgentGone(agent) => self.settle(agent),
+            News::Agent(agent) => self.update_agent(agent),
+            News::AgentGone(agent) => self.remove(agent),
             News::ServerUp => self.catch_up()?,
             News::BusGone => bail!(Failed, "the connection to yog's bus is lost"),
             _ => {}
@@ -150,13 +169,13 @@ impl<'a> Notifier<'a> {
         Ok(())
     }
 
-    fn notes(&self) -> impl Iterator<Item = &Note> {
-        self.matters.values().map(|matter| &matter.note).chain([&self.burst])
+    fn notifications(&self) -> impl Iterator<Item = &Notification> {
+        self.needs.values().map(|need| &need.notification).chain([&self.burst])
     }
 
     fn press(&self, posted: &Posted, key: &str) {
-        let note = self.notes().find(|note| note.posted.as_ref() == Some(posted));
-        let Some(content) = note.and_then(|note| note.content.as_ref()) else { return };
+        let notification = self.notifications().find(|notification| notification.posted.as_ref() == Some(posted));
+        let Some(content) = notification.and_then(|notification| notification.content.as_ref()) else { return };
         let pressed = content.buttons.iter().enumerate().find(|(at, (_, button))| button.key(*at) == key);
         if let Some((_, (_, button))) = pressed
             && let Err(cause) = button.clone().press(self.client, self.desktop)
@@ -165,151 +184,181 @@ impl<'a> Notifier<'a> {
         }
     }
 
-    /// For notifications that are no longer on the screen.
+    /// Forgets the notifications that are no longer on the screen, and marks their agents as `now`.
     fn forget(&mut self, is_gone: impl Fn(&Posted) -> bool, now: Shown) {
-        let take =
-            |note: &mut Note| note.posted.as_ref().is_some_and(&is_gone) && std::mem::take(note).posted.is_some();
-        let is_burst_gone = take(&mut self.burst);
-        for matter in self.matters.values_mut() {
-            if take(&mut matter.note) || is_burst_gone && matter.shown == Shown::InBurst {
-                matter.shown = now;
+        let clear_if_gone = |notification: &mut Notification| {
+            let was_gone = notification.posted.as_ref().is_some_and(&is_gone);
+            if was_gone {
+                *notification = Notification::default();
+            }
+            was_gone
+        };
+        let is_burst_gone = clear_if_gone(&mut self.burst);
+        for need in self.needs.values_mut() {
+            if clear_if_gone(&mut need.notification) || (is_burst_gone && need.shown == Shown::InBurst) {
+                need.shown = now;
             }
         }
     }
 
-    fn agent(&mut self, agent: Box<Agent>) {
-        // Nobody should find that a button has come to mean another call under their pointer.
-        let known = self.matters.get(&agent.handle).and_then(|known| known.agent.held.as_ref());
+    fn update_agent(&mut self, agent: Box<Agent>) {
+        // Another call gets a new notification, so that a button never changes its meaning under the pointer.
+        let known = self.needs.get(&agent.handle).and_then(|known| known.agent.held.as_ref());
         let is_other_call = known.is_some() && known != agent.held.as_ref();
         if agent.attention.is_empty() || is_other_call {
-            self.settle(agent.handle);
+            self.remove(agent.handle);
         }
-        match self.matters.get_mut(&agent.handle) {
-            _ if agent.attention.is_empty() => {}
+        if agent.attention.is_empty() {
+            return;
+        }
+        match self.needs.get_mut(&agent.handle) {
             Some(known) => {
-                if subject(&known.agent) != subject(&agent) && known.shown != Shown::Alone {
+                if fingerprint(&known.agent) != fingerprint(&agent) && known.shown != Shown::Alone {
                     known.shown = Shown::NotYet;
                 }
                 known.agent = agent;
             }
-            None => drop(
-                self.matters
-                    .insert(agent.handle, Matter { agent, shown: Shown::NotYet, since: None, note: Note::default() }),
-            ),
-        }
-    }
-
-    fn settle(&mut self, agent: Handle) {
-        self.matters
-            .remove(&agent)
-            .and_then(|matter| matter.note.posted)
-            .iter()
-            .for_each(|posted| self.service.withdraw(posted));
-    }
-
-    fn catch_up(&mut self) -> Result<()> {
-        let agents = self.client.agents();
-        for known in Vec::from_iter(self.matters.keys().copied()) {
-            match agents.get(known.as_str(), Plain {}) {
-                Ok(agent) => self.agent(agent.into()),
-                Err(_) => self.settle(known),
+            None => {
+                self.needs.insert(
+                    agent.handle,
+                    Need { agent, shown: Shown::NotYet, since: None, notification: Notification::default() },
+                );
             }
         }
-        let waiting = agents.attention(Listing { limit: Some(BACKLOG.0), ..Listing::default() })?;
-        waiting
-            .into_iter()
-            .filter(|agent| wording::is_blocked(agent) || agent.updated_usec.elapsed() < BACKLOG.1)
-            .for_each(|agent| self.agent(agent.into()));
+    }
+
+    /// Forgets an agent's need, and withdraws its notification.
+    fn remove(&mut self, agent: Handle) {
+        if let Some(posted) = self.needs.remove(&agent).and_then(|need| need.notification.posted) {
+            self.service.withdraw(&posted);
+        }
+    }
+
+    /// Reads the agents afresh, since signals may have been missed.
+    fn catch_up(&mut self) -> Result<()> {
+        let agents = self.client.agents();
+        for known in Vec::from_iter(self.needs.keys().copied()) {
+            match agents.get(known.as_str(), Plain {}) {
+                Ok(agent) => self.update_agent(agent.into()),
+                Err(_) => self.remove(known),
+            }
+        }
+        for agent in agents.attention(Listing { limit: Some(BACKLOG_AGENTS), ..Listing::default() })? {
+            if wording::is_blocked(&agent) || agent.updated_usec.elapsed() < BACKLOG_AGE {
+                self.update_agent(agent.into());
+            }
+        }
         Ok(())
     }
 
-    fn recall(&mut self) {
-        let kept = self.memory.and_then(|file| serde_json::from_slice::<Memory>(&std::fs::read(file).ok()?).ok());
-        let (told, burst) = kept.unwrap_or_default();
+    /// Takes over the notifications that an earlier process posted, and withdraws those that are out of date.
+    fn load_state(&mut self) {
+        let kept =
+            self.state_file.and_then(|file| serde_json::from_slice::<SavedState>(&std::fs::read(file).ok()?).ok());
+        let (saved, burst) = kept.unwrap_or_default();
         self.burst.posted = burst;
-        for (agent, told_of, shown, posted) in told {
-            match self.matters.get_mut(&agent).filter(|matter| subject(&matter.agent) == told_of) {
-                // It may have expired meanwhile, and is not worth showing again.
-                Some(matter) if shown != Shown::NotYet && !wording::is_blocked(&matter.agent) => {
-                    (matter.shown, matter.note.posted) = (Shown::Dismissed, posted)
+        for (agent, saved_fingerprint, shown, posted) in saved {
+            match self.needs.get_mut(&agent).filter(|need| fingerprint(&need.agent) == saved_fingerprint) {
+                Some(need) => {
+                    // The notification may have expired meanwhile. Only a blocked agent's is worth showing again.
+                    let is_spent = shown != Shown::NotYet && !wording::is_blocked(&need.agent);
+                    need.shown = if is_spent { Shown::Dismissed } else { shown };
+                    need.notification.posted = posted;
                 }
-                Some(matter) => (matter.shown, matter.note.posted) = (shown, posted),
-                None => posted.iter().for_each(|posted| self.service.withdraw(posted)),
+                None => {
+                    if let Some(posted) = &posted {
+                        self.service.withdraw(posted);
+                    }
+                }
             }
         }
     }
 
+    /// Makes the notifications on the screen match the agents' needs.
     fn show(&mut self) -> Result<()> {
-        let has_news = self.matters.values().any(|matter| matter.shown == Shown::NotYet);
+        let has_news = self.needs.values().any(|need| need.shown == Shown::NotYet);
         if has_news && !(self.is_wanted)() {
-            self.matters
-                .values_mut()
-                .filter(|matter| matter.shown == Shown::NotYet)
-                .for_each(|matter| matter.shown = Shown::Dismissed);
+            for need in self.needs.values_mut().filter(|need| need.shown == Shown::NotYet) {
+                need.shown = Shown::Dismissed;
+            }
         } else if has_news && (self.service.is_running() || self.desktop.has_display()) {
             self.admit();
         }
-        let in_burst = |matter: &&mut Matter| matter.shown == Shown::InBurst;
-        if let [last] = &mut Vec::from_iter(self.matters.values_mut().filter(in_burst))[..] {
+        // A burst ends when only one agent is left in it.
+        let in_burst = |need: &&mut Need| need.shown == Shown::InBurst;
+        if let [last] = &mut Vec::from_iter(self.needs.values_mut().filter(in_burst))[..] {
             last.shown = if wording::is_blocked(&last.agent) { Shown::Alone } else { Shown::Dismissed };
         }
-        let place = self.client.host().map(|host| format!(" on {host}")).unwrap_or_default();
-        let together = Vec::from_iter(
-            self.matters.values().filter(|matter| matter.shown == Shown::InBurst).map(|matter| &*matter.agent),
-        );
-        let content = (!together.is_empty()).then(|| wording::of_burst(&together, &place));
-        // After one failure the rest wait, so a server that hangs costs one timeout.
-        let posted = self.burst.update(&self.service, content).and_then(|()| {
-            self.matters.values_mut().filter(|matter| matter.shown != Shown::Dismissed).try_for_each(|matter| {
-                matter.note.update(
-                    &self.service,
-                    (matter.shown == Shown::Alone).then(|| wording::of_agent(&matter.agent, &place)),
-                )
-            })
-        });
-        // Those that pile up meanwhile become one burst.
-        for matter in self.matters.values_mut().filter(|_| posted.is_err()) {
-            let note = if matter.shown == Shown::InBurst { &self.burst } else { &matter.note };
-            if matter.shown != Shown::Dismissed && note.posted.is_none() {
-                matter.shown = Shown::NotYet;
-            }
+        let posted = self.post();
+        if posted.is_err() {
+            self.queue_unposted();
         }
         posted
     }
 
-    /// Gives the new matters a notification each, or puts all the recent ones into the burst's.
-    fn admit(&mut self) {
-        let is_recent = |matter: &&mut Matter| {
-            matter.shown == Shown::NotYet
-                || matter.shown != Shown::Dismissed && matter.since.is_some_and(|since| since.elapsed() < BURST.1)
-        };
-        let recent = Vec::from_iter(self.matters.values_mut().filter(is_recent));
-        let is_burst = recent.len() > BURST.0;
-        for matter in recent {
-            if matter.shown == Shown::NotYet {
-                (matter.shown, matter.since) = (Shown::Alone, Some(Instant::now()));
-            }
-            if is_burst {
-                matter.shown = Shown::InBurst;
+    /// Posts, updates and withdraws notifications. It stops at the first failure, so a server that hangs costs one
+    /// timeout.
+    fn post(&mut self) -> Result<()> {
+        let place = self.client.host().map(|host| format!(" on {host}")).unwrap_or_default();
+        let together =
+            Vec::from_iter(self.needs.values().filter(|need| need.shown == Shown::InBurst).map(|need| &*need.agent));
+        let content = (!together.is_empty()).then(|| wording::of_burst(&together, &place));
+        self.burst.update(&self.service, content)?;
+        for need in self.needs.values_mut().filter(|need| need.shown != Shown::Dismissed) {
+            let content = (need.shown == Shown::Alone).then(|| wording::of_agent(&need.agent, &place));
+            need.notification.update(&self.service, content)?;
+        }
+        Ok(())
+    }
+
+    /// Marks the needs that could not be posted as new again, so that those that pile up become one burst.
+    fn queue_unposted(&mut self) {
+        for need in self.needs.values_mut() {
+            let notification = if need.shown == Shown::InBurst { &self.burst } else { &need.notification };
+            if need.shown != Shown::Dismissed && notification.posted.is_none() {
+                need.shown = Shown::NotYet;
             }
         }
     }
 
-    fn remember(&self) {
-        let Some(file) = self.memory else { return };
-        let told = self.matters.iter().filter(|(_, matter)| matter.shown != Shown::NotYet);
-        let told =
-            told.map(|(agent, matter)| (*agent, subject(&matter.agent), matter.shown, matter.note.posted.clone()));
-        let memory: Memory = (told.collect(), self.burst.posted.clone());
-        // Without it, a restart tells some things twice.
-        let _ = std::fs::write(file, serde_json::to_vec(&memory).unwrap_or_default());
+    /// Gives each new need a notification, or puts all the recent ones into the burst's.
+    fn admit(&mut self) {
+        let is_recent = |need: &&mut Need| {
+            need.shown == Shown::NotYet
+                || (need.shown != Shown::Dismissed && need.since.is_some_and(|since| since.elapsed() < BURST_TIME))
+        };
+        let recent = Vec::from_iter(self.needs.values_mut().filter(is_recent));
+        let is_burst = recent.len() > BURST_AGENTS;
+        for need in recent {
+            if need.shown == Shown::NotYet {
+                need.shown = Shown::Alone;
+                need.since = Some(Instant::now());
+            }
+            if is_burst {
+                need.shown = Shown::InBurst;
+            }
+        }
+    }
+
+    fn save_state(&self) {
+        let Some(file) = self.state_file else { return };
+        let shown = self.needs.iter().filter(|(_, need)| need.shown != Shown::NotYet);
+        let saved =
+            shown.map(|(agent, need)| (*agent, fingerprint(&need.agent), need.shown, need.notification.posted.clone()));
+        let state: SavedState = (saved.collect(), self.burst.posted.clone());
+        // A failed write only makes a restart show some notifications twice.
+        let _ = std::fs::write(file, serde_json::to_vec(&state).unwrap_or_default());
     }
 }
 
-impl Note {
+impl Notification {
     fn update(&mut self, service: &Service, content: Option<Content>) -> Result<()> {
         match &content {
-            None => self.posted.take().iter().for_each(|posted| service.withdraw(posted)),
+            None => {
+                if let Some(posted) = self.posted.take() {
+                    service.withdraw(&posted);
+                }
+            }
             Some(now) if self.content != content => self.posted = Some(service.post(now, self.posted.as_ref())?),
             Some(_) => {}
         }

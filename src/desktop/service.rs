@@ -14,11 +14,13 @@ use crate::model::text::{inert, markup};
 
 const NAME: &str = "org.freedesktop.Notifications";
 const PATH: &str = "/org/freedesktop/Notifications";
-/// The desktop entry and the icon.
+/// The name of yog's desktop entry and icon.
 const APPLICATION: &str = "org.yog.Yog1";
 const TIMEOUT: Duration = Duration::from_secs(5);
+const URGENCY_NORMAL: u8 = 1;
+const URGENCY_CRITICAL: u8 = 2;
 
-/// A notification's number means nothing to another server.
+/// A notification that was posted. It names its server, because its number means nothing to another.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Posted {
     pub server: String,
@@ -28,7 +30,7 @@ pub struct Posted {
 pub enum Event {
     Pressed(Posted, String),
     Closed(Posted),
-    /// The name has this owner now.
+    /// The notification service has a new owner on the bus.
     Server(String),
 }
 
@@ -40,7 +42,9 @@ impl Service {
             .doing("reach your session bus")?;
         let rules = vec![MatchRule::builder().sender(NAME).interface(NAME), owner_of(NAME)];
         signals::pump(&connection, rules, move |message| {
-            message.as_ref().and_then(event).into_iter().for_each(&mut receive)
+            if let Some(event) = message.as_ref().and_then(event) {
+                receive(event);
+            }
         })?;
         Ok(Self(connection))
     }
@@ -62,13 +66,11 @@ impl Service {
         let actions = Vec::from_iter(content.buttons.iter().enumerate().flat_map(action));
         let hints = HashMap::from([
             ("desktop-entry", Variant::from(APPLICATION)),
-            ("urgency", (1 + u8::from(content.is_urgent)).into()),
+            ("urgency", Variant::from(if content.is_urgent { URGENCY_CRITICAL } else { URGENCY_NORMAL })),
         ]);
-        // Zero is for never, and -1 for the server's usual time.
-        let (expiry, number) = (
-            if content.is_urgent { 0 } else { -1 },
-            replaced.filter(|old| old.server == server).map_or(0, |old| old.number),
-        );
+        // An expiry of 0 means never, and -1 means the server's usual time.
+        let expiry = if content.is_urgent { 0 } else { -1 };
+        let number = replaced.filter(|old| old.server == server).map_or(0, |old| old.number);
         let reply = self.call(
             &server,
             "Notify",
@@ -77,11 +79,15 @@ impl Service {
         Ok(Posted { server, number: reply.body().deserialize().doing("read the notification's number")? })
     }
 
-    /// It waits for no reply: the notification may be gone already, and its server may hang.
+    /// Closes a notification. It waits for no reply, since the notification may be gone already and its server may
+    /// hang.
     pub fn withdraw(&self, Posted { server, number }: &Posted) {
         let call = Message::method_call(PATH, "CloseNotification").destination(server.as_str()).interface(NAME);
         if let Ok(message) = call.with_flags(Flags::NO_REPLY_EXPECTED).build(number) {
-            let _ = zbus::block_on(async { self.0.send(&message).await.and(self.0.flush().await) });
+            zbus::block_on(async {
+                let _ = self.0.send(&message).await;
+                let _ = self.0.flush().await;
+            });
         }
     }
 
@@ -92,7 +98,8 @@ impl Service {
 }
 
 fn event(message: &Message) -> Option<Event> {
-    let (header, body) = (message.header(), message.body());
+    let header = message.header();
+    let body = message.body();
     let posted = |number| Some(Posted { server: header.sender()?.to_string(), number });
     match header.member()?.as_str() {
         "ActionInvoked" => body.deserialize().ok().and_then(|(number, key)| Some(Event::Pressed(posted(number)?, key))),

@@ -7,7 +7,8 @@ use crate::model::error::Error;
 use crate::model::policy::ToolVerdict;
 use crate::model::text::{count, one_line};
 
-/// Of a command. Notification servers cut longer bodies themselves, and nobody should allow what they cannot see.
+/// The longest command that gets an Allow button. Notification servers cut longer bodies themselves, and nobody should
+/// allow what they cannot see.
 const SHOWN_BYTES: usize = 400;
 const SHOWN_LINES: usize = 6;
 
@@ -15,7 +16,7 @@ const SHOWN_LINES: usize = 6;
 pub struct Content {
     pub summary: String,
     pub body: String,
-    /// An agent cannot go on without the operator.
+    /// Whether an agent cannot go on without the operator.
     pub is_urgent: bool,
     pub buttons: Vec<(String, Button)>,
 }
@@ -24,9 +25,10 @@ pub fn is_blocked(agent: &Agent) -> bool {
     matches!(agent.attention.first(), Some(Signal::Held | Signal::Question | Signal::Budget))
 }
 
-/// `place` names the machine, if it is another.
+/// The notification for one agent. `place` names its machine if that is not this one.
 pub fn of_agent(agent: &Agent, place: &str) -> Content {
-    let (handle, signal) = (agent.handle, agent.attention[0]);
+    let handle = agent.handle;
+    let signal = agent.attention[0];
     let what = match signal {
         Signal::Held => "waits for your approval",
         Signal::Question => "has a question",
@@ -37,7 +39,8 @@ pub fn of_agent(agent: &Agent, place: &str) -> Content {
         Signal::Done => "has finished",
         Signal::Flagged | Signal::Notify | Signal::Mail => "needs you",
     };
-    let (mut lines, mut buttons) = (vec![agent.title.clone()], Vec::new());
+    let mut lines = vec![agent.title.clone()];
+    let mut buttons = Vec::new();
     match (&agent.held, signal) {
         (Some(held @ Held { call, tool, reason, command, .. }), Signal::Held) => {
             let command = command.as_deref().unwrap_or_default();
@@ -50,7 +53,9 @@ pub fn of_agent(agent: &Agent, place: &str) -> Content {
             });
             lines.push(reason.clone());
             let answer = |verdict| Button::Answer { agent: handle, call: call.clone(), verdict };
-            buttons.extend(is_whole.then(|| ("Allow".into(), answer(ToolVerdict::Pass))));
+            if is_whole {
+                buttons.push(("Allow".into(), answer(ToolVerdict::Pass)));
+            }
             buttons.push(("Refuse".into(), answer(ToolVerdict::Refuse)));
         }
         (Some(Held { call, reason, choices, .. }), Signal::Question) => {
@@ -62,7 +67,9 @@ pub fn of_agent(agent: &Agent, place: &str) -> Content {
         (_, Signal::Done) => lines.extend(agent.last_said.clone()),
         _ => lines.extend(agent.why.iter().map(|why| one_line(why, SHOWN_BYTES))),
     }
-    buttons.extend((agent.busy || agent.waits_for.is_some()).then(|| ("Stop".into(), Button::Stop(handle))));
+    if agent.busy || agent.waits_for.is_some() {
+        buttons.push(("Stop".into(), Button::Stop(handle)));
+    }
     buttons.push(("Open".into(), Button::Open(Some(handle))));
     Content {
         summary: format!("{handle}{place} {what}"),

@@ -28,19 +28,19 @@ start, or with create_task and start_fleet. Then wait, and read the result with 
 six-character handle. Long output is folded; page reads the rest. An agent that shows `held` waits for the user.";
 /// Clients give up on a call after about a minute, so a longer wait takes several.
 const LONGEST_WAIT: Duration = Duration::from_secs(50);
-/// A model's context is small.
+/// How many records a list has by default. It is low because a model's context is small.
 const LISTED: u64 = 50;
 const MOST_LISTED: u64 = 200;
 
 struct Server {
     client: Client,
     allow_unsafe: bool,
-    /// Marked whenever an agent may have changed.
+    /// This channel is marked as changed whenever an agent may have changed.
     changes: watch::Receiver<()>,
 }
 
 pub fn serve(client: &Client, allow_unsafe: bool) -> Result<()> {
-    // Ops rows name their client by this, and so tell the assistant's actions from the user's own.
+    // Ops rows name their client by its process name, and so tell the assistant's actions from the user's own.
     let _ = rustix::thread::set_name(c"yog-mcp");
     let (changed, changes) = watch::channel(());
     client.listen(&["Agents.Changed"], move |_| changed.send_replace(()))?;
@@ -56,7 +56,7 @@ impl Server {
         TOOLS.iter().filter(|tool| self.allow_unsafe || tool.effect != Effect::Unsafe)
     }
 
-    /// The texts of the tool's result.
+    /// Runs a tool, and returns the texts of its result.
     async fn answer(&self, tool: &'static Tool, mut input: Map) -> Result<Vec<String>> {
         input.retain(|_, value| !value.is_null());
         // The bus takes more options than these, and some of those loosen policy.
@@ -71,7 +71,9 @@ impl Server {
         }
         let mut record = self.call(tool, input).await?;
         // A page's exact bytes, as an array of numbers, would be several times its text.
-        record.as_object_mut().map(|record| record.remove("bytes"));
+        if let Some(record) = record.as_object_mut() {
+            record.remove("bytes");
+        }
         Ok(vec![record.to_string()])
     }
 
@@ -80,13 +82,16 @@ impl Server {
             input.get("limit").map_or(Some(LISTED), Value::as_u64).filter(|limit| (1..=MOST_LISTED).contains(limit));
         let limit =
             limit.ok_or_else(|| error!(InvalidArgs, "option `limit`: give a number from 1 to {MOST_LISTED}"))?;
-        // One more than is wanted shows whether the list goes on.
+        // Asking for one record more than is wanted shows whether the list goes on.
         input.insert("limit".into(), (limit + 1).into());
         let mut records: Vec<Value> = serde_json::from_value(self.call(tool, input).await?).doing("read the list")?;
-        let beyond = records.drain(records.len().min(limit as usize)..).count();
-        let last = records.last().filter(|_| beyond > 0);
-        let more = last.map(|last| format!("More follow. Call again with `after`: {}", last[tool.paging_key()]));
-        Ok([Value::from(records).to_string()].into_iter().chain(more).collect())
+        let has_more = records.len() > limit as usize;
+        records.truncate(limit as usize);
+        let mut texts = vec![Value::from(records.as_slice()).to_string()];
+        if has_more && let Some(last) = records.last() {
+            texts.push(format!("More follow. Call again with `after`: {}", last[tool.paging_key()]));
+        }
+        Ok(texts)
     }
 
     async fn wait(&self, tool: &'static Tool, mut input: Map) -> Result<Value> {
@@ -157,7 +162,7 @@ fn call(client: &Client, tool: &Tool, mut input: Map) -> Result<Value> {
     let directory = match input.remove("directory") {
         Some(Value::String(path)) => Some(path.into()),
         Some(_) => bail!(InvalidArgs, "option `directory`: give a path, as a string"),
-        // For list_agents it is a filter.
+        // For list_agents the directory is a filter, so it has no default.
         None => own_directory(client).filter(|_| tool.takes("directory") && tool.name != "list_agents"),
     };
     if let Some(directory) = directory {
@@ -169,7 +174,7 @@ fn call(client: &Client, tool: &Tool, mut input: Map) -> Result<Value> {
     client.call_untyped(tool.method, &args, input, tool.effect != Effect::Reads)
 }
 
-/// Desktop assistants start their servers in `/`, which is no place for an agent to work in.
+/// The default directory of a call. There is none in `/`, where desktop assistants start their servers.
 fn own_directory(client: &Client) -> Option<PathBuf> {
     std::env::current_dir().ok().filter(|directory| client.host().is_none() && directory != Path::new("/"))
 }

@@ -10,9 +10,9 @@ use crate::model::record::{self, Map};
 pub enum Effect {
     Reads,
     Acts,
-    /// It acts with the caller's environment.
+    /// The tool acts with the caller's environment.
     Runs,
-    /// It loosens policy or deletes data.
+    /// The tool loosens policy or deletes data.
     Unsafe,
 }
 
@@ -20,7 +20,7 @@ pub struct Tool {
     pub name: &'static str,
     pub method: &'static str,
     pub effect: Effect,
-    /// The method's own, in order.
+    /// The names of the method's positional arguments, in order and separated by spaces.
     pub arguments: &'static str,
     options: &'static str,
     description: &'static str,
@@ -147,7 +147,7 @@ impl Tool {
         self.names().any(|own| own == name)
     }
 
-    /// Of a list: the key whose value, as `after`, goes on behind that record.
+    /// For a tool that lists records, the key whose value is passed as `after` to get the next page.
     pub fn paging_key(&self) -> &'static str {
         match self.name {
             "transcript" => "part",
@@ -159,7 +159,10 @@ impl Tool {
 
     pub fn declaration(&self) -> rmcp::model::Tool {
         let properties = Map::from_iter(self.names().map(|name| (name.to_owned(), schema(name))));
-        let required = Vec::from_iter(self.arguments.split_whitespace().chain(self.takes("cap").then_some("cap")));
+        let mut required = Vec::from_iter(self.arguments.split_whitespace());
+        if self.takes("cap") {
+            required.push("cap");
+        }
         let input =
             json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false });
         let is_harmful = self.effect == Unsafe || ["run", "send"].contains(&self.name);
