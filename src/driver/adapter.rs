@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::surroundings::Around;
+use super::surroundings::AgentSurroundings;
 use crate::config::Workspace;
 use crate::context::Context;
 use crate::conversation::Conversation;
@@ -44,14 +44,15 @@ fn call(cx: &Context, agent: Option<&Registration>, provider: &str) -> Result<Re
     let choice = request.choice(provider.parse()?, agent);
     let target = Target::open(&cx.db, agent.map(|agent| &agent.workspace), choice)?;
     let report = |progress: Progress<'_>| {
-        tell_litany(progress).doing("answer litany")?;
+        send_to_litany(progress).doing("answer litany")?;
         agent.map_or(Ok(()), |agent| record(cx, agent, progress))
     };
     let caller = Caller { paths: &cx.paths, db: &cx.db, agent, purpose: Purpose::Agent, report: &report };
     let Some(agent) = agent else { return prompt::pass_on(caller, target, request.into_neutral()) };
 
     shelf::shelve(&cx.paths, &Workspace::named(&cx.paths, &agent.workspace), id_of(agent)?)?;
-    let mut reply = Prompt::load(caller, agent, &Around { cx, agent }, target, request.into_neutral())?.reply()?;
+    let mut reply =
+        Prompt::load(caller, agent, &AgentSurroundings { cx, agent }, target, request.into_neutral())?.reply()?;
     // litany would tell the parent that its child has finished, while the child only waits for a job.
     if reply.ends_turn() && agent.parent.is_some() && has_job_due(cx, agent)? {
         reply.add_call(AWAIT_JOBS);
@@ -60,11 +61,11 @@ fn call(cx: &Context, agent: Option<&Registration>, provider: &str) -> Result<Re
 }
 
 fn has_job_due(cx: &Context, agent: &Registration) -> Result<bool> {
-    // In this order, because a job stops being due once its result is in the inbox.
+    // The jobs are read before the inbox, because a job stops being due once its result is in the inbox.
     Ok(find::by_handle(cx, agent.handle)?.jobs_due > 0 || Conversation::required(&cx.paths, agent)?.has_jobs_result())
 }
 
-fn tell_litany(progress: Progress<'_>) -> io::Result<()> {
+fn send_to_litany(progress: Progress<'_>) -> io::Result<()> {
     match progress {
         Progress::Begun(model) => events::begin(model),
         Progress::Text(text) => events::live_text(text),
@@ -77,17 +78,19 @@ fn tell_litany(progress: Progress<'_>) -> io::Result<()> {
 fn record(cx: &Context, agent: &Registration, progress: Progress<'_>) -> Result<()> {
     match progress {
         Progress::Sending(body, last_entry) => {
-            let (workspace, id) = (Workspace::named(&cx.paths, &agent.workspace), id_of(agent)?);
+            let workspace = Workspace::named(&cx.paths, &agent.workspace);
+            let id = id_of(agent)?;
             sent::write(&workspace, id, read::step_number(cx, agent, None)?, body, last_entry)
         }
         Progress::OverLimit(call, why) => policy::spend::park(cx, agent, call, why),
         Progress::Retrying(retry) => outage::note(cx, agent, retry),
-        Progress::Reduced(how) => window_row(cx, agent, Ok(how)),
+        Progress::Reduced(how) => record_window_op(cx, agent, Ok(how)),
         Progress::Begun(_) | Progress::Text(_) | Progress::Usage(..) | Progress::CallEnded(_) => Ok(()),
     }
 }
 
-fn window_row(cx: &Context, agent: &Registration, outcome: Result<&str>) -> Result<()> {
+/// Records as an op that the prompt was made smaller, or why it could not be.
+fn record_window_op(cx: &Context, agent: &Registration, outcome: Result<&str>) -> Result<()> {
     let mut op = cx.new_op(Verb::AgentWindow, format!("agent {}", agent.handle))?;
     op.set_agent(agent);
     match outcome {
@@ -97,7 +100,8 @@ fn window_row(cx: &Context, agent: &Registration, outcome: Result<&str>) -> Resu
     cx.record(op)
 }
 
-/// Makes the summary that the operator asked for, between two turns. The last step says what the model was sent.
+/// Makes the summary that the operator asked for, between two turns. It starts from the request of the agent's last
+/// step.
 pub fn compact(cx: &Context, agent: &Registration) -> Result<()> {
     // No step is waiting for this call, so nothing is parked for it.
     let report = |progress: Progress<'_>| match progress {
@@ -116,12 +120,12 @@ pub fn compact(cx: &Context, agent: &Registration) -> Result<()> {
         let target = Target::open(&cx.db, Some(&agent.workspace), request.choice(provider, Some(agent)))?;
         let caller =
             Caller { paths: &cx.paths, db: &cx.db, agent: Some(agent), purpose: Purpose::Agent, report: &report };
-        let around = Around { cx, agent };
-        Prompt::load(caller, agent, &around, target, request.into_neutral())?
+        let surroundings = AgentSurroundings { cx, agent };
+        Prompt::load(caller, agent, &surroundings, target, request.into_neutral())?
             .compact(agent.compact.as_deref().unwrap_or_default())
     };
     let Err(unanswered) = summarise() else { return Ok(()) };
-    let recorded = window_row(cx, agent, Err(error!(Failed, "{}", failure(unanswered).message)));
+    let recorded = record_window_op(cx, agent, Err(error!(Failed, "{}", failure(unanswered).message)));
     cx.db.write(|db| {
         agents::set_retry(db, agent.handle, None)?;
         windows::set_compact(db, agent.handle, None)
@@ -129,7 +133,7 @@ pub fn compact(cx: &Context, agent: &Registration) -> Result<()> {
     recorded
 }
 
-/// litany has made the conversation by the time of any model call.
+/// The agent's litany id. litany has made the conversation by the time of any model call.
 fn id_of(agent: &Registration) -> Result<&AgentId> {
     agent.id.as_ref().ok_or_else(|| error!(Failed, "agent {} has no conversation", agent.handle))
 }

@@ -20,7 +20,7 @@ struct Request {
     agent_id: AgentId,
 }
 
-/// On an error litany ends the drive without running the tool.
+/// Judges one tool call. If this fails, litany ends the drive without running the tool.
 pub fn run(cx: &Context) -> Result<()> {
     let Request { id, name, input, agent_id } =
         serde_json::from_reader(std::io::stdin().lock()).doing("read litany's request")?;
@@ -30,7 +30,7 @@ pub fn run(cx: &Context) -> Result<()> {
         register::agent(cx, &workspace, &agent_id)?.ok_or_else(|| error!(NotFound, "there is no agent {agent_id}"))?;
     let judged = tools::judge(cx, &agent, &ToolCall { id: &id, name: &name, input: &input })?;
     let answer = match judged.verdict {
-        // litany takes a pass that has a reason for a fault.
+        // litany treats a pass that has a reason as an error.
         ToolVerdict::Pass => json!({ "verdict": ToolVerdict::Pass }),
         ToolVerdict::Hold => json!({ "verdict": ToolVerdict::Hold, "reason": judged.reason }),
         ToolVerdict::Refuse => {

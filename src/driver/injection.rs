@@ -1,4 +1,4 @@
-//! yog's tools as litany takes them.
+//! Gives yog's tools to litany, and runs the calls that litany routes to them.
 
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
@@ -18,39 +18,40 @@ use crate::registry::{register, survey};
 use crate::store::agents;
 use crate::tools::{self, Answer, Call};
 
-/// litany's roles for its own upkeep, which are of no use as a child.
+/// The roles that litany uses for its own upkeep. The `dispatch` tool does not offer them.
 const UPKEEP_ROLES: [&str; 3] = ["compactor", "reviewer", "titler"];
 
 pub struct Tools<'a> {
     cx: &'a Context,
     agent: OnceCell<Option<Registration>>,
-    /// The shell's variables, for a driver started by hand. An agent that has none yet keeps them.
-    callers: Option<Environment>,
+    /// The shell's variables, if the driver was started by hand. They become the agent's, unless it has some already.
+    caller_environment: Option<Environment>,
 }
 
 impl<'a> Tools<'a> {
-    pub fn new(cx: &'a Context, callers: Option<Environment>) -> Self {
-        Self { cx, agent: OnceCell::new(), callers }
+    pub fn new(cx: &'a Context, caller_environment: Option<Environment>) -> Self {
+        Self { cx, agent: OnceCell::new(), caller_environment }
     }
 
-    /// litany first names the agent here, just before its first model call.
+    /// The agent that is being driven. The first call registers it, because litany first names it here, just before its
+    /// first model call.
     fn agent(&self, workspace: &Path, id: &str) -> Option<&Registration> {
-        let meet = || -> Result<Option<Registration>> {
+        let register = || -> Result<Option<Registration>> {
             let Some(workspace) = Workspace::at(&self.cx.paths, workspace) else { return Ok(None) };
             let Some(agent) = register::agent(self.cx, &workspace, &id.parse()?)? else { return Ok(None) };
             if process::agent() != Some(agent.handle) {
                 // SAFETY: a driver started by hand has no other thread yet.
                 unsafe { std::env::set_var(AGENT_VARIABLE, agent.handle.as_str()) };
             }
-            if let Some(mut callers) = self.callers.clone() {
-                self.cx.withhold_secrets(&mut callers, Vec::new());
-                self.cx.db.write(|db| agents::keep_environment(db, agent.root, &callers))?;
+            if let Some(mut environment) = self.caller_environment.clone() {
+                self.cx.withhold_secrets(&mut environment, Vec::new());
+                self.cx.db.write(|db| agents::keep_environment(db, agent.root, &environment))?;
             }
             FirstPrompt::remove(&self.cx.paths, agent.handle);
             drivers::wake_with_mail(self.cx, agent.handle)?;
             Ok(Some(agent))
         };
-        self.agent.get_or_init(|| meet().inspect_err(|cause| eprintln!("yog: {cause}")).ok().flatten()).as_ref()
+        self.agent.get_or_init(|| register().inspect_err(|cause| eprintln!("yog: {cause}")).ok().flatten()).as_ref()
     }
 
     fn declarations(&self, agent: &Registration) -> Result<Vec<InjectedTool>> {
@@ -71,7 +72,7 @@ impl<'a> Tools<'a> {
         let Some(agent) = self.agent(routed.workspace, routed.agent) else {
             bail!(Refused, "not run: tools work only in the workspaces in {}", self.cx.paths.workspaces().display());
         };
-        // When a directory is gone, litany falls back to the conversation's own worktree, which is no place for commands.
+        // When a directory is gone, litany falls back to the conversation's own worktree, where no command should run.
         let directory = Some(routed.cwd).filter(|cwd| !cwd.starts_with(routed.workspace));
         let RoutedCall { id, name, input, stop, .. } = *routed;
         Call { cx: self.cx, agent, id, name, input, directory, stop }.answer()
@@ -79,7 +80,8 @@ impl<'a> Tools<'a> {
 }
 
 impl ToolInjection for Tools<'_> {
-    /// Whatever is declared here needs no grant of litany's, so only what the agent's role is granted may be.
+    /// litany lets the model call whatever is declared here, so this declares only the tools that the agent's role is
+    /// granted.
     fn tools(&self, workspace: &Path, agent: &str) -> Vec<InjectedTool> {
         let Some(agent) = self.agent(workspace, agent) else { return Vec::new() };
         self.declarations(agent).inspect_err(|cause| eprintln!("yog: {cause}")).unwrap_or_default()
@@ -93,7 +95,8 @@ impl ToolInjection for Tools<'_> {
     }
 }
 
-/// Where an agent works. litany would put its children in their own worktrees of the workspace instead.
+/// The directory that an agent works in, which its children inherit. litany would put them in their own worktrees of
+/// the workspace instead.
 pub fn directory_of(cx: &Context, workspace: &Path, id: &str) -> Option<PathBuf> {
     let agent = register::agent(cx, &Workspace::at(&cx.paths, workspace)?, &id.parse().ok()?).ok()??;
     agent.setup.as_ref().map(|setup| setup.place.directory.clone()).or_else(|| survey::summary(cx, &agent).marks.cwd)

@@ -27,36 +27,41 @@ use crate::store::runs::{self, Report, Wake};
 use crate::substrate::litany::{PIN_FOLDER, debris, host, inbox};
 use crate::work::{checkpoints, gate};
 
-/// Changes the files of a config checkout.
+/// A function that changes the files of a config checkout.
 type Editor<'a> = &'a dyn Fn(&Path) -> std::io::Result<()>;
 
 /// The main process of a driver's unit.
 pub fn drive(cx: &Context, agent: Handle, unit: &str) -> Result<ExitCode> {
     prelude::install_stop_handler();
-    let is_stopped = || prelude::stop_flag().load(Ordering::SeqCst);
-    let first_command = || {
-        let Some(agent) = launch::admitted(cx, agent, unit)? else { return Ok(None) };
-        let workspace = Workspace::named(&cx.paths, &agent.workspace);
-
-        match &agent.id {
-            Some(id) => {
-                debris::remove(&workspace, id);
-                gate::await_end(cx, &agent, is_stopped)?;
-                checkpoints::before_work(cx, &agent);
-                compact_if_asked(cx, &agent)?;
-                Ok(Some(Command::Advance(cmd::advance::Args { workspace: workspace.path, agent: id.to_string() })))
-            }
-            None => {
-                setup::set_up(cx, &agent, is_stopped)?;
-                checkpoints::before_work(cx, &agent);
-                prompt_command(cx, agent.handle, workspace).map(Some)
-            }
-        }
-    };
-    let outcome =
-        first_command().and_then(|command| command.map_or(Ok(Outcome::Quiet), |command| run(cx, command, &no_editor)));
+    let outcome = first_command(cx, agent, unit).and_then(|command| match command {
+        Some(command) => run(cx, command, &no_editor),
+        None => Ok(Outcome::Quiet),
+    });
     // `prompt` prints the agent's id, which the journal has no use for.
-    finish_driving(cx, outcome.map(|outcome| if let Outcome::Line(_) = outcome { Outcome::Quiet } else { outcome }))
+    let outcome = outcome.map(|outcome| if matches!(outcome, Outcome::Line(_)) { Outcome::Quiet } else { outcome });
+    finish_driving(cx, outcome)
+}
+
+/// Prepares the agent for a drive, and returns the litany command that begins it. Returns `None` if this unit may not
+/// drive the agent.
+fn first_command(cx: &Context, agent: Handle, unit: &str) -> Result<Option<Command>> {
+    let is_stopped = || prelude::stop_flag().load(Ordering::SeqCst);
+    let Some(agent) = launch::admitted(cx, agent, unit)? else { return Ok(None) };
+    let workspace = Workspace::named(&cx.paths, &agent.workspace);
+    match &agent.id {
+        Some(id) => {
+            debris::remove(&workspace, id);
+            gate::await_end(cx, &agent, is_stopped)?;
+            checkpoints::before_work(cx, &agent);
+            compact_if_asked(cx, &agent)?;
+            Ok(Some(Command::Advance(cmd::advance::Args { workspace: workspace.path, agent: id.to_string() })))
+        }
+        None => {
+            setup::set_up(cx, &agent, is_stopped)?;
+            checkpoints::before_work(cx, &agent);
+            prompt_command(cx, agent.handle, workspace).map(Some)
+        }
+    }
 }
 
 /// Returns the command that makes the agent's conversation. litany reads each pinned text from a file.
@@ -80,23 +85,25 @@ fn prompt_command(cx: &Context, agent: Handle, workspace: Workspace) -> Result<C
     }))
 }
 
-/// Between two turns there is no model call for a summary to come before, so the adapter is run for it alone.
+/// Makes the summary that the operator asked for, if the agent is between two turns. Within a turn, the next model call
+/// makes it.
 fn compact_if_asked(cx: &Context, agent: &Registration) -> Result<()> {
     if agent.compact.is_some() && survey::summary(cx, agent).turn == Turn::Finished {
         let status = std::process::Command::new(cx.paths.shim(Shim::Adapter)).arg("--compact").status();
-        // It writes a row if it fails, and the conversation can go on either way.
+        // The exit status is ignored: the adapter records its own failure, and the conversation can go on either way.
         status.doing("start the summary")?;
     }
     Ok(())
 }
 
-/// litany calling itself through `driver_target`, or yog calling it in a child.
+/// Runs a litany command for litany, which calls itself through `driver_target`, or for a yog process that started this
+/// one.
 pub fn called_back(cx: &Context, command: Command) -> Result<ExitCode> {
     match command {
         Command::Advance(args) if process::variable(host::LOCK_VARIABLE).is_none() => {
             give_unit(cx, &args.workspace, &args.agent).map(|()| ExitCode::SUCCESS)
         }
-        // A driver handing over to itself after a round of tool calls.
+        // With the lock inherited, this is a driver handing over to itself after a round of tool calls.
         Command::Advance(_) => {
             prelude::install_stop_handler();
             finish_driving(cx, run(cx, command, &no_editor))
@@ -109,17 +116,22 @@ pub fn called_back(cx: &Context, command: Command) -> Result<ExitCode> {
     }
 }
 
-/// `yog litany`: a command in the operator's own terminal, with yog's providers and tools.
-pub fn by_hand(cx: &Context, command: Command, callers: Environment, editor: Editor<'_>) -> Result<ExitCode> {
+/// Runs a command of `yog litany` in the operator's own terminal, with yog's providers and tools.
+pub fn by_hand(
+    cx: &Context,
+    command: Command,
+    caller_environment: Environment,
+    editor: Editor<'_>,
+) -> Result<ExitCode> {
     if let Command::Prompt(_) | Command::Advance(_) = command {
-        // As a group of its own, it can be stopped together with its model call.
+        // In a process group of its own, the driver can be stopped together with its model call.
         let _ = rustix::process::setpgid(None, None);
         prelude::install_stop_handler();
     }
-    finish(run_with(cx, command, &Tools::new(cx, Some(callers)), editor)?)
+    finish(run_with(cx, command, &Tools::new(cx, Some(caller_environment)), editor)?)
 }
 
-/// litany's launch of a detached driver. Left alone, that driver would die with its launcher's unit.
+/// Starts a unit in place of the detached driver that litany launches, which would die with its launcher's unit.
 fn give_unit(cx: &Context, workspace: &Path, id: &str) -> Result<()> {
     let Some(workspace) = Workspace::at(&cx.paths, workspace) else {
         bail!(
@@ -134,7 +146,10 @@ fn give_unit(cx: &Context, workspace: &Path, id: &str) -> Result<()> {
     if inbox::waiting(&workspace, &id).is_none() {
         return Ok(());
     }
-    register::agent(cx, &workspace, &id)?.map_or(Ok(false), |agent| drivers::wake(cx, &agent, Wake::ForMail)).map(drop)
+    if let Some(agent) = register::agent(cx, &workspace, &id)? {
+        drivers::wake(cx, &agent, Wake::ForMail)?;
+    }
+    Ok(())
 }
 
 fn run(cx: &Context, command: Command, editor: Editor<'_>) -> Result<Outcome> {
@@ -143,20 +158,22 @@ fn run(cx: &Context, command: Command, editor: Editor<'_>) -> Result<Outcome> {
 
 fn run_with(cx: &Context, command: Command, tools: &Tools<'_>, editor: Editor<'_>) -> Result<Outcome> {
     let outcome = host::run(&cx.paths, command, Some(tools), editor);
-    // litany does not wait for its launches. They must reach systemd before this unit ends and takes them along.
+    // litany does not wait for the launchers that it starts. They must reach systemd before this unit ends and kills
+    // them.
     while matches!(wait(WaitOptions::empty()), Ok(_) | Err(rustix::io::Errno::INTR)) {}
     outcome
 }
 
-/// Tells the exit hook what the exit status cannot.
+/// Ends a drive, and records for the exit hook what the exit status cannot say.
 fn finish_driving(cx: &Context, outcome: Result<Outcome>) -> Result<ExitCode> {
     let report =
         |report: Report| process::agent().map_or(Ok(()), |agent| cx.db.write(|db| runs::report(db, agent, &report)));
-    // The flag would not survive an exec, and an error now is only the signal having reached a child.
     let is_being_ended =
         || process::agent().is_some_and(|agent| cx.db.read(|db| runs::is_being_ended(db, agent)) == Ok(true));
-    if prelude::stop_flag().load(Ordering::SeqCst) || outcome.is_err() && is_being_ended() {
-        return report(Report::Terminated).map(|()| ExitCode::SUCCESS);
+    // The stop flag would not survive an exec. An error during a stop only means that the signal reached a child.
+    if prelude::stop_flag().load(Ordering::SeqCst) || (outcome.is_err() && is_being_ended()) {
+        report(Report::Terminated)?;
+        return Ok(ExitCode::SUCCESS);
     }
     // To litany, a model call that waits for a spending limit or for its provider has failed.
     let is_parked = |agent| {
@@ -166,7 +183,11 @@ fn finish_driving(cx: &Context, outcome: Result<Outcome>) -> Result<ExitCode> {
     if outcome.is_err() && process::agent().is_some_and(is_parked) {
         return Ok(ExitCode::SUCCESS);
     }
-    outcome.and_then(finish).or_else(|cause| report(Report::Failed(cause.message.clone())).and(Err(cause)))
+    let finished = outcome.and_then(finish);
+    if let Err(cause) = &finished {
+        report(Report::Failed(cause.message.clone()))?;
+    }
+    finished
 }
 
 fn finish(outcome: Outcome) -> Result<ExitCode> {

@@ -13,17 +13,17 @@ use crate::store::{agents, jobs};
 use crate::substrate::git::Checkout;
 use crate::work::confined::Confined;
 
-/// So many uncommitted files are named.
+/// The most uncommitted files that the prompt names.
 const MOST_FILES: usize = 12;
-/// So many jobs, and as many children, are named.
+/// The most jobs that the prompt names, and the most children.
 const MOST_RUNNING: usize = 20;
 
-pub struct Around<'a> {
+pub struct AgentSurroundings<'a> {
     pub cx: &'a Context,
     pub agent: &'a Registration,
 }
 
-impl Surroundings for Around<'_> {
+impl Surroundings for AgentSurroundings<'_> {
     fn place(&self) -> Result<String> {
         let Self { cx, agent } = *self;
         let confines = confines::of_agent(cx, agent)?;
@@ -67,6 +67,7 @@ impl Surroundings for Around<'_> {
     }
 }
 
+/// Describes the branch and the uncommitted files.
 fn git(confined: &Confined<'_>, confines: &Confines) -> String {
     let Some(checkout) = confines.git.as_ref().and_then(|git| Checkout::around(&git.top).ok()?) else {
         return "this is not a repository.".into();

@@ -1,4 +1,4 @@
-//! `yog doctor`. It starts nothing, and works whether or not the service does.
+//! `yog doctor`, which checks the installation. It starts nothing, and works whether or not the service does.
 
 use std::process::ExitCode;
 
@@ -18,7 +18,7 @@ pub fn run(cx: &Context, out: Out) -> ExitCode {
     let (service, from_server) = service(cx).unwrap_or_else(|cause| {
         (Check::failed("service", cause.message, "fix the failures below, then run `yog install`"), None)
     });
-    // The server's own checks count where there are any: it has its own PATH, and knows about its watches.
+    // The server's own checks are preferred, because it has its own PATH and knows about its watches.
     let checks: Vec<Check> = [service].into_iter().chain(from_server.unwrap_or_else(|| doctor::checks(cx))).collect();
     report(out, &checks)
 }
@@ -28,8 +28,9 @@ pub fn report(out: Out, checks: &[Check]) -> ExitCode {
     out.status(checks.iter().any(|check| check.status == Grade::Failed).into())
 }
 
-/// A unit from an earlier `yog install` hides that of a package, and goes on running the earlier binary.
-fn answering(cx: &Context) -> Check {
+/// Checks that the service runs this binary. A unit from an earlier `yog install` hides that of a package, and goes on
+/// running the earlier binary.
+fn check_binary(cx: &Context) -> Check {
     match (cx.paths.shim(Shim::Unit).read_link(), Paths::binary()) {
         (Ok(served), Ok(own)) if served != own => Check::warning(
             "service",
@@ -40,11 +41,12 @@ fn answering(cx: &Context) -> Check {
     }
 }
 
+/// Checks the service, and returns the server's own checks too if it answers.
 fn service(cx: &Context) -> Result<(Check, Option<Vec<Check>>)> {
     let property = |name| cx.systemd.unit_property(SERVER, name);
     let check = match (property("LoadState")?.as_str(), property("ActiveState")?.as_str()) {
         (_, "active") => match Client::connect()?.manager().doctor(Paging::default()) {
-            Ok(checks) => return Ok((answering(cx), Some(checks))),
+            Ok(checks) => return Ok((check_binary(cx), Some(checks))),
             Err(_) => {
                 Check::failed("service", "it is running but does not answer", "run `systemctl --user restart yog`")
             }

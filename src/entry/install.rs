@@ -41,11 +41,12 @@ impl Report {
     }
 }
 
-/// What Install may write, where the manager, the bus and the desktop look. The shell may have other XDG variables.
+/// The files that `yog install` may write. Their folders come from the user manager's XDG variables, since the shell's
+/// may differ.
 struct Files {
     /// The unit, the activation file, the desktop entry and the icon. They would hide those of a package.
     own: [PathBuf; 4],
-    /// All that a package's unit needs beside it.
+    /// The only file that is needed beside a package's unit.
     drop_in: PathBuf,
 }
 
@@ -71,13 +72,17 @@ impl Files {
 }
 
 fn remove(files: &[PathBuf]) -> Result<()> {
-    files.iter().try_for_each(|path| std::fs::remove_file(path).doing(format_args!("remove {}", path.display())))
+    for path in files {
+        std::fs::remove_file(path).doing(format_args!("remove {}", path.display()))?;
+    }
+    Ok(())
 }
 
 pub fn install(cx: &Context, out: Out) -> Result<ExitCode> {
     doctor::systemd(cx)?;
     git::require_version(Path::new("git"))?;
-    let (places, binary) = (Files::find(cx)?, Paths::binary()?);
+    let places = Files::find(cx)?;
+    let binary = Paths::binary()?;
     cx.paths.create()?;
     let mut stale = places.present();
     let (unit, files, texts) = if binary == Path::new(PACKAGED) && Path::new(PACKAGED_UNIT).exists() {
@@ -100,14 +105,20 @@ pub fn install(cx: &Context, out: Out) -> Result<ExitCode> {
         bail!(Failed, "the service did not start; `yog doctor` and `journalctl --user -u yog` say why");
     }
 
+    let notices = advice(cx)?;
+    let summary = format!("{SERVER} is installed and running, from {}", binary.display());
+    Ok(Report { summary, files, notices }.print(out))
+}
+
+/// Says what is still wrong with the machine after an install, and what to do next.
+fn advice(cx: &Context) -> Result<Vec<String>> {
     let mut notices = Vec::new();
     let sandbox = sandbox::try_out(cx);
-    notices.extend(
-        sandbox
-            .remedy
-            .map(|remedy| format!("The sandbox does not work: {}; {remedy}", sandbox.detail))
-            .filter(|_| sandbox.status == Grade::Failed),
-    );
+    if sandbox.status == Grade::Failed
+        && let Some(remedy) = sandbox.remedy
+    {
+        notices.push(format!("The sandbox does not work: {}; {remedy}", sandbox.detail));
+    }
     if doctor::lingering().status != Grade::Ok {
         notices
             .push("Lingering is off, so your last logout ends every agent. Turn it on: loginctl enable-linger".into());
@@ -122,15 +133,15 @@ pub fn install(cx: &Context, out: Out) -> Result<ExitCode> {
         }
         .into(),
     );
-    let summary = format!("{SERVER} is installed and running, from {}", binary.display());
-    Ok(Report { summary, files, notices }.print(out))
+    Ok(notices)
 }
 
 fn quote(text: &str) -> String {
     format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n").replace('%', "%%"))
 }
 
-/// The user manager has none of the shell's variables, so the unit carries those that find git and the data.
+/// The unit's `Environment=` lines. The user manager has none of the shell's variables, so the unit carries those that
+/// find git and the data.
 fn environment(paths: &Paths) -> String {
     let search_path = process::search_path();
     let absolute: Vec<&str> = search_path.split(':').filter(|folder| folder.starts_with('/')).collect();
@@ -152,7 +163,8 @@ fn unit_text(paths: &Paths, binary: &Path) -> Result<String> {
 }
 
 pub fn uninstall(cx: &Context, out: Out) -> Result<ExitCode> {
-    let (files, has_package) = (Files::find(cx)?.present(), Path::new(PACKAGED_UNIT).exists());
+    let files = Files::find(cx)?.present();
+    let has_package = Path::new(PACKAGED_UNIT).exists();
     if cx.systemd.unit_property(SERVER, "UnitFileState")? == "enabled" {
         cx.systemd.disable(SERVER)?;
     }

@@ -90,7 +90,7 @@ pub fn main() -> ExitCode {
     let program = std::env::args_os().next().unwrap_or_default();
     let shim = Shim::ALL.into_iter().find(|shim| Path::new(&program).ends_with(shim.file_name()));
     match shim {
-        // Whoever runs a shim quotes this in an error of their own.
+        // The error is printed bare, because the shim's caller quotes it in an error of its own.
         Some(shim) => context().and_then(|cx| shims::run(&cx, shim)).unwrap_or_else(|cause| {
             eprintln!("{cause}");
             ExitCode::FAILURE
@@ -129,7 +129,8 @@ fn run(Arguments { mut globals, command }: Arguments) -> Result<ExitCode> {
             )
         }
         Command::Notify => {
-            let (search_path, binary) = (process::search_path(), Paths::binary()?);
+            let search_path = process::search_path();
+            let binary = Paths::binary()?;
             let here = desktop::Desktop { variable: &process::variable, search_path, binary };
             desktop::relay(&client()?, &here).map(|()| ExitCode::SUCCESS)
         }

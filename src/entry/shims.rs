@@ -62,12 +62,12 @@ pub fn run(cx: &Context, shim: Shim) -> Result<ExitCode> {
             policy::parse::serve().map(|()| ExitCode::SUCCESS)
         }
         Shim::Control => driver::control::run(cx).map(|()| ExitCode::SUCCESS),
-        Shim::Balls => be_balls(&cx.paths),
+        Shim::Balls => run_balls(&cx.paths),
         Shim::Adapter => call_model(cx, AdapterArguments::parse().provider.as_deref()),
     }
 }
 
-fn be_balls(paths: &Paths) -> Result<ExitCode> {
+fn run_balls(paths: &Paths) -> Result<ExitCode> {
     use crate::substrate::balls::host;
     let args: Vec<String> = std::env::args().skip(1).collect();
     let status = match args.split_first().map(|(role, rest)| (role.as_str(), rest)) {
@@ -80,7 +80,7 @@ fn be_balls(paths: &Paths) -> Result<ExitCode> {
 
 fn exit_hook(record: impl FnOnce(&Exit) -> Result<()>) -> Result<ExitCode> {
     systemd::allow_exit_hook_time();
-    // A job's hook has the host's socket for its standard error.
+    // The standard error of a job's exit hook is the host's socket, which must not get this process's messages.
     if let Ok(null) = std::fs::File::options().write(true).open("/dev/null") {
         let _ = rustix::stdio::dup2_stderr(null);
     }
@@ -90,7 +90,7 @@ fn exit_hook(record: impl FnOnce(&Exit) -> Result<()>) -> Result<ExitCode> {
         .inspect_err(|cause| log::error!("The end of a unit is not fully recorded: {cause}"))
 }
 
-/// Without a provider, it makes the summary that the operator asked for.
+/// Makes one model call for litany. Without a provider, it makes the summary that the operator asked for.
 fn call_model(cx: &Context, provider: Option<&str>) -> Result<ExitCode> {
     let agent = process::agent().map(|handle| cx.db.read(|db| agents::get(db, handle))).transpose()?.flatten();
     let environment = agent.as_ref().map(|agent| cx.db.read(|db| agents::environment(db, agent.root))).transpose()?;

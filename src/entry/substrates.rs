@@ -22,13 +22,13 @@ use crate::{driver, provider};
 pub fn litany(cx: &Context, args: Vec<OsString>) -> Result<ExitCode> {
     let command = Cli::parse_from([OsString::from("yog litany")].into_iter().chain(args)).command;
     prepare(cx)?;
-    let callers = process::environment();
+    let caller_environment = process::environment();
     for (name, value) in host::environment(&cx.paths) {
         // SAFETY: there is no other thread yet.
         unsafe { std::env::set_var(name, value) };
     }
     let driven = match &command {
-        // litany's own stop signals any process that has the inbox open, and does not stick.
+        // litany's own stop signals any process that has the inbox open, and the agent can be relaunched after it.
         Command::Stop(args) => {
             return Client::connect()?.agents().stop(&args.branch, Plain {}).map(|_| ExitCode::SUCCESS);
         }
@@ -39,17 +39,18 @@ pub fn litany(cx: &Context, args: Vec<OsString>) -> Result<ExitCode> {
     if let Some(workspace) = driven.and_then(|path| Workspace::at(&cx.paths, path)) {
         prepare::ensure(cx, &workspace)?;
     }
-    driver::by_hand(cx, command, callers, &edit)
+    driver::by_hand(cx, command, caller_environment, &edit)
 }
 
-/// `$EDITOR` may hold arguments, so a shell splits it. The folder stays one word.
+/// Opens a folder in `$EDITOR`. That may hold arguments, so a shell splits it, while the folder stays one word.
 fn edit(folder: &Path) -> io::Result<()> {
     let status =
         std::process::Command::new("sh").args(["-c", r#"eval "${EDITOR:-vi}" '"$0"'"#]).arg(folder).status()?;
     if status.success() { Ok(()) } else { Err(io::Error::other(format!("$EDITOR ended with {status}"))) }
 }
 
-/// The service may never have run. If it has, the shims are those of its binary.
+/// Creates yog's folders and shims, in case the service has never run. Shims that exist are kept, since they point to
+/// the service's binary.
 fn prepare(cx: &Context) -> Result<()> {
     cx.paths.create()?;
     if !Shim::ALL.iter().all(|shim| cx.paths.shim(*shim).exists()) {
