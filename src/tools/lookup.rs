@@ -36,7 +36,8 @@ pub struct ReadToolOutput {
 
 impl Input for ReadToolOutput {
     fn run(self, call: &Call<'_>) -> Result<Answer> {
-        let (cx, Self { address, operation, pattern, line, lines }) = (call.cx, self);
+        let cx = call.cx;
+        let Self { address, operation, pattern, line, lines } = self;
         if let Some(folded_by_engine) = call.engine()?.read_output(&address) {
             return Ok(Block::Page(folded_by_engine?).into());
         }
@@ -71,7 +72,7 @@ impl Input for Search {
     fn run(self, call: &Call<'_>) -> Result<Answer> {
         let Self { text } = self;
         require_text("text to search for", &text, QUERY_BYTES)?;
-        // Its own conversation holds these very words, in this call.
+        // The agent's own conversation is left out, because this very call holds the words.
         let hits = Index::open(&call.cx.paths.cache().join(search::FILE))?.search(
             &text,
             |handle| handle != call.agent.handle,

@@ -64,7 +64,7 @@ impl From<Block> for Answer {
 trait Input: DeserializeOwned + JsonSchema {
     fn run(self, call: &Call<'_>) -> Result<Answer>;
 
-    /// What the call would do, if that is not simply its tool's class.
+    /// What the call would do, where its tool's class does not say it all.
     fn acts(self, _: &Context, _: &Site) -> Option<Vec<Act>> {
         None
     }
@@ -75,7 +75,7 @@ fn parse<T: DeserializeOwned>(input: &Value) -> Result<T> {
         .map_err(|wrong| error!(InvalidArgs, "not run: the arguments are wrong: {wrong}"))
 }
 
-/// The tools that an agent has now, and the roles of its config.
+/// Returns the tools that an agent has now, and the roles of its config.
 pub fn granted(cx: &Context, agent: &Registration) -> Result<(Vec<&'static Tool>, ResolvedRole)> {
     let known = cx.db.read(|db| register::role_origin(db, agent.handle))?;
     let resolved = Conversation::required(&cx.paths, agent)?.role(known.as_ref())?;
@@ -107,7 +107,8 @@ impl Call<'_> {
         let Some(tool) = granted(cx, agent)?.0.into_iter().find(|tool| tool.name == name) else {
             bail!(Refused, "not run: you have no tool named {name}");
         };
-        // litany has asked already, unless the agent follows a workflow that yog has never seen.
+        // The engine has usually asked for this verdict already, but not if the agent follows a workflow that yog has
+        // never seen.
         let asked = ToolCall { id, name, input };
         let judged = judge(cx, agent, &asked)?;
         if judged.verdict != ToolVerdict::Pass {
@@ -119,7 +120,8 @@ impl Call<'_> {
             })?;
         }
         let answer = (tool.run)(self);
-        let failed = (!answer.as_ref().is_ok_and(|answer| answer.status == 0)).then(|| asked.digest());
+        let has_succeeded = answer.as_ref().is_ok_and(|answer| answer.status == 0);
+        let failed = (!has_succeeded).then(|| asked.digest());
         cx.db.write(|db| store::policy::call_ran(db, agent.handle, failed.as_deref()))?;
         let Answer { blocks, status } = answer?;
         Ok(Answer { blocks: fold::block(&cx.paths, &cx.db, blocks, self.window()?.result_bytes())?, status })
@@ -129,7 +131,7 @@ impl Call<'_> {
         self.stop.load(Ordering::SeqCst)
     }
 
-    /// The window as it is now. `agent` was read before the model call that found its size.
+    /// The model's window as it is now. The one in `agent` may be older than the model call that found its size.
     fn window(&self) -> Result<Window> {
         Ok(find::by_handle(self.cx, self.agent.handle)?.window())
     }
@@ -146,7 +148,7 @@ impl Call<'_> {
         }
     }
 
-    /// Does one of the operator's actions in the agent's name, with its row.
+    /// Performs one of the operator's actions in the agent's name, and records its op.
     fn perform<const N: usize, O: Serialize + DeserializeOwned, T: Serialize + DeserializeOwned>(
         &self,
         verb: Verb,
@@ -157,7 +159,7 @@ impl Call<'_> {
         action::call(self.cx, verb, &format!("agent {}", self.agent.handle), args, &options, action)
     }
 
-    /// The part of the call that only the engine can do.
+    /// The engine's own tools, for the part of a call that only it can do.
     fn engine(&self) -> Result<EngineTools<'_>> {
         let conversation = Conversation::required(&self.cx.paths, self.agent)?;
         Ok(EngineTools { conversation, call: self.id, directory: self.directory })

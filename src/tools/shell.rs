@@ -56,14 +56,18 @@ pub struct Bash {
 
 impl Input for Bash {
     fn run(self, call: &Call<'_>) -> Result<Answer> {
-        let (cx, Self { command, description, wait, tty }) = (call.cx, self);
+        let cx = call.cx;
+        let Self { command, description, wait, tty } = self;
         let terminal = tty.unwrap_or(false).then(|| ScreenSize::new(Some(40), Some(120))).transpose()?;
         let description = description.map(|text| one_line(&text, DESCRIPTION_BYTES)).filter(|text| !text.is_empty());
         let job = start(call, &Order { description, ..unit::order(cx, &command, call.directory()?, terminal)? })?;
         let wait = match (wait, terminal) {
             (Some(wait), _) => wait.0,
             (None, None) => USUAL_WAIT,
-            (None, Some(_)) => terminal::settled(cx, &job, 0, DETACH_AFTER).map(|_| Duration::ZERO)?,
+            (None, Some(_)) => {
+                terminal::settled(cx, &job, 0, DETACH_AFTER)?;
+                Duration::ZERO
+            }
         };
         let answer = result(call, watch_own(call, job, wait)?)?;
         // Any word of the command may be a path.
@@ -152,7 +156,8 @@ pub struct AwaitJobs {}
 
 impl Input for AwaitJobs {
     fn run(self, call: &Call<'_>) -> Result<Answer> {
-        let (cx, agent) = (call.cx, call.agent);
+        let cx = call.cx;
+        let agent = call.agent;
         let conversation = Conversation::required(&cx.paths, agent)?;
         while !call.is_stopped()
             && find::by_handle(cx, agent.handle)?.jobs_due > 0
@@ -164,22 +169,26 @@ impl Input for AwaitJobs {
     }
 }
 
+/// Registers and starts a job for this call.
 pub(super) fn start(Call { cx, agent, id, .. }: &Call<'_>, order: &Order) -> Result<Entry> {
-    // A call's id is unique only within one window, and litany never runs a call twice.
+    // The cause gets a random part, because a call's id is unique only within one window. The engine never runs a call
+    // twice.
     let job = unit::register(cx, &format!("{id} {}", random()), Some(agent.handle), order)?;
-    match lifecycle::jobs::start(cx, &job) {
-        Ok(()) => Ok(job),
-        Err(cause) => cx.db.write(|db| jobs::set_reader(db, job.handle, None)).and(Err(cause)),
+    if let Err(cause) = lifecycle::jobs::start(cx, &job) {
+        cx.db.write(|db| jobs::set_reader(db, job.handle, None))?;
+        return Err(cause);
     }
+    Ok(job)
 }
 
 /// Waits for the job that this call started. The operator's stop or interrupt ends the two together.
 pub(super) fn watch_own(call: &Call<'_>, job: Entry, wait: Duration) -> Result<Entry> {
-    let (cx, job) = (call.cx, watch(call, job, wait)?);
+    let cx = call.cx;
+    let job = watch(call, job, wait)?;
     if job.end.is_none() && call.is_stopped() && cx.db.read(|db| runs::is_being_ended(db, call.agent.handle))? {
         cx.db.write(|db| {
-            jobs::mark_killed(db, job.handle, "a stop or an interrupt of its agent")
-                .and_then(|()| jobs::set_reader(db, job.handle, None))
+            jobs::mark_killed(db, job.handle, "a stop or an interrupt of its agent")?;
+            jobs::set_reader(db, job.handle, None)
         })?;
         cx.systemd.begin_stop(&job.run.unit)?;
         bail!(Failed, "job {} was ended, because the operator stopped or interrupted you", job.handle);
@@ -192,15 +201,12 @@ fn act_on_job(call: &Call<'_>, Job { action, job, wait, text, keys }: Job) -> Re
     let own = || {
         let job =
             find::job(cx, job.as_deref().ok_or_else(|| error!(InvalidArgs, "not run: give the handle as `job`"))?)?;
-        // Typing into another's job would run commands with that job's rights.
-        match job.agent.map(|agent| cx.db.read(|db| agents::root_of(db, agent))).transpose()?.flatten()
-            == Some(call.agent.root)
-        {
-            true => Ok(job),
-            false => {
-                Err(error!(AccessDenied, "job {} is not yours; read_tool_output can still read its output", job.handle))
-            }
+        // Typing into another tree's job would run commands with that job's rights.
+        let root = job.agent.map(|agent| cx.db.read(|db| agents::root_of(db, agent))).transpose()?.flatten();
+        if root != Some(call.agent.root) {
+            bail!(AccessDenied, "job {} is not yours; read_tool_output can still read its output", job.handle);
         }
+        Ok(job)
     };
     let wait = wait.map(|wait| wait.0);
     match action {
@@ -220,8 +226,8 @@ fn act_on_job(call: &Call<'_>, Job { action, job, wait, text, keys }: Job) -> Re
         Action::Poll => result(call, watch(call, claim(call, own()?)?, wait.unwrap_or_default())?),
         Action::Screen => screen(terminal::of(cx, &own()?)?),
         Action::Send => {
-            let (job, options) =
-                (claim(call, own()?)?, Send { keys: keys.unwrap_or_default(), wait: wait.map(Seconds) });
+            let job = claim(call, own()?)?;
+            let options = Send { keys: keys.unwrap_or_default(), wait: wait.map(Seconds) };
             let shown = call.perform(
                 Verb::JobSend,
                 [job.handle.as_str(), text.as_deref().unwrap_or_default()],
@@ -230,13 +236,15 @@ fn act_on_job(call: &Call<'_>, Job { action, job, wait, text, keys }: Job) -> Re
             );
             // The job may end between this screen and the release, and then the answer must say so.
             let job = release(call, &job)?;
-            screen(shown.and_then(|shown| if job.end.is_some() { terminal::of(cx, &job) } else { Ok(shown) })?)
+            let shown = shown?;
+            screen(if job.end.is_some() { terminal::of(cx, &job)? } else { shown })
         }
         Action::Kill => {
             let job = claim(call, own()?)?;
             let killed = call.perform(Verb::JobKill, [job.handle.as_str()], Plain {}, run::kill);
             let job = release(call, &job)?;
-            killed.and_then(|_| Ok(result(call, job)?.blocks.into()))
+            killed?;
+            Ok(result(call, job)?.blocks.into())
         }
         Action::Restart => {
             let job = call.perform(Verb::JobRestart, [own()?.handle.as_str()], Plain {}, run::restart)?;
@@ -247,9 +255,10 @@ fn act_on_job(call: &Call<'_>, Job { action, job, wait, text, keys }: Job) -> Re
     }
 }
 
-/// Keeps a job's result from the inbox while this call may be about to return it.
+/// Makes this call the reader of a job's result, so that the result does not go to the inbox too.
 fn claim(call: &Call<'_>, job: Entry) -> Result<Entry> {
-    let (cx, agent) = (call.cx, call.agent);
+    let cx = call.cx;
+    let agent = call.agent;
     let now = cx.db.write(|db| {
         let now = jobs::get(db, job.handle)?;
         if now.agent == Some(agent.handle) && now.reader.is_some() && now.end.is_none() {
@@ -258,7 +267,8 @@ fn claim(call: &Call<'_>, job: Entry) -> Result<Entry> {
         Ok(now)
     })?;
     if now.agent == Some(agent.handle) && now.end.is_some() {
-        // It ended while the model was thinking, so its result is in the inbox, or its exit hook is putting it there.
+        // The job ended while the model was thinking, so its result is in the inbox, or its exit hook is putting it
+        // there.
         let deadline = Instant::now() + DELIVERY_WAIT;
         while cx.db.read(|db| jobs::get(db, job.handle))?.reader == Some(Reader::Inbox) && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(10));
@@ -268,7 +278,8 @@ fn claim(call: &Call<'_>, job: Entry) -> Result<Entry> {
     Ok(now)
 }
 
-/// In one transaction: either the job has ended and this call returns its result, or the inbox will get it.
+/// Undoes a [`claim`] in one transaction, so either the job has ended and this call returns its result, or the inbox
+/// will get it.
 fn release(call: &Call<'_>, job: &Entry) -> Result<Entry> {
     call.cx.db.write(|db| {
         let now = jobs::get(db, job.handle)?;
@@ -279,10 +290,12 @@ fn release(call: &Call<'_>, job: &Entry) -> Result<Entry> {
     })
 }
 
+/// Waits for a claimed job to end, for at most `wait`, and then releases it.
 fn watch(call: &Call<'_>, job: Entry, wait: Duration) -> Result<Entry> {
     release(call, &output::await_end(call.cx, job, wait.min(LONGEST_WAIT), |_| call.is_stopped())?)
 }
 
+/// The answer for a job: its result, its screen, or its output so far.
 pub(super) fn result(call: &Call<'_>, job: Entry) -> Result<Answer> {
     let handle = job.handle;
     if let Some(end) = &job.end {

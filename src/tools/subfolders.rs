@@ -9,12 +9,13 @@ use crate::model::error::Result;
 use crate::store::windows;
 use crate::work::instructions::Project;
 
-/// So many of a call's paths are looked at.
+/// The most paths of one call that are looked at.
 const MOST_PATHS: usize = 64;
 
-/// The answer, after the instructions that hold for `paths` and that the model does not have.
+/// Puts before `answer` the instructions that hold for `paths` and that the model does not have yet.
 pub fn with_instructions(call: &Call<'_>, paths: &[&str], answer: Answer) -> Result<Answer> {
-    let (Call { cx, agent, .. }, Ok(directory)) = (call, call.directory()) else { return Ok(answer) };
+    let Call { cx, agent, .. } = call;
+    let Ok(directory) = call.directory() else { return Ok(answer) };
     let project = Project::of_agent(cx, agent)?;
     let existing = paths.iter().take(MOST_PATHS).filter_map(|path| directory.join(path).canonicalize().ok());
     let folders: BTreeSet<PathBuf> = existing.flat_map(|path| project.unpinned_folders(&path)).collect();

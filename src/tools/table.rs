@@ -20,7 +20,7 @@ pub struct Tool {
     pub class: Class,
     /// What the model is told: the doc comments of the input's type, and of its fields.
     schema: fn() -> Value,
-    /// What a call would do, where its class does not say it all. Wrong arguments say nothing.
+    /// What a call would do. It is `None` if the tool's class says it all, or if the arguments are wrong.
     pub(super) acts: fn(&Context, &Tool, &Value, &Site) -> Option<Vec<Act>>,
     pub(super) run: fn(&Call<'_>) -> Result<Answer>,
     /// The part of a file tool that runs in the sandbox.
@@ -92,7 +92,7 @@ impl Tool {
         self.grants.iter().copied()
     }
 
-    /// Its description, and the schema of its input.
+    /// Returns the tool's description, and the schema of its input.
     pub fn declaration(&self) -> (String, Value) {
         let mut schema = (self.schema)();
         let description = schema.as_object_mut().and_then(|schema| schema.remove("description"));
@@ -100,7 +100,7 @@ impl Tool {
     }
 }
 
-/// In the small part of JSON Schema that every provider takes. Gemini's is the smallest.
+/// The schema of an input, in the small part of JSON Schema that every provider takes. Gemini takes the least.
 fn schema<I: JsonSchema>() -> Value {
     let plain = |schema: &mut schemars::Schema| {
         let Some(schema) = schema.as_object_mut() else { return };
@@ -114,12 +114,14 @@ fn schema<I: JsonSchema>() -> Value {
         if let Some(Value::Array(words)) = schema.get_mut("enum") {
             words.retain(|word| !word.is_null());
         }
-        // A doc comment's lines are wrapped for the source, and a blank one parts its paragraphs.
+        // A doc comment's lines are wrapped for the source, and a blank one separates its paragraphs.
         if let Some(Value::String(text)) = schema.get_mut("description") {
             *text = Vec::from_iter(text.split("\n\n").map(|paragraph| paragraph.replace('\n', " "))).join("\n");
         }
     };
-    let settings = SchemaSettings::draft2020_12()
-        .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
+    let settings = SchemaSettings::draft2020_12().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
     settings.with_transform(RecursiveTransform(plain)).into_generator().into_root_schema_for::<I>().to_value()
 }

@@ -1,4 +1,4 @@
-//! The `task` tool, of an agent that was started from one.
+//! The `task` tool, which an agent has if it was started on a task.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -16,7 +16,7 @@ use crate::substrate::balls::Project;
 use crate::verbs::tasks::edit;
 use crate::work::tasks::LoadedTask;
 
-/// A fleet starts the tasks that its agents create, so their number must have an end.
+/// The most tasks that may be created from one. A fleet starts them too, so without a limit it might never end.
 const MOST_FOLLOW_UPS: usize = 10;
 
 pub const NAME: &str = "task";
@@ -54,7 +54,8 @@ fn act_on_task(call: &Call<'_>, Task { action, id: other, text, title, body }: T
     let Some(Assignment { id, project, .. }) = &call.agent.assignment else {
         bail!(Refused, "not run: you have no task")
     };
-    let (directory, actor) = (Some(project.clone()), Some(format!("yog-{}", call.agent.root)));
+    let directory = Some(project.clone());
+    let actor = Some(format!("yog-{}", call.agent.root));
     let remark = match action {
         Action::Read => {
             let LoadedTask { spec, store, .. } =
@@ -76,7 +77,8 @@ fn act_on_task(call: &Call<'_>, Task { action, id: other, text, title, body }: T
         }
         Action::Create => {
             let Some(title) = title else { bail!(InvalidArgs, "not run: a task needs a `title`") };
-            let (tag, board) = (format!("from:{id}"), Project::at(&call.cx.paths, project).board(&Default::default())?);
+            let tag = format!("from:{id}");
+            let board = Project::at(&call.cx.paths, project).board(&Default::default())?;
             if board.specs().iter().filter(|spec| spec.tags.contains(&tag)).count() >= MOST_FOLLOW_UPS {
                 bail!(LimitExceeded, "not run: your task has {MOST_FOLLOW_UPS} follow-ups; put the rest in a note");
             }

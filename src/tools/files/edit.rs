@@ -28,7 +28,8 @@ impl FileTool for Edit {
     }
 
     fn work(self, _: usize) -> Result<Vec<u8>> {
-        let (name, path) = (&self.path, super::path(&self.path));
+        let name = &self.path;
+        let path = super::path(&self.path);
         let [old, new] = [&self.old_string, &self.new_string].map(|text| with_plain_line_ends(text));
         if old.is_empty() {
             bail!(InvalidArgs, "not changed: old_string is empty; to make a file, use write");
@@ -42,7 +43,8 @@ impl FileTool for Edit {
             let [file, wanted] = [&text.view, &old].map(|text| Vec::from_iter(text.lines()));
             bail!(NotFound, "not changed: old_string is not in {name}. {}", nearest::describe(&file, &wanted));
         }
-        let (times, places) = (lines.len(), nearest::lines(lines.into_iter()));
+        let times = lines.len();
+        let places = nearest::lines(lines.into_iter());
         if times > 1 && self.replace_all != Some(true) {
             bail!(
                 Ambiguous,
@@ -61,9 +63,10 @@ impl FileTool for Edit {
     }
 }
 
-/// The line on which each occurrence begins.
+/// The number of the line on which each occurrence of `wanted` begins.
 fn lines_of_matches(view: &str, wanted: &str) -> Vec<usize> {
-    let (mut line, mut counted) = (1, 0);
+    let mut line = 1;
+    let mut counted = 0;
     let line_of = |(at, _)| {
         line += memchr::memchr_iter(b'\n', &view.as_bytes()[counted..at]).count();
         counted = at;
@@ -93,7 +96,8 @@ impl FileTool for Write {
     }
 }
 
-/// A file's whole new text, with the line ends and the encoding of the file that is there, as far as they can be kept.
+/// Encodes a file's whole new text with the line ends and the encoding of the file that it replaces, as far as they can
+/// be kept.
 pub fn in_place_of(path: &Path, content: &str) -> Vec<u8> {
     // A model that writes carriage returns means them.
     let old = Text::load(path).ok().filter(|_| !content.contains('\r'));

@@ -30,7 +30,7 @@ use crate::model::policy::{Act, Class};
 use crate::model::text::{one_line, shell_word};
 use crate::store;
 
-/// Takes a call's input and the size of a page, and returns what the model is to see.
+/// A function that takes a call's input and the size of a page, and returns what the model is to see.
 pub type Work = fn(&Value, usize) -> Result<Vec<u8>>;
 
 pub trait FileTool: DeserializeOwned + JsonSchema {
@@ -41,15 +41,17 @@ pub trait FileTool: DeserializeOwned + JsonSchema {
     fn work(self, page_bytes: usize) -> Result<Vec<u8>>;
 }
 
-/// A rule for `apply_patch` or `read_file` also holds for the tools that those grants give.
+/// The acts of a file tool's call. They include the tool's other names, so that a rule for `apply_patch` or `read_file`
+/// also holds for the tools that those grant.
 pub(super) fn acts(tool: &Tool, paths: &[String], site: &Site) -> Vec<Act> {
-    let is_secret = |path: &&String| site.is_secret(&below_home(path, || Some(site.home.clone())).to_string_lossy());
+    let is_secret = |path: &&String| site.is_secret(&expand_home(path, || Some(site.home.clone())).to_string_lossy());
     match paths.iter().find(is_secret) {
         Some(secret) => vec![Act::tool(&format!("{} {}", tool.name, one_line(secret, 200)), Class::Secret)],
         None => [tool.name].into_iter().chain(tool.other_names()).map(|name| Act::tool(name, tool.class)).collect(),
     }
 }
 
+/// Runs a file tool as a job in the sandbox, where [`serve_confined`] does the work.
 pub(super) fn run_confined(call: &Call<'_>, paths: &[String]) -> Result<Answer> {
     let Call { cx, agent, name, input, .. } = *call;
     let [shim, input] = [&*cx.paths.shim(Shim::Unit).to_string_lossy(), &input.to_string()].map(shell_word);
@@ -73,7 +75,7 @@ pub(super) fn run_confined(call: &Call<'_>, paths: &[String]) -> Result<Answer> 
     subfolders::with_instructions(call, &paths, Answer { blocks, status: end.exit })
 }
 
-/// The other half of [`run_confined`]: the job's command, with the call's input on standard input.
+/// The command of the job that [`run_confined`] starts. It reads the call's input from standard input.
 pub fn serve_confined(name: &str, page_bytes: usize) -> Result<ExitCode> {
     let work =
         Tool::named(name).and_then(|tool| tool.confined).ok_or_else(|| error!(NotFound, "{name} is no file tool"))?;
@@ -82,12 +84,12 @@ pub fn serve_confined(name: &str, page_bytes: usize) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// A path as a model writes it, which may begin with `~`.
+/// Reads a path as a model writes it, which may begin with `~`.
 fn path(text: &str) -> PathBuf {
-    below_home(text, std::env::home_dir)
+    expand_home(text, std::env::home_dir)
 }
 
-pub(super) fn below_home(text: &str, home: impl FnOnce() -> Option<PathBuf>) -> PathBuf {
+pub(super) fn expand_home(text: &str, home: impl FnOnce() -> Option<PathBuf>) -> PathBuf {
     let path = std::path::Path::new(text);
     path.strip_prefix("~").ok().and_then(|below| Some(home()?.join(below))).unwrap_or_else(|| path.to_owned())
 }

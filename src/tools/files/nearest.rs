@@ -2,12 +2,13 @@
 
 use crate::model::text::{clip, head};
 
-/// So many of the wanted lines, the longest, are compared with each place in the file.
+/// How many of the wanted lines are compared with each place in the file. The longest are taken.
 const SAMPLES: usize = 6;
-/// So many lines of the nearest place are shown.
+/// The most lines of the nearest place that are shown.
 const SHOWN_LINES: usize = 20;
 
-/// A sentence and the numbered lines, to follow one that says that there was no match.
+/// Describes the nearest match in a sentence and numbered lines. It follows a sentence that says that there was no
+/// match.
 pub fn describe(file: &[&str], wanted: &[&str]) -> String {
     let Some(start) = nearest(file, wanted) else { return "Nothing in the file comes near it.".into() };
     let found = &file[start..file.len().min(start + wanted.len())];
@@ -42,9 +43,9 @@ fn nearest(file: &[&str], wanted: &[&str]) -> Option<usize> {
     (best.1 > 0.25).then_some(best.0)
 }
 
-/// Line numbers in a sentence.
+/// Words line numbers for a sentence, as in "lines 2, 6".
 pub fn lines(numbers: impl ExactSizeIterator<Item = usize>) -> String {
-    let (word, more) =
-        (if numbers.len() == 1 { "line" } else { "lines" }, if numbers.len() > 10 { " and more" } else { "" });
+    let word = if numbers.len() == 1 { "line" } else { "lines" };
+    let more = if numbers.len() > 10 { " and more" } else { "" };
     format!("{word} {}{more}", Vec::from_iter(numbers.take(10).map(|number| number.to_string())).join(", "))
 }

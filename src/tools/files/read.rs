@@ -13,7 +13,7 @@ use crate::model::error::{Doing, Result, bail};
 use crate::model::limits::ATTACHMENT_BYTES;
 use crate::model::text::{count, head, size};
 
-/// A longer line is nearly always minified code or data.
+/// The length at which a line is cut. A longer one is nearly always minified code or data.
 const LINE_BYTES: usize = 2000;
 
 /// Read a text file with its line numbers, look at an image, or list a directory. A long file comes in pages.
@@ -58,7 +58,7 @@ impl FileTool for ReadFile {
 }
 
 impl ReadFile {
-    /// The lines that were asked for, as far as they fit, and where to go on.
+    /// Renders the lines that were asked for, as far as they fit, and says where to go on.
     fn page(&self, lines: impl Iterator<Item = String>, total: usize, page_bytes: usize) -> Result<Vec<u8>> {
         let first = self.offset.unwrap_or(1).max(1);
         if total == 0 {
@@ -67,7 +67,8 @@ impl ReadFile {
         if first > total {
             bail!(InvalidArgs, "{} has only {}", self.path, count(total, "line"));
         }
-        let (mut page, mut next) = (String::new(), first);
+        let mut page = String::new();
+        let mut next = first;
         for line in lines.skip(first - 1).take(self.limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX)) {
             if !page.is_empty() && page.len() + line.len() > page_bytes {
                 break;
@@ -82,7 +83,7 @@ impl ReadFile {
     }
 }
 
-/// In order, with a slash after each folder.
+/// The sorted names in a folder, with a slash after each subfolder.
 fn names_in(folder: &Path) -> Result<Vec<String>> {
     let entries = std::fs::read_dir(folder).doing(format_args!("list {}", folder.display()))?;
     let name = |entry: std::fs::DirEntry| {

@@ -12,9 +12,9 @@ use super::FileTool;
 use crate::model::error::{Doing, Result, error};
 use crate::model::text::clip;
 
-/// A longer line is nearly always minified code or data.
+/// The length at which a line is cut. A longer one is nearly always minified code or data.
 const LINE_BYTES: usize = 400;
-/// What does not fit the page is counted only this far.
+/// The search stops once this many lines have not fitted the page.
 const MOST_COUNTED: usize = 10_000;
 /// A file with a longer line than this is skipped.
 const HEAP_BYTES: usize = 64 << 20;
@@ -189,15 +189,16 @@ struct Hits<'a> {
     page: &'a mut Page,
     path: &'a Path,
     files_only: bool,
-    /// Whether the line that parts this file's context from the last file's has been seen to.
+    /// Whether the `--` before this file's hits has been written, or is not needed.
     has_begun: bool,
 }
 
 impl Hits<'_> {
     fn line(&mut self, number: Option<u64>, mark: char, bytes: &[u8]) -> bool {
-        if !std::mem::replace(&mut self.has_begun, true) && !self.page.text.is_empty() {
+        if !self.has_begun && !self.page.text.is_empty() {
             self.page.add("--".into());
         }
+        self.has_begun = true;
         let text = String::from_utf8_lossy(&bytes[..bytes.len().min(LINE_BYTES + 8)]);
         let text = clip(text.trim_end_matches(['\r', '\n']), LINE_BYTES);
         self.page.add(format!("{}{mark}{}{mark}{text}", self.path.display(), number.unwrap_or(0)));

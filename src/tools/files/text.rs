@@ -1,4 +1,4 @@
-//! A file as text with `\n` for line ends, and the way back to bytes that changes only the lines that were changed.
+//! Reads a file as text with `\n` for line ends, and writes it back so that only the changed lines differ.
 
 use std::borrow::Cow;
 use std::fs::File;
@@ -15,7 +15,8 @@ use crate::model::error::{Doing, Result, bail};
 use crate::model::limits::EDIT_FILE_BYTES;
 use crate::model::text::size;
 
-/// Past this, lines that did not change may be written anew. That shows only in a file of mixed line ends.
+/// The longest time to spend on finding the changed lines. Past it, unchanged lines may be written anew, which shows
+/// only in a file of mixed line ends.
 const DIFF_TIME: Duration = Duration::from_secs(5);
 
 pub struct Text {
@@ -23,9 +24,9 @@ pub struct Text {
     pub view: String,
     /// The encoding that a byte order mark named, and that mark.
     marked: Option<(&'static Encoding, Vec<u8>)>,
-    /// The file after its mark. UTF-16 is held as UTF-8, which loses nothing.
+    /// The file's bytes after its mark. UTF-16 is held as UTF-8, which loses nothing.
     bytes: Vec<u8>,
-    /// `\r` in a file that has no `\n`.
+    /// The byte that ends a line. It is `\r` only in a file that has no `\n`.
     separator: u8,
 }
 
@@ -36,13 +37,13 @@ struct Line<'a> {
 }
 
 impl Line<'_> {
-    /// Whether it is in some older encoding. Windows-1252 has a character for every byte, so it stands for them all.
+    /// Whether the line is not UTF-8. Such a line is read as Windows-1252, which has a character for every byte.
     fn is_legacy(&self) -> bool {
         std::str::from_utf8(self.text).is_err()
     }
 }
 
-/// All of a regular file.
+/// Reads all of a regular file.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     let what = format!("read {}", path.display());
     // Opening a pipe would otherwise wait for its writer.
@@ -53,7 +54,8 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
         bail!(InvalidArgs, "{} is not a regular file", path.display());
     }
     if metadata.len() > EDIT_FILE_BYTES {
-        let (length, most) = (size(metadata.len()), size(EDIT_FILE_BYTES));
+        let length = size(metadata.len());
+        let most = size(EDIT_FILE_BYTES);
         bail!(
             LimitExceeded,
             "{} is {length}, over the file tools' limit of {most}; use grep or a command",
@@ -61,7 +63,8 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
         );
     }
     let mut bytes = Vec::new();
-    file.read_to_end(&mut bytes).doing(&what).map(|_| bytes)
+    file.read_to_end(&mut bytes).doing(&what)?;
+    Ok(bytes)
 }
 
 /// Gives a file new bytes, and keeps its mode and the links to it.
@@ -70,7 +73,7 @@ pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
         std::fs::create_dir_all(path.parent().unwrap_or(path))?;
         std::fs::write(path, bytes)
     };
-    // Through a second file, so that a full disk or a kill leaves the old bytes.
+    // The bytes go to a second file first, so that a full disk or a kill leaves the old ones.
     let replace = |old: std::fs::Metadata| -> io::Result<()> {
         let real = path.canonicalize()?;
         let mut staged = tempfile::NamedTempFile::new_in(real.parent().unwrap_or(&real))?;
@@ -82,7 +85,7 @@ pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
         Ok(old) if !old.is_file() => bail!(InvalidArgs, "{} is not a regular file", path.display()),
         Ok(old) if old.nlink() == 1 => replace(old).or_else(|cause| match cause.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Err(cause),
-            // The folder may be closed, or the file mounted by itself.
+            // The folder may be read-only, or the file may be a mount point.
             _ => std::fs::write(path, bytes),
         }),
         _ => create(),
@@ -98,15 +101,16 @@ impl Text {
         }
     }
 
-    /// Nothing if the bytes are not text.
+    /// Returns `None` if the bytes are not text.
     pub fn decode(file: &[u8]) -> Option<Self> {
         let (marked, bytes) = match Encoding::for_bom(file) {
             None => (None, file.to_vec()),
             Some((encoding, length)) => {
                 let (mark, rest) = file.split_at(length);
-                let bytes = match encoding == UTF_8 {
-                    true => rest.to_vec(),
-                    false => encoding.decode_without_bom_handling_and_without_replacement(rest)?.as_bytes().to_vec(),
+                let bytes = if encoding == UTF_8 {
+                    rest.to_vec()
+                } else {
+                    encoding.decode_without_bom_handling_and_without_replacement(rest)?.as_bytes().to_vec()
                 };
                 (Some((encoding, mark.to_vec())), bytes)
             }
@@ -134,7 +138,8 @@ impl Text {
         })
     }
 
-    /// The file that has `view` as its text. A new line gets the ending and the encoding of the one that it replaces.
+    /// The file's bytes with `view` as its text. A new line gets the ending and the encoding of the one that it
+    /// replaces.
     pub fn encode(&self, view: &str) -> Result<Vec<u8>> {
         let lines: Vec<Line<'_>> = self.lines().collect();
         let is_all_legacy =
@@ -182,7 +187,7 @@ fn encode_line(text: &str, is_legacy: bool) -> Result<Cow<'_, [u8]>> {
     }
 }
 
-/// Text from a model, with the line ends of a view.
+/// Gives a model's text the line ends of a [`Text::view`].
 pub fn with_plain_line_ends(text: &str) -> String {
     text.replace("\r\n", "\n")
 }
@@ -217,7 +222,8 @@ mod tests {
         let pieces: [&[u8]; 9] = [b"\n", b"\r\n", b"\r", b"a", b" ", b"\xc3\xa9", b"\xe9", b"\x81", b"\t"];
         for _ in 0..2000 {
             let mut noise = || Vec::from_iter((0..random.usize(..12)).map(|_| pieces[random.usize(..9)])).concat();
-            let (before, after) = (noise(), noise());
+            let before = noise();
+            let after = noise();
             let file = |word: &[u8]| [&before[..], word, &after, b"\n"].concat();
             assert_eq!(edited(&file(b"OLD"), "OLD", "NEW"), file(b"NEW"));
         }

@@ -7,10 +7,11 @@ use crate::model::error::{Result, bail, error};
 use crate::model::text::quoted;
 use crate::tools::files::nearest;
 
-/// Ways to compare two lines, strictest first. Models get white space wrong more often than anything else.
-const LIKENESS: [fn(&str) -> &str; 3] = [|line| line, str::trim_end, str::trim];
+/// The ways to normalise two lines before they are compared, strictest first. Models get white space wrong more often
+/// than anything else.
+const NORMALISERS: [fn(&str) -> &str; 3] = [|line| line, str::trim_end, str::trim];
 
-/// The new text, and the line of the old one at which each hunk first changes it.
+/// Returns the new text, and for each hunk the line of the old text at which it first changes something.
 pub fn apply(view: &str, hunks: &[Hunk<'_>]) -> Result<(String, Vec<usize>)> {
     let file: Vec<&str> = view.split_terminator('\n').collect();
     let mut placed: Vec<(Range<usize>, &[Line<'_>])> = Vec::new();
@@ -21,7 +22,9 @@ pub fn apply(view: &str, hunks: &[Hunk<'_>]) -> Result<(String, Vec<usize>)> {
     }
     placed.sort_by_key(|(place, _)| place.start);
 
-    let (mut lines, mut done) = (Vec::new(), 0);
+    let mut lines = Vec::new();
+    // This counts the lines of the old text that have been copied or removed.
+    let mut done = 0;
     for (place, hunk) in &placed {
         // Two hunks may share lines that neither changes.
         let shared = done.max(place.start) - place.start;
@@ -49,7 +52,7 @@ pub fn apply(view: &str, hunks: &[Hunk<'_>]) -> Result<(String, Vec<usize>)> {
     Ok((lines.join("\n") + if has_last_end { "\n" } else { "" }, placed.iter().map(first_change).collect()))
 }
 
-/// The lines of the file that a hunk stands for. `after` is where the hunk before ended.
+/// Finds the lines of the file that a hunk stands for. `after` is where the previous hunk ended.
 fn locate(file: &[&str], hunk: &Hunk<'_>, after: usize) -> Result<Range<usize>> {
     let of_file = |line: &Line<'_>| match line {
         Line::Context(text) | Line::Removed(text) => Some(text.to_string()),
@@ -64,9 +67,9 @@ fn locate(file: &[&str], hunk: &Hunk<'_>, after: usize) -> Result<Range<usize>> 
             _ => Ok(file.len()..file.len()),
         };
     }
-    for likeness in LIKENESS {
+    for normalise in NORMALISERS {
         let is_match =
-            |start: &usize| file[*start..].iter().zip(&wanted).all(|(own, text)| likeness(own) == likeness(text));
+            |start: &usize| file[*start..].iter().zip(&wanted).all(|(own, text)| normalise(own) == normalise(text));
         let all: Vec<usize> = (0..(file.len() + 1).saturating_sub(wanted.len())).filter(is_match).collect();
         let later: Vec<usize> = all.iter().copied().filter(|start| *start >= after).collect();
         let start = match (anchor, &later[..], &all[..]) {
@@ -97,14 +100,16 @@ fn locate(file: &[&str], hunk: &Hunk<'_>, after: usize) -> Result<Range<usize>> 
     bail!(NotFound, "does not match the file. {}", nearest::describe(file, &wanted))
 }
 
-/// The line of the last anchor, with each one after the one before it. An anchor may be some words of its line.
+/// Finds each anchor after the previous one, and returns the line of the last. An anchor may be only some words of its
+/// line.
 fn find_anchor(file: &[&str], anchors: &[&str], mut from: usize) -> Option<usize> {
     let mut found = None;
     for anchor in anchors {
         let rest = || file.iter().enumerate().skip(from);
         let whole = rest().find(|(_, line)| line.trim() == *anchor);
         let (at, _) = whole.or_else(|| rest().find(|(_, line)| has_words(line, anchor)))?;
-        (found, from) = (Some(at), at + 1);
+        found = Some(at);
+        from = at + 1;
     }
     found
 }

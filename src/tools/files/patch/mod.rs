@@ -67,6 +67,7 @@ impl FileTool for ApplyPatch {
     }
 }
 
+/// The changes that a patch will make, worked out before any file is touched.
 #[derive(Default)]
 struct Plan {
     steps: Vec<Step>,
@@ -127,14 +128,15 @@ impl Plan {
         decided.unwrap_or_else(|| path.symlink_metadata().is_ok())
     }
 
-    /// A file as the steps so far will leave it.
+    /// A file's bytes as the steps so far will leave them.
     fn bytes_of<'a>(&'a self, mut path: &'a Path) -> Result<Vec<u8>> {
-        let is = |a: &Path, b: &Path| a == b || a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b));
+        let is_same_file =
+            |a: &Path, b: &Path| a == b || a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b));
         for step in self.steps.iter().rev() {
             match step {
-                Step::Save(saved, bytes) if is(saved, path) => return Ok(bytes.clone()),
-                Step::Move(from, to) if is(to, path) => path = from,
-                Step::Move(gone, _) | Step::Remove(gone) if is(gone, path) => {
+                Step::Save(saved, bytes) if is_same_file(saved, path) => return Ok(bytes.clone()),
+                Step::Move(from, to) if is_same_file(to, path) => path = from,
+                Step::Move(gone, _) | Step::Remove(gone) if is_same_file(gone, path) => {
                     bail!(NotFound, "the patch has removed it")
                 }
                 _ => {}

@@ -18,7 +18,7 @@ pub enum Kind<'a> {
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Hunk<'a> {
-    /// Lines that come before it in the file, outermost first, such as a class and then a method.
+    /// Lines that come before the hunk in the file, outermost first, such as a class and then a method.
     pub anchors: Vec<&'a str>,
     pub lines: Vec<Line<'a>>,
     pub is_at_end: bool,
@@ -49,7 +49,9 @@ pub fn parse(patch: &str) -> Result<Vec<Change<'_>>> {
             None => true,
             Some(Kind::Delete) => line.trim().is_empty(),
             Some(Kind::Add(lines)) => {
-                line.strip_prefix('+').or(line.is_empty().then_some("")).map(|text| lines.push(text)).is_some()
+                let text = if line.is_empty() { Some("") } else { line.strip_prefix('+') };
+                lines.extend(text);
+                text.is_some()
             }
             Some(Kind::Update { move_to, .. }) if header("Move to:").is_some() => {
                 *move_to = header("Move to:");
@@ -74,10 +76,11 @@ pub fn parse(patch: &str) -> Result<Vec<Change<'_>>> {
     Ok(changes)
 }
 
-/// The lines that count, each with its number.
+/// The patch's lines, each with its number, without the empty ones that only separate its parts.
 fn numbered_lines(patch: &str) -> Vec<(&str, usize)> {
     let lines: Vec<&str> = patch.lines().take_while(|line| line.trim_end() != "*** End Patch").collect();
-    let (mut number, mut runs) = (0, lines.chunk_by(|a, b| a.is_empty() && b.is_empty()).peekable());
+    let mut number = 0;
+    let mut runs = lines.chunk_by(|a, b| a.is_empty() && b.is_empty()).peekable();
     let mut numbered = Vec::new();
     while let Some(run) = runs.next() {
         // An empty line stands for one of the file's, unless it only sets the next part of the patch apart.
@@ -90,7 +93,7 @@ fn numbered_lines(patch: &str) -> Vec<(&str, usize)> {
     numbered
 }
 
-/// Adds a line to a file's hunks, and says whether it was one of theirs.
+/// Adds a line to a file's hunks. Returns false if it cannot be part of a hunk.
 fn take_line<'a>(hunks: &mut Vec<Hunk<'a>>, line: &'a str) -> bool {
     let anchor = line.strip_prefix("@@");
     if hunks.last().is_none_or(|hunk| anchor.is_some() && !hunk.lines.is_empty()) {
@@ -101,7 +104,9 @@ fn take_line<'a>(hunks: &mut Vec<Hunk<'a>>, line: &'a str) -> bool {
         (Some(anchor), _) => {
             // A unified diff has line numbers here, between two such marks.
             let text = anchor.split_once("@@").filter(|_| anchor.starts_with(" -")).map_or(anchor, |(_, text)| text);
-            hunk.anchors.extend(Some(text.trim()).filter(|text| !text.is_empty()));
+            if !text.trim().is_empty() {
+                hunk.anchors.push(text.trim());
+            }
         }
         _ if line.is_empty() => hunk.lines.push(Line::Context("")),
         _ if line.trim_end() == "*** End of File" => hunk.is_at_end = true,

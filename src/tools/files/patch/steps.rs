@@ -51,7 +51,8 @@ impl Step {
         match self {
             Self::Save(path, bytes) => {
                 let taken = if path.exists() { Taken::Replaced(path, text::read(path)?) } else { Taken::Made(path) };
-                text::save(path, bytes).map(|()| taken)
+                text::save(path, bytes)?;
+                Ok(taken)
             }
             Self::Move(from, to) => rename(from, to).map(|()| Taken::Moved { from, to }),
             Self::Remove(from) => {
