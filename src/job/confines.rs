@@ -1,4 +1,4 @@
-//! What an agent is confined to, and how that is put to it.
+//! What an agent is confined to, and the sentences that tell it so.
 
 use std::path::{Path, PathBuf};
 
@@ -19,7 +19,8 @@ pub fn hidden_paths(cx: &Context) -> Vec<PathBuf> {
     sandbox::real_secrets(&cx.paths, &cx.config())
 }
 
-/// Returns an agent's confines. One that another program made is confined to where its root is at its first tool call.
+/// Returns an agent's confines. An agent that another program made is confined to where its root is at its first tool
+/// call.
 pub fn of_agent(cx: &Context, agent: &Registration) -> Result<Confines> {
     if let Some(fixed) = cx.db.read(|db| policy::confines(db, agent.root))? {
         return Ok(fixed);
@@ -33,7 +34,8 @@ pub fn of_agent(cx: &Context, agent: &Registration) -> Result<Confines> {
         .and_then(|()| directory.canonicalize())
         .doing(format_args!("make {}", directory.display()))?;
     let confines = of_directory(cx, &directory, None)?;
-    cx.db.write(|db| policy::keep_confines(db, agent.root, &confines)).map(|()| confines)
+    cx.db.write(|db| policy::keep_confines(db, agent.root, &confines))?;
+    Ok(confines)
 }
 
 /// Works out the confines of a directory. `project` is the checkout that a worktree was made from.
@@ -70,7 +72,7 @@ fn allowed(cx: &Context, confines: &Confines) -> Result<Vec<PathBuf>> {
         .collect())
 }
 
-/// What a job that was denied a write is told, and through it the operator.
+/// The notice for a job that was denied a write. It also tells the operator how to allow it.
 pub fn denied_write(cx: &Context, agent: &Registration) -> Result<String> {
     let confines = of_agent(cx, agent)?;
     Ok(format!(
@@ -81,7 +83,7 @@ pub fn denied_write(cx: &Context, agent: &Registration) -> Result<String> {
     ))
 }
 
-/// What a job in a worktree is told when git could not write a ref.
+/// The notice for a job in a linked worktree whose git could not write a ref.
 pub fn denied_ref(cx: &Context, agent: &Registration) -> Result<Option<String>> {
     let branch = of_agent(cx, agent)?.git.filter(|git| git.own != git.common).and_then(|git| git.branch);
     Ok(branch.map(|branch| {
@@ -92,7 +94,7 @@ pub fn denied_ref(cx: &Context, agent: &Registration) -> Result<Option<String>> 
     }))
 }
 
-/// What a model is told of its sandbox.
+/// Describes the sandbox for the model's prompt.
 pub fn described(cx: &Context, confines: &Confines) -> Result<String> {
     let config = cx.config().sandbox;
     if !config.enabled.0 {

@@ -49,7 +49,8 @@ impl Content {
         let mut start = 0;
         let cut = |segment: &Segment| {
             let own = |at: u64| at.saturating_sub(start).min(segment.len());
-            let (from, to) = (own(range.start), own(range.end.max(range.start)));
+            let from = own(range.start);
+            let to = own(range.end.max(range.start));
             start += segment.len();
             match segment {
                 Segment::File(file, whole) => Segment::File(file.clone(), whole.start + from..whole.start + to),
@@ -78,18 +79,19 @@ impl Content {
         (from..self.len()).step_by(CHUNK_BYTES as usize).map(|start| self.read(start..start + CHUNK_BYTES))
     }
 
-    /// A last line counts although it has no newline.
+    /// Counts the lines, including a last one that has no newline.
     pub fn count_lines(&self) -> Result<u64> {
-        let (mut lines, mut open) = (0, false);
+        let mut lines = 0;
+        let mut ends_mid_line = false;
         for chunk in self.chunks(0) {
             let chunk = chunk?;
             lines += memchr::memchr_iter(b'\n', &chunk).count() as u64;
-            open = !chunk.ends_with(b"\n");
+            ends_mid_line = !chunk.ends_with(b"\n");
         }
-        Ok(lines + u64::from(open))
+        Ok(lines + u64::from(ends_mid_line))
     }
 
-    /// Where the text is after `lines` lines from `from`.
+    /// The offset that is `lines` lines after the offset `from`.
     pub fn skip_lines(&self, mut from: u64, mut lines: u64) -> Result<u64> {
         // The next line end is seldom far, so the first pieces are small.
         let mut piece_bytes = 1 << 10;
@@ -102,12 +104,13 @@ impl Content {
                     from + memchr::memchr_iter(b'\n', &chunk).nth(lines as usize - 1).map_or(0, |at| at as u64 + 1)
                 );
             }
-            (from, lines) = (from + chunk.len() as u64, lines - newlines);
+            from += chunk.len() as u64;
+            lines -= newlines;
         }
         Ok(from)
     }
 
-    /// Where the last `lines` lines begin.
+    /// The offset at which the last `lines` lines begin.
     pub fn last_lines(&self, mut lines: u64) -> Result<u64> {
         // The last byte is part of the last line, whether or not it is a newline.
         let mut end = self.len().saturating_sub(1);
@@ -124,7 +127,7 @@ impl Content {
         Ok(if lines == 0 { self.len() } else { 0 })
     }
 
-    /// Text with a stray byte of another encoding is still text.
+    /// Guesses the media type from the first bytes. Text with a stray byte of another encoding still counts as text.
     pub fn media_type(&self) -> Result<&'static str> {
         let start = self.read(0..8 << 10)?;
         let start = &start[..complete_utf8(&start)];

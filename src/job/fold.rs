@@ -30,24 +30,27 @@ pub fn block(paths: &Paths, db: &Db, block: Block, most_bytes: u64) -> Result<Bl
     }
 }
 
-/// The content as a model sees it: whole up to `most_bytes`, and past that its two ends in as much.
+/// The content as a model sees it: whole up to `most_bytes`, and past that only its two ends.
 pub fn for_model(content: &Content, source: Handle, most_bytes: u64) -> Result<Block> {
-    let (bytes, media_type) = (content.len(), content.media_type()?);
+    let bytes = content.len();
+    let media_type = content.media_type()?;
     if media_type != TEXT {
         return Ok(Block::Binary { media_type: media_type.into(), bytes, source });
     }
     if bytes <= most_bytes {
         return Ok(Block::Page(String::from_utf8_lossy(&content.read(0..bytes)?).into_owned()));
     }
-    // A build or a test run says what went wrong at its end.
-    let (head_bytes, tail_bytes) = (most_bytes / 3, most_bytes / 3 * 2);
+    // The tail gets the larger share, because a build or a test run says what went wrong at its end.
+    let head_bytes = most_bytes / 3;
+    let tail_bytes = most_bytes / 3 * 2;
     let lines_in = |range| Ok::<_, Error>(memchr::memchr_iter(b'\n', &content.read(range)?).count() as u64);
     let head_lines = lines_in(0..head_bytes)?.max(1);
     let tail_lines = lines_in(bytes - tail_bytes..bytes - 1)?.max(1);
     ends(content, source, (head_lines, tail_lines), |_| head_bytes)
 }
 
-/// The content as it is shown, and the blob that has all of it unless that is the same.
+/// Returns the content as it is shown. If that is not all of it, the whole is stored as a blob, whose handle is
+/// returned too.
 pub fn store(paths: &Paths, db: &Db, content: &Content) -> Result<(Block, Option<Handle>)> {
     if let Some(Ok(text)) = whole(content)?.map(String::from_utf8) {
         return Ok((Block::Text(text), None));
@@ -58,7 +61,8 @@ pub fn store(paths: &Paths, db: &Db, content: &Content) -> Result<(Block, Option
 
 /// The content as it is shown, given that all of it can be read from `source`.
 pub fn show(content: &Content, source: Handle) -> Result<Block> {
-    let (bytes, media_type) = (content.len(), content.media_type()?);
+    let bytes = content.len();
+    let media_type = content.media_type()?;
     if let Some(whole) = whole(content)? {
         return Ok(Block::Text(String::from_utf8_lossy(&whole).into_owned()));
     }
@@ -69,9 +73,10 @@ pub fn show(content: &Content, source: Handle) -> Result<Block> {
     ends(content, source, (HEAD_LINES, TAIL_LINES), |shown_lines| (MOST_BYTES / shown_lines).min(800))
 }
 
-/// The first and the last lines. `line_bytes` says how long each may be, given how many there are.
+/// Folds content to its first and last lines. `line_bytes` says how long each may be, given how many there are.
 fn ends(content: &Content, source: Handle, (head, tail): (u64, u64), line_bytes: impl Fn(u64) -> u64) -> Result<Block> {
-    let (bytes, lines) = (content.len(), content.count_lines()?);
+    let bytes = content.len();
+    let lines = content.count_lines()?;
     let head_lines = head.min(lines);
     let tail_lines = tail.min(lines - head_lines);
     let line_bytes = line_bytes(head_lines + tail_lines);
@@ -86,7 +91,8 @@ fn ends(content: &Content, source: Handle, (head, tail): (u64, u64), line_bytes:
         }
         Ok::<_, Error>(text)
     };
-    let (head, tail) = (clipped(0, head_lines)?, clipped(content.last_lines(tail_lines)?, tail_lines)?);
+    let head = clipped(0, head_lines)?;
+    let tail = clipped(content.last_lines(tail_lines)?, tail_lines)?;
     let omitted_lines = lines - head_lines - tail_lines;
     Ok(Block::Folded(Folded { head, tail, lines, bytes, omitted_lines, omitted_bytes: bytes - shown, source }))
 }
@@ -97,7 +103,7 @@ fn whole(content: &Content) -> Result<Option<Vec<u8>>> {
     fits.then(|| content.read(0..MOST_BYTES)).transpose()
 }
 
-/// A line with its newline. One that is too long loses its middle.
+/// Reads a line with its newline. A line of more than `most` bytes loses its middle.
 fn clip_line(content: &Content, line: Range<u64>, most: u64) -> Result<String> {
     let mut bytes = content.read(line.start..line.end.min(line.start + most))?;
     if line.end - line.start > most {

@@ -24,7 +24,8 @@ pub fn await_end(cx: &Context, mut job: Entry, wait: Duration, enough: impl Fn(&
     let began = Instant::now();
     waits::on(format!("the end of job {}", job.handle), || {
         while job.end.is_none() && began.elapsed() < wait && !enough(&job) {
-            // The answer is late by a small part of the time waited, and a long wait costs next to nothing.
+            // The sleep grows with the wait, so the answer is late by only a small part of it and a long wait costs
+            // little.
             std::thread::sleep((began.elapsed() / 32).clamp(Duration::from_millis(1), Duration::from_millis(50)));
             job = cx.db.read(|db| jobs::get(db, job.handle))?;
         }
@@ -45,7 +46,7 @@ pub fn capture(cx: &Context, job: &Entry) -> Option<Capture> {
 
 /// Returns the job as it is now, its output after `since` as it is shown, and the place where that ends.
 pub fn since(cx: &Context, job: Entry, since: u64) -> Result<(Entry, Block, u64)> {
-    let (job, capture) = settled(cx, job)?;
+    let (job, capture) = with_capture(cx, job)?;
     let (block, end) = match (&job.end, capture) {
         // Once the middle has been dropped, a place in the stream is no place in the blob.
         (Some(end), _) if since == 0 || end.output_bytes > job.order.capture_bytes => {
@@ -82,7 +83,7 @@ pub fn for_model(cx: &Context, job: &Entry, agent: Handle) -> Result<Block> {
     Ok(end.blocks(job.handle, output))
 }
 
-/// The line that shows a model the content, if that is an image.
+/// If the content is an image, stores it and returns the line that shows it to a model.
 pub fn as_picture(cx: &Context, agent: Handle, content: &Content, name: &str) -> Result<Option<Block>> {
     if !picture::is_picture(content.media_type()?) || content.len() > ATTACHMENT_BYTES {
         return Ok(None);
@@ -93,15 +94,19 @@ pub fn as_picture(cx: &Context, agent: Handle, content: &Content, name: &str) ->
     })))
 }
 
-/// The capture file goes just after the job's end is recorded, so a job without one is looked at again.
-fn settled(cx: &Context, job: Entry) -> Result<(Entry, Option<Capture>)> {
-    match job.end.is_none().then(|| capture(cx, &job)) {
-        Some(None) => Ok((cx.db.read(|db| jobs::get(db, job.handle))?, None)),
-        capture => Ok((job, capture.flatten())),
+/// Opens a running job's capture file. That file is removed just after the job's end is recorded, so a job without one
+/// is read again.
+fn with_capture(cx: &Context, job: Entry) -> Result<(Entry, Option<Capture>)> {
+    if job.end.is_some() {
+        return Ok((job, None));
+    }
+    match capture(cx, &job) {
+        Some(capture) => Ok((job, Some(capture))),
+        None => Ok((cx.db.read(|db| jobs::get(db, job.handle))?, None)),
     }
 }
 
-/// A terminal's history lacks the lines that are still on its screen.
+/// The lines that are still on a job's screen, which its history lacks.
 fn on_screen(cx: &Context, job: &Entry) -> Option<Segment> {
     let (reply, _) = job.order.terminal.and_then(|_| protocol::ask(&cx.paths, job.handle, &Request::Screen).ok())?;
     Some(Segment::Bytes(reply.last_lines.into()))
@@ -123,7 +128,7 @@ pub fn content(cx: &Context, handle: Handle) -> Result<Content> {
     let Some(job) = cx.db.read(|db| jobs::find(db, handle))? else {
         bail!(NotFound, "there is no blob or job {handle}; those older than jobs.keep in config.yaml are removed");
     };
-    match settled(cx, job)? {
+    match with_capture(cx, job)? {
         (job, Some(capture)) => Ok(Content(capture.content(0).0.into_iter().chain(on_screen(cx, &job)).collect())),
         (job, None) => kept(cx, &job),
     }

@@ -15,7 +15,7 @@ use crate::model::page::{Operation, Page};
 use crate::model::text::complete_utf8;
 use crate::store::Db;
 
-/// For `head` and `tail`.
+/// How many lines `head` and `tail` give by default.
 const END_LINES: u64 = 40;
 /// A line longer than this is searched in pieces.
 const GREP_PIECE_BYTES: usize = 1 << 20;
@@ -30,7 +30,8 @@ pub fn page(
     operation: Operation,
     options: options::Page,
 ) -> Result<Page> {
-    let (size, media_type) = (content.len(), content.media_type()?);
+    let size = content.len();
+    let media_type = content.media_type()?;
     let mut page = Page {
         handle,
         size,
@@ -44,7 +45,7 @@ pub fn page(
         blob: None,
         folded: None,
     };
-    // In hexadecimal, each byte takes over four.
+    // A page of binary content is smaller, because in hexadecimal each byte takes over four.
     let most = options.bytes.unwrap_or(if media_type == TEXT { PAGE_BYTES } else { 1024 }).clamp(4, MOST_PAGE_BYTES);
     let (start, lines) = match (operation, options.offset, options.line) {
         (Operation::Stat, ..) => return Ok(Page { lines: Some(content.count_lines()?), ..page }),
@@ -79,7 +80,8 @@ pub fn page(
     }
     let text =
         if media_type == TEXT { String::from_utf8_lossy(&bytes).into_owned() } else { hexadecimal(start, &bytes) };
-    (page.offset, page.next_offset) = (Some(start), Some(start + bytes.len() as u64).filter(|next| *next < size));
+    page.offset = Some(start);
+    page.next_offset = Some(start + bytes.len() as u64).filter(|next| *next < size);
     page.bytes = (text.as_bytes() != bytes || bytes.contains(&0)).then_some(bytes);
     Ok(Page { text: Some(text), ..page })
 }
@@ -104,11 +106,14 @@ fn pattern(text: Option<&str>) -> Result<Regex> {
         .map_err(|wrong| error!(InvalidArgs, "the pattern is not a regular expression: {wrong}"))
 }
 
-/// The matching lines, each behind its number, and how many they are.
+/// Returns the matching lines, each after its number, and how many there are.
 fn grep(paths: &Paths, content: &Content, pattern: &Regex) -> Result<(Content, u64)> {
     let what = "store the matches";
     let mut found = BufWriter::new(tempfile::tempfile_in(paths.data()).doing(what)?);
-    let (mut line, mut number, mut last_match, mut matches) = (Vec::new(), 1u64, 0, 0);
+    let mut line = Vec::new();
+    let mut number = 1u64;
+    let mut last_match = 0;
+    let mut matches = 0;
     let mut search = |line: &[u8], number: u64| {
         let Some(hit) = pattern.find(line.strip_suffix(b"\r").unwrap_or(line)).filter(|_| last_match != number) else {
             return Ok(());
@@ -116,7 +121,8 @@ fn grep(paths: &Paths, content: &Content, pattern: &Regex) -> Result<(Content, u
         let shown = hit.start().saturating_sub(GREP_CONTEXT_BYTES)
             ..line.len().min(hit.start() + hit.len().min(GREP_CONTEXT_BYTES) + GREP_CONTEXT_BYTES);
         let [before, after] = [shown.start > 0, shown.end < line.len()].map(|cut| if cut { "…" } else { "" });
-        (last_match, matches) = (number, matches + 1);
+        last_match = number;
+        matches += 1;
         writeln!(found, "{number}:{before}{}{after}", String::from_utf8_lossy(&line[shown]).replace('\0', "␀"))
             .doing(what)
     };

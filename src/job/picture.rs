@@ -11,9 +11,9 @@ use crate::model::handle::Handle;
 use crate::model::text::one_line;
 use crate::store::{Db, blobs};
 
-/// Providers scale a longer side down themselves, or refuse it.
+/// The longest side of an image. Providers scale a longer one down themselves, or refuse it.
 const MOST_PIXELS: u32 = 1568;
-/// As many as a request may have then stay below every provider's limit on its size.
+/// The largest image. A request with as many of these as it may have stays below every provider's limit on its size.
 const MOST_BYTES: usize = 700 << 10;
 
 pub fn is_picture(media_type: &str) -> bool {
@@ -22,7 +22,7 @@ pub fn is_picture(media_type: &str) -> bool {
 
 pub struct Picture {
     bytes: Vec<u8>,
-    /// Its size, as the model is told.
+    /// The image's size in pixels, as the model is told it.
     about: String,
 }
 
@@ -37,7 +37,8 @@ impl Picture {
         let orientation = decoder.orientation().doing(what)?;
         let mut image = DynamicImage::from_decoder(decoder).doing(what)?;
         image.apply_orientation(orientation);
-        let (width, height) = (image.width(), image.height());
+        let width = image.width();
+        let height = image.height();
         let is_small = width.max(height) <= MOST_PIXELS;
         if is_small && bytes.len() <= MOST_BYTES && matches!(format, Some(ImageFormat::Png | ImageFormat::Jpeg)) {
             return Ok(Self { bytes, about: format!("{width}×{height}") });
@@ -47,14 +48,14 @@ impl Picture {
         Ok(Self { bytes: encode(&image).doing(what)?, about: format!("{width}×{height}{scaled}") })
     }
 
-    /// Keeps it with the agent's conversation, and returns the line that stands for it there.
+    /// Keeps the image with the agent's conversation, and returns the line that stands for it there.
     pub fn keep(self, paths: &Paths, db: &Db, agent: Handle, name: &str) -> Result<String> {
         let blob = blobs::put_kept(paths, db, agent, self.bytes)?;
         Ok(crate::model::image::marker(blob, &format!("{}, {}", one_line(name, 200), self.about)))
     }
 }
 
-/// As PNG, which keeps text sharp, or else as the best JPEG that is small enough.
+/// Encodes an image as PNG, which keeps text sharp, or else as the best JPEG that is small enough.
 fn encode(image: &DynamicImage) -> image::ImageResult<Vec<u8>> {
     let mut bytes = Vec::new();
     image.write_to(Cursor::new(&mut bytes), ImageFormat::Png)?;

@@ -1,4 +1,5 @@
-//! What passes between a job's host and the rest of yog. Whatever the host says is a stranger's word.
+//! What passes between a job's host and the rest of yog. The host runs in the sandbox, so nothing that it says is
+//! trusted.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -16,10 +17,11 @@ use crate::model::handle::Handle;
 use crate::model::job::{Order, Screen, ScreenSize};
 use crate::store::private::fresh_file;
 
-/// More than the largest screen takes, in colour.
+/// The largest message. It is more than the largest screen takes, in colour.
 const MOST_BYTES: u32 = 16 << 20;
 const TIMEOUT: Duration = Duration::from_secs(10);
 
+/// What a host is to run, and how.
 #[derive(Serialize, Deserialize)]
 pub struct Brief {
     pub order: Order,
@@ -28,21 +30,24 @@ pub struct Brief {
     pub own_tmp: Option<OwnTmp>,
 }
 
+/// The mounts that a host makes for a job in the sandbox.
 #[derive(Serialize, Deserialize)]
 pub struct OwnTmp {
     pub folder: std::path::PathBuf,
     /// Folders under the real `/tmp` that the job must still find there, outermost first.
     pub kept: Vec<std::path::PathBuf>,
-    /// Writable folders that hold something closed, outermost first. Renamed, one could be replaced with all in it.
+    /// Writable folders that hold something read-only or hidden, outermost first. They must not be renamed, or one
+    /// could be replaced with all that is in it.
     pub pinned: Vec<std::path::PathBuf>,
     /// The linked worktree that is to have a stash of its own.
     pub stash_of: Option<crate::model::facts::GitFolders>,
 }
 
+/// What a host says of its command's run.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Report {
-    /// As a shell reports it. Absent if the host did not see the command end.
+    /// The command's status as a shell reports it. It is absent if the host did not see the command end.
     pub exit: Option<i32>,
     /// Why the command did not start, or its output was not kept.
     pub failure: Option<String>,
@@ -78,7 +83,7 @@ pub struct Reply {
     pub refusal: Option<String>,
 }
 
-/// With its length first, so that the reader takes not one byte of what follows.
+/// Encodes a message with its length first, so that the reader takes not one byte of what follows.
 pub fn frame(message: &impl Serialize) -> Vec<u8> {
     let json = serde_json::to_vec(message).expect("messages are JSON");
     [&(json.len() as u32).to_le_bytes()[..], &json].concat()
@@ -104,7 +109,7 @@ pub fn stdio(paths: &Paths, job: Handle, brief: &Brief) -> Result<[OwnedFd; 3]> 
     make().doing("make the job's files")
 }
 
-/// A host that never ran has left its brief there, which is no report.
+/// Reads a host's report. If the host never ran, the file still holds its brief, and the report is empty.
 pub fn report(paths: &Paths, job: Handle) -> Report {
     let read = |file: File| serde_json::from_reader(io::BufReader::new(file).take(MOST_BYTES.into())).ok();
     File::open(paths.job_file(job, "report")).ok().and_then(read).unwrap_or_default()
@@ -116,7 +121,7 @@ pub fn remove_files(paths: &Paths, job: Handle) {
     }
 }
 
-/// Fails when the host has ended.
+/// Sends a request to a job's host, and returns the reply and the connection. It fails once the host has ended.
 pub fn ask(paths: &Paths, job: Handle, request: &Request) -> io::Result<(Reply, UnixStream)> {
     let mut stream = UnixStream::connect(paths.job_file(job, "socket"))?;
     stream.set_read_timeout(Some(TIMEOUT))?;

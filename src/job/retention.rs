@@ -9,7 +9,8 @@ pub fn prune(cx: &Context) -> Result<()> {
     let config = cx.config().jobs;
     let forgotten = cx.db.write(|db| {
         let old = clock::trusted_now(db)?.before(config.keep.0);
-        blobs::prune(&cx.paths, db, old, config.keep_size.0).and_then(|()| jobs::forget_before(db, old))
+        blobs::prune(&cx.paths, db, old, config.keep_size.0)?;
+        jobs::forget_before(db, old)
     })?;
     for job in forgotten {
         let _ = std::fs::remove_file(cx.paths.job_file(job, "environment"));

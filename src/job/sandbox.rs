@@ -9,7 +9,7 @@ use crate::model::error::{Doing, Result};
 use crate::model::facts::{Confines, GitFolders};
 use crate::systemd::sandbox::Sandbox;
 
-/// Below the home directory.
+/// The usual places of secrets, below the home directory.
 const SECRETS: &[&str] = &[
     ".ssh",
     ".aws",
@@ -100,7 +100,8 @@ pub fn real_secrets(paths: &Paths, config: &Config) -> Vec<PathBuf> {
     secrets(paths, config).into_iter().filter_map(|path| path.canonicalize().ok()).collect()
 }
 
-/// `allowed` are the paths that the operator opened for the project, and `tmp` is the folder that stands for `/tmp`.
+/// Works out the sandbox for `confines`. `allowed` are the paths that the operator opened for the project, and `tmp` is
+/// the folder that stands for `/tmp`.
 pub fn around(
     paths: &Paths,
     config: &Config,
@@ -119,7 +120,7 @@ pub fn around(
     sandbox
         .writable
         .extend(further.filter(|path| !roots.iter().any(|root| path.starts_with(root))).chain([tmp.clone()]));
-    // They are read-only anyway, unless a writable folder holds them.
+    // yog's own files are read-only anyway, unless a writable folder holds them.
     let own = [
         paths.data(),
         paths.cache(),
@@ -129,13 +130,28 @@ pub fn around(
     ];
     sandbox.read_only.extend(own.into_iter().filter(|own| sandbox.writable.iter().any(|open| own.starts_with(open))));
     for folder in &sandbox.read_only {
-        // One that is missing cannot be closed, and the job could make it.
+        // A folder that is missing cannot be made read-only, and the job could make it.
         let _ = std::fs::create_dir_all(folder);
     }
-    confines.git.iter().for_each(|git| open_git(&mut sandbox, git));
+    if let Some(git) = &confines.git {
+        open_git(&mut sandbox, git);
+    }
     sandbox.hidden = secrets(paths, config);
     sandbox.hidden.extend(SOCKETS.iter().map(PathBuf::from).chain([paths.runtime.clone()]));
 
+    let kept = kept_in_tmp(paths, &sandbox, confines, environment)?;
+    let pinned = pinned_folders(&sandbox);
+    let stash_of = confines.git.clone().filter(|git| git.own != git.common);
+    Ok((sandbox, OwnTmp { folder: tmp, kept, pinned, stash_of }))
+}
+
+/// The folders under the real `/tmp` and `/dev/shm` that a job needs. See [`OwnTmp::kept`].
+fn kept_in_tmp(
+    paths: &Paths,
+    sandbox: &Sandbox,
+    confines: &Confines,
+    environment: &Environment,
+) -> Result<Vec<PathBuf>> {
     let needed = [&paths.data(), Paths::binary()?.parent().unwrap_or(Path::new("/")), &paths.home].map(Path::to_owned);
     let git = confines.git.iter().flat_map(|git| [git.top.clone(), git.common.clone(), confines.project.clone()]);
     let on_path = environment.0.get("PATH").into_iter().flat_map(std::env::split_paths);
@@ -143,16 +159,21 @@ pub fn around(
     kept.retain(|path| (path.starts_with("/tmp") || path.starts_with("/dev/shm")) && path.is_dir());
     kept.sort();
     kept.dedup_by(|inner, outer| inner.starts_with(outer));
+    Ok(kept)
+}
+
+/// The writable folders that hold something read-only or hidden. See [`OwnTmp::pinned`].
+fn pinned_folders(sandbox: &Sandbox) -> Vec<PathBuf> {
     let closed = sandbox.read_only.iter().chain(&sandbox.hidden);
     let is_open = |folder: &&Path| sandbox.writable.iter().any(|open| folder.starts_with(open) && folder != open);
     let holders = closed.filter(|path| path.exists()).flat_map(|path| path.ancestors().skip(1).filter(is_open));
     let is_hidden = |folder: &&Path| sandbox.hidden.iter().any(|hidden| folder.starts_with(hidden));
     let pinned = std::collections::BTreeSet::from_iter(holders.filter(|folder| !is_hidden(folder)).map(Path::to_owned));
-    let stash_of = confines.git.clone().filter(|git| git.own != git.common);
-    Ok((sandbox, OwnTmp { folder: tmp, kept, pinned: pinned.into_iter().collect(), stash_of }))
+    pinned.into_iter().collect()
 }
 
-/// A folder has to exist to be opened, so each is made if its tool is installed.
+/// The caches of the build tools that are installed. Each is created, because a folder has to exist to be made
+/// writable.
 fn caches(paths: &Paths, environment: &Environment) -> Vec<PathBuf> {
     let set = |variable: &str| environment.0.get(variable).map(PathBuf::from).filter(|path| path.is_absolute());
     let search_path: Vec<PathBuf> = environment.0.get("PATH").into_iter().flat_map(std::env::split_paths).collect();
@@ -163,9 +184,11 @@ fn caches(paths: &Paths, environment: &Environment) -> Vec<PathBuf> {
     let known = CACHES.iter().filter(|(program, ..)| installed(program));
     let mut folders: Vec<PathBuf> =
         known.filter_map(|(_, variable, place)| set(variable).or((!place.is_empty()).then(|| usual(place)))).collect();
-    // Not all of cargo's home: it also holds programs and settings that run outside the sandbox.
+    // Only cargo's caches are opened, because its home also holds programs and settings that run outside the sandbox.
     let cargo = set("CARGO_HOME").unwrap_or_else(|| paths.home.join(".cargo"));
-    folders.extend(["registry", "git"].map(|name| cargo.join(name)).into_iter().filter(|_| installed("cargo")));
+    if installed("cargo") {
+        folders.extend(["registry", "git"].map(|name| cargo.join(name)));
+    }
     folders.retain(|folder| std::fs::create_dir_all(folder).is_ok());
     folders.extend([".package-cache", ".package-cache-mutate"].map(|lock| cargo.join(lock)));
     folders
@@ -176,7 +199,9 @@ fn open_git(sandbox: &mut Sandbox, GitFolders { top, own, common, branch }: &Git
     sandbox.writable.push(own.clone());
     // These say which repository the work tree belongs to.
     sandbox.read_only.extend(["commondir", "gitdir", "config.worktree"].map(|name| own.join(name)));
-    sandbox.read_only.extend(Some(top.join(".git")).filter(|link| link.is_file()));
+    if top.join(".git").is_file() {
+        sandbox.read_only.push(top.join(".git"));
+    }
     if own == common {
         let _ = std::fs::create_dir_all(own.join("hooks"));
         let submodules =
@@ -214,7 +239,8 @@ fn open_git(sandbox: &mut Sandbox, GitFolders { top, own, common, branch }: &Git
     );
 }
 
-/// A packed branch has no file to close, and a new one would take its place. This gives the main ones theirs.
+/// Gives the main branches loose ref files. A packed branch has no file to make read-only, and a new file would take
+/// its place.
 fn unpack_main_branches(common: &Path, beside: &Path) {
     let head = std::fs::read_to_string(common.join("HEAD")).unwrap_or_default();
     let mut wanted = vec![head.trim().trim_start_matches("ref: "), "refs/heads/main", "refs/heads/master"];
@@ -232,7 +258,8 @@ fn unpack_main_branches(common: &Path, beside: &Path) {
     }
 }
 
-/// A file that does not exist cannot be made read-only. This one would make git take another folder's hooks.
+/// Removes a `commondir` file that a job has planted, which would make git take another folder's hooks. The sandbox
+/// cannot prevent it, since a file that does not exist cannot be made read-only.
 pub fn remove_planted_files(confines: &Confines) {
     if let Some(git) = &confines.git {
         let _ = std::fs::remove_file(git.common.join("commondir"));

@@ -46,7 +46,8 @@ pub fn register(cx: &Context, cause: &str, agent: Option<Handle>, order: &Order)
     })
 }
 
-/// A stop marks its agents before it looks for their jobs, so no job can slip past it.
+/// Refuses a job for an agent that was stopped or deleted. A stop marks its agents before it looks for their jobs, so
+/// no job can slip past it.
 pub fn require_not_halted(db: &Connection, agent: Option<Handle>) -> Result<()> {
     match agent.map(|agent| agents::get(db, agent)).transpose()? {
         Some(None) => bail!(Refused, "not run: the job's agent has been deleted; use `yog run`"),
@@ -55,11 +56,13 @@ pub fn require_not_halted(db: &Connection, agent: Option<Handle>) -> Result<()> 
     }
 }
 
+/// The unit that hosts a job.
 pub fn service(cx: &Context, job: &Entry) -> Result<Service> {
     let agent = job.agent.map(|agent| find::by_handle(cx, agent)).transpose()?;
     let mut environment = match (&agent, &job.order.kind) {
         (Some(agent), _) => cx.environment_of(agent)?.unattended(),
-        // It is outside the sandbox, and the operator's PATH may lead into the project. Only its steps get that.
+        // A gate runs outside the sandbox, and the operator's PATH may lead into the project. Only its steps get that
+        // PATH.
         (None, JobKind::Gate(_)) => conversation::environment(&cx.paths),
         (None, _) => {
             let kept = private::kept_environment(&cx.paths.job_file(job.handle, "environment"));
@@ -90,7 +93,7 @@ pub fn service(cx: &Context, job: &Entry) -> Result<Service> {
     })
 }
 
-/// A unit like a job's that is no job, for trying the sandbox.
+/// A unit that is set up like a job's but is not registered as one, for trying the sandbox.
 pub fn probe_service(cx: &Context, name: String, stdio: [std::os::fd::OwnedFd; 3], sandbox: Sandbox) -> Service {
     Service {
         name,

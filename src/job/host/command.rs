@@ -21,7 +21,8 @@ pub fn start(Brief { order, environment, own_tmp }: &Brief) -> Result<(Pid, File
         bail!(Failed, "the directory {} is gone", order.directory.display());
     }
     let spawn = || -> io::Result<_> {
-        // As an argument it could be only 128 KiB, and `pkill -f` in it would match its own shell.
+        // The command is passed in a file. As an argument it could be only 128 KiB, and `pkill -f` in it would match
+        // its own shell.
         let mut script = File::from(rustix::fs::memfd_create("command", MemfdFlags::empty())?);
         script.write_all(order.command.as_bytes())?;
         let mut command = Command::new("/bin/bash");
@@ -42,9 +43,10 @@ pub fn start(Brief { order, environment, own_tmp }: &Brief) -> Result<(Pid, File
 
 fn on_pipe(command: &mut Command) -> io::Result<OwnedFd> {
     let (reader, writer) = io::pipe()?;
-    // A larger pipe means fewer switches between the two. Past the user's quota the usual size does too.
+    // A larger pipe means fewer switches between the command and the host. Past the user's quota the usual size will
+    // do.
     let _ = rustix::pipe::fcntl_setpipe_size(&reader, 256 << 10);
-    // In a group of its own, so that `kill 0` in it spares the host.
+    // The command gets a process group of its own, so that `kill 0` in it spares the host.
     command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).process_group(0);
     Ok(reader.into())
 }

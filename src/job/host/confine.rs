@@ -21,19 +21,25 @@ use crate::systemd::sandbox::TURN_OFF;
 /// `PrivateTmp=` would give each job an empty one, and `BindPaths=` would confine the exit hook too.
 pub fn mount_tmp(OwnTmp { folder, kept, pinned, stash_of }: &OwnTmp) -> Result<()> {
     let mount = || -> io::Result<()> {
-        let (user, group) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
+        let user = rustix::process::getuid().as_raw();
+        let group = rustix::process::getgid().as_raw();
         // SAFETY: the host has one thread, and keeps its table of descriptors.
         unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWUSER | UnshareFlags::NEWNS) }?;
         std::fs::write("/proc/self/setgroups", "deny")?;
         std::fs::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
         std::fs::write("/proc/self/gid_map", format!("{group} {group} 1"))?;
-        // A mount point cannot be renamed.
-        pinned.iter().try_for_each(|folder| mount_bind_recursive(folder, folder))?;
-        stash_of.iter().try_for_each(mount_own_stash)?;
+        // Each pinned folder becomes a mount point, which cannot be renamed.
+        for folder in pinned {
+            mount_bind_recursive(folder, folder)?;
+        }
+        if let Some(git) = stash_of {
+            mount_own_stash(git)?;
+        }
         if Path::new("/dev/shm").is_dir() && !kept.iter().any(|path| path.starts_with("/dev/shm")) {
             rustix::mount::mount("tmpfs", "/dev/shm", "tmpfs", MountFlags::NOSUID | MountFlags::NODEV, None)?;
         }
-        // Opened before they are covered, and mounted again with the rights that systemd gave them.
+        // The kept folders are opened before they are covered, and mounted again with the rights that systemd gave
+        // them.
         let kept: Vec<(&Path, File)> = kept
             .iter()
             .filter(|path| path.starts_with("/tmp"))
@@ -91,7 +97,8 @@ fn scope_rules() -> io::Result<landlock::RulesetCreated> {
         .map_err(io::Error::other)
 }
 
-/// As [`scope`], for this process and all that it starts. It also gives up the rights that it had for its mounts.
+/// Does what [`scope`] does, for this process and all that it starts. It also gives up the capabilities that it had for
+/// its mounts.
 pub fn scope_own_process() -> io::Result<()> {
     let none = CapabilitySet::empty();
     rustix::thread::set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;

@@ -1,4 +1,4 @@
-//! The main process of a job's unit. It runs the command, keeps its output, and answers for its terminal.
+//! The main process of a job's unit. It runs the command, keeps its output, and answers requests about its terminal.
 
 mod clients;
 mod command;
@@ -34,18 +34,19 @@ use crate::systemd::cgroup::Cgroup;
 const LINGER: Duration = Duration::from_millis(200);
 /// How long the job's processes have between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(3);
-/// How much of the output so far Attach gives, for a job without a terminal.
+/// How much of the output so far a client gets when it attaches to a job without a terminal.
 const SNAPSHOT_BYTES: u64 = 1 << 20;
 
 struct Host {
-    /// Absent once nothing can write to it any more.
+    /// The command's pipe or terminal. It is absent once nothing can write to it any more.
     output: Option<File>,
     capture: Capture,
     terminal: Option<Terminal>,
-    /// Waiting to be read by the command.
+    /// The input that the command has yet to read.
     typed: VecDeque<u8>,
-    /// The latest Sends.
+    /// The `once` of each of the latest sends, by which a repeat is known.
     sent: VecDeque<String>,
+    /// How many bytes the command has written.
     written: u64,
     clients: Clients,
     report: Report,
@@ -53,7 +54,8 @@ struct Host {
 
 pub fn run() -> Result<ExitCode> {
     let own = |fd: std::os::fd::BorrowedFd<'_>| fd.try_clone_to_owned().doing("take the job's descriptors");
-    let (briefing, capture) = (File::from(own(io::stdin().as_fd())?), File::from(own(io::stdout().as_fd())?));
+    let briefing = File::from(own(io::stdin().as_fd())?);
+    let capture = File::from(own(io::stdout().as_fd())?);
     let listener = UnixListener::from(own(io::stderr().as_fd())?);
     let brief: Brief = serde_json::from_reader(io::BufReader::new(&briefing)).doing("read the job's brief")?;
     let save = |report: &Report| {
@@ -86,19 +88,25 @@ pub fn run() -> Result<ExitCode> {
     }
     save(&host.report);
     host.clients.finish();
-    // The status is in the report. As the unit's own, it would have systemd log every failing test run as an error.
+    // The command's status is in the report. If it were the unit's own, systemd would log every failing test run as an
+    // error.
     Ok(ExitCode::SUCCESS)
 }
 
 impl Host {
+    /// Starts the command, and serves its output, its clients and the signals until it has ended.
     fn supervise(&mut self, brief: &Brief, listener: &UnixListener, save: impl Fn(&Report)) -> Result<()> {
         let (signals, terminated) = listen().doing("listen for signals")?;
-        brief.own_tmp.iter().try_for_each(confine::mount_tmp)?;
+        if let Some(own_tmp) = &brief.own_tmp {
+            confine::mount_tmp(own_tmp)?;
+        }
         let (command, output) = command::start(brief)?;
         self.output = Some(output);
         listener.set_nonblocking(true).doing("listen on the job's socket")?;
         let mut buffer = vec![0; 256 << 10];
-        let (mut deadline, mut kill_at) = (None::<Instant>, None::<Instant>);
+        // `deadline` is set once the command has ended, and `kill_at` once the unit is told to stop.
+        let mut deadline: Option<Instant> = None;
+        let mut kill_at: Option<Instant> = None;
         loop {
             let accept_typing = self.typed.len() < KEYS_BYTES;
             let output_flags = if self.typed.is_empty() { PollFlags::IN } else { PollFlags::IN | PollFlags::OUT };
@@ -120,11 +128,14 @@ impl Host {
                 let _ = (&signals).read(&mut buffer);
                 if terminated.load(Ordering::SeqCst) && deadline.is_none() && !self.report.terminated {
                     kill_at = Some(Instant::now() + GRACE);
-                    (self.report.terminated, self.report.screen) = (true, self.terminal.as_ref().map(Terminal::screen));
+                    self.report.terminated = true;
+                    self.report.screen = self.terminal.as_ref().map(Terminal::screen);
                     save(&self.report);
                 }
                 self.reap(command);
-                deadline = deadline.or(self.report.exit.map(|_| Instant::now() + LINGER));
+                if deadline.is_none() && self.report.exit.is_some() {
+                    deadline = Some(Instant::now() + LINGER);
+                }
             }
             if called && let Ok((stream, _)) = listener.accept() {
                 let _ = self.answer(stream);
@@ -132,10 +143,15 @@ impl Host {
             self.clients.serve(accept_typing.then_some(&mut self.typed));
             self.pass_typing();
             if deadline.is_some_and(|deadline| self.output.is_none() || Instant::now() >= deadline) {
-                // A host that was held up has yet to read the end. What still writes must not keep it here.
-                (0..256).take_while(|_| self.take_output(&mut buffer)).for_each(drop);
+                // A host that was held up has yet to read the end. The reads are bounded, since something may still
+                // write.
+                for _ in 0..256 {
+                    if !self.take_output(&mut buffer) {
+                        break;
+                    }
+                }
                 self.reap(command);
-                self.sweep(command);
+                self.end_leftovers(command);
                 return Ok(());
             }
             if kill_at.take_if(|at| Instant::now() >= *at).is_some() {
@@ -144,9 +160,11 @@ impl Host {
         }
     }
 
-    /// Ends what the command left behind. systemd would too, but only after the long time that the exit hook needs.
-    fn sweep(&mut self, command: Pid) {
-        let (left, began) = (self.report.left_processes, Instant::now());
+    /// Ends the processes that the command left behind. systemd would too, but only after the long timeout that the
+    /// exit hook needs.
+    fn end_leftovers(&mut self, command: Pid) {
+        let left = self.report.left_processes;
+        let began = Instant::now();
         if left {
             signal_others(Signal::TERM);
         }
@@ -160,6 +178,7 @@ impl Host {
         self.report.left_processes = left;
     }
 
+    /// Collects the children that have ended, and notes the command's status and whether any child still runs.
     fn reap(&mut self, command: Pid) {
         self.report.left_processes = loop {
             match wait(WaitOptions::NOHANG) {
@@ -172,12 +191,13 @@ impl Host {
         };
     }
 
-    /// Says whether there was any.
+    /// Reads from the command once, and passes the output on. Returns whether there was any.
     fn take_output(&mut self, buffer: &mut [u8]) -> bool {
         let bytes = match self.output.as_mut().map(|output| output.read(buffer)) {
             Some(Ok(length @ 1..)) => &buffer[..length],
             Some(Err(later)) if matches!(later.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => return false,
-            // Closing a terminal's master would hang up a command that has only redirected its output.
+            // The descriptor is leaked, because closing a terminal's master would hang up a command that has only
+            // redirected its output.
             _ => {
                 std::mem::forget(self.output.take());
                 return false;
@@ -204,7 +224,7 @@ impl Host {
         }
     }
 
-    /// On a full disk the command goes on, and the result says that output is missing.
+    /// Adds output to the capture file. On a full disk the command goes on, and the result says that output is missing.
     fn keep(&mut self, bytes: &[u8]) {
         if !bytes.is_empty()
             && let Err(cause) = self.capture.append(bytes)
@@ -215,7 +235,10 @@ impl Host {
 
     fn pass_typing(&mut self) {
         match self.output.as_mut().filter(|_| self.terminal.is_some() && !self.typed.is_empty()) {
-            Some(master) => drop(self.typed.drain(..master.write(self.typed.as_slices().0).unwrap_or(0))),
+            Some(master) => {
+                let written = master.write(self.typed.as_slices().0).unwrap_or(0);
+                self.typed.drain(..written);
+            }
             None => self.typed.clear(),
         }
     }
@@ -244,24 +267,28 @@ impl Host {
             }
             (Request::Resize(size), Some(terminal)) => {
                 terminal.resize(size);
-                self.output.iter().try_for_each(|master| command::resize(master, size))?;
+                if let Some(master) = &self.output {
+                    command::resize(master, size)?;
+                }
                 self.apply_effects();
             }
             _ => {}
         }
-        (reply.screen, reply.written) = (self.terminal.as_ref().map(Terminal::screen), self.written);
+        reply.screen = self.terminal.as_ref().map(Terminal::screen);
+        reply.written = self.written;
         reply.last_lines = self.terminal.as_ref().map(Terminal::last_lines).unwrap_or_default();
         stream.write_all(&protocol::frame(&reply))
     }
 
-    /// Nothing is read from the command between the snapshot and the client joining, so no byte falls between.
+    /// Adds a client, and sends it a snapshot. Nothing is read from the command between the two, so the client misses
+    /// no byte.
     fn attach(&mut self, stream: UnixStream) -> io::Result<()> {
         let omitted_bytes = if self.terminal.is_some() { 0 } else { self.capture.total.saturating_sub(SNAPSHOT_BYTES) };
         let (snapshot, unfinished) = match &self.terminal {
             Some(terminal) => (terminal.snapshot().0, terminal.snapshot().1.to_vec()),
             None => {
                 let mut bytes = self.capture.content(omitted_bytes).read(0..u64::MAX).map_err(io::Error::other)?;
-                // What is not text cannot be in a record, so from there on it goes through the descriptor.
+                // A record can hold only text, so everything from the first other byte on goes through the descriptor.
                 let text = bytes[..complete_utf8(&bytes)].utf8_chunks().next().map_or("", |chunk| chunk.valid());
                 let text = text.split('\0').next().unwrap_or_default().to_owned();
                 let rest = bytes.split_off(text.len());

@@ -1,4 +1,4 @@
-//! The model of a job's terminal.
+//! An emulated terminal, which keeps a job's screen and history.
 
 use crate::model::job::{Screen, ScreenSize};
 use crate::model::text::complete_utf8;
@@ -15,7 +15,7 @@ pub struct Effects {
     pub history: String,
     /// What a real terminal would answer.
     pub answers: String,
-    /// Knows whether the last line of the history has ended or only wrapped.
+    /// This state knows whether the last line of the history has ended or only wrapped.
     capture: vt100::capture::BasicFormattedCaptureState,
 }
 
@@ -28,7 +28,7 @@ impl vt100::Callbacks for Effects {
         }
     }
 
-    /// Line editors ask where the cursor is, and hang without an answer.
+    /// Answers the queries for the terminal's state. Line editors ask where the cursor is, and hang without an answer.
     fn unhandled_csi(
         &mut self,
         screen: &mut vt100::Screen,
@@ -76,7 +76,8 @@ impl Terminal {
 
     pub fn screen(&self) -> Screen {
         let screen = self.parser.screen();
-        let ((rows, columns), (cursor_row, cursor_column)) = (screen.size(), screen.cursor_position());
+        let (rows, columns) = screen.size();
+        let (cursor_row, cursor_column) = screen.cursor_position();
         let lines: Vec<String> = screen.rows(0, columns.get()).map(|row| row.trim_end().to_owned()).collect();
         let text = lines.join("\n").trim_end().to_owned();
         Screen {
@@ -101,7 +102,7 @@ impl Terminal {
         if text.is_empty() { text } else { format!("{}\n", text.trim_end()) }
     }
 
-    /// The codes that draw the screen, and the bytes that a terminal so drawn needs before any later ones.
+    /// Returns the codes that draw the screen, and the unfinished bytes that must follow them before any later output.
     pub fn snapshot(&self) -> (String, &[u8]) {
         let screen = self.parser.screen();
         (
@@ -131,8 +132,11 @@ mod tests {
         let size = ScreenSize::new(Some(4), Some(20)).unwrap();
         let output = "one\r\n\x1b[1;31m🦀\x1b[m\x1b]0;title\x07two\x1b[3;5Hé\x1b(Bend".as_bytes();
         for cut in 0..output.len() {
-            let (mut host, mut client) = (Terminal::new(size), Terminal::new(size));
-            output[..cut].chunks(3).for_each(|chunk| host.show(chunk));
+            let mut host = Terminal::new(size);
+            let mut client = Terminal::new(size);
+            for chunk in output[..cut].chunks(3) {
+                host.show(chunk);
+            }
             let (snapshot, unfinished) = host.snapshot();
             client.show(&[snapshot.as_bytes(), unfinished, &output[cut..]].concat());
             host.show(&output[cut..]);
