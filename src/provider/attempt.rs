@@ -6,7 +6,7 @@ use brazen::{Delta, Event, FinishReason};
 
 use super::caller::{Caller, Progress};
 use super::target::Target;
-use super::wire::{Heard, Request, Wire};
+use super::wire::{Extras, Request, Wire};
 use crate::config::Config;
 use crate::model::error::{Doing, Result};
 use crate::model::failure::Complaint;
@@ -15,7 +15,7 @@ use crate::model::usage::Usage;
 use crate::store::ledger::{self, Purpose};
 use crate::substrate::brazen::{Assembler, Client, Meter, Reply, complaint};
 
-/// Reasons for the end of a reply that brazen passes on as the server spelt them.
+/// These four lists hold the reasons for the end of a reply that brazen passes on as the server spelt them.
 const REFUSALS: [&str; 7] =
     ["content_filter", "RECITATION", "SPII", "IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "MODEL_ARMOR", "LANGUAGE"];
 const MALFORMED: [&str; 4] =
@@ -30,6 +30,8 @@ pub enum Outcome {
     Refused(Complaint),
     /// The server could not read what its own model wrote.
     Malformed(Complaint),
+    /// The reply ended because it filled the model's window.
+    WindowFull(Complaint),
 }
 
 /// What has come of an attempt so far.
@@ -39,11 +41,12 @@ struct Attempt<'a> {
     cache: CacheLife,
     assembler: Assembler,
     meter: Meter,
-    /// The call's row in the ledger, and what that says.
+    /// The call's row in the ledger, and the usage that the row holds.
     counted: Option<(i64, Usage)>,
     complaint: Option<Complaint>,
 }
 
+/// Makes one attempt at a call.
 pub fn make(caller: Caller<'_>, target: &Target, request: &Request) -> Result<Outcome> {
     let config = Config::in_force(caller.paths).model_calls;
     let is_claude = target.family.is_some_and(|family| family.is_claude());
@@ -68,18 +71,21 @@ pub fn make(caller: Caller<'_>, target: &Target, request: &Request) -> Result<Ou
     let argv = ["--json", "--provider", target.provider().as_str()].map(String::from).into();
     let input = serde_json::to_vec(&wire.for_brazen()).doing("write the request")?;
     let mut fault = None;
-    let mut each_line = Lines(Vec::new(), |line: &[u8]| {
-        // A call that cannot be counted ends here, or limits would not hold.
-        attempt.take(serde_json::from_slice(line)?).map_err(|cause| io::Error::other(fault.insert(cause).clone()))
-    });
+    let mut each_line = Lines {
+        partial: Vec::new(),
+        each: |line: &[u8]| {
+            // A call that cannot be counted ends here, or limits would not hold.
+            attempt.take(serde_json::from_slice(line)?).map_err(|cause| io::Error::other(fault.insert(cause).clone()))
+        },
+    };
     client.run(argv, &mut &input[..], &mut each_line, &mut io::stderr())?;
     match fault {
         Some(cause) => Err(cause),
-        None => attempt.end(request, wire.heard()),
+        None => attempt.end(request, wire.extras()),
     }
 }
 
-/// Only the agent's own reply is shown as it comes, and not a summary's.
+/// Reports progress on the agent's own reply. A summary is not shown as it comes.
 fn show(caller: Caller<'_>, progress: Progress<'_>) -> Result<()> {
     if caller.purpose == Purpose::Agent { (caller.report)(progress) } else { Ok(()) }
 }
@@ -93,7 +99,7 @@ impl Attempt<'_> {
             }
             Event::Usage(usage) => {
                 self.meter.take(usage);
-                // The first word on it is counted at once, so that a call that is killed still counts.
+                // The first usage is counted at once, so that a call that is killed still counts.
                 if self.counted.is_none() && self.meter.usage().input_tokens > 0 {
                     self.count(self.meter.usage())?;
                 }
@@ -115,9 +121,10 @@ impl Attempt<'_> {
         (self.caller.report)(Progress::Usage(before.unwrap_or_default(), usage))
     }
 
-    fn end(mut self, request: &Request, heard: Heard) -> Result<Outcome> {
+    /// Counts the final usage, with estimates for what the provider did not report, and says how the attempt ended.
+    fn end(mut self, request: &Request, extras: Extras) -> Result<Outcome> {
         let mut usage = self.meter.usage();
-        usage.cache_write_tokens = heard.cache_write_tokens.unwrap_or(usage.cache_write_tokens);
+        usage.cache_write_tokens = extras.cache_write_tokens.unwrap_or(usage.cache_write_tokens);
         let has_answered = self.assembler.finish.is_some() || self.assembler.bytes() > 0;
         if has_answered && usage.input_tokens == 0 {
             usage = Usage { input_tokens: request.tokens(), estimated: true, ..usage };
@@ -130,41 +137,44 @@ impl Attempt<'_> {
         }
 
         // brazen misses some errors in a stream, and then says only that the stream ended early.
-        if let Some(mut complaint) = heard.complaint.or(self.complaint) {
-            complaint.retry_after = heard.retry_after.or(complaint.retry_after);
+        if let Some(mut complaint) = extras.complaint.or(self.complaint) {
+            complaint.retry_after = extras.retry_after.or(complaint.retry_after);
             // Providers quote a key that they refuse, and what they say ends up in rows.
             if let Some(key) = self.target.endpoint.key.as_ref().filter(|key| key.0.len() >= 4) {
                 complaint.message = complaint.message.replace(&key.0, "[key]");
             }
             return Ok(Outcome::Failed(complaint));
         }
-        let said = |status, message: &str| Complaint { status: Some(status), ..Complaint::passing(message) };
+        let with_status = |status, message: &str| Complaint { status: Some(status), ..Complaint::passing(message) };
         Ok(match &self.assembler.finish {
             None => Outcome::Failed(Complaint::passing("its reply had no end")),
             Some(FinishReason::Refusal { category, explanation }) => {
                 let reasons = [explanation.as_deref().unwrap_or_default(), category, "it gave no reason"];
-                Outcome::Refused(said(200, reasons.iter().find(|reason| !reason.is_empty()).unwrap_or(&"")))
+                Outcome::Refused(with_status(200, reasons.iter().find(|reason| !reason.is_empty()).unwrap_or(&"")))
             }
-            Some(FinishReason::Other(why)) if REFUSALS.contains(&&**why) => Outcome::Refused(said(200, why)),
-            Some(FinishReason::Other(why)) if MALFORMED.contains(&&**why) => Outcome::Malformed(said(200, why)),
-            Some(FinishReason::Other(why)) if SERVER_FAULTS.contains(&&**why) => Outcome::Failed(said(500, why)),
+            Some(FinishReason::Other(why)) if REFUSALS.contains(&&**why) => Outcome::Refused(with_status(200, why)),
+            Some(FinishReason::Other(why)) if MALFORMED.contains(&&**why) => Outcome::Malformed(with_status(200, why)),
+            Some(FinishReason::Other(why)) if SERVER_FAULTS.contains(&&**why) => Outcome::Failed(with_status(500, why)),
             Some(FinishReason::Other(why)) if FULL_WINDOW.contains(&&**why) => {
-                Outcome::Failed(said(400, "the reply filled the context window"))
+                Outcome::WindowFull(with_status(400, "the reply filled the context window"))
             }
-            Some(_) => Outcome::Answered(self.assembler.into_reply(heard.replay), usage),
+            Some(_) => Outcome::Answered(self.assembler.into_reply(extras.replay), usage),
         })
     }
 }
 
 /// Hands whatever is written to it to a function, a line at a time.
-struct Lines<F>(Vec<u8>, F);
+struct Lines<F> {
+    partial: Vec<u8>,
+    each: F,
+}
 
 impl<F: FnMut(&[u8]) -> io::Result<()>> Write for Lines<F> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
-            self.0.extend_from_slice(piece);
+            self.partial.extend_from_slice(piece);
             if piece.ends_with(b"\n") {
-                self.1(&std::mem::take(&mut self.0))?;
+                (self.each)(&std::mem::take(&mut self.partial))?;
             }
         }
         Ok(bytes.len())

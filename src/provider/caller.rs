@@ -19,7 +19,7 @@ use crate::substrate::brazen::Reply;
 
 const FIRST_WAIT: Duration = Duration::from_secs(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
-/// A reply that the server could not make sense of is paid for, so it is not asked for again for long.
+/// How many malformed replies end a call. Each is paid for, so they are retried less than other failures.
 const MOST_MALFORMED: u32 = 3;
 
 /// What happens on the way to a reply.
@@ -30,13 +30,13 @@ pub enum Progress<'a> {
     /// The reply has begun, from the model that the provider names.
     Begun(Option<&'a str>),
     Text(&'a str),
-    /// The usage of the open call, before and after the provider's latest word on it.
+    /// The usage of the open call, before and after the provider's latest report of it.
     Usage(Usage, Usage),
     /// A call has ended whose reply is not the one to keep. With a cause, it failed.
     CallEnded(Option<&'a str>),
     /// A spending limit keeps the call from being made.
     OverLimit(Account<'a>, &'a str),
-    /// The call will be made again. Without a retry, that has ended.
+    /// The call will be made again. `None` says that the retrying has ended.
     Retrying(Option<&'a Retry>),
     /// What the model is sent has been cut down, as this sentence says.
     Reduced(&'a str),
@@ -56,6 +56,7 @@ impl From<Error> for Unanswered {
     }
 }
 
+/// Who makes a model call, what it is for, and where its progress is reported.
 #[derive(Clone, Copy)]
 pub struct Caller<'a> {
     pub paths: &'a Paths,
@@ -92,11 +93,12 @@ impl Caller<'_> {
     ) -> Result<(Reply, Usage), Unanswered> {
         let mut malformed = 0;
         loop {
-            self.require_leave(target)?;
+            self.require_allowed(target)?;
             let (diagnosis, complaint) = match attempt::make(self, target, request)? {
                 Outcome::Answered(reply, usage) => return Ok((reply, usage)),
                 Outcome::Failed(complaint) => (complaint.diagnose(Usec::now()), complaint),
                 Outcome::Refused(complaint) => (Diagnosis::Final(Cause::Refusal), complaint),
+                Outcome::WindowFull(complaint) => (Diagnosis::Overflow(None), complaint),
                 Outcome::Malformed(complaint) => {
                     malformed += 1;
                     let again = Diagnosis::Passing(Cause::Outage, None);
@@ -138,7 +140,7 @@ impl Caller<'_> {
     }
 
     /// Checks that neither the operator nor a spending limit forbids the call.
-    fn require_leave(self, target: &Target) -> Result<()> {
+    fn require_allowed(self, target: &Target) -> Result<()> {
         // A stop is marked before its signal is sent, and that signal misses an adapter that starts just after it.
         if let Some(agent) = self.agent.filter(|_| self.purpose != Purpose::Monitor)
             && self.db.read(|db| runs::is_being_ended(db, agent.handle))?
@@ -155,13 +157,14 @@ impl Caller<'_> {
         Account { purpose: self.purpose, agent: self.agent, provider: target.provider(), model: &target.model }
     }
 
-    /// When to try again, unless it is time to give up. `after` is the wait that the server asked for.
+    /// Says when to try again, or `None` if it is time to give up. `after` is the wait that the server asked for.
     fn next_retry(self, last: Option<&Retry>, complaint: &Complaint, after: Option<Duration>) -> Option<Retry> {
         // The monitor has other agents to check, and comes back to this one anyway.
         if self.purpose == Purpose::Monitor {
             return None;
         }
-        let (config, now) = (Config::in_force(self.paths).model_calls, Usec::now());
+        let config = Config::in_force(self.paths).model_calls;
+        let now = Usec::now();
         let (attempts, since_usec) = last.map_or((1, now), |last| (last.attempts + 1, last.since_usec));
         let parked = after.is_some_and(|after| after > config.park_after.0);
         let left = config.retry_for.0.saturating_sub(now.since(since_usec));

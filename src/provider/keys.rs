@@ -28,7 +28,7 @@ pub fn endpoint(provider: Provider) -> Result<Endpoint> {
     Ok(Endpoint { key: provider.key_file.as_deref().map(read).transpose()?, provider })
 }
 
-/// Every stored key, so that none is passed on under an innocent name.
+/// Returns every stored key, so that none is passed on to an agent under an innocent name.
 pub fn all(paths: &Paths) -> Vec<String> {
     let files = std::fs::read_dir(paths.keys()).into_iter().flatten().flatten();
     files.filter_map(|file| read(&file.path()).ok()).map(|key| key.0).collect()

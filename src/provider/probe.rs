@@ -11,9 +11,9 @@ use crate::model::provider::Protocol;
 use crate::substrate::brazen::Endpoint;
 
 const WAIT_SECONDS: u64 = 5;
-/// OpenRouter's list of models is the longest, at about a megabyte.
+/// The most of a response that is read. OpenRouter's list of models is the longest, at about a megabyte.
 const MOST_BYTES: u64 = 16 << 20;
-/// Where vLLM, OpenRouter, Groq, Mistral, Anthropic and Gemini have the window in a model's entry.
+/// The keys under which vLLM, OpenRouter, Groq, Mistral, Anthropic and Gemini have the window in a model's entry.
 const WINDOW_KEYS: [&str; 6] =
     ["max_model_len", "context_length", "context_window", "max_context_length", "max_input_tokens", "inputTokenLimit"];
 
@@ -23,7 +23,7 @@ pub struct Answer {
     pub sees_images: Option<bool>,
 }
 
-/// Nothing if the server cannot say yet, and should be asked again.
+/// Returns `None` if the server cannot say yet, and should be asked again.
 pub fn ask(endpoint: &Endpoint, model: &str) -> Option<Answer> {
     let url = endpoint.provider.url.as_str();
     let root = url.trim_end_matches("/v1");
@@ -81,7 +81,7 @@ fn tokens(number: &Value) -> Option<u32> {
     number.as_u64()?.try_into().ok().filter(|tokens| *tokens > 0)
 }
 
-/// Null if the server has no such thing, and nothing if it is not ready to say.
+/// Fetches JSON from a server. Returns null if the server has no such thing, and `None` if it is not ready to say.
 fn fetch(endpoint: &Endpoint, mut request: WireRequest) -> Option<Value> {
     request.headers.extend(endpoint.key_header());
     if endpoint.provider.protocol == Protocol::AnthropicMessages {
@@ -89,7 +89,7 @@ fn fetch(endpoint: &Endpoint, mut request: WireRequest) -> Option<Value> {
     }
     request.timeouts = Timeouts { connect: Some(WAIT_SECONDS), response: Some(WAIT_SECONDS), idle: None };
     let response = match transport::request(request) {
-        // A server that is slow to say would delay every call.
+        // A timeout counts as an answer, since asking a slow server again would delay every call.
         Err(slow) if slow.is_timeout() => return Some(Value::Null),
         response => response.ok().filter(|response| response.status() != 503)?,
     };

@@ -6,7 +6,8 @@ use crate::store::Connection;
 use crate::store::ledger::{self, Account, Purpose};
 use crate::store::settings::CEILING;
 
-/// Why the call may not be made, with the command that lifts that.
+/// Says why a spending limit forbids the call, with the command that lifts the limit. Returns `None` if the call may be
+/// made.
 pub fn obstacle(db: &Connection, Account { purpose, agent, provider, model }: Account<'_>) -> Result<Option<String>> {
     let ceiling = CEILING.get(db)?;
     let tree = agent.filter(|_| purpose != Purpose::Monitor).map(|agent| (agent.root, agent.budget));

@@ -30,7 +30,7 @@ pub struct Target {
 }
 
 impl Target {
-    /// Asks the server about a model that is not in yog's table, once a day.
+    /// Looks up a model and its provider. It asks the server about a model that is not in yog's table, once a day.
     pub fn open(db: &Db, workspace: Option<&WorkspaceName>, choice: ModelChoice) -> Result<Self> {
         let ModelChoice { provider, model, max_output_tokens, effort } = choice;
         let endpoint = endpoint(db, workspace, &provider)?;
@@ -90,7 +90,7 @@ impl Target {
         self.endpoint.provider.protocol
     }
 
-    /// Names the one reader of the reasoning that this model writes.
+    /// Names this model on this server. Reasoning is sent back only to the origin that wrote it.
     pub(super) fn origin(&self) -> String {
         format!("{} {} {}", self.provider(), self.protocol(), self.model)
     }

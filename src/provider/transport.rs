@@ -19,7 +19,8 @@ impl Transport for Http {
             return Err(failure(ErrorKind::Config, "yog reaches providers over HTTP only".into()));
         }
         let mut response = request(wire).map_err(unanswered)?;
-        let (status, retry_after) = (response.status().as_u16(), header(&response, "retry-after"));
+        let status = response.status().as_u16();
+        let retry_after = header(&response, "retry-after");
         let mut buffer = [0; 16 << 10];
         let chunks = std::iter::from_fn(move || match response.read(&mut buffer) {
             Ok(0) => None,

@@ -19,22 +19,22 @@ use crate::store::blobs;
 use crate::store::windows::{self, Shrunk};
 use crate::substrate::brazen::dialogue::Item;
 
-/// Shares of the room, which is what the window has left beside the tools, the system prompt and the pinned files.
-/// The newest steps stay as they are.
+/// The share of the [`Room`] for the newest steps, which stay as they are.
 const NEWEST: f64 = 0.2;
-/// The very last step may take more, before its results are clipped.
+/// The share of the room that the very last step may take before its results are clipped.
 const LAST_STEP: f64 = 0.6;
-/// The user's messages from before a summary.
+/// The share of the room for the user's messages from before a summary.
 const KEPT_MESSAGES: f64 = 0.2;
+/// The share of the room for a summary.
 pub const SUMMARY: f64 = 0.15;
-/// If shrinking old results leaves more than this, older steps are summarised instead.
+/// If shrinking old results leaves more than this share, older steps are summarised instead.
 const AFTER_SHRINKING: f64 = 0.4;
 
 /// With less room than this, yog sends more than it thinks will fit, and lets the server judge.
 const LEAST_ROOM: usize = 3000;
 /// A text is not cut below this, which is about the line that would stand for it.
 const LEAST_TEXT: usize = 300;
-/// Of the last line of a command's output, so much stays when the rest is put away.
+/// How much of the last line of a command's output stays when the rest is shrunk.
 const LAST_LINE_BYTES: usize = 120;
 /// Past this many images in a request, Anthropic takes only small ones.
 const MOST_IMAGES: usize = 20;
@@ -53,7 +53,8 @@ pub fn fair_share(lengths: impl Iterator<Item = usize>, mut budget: usize) -> us
     usize::MAX
 }
 
-/// The bytes that a conversation may take.
+/// The bytes that a conversation may take: what the window has left beside the tools, the system prompt and the pinned
+/// files.
 #[derive(Clone, Copy)]
 pub struct Room(usize);
 
@@ -62,7 +63,7 @@ impl Room {
         (self.0 as f64 * share) as usize
     }
 
-    /// What an entry takes of it. In a large window an image counts for more, so that their number is bounded too.
+    /// The bytes that an entry takes. In a large window an image counts for more, so that their number is bounded too.
     fn taken_by(self, entry: &Entry) -> usize {
         let images = image::named_in(entry.text()).count().min(MOST_IMAGES_AT_ONCE);
         bare_bytes(entry) + entry.reasoning_bytes() + images * IMAGE_BYTES.max(self.0 / (2 * MOST_IMAGES))
@@ -87,7 +88,7 @@ impl Entry {
         }
     }
 
-    /// Whether a line with a handle would save room. The user's messages are never put away so.
+    /// Whether replacing the text with a line and a handle would save room. The user's messages are never shrunk.
     fn can_shrink(&self) -> bool {
         !self.is_users() && self.text().len() > LEAST_TEXT + job_line(self.text()).map_or(0, str::len)
     }
@@ -96,7 +97,8 @@ impl Entry {
 impl Prompt<'_> {
     /// The request for the next call, after any cut that it needs.
     pub(super) fn fitted(&mut self) -> Result<Request, Unanswered> {
-        let (request, room) = (self.render(&self.entries, None)?, self.room());
+        let request = self.render(&self.entries, None)?;
+        let room = self.room();
         if request.bytes <= self.head_bytes() + room.0 && request.images <= MOST_IMAGES {
             return Ok(request);
         }
@@ -124,7 +126,8 @@ impl Prompt<'_> {
 
     /// Summarises all but the newest steps, although they may fit.
     pub(super) fn summarise(&mut self, focus: &str) -> Result<(), Unanswered> {
-        let (request, room) = (self.render(&self.entries, None)?, self.room());
+        let request = self.render(&self.entries, None)?;
+        let room = self.room();
         self.clip_last_step(room)?;
         let taken: usize = self.entries.iter().map(|entry| room.taken_by(entry)).sum();
         let newest = self.newest_steps(room, room.share(NEWEST).min(taken / 5));
@@ -135,8 +138,8 @@ impl Prompt<'_> {
         Ok(self.finish_cut(&request, &done).map(drop)?)
     }
 
-    /// The user's messages stay anyway. So a summary needs something else to stand for, such as one that was written
-    /// for a much larger window.
+    /// Whether a summary would replace anything. The user's messages stay anyway, so there must be other entries, or an
+    /// earlier summary that was written for a much larger window.
     fn is_worth_a_summary(&self, newest: usize, room: Room) -> bool {
         !self.entries[..newest].iter().all(Entry::is_users)
             || self.rendering.summary.as_ref().is_some_and(|summary| summary.len() > room.share(2.0 * SUMMARY))
@@ -153,12 +156,15 @@ impl Prompt<'_> {
         Room(most_bytes.saturating_sub(self.head_bytes()).max(LEAST_ROOM))
     }
 
+    /// Stores the new rendering, reports the cut, and returns the request as it now is.
     fn finish_cut(&mut self, before: &Request, done: &str) -> Result<Request> {
         self.save()?;
         self.caller.db.write(|db| windows::forget_instructions(db, self.agent.handle))?;
         let request = self.render(&self.entries, None)?;
         self.note_fill(request.tokens())?;
-        let (before, after, window) = (before.tokens(), request.tokens(), self.target.window().tokens);
+        let before = before.tokens();
+        let after = request.tokens();
+        let window = self.target.window().tokens;
         let sentence = format!("from about {before} to {after} tokens, in a window of {window}: {done}");
         (self.caller.report)(Progress::Reduced(&sentence))?;
         Ok(request)
@@ -167,11 +173,13 @@ impl Prompt<'_> {
     /// Where in `entries` the steps begin that stay as they are: those that fit `budget`, and the last in any case,
     /// unless that alone is too much.
     fn newest_steps(&self, room: Room, budget: usize) -> usize {
-        let (mut start, mut taken) = (self.entries.len(), 0);
+        let mut start = self.entries.len();
+        let mut taken = 0;
         let last = self.last_reply().unwrap_or(0);
         for (at, entry) in self.entries.iter().enumerate().rev() {
             taken += room.taken_by(entry);
-            if taken > if at >= last { room.share(LAST_STEP + 0.1) } else { budget } {
+            let limit = if at >= last { room.share(LAST_STEP + 0.1) } else { budget };
+            if taken > limit {
                 break;
             }
             // A result cannot be parted from its call.
@@ -182,7 +190,8 @@ impl Prompt<'_> {
         start
     }
 
-    /// Clips the longest texts since the model's last reply, if they alone would crowd the window. Says how many.
+    /// Clips the longest texts since the model's last reply, if they alone would crowd the window. Returns how many it
+    /// clipped.
     fn clip_last_step(&mut self, room: Room) -> Result<usize> {
         let step = self.last_reply().unwrap_or(0)..self.entries.len();
         let taken: usize = self.entries[step.clone()].iter().map(|entry| room.taken_by(entry)).sum();
@@ -202,7 +211,7 @@ impl Prompt<'_> {
         Ok(long.len())
     }
 
-    /// Turns each older result into a line, and says how many that was.
+    /// Replaces each long result before `newest` with a line, and returns how many it replaced.
     fn shrink_before(&mut self, newest: usize) -> Result<usize> {
         let long: Vec<usize> = (0..newest).filter(|at| self.entries[*at].can_shrink()).collect();
         for at in &long {
@@ -219,6 +228,7 @@ impl Prompt<'_> {
         Ok(long.len())
     }
 
+    /// Stops sending the reasoning and most images of the entries before `newest`.
     fn make_lean_before(&mut self, newest: usize) {
         self.rendering.lean_before = self.rendering.lean_before.max(self.number_at(newest));
     }
@@ -240,7 +250,7 @@ impl Prompt<'_> {
         Ok(format!("{} summarised", count(steps, "step")))
     }
 
-    /// Of the entries before `newest`, only the user's messages are sent from now on.
+    /// Drops the entries before `newest` from the prompt, except for the user's messages.
     fn keep_messages_before(&mut self, newest: usize, room: Room) -> Result<()> {
         self.make_lean_before(newest);
         self.rendering.first_entry = self.number_at(newest);
@@ -250,7 +260,8 @@ impl Prompt<'_> {
         Ok(())
     }
 
-    /// Clips the longest. If even their starts are too many, those after the first are left to the summary.
+    /// Clips the longest of the kept messages to fit `budget`. If even their starts do not fit, it drops the oldest but
+    /// the first, which the summary then stands for.
     fn fit_kept_messages(&mut self, budget: usize) -> Result<()> {
         let share = |kept: &[Entry]| fair_share(kept.iter().map(|entry| entry.text().len()), budget);
         while self.kept.len() > 2 && share(&self.kept) < LEAST_TEXT {
@@ -278,7 +289,8 @@ impl Prompt<'_> {
 
     /// The entry with the text that `shorten` makes of its own. The whole is kept as a blob, and the change is stored.
     fn replaced(&self, entry: &Entry, shorten: impl FnOnce(&str, Handle) -> String) -> Result<Entry> {
-        let (caller, agent) = (self.caller, self.agent.handle);
+        let caller = self.caller;
+        let agent = self.agent.handle;
         let put = || blobs::put_kept(caller.paths, caller.db, agent, entry.text().into());
         let blob = entry.whole.map_or_else(put, Ok)?;
         let text = shorten(entry.text(), blob);

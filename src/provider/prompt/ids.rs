@@ -16,8 +16,12 @@ const MOST_BYTES: usize = 40;
 /// litany skips a call whose id has a result, and some servers repeat ids. The provider's own id stays in the replay
 /// if it is new, because a gateway may keep a signature in it.
 pub fn make_unique<'a>(reply: &mut Reply, earlier: impl Iterator<Item = &'a Content>) {
-    let id_of = |block: &Content| if let Content::ToolUse { id, .. } = block { Some(id.clone()) } else { None };
-    let mut used: HashSet<String> = earlier.filter_map(id_of).collect();
+    let mut used = HashSet::new();
+    for block in earlier {
+        if let Content::ToolUse { id, .. } = block {
+            used.insert(id.clone());
+        }
+    }
     let ids = reply
         .blocks
         .iter_mut()
@@ -43,8 +47,8 @@ fn fresh(id: &str, used: &mut HashSet<String>) -> String {
     whole.into_iter().chain(numbered).find(|id| used.insert(id.clone())).expect("the numbers do not run out")
 }
 
-/// An id from the conversation, for a provider that did not make it.
-pub fn for_stranger(id: &str, must_be_short: bool) -> String {
+/// Fits an id from the conversation to the rules of a provider that did not make it.
+pub fn for_other_provider(id: &str, must_be_short: bool) -> String {
     let is_short = id.len() == 9 && id.chars().all(|c| c.is_ascii_alphanumeric());
     if must_be_short && !is_short {
         format!("{:.9x}", Sha256::digest(id))

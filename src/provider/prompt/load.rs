@@ -29,7 +29,8 @@ impl<'a> Prompt<'a> {
         target.guessed_tokens = rendering.guess.as_ref().filter(holds).map(|guess| guess.tokens);
         let transcript = Conversation::required(caller.paths, agent)?.transcript()?;
         let listed = transcript.entries();
-        let (mut kept, mut entries) = (Vec::new(), Vec::new());
+        let mut kept = Vec::new();
+        let mut entries = Vec::new();
         for stored in listed {
             let list = match stored.number {
                 number if number >= rendering.first_entry => &mut entries,
@@ -65,7 +66,7 @@ impl<'a> Prompt<'a> {
     }
 }
 
-/// `origin` is the model that will read it.
+/// An item as it is sent to the model `origin`: shrunk if it has been, and without another model's replay.
 fn as_sent(item: Item, shrunk: Option<Shrunk>, origin: &str) -> Item {
     match item {
         Item::Message { text, is_users } => Item::Message { text: shrunk.map_or(text, |shrunk| shrunk.text), is_users },

@@ -23,14 +23,14 @@ use crate::substrate::brazen::dialogue::{EngineRequest, Item};
 
 /// How often one call is rendered anew for a server that rejects it.
 const MOST_RENDERINGS: u32 = 8;
-/// No real count is outside these. They keep a server's nonsense from cutting the prompt to nothing.
+/// The range of any real count of tokens per byte. It keeps a server's wrong count from cutting the prompt to nothing.
 const TOKENS_PER_BYTE: std::ops::RangeInclusive<f64> = 0.2..=1.0;
 
 /// What the prompt says of the world outside the conversation. Each is asked for only when it is needed.
 pub trait Surroundings {
-    /// Where the agent works.
+    /// Describes where the agent works.
     fn place(&self) -> Result<String>;
-    /// Its jobs and children that are still at work. It is empty if there are none.
+    /// Lists the agent's jobs and children that are still at work. It is empty if there are none.
     fn running(&self) -> Result<String>;
 }
 
@@ -64,7 +64,8 @@ impl Prompt<'_> {
         if let Some(focus) = &self.agent.compact {
             self.compact(focus)?;
         }
-        let (mut renderings, mut was_cut_off) = (1, false);
+        let mut renderings = 1;
+        let mut was_cut_off = false;
         loop {
             let request = self.fitted()?;
             let (diagnosis, complaint) = match self.caller.call(&mut self.target, &request) {
@@ -128,6 +129,8 @@ impl Prompt<'_> {
         }
     }
 
+    /// Corrects what yog believes of the window after the server found a prompt too long. `named` is the size that it
+    /// gave, if any.
     fn learn_from_overflow(&mut self, named: Option<u32>, request: &Request) -> Result<()> {
         let guess = (request.tokens() * 9 / 10).try_into().unwrap_or(u32::MAX).max(LEAST_TOKENS);
         let is_smaller = |tokens: u32| tokens < self.target.window().tokens;
@@ -138,7 +141,8 @@ impl Prompt<'_> {
                 self.target.learn(self.caller.db, |learned| learned.window = Some(window))
             }
             None if is_smaller(guess) => {
-                let (origin, instead_of) = (self.target.origin(), self.target.known_window());
+                let origin = self.target.origin();
+                let instead_of = self.target.known_window();
                 self.rendering.guess = Some(Guess { tokens: guess, origin, instead_of });
                 self.target.guessed_tokens = Some(guess);
                 self.save()
@@ -155,7 +159,10 @@ impl Prompt<'_> {
         let cause = if matches!(diagnosis, Diagnosis::Overflow(_)) { Cause::Window } else { Cause::Request };
         if cause == Cause::Window {
             // The remedy is a server with a larger window, so the next call must ask it again.
-            self.target.learn(self.caller.db, |learned| (learned.window, learned.asked) = (None, false))?;
+            self.target.learn(self.caller.db, |learned| {
+                learned.window = None;
+                learned.asked = false;
+            })?;
             self.rendering.guess = None;
             self.save()?;
         }
@@ -167,7 +174,8 @@ impl Prompt<'_> {
         let messages = request.messages.iter().chain(&self.composed.messages);
         let stored = self.entries.iter().flat_map(Entry::blocks);
         ids::make_unique(&mut reply, messages.flat_map(|message| &message.content).chain(stored));
-        (reply.replay.origin, reply.replay.prompt) = (self.target.origin(), request.digest.clone());
+        reply.replay.origin = self.target.origin();
+        reply.replay.prompt = request.digest.clone();
         self.note_fill(usage.input_tokens + usage.output_tokens)?;
         Ok(reply)
     }
@@ -195,7 +203,7 @@ impl Prompt<'_> {
 }
 
 impl Entry {
-    /// Those of a reply. Any other entry has none.
+    /// The blocks of a reply. Any other entry has none.
     fn blocks(&self) -> &[Content] {
         match &self.item {
             Item::Reply { blocks, .. } => blocks,
@@ -203,7 +211,7 @@ impl Entry {
         }
     }
 
-    /// That of a message or a result. A reply has none.
+    /// The text of a message or a result. A reply has none.
     fn text(&self) -> &str {
         match &self.item {
             Item::Message { text, .. } | Item::Result { text, .. } => text,
@@ -216,7 +224,7 @@ impl Entry {
     }
 }
 
-/// Passes a request on as litany composed it, for a conversation in no workspace of yog's.
+/// Passes a request on as the engine composed it, for a conversation in no workspace of yog's.
 pub fn pass_on(caller: Caller<'_>, mut target: Target, composed: EngineRequest) -> Result<Reply, Unanswered> {
     let system = render::system(&composed.goal, &composed.role, "");
     let replies = composed.messages.iter().filter(|message| message.role == Role::Assistant).count();

@@ -23,9 +23,9 @@ use crate::substrate::brazen::dialogue::Item;
 pub const BLOCK_BYTES: usize = 40;
 /// What an image costs, as bytes of text.
 pub const IMAGE_BYTES: usize = 6000;
-/// The images of one message, or of one step's results, that are shown.
+/// The most images that are shown of one message, or of one step's results.
 pub const MOST_IMAGES_AT_ONCE: usize = 8;
-/// Of the images that the user attached, so many stay when older ones are put away.
+/// How many of the images that the user attached stay when older ones are no longer shown.
 const KEPT_IMAGES: usize = 4;
 
 pub fn system(goal: &str, role: &str, place: &str) -> String {
@@ -36,7 +36,7 @@ pub fn system(goal: &str, role: &str, place: &str) -> String {
 struct Draft<'a> {
     prompt: &'a Prompt<'a>,
     request: Request,
-    /// Of all that is in the request so far.
+    /// The digest of all that is in the request so far.
     digest: Sha256,
     /// The images of results that cannot hold them. They follow as a user's message.
     late_images: Vec<Content>,
@@ -64,7 +64,7 @@ impl Prompt<'_> {
             match &entry.item {
                 Item::Message { .. } => draft.message(entry, still_shown)?,
                 Item::Reply { blocks, replay } => draft.step(entry, blocks, replay.as_ref(), &entries[at + 1..])?,
-                // Each goes with its call. One that has none is refused by every provider.
+                // A result is added with its call. Every provider refuses one that has no call.
                 Item::Result { .. } => {}
             }
         }
@@ -80,14 +80,18 @@ impl Prompt<'_> {
         self.head().request.bytes
     }
 
-    /// The tools, the system prompt and the pinned files.
+    /// Begins a request with the tools, the system prompt and the pinned files.
     fn head(&self) -> Draft<'_> {
-        let (composed, window) = (&self.composed, self.target.window());
-        let (goal, role) = (&composed.goal, &composed.role);
+        let composed = &self.composed;
+        let window = self.target.window();
+        let goal = &composed.goal;
+        let role = &composed.role;
         let goal = start_of(goal, window.tokens as usize / 4, "the first message has it");
         let mut place = self.rendering.surroundings.clone().unwrap_or_default();
         if window.is_small() {
-            let (tokens, output, page) = (window.tokens, size(window.result_bytes()), size(window.page_bytes()));
+            let tokens = window.tokens;
+            let output = size(window.result_bytes());
+            let page = size(window.page_bytes());
             place += &format!(
                 "\n- Window: only {tokens} tokens. You see {output} of a command's output and {page} of a file at once. \
                  Search first, and read only the lines that you need."
@@ -168,7 +172,11 @@ impl Draft<'_> {
                 self.request.bytes += name.len() + text_bytes(input);
                 self.digest.update(id);
             }
-            Content::ToolResult { content, .. } => content.iter().for_each(|block| self.count(block)),
+            Content::ToolResult { content, .. } => {
+                for block in content {
+                    self.count(block);
+                }
+            }
             _ => {
                 self.request.bytes += IMAGE_BYTES;
                 self.request.images += 1;
@@ -192,7 +200,7 @@ impl Draft<'_> {
         let texts =
             blocks.iter().filter_map(|block| if let Content::Text(text) = block { Some(&**text) } else { None });
         let text = Vec::from_iter(texts.filter(|text| !text.trim().is_empty())).join("\n\n");
-        // Providers refuse a reply that has neither.
+        // Providers refuse a reply that has neither text nor calls.
         if text.is_empty() && calls.is_empty() {
             return Ok(());
         }
@@ -208,7 +216,8 @@ impl Draft<'_> {
         for call in calls {
             let Content::ToolUse { id, name, input, .. } = call else { continue };
             let providers = replayed.next().and_then(|call| call.id.clone());
-            let sent = providers.unwrap_or_else(|| ids::for_stranger(id, self.prompt.target.dialect.short_call_ids));
+            let sent =
+                providers.unwrap_or_else(|| ids::for_other_provider(id, self.prompt.target.dialect.short_call_ids));
             let call = Content::ToolUse { id: sent.clone(), name: name.clone(), input: input.clone(), signature: None };
             self.push(Role::Assistant, call);
             ids.push((id.as_str(), sent));
@@ -223,7 +232,8 @@ impl Draft<'_> {
     fn replay_of(&mut self, entry: &Entry, stored: Option<&Replay>) -> Replay {
         let mut replay = stored.cloned().unwrap_or_default();
         let is_bound = self.prompt.target.family.is_some_and(|family| family.binds_reasoning());
-        if entry.number < self.prompt.rendering.lean_before || is_bound && replay.prompt != short(self.digest.clone()) {
+        if entry.number < self.prompt.rendering.lean_before || (is_bound && replay.prompt != short(self.digest.clone()))
+        {
             replay.drop_reasoning();
         }
         self.request.bytes += replay.reasoning_bytes();
@@ -231,7 +241,7 @@ impl Draft<'_> {
         replay
     }
 
-    /// `ids` has each call's id in the conversation, and the one that is sent.
+    /// Adds the results of a reply's calls. `ids` has each call's id in the conversation, and the one that is sent.
     fn results(&mut self, ids: Vec<(&str, String)>, later: &[Entry]) -> Result<()> {
         let mut results = HashMap::new();
         for entry in later.iter().take_while(|entry| !matches!(entry.item, Item::Reply { .. })) {
@@ -256,14 +266,17 @@ impl Draft<'_> {
         if !self.late_images.is_empty() {
             self.push(Role::User, Content::Text("[The images of the results above, in order:]".into()));
         }
-        std::mem::take(&mut self.late_images).into_iter().for_each(|image| self.push(Role::User, image));
+        for image in std::mem::take(&mut self.late_images) {
+            self.push(Role::User, image);
+        }
         Ok(())
     }
 
-    /// An entry's text, with a line for each of its images that is not shown, and those that are.
+    /// Returns an entry's text, with a line for each image that is not shown, and the images that are.
     fn with_images(&mut self, entry: &Entry, still_shown: &[Handle]) -> Result<(Content, Vec<Content>)> {
         let Prompt { caller, agent, target, rendering, .. } = self.prompt;
-        let (mut text, mut images) = (entry.text().to_owned(), Vec::new());
+        let mut text = entry.text().to_owned();
+        let mut images = Vec::new();
         for handle in image::named_in(entry.text()) {
             // Any output can look like a marker, so only the conversation's own blobs count.
             let Some(blob) = caller.db.read(|db| blobs::kept(db, agent.handle, handle))? else { continue };
@@ -278,7 +291,8 @@ impl Draft<'_> {
                 let mut bytes = Vec::new();
                 blobs::open(caller.paths, &blob)?.read_to_end(&mut bytes).doing(format_args!("read image {handle}"))?;
                 let Some(kind) = infer::get(&bytes).filter(|_| infer::is_image(&bytes)) else { continue };
-                let (media_type, data) = (kind.mime_type().into(), base64::prelude::BASE64_STANDARD.encode(bytes));
+                let media_type = kind.mime_type().into();
+                let data = base64::prelude::BASE64_STANDARD.encode(bytes);
                 images.push(Content::Image { source: ImageSource::Base64 { media_type, data } });
                 self.images_left -= 1;
             }

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::stream::{self, Heard};
-use super::{Wire, append, items, weave};
+use super::stream::{self, Extras};
+use super::{Wire, append, items, replayed_blocks};
 use crate::model::catalog::Thinking;
 use crate::model::provider::Effort;
 use crate::model::replay::{Call, Item};
@@ -15,16 +15,18 @@ const LEAST_BUDGET: u32 = 1024;
 pub fn amend(wire: &Wire<'_>, body: &mut Value) {
     for (message, replay) in wire.replies(&mut body["messages"], "assistant") {
         let calls = items(&mut message["content"]).filter(|block| block["type"] == "tool_use").map(|call| call.clone());
-        if let Some(content) = weave(replay, calls.collect()) {
+        if let Some(content) = replayed_blocks(replay, calls.collect()) {
             message["content"] = content.into();
         }
     }
     if wire.cache == CacheLife::Hour {
-        items(&mut body["system"]).for_each(lengthen_cache);
-        items(&mut body["messages"]).flat_map(|message| items(&mut message["content"])).for_each(lengthen_cache);
+        lengthen_cache(&mut body["system"]);
+        for message in items(&mut body["messages"]) {
+            lengthen_cache(&mut message["content"]);
+        }
     }
     let Some(effort) = wire.target.effort else { return };
-    // A server that only speaks the protocol knows the older way.
+    // A server that is not Claude's but speaks its protocol knows only the older form, a budget.
     match wire.target.family.filter(|family| family.is_claude()).map_or(Thinking::Budget, |family| family.thinking) {
         Thinking::Level => {
             body["thinking"] = json!({ "type": "adaptive", "display": "summarized" });
@@ -50,8 +52,9 @@ pub fn budget(effort: Effort) -> u32 {
     }
 }
 
-fn lengthen_cache(block: &mut Value) {
-    if let Some(mark) = block.get_mut("cache_control") {
+/// Makes the cache marks in a list of blocks last an hour.
+fn lengthen_cache(blocks: &mut Value) {
+    for mark in items(blocks).filter_map(|block| block.get_mut("cache_control")) {
         mark["ttl"] = CacheLife::Hour.as_str().into();
     }
 }
@@ -64,9 +67,12 @@ pub struct Reader {
 }
 
 impl stream::Reader for Reader {
-    fn frame(&mut self, frame: Value, heard: &mut Heard) -> Vec<Value> {
+    fn frame(&mut self, frame: Value, extras: &mut Extras) -> Vec<Value> {
         match frame["type"].as_str() {
-            Some("content_block_start") => (self.block, self.has_deltas) = (frame["content_block"].clone(), false),
+            Some("content_block_start") => {
+                self.block = frame["content_block"].clone();
+                self.has_deltas = false;
+            }
             Some("content_block_delta") if self.block.is_object() => {
                 self.has_deltas = true;
                 for key in ["text", "thinking", "signature"] {
@@ -79,15 +85,15 @@ impl stream::Reader for Reader {
                 let mut block = self.block.take();
                 match block["type"].as_str() {
                     Some("thinking") if block["signature"].is_string() => {
-                        heard.replay.items.push(Item::Reasoning(block))
+                        extras.replay.items.push(Item::Reasoning(block))
                     }
-                    Some("redacted_thinking") => heard.replay.items.push(Item::Reasoning(block)),
+                    Some("redacted_thinking") => extras.replay.items.push(Item::Reasoning(block)),
                     Some("text") if block["text"].as_str().is_some_and(|text| !text.trim().is_empty()) => {
-                        heard.replay.items.push(Item::Text(json!({ "type": "text", "text": block["text"].take() })));
+                        extras.replay.items.push(Item::Text(json!({ "type": "text", "text": block["text"].take() })));
                     }
                     Some("tool_use") => {
                         let id = block["id"].as_str().map(str::to_owned);
-                        heard.replay.items.push(Item::Call(Call { id, ..Call::default() }));
+                        extras.replay.items.push(Item::Call(Call { id, ..Call::default() }));
                         // Some compatible servers give the whole input as the block opens.
                         if !self.has_deltas {
                             let delta =

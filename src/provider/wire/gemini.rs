@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::stream::{self, Heard};
-use super::{Wire, anthropic, append, items, weave};
+use super::stream::{self, Extras};
+use super::{Wire, anthropic, append, items, replayed_blocks};
 use crate::model::catalog::Thinking;
 use crate::model::replay::{Call, Item, THOUGHT_SIGNATURE};
 
@@ -15,7 +15,7 @@ pub fn amend(wire: &Wire<'_>, body: &mut Value) {
     for (content, replay) in wire.replies(&mut body["contents"], "model") {
         let is_call = |part: &&mut Value| part.get("functionCall").is_some();
         let calls = items(&mut content["parts"]).filter(is_call).map(|call| call.clone()).collect();
-        if let Some(parts) = weave(replay, calls) {
+        if let Some(parts) = replayed_blocks(replay, calls) {
             content["parts"] = parts.into();
         }
         let mut own = replay.calls();
@@ -48,8 +48,8 @@ pub fn amend(wire: &Wire<'_>, body: &mut Value) {
 pub struct Reader;
 
 impl stream::Reader for Reader {
-    fn frame(&mut self, frame: Value, heard: &mut Heard) -> Vec<Value> {
-        let items = &mut heard.replay.items;
+    fn frame(&mut self, frame: Value, extras: &mut Extras) -> Vec<Value> {
+        let items = &mut extras.replay.items;
         for part in frame["candidates"][0]["content"]["parts"].as_array().into_iter().flatten() {
             let signature = part.get(THOUGHT_SIGNATURE).cloned();
             let text = part["text"].as_str().unwrap_or_default();
@@ -58,7 +58,9 @@ impl stream::Reader for Reader {
                 items.push(Item::Call(Call { id: part["functionCall"]["id"].as_str().map(str::to_owned), fields }));
             } else if part["thought"] == true {
                 // A thought without a signature is only a summary, for people.
-                items.extend(signature.map(|_| Item::Reasoning(part.clone())));
+                if signature.is_some() {
+                    items.push(Item::Reasoning(part.clone()));
+                }
             } else if let Some(Item::Text(open)) = items.last_mut()
                 && open.get(THOUGHT_SIGNATURE).is_none()
             {

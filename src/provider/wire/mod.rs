@@ -18,7 +18,7 @@ use brazen::{
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-pub use self::stream::Heard;
+pub use self::stream::Extras;
 use super::target::Target;
 use super::transport;
 use crate::model::error::Result;
@@ -27,7 +27,7 @@ use crate::model::provider::Protocol;
 use crate::model::replay::{Item, Replay};
 use crate::model::spend::CacheLife;
 
-/// What a byte of English and code comes to, until a provider has counted.
+/// The tokens per byte of English and code, which yog assumes until a provider has counted.
 pub const USUAL_TOKENS_PER_BYTE: f64 = 0.28;
 /// The longest `prompt_cache_key` that OpenAI takes.
 const CACHE_KEY_BYTES: usize = 64;
@@ -38,17 +38,17 @@ pub struct Request {
     pub system: String,
     pub tools: Vec<Tool>,
     pub messages: Vec<Message>,
-    /// One for each assistant message. It is empty for a message that has nothing to replay.
+    /// One replay for each assistant message. It is empty for a message that has nothing to replay.
     pub replays: Vec<Replay>,
     pub cache_key: Option<String>,
     pub service_tier: Option<ServiceTier>,
     /// The conversation's last entry.
     pub last_entry: u32,
-    /// The size of it all, with each image as the text that would cost as much.
+    /// The size of the whole request, with each image as the text that would cost as much.
     pub bytes: usize,
     pub tokens_per_byte: f64,
     pub images: usize,
-    /// A digest of it all, to which the reply's reasoning is bound.
+    /// A digest of the whole request, to which the reply's reasoning is bound.
     pub digest: String,
 }
 
@@ -63,7 +63,7 @@ impl Request {
         }
     }
 
-    /// An estimate.
+    /// Estimates the request's tokens.
     pub fn tokens(&self) -> u64 {
         self.tokens_of(self.bytes)
     }
@@ -79,27 +79,26 @@ pub struct Wire<'a> {
     request: &'a Request,
     cache: CacheLife,
     sending: &'a (dyn Fn(&[u8]) -> Result<()> + Sync),
-    heard: Arc<Mutex<Heard>>,
+    extras: Arc<Mutex<Extras>>,
 }
 
 impl<'a> Wire<'a> {
-    /// `sending` is shown the body before it goes.
+    /// `sending` is called with the body before it is sent.
     pub fn new(
         target: &'a Target,
         request: &'a Request,
         cache: CacheLife,
         sending: &'a (dyn Fn(&[u8]) -> Result<()> + Sync),
     ) -> Self {
-        Self { target, request, cache, sending, heard: Arc::default() }
+        Self { target, request, cache, sending, extras: Arc::default() }
     }
 
     /// What brazen is to encode. Reasoning and effort are put in afterwards, since brazen knows only some forms of each.
     pub fn for_brazen(&self) -> CanonicalRequest {
         let Self { target, request, .. } = self;
         let takes_key = target.dialect.cache_key || target.protocol() == Protocol::OpenaiResponses;
-        let short = |key: &String| match key.len() <= CACHE_KEY_BYTES {
-            true => key.clone(),
-            false => format!("{:x}", Sha256::digest(key)),
+        let short = |key: &String| {
+            if key.len() <= CACHE_KEY_BYTES { key.clone() } else { format!("{:x}", Sha256::digest(key)) }
         };
         CanonicalRequest {
             model: target.model.clone(),
@@ -113,8 +112,8 @@ impl<'a> Wire<'a> {
         }
     }
 
-    pub fn heard(&self) -> Heard {
-        std::mem::take(&mut self.heard.lock().expect("nothing panics under it"))
+    pub fn extras(&self) -> Extras {
+        std::mem::take(&mut self.extras.lock().expect("nothing panics under it"))
     }
 
     fn output_tokens(&self) -> u32 {
@@ -157,7 +156,7 @@ impl Transport for Wire<'_> {
         (self.sending)(&wire.body).map_err(|cause| unsent(cause.message))?;
         let response = transport::request(wire).map_err(transport::unanswered)?;
         let milliseconds = transport::header(&response, "retry-after-ms").and_then(|text| text.trim().parse().ok());
-        self.heard.lock().expect("nothing panics under it").retry_after =
+        self.extras.lock().expect("nothing panics under it").retry_after =
             milliseconds.and_then(|milliseconds: f64| Duration::try_from_secs_f64(milliseconds / 1000.0).ok());
         let reader: Box<dyn stream::Reader> = match self.target.protocol() {
             Protocol::AnthropicMessages => Box::<anthropic::Reader>::default(),
@@ -166,7 +165,7 @@ impl Transport for Wire<'_> {
             Protocol::GoogleGenerativeAi => Box::new(gemini::Reader),
             Protocol::OllamaChat => Box::new(ollama::Reader),
         };
-        Ok(stream::tap(response, reader, self.heard.clone()))
+        Ok(stream::tap(response, reader, self.extras.clone()))
     }
 }
 
@@ -187,8 +186,9 @@ fn append(text: &mut Value, more: &str) {
     }
 }
 
-/// A reply's blocks as its provider wrote them, around the calls that brazen encoded. Nothing if the two disagree.
-fn weave(replay: &Replay, calls: Vec<Value>) -> Option<Vec<Value>> {
+/// A reply's blocks as its provider wrote them, around the calls that brazen encoded. Returns `None` if the two
+/// disagree.
+fn replayed_blocks(replay: &Replay, calls: Vec<Value>) -> Option<Vec<Value>> {
     if replay.items.is_empty() || replay.calls().count() != calls.len() {
         return None;
     }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::stream::{self, Heard};
+use super::stream::{self, Extras};
 use super::{Wire, append};
 
 pub fn amend(wire: &Wire<'_>, body: &mut Value) {
@@ -24,9 +24,9 @@ pub fn amend(wire: &Wire<'_>, body: &mut Value) {
 pub struct Reader;
 
 impl stream::Reader for Reader {
-    fn frame(&mut self, frame: Value, heard: &mut Heard) -> Vec<Value> {
+    fn frame(&mut self, frame: Value, extras: &mut Extras) -> Vec<Value> {
         if let Some(more) = frame["message"]["thinking"].as_str().filter(|more| !more.is_empty()) {
-            append(heard.replay.fields.entry("thinking").or_insert(Value::Null), more);
+            append(extras.replay.fields.entry("thinking").or_insert(Value::Null), more);
         }
         vec![frame]
     }

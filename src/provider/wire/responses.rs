@@ -2,23 +2,27 @@
 
 use serde_json::{Value, json};
 
-use super::stream::{self, Heard};
-use super::{Wire, items, remove, weave};
+use super::stream::{self, Extras};
+use super::{Wire, items, remove, replayed_blocks};
 use crate::model::failure::Field;
 use crate::model::replay::{Call, Item};
 
 pub fn amend(wire: &Wire<'_>, body: &mut Value) {
     let is_models = |item: &Value| item["role"] == "assistant" || item["type"] == "function_call";
     let encoded = body["input"].take();
-    let (mut input, mut replays) = (Vec::new(), wire.request.replays.iter());
+    let mut input = Vec::new();
+    let mut replays = wire.request.replays.iter();
     for run in encoded.as_array().map_or(&[][..], Vec::as_slice).chunk_by(|a, b| is_models(a) == is_models(b)) {
         let calls = || run.iter().filter(|item| item["type"] == "function_call").cloned().collect();
-        let replayed = if is_models(&run[0]) { replays.next().and_then(|replay| weave(replay, calls())) } else { None };
+        let replayed =
+            if is_models(&run[0]) { replays.next().and_then(|replay| replayed_blocks(replay, calls())) } else { None };
         input.extend(replayed.unwrap_or_else(|| run.iter().map(as_input).collect()));
     }
     body["input"] = input.into();
     // In strict mode, which is the default, the model has to fill in every optional argument.
-    body.get_mut("tools").into_iter().flat_map(items).for_each(|tool| tool["strict"] = false.into());
+    for tool in body.get_mut("tools").into_iter().flat_map(items) {
+        tool["strict"] = false.into();
+    }
     body["store"] = false.into();
     body["include"] = json!(["reasoning.encrypted_content"]);
     if let Some(effort) = wire.target.effort {
@@ -37,7 +41,9 @@ fn as_input(item: &Value) -> Value {
     }
     let mut item = item.clone();
     let parts = item.get_mut("content").into_iter().flat_map(items);
-    parts.filter(|part| part["type"] == "input_image").for_each(|image| image["detail"] = "auto".into());
+    for image in parts.filter(|part| part["type"] == "input_image") {
+        image["detail"] = "auto".into();
+    }
     item
 }
 
@@ -82,15 +88,16 @@ impl Reader {
         frames
     }
 
-    fn done(&mut self, number: usize, mut item: Value, heard: &mut Heard) -> Vec<Value> {
+    fn done(&mut self, number: usize, mut item: Value, extras: &mut Extras) -> Vec<Value> {
         match item["type"].as_str() {
             Some("function_call") => {
                 let id = item["call_id"].as_str().map(str::to_owned);
-                heard.replay.items.push(Item::Call(Call { id, ..Call::default() }));
+                extras.replay.items.push(Item::Call(Call { id, ..Call::default() }));
                 // llama.cpp gives all its calls one number, or none.
                 let number = self.items.len();
                 self.items.push(json!({ "call": number }));
-                let (kind, arguments) = ("response.function_call_arguments.delta", item["arguments"].take());
+                let kind = "response.function_call_arguments.delta";
+                let arguments = item["arguments"].take();
                 return vec![
                     json!({ "type": "response.output_item.added", "output_index": number, "item": item }),
                     json!({ "type": kind, "output_index": number, "delta": arguments }),
@@ -100,18 +107,18 @@ impl Reader {
                 let message = message(&item);
                 let text = message["content"].clone();
                 if text.as_str().is_some_and(|text| !text.trim().is_empty()) {
-                    heard.replay.items.push(Item::Text(message));
+                    extras.replay.items.push(Item::Text(message));
                 }
                 if !self.streamed.contains(&number) {
                     return self.text(number, &text);
                 }
             }
             Some("reasoning") => {
-                // With neither, the item is only the name of something that OpenAI was told not to store.
+                // An item with no content of either kind only names something that OpenAI was told not to store.
                 let is_encrypted = item["encrypted_content"].as_str().is_some_and(|content| !content.is_empty());
                 if is_encrypted || item["content"][0].is_object() {
                     remove(&mut item, "status");
-                    heard.replay.items.push(Item::Reasoning(item));
+                    extras.replay.items.push(Item::Reasoning(item));
                 }
             }
             _ => {}
@@ -121,7 +128,7 @@ impl Reader {
 }
 
 impl stream::Reader for Reader {
-    fn frame(&mut self, mut frame: Value, heard: &mut Heard) -> Vec<Value> {
+    fn frame(&mut self, mut frame: Value, extras: &mut Extras) -> Vec<Value> {
         let kind = frame["type"].as_str().unwrap_or_default().to_owned();
         match kind.trim_start_matches("response.") {
             "output_item.added" if frame["item"]["type"] == "reasoning" => {
@@ -136,12 +143,12 @@ impl stream::Reader for Reader {
             }
             "output_item.done" => {
                 let number = self.number(&frame);
-                return self.done(number, frame["item"].take(), heard);
+                return self.done(number, frame["item"].take(), extras);
             }
             "output_item.added" | "content_part.added" | "function_call_arguments.delta" => return Vec::new(),
             _ => {
                 let written = frame["response"]["usage"]["input_tokens_details"]["cache_write_tokens"].as_u64();
-                heard.cache_write_tokens = written.or(heard.cache_write_tokens);
+                extras.cache_write_tokens = written.or(extras.cache_write_tokens);
             }
         }
         vec![frame]

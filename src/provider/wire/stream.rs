@@ -12,13 +12,13 @@ use crate::model::failure::Complaint;
 use crate::model::replay::Replay;
 use crate::provider::transport;
 
-/// No model writes this much. A server that does is not one.
+/// The most of a response that is read. No model writes this much.
 const MOST_BYTES: u64 = 256 << 20;
 const DONE: &[u8] = b"[DONE]";
 
 /// What a response held that brazen does not pass on.
 #[derive(Default)]
-pub struct Heard {
+pub struct Extras {
     pub replay: Replay,
     pub cache_write_tokens: Option<u64>,
     /// An error that came inside a 200.
@@ -26,13 +26,13 @@ pub struct Heard {
     pub retry_after: Option<Duration>,
 }
 
-/// Knows one protocol's frames.
+/// Reads the frames of one protocol.
 pub trait Reader {
     /// The frames that brazen gets in place of this one.
-    fn frame(&mut self, frame: Value, heard: &mut Heard) -> Vec<Value>;
+    fn frame(&mut self, frame: Value, extras: &mut Extras) -> Vec<Value>;
 
     /// The frames that were held back. `is_done` says whether the server marked the end of its stream.
-    fn end(&mut self, _is_done: bool, _heard: &mut Heard) -> Vec<Value> {
+    fn end(&mut self, _is_done: bool, _extras: &mut Extras) -> Vec<Value> {
         Vec::new()
     }
 
@@ -42,20 +42,22 @@ pub trait Reader {
     }
 }
 
+/// A successful response's body, as the frames that a [`Reader`] makes of it.
 struct Tap {
     body: BufReader<io::Take<Response>>,
     reader: Box<dyn Reader>,
-    heard: Arc<Mutex<Heard>>,
+    extras: Arc<Mutex<Extras>>,
     /// The lines so far of a frame that has several.
     frame: Vec<u8>,
     has_ended: bool,
 }
 
-pub fn tap(response: Response, reader: Box<dyn Reader>, heard: Arc<Mutex<Heard>>) -> TransportResponse {
-    let (status, retry_after) = (response.status(), transport::header(&response, "retry-after"));
+pub fn tap(response: Response, reader: Box<dyn Reader>, extras: Arc<Mutex<Extras>>) -> TransportResponse {
+    let status = response.status();
+    let retry_after = transport::header(&response, "retry-after");
     let mut body = BufReader::new(response.take(MOST_BYTES));
     let body: Box<dyn Iterator<Item = io::Result<Vec<u8>>>> = if status.is_success() {
-        Box::new(Tap { body, reader, heard, frame: Vec::new(), has_ended: false })
+        Box::new(Tap { body, reader, extras, frame: Vec::new(), has_ended: false })
     } else {
         let mut error = Vec::new();
         Box::new(std::iter::once(body.by_ref().take(1 << 20).read_to_end(&mut error).map(|_| error)))
@@ -72,7 +74,7 @@ impl Iterator for Tap {
         }
         let mut line = Vec::new();
         let read = self.body.read_until(b'\n', &mut line);
-        let heard = &mut *self.heard.lock().expect("nothing panics under it");
+        let extras = &mut *self.extras.lock().expect("nothing panics under it");
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
         // llama.cpp has sent errors as a field `error`. A server that does not stream sends bare JSON.
         let data = line.strip_prefix(b"data:").or(line.strip_prefix(b"error:")).map(<[u8]>::trim_ascii);
@@ -86,17 +88,17 @@ impl Iterator for Tap {
                         self.frame.clear();
                         match complaint(&frame, line.starts_with(b"error:")) {
                             Some(complaint) => {
-                                heard.complaint = Some(complaint);
+                                extras.complaint = Some(complaint);
                                 self.has_ended = true;
                                 Vec::new()
                             }
-                            None => self.reader.frame(frame, heard),
+                            None => self.reader.frame(frame, extras),
                         }
                     }
                     // A blank line ends an event. Some servers keep the connection alive with one that is a plain word.
                     None if line.is_empty() => {
                         if std::mem::take(&mut self.frame).starts_with(b"{") {
-                            heard.complaint = Some(Complaint::passing("a part of its reply was not JSON"));
+                            extras.complaint = Some(Complaint::passing("a part of its reply was not JSON"));
                         }
                         Vec::new()
                     }
@@ -105,7 +107,7 @@ impl Iterator for Tap {
             }
             Ok(_) | Err(_) => {
                 self.has_ended = true;
-                let frames = self.reader.end(data == Some(DONE), heard);
+                let frames = self.reader.end(data == Some(DONE), extras);
                 match read {
                     Err(cause) if frames.is_empty() => return Some(Err(cause)),
                     _ => frames,
