@@ -1,4 +1,4 @@
-//! Being `bl` and its two plugins.
+//! Runs this process as `bl` or as one of its two plugins.
 
 use std::io::{self, IsTerminal};
 use std::os::unix::fs::PermissionsExt;
@@ -13,7 +13,8 @@ use crate::model::error::{Doing, Result};
 pub const DELIVERY: &str = "bl-delivery";
 pub const TRACKER: &str = "bl-tracker";
 
-/// balls looks for its plugins beside its own program. It resolves links, so each is a script and not a link to yog.
+/// Writes the plugins beside the `bl` shim, where balls looks for them. balls resolves links, so each is a script and
+/// not a link to yog.
 pub fn write_plugins(paths: &Paths) -> Result<()> {
     for plugin in [DELIVERY, TRACKER] {
         let path = paths.shim(Shim::Balls).with_file_name(plugin);
@@ -49,7 +50,8 @@ pub fn bl(paths: &Paths, args: &[String]) -> Result<i32> {
     Ok(balls::run(&edge, args))
 }
 
-/// The child of [`command::BacklogLock::run`]. Its command line comes on standard input, where it may be of any length.
+/// Runs `bl` as the child of [`command::BacklogLock::run`]. Its command line comes on standard input, where it may be
+/// of any length.
 pub fn call(paths: &Paths) -> Result<i32> {
     let _running = command::lock(paths, &std::env::current_dir().doing("find the current directory")?, "bl")?;
     let Line(args) = serde_json::from_reader(io::stdin().lock()).doing("read the command line")?;

@@ -34,7 +34,7 @@ pub fn state(paths: &Paths) -> PathBuf {
     xdg(paths).state_dir()
 }
 
-/// The folder in which balls has one for each project.
+/// The folder that holds balls' folder for each project.
 pub fn clones(paths: &Paths) -> PathBuf {
     xdg(paths).clones_dir()
 }

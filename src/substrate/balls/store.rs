@@ -30,12 +30,12 @@ pub struct Store {
 pub struct Board {
     tip: Option<ObjectId>,
     open: BTreeMap<TaskId, (ObjectId, Arc<TaskSpec>)>,
-    /// Latest first, and with only what their commits' messages say.
+    /// The closed tasks, latest first, with only what their commits' messages say.
     closed: Vec<Arc<TaskSpec>>,
 }
 
 impl Project {
-    /// Nothing if balls is not set up here.
+    /// Returns `None` if balls is not set up here.
     pub fn store(&self) -> Result<Option<Store>> {
         self.head()?.map(Store::read).transpose()
     }
@@ -45,7 +45,7 @@ impl Project {
             return Ok(None);
         }
         let repo = gix::open_opts(self.folders().store(), gix::open::Options::isolated()).doing(WHAT)?;
-        // While balls rebases onto a remote, HEAD wanders and the branch stays.
+        // While balls rebases onto a remote, HEAD is detached and moves, so the commit from before the rebase is read.
         let rebasing = std::fs::read_to_string(repo.git_dir().join("rebase-merge/orig-head"));
         let tip = rebasing.ok().and_then(|id| id.trim().parse().ok());
         let tip = tip.map_or_else(|| repo.head_id().map(gix::Id::detach).doing(WHAT), Ok)?;
@@ -82,7 +82,7 @@ impl Store {
         self.files.get(task).map(|file| self.parse(task, *file)).transpose()
     }
 
-    /// A closed task is found in the history, as it was just before its close.
+    /// Reads a task, open or closed. A closed one is found in the history, as it was just before its close.
     pub fn spec(&self, task: &TaskId) -> Result<Option<TaskSpec>> {
         if self.is_open(task) {
             return self.open_spec(task);
@@ -128,7 +128,7 @@ impl Store {
         Ok(board)
     }
 
-    /// A file that cannot be parsed is a task that waits for itself, so it shows and nothing starts it.
+    /// Parses a task's file. A damaged one gives a task that waits for itself, so it shows and nothing starts it.
     fn parse(&self, id: &TaskId, file: ObjectId) -> Result<TaskSpec> {
         let text = String::from_utf8_lossy(&self.repo.find_blob(file).doing(WHAT)?.data).into_owned();
         let task = match balls::task::Task::parse(&text) {
@@ -168,7 +168,7 @@ impl Board {
         self.open.get(task).map(|(_, spec)| &**spec)
     }
 
-    /// The open ones by rank, and then the closed ones, latest first.
+    /// The open tasks by rank, and then the closed ones, latest first.
     pub fn specs(&self) -> Vec<&Arc<TaskSpec>> {
         let mut specs: Vec<&Arc<TaskSpec>> = self.open.values().map(|(_, spec)| spec).collect();
         specs.sort_by(|a, b| a.rank().cmp(&b.rank()));
@@ -187,24 +187,23 @@ fn moment(seconds: i64) -> Usec {
 }
 
 fn bare(id: TaskId, title: String, created: Usec) -> TaskSpec {
-    let (body, tags, needs, subtasks, priority, parent, claimant) = Default::default();
     TaskSpec {
         id,
         title,
-        body,
-        priority,
-        tags,
-        parent,
-        needs,
-        subtasks,
-        claimant,
+        body: String::new(),
+        priority: None,
+        tags: Vec::new(),
+        parent: None,
+        needs: Vec::new(),
+        subtasks: Vec::new(),
+        claimant: None,
         created,
         updated: created,
         closed: false,
     }
 }
 
-/// balls' trailers come last, so a title or a note that looks like one does not count.
+/// The value of a commit's trailer. The last match counts, because a title or a note may look like a trailer too.
 fn trailer(commit: &gix::Commit<'_>, key: &str) -> Option<String> {
     let values = commit
         .message_raw_sloppy()

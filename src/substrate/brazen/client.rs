@@ -61,7 +61,10 @@ impl Client<'_> {
         let env = [("BRAZEN_CONFIG".to_owned(), format!("/proc/self/fd/{}", config.as_raw_fd()))];
         let args = brazen::Args { argv, env: brazen::EnvSnapshot(env.into()), tty: false, stdout_tty: false };
 
-        let (transport, store, cache, clock) = (self.transport, self, self, &brazen::native::SystemClock);
+        let transport = self.transport;
+        let store = self;
+        let cache = self;
+        let clock = &brazen::native::SystemClock;
         Ok(match brazen::route(&args.argv) {
             Route::Run => {
                 let stash = &brazen::ReplayStash::new(self.cache);
@@ -125,7 +128,8 @@ impl CredStore for Client<'_> {
     }
 }
 
-/// With a cache, brazen completes a model id from the ids it has seen. yog sends exactly the one that was set.
+/// This cache keeps nothing. With a real one brazen would complete a model id from those it has seen, and yog sends
+/// exactly the one that was set.
 impl ModelCache for Client<'_> {
     fn get(&self, _: &str) -> Option<CachedModels> {
         None

@@ -91,7 +91,8 @@ impl Assembler {
     }
 }
 
-/// Arguments that are not a JSON object would end the drive. Wrapped, they fail as one call, and the model is told.
+/// Parses a call's arguments. Anything but a JSON object would end the drive, so it is wrapped in one. Then only that
+/// call fails, and the model is told.
 fn as_object(input: String) -> Value {
     match serde_json::from_str(&input) {
         Ok(Value::Object(arguments)) => arguments.into(),

@@ -16,14 +16,14 @@ use rustix::io::Errno;
 use crate::config::process::random;
 use crate::model::error::{Doing, Result};
 
-/// Every path that its methods take is below it.
+/// An open directory. Every path that its methods take is relative to it.
 pub struct Directory {
     path: PathBuf,
     handle: OwnedFd,
 }
 
 impl Directory {
-    /// `path` is a real one. It is refused if a part of it has become a link.
+    /// Opens the directory at a real path. It fails if a part of the path has become a link.
     pub fn open(path: &Path) -> Result<Self> {
         let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
         let handle = rustix::fs::openat2(rustix::fs::CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
@@ -42,7 +42,7 @@ impl Directory {
         Ok((self.open_below(folder, OFlags::DIRECTORY)?, name))
     }
 
-    /// Fails for a file of more than `most_bytes`, and for anything that is not a file.
+    /// Reads a file. It fails for one of more than `most_bytes`, and for anything that is not a regular file.
     pub fn read(&self, path: &Path, most_bytes: u64) -> io::Result<Vec<u8>> {
         // A pipe would otherwise wait for a writer.
         let file = File::from(self.open_below(path, OFlags::RDONLY | OFlags::NONBLOCK)?);
@@ -76,7 +76,8 @@ impl Directory {
     /// Has `make` write under another name and then renames that, so that nobody sees half a file.
     fn replace(&self, path: &Path, make: impl FnOnce(&OwnedFd, &str) -> io::Result<()>) -> io::Result<()> {
         self.make_folder(path.parent().unwrap_or(path))?;
-        let ((folder, name), staged) = (self.locate(path)?, format!(".yog-{:x}", random()));
+        let (folder, name) = self.locate(path)?;
+        let staged = format!(".yog-{:x}", random());
         let made = make(&folder, &staged).and_then(|()| Ok(rustix::fs::renameat(&folder, &staged, &folder, name)?));
         if made.is_err() {
             let _ = rustix::fs::unlinkat(&folder, &staged, AtFlags::empty());
@@ -84,7 +85,7 @@ impl Directory {
         made
     }
 
-    /// Makes the folders above it too.
+    /// Makes a folder, and the folders above it.
     pub fn make_folder(&self, path: &Path) -> io::Result<()> {
         if self.open_below(path, OFlags::DIRECTORY).is_ok() {
             return Ok(());
@@ -117,7 +118,7 @@ pub fn bytes_in(path: &Path) -> u64 {
     entries.filter_map(|entry| entry.metadata().ok()).filter(|file| file.is_file()).map(|file| file.len()).sum()
 }
 
-/// All but the folders below a folder of `top`, each named from `top`.
+/// Lists all that is below a folder of `top` and is not itself a folder, with paths relative to `top`.
 pub fn files_below(top: &Path, folder: &Path) -> impl Iterator<Item = PathBuf> {
     let entries = ignore::WalkBuilder::new(top.join(folder)).standard_filters(false).build().flatten();
     let files = entries.filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()));

@@ -21,7 +21,7 @@ const MOST_IGNORE_BYTES: u64 = 1 << 20;
 
 struct Walk<'a> {
     directory: &'a Directory,
-    /// Below the directory.
+    /// The paths that agents may not read, relative to the directory.
     hidden: Vec<&'a [u8]>,
     cap: Cap,
     device: u64,
@@ -32,14 +32,15 @@ struct Walk<'a> {
 /// The repository that a folder is in.
 struct Repository {
     ignores: Ignores,
-    /// The walk's place, from the repository's top.
+    /// The walk's place, relative to the repository's top.
     path: Vec<u8>,
-    /// It is the agent's own repository, or a submodule of that. What such a one tracks does not count towards the cap.
+    /// Whether this is the agent's own repository, or a submodule of that. The files that those track do not count
+    /// towards the cap.
     is_own: bool,
 }
 
 impl Directory {
-    /// `top` is the top of the work tree that the directory is in, or else the directory itself.
+    /// Lists the directory. `top` is the top of the work tree that it is in, or else the directory itself.
     pub fn scan(&self, top: &Path, hidden: &[PathBuf], cap: Cap) -> Result<Vec<Item>> {
         let what = format!("read {}", self.path.display());
         let hidden = hidden.iter().filter_map(|path| path.strip_prefix(&self.path).ok());
@@ -52,7 +53,8 @@ impl Directory {
             buffer: vec![MaybeUninit::uninit(); 64 << 10],
         };
         let below_top = self.path.strip_prefix(top).unwrap_or(Path::new(""));
-        let (mut ignores, outer) = (Ignores::of(top), Self::open(top)?);
+        let mut ignores = Ignores::of(top);
+        let outer = Self::open(top)?;
         for folder in Vec::from_iter(below_top.ancestors().skip(1)).into_iter().rev() {
             ignores
                 .enter(folder.as_os_str().as_bytes(), outer.read(&folder.join(".gitignore"), MOST_IGNORE_BYTES).ok());
@@ -64,7 +66,7 @@ impl Directory {
         Ok(items)
     }
 
-    /// What a commit of this work tree would not hold.
+    /// Finds what a commit of this work tree would not hold.
     pub fn survey(&self) -> Result<Survey> {
         let mut survey = Survey::default();
         survey.add(Path::new(""), &self.scan(&self.path, &[], Cap { file_bytes: u64::MAX, total_bytes: u64::MAX })?);
@@ -72,10 +74,10 @@ impl Directory {
     }
 }
 
-/// The outermost paths of each kind.
+/// The nested repositories and the ignored paths of a work tree. Only the outermost of each are listed.
 #[derive(Default)]
 pub struct Survey {
-    /// Those that git does not ignore.
+    /// The repositories that git does not ignore.
     pub repositories: Vec<PathBuf>,
     pub ignored: Vec<PathBuf>,
 }
@@ -96,10 +98,11 @@ impl Survey {
 }
 
 impl Walk<'_> {
-    /// In order, each with what `lstat` says of it. One that has gone meanwhile is left out.
+    /// The sorted names in a folder, each with what `lstat` says of it. A name that has gone meanwhile is left out.
     fn names_in(&mut self, path: &[u8]) -> rustix::io::Result<Vec<(CString, Stat)>> {
         let folder: OwnedFd = self.directory.open_below(OsStr::from_bytes(path).as_ref(), OFlags::DIRECTORY)?;
-        let (mut entries, mut names) = (RawDir::new(&folder, &mut self.buffer), Vec::new());
+        let mut entries = RawDir::new(&folder, &mut self.buffer);
+        let mut names = Vec::new();
         while let Some(entry) = entries.next() {
             let entry = entry?;
             if !matches!(entry.file_name().to_bytes(), b"." | b"..") {
@@ -114,7 +117,7 @@ impl Walk<'_> {
         names.into_iter().filter_map(about).collect()
     }
 
-    /// In a folder that `is_ignored`, only what git tracks is saved.
+    /// The items of the folder at `path`. If it `is_ignored`, only what git tracks is saved.
     fn items(
         &mut self,
         names: Vec<(CString, Stat)>,
@@ -126,7 +129,9 @@ impl Walk<'_> {
             self.directory.read(&Path::new(OsStr::from_bytes(path)).join(".gitignore"), MOST_IGNORE_BYTES).ok()
         });
         let outer_patterns = repo.ignores.enter(&repo.path, own_patterns);
-        let (mut items, mut inner, length) = (Vec::with_capacity(names.len()), path.to_owned(), repo.path.len());
+        let mut items = Vec::with_capacity(names.len());
+        let mut inner = path.to_owned();
+        let length = repo.path.len();
         for (name, stat) in names {
             descend(&mut inner, name.as_bytes());
             descend(&mut repo.path, name.as_bytes());
@@ -143,11 +148,13 @@ impl Walk<'_> {
         items
     }
 
-    /// Nothing for a socket, a pipe or a device.
+    /// Says how a path is saved. Returns `None` for a socket, a pipe or a device.
     fn kind(&mut self, path: &[u8], stat: &Stat, repo: &mut Repository, in_ignored: bool) -> Option<ItemKind> {
-        let (file_type, is_tracked) = (FileType::from_raw_mode(stat.st_mode), repo.ignores.tracks(&repo.path));
+        let file_type = FileType::from_raw_mode(stat.st_mode);
+        let is_tracked = repo.ignores.tracks(&repo.path);
         let is_ignored = !is_tracked && (in_ignored || repo.ignores.ignores(&repo.path, file_type.is_dir()));
-        let (bytes, stamp) = (stat.st_size as u64, self.stamp(stat));
+        let bytes = stat.st_size as u64;
+        let stamp = self.stamp(stat);
         Some(match file_type {
             FileType::Directory if is_ignored && !repo.ignores.tracks_below(&repo.path) => {
                 ItemKind::Unsaved(Unsaved::Ignored, Stamp::default())

@@ -21,7 +21,8 @@ impl Checkout {
         self.repo.common_dir()
     }
 
-    /// The folder of the checked-out branch's ref, and those above it. git removes an empty one when it packs refs.
+    /// The folder of the checked-out branch's ref, and those above it, since git removes an empty one when it packs
+    /// refs.
     pub fn branch_folders(&self) -> Vec<PathBuf> {
         let heads = self.repo.common_dir().join("refs/heads");
         let branch = heads.join(self.branch().unwrap_or_else(|| "HEAD".into()));
@@ -123,7 +124,7 @@ impl Checkout {
             return true;
         }
         let Ok(isolated) = self.isolated() else { return false };
-        // Nothing if the merge has conflicts.
+        // This gives `None` if the merge has conflicts.
         let adds_nothing_to = |commit: ObjectId| {
             let mut git = isolated.git();
             git.args(["merge-tree", "--write-tree"]).args([commit, work].map(|id| id.to_string()));
@@ -179,7 +180,7 @@ impl Checkout {
         capture(&mut git, "make the commit", message.as_bytes())
     }
 
-    /// Says whether the branch was still at `from`. If it was not, it stays where it is.
+    /// Moves a branch from `from` to `to`. Returns false, and moves nothing, if it is no longer at `from`.
     pub fn move_branch(&self, branch: &str, from: &str, to: &str) -> Result<bool> {
         self.move_branch_with(self.git(), branch, from, to)
     }
@@ -201,7 +202,8 @@ impl Checkout {
 
     /// Puts HEAD back on the branch that a gate took it off, if one did.
     pub fn return_to_branch(&self) -> Result<()> {
-        let (what, note) = ("put the worktree back on its branch", self.repo.git_dir().join(LEFT_BRANCH));
+        let what = "put the worktree back on its branch";
+        let note = self.repo.git_dir().join(LEFT_BRANCH);
         let Ok(branch) = std::fs::read_to_string(&note) else { return Ok(()) };
         if self.tip(&branch).is_some() {
             capture(self.git().args(["symbolic-ref", "HEAD", &format!("refs/heads/{branch}")]), what, b"")?;

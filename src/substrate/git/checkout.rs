@@ -32,7 +32,8 @@ impl Checkout {
         let what = format!("read the git repository at {}", top.display());
         // In yog's units, git's variables are set for litany, and would hide the user's own config.
         let mut permissions = gix::open::Permissions::secure();
-        (permissions.env.git_prefix, permissions.config.env) = (gix::sec::Permission::Deny, false);
+        permissions.env.git_prefix = gix::sec::Permission::Deny;
+        permissions.config.env = false;
         // Checking the index's hash would take longer than reading it.
         let options = gix::open::Options::default().permissions(permissions).config_overrides(["index.skipHash=true"]);
         let opened = gix::open_opts(top, options);
@@ -83,9 +84,11 @@ impl Checkout {
         self.repo.workdir().is_none()
     }
 
-    /// Nothing if `.git` leads to the folder of another work tree, as a planted file would.
+    /// The work tree's git folders. Returns `None` if `.git` leads to the folder of another work tree, as a planted
+    /// file would.
     pub fn folders(&self) -> Option<GitFolders> {
-        let (own, common) = (self.repo.git_dir().canonicalize().ok()?, self.repo.common_dir().canonicalize().ok()?);
+        let own = self.repo.git_dir().canonicalize().ok()?;
+        let common = self.repo.common_dir().canonicalize().ok()?;
         let leads_here = |back: &Path, to: &Path| own.join(back).canonicalize().is_ok_and(|real| real == to);
         let is_own = if own != common {
             let back = std::fs::read_to_string(own.join("gitdir")).ok()?;
@@ -94,12 +97,13 @@ impl Checkout {
             leads_here(back.to_string().as_ref(), &self.top)
         } else {
             // The folder of `git init --separate-git-dir` does not name its work tree.
-            own == self.top.join(".git") || !own.ends_with(".git") && !self.is_bare()
+            own == self.top.join(".git") || (!own.ends_with(".git") && !self.is_bare())
         };
         is_own.then(|| GitFolders { top: self.top.clone(), own, common, branch: self.branch() })
     }
 
-    /// git with the user's config, for commands that read and write no file of a work tree, and so run no filter.
+    /// A git command with the user's config. It is only for what reads and writes no file of a work tree, and so runs
+    /// no filter.
     pub(super) fn git(&self) -> Command {
         let mut git = plain_git();
         // An agent can write hooks, and config that the repository's own includes.

@@ -34,7 +34,7 @@ pub struct Version {
 #[derive(PartialEq)]
 enum Content {
     Bytes(Vec<u8>),
-    /// It is not at hand, or too large to hold. It is the same as another only if this is.
+    /// A digest or an id of content that is not at hand, or too large to hold. Two are equal only if their marks are.
     Known(Vec<u8>),
 }
 
@@ -72,8 +72,11 @@ impl Checkout {
         wanted: &dyn Fn(&Path) -> bool,
         access: &Access<'_>,
     ) -> Result<impl Iterator<Item = Result<Change>> + use<'a>> {
-        let (isolated, base, head) = (self.isolated()?, self.tree(base)?, self.tree(&self.head_tree()?)?);
-        let (status, submodules) = (self.status(&isolated, &base)?, self.submodules());
+        let isolated = self.isolated()?;
+        let base = self.tree(base)?;
+        let head = self.tree(&self.head_tree()?)?;
+        let status = self.status(&isolated, &base)?;
+        let submodules = self.submodules();
         let mut uncommitted = status.paths();
         uncommitted.extend(status.nested);
         let mut paths =
@@ -117,8 +120,10 @@ impl Checkout {
         let permissions = file.permissions().mode();
         let Ok(mut opened) = std::fs::File::open(&path) else { return Ok(Some(Version::unread(permissions, b""))) };
         if file.len() > DIFF_FILE_BYTES {
-            let (hash, kind) = (self.repo.object_hash(), gix::object::Kind::Blob);
-            let (progress, interrupt) = (&mut gix::progress::Discard, &Default::default());
+            let hash = self.repo.object_hash();
+            let kind = gix::object::Kind::Blob;
+            let progress = &mut gix::progress::Discard;
+            let interrupt = &Default::default();
             let id = gix::objs::compute_stream_hash(hash, kind, &mut opened, file.len(), progress, interrupt);
             return Ok(Some(Version::unread(permissions, id.doing(&what)?.as_bytes())));
         }
@@ -172,14 +177,15 @@ fn stored(repo: &gix::Repository, mode: u16, id: gix::ObjectId) -> Result<Versio
     Ok(Version { mode, content })
 }
 
-/// The patch from one version of a path to another. Nothing if git would see no difference.
+/// The patch from one version of a path to another. Returns `None` if git would see no difference.
 pub fn change(name: &Path, old: Option<Version>, new: Option<Version>) -> Option<Change> {
     let path: &BStr = name.as_os_str().as_bytes().into();
     let (status, modes) = match (&old, &new) {
         _ if old == new => return None,
         // To git, a file that became a link was deleted, and a link added.
         (Some(was), Some(is)) if was.mode >> 12 != is.mode >> 12 => {
-            let (gone, come) = (change(name, old, None)?, change(name, None, new)?);
+            let gone = change(name, old, None)?;
+            let come = change(name, None, new)?;
             return Some(Change {
                 status: ChangeKind::Modified,
                 removed_lines: gone.removed_lines,
@@ -197,7 +203,8 @@ pub fn change(name: &Path, old: Option<Version>, new: Option<Version>) -> Option
     let [a, b] = ["a", "b"].map(|side| quoted(format!("{side}/{path}")));
     let patch = format!("diff --git {a} {b}\n{modes}");
     let mut change = Change { path: path.to_string(), status, added_lines: 0, removed_lines: 0, patch };
-    let (a, b) = (old.as_ref().map_or("/dev/null", |_| &a), new.as_ref().map_or("/dev/null", |_| &b));
+    let a = old.as_ref().map_or("/dev/null", |_| &a);
+    let b = new.as_ref().map_or("/dev/null", |_| &b);
     let (Some(before), Some(after)) = (text(old.as_ref()), text(new.as_ref())) else {
         change.patch += &format!("Binary files {a} and {b} differ\n");
         return Some(change);
@@ -207,12 +214,14 @@ pub fn change(name: &Path, old: Option<Version>, new: Option<Version>) -> Option
         let diff = diff_with_slider_heuristics(Algorithm::Histogram, &input);
         let hunks = UnifiedDiff::new(&diff, &input, Hunks::default(), ContextSize::symmetrical(3)).consume();
         change.patch += &format!("--- {a}\n+++ {b}\n{}", hunks.expect("it writes to memory"));
-        (change.added_lines, change.removed_lines) = (diff.count_additions(), diff.count_removals());
+        change.added_lines = diff.count_additions();
+        change.removed_lines = diff.count_removals();
     }
     Some(change)
 }
 
-/// A missing file is empty text. A huge one is none, nor is one that a D-Bus string cannot carry unchanged.
+/// The text of a version. A missing file has an empty one. A huge file has none, and nor has one that a D-Bus string
+/// cannot carry unchanged.
 fn text(version: Option<&Version>) -> Option<&[u8]> {
     match version.map(|version| &version.content) {
         None => Some(&[]),
@@ -231,7 +240,7 @@ fn quoted(name: String) -> String {
     format!("\"{}\"", name.chars().map(escape).collect::<String>())
 }
 
-/// gix's own writer adds a missing last newline, and the patch then does not apply.
+/// Writes the hunks of a patch. gix's own writer adds a missing last newline, and the patch then does not apply.
 #[derive(Default)]
 struct Hunks(Vec<u8>);
 
@@ -240,10 +249,8 @@ impl ConsumeHunk for Hunks {
 
     fn consume_hunk(&mut self, header: HunkHeader, lines: &[(DiffLineKind, &[u8])]) -> std::io::Result<()> {
         let range = |start: u32, length: u32| format!("{},{length}", if length == 0 { start - 1 } else { start });
-        let (before, after) = (
-            range(header.before_hunk_start, header.before_hunk_len),
-            range(header.after_hunk_start, header.after_hunk_len),
-        );
+        let before = range(header.before_hunk_start, header.before_hunk_len);
+        let after = range(header.after_hunk_start, header.after_hunk_len);
         writeln!(self.0, "@@ -{before} +{after} @@")?;
         for (kind, line) in lines {
             self.0.push(kind.to_prefix() as u8);

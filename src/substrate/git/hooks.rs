@@ -31,7 +31,8 @@ impl Checkout {
         is_relative.then(|| Path::new(&named).components().filter(|part| part.as_os_str() != ".").collect())
     }
 
-    /// That folder, if it is beside the work tree or in its `.git`. From a worktree, the same path leads nowhere.
+    /// The hooks folder, if it is beside the work tree or in its `.git`. From a linked worktree, the same path leads
+    /// nowhere.
     pub(super) fn hooks_out_of_reach(&self) -> Option<PathBuf> {
         self.relative_hooks().filter(|folder| folder.starts_with("..") || folder.starts_with(".git"))
     }
@@ -51,7 +52,8 @@ impl Checkout {
 
     /// What the work since the tree `base` does to the checks that judge it. `commands` are the project's `gate`.
     pub fn cautions(&self, base: &str, commands: &[String], access: &Access<'_>) -> Result<Vec<String>> {
-        let (scripts, programs) = (self.hook_scripts(), self.programs_of_gate(commands));
+        let scripts = self.hook_scripts();
+        let programs = self.programs_of_gate(commands);
         let is_of_gate = |path: &Path| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             scripts.as_ref().is_some_and(|folder| path.starts_with(folder) && *folder != Path::new(""))
@@ -63,7 +65,7 @@ impl Checkout {
 
         let name = |path: &str| Path::new(path).file_name().map(ToOwned::to_owned);
         let added = BTreeSet::from_iter(changes.iter().filter(|own| own.status == Added).map(|own| name(&own.path)));
-        // One whose name turns up elsewhere was moved.
+        // A deleted file whose name turns up elsewhere was only moved.
         let deleted = changes.iter().filter(|own| own.status == Deleted && !added.contains(&name(&own.path)));
         let deleted = Vec::from_iter(deleted.map(|own| &own.path).filter(|path| is_test(path.as_ref())));
         let changed = changes.iter().filter(|own| is_of_gate(own.path.as_ref()) || changes_npm_checks(own));

@@ -9,7 +9,7 @@ use gix::ignore::Search;
 
 use super::Checkout;
 
-/// Paths are bytes here, from the top of the work tree.
+/// git's index and ignore rules for a work tree. Paths are bytes here, relative to its top.
 pub struct Ignores {
     /// The user's and the repository's patterns, and then those of each folder down to the current one.
     search: Search,
@@ -18,7 +18,8 @@ pub struct Ignores {
 }
 
 impl Ignores {
-    /// Where `top` is no repository that can be read, only `.gitignore` files count.
+    /// Reads the rules of the work tree at `top`. If that is no repository that can be read, only `.gitignore` files
+    /// count.
     pub fn of(top: &Path) -> Self {
         let Ok(Checkout { repo, .. }) = Checkout::at(top) else {
             return Self { search: Search::default(), index: None, case: Case::Sensitive };

@@ -37,7 +37,8 @@ impl Checkout {
     pub(super) fn isolated(&self) -> Result<Isolated<'_>> {
         let make = || {
             let folder = tempfile::tempdir()?;
-            let (path, common) = (folder.path(), self.repo.common_dir());
+            let path = folder.path();
+            let common = self.repo.common_dir();
             std::fs::create_dir(path.join("refs"))?;
             std::fs::write(path.join("HEAD"), self.head().unwrap_or_else(|| "ref: refs/heads/unborn".into()))?;
             let format = self.repo.object_hash();
@@ -53,7 +54,7 @@ impl Checkout {
 }
 
 impl Isolated<'_> {
-    /// With the work tree's own index, which it only reads.
+    /// A git command with the work tree's own index, which it only reads.
     pub fn git(&self) -> Command {
         let Checkout { repo, top, .. } = self.checkout;
         let mut git = plain_git();
@@ -69,7 +70,7 @@ impl Isolated<'_> {
         git
     }
 
-    /// With an index of its own, which is empty at first.
+    /// A git command with an index of its own, which is empty at first.
     pub fn git_with_own_index(&self) -> Command {
         let mut git = self.git();
         git.env("GIT_INDEX_FILE", self.own_index());

@@ -46,10 +46,10 @@ pub const OWN_FORMATS: [(&str, &str); 2] = [("GIT_DEFAULT_HASH", "sha1"), ("GIT_
 /// Checks that `program` is a git that litany can use, and returns its version.
 pub fn require_version(program: &Path) -> Result<String> {
     let (major, minor) = OLDEST;
-    let Ok(said) = super::capture(Command::new(program).arg("--version"), "run git", b"") else {
+    let Ok(printed) = super::capture(Command::new(program).arg("--version"), "run git", b"") else {
         bail!(NotEnabled, "git is missing; install git {major}.{minor} or newer, then run `yog install`");
     };
-    let version = said.trim_start_matches("git version ");
+    let version = printed.trim_start_matches("git version ");
     let mut numbers = version.split('.').map(|number| number.parse().unwrap_or(0));
     if (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) < OLDEST {
         bail!(NotEnabled, "git {version} is too old; put git {major}.{minor} or newer on PATH, then run `yog install`");
@@ -57,7 +57,7 @@ pub fn require_version(program: &Path) -> Result<String> {
     Ok(version.to_owned())
 }
 
-/// git without the variables that this process has for litany.
+/// A git command without the variables that this process has for litany.
 fn plain_git() -> Command {
     let mut git = Command::new("git");
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(b"GIT_")) {
@@ -66,7 +66,7 @@ fn plain_git() -> Command {
     git
 }
 
-/// Adds the changes from `base` to `theirs` to `ours`. Nothing if the two overlap, or are not text.
+/// Adds the changes from `base` to `theirs` to `ours`. Returns `None` if the two overlap, or are not text.
 pub fn merge_texts(ours: &[u8], base: &[u8], theirs: &[u8]) -> Result<Option<Vec<u8>>> {
     let merge = || {
         let folder = tempfile::tempdir()?;
@@ -81,7 +81,8 @@ pub fn merge_texts(ours: &[u8], base: &[u8], theirs: &[u8]) -> Result<Option<Vec
     Ok(merged.status.success().then_some(merged.stdout))
 }
 
-/// To git, whatever is behind a linked folder is not in the work tree. It may be any file of the user's.
+/// Whether a folder on the way to `path` is a link. To git such a path is not in the work tree, and it may be any file
+/// of the user's.
 fn is_behind_link(top: &Path, path: &Path) -> bool {
     path.ancestors().skip(1).any(|folder| folder != Path::new("") && top.join(folder).is_symlink())
 }

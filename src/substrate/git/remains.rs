@@ -1,4 +1,4 @@
-//! What a worktree holds that no commit can, and that would go with it.
+//! What a worktree holds that no commit can, and that would be lost with the worktree.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -22,7 +22,8 @@ impl Checkout {
     /// `project` is the checkout that the worktree was made from.
     pub fn repositories_to_keep(&self, project: &Self) -> Result<Vec<PathBuf>> {
         let mut found = Directory::open(&self.top)?.survey()?.repositories;
-        let (own, known) = (self.submodules(), project.submodules());
+        let own = self.submodules();
+        let known = project.submodules();
         found.retain(|path| own.get(path).zip(known.get(path)).is_none_or(|(own, known)| own.has_more_than(known)));
         found.extend(self.files_in_empty_submodules()?);
         Ok(found)
@@ -53,9 +54,11 @@ impl Checkout {
     /// The ignored paths that may be somebody's work: they are not named as a build's output is, and the `project`
     /// does not have the same in their place.
     pub fn ignored_work(&self, project: &Self) -> Result<Vec<PathBuf>> {
-        let (mut open, mut work) = (Directory::open(&self.top)?.survey()?.ignored, Vec::new());
+        let mut open = Directory::open(&self.top)?.survey()?.ignored;
+        let mut work = Vec::new();
         while let Some(path) = open.pop() {
-            let (own, theirs) = (self.top.join(&path), project.top.join(&path));
+            let own = self.top.join(&path);
+            let theirs = project.top.join(&path);
             if is_build_output(&path) || own.is_symlink() {
                 continue;
             }
@@ -72,7 +75,8 @@ impl Checkout {
 
     /// Has git look again at the files of a worktree that it was told to take as unchanged.
     pub fn notice_all_files(&self) -> Result<()> {
-        let (what, isolated) = ("read git's index", self.isolated()?);
+        let what = "read git's index";
+        let isolated = self.isolated()?;
         let listed = output(isolated.git().args(["ls-files", "-v", "-z"]), what, b"")?.stdout;
         // A small letter marks a file that is assumed unchanged, and an S one that a sparse checkout leaves out.
         for (tags, option) in [(b"hs", "--no-assume-unchanged"), (b"Ss", "--no-skip-worktree")] {
@@ -100,7 +104,9 @@ impl Checkout {
 
     /// Moves a path of a worktree to the same place below `folder`. A submodule takes its history along.
     pub fn move_out(&self, path: &Path, folder: &Path) -> Result<()> {
-        let (from, to, what) = (self.top.join(path), folder.join(path), format!("keep {}", path.display()));
+        let from = self.top.join(path);
+        let to = folder.join(path);
+        let what = format!("keep {}", path.display());
         let mv = |from: &Path, to: &Path| capture(Command::new("mv").args(["-T", "--"]).args([from, to]), &what, b"");
         let history = self.submodules().get(path).and_then(Self::folders).map(|git| git.own);
         let own = self.folders().map(|git| git.own);
@@ -135,7 +141,8 @@ impl Checkout {
 }
 
 fn are_alike(one: &Path, other: &Path) -> io::Result<bool> {
-    let (about_one, about_other) = (one.metadata()?, other.metadata()?);
+    let about_one = one.metadata()?;
+    let about_other = other.metadata()?;
     if !about_one.is_file() || !about_other.is_file() || about_one.len() != about_other.len() {
         return Ok(false);
     }

@@ -24,9 +24,11 @@ pub struct Snapshot {
 }
 
 impl Checkout {
-    /// As in a stash, the commit's first parent is HEAD, and its second is what was staged.
+    /// Commits the uncommitted work to `reference`. As in a stash, the commit's first parent is HEAD, and its second is
+    /// what was staged.
     pub fn snapshot(&self, reference: &str, cap: Cap, access: &Access<'_>) -> Result<Snapshot> {
-        let (isolated, head_tree) = (self.isolated()?, self.head_tree()?);
+        let isolated = self.isolated()?;
+        let head_tree = self.head_tree()?;
         let status = self.status(&isolated, &self.tree(&head_tree)?)?;
         let mut paths = status.paths();
         paths.retain(|path| !status.nested.contains(path));
@@ -64,13 +66,15 @@ impl Checkout {
         Ok(Snapshot { tree: Some(tree), skipped })
     }
 
+    /// Takes the files that are hidden, unreadable or over the cap out of `paths`, and returns them with the reason.
     fn take_out_unsaved(
         &self,
         paths: &mut BTreeSet<PathBuf>,
         cap: Cap,
         access: &Access<'_>,
     ) -> Vec<(PathBuf, Unsaved)> {
-        let (mut skipped, mut sizes) = (Vec::new(), Vec::new());
+        let mut skipped = Vec::new();
+        let mut sizes = Vec::new();
         for path in paths.iter().filter(|path| !is_behind_link(&self.top, path)) {
             let whole = self.top.join(path);
             match whole.symlink_metadata() {
@@ -142,7 +146,8 @@ impl Checkout {
             let found = self.repo.rev_parse_single(format!("{snapshot}{suffix}^{{tree}}").as_str());
             self.tree(&found.doing(format_args!("read {snapshot}"))?.to_string())
         };
-        let (saved, before) = (tree("")?, tree("^")?);
+        let saved = tree("")?;
+        let before = tree("^")?;
         let work = super::diff::changed_paths(&self.repo, &before, &saved)?;
         let staged = tree("^2").unwrap_or_else(|_| before.clone());
         let staged_apart = super::diff::changed_paths(&self.repo, &staged, &saved)?;

@@ -44,19 +44,24 @@ impl Status {
 }
 
 impl Checkout {
-    /// A repository that was added to git since the tree `base`, and not as a submodule, counts as nested too.
+    /// Reads the status. A repository that was added to git since the tree `base`, and not as a submodule, counts as
+    /// nested too.
     pub(super) fn status(&self, isolated: &Isolated<'_>, base: &gix::Tree<'_>) -> Result<Status> {
         let mut git = isolated.git();
         // For what is inside a submodule, git would go by the submodule's own config.
         git.args(["status", "--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=dirty"]);
-        let said = output(&mut git, WHAT, b"")?;
-        let mut status = Status { unreadable_folders: unreadable_folders(&said.stderr), ..Status::default() };
-        for line in said.stdout.split(|byte| *byte == 0).filter(|line| line.len() > 3) {
+        let printed = output(&mut git, WHAT, b"")?;
+        let mut status = Status { unreadable_folders: unreadable_folders(&printed.stderr), ..Status::default() };
+        for line in printed.stdout.split(|byte| *byte == 0).filter(|line| line.len() > 3) {
             let path = PathBuf::from(OsStr::from_bytes(&line[3..]));
             match (line[0], line.ends_with(b"/")) {
                 (b'?', true) => status.nested.push(path.components().collect()),
-                (b'?', false) => drop(status.untracked.insert(path)),
-                _ => drop(status.changed.insert(path)),
+                (b'?', false) => {
+                    status.untracked.insert(path);
+                }
+                _ => {
+                    status.changed.insert(path);
+                }
             }
         }
         let submodules = self.submodule_paths();
@@ -79,9 +84,9 @@ impl Checkout {
             self.treat_as_plain_folder(&|| isolated.git_with_own_index(), &folder)?;
             let mut git = isolated.git_with_own_index();
             git.args(["ls-files", "--others", "--exclude-standard", "-z", "--"]).arg(&folder);
-            let said = output(&mut git, WHAT, b"")?;
-            status.unreadable_folders.extend(unreadable_folders(&said.stderr));
-            for path in paths_in(&said.stdout) {
+            let printed = output(&mut git, WHAT, b"")?;
+            status.unreadable_folders.extend(unreadable_folders(&printed.stderr));
+            for path in paths_in(&printed.stdout) {
                 if path.as_os_str().as_bytes().ends_with(b"/") {
                     status.nested.push(path.components().collect());
                 } else {
@@ -92,7 +97,8 @@ impl Checkout {
         Ok(())
     }
 
-    /// git looks inside a nested repository once its index has a file there. The next `git add` drops this one again.
+    /// Has git look inside a nested repository, which it does once its index has a file there. The next `git add` drops
+    /// that placeholder again.
     pub(super) fn treat_as_plain_folder(&self, git: &dyn Fn() -> Command, folder: &Path) -> Result<()> {
         let empty = ObjectId::empty_blob(self.repo.object_hash());
         let entry = index_entry("100644", empty, &folder.join(".yog-absent"));
@@ -128,8 +134,8 @@ impl Checkout {
         if files.is_empty() {
             return Ok(Vec::new());
         }
-        let said = output(isolated.git().args(["check-attr", "--stdin", "-z", "filter"]), WHAT, &files)?;
-        let fields: Vec<PathBuf> = paths_in(&said.stdout).collect();
+        let printed = output(isolated.git().args(["check-attr", "--stdin", "-z", "filter"]), WHAT, &files)?;
+        let fields: Vec<PathBuf> = paths_in(&printed.stdout).collect();
         let is_defined = |found: &&[PathBuf]| self.filters.iter().any(|name| found[2] == Path::new(name));
         Ok(fields.chunks_exact(3).filter(is_defined).map(|found| found[0].clone()).collect())
     }
@@ -147,7 +153,8 @@ impl Checkout {
 
     /// The paths that differ from HEAD, staged or not, and the untracked files that are not ignored, in order.
     pub fn uncommitted_paths(&self, access: &Access<'_>) -> Result<BTreeSet<PathBuf>> {
-        let (isolated, head) = (self.isolated()?, self.tree(&self.head_tree()?)?);
+        let isolated = self.isolated()?;
+        let head = self.tree(&self.head_tree()?)?;
         let status = self.status(&isolated, &head)?;
         let mut paths = status.paths();
         let readable = status.changed.iter().filter(|path| !self.is_hidden(path, access));
@@ -162,13 +169,14 @@ impl Checkout {
         Ok(paths)
     }
 
-    /// For a submodule. No filter runs, so a file that has one may count though it is unchanged.
+    /// Whether a submodule has uncommitted changes. No filter runs, so a file that has one may count though it is
+    /// unchanged.
     pub(super) fn seems_dirty(&self) -> bool {
         let access = Access { hidden: Vec::new(), clean: Box::new(|_| Ok(Vec::new())) };
         self.uncommitted_paths(&access).map_or(true, |paths| !paths.is_empty())
     }
 
-    /// The paths that `.gitmodules` names. One that cannot be read names none.
+    /// The paths that `.gitmodules` names. There are none if it cannot be read.
     pub(super) fn submodule_paths(&self) -> BTreeSet<PathBuf> {
         self.named_submodules().into_iter().map(|(_, path)| path).collect()
     }
@@ -190,7 +198,7 @@ pub(super) fn index_entry(mode: &str, id: ObjectId, path: &Path) -> Vec<u8> {
     [format!("{mode} {id}\t").as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat()
 }
 
-/// git goes on past a folder that it cannot open, and only warns.
+/// The folders that git's warnings name as unreadable. git goes on past such a folder, and only warns.
 fn unreadable_folders(warnings: &[u8]) -> Vec<PathBuf> {
     let folder = |line: &[u8]| {
         let (name, _) = line.strip_prefix(b"warning: could not open directory '")?.rsplit_once_str("/': ")?;

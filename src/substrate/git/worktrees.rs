@@ -54,22 +54,27 @@ impl Checkout {
 
     /// Removes a linked worktree with whatever is in it.
     pub fn remove_worktree(&self, path: &Path) -> Result<()> {
-        // Moved away first: after a kill, half a worktree would look like work that deletes the other half.
-        let (what, bin) = ("remove the worktree", path.with_added_extension("removed"));
+        let what = "remove the worktree";
+        // The folder is moved away first. After a kill, half a worktree would look like work that deletes the other
+        // half.
+        let bin = path.with_added_extension("removed");
         remove_folder(&bin);
         let was_there = path.exists();
         if was_there {
             std::fs::rename(path, &bin).doing(what)?;
         }
         let forgotten = capture(self.git().args(["worktree", "remove", "--force", "--force"]).arg(path), what, b"");
-        if let (true, Err(foreign)) = (was_there, forgotten) {
-            return std::fs::rename(&bin, path).doing(what).and(Err(foreign));
+        if was_there && let Err(cause) = forgotten {
+            // git does not know the folder as a worktree, so it is put back.
+            std::fs::rename(&bin, path).doing(what)?;
+            return Err(cause);
         }
         remove_folder(&bin);
         Ok(())
     }
 
-    /// Has git ignore a path in all worktrees, unless the repository does or tracks it. Says whether that was needed.
+    /// Has git ignore a path in all worktrees, unless the repository ignores or tracks it already. Returns whether that
+    /// was needed.
     pub fn exclude(&self, path: &Path) -> Result<bool> {
         let isolated = self.isolated()?;
         let mut git = isolated.git();
@@ -85,8 +90,8 @@ impl Checkout {
         std::fs::create_dir_all(&folder)
             .and_then(|()| File::options().create(true).append(true).open(folder.join("exclude")))
             .and_then(|mut file| file.write_all(format!("\n/{line}\n").as_bytes()))
-            .doing("write git's info/exclude")
-            .map(|()| true)
+            .doing("write git's info/exclude")?;
+        Ok(true)
     }
 }
 

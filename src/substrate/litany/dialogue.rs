@@ -10,7 +10,7 @@ use crate::model::name::AgentId;
 use crate::model::replay::Replay;
 use crate::substrate::brazen::dialogue::Item;
 
-/// Begins the thinking block that holds a reply's [`Replay`]. It is the reply's last, and is never shown.
+/// The start of the thinking block that holds a reply's [`Replay`]. That block is the reply's last, and is never shown.
 pub(super) const REPLAY_MARK: &str = "\u{1}replay ";
 
 impl Repo {
@@ -22,7 +22,7 @@ impl Repo {
             Source::Mail(sender) => {
                 let is_parents = agent.parent().is_some_and(|parent| parent.as_str() == sender);
                 let is_jobs = header_field(&text, "from_name").is_some_and(|name| name.starts_with(JOB_SENDER));
-                Some(Item::Message { is_users: sender == OPERATOR || is_parents && !is_jobs, text })
+                Some(Item::Message { is_users: sender == OPERATOR || (is_parents && !is_jobs), text })
             }
             Source::Model(_) => {
                 let (blocks, replay) = blocks_of(entry, &text)?;

@@ -33,6 +33,13 @@ fn print(event: &impl Serialize) -> io::Result<()> {
     writeln!(io::stdout(), "{}", serde_json::to_string(event)?)
 }
 
+fn print_all(events: &[Event]) -> io::Result<()> {
+    for event in events {
+        print(event)?;
+    }
+    Ok(())
+}
+
 pub fn begin(model: Option<&str>) -> io::Result<()> {
     print(&Event::message_start(None, model.map(str::to_owned), Role::Assistant))
 }
@@ -41,7 +48,8 @@ pub fn live_text(text: &str) -> io::Result<()> {
     print(&Event::ContentDelta { index: LIVE, delta: Delta::TextDelta(text.to_owned()) })
 }
 
-/// Gives only the figures that have changed since `before`, because litany's own budgets add the events up.
+/// Reports usage. It gives only the figures that have changed since `before`, because litany's own budgets add the
+/// events up.
 pub fn usage(before: Usage, now: Usage) -> io::Result<()> {
     let changed = |figure: fn(&Usage) -> u64| Some(figure(&now)).filter(|tokens| *tokens != figure(&before));
     let input = changed(|usage| usage.input_tokens);
@@ -75,22 +83,25 @@ pub fn reply(reply: Reply) -> io::Result<()> {
             _ => continue,
         });
     }
-    // litany drops signatures but keeps a thinking block's text. There they are committed with the reply itself.
+    // litany drops signatures but keeps a thinking block's text, so in one the replay is committed with the reply
+    // itself.
     if replay.adds_anything() {
         let text = format!("{REPLAY_MARK}{}", serde_json::to_string(&replay)?);
         streamed.push((ContentKind::Thinking { id: None }, Delta::ThinkingDelta(text)));
     }
     for ((kind, delta), index) in streamed.into_iter().zip(0..) {
-        let events =
-            [Event::ContentStart { index, kind }, Event::ContentDelta { index, delta }, Event::ContentStop { index }];
-        events.iter().try_for_each(print)?;
+        print_all(&[
+            Event::ContentStart { index, kind },
+            Event::ContentDelta { index, delta },
+            Event::ContentStop { index },
+        ])?;
     }
     let reason = match (is_cut_off, has_calls) {
         (true, _) => FinishReason::Length,
         (false, true) => FinishReason::ToolUse,
         (false, false) => FinishReason::Stop,
     };
-    [Event::Finish { reason }, Event::End].iter().try_for_each(print)
+    print_all(&[Event::Finish { reason }, Event::End])
 }
 
 /// Ends the call with an error of a kind that litany does not retry, and returns the adapter's exit status.
@@ -98,6 +109,6 @@ pub fn fail(Failure { cause, message }: Failure) -> io::Result<u8> {
     let provider_detail = Some(json!({ CAUSE: cause }));
     let error = CanonicalError { kind: ErrorKind::Config, message, provider_detail, retry_after_seconds: None };
     let status = error.exit_code();
-    [Event::Error(error), Event::End].iter().try_for_each(print)?;
+    print_all(&[Event::Error(error), Event::End])?;
     Ok(status)
 }

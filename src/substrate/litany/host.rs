@@ -15,7 +15,7 @@ use crate::model::error::{Doing, Result, error};
 use crate::model::name::AgentId;
 use crate::substrate::{capture, git};
 
-/// Set when a driver hands its lock to its own successor across `exec`.
+/// The variable that is set when a driver hands its lock to its own successor across `exec`.
 pub const LOCK_VARIABLE: &str = "LITANY_LOCK_FD";
 
 /// Files of a config, by path.
@@ -37,8 +37,12 @@ const GIT_SETTINGS: [(&str, &str); 5] = [
 pub fn environment(paths: &Paths) -> Vec<(String, OsString)> {
     let mut variables: Vec<(String, OsString)> = Vec::new();
     let mut set = |name: &str, value: OsString| variables.push((name.to_owned(), value));
-    paths.variables().into_iter().for_each(|(name, path)| set(name, path.into()));
-    git::IDENTITY.into_iter().chain(git::OWN_FORMATS).for_each(|(name, value)| set(name, value.into()));
+    for (name, path) in paths.variables() {
+        set(name, path.into());
+    }
+    for (name, value) in git::IDENTITY.into_iter().chain(git::OWN_FORMATS) {
+        set(name, value.into());
+    }
     set("PATH", process::search_path().into());
     set("LITANY_HOME", paths.litany_home().into());
     set("GIT_CONFIG_GLOBAL", "/dev/null".into());
@@ -110,7 +114,7 @@ pub fn write_config(paths: &Paths, workspace: &Path, args: &[&str], files: &Conf
     capture(child(paths).arg("config").arg(workspace).args(args), "change the workspace's config", &input).map(drop)
 }
 
-/// The other half of [`write_config`].
+/// The editor of the child that [`write_config`] starts. It writes the files that come on standard input.
 pub fn edit_from_stdin(checkout: &Path) -> io::Result<()> {
     for (path, text) in serde_json::from_reader::<_, ConfigFiles>(io::stdin().lock())? {
         let path = checkout.join(path);
@@ -120,7 +124,7 @@ pub fn edit_from_stdin(checkout: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// git, for a workspace's repository.
+/// A git command for a workspace's repository.
 pub(super) fn git(paths: &Paths) -> Command {
     let mut git = Command::new("git");
     git.envs(environment(paths));
@@ -140,7 +144,8 @@ pub fn copy_branch(paths: &Paths, workspace: &Path, from: &str, to: &str) -> Res
     capture(git.args(["branch", to, from]), "make a branch in the workspace", b"").map(drop)
 }
 
-/// litany reads a workflow only for an agent, so this gives it one, in a workspace that is then thrown away.
+/// Has litany check a workflow. It reads one only for an agent, so this gives it one, in a workspace that is then
+/// thrown away.
 pub fn check_workflow(paths: &Paths, text: &str) -> Result<()> {
     const AGENT: &str = "20000101T000000Z-00000000";
     let what = "use this workflow";

@@ -21,7 +21,7 @@ use crate::model::transcript::Part;
 /// The sender that litany treats as the operator.
 pub const OPERATOR: &str = "user";
 
-/// A job's result is from this, followed by the job's handle.
+/// The sender name of a job's result is this, followed by the job's handle.
 pub const JOB_SENDER: &str = "job-";
 
 /// The name on the operator's letter that tells of an undo.
@@ -45,9 +45,13 @@ fn staged(workspace: &Workspace, key: &str) -> PathBuf {
 /// Writes a letter under `key`, durably.
 pub fn stage(workspace: &Workspace, key: &str, letter: &Letter<'_>) -> Result<()> {
     let mut header = format!("---\nfrom: {}\n", letter.sender);
-    header.extend(letter.sender_name.map(|name| format!("from_name: {name}\n")));
+    if let Some(name) = letter.sender_name {
+        header += &format!("from_name: {name}\n");
+    }
     header += &format!("deposited_at: {:.0}\n", Usec::now().timestamp());
-    header.extend(letter.died_at.as_ref().map(|tip| format!("epitaph: died\nterminal_ref: {tip}\n")));
+    if let Some(tip) = &letter.died_at {
+        header += &format!("epitaph: died\nterminal_ref: {tip}\n");
+    }
     let path = staged(workspace, key);
     let write = || {
         let folder = path.parent().expect("it is in the outbox");
@@ -92,8 +96,8 @@ pub(super) fn letters(inbox: &Path) -> impl Iterator<Item = Waiting> {
     })
 }
 
-/// Whether a letter is worth a driver. A child's notice that it was stopped is not: it would undo the stop. Nor is the
-/// news of an undo, which asks for nothing.
+/// Whether a letter should wake its agent. A child's notice that it was stopped should not, since that would undo the
+/// stop. Nor should the news of an undo, which asks for nothing.
 fn wakes(letter: &Waiting) -> bool {
     let mut start = Vec::new();
     let _ = File::open(&letter.path).and_then(|file| file.take(1024).read_to_end(&mut start));
@@ -102,7 +106,7 @@ fn wakes(letter: &Waiting) -> bool {
     !header.any(|line| line == "epitaph: stopped" || line.strip_prefix("from_name: ") == Some(UNDO_SENDER))
 }
 
-/// The mail that is worth a driver.
+/// The waiting mail that should wake the agent.
 pub fn waiting(workspace: &Workspace, agent: &AgentId) -> Option<Mail> {
     let times: Vec<Usec> =
         letters(&workspace.inbox(agent)).filter(wakes).map(|letter| modified(&letter.path)).collect();
@@ -137,9 +141,11 @@ pub fn has_jobs_result(workspace: &Workspace, agent: &AgentId) -> bool {
     letters(&workspace.inbox(agent)).any(|letter| sender_name(&letter).is_some_and(|name| name.starts_with(JOB_SENDER)))
 }
 
-/// Takes back a job's result. Only the agent's own driver may, since no other can be reading it then.
+/// Takes back a job's result. Only the agent's own driver may call this, since no other can be reading the inbox then.
 pub fn withdraw_result(workspace: &Workspace, agent: &AgentId, job: Handle) -> Result<()> {
-    let (inbox, name) = (workspace.inbox(agent), format!("{JOB_SENDER}{job}"));
-    let mut results = letters(&inbox).filter(|letter| sender_name(letter).as_ref() == Some(&name));
-    results.try_for_each(|letter| std::fs::remove_file(letter.path)).doing("take back a letter")
+    let name = format!("{JOB_SENDER}{job}");
+    for letter in letters(&workspace.inbox(agent)).filter(|letter| sender_name(letter).as_ref() == Some(&name)) {
+        std::fs::remove_file(letter.path).doing("take back a letter")?;
+    }
+    Ok(())
 }

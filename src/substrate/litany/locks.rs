@@ -12,9 +12,9 @@ use crate::model::name::AgentId;
 pub struct Locks(Vec<(u64, Pid)>);
 
 impl Locks {
-    /// Takes the kernel about ten milliseconds, so one reading serves many agents.
+    /// Reads `/proc/locks`. That takes the kernel about ten milliseconds, so one reading should serve many agents.
     pub fn now() -> Self {
-        // 1: FLOCK  ADVISORY  WRITE 4711 fe:00:131090 0 EOF
+        // A line looks like this: `1: FLOCK  ADVISORY  WRITE 4711 fe:00:131090 0 EOF`.
         let lock = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
             [_, "FLOCK", _, "WRITE", pid, file, ..] => {
                 Some((file.rsplit(':').next()?.parse().ok()?, Pid::from_raw(pid.parse().ok().filter(|pid| *pid > 0)?)?))

@@ -26,7 +26,8 @@ pub use layout::Layout;
 /// The folder of an agent's branch that holds its pinned files. The manifest lists it, or no model would see them.
 pub const PIN_FOLDER: &str = "instructions";
 
-/// litany puts the model id in a file name, where the `/` of `org/model` would hide the reply in a folder.
+/// Escapes a model id for litany, which puts it in a file name. There the `/` of `org/model` would hide the reply in a
+/// folder.
 pub fn escape_model(model: &str) -> String {
     model.replace('%', "%25").replace('/', "%2F")
 }

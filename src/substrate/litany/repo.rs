@@ -59,7 +59,9 @@ impl Repo {
             for (name, id) in self.refs_in(&format!("refs/litany/{kind}/"))? {
                 let Ok(agent) = name.parse() else { continue };
                 let MarkIds { held, notify, conflicted, budget_exhausted } = marks.entry(agent).or_default();
-                *[held, notify, conflicted, budget_exhausted][at] = Some(id.to_string());
+                // These are in the order of `MARK_KINDS`.
+                let fields = [held, notify, conflicted, budget_exhausted];
+                *fields[at] = Some(id.to_string());
             }
         }
         Ok(marks)
@@ -93,7 +95,7 @@ impl Repo {
     }
 
     /// Whether litany has finished making an agent. Until its first commit, its branch shows another's files.
-    /// One that cannot be read counts as made, so that it shows as damaged.
+    /// An agent that cannot be read counts as made, so that it shows as damaged.
     pub fn is_made(&self, workspace: &Workspace, agent: &AgentId) -> bool {
         let Ok(tip) = self.tip(agent) else { return true };
         let is_own = |commit: gix::Commit<'_>| commit.message_raw_sloppy().contains_str(agent.as_str());

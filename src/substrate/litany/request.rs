@@ -15,7 +15,7 @@ use crate::substrate::brazen::dialogue::{EngineRequest, Item};
 /// litany wraps each file that it pins like this, and puts them before the first message.
 const PIN_OPENING: &str = "<file path=\"";
 
-/// Its `messages` are only those that are [not shelved](super::shelf).
+/// A request of litany's. Its `messages` are only those that are [not shelved](super::shelf).
 pub struct Request(pub CanonicalRequest);
 
 impl Request {
@@ -38,7 +38,7 @@ impl Request {
         ModelChoice { max_output_tokens: chosen.max_output_tokens.or(self.0.max_tokens), effort, ..chosen }
     }
 
-    /// As JSON, with the model and the output limit that the agent's call had.
+    /// The request as JSON, with the model and the output limit that the agent's call had.
     pub fn into_json(mut self, agent: &Registration) -> Result<String> {
         let own = agent.setup.as_ref().filter(|setup| setup.model_pinned).map(|setup| &setup.model);
         self.0.model = own.map_or_else(|| unescape_model(&self.0.model), |own| own.model.clone());
@@ -101,7 +101,8 @@ impl Request {
                 None => messages.push(Message { role, content }),
             }
         }
-        (self.0.messages, self.0.tools) = (messages, self.tools());
+        self.0.messages = messages;
+        self.0.tools = self.tools();
         Ok(())
     }
 }

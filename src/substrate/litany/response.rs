@@ -11,14 +11,14 @@ use crate::model::usage::Usage;
 use crate::substrate::brazen::{Meter, complaint};
 
 pub const FILE: &str = "response.json";
-/// Beside it for as long as the reply is not complete.
+/// The file that is beside [`FILE`] for as long as the reply is not complete.
 pub const STAGING: &str = "staging.json";
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Response {
-    /// Of all attempts.
+    /// The usage of all attempts together.
     pub usage: Usage,
-    /// Of the last attempt.
+    /// The outcome of the last attempt.
     pub outcome: Outcome,
     /// What went wrong in each attempt that failed.
     pub errors: Vec<String>,
@@ -27,7 +27,7 @@ pub struct Response {
 
 #[derive(Debug, Default, Clone, PartialEq)]
 pub enum Outcome {
-    /// Still streaming, or its driver died.
+    /// The reply is still streaming, or its driver died.
     #[default]
     Open,
     Complete,
@@ -36,7 +36,7 @@ pub enum Outcome {
 }
 
 impl Response {
-    /// A step whose file is missing has not begun to answer.
+    /// Reads a step's response. A step whose file is missing has not begun to answer.
     pub fn of_step(step: &Path) -> Self {
         Self::parse(&std::fs::read(step.join(FILE)).unwrap_or_default())
     }
@@ -103,7 +103,11 @@ fn failure(error: &CanonicalError) -> Failure {
 /// Each line with its newline. A last line without one is still being written.
 pub(super) fn complete_lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut start = 0;
-    memchr::memchr_iter(b'\n', bytes).map(move |end| &bytes[std::mem::replace(&mut start, end + 1)..=end])
+    memchr::memchr_iter(b'\n', bytes).map(move |end| {
+        let line = &bytes[start..=end];
+        start = end + 1;
+        line
+    })
 }
 
 #[cfg(test)]

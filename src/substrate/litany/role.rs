@@ -11,7 +11,7 @@ use crate::model::facts::RoleOrigin;
 use crate::model::name::{AgentId, RoleName};
 use crate::model::provider::ResolvedRole;
 
-/// A search that passed more commits than this is worth keeping.
+/// The result of a search that passed more commits than this is worth storing.
 const LONG_SEARCH: usize = 16;
 
 /// A config's tip, and all of its commits.
@@ -37,7 +37,8 @@ impl Repo {
     /// Goes down the agent's branch, past the commit that names its role, to the first that is a config's.
     fn origin(&self, agent: &AgentId, known: Option<&RoleOrigin>, configs: &[History]) -> Result<(RoleOrigin, usize)> {
         let Some(tip) = self.tip(agent)? else { bail!(NotFound, "there is no agent {agent}") };
-        let (as_of_commit, ending) = (tip.to_string(), format!(" [{agent}]"));
+        let as_of_commit = tip.to_string();
+        let ending = format!(" [{agent}]");
         let mut role = None;
         for (searched, commit) in self.ancestry(tip).enumerate() {
             let commit = commit?;

@@ -12,7 +12,7 @@ use crate::model::error::{Doing, Result};
 use crate::model::name::AgentId;
 
 const FILE: &str = "sent";
-/// Every so many steps a body stands alone, which bounds the work of reading one.
+/// How often, in steps, a body is compressed on its own. That bounds the work of reading one.
 const CHAIN_STEPS: u32 = 32;
 /// zstd may look back 128 MiB, which is more than any two bodies.
 const WINDOW_LOG: u32 = 27;
@@ -45,14 +45,15 @@ pub fn write(workspace: &Workspace, agent: &AgentId, step: u32, body: &[u8], las
         encoder.long_distance_matching(true)?;
         encoder.write_all(body)?;
         // An attempt replaces the one before it, perhaps while someone reads that.
-        let (file, staged) = (workspace.step(agent, step).join(FILE), workspace.step(agent, step).join("sent.new"));
+        let file = workspace.step(agent, step).join(FILE);
+        let staged = workspace.step(agent, step).join("sent.new");
         std::fs::write(&staged, encoder.finish()?)?;
         std::fs::rename(staged, file)
     };
     write().doing("record the request")
 }
 
-/// Nothing for a step whose call was never made, or was made by a yog that kept no such record.
+/// Reads what a step sent. Returns `None` if its call was never made, or was made by a yog that kept no such record.
 pub fn read(workspace: &Workspace, agent: &AgentId, step: u32) -> Result<Option<Sent>> {
     let what = format!("read what step {step} sent");
     let bytes = match std::fs::read(workspace.step(agent, step).join(FILE)) {

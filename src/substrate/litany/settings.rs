@@ -22,6 +22,7 @@ const GRANTED: &str = "granted";
 
 /// A config's settings, as read and as changed since.
 pub struct Settings {
+    /// `providers.yaml`, `workflow.yaml` and `manifest.yaml`, in that order.
     files: [File; 3],
     /// yog's system prompts, for the roles that still have an earlier stock one.
     prompts: ConfigFiles,
@@ -67,7 +68,9 @@ impl Settings {
             let Some(choice) = name.parse().ok().and_then(|name| choose(&name)) else { continue };
             role.insert("provider".into(), choice.provider.as_str().into());
             role.insert("model".into(), escape_model(&choice.model).into());
-            role.extend(choice.max_output_tokens.map(|tokens| ("max_output_tokens".into(), tokens.into())));
+            if let Some(tokens) = choice.max_output_tokens {
+                role.insert("max_output_tokens".into(), tokens.into());
+            }
             match choice.effort {
                 Some(effort) => role.insert("effort".into(), effort.as_str().into()),
                 None => role.remove("effort"),
@@ -82,10 +85,10 @@ impl Settings {
                 return Err(format!("{} needs a mapping `{key}`", file.name));
             }
         }
-        match self.files[0].now["roles"].as_mapping().map(Mapping::len) == Some(self.roles().len()) {
-            true => Ok(()),
-            false => Err(format!("every role in {PROVIDERS} needs a `provider` and a `model`")),
+        if self.files[0].now["roles"].as_mapping().map(Mapping::len) != Some(self.roles().len()) {
+            return Err(format!("every role in {PROVIDERS} needs a `provider` and a `model`"));
         }
+        Ok(())
     }
 
     /// Changes what yog cannot run agents with, and nothing else.
@@ -110,7 +113,8 @@ impl Settings {
         if workflow.get("events").is_some_and(|events| events.get("worker_flush").is_none()) {
             workflow.remove("compaction");
         }
-        // litany follows links in these, out of the repository. Start pins the instructions instead.
+        // litany follows links in these files, even out of the repository. yog pins the instructions at the start
+        // instead.
         workflow.insert("context_files".into(), Value::Sequence(Vec::new()));
         let control = paths.shim(Shim::Control).display().to_string();
         workflow.insert("tool_control".into(), Mapping::from_iter([("command".into(), control.into())]).into());
@@ -149,8 +153,11 @@ pub(super) fn roles_at(repo: &Repo, commit: gix::ObjectId) -> Result<Vec<Role>> 
 /// A config's file as people read and write it, with each role's list under `tools`.
 pub fn as_written(path: &str, stored: String) -> String {
     let Some(mut providers) = parse(PROVIDERS, &stored).ok().filter(|_| path == PROVIDERS) else { return stored };
-    let renamed = roles_of(&mut providers).map(|(_, role)| rename(role, GRANTED, TOOLS)).filter(|was| *was).count();
-    serde_yaml::to_string(&providers).ok().filter(|_| renamed > 0).unwrap_or(stored)
+    let mut has_renamed = false;
+    for (_, role) in roles_of(&mut providers) {
+        has_renamed |= rename(role, GRANTED, TOOLS);
+    }
+    if has_renamed { serde_yaml::to_string(&providers).unwrap_or(stored) } else { stored }
 }
 
 fn parse(name: &str, text: &str) -> Result<Mapping> {
@@ -176,7 +183,9 @@ fn roles_in(providers: &Mapping) -> Vec<Role> {
 
 /// Moves a value to another key, and says whether there was one.
 fn rename(mapping: &mut Mapping, from: &str, to: &str) -> bool {
-    mapping.remove(from).map(|value| mapping.insert(to.into(), value)).is_some()
+    let Some(value) = mapping.remove(from) else { return false };
+    mapping.insert(to.into(), value);
+    true
 }
 
 fn roles_of(file: &mut Mapping) -> impl Iterator<Item = (&str, &mut Mapping)> {

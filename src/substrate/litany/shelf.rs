@@ -18,7 +18,8 @@ use crate::substrate::capture;
 /// With this many files in the worktree, the older ones are shelved.
 const MOST_FILES: usize = 48;
 
-/// Only the agent's own driver may call this, while litany waits for a model call.
+/// Takes the older entries out of the worktree, if it has too many. Only the agent's own driver may call this, while
+/// litany waits for a model call.
 pub fn shelve(paths: &Paths, workspace: &Workspace, agent: &AgentId) -> Result<()> {
     let worktree = workspace.worktree(agent);
     let folder = worktree.join("messages");
@@ -30,7 +31,8 @@ pub fn shelve(paths: &Paths, workspace: &Workspace, agent: &AgentId) -> Result<(
     let newest_step = files.iter().position(|((_, source), _)| matches!(source, Source::Model(_))).unwrap_or(0);
 
     // litany works out whom the agent owes a reply from the last end of a turn, and from who has written since.
-    let (mut senders, mut has_end_of_turn) = (HashSet::new(), false);
+    let mut senders = HashSet::new();
+    let mut has_end_of_turn = false;
     let mut old = Vec::new();
     for (at, ((_, source), name)) in files.iter().enumerate() {
         let is_needed = match source {
@@ -46,14 +48,17 @@ pub fn shelve(paths: &Paths, workspace: &Workspace, agent: &AgentId) -> Result<(
         }
     }
 
-    // The bit comes first. Without it, litany's next commit would take a missing file out of the conversation.
+    // The bit is set first. Without it, litany's next commit would take a missing file out of the conversation.
     let mut git = host::git(paths);
     git.current_dir(&worktree).args(["update-index", "--skip-worktree", "-z", "--stdin"]);
     capture(&mut git, "shelve older entries", old.join("\0").as_bytes())?;
-    old.iter().try_for_each(|file| std::fs::remove_file(worktree.join(file))).doing("shelve older entries")
+    for file in &old {
+        std::fs::remove_file(worktree.join(file)).doing("shelve older entries")?;
+    }
+    Ok(())
 }
 
-/// Quotes in a text are escaped, so only a block's own type can match.
+/// Whether a reply calls a tool. Quotes in a text are escaped, so only a block's own type can match the search.
 fn has_call(reply: &Path) -> bool {
     std::fs::read(reply).is_ok_and(|json| memchr::memmem::find(&json, br#""type":"tool_use""#).is_some())
 }

@@ -17,10 +17,10 @@ use crate::model::step::{Step, StepState};
 use crate::model::text::one_line;
 use crate::model::time::Usec;
 
-/// Written once a call has succeeded.
+/// A step's `meta.json`, which litany writes once the call has succeeded.
 #[derive(Deserialize)]
 struct Meta {
-    /// The conversation as the call saw it.
+    /// The commit of the conversation as the call saw it.
     commit: Option<String>,
     provider: Option<ProviderName>,
     started_at: String,

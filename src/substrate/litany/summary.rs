@@ -1,4 +1,4 @@
-//! Boils an agent's files down to a [`Summary`], reading again only what changed.
+//! Makes a [`Summary`] of an agent's files, and reads again only what has changed.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -32,16 +32,16 @@ pub struct Reading {
     stamp: Option<Stamp>,
     /// The usage of every step before the last. Those never change.
     earlier_usage: Usage,
-    /// How many those are. A workspace that is being copied in gets its steps in any order.
+    /// How many steps `earlier_usage` covers. A workspace that is being copied in gets its steps in any order.
     earlier_steps: usize,
 }
 
-/// Comparing these opens no folder, so it raises no inotify event.
+/// What shows that an agent's files have changed. Making one opens no folder, so it raises no inotify event.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct Stamp {
     tip: String,
     marks: Option<Box<MarkIds>>,
-    /// Of the inbox, the steps folder, the last step's folder and its response.
+    /// The times of the inbox, the steps folder, the last step's response and that step's folder.
     modified: [Usec; 4],
 }
 
@@ -57,7 +57,7 @@ impl Reader {
         Self { workspace, opened }
     }
 
-    /// Nothing if the agent is gone. An agent that cannot be read is damaged, which is no error.
+    /// Returns `None` if the agent is gone. An agent that cannot be read is damaged, which is no error.
     pub fn read(&self, agent: &AgentId, previous: Option<&Reading>) -> Option<Reading> {
         self.try_read(agent, previous).unwrap_or_else(|cause| {
             let known = previous.map(|reading| reading.summary.clone()).unwrap_or_default();
@@ -112,7 +112,8 @@ impl Reader {
         summary.usage = earlier_usage;
         summary.usage += response.usage;
         summary.marks = read_marks(repo, agent, tip, marks.cloned().unwrap_or_default())?;
-        // Last: opening the inbox raises an event, and a failure after it would be read again for ever.
+        // The inbox is read last. Opening it raises an event, so after a later failure the agent would be read again
+        // for ever.
         summary.mail = inbox::waiting(&self.workspace, agent);
         let settled = stamp.modified.iter().all(|at| *at < listed.before(CLOCK_TICK) || at.since(listed).as_secs() > 0);
         Ok(Some(Reading { summary, stamp: settled.then_some(stamp), earlier_usage, earlier_steps }))
@@ -135,7 +136,8 @@ fn conversation(repo: &Repo, tip: ObjectId) -> Result<Summary> {
         Source::Model(model) => Some((entry, model)),
         _ => None,
     });
-    // A model that only calls tools says nothing for a long time, and what it said before that is old news.
+    // Only the latest replies are searched. A model may only call tools for a long time, and what it said before is out
+    // of date.
     for (entry, model) in replies.take(20) {
         let parts = repo.try_parts(entry)?;
         summary.model.get_or_insert_with(|| model.clone());

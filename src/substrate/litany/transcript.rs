@@ -34,7 +34,7 @@ pub enum Source {
 }
 
 impl Entry {
-    /// Differs between entries whose contents differ.
+    /// A number that differs between entries whose contents differ.
     pub fn fingerprint(&self) -> i64 {
         i64::from_le_bytes(*self.blob.as_bytes().first_chunk().expect("an object id is longer"))
     }
@@ -82,7 +82,7 @@ impl Repo {
         Ok(entries)
     }
 
-    /// An entry that cannot be read is one part that says so.
+    /// The parts of an entry. An entry that cannot be read has one part, which says so.
     pub fn parts(&self, entry: &Entry) -> Vec<Part> {
         self.try_parts(entry).unwrap_or_else(|cause| vec![Part::new(entry.number, 1, PartKind::Damaged, cause.message)])
     }
@@ -120,9 +120,10 @@ pub(super) fn blocks_of(entry: &Entry, json: &str) -> Result<(Vec<Content>, Opti
     struct Reply {
         content: Vec<Content>,
     }
-    let blocks = match json.trim_start().starts_with('[') {
-        true => serde_json::from_str(json),
-        false => serde_json::from_str(json).map(|reply: Reply| reply.content),
+    let blocks = if json.trim_start().starts_with('[') {
+        serde_json::from_str(json)
+    } else {
+        serde_json::from_str(json).map(|reply: Reply| reply.content)
     };
     let mut blocks = blocks.doing(format_args!("read transcript entry {}", entry.number))?;
     let replay = take_replay(&mut blocks);
@@ -139,7 +140,8 @@ pub(super) fn header_field<'a>(file: &'a str, name: &str) -> Option<&'a str> {
 }
 
 pub(super) fn mail_part(number: u32, sender: &str, file: &str) -> Part {
-    let (body, field) = (split_mail(file).1, |name: &str| header_field(file, name));
+    let (_, body) = split_mail(file);
+    let field = |name: &str| header_field(file, name);
     let text = match field("epitaph") {
         Some(epitaph) if epitaph != "final-response" => format!("[{epitaph}] {body}"),
         _ => body.to_owned(),

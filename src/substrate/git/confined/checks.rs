@@ -1,13 +1,13 @@
 //! The gate's checks: the repository's hooks as `git commit` would run them, and the project's own commands.
 //!
-//! This has the agent's sandbox. It writes the worktree and its branch, and nothing of the user's checkout.
+//! This runs in the agent's sandbox. It writes the worktree and its branch, and nothing of the user's checkout.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::command::{Passed, run_check};
-use super::{access, fill, git_without_hooks, holds, hooks, land, products, stage};
+use super::{access, fill, git_without_hooks, hooks, land, products, stage, succeeds};
 use crate::model::delivery::{BY_THE_GATE, Checked, Delivery, Findings, RefusalKind};
 use crate::model::error::Result;
 use crate::model::text::{one_line, some_of};
@@ -25,15 +25,17 @@ pub fn run(delivery: &Delivery, holder: Option<&Path>, findings: &mut Findings) 
     if !open.is_empty() {
         return Ok(conflict(target, &open));
     }
-    let (worktree, body) = (Checkout::at(top)?, delivery.body(&stage::messages_since(top, target)?));
+    let worktree = Checkout::at(top)?;
+    let body = delivery.body(&stage::messages_since(top, target)?);
     findings.message = format!("{}\n\n{body}", delivery.subject()).trim_end().to_owned() + "\n";
-    // With the delivery's own message, a commit of the same second would be the very same commit.
+    // The gate's commits get a message of their own. With the delivery's, one made in the same second would be the very
+    // same commit.
     let label = match delivery.pull_request {
         Some(_) => findings.message.clone(),
         None => format!("{}\n\n{BY_THE_GATE}\n", delivery.subject()),
     };
     let start = worktree.fork_tree(target)?;
-    hooks::take_back(project, top)?;
+    hooks::remove_copies(project, top)?;
     stage::stage_all(delivery, &worktree, &start, &mut findings.notices)?;
     stage::commit_staged(top, &label)?;
     if let Some(fault) = stage::fault_in_submodules(project, top, &start)? {
@@ -62,7 +64,10 @@ pub fn run(delivery: &Delivery, holder: Option<&Path>, findings: &mut Findings) 
     }
     let base = worktree.fork_point(target)?.to_string();
     Ok(match check(delivery, &worktree, &base, findings)? {
-        Ok(tree) => stage::commit_staged(top, &label).map(|()| Checked::Passed { base, tree })?,
+        Ok(tree) => {
+            stage::commit_staged(top, &label)?;
+            Checked::Passed { base, tree }
+        }
         Err(refusal) => Checked::Refused(refusal),
     })
 }
@@ -81,9 +86,10 @@ fn names(files: &BTreeSet<PathBuf>) -> String {
 
 /// Runs every check with HEAD at `base` and the whole change staged. Returns the tree that passed, which is staged.
 fn check(delivery: &Delivery, worktree: &Checkout, base: &str, findings: &mut Findings) -> Passed<String> {
-    let (project, top) = (&delivery.project, &worktree.top);
+    let project = &delivery.project;
+    let top = &worktree.top;
     products::begin(worktree)?;
-    hooks::lend(project, worktree, base)?;
+    hooks::copy_in(project, worktree, base)?;
     worktree.leave_branch_for(base)?;
     let passed = match run_hooks(delivery, worktree, findings) {
         Ok(Ok(())) => run_commands(delivery, top, findings),
@@ -91,7 +97,7 @@ fn check(delivery: &Delivery, worktree: &Checkout, base: &str, findings: &mut Fi
         Err(cause) => Err(cause),
     };
     worktree.return_to_branch()?;
-    hooks::take_back(project, top)?;
+    hooks::remove_copies(project, top)?;
 
     let made = products::end(worktree)?;
     if !made.is_empty() {
@@ -113,7 +119,7 @@ fn run_hooks(delivery: &Delivery, worktree: &Checkout, findings: &mut Findings) 
         Err(refusal) => return Ok(Err(refusal)),
     }
     // The commands will test the files, so what a hook has changed in those is delivered, staged or not.
-    holds(git_without_hooks(&worktree.top).args(["add", "--update", "--ignore-errors"]))?;
+    succeeds(git_without_hooks(&worktree.top).args(["add", "--update", "--ignore-errors"]))?;
     hooks::run_message_hooks(delivery, worktree, &mut findings.message)
 }
 

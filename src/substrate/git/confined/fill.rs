@@ -12,7 +12,8 @@ use crate::substrate::git::{Checkout, is_behind_link};
 
 /// Checks a worktree out, as `git worktree add` would have. Returns what the operator should know.
 pub fn check_out(project: &Path, top: &Path) -> Result<Vec<String>> {
-    let (what, worktree) = ("check the worktree out", Checkout::at(top)?);
+    let what = "check the worktree out";
+    let worktree = Checkout::at(top)?;
     // A fill outlives a server that is killed, and has to finish before the next.
     let _one_at_a_time = File::open(top).and_then(|folder| folder.lock().map(|()| folder)).doing(what)?;
     if !worktree.is_unfilled() {
@@ -22,13 +23,15 @@ pub fn check_out(project: &Path, top: &Path) -> Result<Vec<String>> {
     capture(git_without_hooks(top).args(["reset", "--hard", "--quiet"]), what, b"")?;
     let mut notices = Vec::new();
     fill_submodules(project, top, Path::new(""), &mut notices)?;
-    let (nothing, head) = (worktree.repo.object_hash().null().to_string(), worktree.head().unwrap_or_default());
+    let nothing = worktree.repo.object_hash().null().to_string();
+    let head = worktree.head().unwrap_or_default();
     let mut hook = users_git(top);
     hook.args(["hook", "run", "--ignore-missing", "post-checkout", "--", &nothing, &head, "1"]);
     if let Err(cause) = capture(&mut hook, "run the repository's post-checkout hook", b"") {
         notices.push(one_line(&cause.message, 400));
     }
-    worktree.mark_filled().map(|()| notices)
+    worktree.mark_filled()?;
+    Ok(notices)
 }
 
 /// Clones each submodule from the project's own copy, which needs neither the network nor a key.
@@ -41,11 +44,13 @@ pub(super) fn fill_submodules(project: &Path, top: &Path, below: &Path, notices:
         if !links.contains(&path) || !parent.top.join(&path).is_dir() {
             continue;
         }
-        let (whole, source) = (below.join(&path), project.join(below).join(&path));
+        let whole = below.join(&path);
+        let source = project.join(below).join(&path);
         let filled = match Checkout::at(&source) {
             Ok(source) => fill_submodule(&parent, &name, &path, &source),
             Err(_) => {
-                let (whole, project) = (whole.display(), project.display());
+                let whole = whole.display();
+                let project = project.display();
                 notices.push(format!(
                     "the submodule {whole} is empty, as it is in {project}; `git submodule update --init` there fills \
                      it for later worktrees"
@@ -64,7 +69,8 @@ pub(super) fn fill_submodules(project: &Path, top: &Path, below: &Path, notices:
 fn fill_submodule(parent: &Checkout, name: &str, path: &Path, source: &Checkout) -> Result<()> {
     let what = format!("fill the submodule {}", path.display());
     let mut git = git_without_hooks(&parent.top);
-    // On the command line, since `git submodule init` would write the config that the user's checkout shares.
+    // The settings go on the command line, since `git submodule init` would write the config that the user's checkout
+    // shares.
     git.args(["-c", "protocol.file.allow=always", "-c", &format!("submodule.{name}.active=true")]);
     git.arg("-c").arg(format!("submodule.{name}.url={}", source.top.display()));
     capture(

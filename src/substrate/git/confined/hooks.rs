@@ -19,7 +19,8 @@ const OFF_SWITCHES: [&str; 2] = ["HUSKY", "LEFTHOOK"];
 const NOT_FOUND: [&str; 3] = ["Can't find lefthook in PATH", "Can't find Husky", "Skipping pre-commit hook"];
 
 pub(super) fn run_message_hooks(delivery: &Delivery, worktree: &Checkout, message: &mut String) -> Passed {
-    let (what, file) = ("give the hooks the message", worktree.repo.git_dir().join("COMMIT_EDITMSG"));
+    let what = "give the hooks the message";
+    let file = worktree.repo.git_dir().join("COMMIT_EDITMSG");
     std::fs::write(&file, &message).doing(what)?;
     let path = &*file.to_string_lossy();
     for (hook, args) in [("prepare-commit-msg", &[path, "message"][..]), ("commit-msg", &[path])] {
@@ -37,7 +38,8 @@ pub(super) fn run_message_hooks(delivery: &Delivery, worktree: &Checkout, messag
 
 /// Runs a hook, and says whether the repository has it.
 pub(super) fn run_hook(delivery: &Delivery, worktree: &Checkout, hook: &str, args: &[&str]) -> Passed<bool> {
-    let (top, name) = (&worktree.top, format!("the repository's {hook} hook"));
+    let top = &worktree.top;
+    let name = format!("the repository's {hook} hook");
     let cannot_run = |cause: String| Ok(Err(RefusalKind::Setup.because(format!("{name} cannot run: {cause}"))));
     let git = || {
         let mut git = Command::new("git");
@@ -77,7 +79,7 @@ pub(super) fn run_hook(delivery: &Delivery, worktree: &Checkout, hook: &str, arg
         git.env_remove(switch);
     }
     match run_check(&name, &mut git)? {
-        Ok(said) => match said.lines().find(|line| NOT_FOUND.iter().any(|words| line.contains(words))) {
+        Ok(printed) => match printed.lines().find(|line| NOT_FOUND.iter().any(|words| line.contains(words))) {
             Some(line) => {
                 cannot_run(format!("it said \"{}\". The project's `setup` can install that", one_line(line, 200)))
             }
@@ -101,16 +103,18 @@ fn of_project(project: &Path) -> Result<Vec<PathBuf>> {
 /// Copies in the project's hooks that neither the work nor its `base` has in git, as is so with husky's.
 ///
 /// That is done for every gate, so that an agent cannot change them unseen.
-pub(super) fn lend(project: &Path, worktree: &Checkout, base: &str) -> Result<()> {
+pub(super) fn copy_in(project: &Path, worktree: &Checkout, base: &str) -> Result<()> {
     let base = worktree.tree(&worktree.tree_of(base)?)?;
     let is_tracked =
         |file: &Path| worktree.head_has(file) || base.lookup_entry_by_path(file).is_ok_and(|own| own.is_some());
-    let lacking = of_project(project)?.into_iter().filter(|file| !is_tracked(file));
-    lacking.into_iter().try_for_each(|file| fill::copy_over(project, &file, &worktree.top))
+    for file in of_project(project)?.into_iter().filter(|file| !is_tracked(file)) {
+        fill::copy_over(project, &file, &worktree.top)?;
+    }
+    Ok(())
 }
 
-/// Removes those copies that git would otherwise deliver.
-pub(super) fn take_back(project: &Path, top: &Path) -> Result<()> {
+/// Removes the copies that [`copy_in`] made, where git would otherwise deliver them.
+pub(super) fn remove_copies(project: &Path, top: &Path) -> Result<()> {
     let mut copies = of_project(project)?;
     copies.retain(|file| {
         std::fs::read(top.join(file)).is_ok_and(|own| std::fs::read(project.join(file)).ok() == Some(own))

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use gix::state::InProgress;
 
-use super::{access, git_without_hooks, holds, users_git};
+use super::{access, git_without_hooks, succeeds, users_git};
 use crate::model::error::{Result, bail};
 use crate::model::text::some_of;
 use crate::substrate::capture;
@@ -52,7 +52,8 @@ fn untracked_at(checkout: &Checkout, path: &Path) -> Vec<PathBuf> {
     files
 }
 
-/// Moves the checked-out branch from `base` to `commit`, and the files with it. Says whether it was still at `base`.
+/// Moves the checked-out branch from `base` to `commit`, and the files with it. Returns false, and moves nothing, if it
+/// is no longer at `base`.
 pub fn advance(top: &Path, branch: &str, base: &str, commit: &str) -> Result<bool> {
     let checkout = Checkout::at(top)?;
     if checkout.branch().as_deref() != Some(branch) || checkout.head().as_deref() != Some(base) {
@@ -60,13 +61,15 @@ pub fn advance(top: &Path, branch: &str, base: &str, commit: &str) -> Result<boo
     }
     let tree_of = |commit: &str| checkout.tree(&checkout.tree_of(commit)?);
     require_room(top, &super::super::diff::changed_paths(&checkout.repo, &tree_of(base)?, &tree_of(commit)?)?)?;
-    // Tried first, because a branch that has moved without its files has a next commit that undoes the delivery.
+    // The update is tried first, because if the branch moved without its files, the user's next commit would undo the
+    // delivery.
     update_files(top, &["--dry-run", base, commit])?;
     // The hooks that this runs are still the user's own, since the files have yet to change.
     if !checkout.move_branch_with(users_git(top), branch, base, commit)? {
         return Ok(false);
     }
-    update_files(top, &[base, commit]).map(|()| true)
+    update_files(top, &[base, commit])?;
+    Ok(true)
 }
 
 /// Makes the changes from `base` to `commit` in the files, after a delivery moved their branch and was cut short.
@@ -75,8 +78,8 @@ pub fn catch_up(top: &Path, base: &str, commit: &str) -> Result<()> {
 }
 
 fn update_files(top: &Path, args: &[&str]) -> Result<()> {
-    // It fails where files have changed, and has refreshed the others all the same.
-    holds(git_without_hooks(top).args(["update-index", "-q", "--refresh"]))?;
+    // The status is ignored: the refresh fails where files have changed, and has refreshed the others all the same.
+    succeeds(git_without_hooks(top).args(["update-index", "-q", "--refresh"]))?;
     let what = format!("update the files in {}", top.display());
     capture(git_without_hooks(top).args(["read-tree", "-m", "-u"]).args(args), &what, b"").map(drop)
 }

@@ -17,22 +17,22 @@ use super::Access;
 use crate::model::error::{Doing, Result};
 use crate::substrate::capture;
 
-/// git as the user has set it up. It starts no upkeep, which the sandbox would deny.
+/// A git command as the user has set git up. It starts no maintenance, which the sandbox would deny.
 fn users_git(top: &Path) -> Command {
     let mut git = Command::new("git");
     git.args(["-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "core.fsmonitor=false"]).current_dir(top);
     git
 }
 
-/// For yog's own commits and merges. The gate runs the hooks once, on the whole change.
+/// A git command for yog's own commits and merges. The gate runs the hooks once, on the whole change.
 fn git_without_hooks(top: &Path) -> Command {
     let mut git = users_git(top);
     git.args(["-c", "core.hooksPath=/dev/null", "-c", "submodule.recurse=false"]);
     git
 }
 
-/// Runs a git that answers with its status.
-fn holds(git: &mut Command) -> Result<bool> {
+/// Runs a git command that answers with its exit status, and returns whether that was 0.
+fn succeeds(git: &mut Command) -> Result<bool> {
     Ok(git.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).status().doing("run git")?.success())
 }
 
@@ -40,13 +40,14 @@ fn holds(git: &mut Command) -> Result<bool> {
 pub fn clean(top: &Path, files: &[PathBuf]) -> Result<Vec<String>> {
     let mut ids = Vec::new();
     for some in files.chunks(200) {
-        let said = capture(users_git(top).args(["hash-object", "-w", "--"]).args(some), "run git's filters", b"")?;
-        ids.extend(said.lines().map(str::to_owned));
+        let printed = capture(users_git(top).args(["hash-object", "-w", "--"]).args(some), "run git's filters", b"")?;
+        ids.extend(printed.lines().map(str::to_owned));
     }
     Ok(ids)
 }
 
-/// In the sandbox, filters can run at once, and what is hidden cannot be read anyway.
+/// The access for a step. It is in the sandbox already, so filters can run at once, and what is hidden cannot be read
+/// anyway.
 fn access(top: &Path) -> Access<'_> {
     Access { hidden: Vec::new(), clean: Box::new(|files| clean(top, files)) }
 }

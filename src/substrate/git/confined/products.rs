@@ -10,10 +10,10 @@ use crate::model::error::{Doing, Result};
 use crate::substrate::git::{Checkout, nul_ended, paths_in};
 use crate::substrate::{capture, output};
 
-/// In the worktree's git folder. It lists each such file with the time at which it was written.
+/// The file in the worktree's git folder that lists each product, with the time at which it was written.
 const LIST: &str = "yog-products";
 
-/// There too, while checks run. It lists the files that were new or changed before they began.
+/// The file beside it, while checks run, that lists the files that were new or changed before they began.
 const BEFORE: &str = "yog-before-checks";
 
 /// The tracked files that differ from what is staged.
@@ -33,7 +33,7 @@ fn written(worktree: &Checkout, file: &Path) -> Option<SystemTime> {
     worktree.top.join(file).symlink_metadata().ok()?.modified().ok()
 }
 
-/// Those that nobody has written since. One that somebody has is theirs.
+/// The products of earlier checks that nobody has written since. A file that somebody has written is their work.
 pub(super) fn known(worktree: &Checkout) -> BTreeSet<PathBuf> {
     let list = std::fs::read(worktree.repo.git_dir().join(LIST)).unwrap_or_default();
     let list: Vec<(OsString, SystemTime)> = serde_json::from_slice(&list).unwrap_or_default();
@@ -47,7 +47,7 @@ fn keep(worktree: &Checkout, files: &BTreeSet<PathBuf>) -> Result<()> {
     std::fs::write(worktree.repo.git_dir().join(LIST), serde_json::to_vec(&list).doing(what)?).doing(what)
 }
 
-/// Notes what the checks will not have made. All other work is committed by now.
+/// Notes the files that are there before the checks, and so are not their products. All other work is committed by now.
 pub(super) fn begin(worktree: &Checkout) -> Result<()> {
     let before = &(&untracked(&worktree.top)? - &known(worktree)) | &unstaged(&worktree.top)?;
     std::fs::write(worktree.repo.git_dir().join(BEFORE), nul_ended(&before)).doing("note the worktree's files")
@@ -77,7 +77,8 @@ pub(super) fn end(worktree: &Checkout) -> Result<BTreeSet<PathBuf>> {
 
 /// Takes back what checks that were cut short did to the tracked files, and says whether they had changed any.
 pub fn take_back(top: &Path) -> Result<bool> {
-    let (worktree, what) = (Checkout::at(top)?, "put the worktree's files back");
+    let what = "put the worktree's files back";
+    let worktree = Checkout::at(top)?;
     capture(git_without_hooks(top).args(["read-tree", "--reset", "HEAD"]), what, b"")?;
     let changed = &(&unstaged(top)? - &before(&worktree)?) - &BTreeSet::from_iter(worktree.links_in_index()?);
     capture(
@@ -85,5 +86,6 @@ pub fn take_back(top: &Path) -> Result<bool> {
         what,
         &nul_ended(&changed),
     )?;
-    end(&worktree).map(|_| !changed.is_empty())
+    end(&worktree)?;
+    Ok(!changed.is_empty())
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::{git_without_hooks, holds, products, users_git};
+use super::{git_without_hooks, products, succeeds, users_git};
 use crate::model::delivery::Delivery;
 use crate::model::error::{Error, Result};
 use crate::model::text::some_of;
@@ -12,7 +12,9 @@ use crate::substrate::{capture, output};
 
 /// Stages all of the work. `base` is the tree that it began from.
 pub(super) fn stage_all(delivery: &Delivery, worktree: &Checkout, base: &str, notices: &mut Vec<String>) -> Result<()> {
-    let (what, top, base) = ("stage the work", &worktree.top, worktree.tree(base)?);
+    let what = "stage the work";
+    let top = &worktree.top;
+    let base = worktree.tree(base)?;
     worktree.notice_all_files()?;
     let status = worktree.status(&worktree.isolated()?, &base)?;
 
@@ -72,7 +74,7 @@ pub(super) fn stage_all(delivery: &Delivery, worktree: &Checkout, base: &str, no
 }
 
 pub(super) fn commit_staged(top: &Path, message: &str) -> Result<()> {
-    if !holds(users_git(top).args(["diff-index", "--cached", "--quiet", "--ignore-submodules=none", "HEAD"]))? {
+    if !succeeds(users_git(top).args(["diff-index", "--cached", "--quiet", "--ignore-submodules=none", "HEAD"]))? {
         let mut commit = git_without_hooks(top);
         commit.args(["commit", "--quiet", "--cleanup=whitespace", "--file=-"]);
         capture(&mut commit, "commit the work", message.as_bytes())?;
@@ -80,7 +82,8 @@ pub(super) fn commit_staged(top: &Path, message: &str) -> Result<()> {
     Ok(())
 }
 
-/// Why the work's submodules cannot be delivered: a commit holds only a link, which must lead somewhere.
+/// Says why the work's submodules cannot be delivered, if they cannot. A commit holds only a link to each, which must
+/// lead somewhere.
 pub(super) fn fault_in_submodules(project: &Path, top: &Path, base: &str) -> Result<Option<String>> {
     let worktree = Checkout::at(top)?;
     if let Some(path) = worktree.files_in_empty_submodules()?.first() {
@@ -144,6 +147,6 @@ pub(super) fn conclude_merge(top: &Path) -> Result<BTreeSet<PathBuf>> {
 pub(super) fn messages_since(top: &Path, branch: &str) -> Result<Vec<String>> {
     let mut log = users_git(top);
     log.args(["log", "--no-show-signature", "--no-merges", "--max-count=200", "--reverse", "--format=%B", "-z"]);
-    let said = capture(log.arg(format!("refs/heads/{branch}..HEAD")).arg("--"), "read the work's commits", b"")?;
-    Ok(said.split('\0').map(str::to_owned).collect())
+    let printed = capture(log.arg(format!("refs/heads/{branch}..HEAD")).arg("--"), "read the work's commits", b"")?;
+    Ok(printed.split('\0').map(str::to_owned).collect())
 }
