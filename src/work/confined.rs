@@ -33,7 +33,7 @@ use crate::systemd::{Service, names};
 /// How long a filter or a hook may hold a step up.
 const TIME_LIMIT: Duration = Duration::from_secs(15 * 60);
 
-/// Each works on one work tree, which is all that it can write.
+/// A step. Each works on one work tree, which is all that it can write.
 #[derive(Serialize, Deserialize)]
 pub enum Step {
     CheckOut,
@@ -75,7 +75,7 @@ pub struct Confined<'a> {
 }
 
 impl<'a> Confined<'a> {
-    /// `environment` is without its secrets.
+    /// `environment` must have had its secrets withheld already.
     pub fn new(cx: &'a Context, project: &Path, environment: Environment) -> Self {
         Self { cx, project: project.to_owned(), environment }
     }
@@ -84,7 +84,7 @@ impl<'a> Confined<'a> {
         Ok(Self::new(cx, project, cx.environment_of(agent)?))
     }
 
-    /// With the variables that the operator last gave for the project, or else with this process's.
+    /// Uses the variables that the operator last gave for the project, or else this process's.
     pub fn of_project(cx: &'a Context, project: &Path) -> Self {
         let kept = private::kept_environment(&cx.paths.project_file(project, "environment"));
         let mut environment = kept.unwrap_or_else(|| process::environment().without_git());
@@ -92,7 +92,7 @@ impl<'a> Confined<'a> {
         Self::new(cx, project, environment)
     }
 
-    /// For reading the work tree at `top` from outside the sandbox.
+    /// The access with which the work tree at `top` is read from outside the sandbox.
     pub fn access<'s>(&'s self, top: &'s Path) -> Access<'s> {
         let clean =
             |files: &[PathBuf]| self.run(top, Step::Clean { files: files.iter().map(OsString::from).collect() });
@@ -106,12 +106,15 @@ impl<'a> Confined<'a> {
 
     /// `id` names the step's unit and its `/tmp`. What the step prints goes to `shown`.
     pub fn run_as<T: DeserializeOwned>(&self, id: Handle, top: &Path, step: Step, shown: &mut dyn Write) -> Result<T> {
-        let (cx, unit, what) = (self.cx, names::step(id), step.purpose());
-        let (confines, tmp) = (confines::of_directory(cx, top, Some(&self.project))?, cx.paths.tmp(id));
+        let cx = self.cx;
+        let unit = names::step(id);
+        let what = step.purpose();
+        let confines = confines::of_directory(cx, top, Some(&self.project))?;
+        let tmp = cx.paths.tmp(id);
         let mut environment = self.environment.clone().for_commands().unattended();
         let (sandbox, own_tmp) = confines::for_job(cx, &confines, tmp.clone(), &mut environment)?.unzip();
-        // The checks are a job, which the operator can see and kill.
-        let time_limit = Some(TIME_LIMIT).filter(|_| !matches!(step, Step::Check { .. }));
+        // The checks have no time limit, because they run as a job that the operator can see and kill.
+        let time_limit = if matches!(step, Step::Check { .. }) { None } else { Some(TIME_LIMIT) };
         let brief = Brief { step, project: self.project.clone(), top: top.to_owned(), environment, own_tmp };
 
         // The step reads its brief from this file, and puts its result in its place.
@@ -171,8 +174,12 @@ fn perform(Brief { step, project, top, environment, own_tmp }: Brief) -> Result<
     }
     // SAFETY: there is no other thread yet.
     unsafe {
-        std::env::vars_os().for_each(|(name, _)| std::env::remove_var(name));
-        environment.0.iter().for_each(|(name, value)| std::env::set_var(name, value));
+        for (name, _) in std::env::vars_os() {
+            std::env::remove_var(name);
+        }
+        for (name, value) in &environment.0 {
+            std::env::set_var(name, value);
+        }
     }
     let value = match step {
         Step::CheckOut => serde_json::to_value(fill::check_out(&project, &top)?),

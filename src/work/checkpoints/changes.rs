@@ -19,7 +19,8 @@ pub fn before_turn(cx: &Context, agent: &Registration, turn: u32) -> Result<Entr
     position(&entries, agent.root, Some(Label { turn, within: 0 })).map(|at| entries.swap_remove(at))
 }
 
-/// What the agent changed in one turn, or else in its last. Of a turn that is not over, what it has changed so far.
+/// What the agent changed in `turn`, which is its last by default. For a turn that is not over, it is what the agent
+/// has changed so far.
 pub fn of_turn(
     cx: &Context,
     agent: &Registration,
@@ -30,8 +31,9 @@ pub fn of_turn(
     let timeline = Timeline::existing(cx, agent)?;
     let entries = timeline.entries()?;
     let first = position(&entries, agent.root, turn.map(|turn| Label { turn, within: 0 }))?;
-    let (own, later) = entries[first..]
-        .split_at(entries[first..].partition_point(|own| own.record.turn == entries[first].record.turn));
+    let from_first = &entries[first..];
+    let (own, later) =
+        from_first.split_at(from_first.partition_point(|own| own.record.turn == entries[first].record.turn));
     let end = match (later.first(), own.last()) {
         (Some(next), _) => next.folder,
         (None, Some(last)) if last.record.occasion.starts_work() => timeline.now(last)?,

@@ -27,7 +27,7 @@ use crate::store::{agents, clock};
 use crate::substrate::directory::Directory;
 use crate::substrate::git::Checkout;
 
-/// So many of the paths that a checkpoint left out are named in its record.
+/// How many of the paths that a checkpoint left out are named in its record.
 const MOST_SKIPPED: usize = 20;
 
 /// A tree's checkpoints, with their vault open. Nobody else takes one in the project meanwhile.
@@ -47,7 +47,7 @@ impl<'a> Timeline<'a> {
         Ok(Self { cx, root: agent.root, place, opened: Instant::now(), vault: Vault::open(&cx.paths, &place.project)? })
     }
 
-    /// For a verb that needs earlier checkpoints, and must make no vault where there are none.
+    /// Opens the checkpoints for a verb that needs earlier ones. It fails, and makes no vault, if there are none.
     pub fn existing(cx: &'a Context, agent: &'a Registration) -> Result<Self> {
         if agent.setup.is_some() && cx.db.read(|db| checkpoints::latest(db, agent.root))?.is_none() {
             return Err(none_yet(agent.root));
@@ -63,7 +63,8 @@ impl<'a> Timeline<'a> {
         self.cx.db.read(|db| checkpoints::latest(db, self.root))
     }
 
-    /// What changed from the first of the checkpoints to `end`, in the agent's stretches and the user's by turns.
+    /// What changed from the first of the checkpoints to `end`, split into the stretches of the agent and those of the
+    /// user.
     fn stretches(&self, entries: &[Entry], end: ContentId, is_agents: fn(Occasion) -> bool) -> Result<Vec<Stretch>> {
         let ends = entries.iter().skip(1).map(|entry| entry.folder).chain([end]);
         let mut spans: Vec<(bool, ContentId, ContentId)> = Vec::new();
@@ -85,7 +86,8 @@ impl<'a> Timeline<'a> {
 
     /// Puts the files of a place in the vault, as they are now.
     pub fn save(&self, place: &Place) -> Result<Saved> {
-        let (directory, cap) = (Directory::open(&place.directory)?, self.cx.config().checkpoints.cap());
+        let directory = Directory::open(&place.directory)?;
+        let cap = self.cx.config().checkpoints.cap();
         let own = [self.cx.paths.data(), self.cx.paths.cache()].into_iter().filter_map(|own| own.canonicalize().ok());
         let hidden = Vec::from_iter(confines::hidden_paths(self.cx).into_iter().chain(own));
         let read = |path: &Path, kind: &ItemKind| match kind {
@@ -100,8 +102,10 @@ impl<'a> Timeline<'a> {
         if self.place.directory.exists() { Ok(self.save(self.place)?.folder) } else { Ok(latest.folder) }
     }
 
+    /// Records saved files as the tree's next checkpoint.
     pub fn add(&self, mut saved: Saved, occasion: Occasion, about: Option<String>, context: Moment) -> Result<Entry> {
-        let (latest, turns) = (self.latest()?, self.cx.db.read(|db| checkpoints::turns(db, self.root))?);
+        let latest = self.latest()?;
+        let turns = self.cx.db.read(|db| checkpoints::turns(db, self.root))?;
         let label = match latest.as_ref().map(|latest| latest.record.checkpoint) {
             Some(Label { turn, within }) if occasion != Occasion::BeforeTurn => Label { turn, within: within + 1 },
             _ => Label { turn: turns + 1, within: 0 },
@@ -127,7 +131,8 @@ impl<'a> Timeline<'a> {
             skipped_paths: saved.skipped.len() as u64,
         };
         let entry = Entry { record, folder: saved.folder, context: Moment { head, ..context } };
-        self.cx.db.write(|db| checkpoints::add(db, self.root, &self.place.project, &entry)).map(|()| entry)
+        self.cx.db.write(|db| checkpoints::add(db, self.root, &self.place.project, &entry))?;
+        Ok(entry)
     }
 }
 
@@ -139,7 +144,8 @@ fn is_at_work(latest: Option<&Entry>) -> bool {
     latest.is_some_and(|latest| latest.record.occasion.starts_work())
 }
 
-/// Runs as a driver starts. The operator's message begins a turn, and anything else goes on with the last one.
+/// Takes a checkpoint as a driver starts. The operator's message begins a turn, and anything else goes on with the last
+/// one.
 pub fn before_work(cx: &Context, agent: &Registration) {
     let take = || {
         // The answer to a question, and a message that waits after a held call, are a part of their turn.
@@ -159,7 +165,8 @@ pub fn before_work(cx: &Context, agent: &Registration) {
         }
         let saved = timeline.save(timeline.place)?;
         match latest.filter(|_| message.is_none()) {
-            // Nothing has happened since the agent came to rest, so it is as if it had not.
+            // Nothing has changed since the agent came to rest, so that checkpoint goes and its stretch of work
+            // continues.
             Some(rest) if rest.record.occasion == Occasion::AtRest && rest.folder == saved.folder => {
                 cx.db.write(|db| checkpoints::remove(db, agent.root, rest.record.checkpoint))
             }
@@ -188,7 +195,7 @@ fn conversation_so_far(cx: &Context, root: Handle) -> Result<Option<String>> {
 pub fn after_work(cx: &Context, agent: &Registration, ending: Option<Handle>) {
     let is_due = || {
         cx.db.read(|db| {
-            let is_busy = |own: &Registration| own.jobs_due > 0 || own.run.is_some() && Some(own.handle) != ending;
+            let is_busy = |own: &Registration| own.jobs_due > 0 || (own.run.is_some() && Some(own.handle) != ending);
             Ok(is_at_work(checkpoints::latest(db, agent.root)?.as_ref())
                 && !agents::tree(db, agent.root)?.iter().any(is_busy))
         })
@@ -206,20 +213,22 @@ pub fn after_work(cx: &Context, agent: &Registration, ending: Option<Handle>) {
     report(cx, agent, take());
 }
 
-/// Takes a checkpoint, unless the last one has the files as they are. Without it, the command must not run.
+/// Takes a checkpoint before a command that discards files, unless the last one has them as they are. If this fails,
+/// the command must not run.
 pub fn before_command(cx: &Context, agent: &Registration, command: &str) -> Result<()> {
     if !has_directory(agent) {
         return Ok(());
     }
     let timeline = Timeline::open(cx, agent)?;
-    let (saved, latest) = (timeline.save(timeline.place)?, timeline.latest()?);
+    let saved = timeline.save(timeline.place)?;
+    let latest = timeline.latest()?;
     if !is_at_work(latest.as_ref()) || latest.is_none_or(|latest| latest.folder != saved.folder) {
         timeline.add(saved, Occasion::BeforeCommand, Some(one_line(command, 200)), Moment::default())?;
     }
     Ok(())
 }
 
-/// An agent goes on without a checkpoint that could not be taken, and a failed row says so.
+/// Records a failed op if a checkpoint could not be taken. The agent goes on without it.
 fn report(cx: &Context, agent: &Registration, taken: Result<()>) {
     let Err(cause) = taken else { return };
     let recorded = cx.new_op(Verb::AgentCheckpoint, format!("agent {}", agent.handle)).and_then(|mut op| {
@@ -250,7 +259,7 @@ pub fn sweep(cx: &Context, project: &Path, expiry: Usec) -> Result<()> {
     vault.sweep(cx.db.read(|db| checkpoints::folders(db, project))?)
 }
 
-/// The checkpoint with this label. Without a turn, the one before the last turn.
+/// The index of the checkpoint with this label. Without a label, it is the one from before the last turn.
 pub fn position(entries: &[Entry], root: Handle, label: Option<Label>) -> Result<usize> {
     let wanted = label.or(entries.last().map(|last| Label { turn: last.record.turn, within: 0 }));
     entries.iter().position(|entry| Some(entry.record.checkpoint) == wanted).ok_or_else(|| match (wanted, entries) {

@@ -39,6 +39,7 @@ fn can_be_undone(since: Occasion) -> bool {
 }
 
 impl Timeline<'_> {
+    /// Plans to take back what the agent changed since the first of the checkpoints, and to keep the user's changes.
     pub fn take_back(&self, entries: &[Entry], now: ContentId) -> Result<Plan> {
         let merge = |current, new, old| {
             let merged = git::merge_texts(&self.vault.get(current)?, &self.vault.get(new)?, &self.vault.get(old)?)?;
@@ -47,7 +48,7 @@ impl Timeline<'_> {
         undo::plan(self.stretches(entries, now, can_be_undone)?, &merge)
     }
 
-    /// Puts the selected files as the first of the checkpoints has them, whoever changed them since.
+    /// Plans to put the selected files back as the first of the checkpoints has them, whoever changed them since.
     pub fn restore(
         &self,
         entries: &[Entry],
@@ -55,16 +56,20 @@ impl Timeline<'_> {
         selection: &Selection,
         notices: &mut Vec<String>,
     ) -> Result<Plan> {
-        let (mut agents, mut users) = (BTreeSet::new(), BTreeSet::new());
+        let mut agents = BTreeSet::new();
+        let mut users = BTreeSet::new();
         for Stretch { is_agents, differences } in self.stretches(entries, now, can_be_undone)? {
             let paths: &mut BTreeSet<PathBuf> = if is_agents { &mut agents } else { &mut users };
             paths.extend(differences.into_iter().map(|difference| difference.path));
         }
-        let (all, mut plan) = (self.vault.differences(now, entries[0].folder)?, Plan::default());
+        let all = self.vault.differences(now, entries[0].folder)?;
+        let mut plan = Plan::default();
         for step in all.iter().filter(|step| selection.has(&self.named(&step.path))) {
             match step.unsaved() {
-                Some(why) => drop(plan.unsaved.insert(step.path.clone(), why)),
-                // A file that the user has made since is not the agent's to take along.
+                Some(why) => {
+                    plan.unsaved.insert(step.path.clone(), why);
+                }
+                // A file that the user has made since stays, because the agent did not make it.
                 None if step.new.is_none() && !agents.contains(&step.path) => {}
                 None => plan.steps.push(step.clone()),
             }
@@ -87,7 +92,7 @@ impl Timeline<'_> {
         let directory = Directory::open(&place.directory)?;
         let what = |step: &Difference| format!("restore {}", place.directory.join(&step.path).display());
         let is_folder = |node: Option<Node>| matches!(node, Some(Node::Folder(_)));
-        // From the inside out, so that a folder is empty by its turn.
+        // Paths are removed from the inside out, so that a folder is empty by its turn.
         for step in steps.iter().rev().filter(|step| step.old.is_some()) {
             if step.new.is_none() || is_folder(step.old) != is_folder(step.new) {
                 directory.remove(&step.path).doing(what(step))?;

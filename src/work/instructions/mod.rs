@@ -20,7 +20,7 @@ use crate::model::limits::INSTRUCTIONS_BYTES;
 
 /// A folder's instructions are in the first of these that it has.
 const FILE_NAMES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
-/// An import may import in its turn, this deep, as in Claude Code.
+/// How deep imports may be nested. The limit is Claude Code's.
 const MOST_DEPTH: usize = 5;
 /// One file brings in at most this many others.
 const MOST_IMPORTS: usize = 32;
@@ -71,14 +71,15 @@ impl Project {
         below.filter(|folder| folder.is_dir()).map(Path::to_owned).collect()
     }
 
-    /// A folder's file and its imports, each under its name.
+    /// The texts of a folder's instruction file and its imports, each under its name.
     pub fn instructions_in(&self, folder: &Path, notices: &mut Vec<String>) -> Result<Vec<String>> {
         let file = FILE_NAMES.iter().map(|name| folder.join(name)).find(|file| file.is_file());
         file.map_or(Ok(Vec::new()), |file| self.with_imports(&file, "The project's", notices))
     }
 
     fn with_imports(&self, file: &Path, whose: &str, notices: &mut Vec<String>) -> Result<Vec<String>> {
-        let (mut texts, mut seen) = (Vec::new(), HashSet::new());
+        let mut texts = Vec::new();
+        let mut seen = HashSet::new();
         let mut waiting = vec![(file.to_owned(), 0)];
         while let Some((path, depth)) = waiting.pop().filter(|_| seen.len() <= MOST_IMPORTS) {
             if !path.is_file() || !seen.insert(path.canonicalize().doing(format_args!("read {}", path.display()))?) {
@@ -87,7 +88,8 @@ impl Project {
             let text = match self.read(&path) {
                 Ok(Some(text)) => text,
                 Ok(None) => {
-                    let (path, how) = (path.display(), if depth == 0 { "links" } else { "is imported from" });
+                    let path = path.display();
+                    let how = if depth == 0 { "links" } else { "is imported from" };
                     notices
                         .push(format!("{path} {how} out of the project, or is hidden, so the model does not get it"));
                     continue;
@@ -112,7 +114,7 @@ impl Project {
         Ok(texts)
     }
 
-    /// Nothing if the file is hidden, is outside the project, or is not a regular one.
+    /// Reads a file for the model. Returns `None` if it is hidden, is outside the project, or is not a regular file.
     fn read(&self, path: &Path) -> Result<Option<String>> {
         let what = format!("read {}", path.display());
         let nonblocking = rustix::fs::OFlags::NONBLOCK.bits() as i32;
@@ -127,7 +129,8 @@ impl Project {
             return Ok(None);
         }
         if metadata.len() > INSTRUCTIONS_BYTES as u64 {
-            let (path, bytes) = (path.display(), metadata.len());
+            let path = path.display();
+            let bytes = metadata.len();
             bail!(LimitExceeded, "{path} is {bytes} bytes, over the limit of {INSTRUCTIONS_BYTES}; shorten it");
         }
         let mut bytes = Vec::new();
@@ -142,7 +145,8 @@ impl Project {
 
 /// The paths that follow an `@` at the start of a word, outside code.
 fn imports(text: &str) -> Vec<&str> {
-    let (mut paths, mut is_fenced) = (Vec::new(), false);
+    let mut paths = Vec::new();
+    let mut is_fenced = false;
     for line in text.lines() {
         if ["```", "~~~"].iter().any(|fence| line.trim_start().starts_with(fence)) {
             is_fenced = !is_fenced;

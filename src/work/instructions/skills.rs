@@ -16,7 +16,7 @@ pub struct Skill {
     pub body: String,
 }
 
-/// Those of the agent's directory and of the project's top. Of two with one name, the first counts.
+/// The skills of the agent's directory and of the project's top. Of two with one name, the first counts.
 pub fn of(project: &Project) -> Vec<Skill> {
     let mut skills: Vec<Skill> = Vec::new();
     for parent in [&project.directory, &project.top].into_iter().flat_map(|base| FOLDERS.map(|name| base.join(name))) {
@@ -35,7 +35,7 @@ pub fn of(project: &Project) -> Vec<Skill> {
     skills
 }
 
-/// What the model is told of them, if there are any.
+/// The list of skills for the model's prompt, if there are any.
 pub(super) fn list(project: &Project) -> Option<String> {
     let lines: String = of(project).iter().map(|skill| format!("\n- {}: {}", skill.name, skill.description)).collect();
     (!lines.is_empty())
@@ -46,7 +46,7 @@ fn read(project: &Project, folder: PathBuf) -> Option<Skill> {
     let text = project.read(&folder.join("SKILL.md")).ok()??.replace("\r\n", "\n");
     let (header, body) = text.strip_prefix("---").and_then(|rest| rest.split_once("\n---")).unwrap_or(("", &text));
     let parsed: serde_yaml::Value = serde_yaml::from_str(header).unwrap_or_default();
-    // A description with a colon in it is not YAML, and is common.
+    // Many descriptions hold a colon, and so are not valid YAML.
     let on_its_line = |key: &str| header.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'));
     let field = |key: &str| parsed[key].as_str().or_else(|| on_its_line(key));
     let name = one_line(field("name").or(folder.file_name()?.to_str())?, 64);
