@@ -44,6 +44,6 @@ mod cli;
 mod entry;
 
 #[cfg(test)]
-mod fuzz;
+mod properties;
 
 pub use entry::main;

@@ -59,8 +59,9 @@ fn each_layer_uses_only_those_that_it_may() {
         let ours = format!(r"use crate::substrate::(\{{[^;]*)?{name}(::\{{self|[,}};])");
         [format!(r"[^0-9A-Za-z_:]{name}::"), ours].map(|pattern| Regex::new(&pattern).unwrap())
     });
+    let is_in_layer = |file: &PathBuf| file.parent() != Some(&source) && !file.starts_with(source.join("properties"));
     let mut breaches = Vec::new();
-    for file in files(&source).into_iter().filter(|file| file.parent() != Some(&source)) {
+    for file in files(&source).into_iter().filter(is_in_layer) {
         let below = file.strip_prefix(&source).unwrap();
         let own = below.iter().next().unwrap().to_str().unwrap();
         let (_, allowed) =
@@ -97,7 +98,7 @@ fn only_the_seam_and_the_driver_name_litanys_types() {
         }
     }
     // The property tests feed its parsers.
-    users.remove("fuzz.rs");
+    users.remove("properties");
     assert_eq!(Vec::from_iter(users), ["conversation", "driver", "entry", "substrate"]);
 }
 
