@@ -18,7 +18,7 @@ use crate::model::options::{Paging, Plain};
 #[derive(Args)]
 pub struct Follow {
     agent: String,
-    /// Begin behind this part (12.1), entry (12) or cursor
+    /// Begin after this part (12.1), entry (12) or cursor
     #[arg(long, value_name = "PART")]
     after: Option<String>,
     /// Leave out what has been said so far

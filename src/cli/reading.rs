@@ -63,7 +63,7 @@ pub enum Command {
         /// Show every part uncut
         #[arg(long)]
         full: bool,
-        /// Begin behind this part or entry
+        /// Begin after this part or entry
         #[arg(long, value_name = "PART")]
         after: Option<String>,
         #[arg(long, default_value = "text")]

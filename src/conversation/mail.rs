@@ -108,3 +108,34 @@ impl Conversation<'_> {
         host::mark_returned(self.paths, &self.workspace, self.id, version)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::examples;
+    use crate::store::Durability;
+
+    /// A job's exit hook and its driver's can both come to post the job's result.
+    #[test]
+    fn a_letter_that_several_post_and_deliver_at_once_arrives_once() {
+        let folder = tempfile::tempdir().unwrap();
+        let [home, config_home, data_home, state_home, cache_home, runtime] =
+            [(); 6].map(|()| folder.path().to_owned());
+        let paths = Paths { home, config_home, data_home, state_home, cache_home, runtime };
+        paths.create().unwrap();
+        let db = Db::new(&paths, Durability::Ordered);
+        let agent = Registration { id: Some("20260101T000000Z-00000001".parse().unwrap()), ..examples::registration() };
+        let letter = Letter { from: Sender::Job(agent.handle), text: "The job has ended." };
+        for round in 1..=30 {
+            std::thread::scope(|scope| {
+                for _ in 0..6 {
+                    scope.spawn(|| {
+                        post(&paths, &db, &agent, &format!("result-{round}"), &letter).unwrap();
+                        deliver(&paths, &db, &agent).unwrap();
+                    });
+                }
+            });
+            assert_eq!(Conversation::required(&paths, &agent).unwrap().inbox().len(), round);
+        }
+    }
+}

@@ -27,6 +27,7 @@ pub fn handle(text: &str) -> Handle {
 /// Returns a root agent to which nothing has happened. No other test spells out every field.
 pub fn registration() -> Registration {
     Registration {
+        damage: None,
         handle: handle(ROOT),
         workspace: "home".parse().unwrap(),
         id: None,

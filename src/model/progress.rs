@@ -164,6 +164,12 @@ pub enum Event {
 }
 
 impl Progress {
+    /// Stands for stored progress that cannot be read. No fleet acts on it, and no work of an agent outdates it.
+    pub fn damaged(cause: &str) -> Self {
+        let why = format!("it is damaged: {cause}; close it or unclaim it");
+        Self { stage: Stage::Stuck { at: Usec(i64::MAX), why }, ..Self::default() }
+    }
+
     pub fn apply(&mut self, event: Event, now: Usec) {
         let stuck = |why: String| Stage::Stuck { at: now, why };
         match event {

@@ -62,14 +62,17 @@ impl Park {
 }
 
 impl Status {
-    /// Derives the status from the first of these that applies: a running driver, a driver's early end, a reason to be
-    /// parked, and how the last turn stands.
+    /// Derives the status from the first of these that applies: a running driver, a damaged row, a driver's early end, a
+    /// reason to be parked, and how the last turn stands.
     pub fn of(Facts { registration, summary, driven_by_hand }: Facts<'_>) -> Self {
         if registration.run.is_some() || driven_by_hand {
             // A model call that an earlier driver left open does not count.
             let started = registration.run.as_ref().map(|run| run.started).unwrap_or_default();
             let has_open_call = summary.open_call.is_some_and(|at| at >= started);
             return if has_open_call { Self::InFlight } else { Self::Live };
+        }
+        if let Some(damage) = &registration.damage {
+            return Self::Stopped { reason: StopReason::Crash, failure: Some(format!("damaged: {damage}")) };
         }
         // An ending is out of date once the conversation has moved on.
         if let Some(ending) = &registration.ending

@@ -32,7 +32,9 @@ impl Server {
             }
             let shown = self.view().roots(&name);
             let registered = cx.db.read(|db| agents::roots(db, &name)).unwrap_or_default();
-            shown.into_iter().chain(registered).for_each(|root| dirty.root(root, Driver::MayDiffer));
+            for root in shown.into_iter().chain(registered) {
+                dirty.root(root, Driver::MayDiffer);
+            }
         }
         for ((name, id), driver) in std::mem::take(&mut dirty.agents) {
             if let Ok(Some(agent)) = register::agent(cx, &Workspace::named(&cx.paths, &name), &id) {
@@ -59,7 +61,9 @@ impl Server {
                 match root {
                     Some(root) => drop(roots.entry(root).or_default()),
                     None if let Some(job) = jobs::find(db, handle)?.filter(|job| !job.order.is_for_tool()) => {
-                        job.order.delivery().iter().for_each(|delivery| self.project_changed(&delivery.project));
+                        if let Some(delivery) = job.order.delivery() {
+                            self.project_changed(&delivery.project);
+                        }
                         self.jobs_changed.store(true, std::sync::atomic::Ordering::Relaxed);
                         let output = job.end.as_ref().map(|end| end.output.plain());
                         self.emit(Event::Job(Box::new(Job { output, ..job.record() })));
@@ -107,7 +111,9 @@ impl Server {
             let (handle, before) = (agent.registration.handle, old.remove(&agent.registration.handle));
             let same = before.filter(|entry| *entry.record == agent.member.record);
             let record = same.map_or_else(|| Arc::new(agent.member.record), |entry| entry.record.clone());
-            events.extend(same.is_none().then(|| Event::Agent(record.clone())));
+            if same.is_none() {
+                events.push(Event::Agent(record.clone()));
+            }
             if same.is_none_or(|entry| entry.reading.summary() != agent.reading.summary()) {
                 let known = before.map(|entry| &entry.reading).or(is_first_view.then_some(&agent.reading));
                 let speaks = record.stoppable || before.is_some_and(|entry| entry.record.stoppable);
@@ -116,14 +122,19 @@ impl Server {
             entries.push(Entry { record, reading: agent.reading });
         }
         events.extend(old.values().map(|gone| Event::AgentGone(gone.record.clone())));
-        self.view.write().expect("a panic ends the server").replace(root, entries);
+        let mut view = self.view.write().expect("a panic ends the server");
+        view.replace(root, entries);
+        // Whoever sees the new records must find the index incomplete, so it is told before the view is let go.
+        if !is_first_view {
+            self.indexer.enqueue(moved.iter().map(|(agent, _)| *agent).chain(old.into_keys()));
+        }
+        drop(view);
 
         for (agent, known) in moved.iter().filter_map(|(agent, known)| Some((*agent, (*known)?))) {
             self.streams().note(agent, known);
         }
         if !is_first_view {
             self.monitor.enqueue(moved.iter().map(|(agent, _)| *agent));
-            self.indexer.enqueue(moved.into_iter().map(|(agent, _)| agent).chain(old.into_keys()));
             for event in events {
                 if let Event::Agent(agent) | Event::AgentGone(agent) = &event
                     && let Some(project) = agent.project.as_ref().filter(|_| agent.task.is_some())

@@ -170,10 +170,6 @@ pub fn called(db: &Connection, text: &str) -> Result<Vec<Registration>> {
     select(db, "a.id = ?1 OR a.name = ?1", [text])
 }
 
-pub fn started_by(db: &Connection, op: Handle) -> Result<Option<Registration>> {
-    select_one(db, "a.op = ?", [op])
-}
-
 pub fn with_id(db: &Connection, workspace: &WorkspaceName, id: &AgentId) -> Result<Option<Registration>> {
     select_one(db, "a.workspace = ? AND a.id = ?", (workspace, id))
 }
@@ -296,12 +292,6 @@ pub fn environment(db: &Connection, root: Handle) -> Result<Option<Environment>>
 pub fn halt(db: &Connection, agent: Handle, by: Handle, op: Handle) -> Result<()> {
     db.run("UPDATE agents SET halted_by = coalesce(halted_by, ?), halted_in = ? WHERE handle = ?", (by, op, agent))?;
     touch(db, agent)
-}
-
-/// Returns the op that last set an agent's stop mark.
-pub fn halted_in(db: &Connection, agent: Handle) -> Result<Option<Handle>> {
-    let sql = "SELECT halted_in, handle FROM agents WHERE handle = ?";
-    Ok(AGENTS.find(db, sql, [agent], |row| row.get("halted_in"))?.flatten())
 }
 
 /// Lets an agent run again, and those descendants that the same stop reached. A damaged agent is refused.

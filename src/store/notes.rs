@@ -20,10 +20,6 @@ pub fn get(db: &Connection, handle: Handle) -> Result<Option<Note>> {
     db.one("SELECT note FROM notes WHERE handle = ?", [handle], |row| json(row, "note"))
 }
 
-pub fn written_by(db: &Connection, op: Handle) -> Result<Option<Note>> {
-    db.one("SELECT note FROM notes WHERE op = ?", [op], |row| json(row, "note"))
-}
-
 /// Lists the notes that mention a handle, oldest first.
 pub fn mentioning(db: &Connection, handle: Handle) -> Result<Vec<Note>> {
     let sql = "SELECT n.note FROM mentions m JOIN notes n ON n.handle = m.note WHERE m.handle = ? ORDER BY n.rowid";

@@ -4,7 +4,8 @@ use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
 use super::changes::touch;
-use super::sql::{Json, Sql, first, json};
+use super::damage::PartialRow;
+use super::sql::{Json, Sql, first};
 use super::{agents, handles};
 use crate::config::process::boot_id;
 use crate::model::error::Result;
@@ -85,14 +86,18 @@ pub struct Notes {
 
 pub fn notes(db: &Connection, unit: &str) -> Result<Option<Notes>> {
     db.one("SELECT op, interrupted, report FROM runs WHERE unit = ?", [unit], |row| {
-        Ok(Notes { op: row.get("op")?, interrupted: row.get("interrupted")?, report: json(row, "report")? })
+        // A note that cannot be read must not keep the run open for ever.
+        let mut row = PartialRow::new(row);
+        Ok(Notes { op: row.required("op")?, interrupted: row.get("interrupted")?, report: row.json("report")? })
     })
 }
 
 /// Ends a run, and returns the wake-up that was deferred to it.
 pub fn end(db: &Connection, agent: Handle, unit: &str) -> Result<Option<Wake>> {
     touch(db, agent)?;
-    Ok(db.one("DELETE FROM runs WHERE unit = ? RETURNING again", [unit], |row| json(row, "again"))?.flatten())
+    Ok(db
+        .one("DELETE FROM runs WHERE unit = ? RETURNING again", [unit], |row| PartialRow::new(row).json("again"))?
+        .flatten())
 }
 
 /// Whether the operator has begun to stop or interrupt the agent's driver.

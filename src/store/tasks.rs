@@ -7,6 +7,7 @@ use rusqlite::{Connection, Params, Row};
 use serde::{Deserialize, Serialize};
 
 use super::changes::touch;
+use super::damage::{PartialRow, Rows};
 use super::handles;
 use super::sql::{Json, Sql, first, json};
 use crate::model::environment::Environment;
@@ -35,11 +36,18 @@ pub struct Worker {
     pub cost_usd: Option<f64>,
 }
 
+const TASKS: Rows = Rows { noun: "task", key: "handle" };
+const FLEETS: Rows = Rows { noun: "the fleet of", key: "project" };
+
 fn select(db: &Connection, condition: &str, params: impl Params) -> Result<Vec<Entry>> {
-    db.all(&format!("SELECT handle, project, id, progress FROM tasks WHERE {condition}"), params, |row| {
-        let progress = json::<Option<_>>(row, "progress")?.unwrap_or_default();
-        let project = row.get::<_, String>("project")?.into();
-        Ok(Entry { handle: row.get("handle")?, project, id: row.get("id")?, progress })
+    TASKS.list(db, &format!("SELECT handle, project, id, progress FROM tasks WHERE {condition}"), params, |row| {
+        let mut row = PartialRow::new(row);
+        let (handle, project, id) = (row.required("handle")?, row.required::<String>("project")?, row.required("id")?);
+        let mut progress: Progress = row.json("progress")?;
+        if let Some(damage) = row.into_damage() {
+            progress = Progress::damaged(&damage);
+        }
+        Ok(Entry { handle, project: project.into(), id, progress })
     })
 }
 
@@ -150,13 +158,16 @@ pub fn costs(db: &Connection, project: &Path) -> Result<HashMap<TaskId, f64>> {
 }
 
 pub fn fleets(db: &Connection) -> Result<Vec<Fleet>> {
-    db.all("SELECT fleet FROM fleets ORDER BY project", [], |row| json(row, "fleet"))
+    FLEETS.list(db, "SELECT project, fleet FROM fleets ORDER BY project", [], |row| json(row, "fleet"))
 }
 
 pub fn fleet(db: &Connection, project: &Path) -> Result<Option<(Fleet, Environment)>> {
-    db.one("SELECT fleet, environment FROM fleets WHERE project = ?", [project.to_string_lossy()], |row| {
-        Ok((json(row, "fleet")?, json(row, "environment")?))
-    })
+    FLEETS.find(
+        db,
+        "SELECT project, fleet, environment FROM fleets WHERE project = ?",
+        [project.to_string_lossy()],
+        |row| Ok((json(row, "fleet")?, json(row, "environment")?)),
+    )
 }
 
 pub fn put_fleet(db: &Connection, fleet: &Fleet, environment: &Environment) -> Result<()> {

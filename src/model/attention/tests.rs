@@ -3,7 +3,7 @@
 use super::*;
 use crate::model::examples::*;
 use crate::model::facts::{Flag, Mail, Turn};
-use crate::model::task::Progress;
+use crate::model::progress::Progress;
 
 fn raised_alone(example: &Example) -> Vec<Raised> {
     let status = Status::of(example.facts());

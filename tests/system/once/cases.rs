@@ -154,7 +154,7 @@ fn of_agents<'a>(member: &str, shop: &'a Backlog) -> Option<Case<'a>> {
         }),
         "Undo" => {
             let agent = finished(yog, "run: echo work > work", json!({"directory": shop.repo.dir()}));
-            case("agent.undo", &[&agent], none, move |_| {
+            case("agent.undo", &[&agent.clone()], none, move |_| {
                 assert!(!shop.repo.has("work"));
                 assert_eq!(yog.ask("Agents.Inbox", &[&agent]).items().len(), 1);
             })
