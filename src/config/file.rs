@@ -55,7 +55,7 @@ pub struct Config {
 pub struct ModelCallConfig {
     /// How long a provider may stay silent before the call counts as failed.
     pub silence: Span,
-    /// How long a failure that may pass is tried again.
+    /// How long a call is tried again after a transient failure.
     pub retry_for: Span,
     /// When a provider asks for a longer wait than this, the agent waits with no process.
     pub park_after: Span,
@@ -107,21 +107,26 @@ impl Default for DesktopConfig {
     }
 }
 
-/// A heading whose lines are all commented out is null to YAML, and means the defaults.
+/// Reads a section. A heading whose lines are all commented out is null to YAML, and means the defaults.
 fn section<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }
 
 impl Config {
-    /// The settings in force. Drivers call this too, so an edit reaches them with the server down.
+    /// Returns the settings in force: the file's, or else the last good copy's, or else the defaults. Drivers call this
+    /// too, so an edit reaches them with the server down.
     pub fn in_force(paths: &Paths) -> Self {
         Self::load(paths).or_else(|_| Self::parse(&read(&last_good(paths))?, paths)).unwrap_or_default()
     }
 
-    /// The settings of the project at `top`, by whatever link the file names it.
+    /// Returns the settings of the project at `top`, even if the file names it through a link.
     pub fn project(&self, paths: &Paths, top: &Path) -> projects::ProjectConfig {
-        let is_it = |named: &Location| paths.expand(&named.0).canonicalize().is_ok_and(|real| real == top);
-        self.projects.iter().find(|(named, _)| is_it(named)).and_then(|(_, own)| own.clone()).unwrap_or_default()
+        for (location, settings) in &self.projects {
+            if paths.expand(&location.0).canonicalize().is_ok_and(|real| real == top) {
+                return settings.clone().unwrap_or_default();
+            }
+        }
+        projects::ProjectConfig::default()
     }
 
     /// Reads the file as it is now, and keeps a copy of it if it is good.
@@ -130,41 +135,52 @@ impl Config {
         let config = Self::parse(&text, paths)?;
         if read(&last_good(paths)).is_ok_and(|kept| kept != text) {
             // Without the copy the file is still good, so a full or read-only disk is no reason to refuse it.
-            let _ = tempfile::NamedTempFile::new_in(paths.state()).and_then(|mut copy| {
-                copy.write_all(text.as_bytes())?;
-                Ok(copy.persist(last_good(paths))?)
-            });
+            let _ = save_last_good(paths, &text);
         }
         Ok(config)
     }
 
     fn parse(text: &str, paths: &Paths) -> Result<Self> {
-        let parsed: Result<Option<Self>, _> = serde_yaml::from_str(text.trim_start_matches('\u{feff}'));
-        parsed.map(Option::unwrap_or_default).map_err(|wrong| {
-            let line = wrong.location().map_or(1, |at| at.line());
-            let cause = wrong.to_string();
-            let cause = cause
-                .rsplit_once(&format!(" at line {line} column "))
-                .filter(|(_, column)| column.parse::<u32>().is_ok())
-                .map_or(&*cause, |(cause, _)| cause);
-            let written = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
-            let cause = match cause.split_once(", expected struct") {
-                _ if written.trim_start_matches(' ').starts_with('\t') => {
-                    "the line is indented with a tab; use spaces".into()
-                }
-                Some((found, _)) => format!("{found}, expected `key: value`, with a plain space after the colon"),
-                None => cause.to_owned(),
-            };
-            error!(InvalidArgs, "{}:{line}: {cause}", paths.config_file().display())
-        })
+        match serde_yaml::from_str::<Option<Self>>(text.trim_start_matches('\u{feff}')) {
+            Ok(config) => Ok(config.unwrap_or_default()),
+            Err(wrong) => {
+                let line = wrong.location().map_or(1, |at| at.line());
+                Err(error!(InvalidArgs, "{}:{line}: {}", paths.config_file().display(), explain(&wrong, text, line)))
+            }
+        }
     }
+}
+
+/// Rewords the parser's error about a line of `text` for the person who wrote the file.
+fn explain(wrong: &serde_yaml::Error, text: &str, line: usize) -> String {
+    let written = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+    if written.trim_start_matches(' ').starts_with('\t') {
+        return "the line is indented with a tab; use spaces".into();
+    }
+    // The parser's message ends with the position, which yog's own begins with.
+    let message = wrong.to_string();
+    let cause = match message.rsplit_once(&format!(" at line {line} column ")) {
+        Some((cause, column)) if column.parse::<u32>().is_ok() => cause,
+        _ => &message,
+    };
+    match cause.split_once(", expected struct") {
+        Some((found, _)) => format!("{found}, expected `key: value`, with a plain space after the colon"),
+        None => cause.to_owned(),
+    }
+}
+
+fn save_last_good(paths: &Paths, text: &str) -> std::io::Result<()> {
+    let mut copy = tempfile::NamedTempFile::new_in(paths.state())?;
+    copy.write_all(text.as_bytes())?;
+    copy.persist(last_good(paths))?;
+    Ok(())
 }
 
 fn last_good(paths: &Paths) -> std::path::PathBuf {
     paths.state().join("config.last-good.yaml")
 }
 
-/// A missing file reads as an empty one.
+/// Reads a file. A missing file reads as an empty one.
 fn read(path: &Path) -> Result<String> {
     match std::fs::read_to_string(path) {
         Err(missing) if missing.kind() == std::io::ErrorKind::NotFound => Ok(String::new()),

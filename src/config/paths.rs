@@ -65,7 +65,7 @@ impl Paths {
         })
     }
 
-    /// The variables that make another process resolve the same paths.
+    /// Returns the variables that make another process resolve the same paths.
     pub fn variables(&self) -> [(&'static str, &Path); 6] {
         [
             ("HOME", &self.home),
@@ -114,7 +114,7 @@ impl Paths {
         self.keys().join(workspace.map_or_else(|| provider.to_string(), |workspace| format!("{provider}@{workspace}")))
     }
 
-    /// Holds an agent's goal and instructions between Start and litany making the agent.
+    /// The place that holds an agent's goal and instructions from Start until litany has made the agent.
     pub fn first_prompt(&self, agent: Handle) -> PathBuf {
         self.data().join("births").join(agent.as_str())
     }
@@ -127,22 +127,23 @@ impl Paths {
         self.data().join("scratch").join(agent.as_str())
     }
 
-    /// What an agent's tree has for `/tmp`.
+    /// The folder that an agent's tree sees as `/tmp`.
     pub fn tmp(&self, root: Handle) -> PathBuf {
         self.data().join("tmp").join(root.as_str())
     }
 
-    /// A path as people write it in a config: `~/x`, or anything relative, is below the home directory.
+    /// Resolves a path from the config. `~/x`, and any relative path, is below the home directory.
     pub fn expand(&self, path: &Path) -> PathBuf {
         self.home.join(path.strip_prefix("~").unwrap_or(path))
     }
 
-    /// The files of a project's checkpoints. Like all of the state folder, agents can neither read nor write it.
+    /// The database that holds the files of a project's checkpoints. Agents can neither read nor write it, like all of
+    /// the state folder.
     pub fn checkpoints(&self, project: &Path) -> PathBuf {
         self.state().join("checkpoints").join(format!("{}.db", short_name(project)))
     }
 
-    /// Holds what a removed worktree had that git cannot hold.
+    /// The folder for those files of a removed worktree that git cannot hold.
     pub fn saved(&self) -> PathBuf {
         self.state().join("saved")
     }
@@ -180,7 +181,7 @@ impl Paths {
         Ok(())
     }
 
-    /// Points every shim at the running binary's path, which outlasts an upgrade of the file.
+    /// Points every shim at the running binary's path, which stays valid when the file is upgraded.
     pub fn link_shims(&self) -> Result<()> {
         let binary = Self::binary()?;
         for link in Shim::ALL.map(|shim| self.shim(shim)) {
@@ -188,14 +189,14 @@ impl Paths {
                 continue;
             }
             let staged = link.with_extension(std::process::id().to_string());
-            std::os::unix::fs::symlink(&binary, &staged)
-                .and_then(|()| std::fs::rename(&staged, &link))
-                .doing(format_args!("link {}", link.display()))?;
+            let what = format!("link {}", link.display());
+            std::os::unix::fs::symlink(&binary, &staged).doing(&what)?;
+            std::fs::rename(&staged, &link).doing(&what)?;
         }
         Ok(())
     }
 
-    /// Where the running binary is installed.
+    /// Returns where the running binary is installed. The kernel adds ` (deleted)` to that path after an upgrade.
     pub fn binary() -> Result<PathBuf> {
         let path = std::env::current_exe().doing("find the yog binary")?;
         let bytes = path.as_os_str().as_bytes();

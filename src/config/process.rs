@@ -6,10 +6,11 @@ use std::sync::LazyLock;
 use crate::model::environment::Environment;
 use crate::model::handle::Handle;
 
-/// Names the agent in a driver's unit, for the processes that litany tells nothing: the adapter and the launcher.
+/// The variable that names the agent in a driver's unit. The adapter and the launcher need it, because litany tells
+/// them nothing.
 pub const AGENT_VARIABLE: &str = "YOG_AGENT";
 
-/// The variables that are text. D-Bus cannot carry the others.
+/// Returns the variables that are valid UTF-8. D-Bus cannot carry the others.
 pub fn environment() -> Environment {
     let text = |(name, value): (OsString, OsString)| Some((name.into_string().ok()?, value.into_string().ok()?));
     Environment(std::env::vars_os().filter_map(text).collect())
@@ -23,13 +24,15 @@ pub fn search_path() -> String {
     variable("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into())
 }
 
-/// A unit has no `USER` unless its manager was started by a login.
+/// Returns the user's name. A unit has no `USER` unless its manager was started by a login.
 pub fn user() -> Option<String> {
-    variable("USER").or_else(|| {
-        let own = rustix::process::getuid().as_raw().to_string();
-        let users = std::fs::read_to_string("/etc/passwd").ok()?;
-        Some(users.lines().find(|line| line.split(':').nth(2) == Some(&own))?.split(':').next()?.to_owned())
-    })
+    if let Some(name) = variable("USER") {
+        return Some(name);
+    }
+    let uid = rustix::process::getuid().as_raw().to_string();
+    let users = std::fs::read_to_string("/etc/passwd").ok()?;
+    let entry = users.lines().find(|line| line.split(':').nth(2) == Some(&uid))?;
+    entry.split(':').next().map(str::to_owned)
 }
 
 /// The name that the operating system gives itself.
@@ -44,14 +47,14 @@ pub fn agent() -> Option<Handle> {
     variable(AGENT_VARIABLE)?.parse().ok()
 }
 
-/// Differs after every reboot.
+/// Returns an id that differs after every reboot.
 pub fn boot_id() -> &'static str {
     static BOOT: LazyLock<String> =
         LazyLock::new(|| std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default());
     BOOT.trim()
 }
 
-/// Since the boot, sleep included. Setting the clock does not move it.
+/// Returns the time since the boot, sleep included. Setting the clock does not change it.
 pub fn uptime() -> std::time::Duration {
     rustix::time::clock_gettime(rustix::time::ClockId::Boottime).try_into().unwrap_or_default()
 }

@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard};
 use std::thread::{self, ThreadId};
 use std::time::Instant;
 
-/// Innermost last.
+/// Each wait in progress, with its thread and its start. A thread's innermost wait comes last.
 static WAITS: Mutex<Vec<(ThreadId, String, Instant)>> = Mutex::new(Vec::new());
 
 fn waits() -> MutexGuard<'static, Vec<(ThreadId, String, Instant)>> {
@@ -24,7 +24,7 @@ pub fn on<T>(what: impl Display, wait: impl FnOnce() -> T) -> T {
     result
 }
 
-/// What a thread waits on, and since when.
+/// Returns what a thread waits on, and since when.
 pub fn of(thread: ThreadId) -> Option<(String, Instant)> {
     waits().iter().rfind(|(waiter, ..)| *waiter == thread).map(|(_, what, since)| (what.clone(), *since))
 }

@@ -1,4 +1,4 @@
-//! A workspace's name and folder. What is inside the folder is its engine's affair.
+//! A workspace's name and folder. Only its engine knows what is inside the folder.
 
 use std::path::{Path, PathBuf};
 

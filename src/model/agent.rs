@@ -43,7 +43,7 @@ impl_word!(StopReason);
 pub struct Held {
     pub call: String,
     pub tool: String,
-    /// Why it is held, or the question that it asks.
+    /// Why the call is held, or the question that it asks.
     pub reason: String,
     pub command: Option<String>,
     pub class: Option<Class>,
@@ -71,8 +71,9 @@ pub struct Agent {
     pub project: Option<PathBuf>,
     pub branch: Option<String>,
     pub snapshot: Option<String>,
-    /// How its Merge or Discard stands, and the latest job of that.
+    /// The state of the agent's Merge or Discard.
     pub merge: Option<MergeState>,
+    /// The latest job of that Merge, or the op of that Discard.
     pub merge_job: Option<Handle>,
     pub task: Option<TaskId>,
     pub provider: Option<ProviderName>,
@@ -92,17 +93,17 @@ pub struct Agent {
     pub stoppable: bool,
     pub nudgeable: bool,
     pub stop_children: bool,
-    /// It, or something that it started, is still at work.
+    /// Whether the agent, or something that it started, is still at work.
     pub busy: bool,
-    /// Its own jobs whose results are still to come.
+    /// How many of the agent's own jobs have results still to come.
     pub jobs_due: u32,
     /// The agent, this one or a descendant, that cannot go on without the operator.
     pub waits_for: Option<Handle>,
-    /// Most urgent first.
+    /// The signals that are raised, the most urgent first.
     pub attention: Vec<Signal>,
     /// The most urgent signal, as a sentence.
     pub why: Option<String>,
-    /// What the check that refused its work printed about that.
+    /// The lines in which the check that refused the agent's work reported its failure.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failing_lines: Vec<String>,
     pub last_said: Option<String>,
@@ -117,9 +118,9 @@ pub struct Agent {
     pub window_used_tokens: Option<u64>,
     /// Whether a summary that the operator asked for is still to be made.
     pub compacting: Option<bool>,
-    /// Of its own model calls that have a price.
+    /// The cost of the agent's own model calls that have a price.
     pub cost_usd: Option<f64>,
-    /// Of its whole tree.
+    /// The budget of the agent's whole tree.
     pub budget_usd: Option<Usd>,
     pub budget_tokens: Option<u64>,
     pub revoked: Option<bool>,
@@ -139,7 +140,7 @@ pub struct Started {
     pub notices: Vec<String>,
     /// The variables that were kept from the agent because they look secret.
     pub withheld: Vec<String>,
-    /// What is in force for it, each in a few words.
+    /// The limits that apply to the agent, each in a few words.
     pub limits: Vec<String>,
 }
 
@@ -157,6 +158,6 @@ pub struct Scanned {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Resumed {
     pub resumed: Vec<Handle>,
-    /// One for each agent that could not be.
+    /// A notice for each agent that could not be resumed.
     pub notices: Vec<String>,
 }

@@ -20,7 +20,7 @@ pub enum Block {
         bytes: u64,
         source: Handle,
     },
-    /// Where the reader can go on.
+    /// The offset at which the reader can continue.
     More {
         source: Handle,
         offset: u64,
@@ -35,14 +35,14 @@ pub struct Folded {
     pub tail: String,
     pub lines: u64,
     pub bytes: u64,
-    /// Those between the two ends. It is zero when lines were only clipped.
+    /// How many lines are left out between the two ends. It is zero when lines were only clipped.
     pub omitted_lines: u64,
     pub omitted_bytes: u64,
-    /// A blob, or a job that is still running.
+    /// The blob or the running job that has the whole text.
     pub source: Handle,
 }
 
-/// Where the part of a text begins that its reader was not shown.
+/// Where the part that the reader was not shown begins.
 enum Rest {
     All,
     FromLine(usize),
@@ -54,7 +54,7 @@ impl Folded {
         if self.omitted_lines == 0 { Rest::All } else { Rest::FromLine(self.head.lines().count() + 1) }
     }
 
-    /// The two ends around a line that says what is missing. `advice` says how to get it.
+    /// Joins the two ends with a line that says what is missing. `advice` says how to get it.
     pub fn around(&self, advice: &str) -> String {
         let Self { head, tail, lines, bytes, omitted_lines, omitted_bytes, .. } = self;
         let omitted = match omitted_lines {
@@ -66,7 +66,7 @@ impl Folded {
 }
 
 impl Block {
-    /// As text, in which `pager` says how this reader gets the rest of a handle.
+    /// Renders the block as text. `pager` writes the advice on how this reader gets the rest.
     fn render(&self, pager: fn(Handle, Rest) -> String) -> String {
         match self {
             Self::Remark(sentence) => format!("{sentence}\n"),
@@ -91,7 +91,7 @@ impl Block {
         })
     }
 
-    /// For the bus and the journal.
+    /// Renders the block for the bus and the journal.
     pub fn plain(&self) -> String {
         self.render(|source, rest| match rest {
             Rest::All | Rest::FromLine(_) => format!("yog page {source} read"),

@@ -1,4 +1,4 @@
-//! What yog knows of hosted models before it has called one: their windows, their ways and their prices.
+//! What yog knows of hosted models before it has called one: their windows, their abilities and their prices.
 
 use super::spend::{LongPrompt, Price, PricedModel, Rates, Usd};
 
@@ -18,9 +18,9 @@ pub struct Family {
 /// How a model is told to think, where its maker's protocol has two ways.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Thinking {
-    /// By a number of tokens.
+    /// The request gives a number of tokens.
     Budget,
-    /// By a word, such as `high`.
+    /// The request gives a word, such as `high`.
     Level,
 }
 
@@ -28,7 +28,7 @@ const fn family(prefix: &'static str, window: u32, thinking: Thinking) -> Family
     Family { prefix, window, sees_images: true, thinking }
 }
 
-/// The first that matches decides.
+/// The first family whose prefix matches a model's id is that model's.
 const FAMILIES: &[Family] = &[
     family("claude-3", 200_000, Thinking::Budget),
     family("claude-haiku-4", 200_000, Thinking::Budget),
@@ -51,7 +51,7 @@ const FAMILIES: &[Family] = &[
 ];
 
 impl Family {
-    /// Gateways put the maker before the id, as in `anthropic/claude-sonnet-5`.
+    /// Finds a model's family. Gateways put the maker before the id, as in `anthropic/claude-sonnet-5`.
     pub fn of(model: &str) -> Option<Self> {
         let id = model.rsplit('/').next().unwrap_or(model);
         FAMILIES.iter().find(|family| id.starts_with(family.prefix)).copied()
@@ -61,7 +61,7 @@ impl Family {
         self.prefix.starts_with("claude-")
     }
 
-    /// These refuse `max_tokens` in a chat completion, through whatever gateway they are reached.
+    /// Whether the models are OpenAI's. Those refuse `max_tokens` in a chat completion, through any gateway.
     pub fn is_openais(self) -> bool {
         self.prefix.starts_with("gpt-")
     }

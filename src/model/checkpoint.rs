@@ -90,7 +90,7 @@ pub enum Unsaved {
     Hidden,
     OtherFileSystem,
     FilterFailed,
-    /// It is a repository's `.git`.
+    /// The path is a repository's `.git`.
     History,
     Ignored,
 }
@@ -123,7 +123,7 @@ impl fmt::Display for Skipped {
     }
 }
 
-/// The first few of some paths that were left out, each with its reason.
+/// Lists the first few paths that were left out, each with its reason.
 pub fn some_skipped(paths: &[(PathBuf, Unsaved)]) -> String {
     some_of(paths.iter().map(|(path, why)| Skipped { path: path.display().to_string(), why: *why }))
 }
@@ -132,7 +132,7 @@ pub fn some_skipped(paths: &[(PathBuf, Unsaved)]) -> String {
 #[derive(Debug, Clone, Copy)]
 pub struct Cap {
     pub file_bytes: u64,
-    /// Of all the files that git does not have.
+    /// The limit on the total size of the files that git does not have.
     pub total_bytes: u64,
 }
 
@@ -140,7 +140,7 @@ impl Cap {
     /// No file counts for less, so that the cap also bounds their number.
     const LEAST_BYTES: u64 = 1024;
 
-    /// The files that do not fit. The smallest are saved first.
+    /// Returns the files that do not fit. The smallest are saved first.
     pub fn left_out<T>(self, mut files: Vec<(u64, T)>) -> impl Iterator<Item = (T, Unsaved)> {
         files.sort_by_key(|(bytes, _)| *bytes);
         let mut total = 0u64;
@@ -148,8 +148,10 @@ impl Cap {
             total = total.saturating_add(bytes.max(Self::LEAST_BYTES));
             if bytes > self.file_bytes {
                 Some((file, Unsaved::TooLarge))
+            } else if total > self.total_bytes {
+                Some((file, Unsaved::OverCap))
             } else {
-                (total > self.total_bytes).then_some((file, Unsaved::OverCap))
+                None
             }
         })
     }
@@ -172,7 +174,7 @@ pub enum ItemKind {
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Stamp {
     pub digest: u64,
-    /// The file changed so lately that it could change again and keep its times.
+    /// Whether the file changed so recently that it could change again and keep its timestamps.
     pub is_recent: bool,
 }
 
@@ -188,7 +190,7 @@ pub enum Node {
     },
     Link(ContentId),
     Folder(ContentId),
-    /// The number differs once the file has changed.
+    /// A path that was left out, with a number that differs once the file has changed.
     Unsaved(Unsaved, u64),
 }
 
@@ -201,7 +203,7 @@ pub struct Difference {
 }
 
 impl Difference {
-    /// Why one of the two checkpoints lacks the path's content.
+    /// Returns why one of the two checkpoints lacks the path's content, if one does.
     pub fn unsaved(&self) -> Option<Unsaved> {
         [self.old, self.new].into_iter().find_map(|node| match node {
             Some(Node::Unsaved(why, _)) => Some(why),
@@ -224,13 +226,13 @@ pub struct Checkpoint {
     /// The start of the turn's message, or the command.
     pub about: Option<String>,
     pub created_usec: Usec,
-    /// How long it took, with any wait for another checkpoint in the project.
+    /// How long the checkpoint took, including any wait for another one in the project.
     pub duration_usec: u64,
     pub files: u64,
     pub bytes: u64,
-    /// Since the checkpoint before.
+    /// How many files changed since the checkpoint before.
     pub changed_files: u64,
-    /// The first of the paths that it left out. Those that git ignores come last.
+    /// The first few paths that were left out. Those that git ignores come last.
     pub skipped: Vec<Skipped>,
     pub skipped_paths: u64,
 }
@@ -239,9 +241,9 @@ pub struct Checkpoint {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Undone {
     pub summary: String,
-    /// The checkpoint that it went back to.
+    /// The checkpoint that Undo went back to.
     pub to: Label,
-    /// The first of the files that it changed.
+    /// The first few files that Undo changed.
     pub paths: Vec<String>,
     pub files: u64,
     pub notices: Vec<String>,

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-/// Whether an ignored path is named as what tools make, and can make again.
+/// Whether the name of an ignored path suggests that a tool made it, and can make it again.
 pub fn is_build_output(path: &Path) -> bool {
     const NAMES: [&str; 14] = [
         "_build",
@@ -25,11 +25,10 @@ pub fn is_build_output(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let is_tools_own = name.starts_with('.') && !name.starts_with(".env");
     // A tool's folder may ignore its own content, and so be listed file by file.
-    let in_known = path
-        .iter()
-        .map(|part| part.to_string_lossy())
-        .any(|part| NAMES.contains(&&*part) || part.contains("cache") || part.starts_with('.') && part != name);
-    is_tools_own || in_known || ENDINGS.iter().any(|ending| name.ends_with(ending))
+    let is_output_folder =
+        |part: &str| NAMES.contains(&part) || part.contains("cache") || (part.starts_with('.') && part != name);
+    let is_in_output_folder = path.iter().any(|part| is_output_folder(&part.to_string_lossy()));
+    is_tools_own || is_in_output_folder || ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
 
 /// Whether a path is named as test files are, in the common languages.
@@ -37,11 +36,9 @@ pub fn is_test(path: &Path) -> bool {
     const FOLDERS: [&str; 6] = ["test", "tests", "spec", "specs", "__tests__", "e2e"];
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let stem = name.split('.').next().unwrap_or_default();
-    let mut words = name.split(['.', '_', '-']);
-    path.iter().any(|part| FOLDERS.iter().any(|folder| part.eq_ignore_ascii_case(folder)))
-        || words.any(|word| ["test", "tests", "spec"].contains(&word)) && !name.ends_with(".md")
-        || stem.ends_with("Test")
-        || stem.ends_with("Tests")
+    let is_in_test_folder = path.iter().any(|part| FOLDERS.iter().any(|folder| part.eq_ignore_ascii_case(folder)));
+    let has_test_word = name.split(['.', '_', '-']).any(|word| ["test", "tests", "spec"].contains(&word));
+    is_in_test_folder || (has_test_word && !name.ends_with(".md")) || stem.ends_with("Test") || stem.ends_with("Tests")
 }
 
 #[cfg(test)]

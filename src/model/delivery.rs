@@ -1,4 +1,4 @@
-//! Bringing a worktree's work home: what a gate is to deliver, and what it found.
+//! Delivering a worktree's work: what a gate is to deliver, and what it found.
 
 use std::path::PathBuf;
 
@@ -11,21 +11,22 @@ use super::text::{clip, one_line};
 use super::time::Usec;
 use super::word::impl_word;
 
-/// The body of a commit that the gate makes of loose work, on the work's own branch.
+/// The body of the commit in which the gate saves uncommitted work, on the work's own branch. Later gates know such a
+/// commit by these words, so they never change.
 pub const BY_THE_GATE: &str = "Committed by yog's gate.";
 /// A delivered commit's body is cut to this.
 const BODY_BYTES: usize = 64 << 10;
 /// A longer line of a commit's body is wrapped. commitlint refuses one, by default.
 const LONGEST_LINE: usize = 100;
 const WRAP_AT: usize = 72;
-/// So many lines of a failed check are shown in attention.
+/// How many lines of a failed check are shown in attention.
 const MOST_FAILING_LINES: usize = 8;
 
 /// What a gate job delivers.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Delivery {
     pub project: PathBuf,
-    /// Absent for Merge of an agent that has no task.
+    /// The task to close. It is absent for Merge of an agent that has no task.
     pub task: Option<TaskId>,
     pub title: String,
     pub agent: Option<Handle>,
@@ -42,20 +43,20 @@ pub struct Delivery {
     /// The project's `copy` paths, which are never delivered.
     #[serde(default)]
     pub copied: Vec<PathBuf>,
-    /// The fleet asked, and so empty work is not done work.
+    /// Whether a fleet asked for the delivery. Empty work then does not count as done.
     pub automatic: bool,
     /// The command that takes the place of the delivery.
     pub pull_request: Option<String>,
 }
 
 impl Delivery {
-    /// The first line of the delivered commit. balls finds a task's commit by the id in it.
+    /// Returns the first line of the delivered commit's message. balls finds a task's commit by the id in it.
     pub fn subject(&self) -> String {
         let title = one_line(&self.title, 200);
         self.task.as_ref().map_or(title.clone(), |task| format!("{title} [{task}]"))
     }
 
-    /// The rest of that commit's message, which ends with the messages of the work's own commits.
+    /// Returns the body of the delivered commit's message, which ends with the messages of the work's own commits.
     pub fn body(&self, commits: &[String]) -> String {
         let subject = self.subject();
         // The commits that an earlier gate made are not the work's own.
@@ -68,7 +69,7 @@ impl Delivery {
         clip(&Vec::from_iter(body.lines().map(wrapped)).join("\n"), BODY_BYTES).into_owned()
     }
 
-    /// `task bl-1a2b`, or `agent K7M2QX`.
+    /// Names whose work this is, as in `task bl-1a2b` or `agent K7M2QX`.
     pub fn owner(&self) -> String {
         match (&self.task, self.agent) {
             (Some(task), _) => format!("task {task}"),
@@ -77,7 +78,7 @@ impl Delivery {
         }
     }
 
-    /// The command that runs the gate again.
+    /// Returns the command that runs the gate again.
     pub fn command_to_repeat(&self) -> String {
         match (&self.task, self.agent) {
             (Some(task), _) => format!("yog task close {task}"),
@@ -90,7 +91,8 @@ fn wrapped(line: &str) -> String {
     if line.chars().count() <= LONGEST_LINE {
         return line.to_owned();
     }
-    let (mut text, mut column) = (String::new(), 0);
+    let mut text = String::new();
+    let mut column = 0;
     for word in line.split_inclusive(' ') {
         if column > 0 && column + word.trim_end().chars().count() > WRAP_AT {
             text.truncate(text.trim_end().len());
@@ -103,14 +105,14 @@ fn wrapped(line: &str) -> String {
     text
 }
 
-/// Why a gate job delivered nothing. It exits with the number.
+/// Why a gate job delivered nothing. The number is the job's exit status.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum RefusalKind {
     /// A check failed, or the work is not fit to deliver.
     Gate = 10,
     Conflict = 11,
     Empty = 12,
-    /// A check could not run, or a hook refused the message. The agent cannot put that right.
+    /// A check could not run, or a hook refused the message. The agent cannot fix that.
     Setup = 13,
 }
 
@@ -141,7 +143,7 @@ pub struct Findings {
     /// What the work does to its own checks, each as the end of a sentence that begins with "the work".
     pub cautions: Vec<String>,
     pub notices: Vec<String>,
-    /// The delivered commit's, as the hooks left it.
+    /// The message of the delivered commit, as the hooks left it.
     pub message: String,
 }
 
@@ -167,7 +169,7 @@ pub enum Ended {
         why: String,
         kind: Option<RefusalKind>,
         lines: Vec<String>,
-        /// The cause is not in the work, so another try may go through.
+        /// Whether the cause is outside the work, so that another try may succeed.
         may_pass: bool,
     },
     /// The gate has passed, and this job runs the pull request command.
@@ -185,7 +187,7 @@ pub struct Discarded {
     pub notices: Vec<String>,
 }
 
-/// How an agent without a task stands with its worktree, once Merge or Discard was called.
+/// The state of the worktree of an agent without a task, once Merge or Discard was called.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Merge {
     /// The latest gate or pull request command, or the op of a Discard.
@@ -232,7 +234,7 @@ impl Refusal {
         self
     }
 
-    /// The one line that says most.
+    /// Returns the first line that reports a failure, or else the last line.
     pub fn telling_line(&self) -> Option<&String> {
         self.lines.iter().find(|line| tells_of_failure(line)).or(self.lines.last())
     }

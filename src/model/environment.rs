@@ -13,9 +13,9 @@ pub struct Environment(pub BTreeMap<String, String>);
 
 /// A name with one of these between its underscores looks secret.
 const SECRET_WORDS: &[&str] = &["KEY", "KEYS", "PASS", "PAT", "AUTH", "AUTHORIZATION", "CREDS", "COOKIE", "DSN", "JWT"];
-/// So does a name with one of these anywhere in it.
+/// A name with one of these anywhere in it looks secret.
 const SECRET_FRAGMENTS: &[&str] = &["SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "APIKEY", "WEBHOOK"];
-/// These describe the caller's own shell or unit, and would be wrong in another.
+/// These variables describe the caller's own shell or unit, and would be wrong in another.
 const CALLERS_OWN: &[&str] = &[
     "_",
     "PWD",
@@ -35,14 +35,15 @@ const CALLERS_OWN: &[&str] = &[
     "GIT_WORK_TREE",
 ];
 
-/// How the person who started an agent reaches the network. Its model calls go the same way.
+/// These variables say how the person who started an agent reaches the network. The agent's model calls go the same
+/// way.
 const NETWORK: [&str; 6] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"];
 /// A proxy whose URL has a password is kept under its name with this in front, for model calls alone.
 const FOR_MODEL_CALLS: &str = "YOG_MODEL_";
 
 /// git's settings for commands that nobody watches. As config, they leave a command free to name an editor of its own.
 const WITHOUT_EDITOR: [(&str, &str); 2] = [("core.editor", "true"), ("sequence.editor", "${GIT_EDITOR:-true}")];
-/// The keys that signing needs are out of an agent's reach.
+/// git's settings for an agent's commands. Nobody is there to type a password, and the signing keys are out of reach.
 const UNATTENDED: [(&str, &str); 5] = [
     ("commit.gpgSign", "false"),
     ("tag.gpgSign", "false"),
@@ -56,14 +57,14 @@ fn is_network(name: &str) -> bool {
 }
 
 impl Environment {
-    /// A caller's variables with the few that every command needs, or all of `own` if the caller sent none.
+    /// Adds from `own` the few variables that every command needs, or all of them if the caller sent none.
     pub fn completed_by(mut self, own: Self) -> Result<Self> {
         self.validate()?;
-        let all = self.0.is_empty();
-        for (name, value) in
-            own.0.into_iter().filter(|(name, _)| all || ["PATH", "HOME", "USER", "LANG"].contains(&name.as_str()))
-        {
-            self.0.entry(name).or_insert(value);
+        let takes_all = self.0.is_empty();
+        for (name, value) in own.0 {
+            if takes_all || ["PATH", "HOME", "USER", "LANG"].contains(&name.as_str()) {
+                self.0.entry(name).or_insert(value);
+            }
         }
         self.0.retain(|name, _| !CALLERS_OWN.contains(&name.as_str()));
         Ok(self)
@@ -84,12 +85,10 @@ impl Environment {
     pub fn withhold_secrets(&mut self, allowed: &[String], keys: &[String]) -> Vec<String> {
         self.0.retain(|name, _| !CALLERS_OWN.contains(&name.as_str()) && !name.starts_with("LITANY_"));
         let holds_key = |value: &str| keys.iter().any(|key| key.len() >= 8 && value.contains(key.as_str()));
-        // git's settings come in pairs of variables. Such a "key" is a setting's name, and tells what its value is.
-        let is_header = |(_, key): &(&String, &String)| key.to_ascii_lowercase().ends_with(".extraheader");
-        let headers = self.0.iter().filter(is_header).map(|(name, _)| name.replace("_KEY_", "_VALUE_"));
-        let headers: Vec<String> = headers.collect();
+        let headers = self.git_header_variables();
         let secret = |name: &String, value: &mut String| {
-            let by_name = headers.contains(name) || name_looks_secret(name) && !name.starts_with("GIT_CONFIG_KEY_");
+            // `GIT_CONFIG_KEY_n` holds the name of a setting, which is no secret.
+            let by_name = headers.contains(name) || (name_looks_secret(name) && !name.starts_with("GIT_CONFIG_KEY_"));
             let looks_secret = by_name || has_url_password(value) || holds_key(value);
             looks_secret && !allowed.contains(name) && !name.starts_with(FOR_MODEL_CALLS)
         };
@@ -98,6 +97,12 @@ impl Environment {
             self.0.insert(format!("{FOR_MODEL_CALLS}{name}"), value.clone());
         }
         withheld.into_iter().map(|(name, _)| name).collect()
+    }
+
+    /// Returns the names of the variables that give git an extra HTTP header, which usually carries a token.
+    fn git_header_variables(&self) -> Vec<String> {
+        let settings = self.0.iter().filter(|(_, setting)| setting.to_ascii_lowercase().ends_with(".extraheader"));
+        settings.map(|(name, _)| name.replace("_KEY_", "_VALUE_")).collect()
     }
 
     /// Takes out the proxies that only model calls may use.
@@ -120,7 +125,7 @@ impl Environment {
         self.with_git_settings(&WITHOUT_EDITOR)
     }
 
-    /// As [`Self::without_editor`], and with no password prompt and no signing.
+    /// Does what [`Self::without_editor`] does, and also turns off password prompts and signing.
     pub fn unattended(mut self) -> Self {
         self.0.retain(|name, _| !["GIT_ASKPASS", "SSH_ASKPASS"].contains(&name.as_str()));
         let variables = [("GIT_TERMINAL_PROMPT", "0"), ("SSH_ASKPASS_REQUIRE", "never")];
@@ -128,23 +133,28 @@ impl Environment {
         self.without_editor().with_git_settings(&UNATTENDED)
     }
 
-    /// Adds to the settings in `GIT_CONFIG_COUNT`. A pair of which a half was withheld goes, since git would refuse it.
+    /// Adds to the settings in `GIT_CONFIG_COUNT`. A pair of which one half was withheld is dropped, since git would
+    /// refuse it.
     pub fn with_git_settings(mut self, settings: &[(&str, &str)]) -> Self {
         let count = self.0.remove("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
         let mut pairs = Vec::new();
         for at in 0..self.0.len().min(count) {
             let key = self.0.remove(&format!("GIT_CONFIG_KEY_{at}"));
-            pairs.extend(key.zip(self.0.remove(&format!("GIT_CONFIG_VALUE_{at}"))));
+            let value = self.0.remove(&format!("GIT_CONFIG_VALUE_{at}"));
+            if let (Some(key), Some(value)) = (key, value) {
+                pairs.push((key, value));
+            }
         }
         pairs.extend(settings.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())));
         self.0.insert("GIT_CONFIG_COUNT".into(), pairs.len().to_string());
         for (at, (key, value)) in pairs.into_iter().enumerate() {
-            self.0.extend([(format!("GIT_CONFIG_KEY_{at}"), key), (format!("GIT_CONFIG_VALUE_{at}"), value)]);
+            self.0.insert(format!("GIT_CONFIG_KEY_{at}"), key);
+            self.0.insert(format!("GIT_CONFIG_VALUE_{at}"), value);
         }
         self
     }
 
-    /// The variables that say how to reach a provider.
+    /// Returns the variables that say how to reach a provider.
     pub fn for_model_calls(&self) -> impl Iterator<Item = (&str, &str)> {
         let all = self.0.iter().map(|(name, value)| (name.trim_start_matches(FOR_MODEL_CALLS), value.as_str()));
         all.filter(|(name, _)| is_network(name))
@@ -158,7 +168,7 @@ fn name_looks_secret(name: &str) -> bool {
         || name.split(['_', '-', '.']).any(|word| SECRET_WORDS.contains(&word) || word.ends_with("TOKEN"))
 }
 
-/// `postgres://user:password@host`
+/// Whether the value has a URL with a password, such as `postgres://user:password@host`.
 fn has_url_password(value: &str) -> bool {
     value.split("://").skip(1).any(|rest| {
         let authority = rest.split(['/', ' ']).next().unwrap_or(rest);

@@ -24,40 +24,41 @@ use super::window::{self, Fill, Window};
 pub struct Registration {
     pub handle: Handle,
     pub workspace: WorkspaceName,
-    /// Absent until litany has made the agent, a moment after Start.
+    /// litany's id for the agent. It is absent until litany has made the agent, a moment after Start.
     pub id: Option<AgentId>,
     pub name: Option<String>,
     pub parent: Option<Handle>,
     pub root: Handle,
     pub created: Usec,
-    /// How the root was started. Absent for an agent that another program made.
+    /// How the root was started. It is absent for an agent that another program made.
     pub setup: Option<Setup>,
     /// The stop mark: while it is set, nothing but the operator wakes the agent.
     pub halted: bool,
     pub ending: Option<Ending>,
     pub run: Option<Run>,
-    /// Its jobs whose results are still to come. One with a terminal is left open on purpose, and does not count.
+    /// How many of the agent's jobs have results still to come. One with a terminal is left open on purpose, and does
+    /// not count.
     pub jobs_due: u32,
-    /// A letter is on its way in, and its sender will launch a driver.
+    /// Whether a message is being delivered, whose sender will launch a driver.
     pub mail_in_transit: bool,
     /// The call that waits for the operator.
     pub held: Option<JudgedCall>,
-    /// The spending limit that it is parked on, as a sentence.
+    /// The spending limit that the agent is parked on, as a sentence.
     pub over_limit: Option<String>,
     pub retry: Option<Retry>,
     pub fill: Option<Fill>,
     /// What the summary that the operator asked for is to keep. It is empty if they did not say.
     pub compact: Option<String>,
     pub revoked: bool,
-    /// The monitor's last such verdict.
+    /// The monitor's latest verdict that the agent has diverged.
     pub diverged: Option<Flag>,
-    /// Of its own calls that have a price.
+    /// The cost of the agent's own model calls that have a price.
     pub cost_usd: Option<f64>,
-    /// Its tree's.
+    /// The budget of the agent's whole tree.
     pub budget: Budget,
-    /// Its tree's.
+    /// The task that the agent's tree is assigned to.
     pub assignment: Option<Assignment>,
-    /// Of a root in a worktree: what its work does to the checks that will judge it.
+    /// What the work of a root agent in a worktree does to the checks that will judge it.
     pub cautions: Vec<String>,
     pub merge: Option<Merge>,
     pub flag: Option<Flag>,
@@ -66,12 +67,12 @@ pub struct Registration {
 }
 
 impl Registration {
-    /// Where its tree works. Returns `None` for an agent that another program made.
+    /// Returns where the agent's tree works, or `None` for an agent that another program made.
     pub fn place(&self) -> Option<&Place> {
         self.setup.as_ref().map(|setup| &setup.place)
     }
 
-    /// Its model's window, as of its latest model call.
+    /// Returns the window of the agent's model, as of its latest model call.
     pub fn window(&self) -> Window {
         self.fill.map_or(window::ASSUMED, |fill| fill.window)
     }
@@ -110,15 +111,17 @@ pub struct Place {
     pub base: Option<String>,
     /// The ref that keeps the uncommitted work found at the start.
     pub snapshot: Option<String>,
-    /// For a worktree without a task: the commit that it began at, and the branch that its work is for.
+    /// The commit that a worktree without a task began at.
     pub start: Option<String>,
+    /// The branch that the work in a worktree without a task is for.
     pub target: Option<String>,
 }
 
 impl Place {
-    /// A directory that is its own project.
+    /// Makes the place for a directory that is its own project.
     pub fn at(directory: PathBuf) -> Self {
-        let (checkout, project) = (directory.clone(), directory.clone());
+        let checkout = directory.clone();
+        let project = directory.clone();
         Self { directory, checkout, project, branch: None, base: None, snapshot: None, start: None, target: None }
     }
 
@@ -131,7 +134,7 @@ impl Place {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Confines {
     pub directory: PathBuf,
-    /// What `yog allow` and answers for a project go by.
+    /// The project whose `yog allow` paths and answers apply.
     pub project: PathBuf,
     pub git: Option<GitFolders>,
 }
@@ -139,14 +142,15 @@ pub struct Confines {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct GitFolders {
     pub top: PathBuf,
-    /// The two differ in a linked worktree.
+    /// The work tree's own git folder. It differs from `common` in a linked worktree.
     pub own: PathBuf,
     pub common: PathBuf,
     pub branch: Option<String>,
 }
 
 impl GitFolders {
-    /// Where the jobs of a linked worktree have a stash of their own, laid out as the common folder is.
+    /// Returns the folder in which the jobs of a linked worktree keep their own stash. It is laid out like the common
+    /// folder.
     pub fn private_refs(&self) -> PathBuf {
         self.own.join("yog-private")
     }
@@ -165,15 +169,17 @@ pub struct Run {
 pub struct Ending {
     pub reason: StopReason,
     pub failure: Option<String>,
-    /// The ending holds only while the conversation is still here.
+    /// How far the conversation had come. The ending no longer applies once the conversation moves on.
     pub position: Position,
     pub at: Usec,
-    /// Set when a signal from outside ended it, as a shutdown's does. In a later boot, the reason is the reboot.
+    /// The boot's id, if a signal from outside ended the driver, as at a shutdown. In a later boot, the reason is the
+    /// reboot.
     pub boot: Option<String>,
 }
 
 impl Ending {
-    /// Whether a reboot, a logout or `systemctl stop` ended it. Nothing is woken then, since that would undo the stop.
+    /// Whether a reboot, a logout or `systemctl stop` ended the driver. Nothing is woken then, since that would undo
+    /// the stop.
     pub fn is_from_outside(&self) -> bool {
         self.reason == StopReason::Reboot || self.boot.is_some()
     }

@@ -15,7 +15,7 @@ use super::word::impl_word;
 pub struct File {
     pub path: String,
     pub size: u64,
-    /// Only for a file that was asked for by its path.
+    /// The file's content, if the file was asked for by its path.
     pub text: Option<String>,
 }
 
@@ -38,11 +38,12 @@ pub struct Change {
     pub patch: String,
 }
 
-/// The paths that a caller named, each from the top of a work tree. None stands for all.
+/// The paths that a caller named, each relative to the top of a work tree. An empty selection has every path.
 pub struct Selection(Vec<(PathBuf, Option<GlobMatcher>)>);
 
 impl Selection {
-    /// As in git, a path is from the caller's `directory`. If that leads into none of `tops`, it is from the top.
+    /// Resolves each path from the caller's `directory`, as git does. If that leads into none of `tops`, the path is
+    /// taken to be relative to the top.
     pub fn new(paths: &[String], directory: Option<&Path>, tops: &[&Path]) -> Result<Self> {
         if paths.len() > MOST_PATHS {
             bail!(LimitExceeded, "{} paths are over the limit of {MOST_PATHS}; name their folder", paths.len());
@@ -56,7 +57,7 @@ impl Selection {
             let Some(path) = inside.or_else(|| without_dots(text.as_ref()).filter(|path| path.is_relative())) else {
                 bail!(InvalidArgs, "{} is outside {}; name a path in it", quoted(text), tops[0].display());
             };
-            let glob = text.contains(['*', '?']).then(|| Glob::new(&path.to_string_lossy()).ok()).flatten();
+            let glob = if text.contains(['*', '?']) { Glob::new(&path.to_string_lossy()).ok() } else { None };
             Ok((path, glob.map(|glob| glob.compile_matcher())))
         };
         paths.iter().map(resolve).collect::<Result<_>>().map(Self)
@@ -79,7 +80,7 @@ impl Selection {
     }
 }
 
-/// Nothing if the path climbs out of its own start.
+/// Resolves `.` and `..` without reading the disk. Returns `None` if the path climbs above its own start.
 fn without_dots(path: &Path) -> Option<PathBuf> {
     let mut plain = PathBuf::new();
     for part in path.components() {

@@ -10,7 +10,7 @@ use super::error::{Error, Result, error};
 use super::text::quoted;
 use super::word::impl_word;
 
-/// Leaves out 0/O, 1/I/L, and the letters that pass for a digit or for V: B, S, U and Z.
+/// The characters of a handle. They leave out 0/O, 1/I/L, and the letters that look like a digit or V: B, S, U and Z.
 const ALPHABET: &[u8; 27] = b"23456789ACDEFGHJKMNPQRTVWXY";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]

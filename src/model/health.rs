@@ -67,13 +67,13 @@ pub struct Overview {
     #[serde(flatten)]
     pub counts: Counts,
     pub agents: u32,
-    /// Those that Ack has not quieted.
+    /// How many failed ops have not been acknowledged with Ack.
     pub failed_ops: u32,
     /// How many conversations and notes the search index has yet to read.
     pub indexing: u32,
     pub today_usd: Usd,
     pub ceiling_usd: Option<Usd>,
-    /// As `provider/model`, while it is armed.
+    /// The monitor's model as `provider/model`, while the monitor is armed.
     pub monitor: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fleets: Vec<Fleet>,
@@ -95,7 +95,7 @@ pub struct Wait {
     pub name: String,
     pub client: Option<String>,
     pub unit: Option<String>,
-    /// Since the call or the driver began.
+    /// The time since the call or the driver began.
     pub duration_ms: u64,
     pub waits_on: String,
     pub waited_ms: u64,
@@ -105,7 +105,7 @@ pub struct Wait {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Load {
     pub agent: Handle,
-    /// Since the tree last had no process.
+    /// The processor time used since the tree last had no process.
     pub cpu_usec: Option<u64>,
     pub memory: Option<u64>,
 }

@@ -17,9 +17,9 @@ impl_word!(Kind);
 /// The next records of one kind, oldest first.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Batch {
-    /// One JSON object a line.
+    /// The records, with one JSON object on each line.
     pub lines: String,
-    /// As `after`, this goes on behind the batch. Absent at the end.
+    /// Given as `after`, this cursor continues after the batch. It is absent at the end.
     pub cursor: Option<String>,
     /// How much of this kind has been read, from 0 to 1.
     pub share: f64,

@@ -4,12 +4,12 @@ use super::handle::Handle;
 
 const OPENING: &str = "[image ";
 
-/// `what` says where the image is from.
+/// Returns the line that stands for the image in `blob`. `what` says where the image is from.
 pub fn marker(blob: Handle, what: &str) -> String {
     format!("{OPENING}{blob}: {what}]")
 }
 
-/// The blobs that a text's markers name.
+/// Returns the blobs that a text's markers name.
 pub fn named_in(text: &str) -> impl Iterator<Item = Handle> {
     text.lines().filter_map(|line| line.strip_prefix(OPENING)?.split_once(':')?.0.parse().ok())
 }

@@ -18,7 +18,7 @@ use super::time::{Usec, span};
 use super::word::impl_word;
 
 /// How the last line of a tool's result begins when its job has ended.
-pub const ENDED: &str = "[job ";
+const ENDED: &str = "[job ";
 /// How that line begins when the job is still running.
 pub const RUNNING: &str = "[still running as job ";
 /// How it begins when the job is still running on a terminal.
@@ -35,7 +35,7 @@ pub struct ScreenSize {
 }
 
 impl ScreenSize {
-    /// 24 by 80 unless given.
+    /// Checks a terminal's size. The default is 24 rows by 80 columns.
     pub fn new(rows: Option<u32>, columns: Option<u32>) -> Result<Self> {
         let side =
             |cells: u32| u16::try_from(cells).ok().filter(|cells| (2..=500).contains(cells)).and_then(NonZeroU16::new);
@@ -46,7 +46,7 @@ impl ScreenSize {
     }
 }
 
-/// What to run. It stays the same through restarts.
+/// What a job runs. It stays the same through restarts.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Order {
     pub command: String,
@@ -64,7 +64,7 @@ pub struct Order {
 #[serde(rename_all = "snake_case")]
 pub enum JobKind {
     Command,
-    /// It stands for a call of one of the file tools, and leaves no row unless it goes wrong.
+    /// The job stands for a call of one of the file tools, and leaves no row unless it goes wrong.
     FileTool,
     Gate(Box<Delivery>),
     PullRequest(Box<Delivery>),
@@ -100,11 +100,11 @@ pub struct Entry {
     pub handle: Handle,
     pub agent: Option<Handle>,
     pub order: Order,
-    /// The latest.
+    /// The job's latest run.
     pub run: Run,
     /// The id for the row that records the run's end.
     pub exit_op: Handle,
-    /// Who asked for it to end.
+    /// Who asked for the job to end.
     pub killed_by: Option<String>,
     pub reader: Option<Reader>,
     pub end: Option<End>,
@@ -117,7 +117,7 @@ pub enum EndReason {
     Exited,
     Killed,
     Oom,
-    /// It could not be started, or its unit was ended from outside.
+    /// The command could not be started, or its unit was ended from outside.
     Crash,
     Reboot,
 }
@@ -127,7 +127,7 @@ impl_word!(EndReason);
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
 pub enum JobFailure {
-    /// Seen from a later boot, this was the shutdown.
+    /// The job's unit was stopped from outside yog. If the machine has rebooted since, the shutdown did that.
     StoppedFromOutside,
     Other(String),
 }
@@ -171,9 +171,9 @@ pub struct End {
     pub notices: Vec<String>,
     pub readings: Readings,
     pub output: Block,
-    /// All that was captured. Absent when `output` is that.
+    /// The blob that has all the captured output. It is absent when `output` has all of it.
     pub blob: Option<Handle>,
-    /// All that the command wrote.
+    /// How much the command wrote, captured or not.
     pub output_bytes: u64,
     pub screen: Option<Screen>,
 }
@@ -194,7 +194,7 @@ pub struct Readings {
 impl std::fmt::Display for Readings {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let time = |usec| span(Duration::from_micros(usec));
-        // A stall is worth a word only when it explains a slow job.
+        // A stall is mentioned only if it is long enough to explain a slow job.
         let stall = |usec: Option<u64>, what| {
             usec.filter(|usec| *usec > 1_000_000).map(|usec| format!("{} stalled on {what}", time(usec)))
         };
@@ -227,7 +227,7 @@ pub struct Job {
     pub reason: Option<EndReason>,
     pub failure: Option<String>,
     pub notices: Vec<String>,
-    /// Its start, if it is long.
+    /// The command, or its start if it is long.
     pub command: String,
     pub description: Option<String>,
     pub directory: PathBuf,
@@ -237,19 +237,19 @@ pub struct Job {
     pub unit: String,
     pub started_usec: Usec,
     pub ended_usec: Option<Usec>,
-    /// Folded.
+    /// The output, folded if it is long.
     pub output: Option<String>,
-    /// As `since`, this has Poll return only what comes later.
+    /// How much the command has written. Given as `since`, this makes Poll return only later output.
     pub output_bytes: Option<u64>,
     pub blob: Option<Handle>,
-    /// The command that follows it, while it runs.
+    /// The yog command that follows the job's output, while the job runs.
     pub follow: Option<String>,
     #[serde(flatten)]
     pub readings: Readings,
 }
 
 impl Entry {
-    /// The record without the output, as lists have it.
+    /// Returns the job's record without its output, as lists have it.
     pub fn record(&self) -> Job {
         let end = self.end.as_ref();
         Job {
@@ -284,16 +284,17 @@ impl End {
         self.failure = Some(JobFailure::Other(cause.message));
     }
 
-    /// Why it failed, and then its notices.
+    /// Returns why the job failed, and then its notices.
     pub fn remarks(&self) -> impl Iterator<Item = &str> {
         self.failure.iter().map(JobFailure::as_str).chain(self.notices.iter().map(String::as_str))
     }
 
-    /// The result as a tool returns it, and as it lands in an inbox, around the output as the model sees it.
+    /// Builds the result that a tool returns or an inbox gets. `output` is the output as the model sees it.
     pub fn blocks(&self, job: Handle, output: Block) -> Block {
-        let remarks = self.remarks().map(|remark| Block::Remark(format!("[{remark}]")));
-        let last = Block::Remark(format!("{ENDED}{job} exited with {}: {}]", self.exit, self.readings));
-        Block::Group([output].into_iter().chain(remarks).chain([last]).collect())
+        let mut blocks = vec![output];
+        blocks.extend(self.remarks().map(|remark| Block::Remark(format!("[{remark}]"))));
+        blocks.push(Block::Remark(format!("{ENDED}{job} exited with {}: {}]", self.exit, self.readings)));
+        Block::Group(blocks)
     }
 }
 
@@ -303,10 +304,10 @@ pub struct Screen {
     pub text: String,
     pub rows: u16,
     pub columns: u16,
-    /// From zero.
+    /// The cursor's row and column count from zero.
     pub cursor_row: u16,
     pub cursor_column: u16,
-    /// A full-screen program has the terminal.
+    /// Whether a full-screen program has switched to the alternate screen.
     pub alternate: bool,
 }
 
@@ -327,12 +328,26 @@ pub struct Attachment {
     pub tty: bool,
     /// For a terminal, the codes that draw its screen. Otherwise the end of the output so far.
     pub snapshot: String,
-    /// The output before the snapshot.
+    /// The size of the output before the snapshot.
     pub omitted_bytes: u64,
 }
 
 /// Returns the last line of a tool's result, if that is yog's own line about a job.
 pub fn job_line(result: &str) -> Option<&str> {
+    state_in_result(result)?;
+    result.lines().next_back()
+}
+
+/// Returns the state of the job that a tool's result reports on, if it reports on one.
+///
+/// A transcript keeps a result only as text, so this is the one place that reads the state back from those words.
+pub fn state_in_result(result: &str) -> Option<JobState> {
     let line = result.lines().next_back()?;
-    [ENDED, RUNNING, RUNNING_ON_SCREEN].iter().any(|start| line.starts_with(start)).then_some(line)
+    if line.starts_with(ENDED) {
+        Some(JobState::Exited)
+    } else if line.starts_with(RUNNING) || line.starts_with(RUNNING_ON_SCREEN) {
+        Some(JobState::Running)
+    } else {
+        None
+    }
 }

@@ -21,41 +21,58 @@ const CURSOR: [(&str, char); 6] =
     [("up", 'A'), ("down", 'B'), ("right", 'C'), ("left", 'D'), ("home", 'H'), ("end", 'F')];
 const FUNCTION: [&str; 12] = ["OP", "OQ", "OR", "OS", "[15~", "[17~", "[18~", "[19~", "[20~", "[21~", "[23~", "[24~"];
 
-/// `application` is the mode in which full-screen programs want other codes for the cursor keys.
+/// Returns what a terminal sends for a key. In `application` mode, which full-screen programs set, the cursor keys have
+/// other codes.
 pub fn encode(name: &str, application: bool) -> Result<String> {
-    let unknown = || {
+    if name.chars().count() == 1 {
+        return Ok(name.to_owned());
+    }
+    // The limit on the length bounds the recursion.
+    if name.len() < 24
+        && let Some(key) = strip_modifier(name, ["m-", "alt-", "alt+"])
+    {
+        return Ok(format!("\x1b{}", encode(key, application)?));
+    }
+    let code = match strip_modifier(name, ["c-", "ctrl-", "ctrl+"]) {
+        Some(key) => control_code(key),
+        None => named_code(name, application),
+    };
+    code.ok_or_else(|| {
         error!(
             InvalidArgs,
             "{} is not a key; use Enter, Tab, Escape, Backspace, Delete, Space, Up, Down, Left, Right, Home, End, PageUp, PageDown, F1 to F12, one character, C-x or M-x",
             quoted(name)
         )
-    };
-    let after = |prefixes: [&str; 3]| {
-        prefixes
-            .iter()
-            .find_map(|prefix| name.split_at_checked(prefix.len()).filter(|(own, _)| own.eq_ignore_ascii_case(prefix)))
-    };
-    if name.chars().count() == 1 {
-        return Ok(name.to_owned());
+    })
+}
+
+/// Returns the rest of `name` if it begins with one of a modifier's spellings, in any letter case.
+fn strip_modifier<'a>(name: &'a str, spellings: [&str; 3]) -> Option<&'a str> {
+    spellings.iter().find_map(|spelling| {
+        let (start, rest) = name.split_at_checked(spelling.len())?;
+        start.eq_ignore_ascii_case(spelling).then_some(rest)
+    })
+}
+
+fn control_code(key: &str) -> Option<String> {
+    match key.to_ascii_uppercase().as_bytes() {
+        [letter @ b'@'..=b'_'] => Some(char::from(letter & 0x1f).into()),
+        _ => None,
     }
-    if let Some((_, rest)) = after(["m-", "alt-", "alt+"]).filter(|_| name.len() < 24) {
-        return Ok(format!("\x1b{}", encode(rest, application)?));
+}
+
+fn named_code(name: &str, application: bool) -> Option<String> {
+    let name = name.to_ascii_lowercase().replace(['_', '-'], "");
+    if let Some((_, code)) = NAMED.iter().find(|(known, _)| *known == name) {
+        return Some((*code).to_owned());
     }
-    if let Some((_, rest)) = after(["c-", "ctrl-", "ctrl+"]) {
-        return match rest.to_ascii_uppercase().as_bytes() {
-            [letter @ b'@'..=b'_'] => Ok(char::from(letter & 0x1f).into()),
-            _ => Err(unknown()),
-        };
+    if let Some((_, letter)) = CURSOR.iter().find(|(known, _)| *known == name) {
+        let introducer = if application { 'O' } else { '[' };
+        return Some(format!("\x1b{introducer}{letter}"));
     }
-    let lower = name.to_ascii_lowercase().replace(['_', '-'], "");
-    let named = NAMED.iter().find(|(known, _)| *known == lower).map(|(_, code)| (*code).to_owned());
-    let cursor = CURSOR
-        .iter()
-        .find(|(known, _)| *known == lower)
-        .map(|(_, letter)| format!("\x1b{}{letter}", if application { 'O' } else { '[' }));
-    let function =
-        || Some(format!("\x1b{}", FUNCTION.get(lower.strip_prefix('f')?.parse::<usize>().ok()?.checked_sub(1)?)?));
-    named.or(cursor).or_else(function).ok_or_else(unknown)
+    let number: usize = name.strip_prefix('f')?.parse().ok()?;
+    let code = FUNCTION.get(number.checked_sub(1)?)?;
+    Some(format!("\x1b{code}"))
 }
 
 #[cfg(test)]

@@ -30,7 +30,7 @@ pub struct Leftover {
     /// A worktree's branch, or the ref.
     pub reference: Option<String>,
     pub bytes: Option<u64>,
-    /// Why Gc does not remove it, and what does.
+    /// Why Gc does not remove the leftover, and which command does.
     pub kept: Option<String>,
     pub removed: bool,
 }

@@ -24,7 +24,7 @@ pub struct Note {
     pub mentions: Vec<Handle>,
 }
 
-/// The words of a text that have the form of a handle.
+/// Returns the words of a text that have the form of a handle.
 pub fn possible_handles(text: &str) -> BTreeSet<Handle> {
     text.split(|c: char| !c.is_ascii_alphanumeric())
         .filter(|word| word.len() == 6)
@@ -32,6 +32,7 @@ pub fn possible_handles(text: &str) -> BTreeSet<Handle> {
         .collect()
 }
 
+/// Whatever a handle names.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Thing {
@@ -49,7 +50,7 @@ pub enum Thing {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Resolved {
-    /// The notes that mention it, oldest first.
+    /// The notes that mention the thing, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<Note>,
     #[serde(flatten)]
@@ -74,9 +75,9 @@ pub struct Hit {
     pub agent: Option<Handle>,
     pub task: Option<TaskId>,
     pub title: Option<String>,
-    /// The transcript's part.
+    /// The number of the part, for a hit in a transcript.
     pub part: Option<String>,
     pub excerpt: String,
-    /// Set while the index lacks some of the history.
+    /// This is set while the index lacks some of the history.
     pub incomplete: Option<bool>,
 }

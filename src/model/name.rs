@@ -9,6 +9,7 @@ use super::error::{Error, Result, bail};
 use super::text::quoted;
 use super::time::Usec;
 
+/// Declares a string type whose every value has passed `$check`.
 macro_rules! checked_name {
     ($(#[$meta:meta])* $name:ident, $check:expr) => {
         $(#[$meta])*
@@ -49,7 +50,7 @@ macro_rules! checked_name {
 
 checked_name!(WorkspaceName, |text| require_word("workspace", text));
 checked_name!(
-    /// A line of a workspace's config, which litany keeps on the branch `config/<name>`.
+    /// The name of one of a workspace's configs. litany keeps it on the branch `config/<name>`.
     ConfigName,
     |text| require_word("config", text)
 );
@@ -129,7 +130,7 @@ impl AgentId {
         Some(Self(self.0[..end].to_owned()))
     }
 
-    /// When litany made the agent. The hex digits are the nanoseconds.
+    /// Returns when litany made the agent. The id's hex digits are the nanoseconds.
     pub fn created(&self) -> Option<Usec> {
         let (time, nanos) = self.0[self.0.len() - Self::GENERATION_LEN..].split_once("Z-")?;
         let second = jiff::civil::DateTime::strptime("%Y%m%dT%H%M%S", time).ok()?;

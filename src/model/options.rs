@@ -29,20 +29,20 @@ macro_rules! options {
 }
 
 options! {
-    /// For a method that has no options.
+    /// The options of a method that has none.
     Plain {}
 
-    /// For a method that works on one workspace, or on what all of them share.
+    /// The options of a method that works on one workspace, or on what all of them share.
     Scope { workspace: Option<WorkspaceName> }
 
     Start {
         workspace: Option<WorkspaceName>,
         directory: Option<PathBuf>,
-        /// Absent: a worktree only when another agent is running in the directory.
+        /// Whether the agent gets a worktree. By default it does only when another agent is running in the directory.
         worktree: Option<bool>,
         /// The branch, tag or commit that the agent's worktree starts from. With it, the agent always gets one.
         base: Option<String>,
-        /// Claim it, and work in its worktree. The goal may then be empty.
+        /// The task to claim, in whose worktree the agent works. The goal may then be empty.
         task: Option<String>,
         name: Option<AgentName>,
         role: Option<RoleName>,
@@ -90,9 +90,10 @@ options! {
     }
 
     Undo {
-        /// Absent: to before the last turn, or before the undo that came after it.
+        /// The checkpoint to go back to. The default is the one before the last turn, or before the undo that came
+        /// after it.
         to: Option<Label>,
-        /// Restore these whole, and leave the rest.
+        /// The paths to restore whole. Any other path is then left as it is.
         paths: Vec<String>,
         /// Where the caller is, for relative paths.
         directory: Option<PathBuf>,
@@ -104,7 +105,7 @@ options! {
         /// The branch to deliver to.
         into: Option<String>,
         title: Option<String>,
-        /// Goes into the delivered commit's message.
+        /// A note for the delivered commit's message.
         note: Option<String>,
         force: bool,
         environment: Option<Environment>,
@@ -113,7 +114,7 @@ options! {
 
     Discard { force: bool }
 
-    /// Without `directory`, for every project.
+    /// Without `directory`, Gc covers every project.
     Gc { remove: bool, directory: Option<PathBuf> }
 
     Message {
@@ -137,32 +138,32 @@ options! {
     SetWorkflow { config: Option<ConfigName> }
 
     Delete { children: bool }
-    /// Without `reason`, the agents that a reboot, a logout or `systemctl stop` ended.
+    /// Without `reason`, Resume takes the agents that a reboot, a logout or `systemctl stop` ended.
     Resume { reason: Option<super::agent::StopReason> }
 
     Flag { reason: Option<String> }
 
-    /// Without `signal`, every signal that is raised.
+    /// Without `signal`, Seen acknowledges every signal that is raised.
     Seen { signal: Option<Signal> }
 
-    /// For a list that has no options but those that page it. `after` is the first key of the last record seen.
+    /// The options of a list that can only be paged. `after` is the first key of the last record seen.
     Paging { limit: Option<u32>, after: Option<String> }
 
-    /// For a list of what is in one workspace, or in all of them.
+    /// The options of a list of what is in one workspace, or in all of them.
     Listing { workspace: Option<WorkspaceName>, limit: Option<u32>, after: Option<String> }
 
-    /// Without `step`, the latest.
+    /// Without `step`, the latest step is meant.
     Step { step: Option<u32> }
 
     Files { path: Option<String>, limit: Option<u32>, after: Option<String> }
 
     Search { agent: Option<String>, limit: Option<u32>, after: Option<Handle> }
 
-    /// Without `op`, every failed one.
+    /// Without `op`, Ack acknowledges every failed op.
     Ack { op: Option<Handle> }
 
     DeleteWorkspace {
-        /// Delete it although it has agents.
+        /// Delete the workspace although it has agents.
         agents: bool,
     }
 
@@ -181,7 +182,7 @@ options! {
     }
 
     Run {
-        /// Absent: the home directory.
+        /// Where the command runs. The default is the home directory.
         directory: Option<PathBuf>,
         environment: Option<Environment>,
         tty: bool,
@@ -192,14 +193,14 @@ options! {
 
     Poll {
         wait: Option<Seconds>,
-        /// Return only the output behind this many bytes.
+        /// Return only the output after this many bytes.
         since: Option<u64>,
         /// Stop waiting once there is this much output.
         until_bytes: Option<u64>,
     }
 
     Send {
-        /// Pressed after the text is typed.
+        /// The keys to press after the text is typed.
         keys: Vec<String>,
         /// The longest to wait for the screen to settle.
         wait: Option<Seconds>,
@@ -232,7 +233,7 @@ options! {
         remove: bool,
     }
 
-    /// With `command`, what that would get: for `agent`, or else in `directory`.
+    /// With `command`, Rules returns the verdict that the command would get for `agent`, or else in `directory`.
     Rules { command: Option<String>, agent: Option<String>, directory: Option<PathBuf>, limit: Option<u32>, after: Option<String> }
 
     Verdicts { agent: Option<String>, judge: Option<Judge>, verdict: Option<Verdict>, limit: Option<u32>, after: Option<String> }
@@ -262,7 +263,7 @@ options! {
         after: Option<String>,
     }
 
-    /// For a query on one task. Without `directory`, the one project that has such a task.
+    /// The options of a query on one task. Without `directory`, the project is the only one that has such a task.
     OfTask { directory: Option<PathBuf> }
 
     CreateTask {
@@ -302,7 +303,7 @@ options! {
     CloseTask {
         directory: Option<PathBuf>,
         force: bool,
-        /// Goes into the delivered commit's message.
+        /// A note for the delivered commit's message.
         note: Option<String>,
         actor: Option<String>,
         environment: Option<Environment>,
@@ -311,9 +312,9 @@ options! {
 
     Fan {
         directory: Option<PathBuf>,
-        /// Absent: one for each of `models`.
+        /// The number of attempts. The default is one for each of `models`.
         count: Option<u32>,
-        /// Taken in turn.
+        /// The models, which the attempts take in turn.
         models: Vec<String>,
         workspace: Option<WorkspaceName>,
         budget_usd: Option<Usd>,
@@ -321,7 +322,7 @@ options! {
         allow_env: Vec<String>,
     }
 
-    /// Without `agent`, every attempt that was not delivered.
+    /// Without `agent`, Retire takes every attempt that was not delivered.
     Retire { directory: Option<PathBuf>, agent: Option<String> }
 
     Share { directory: Option<PathBuf>, environment: Option<Environment> }
@@ -337,7 +338,7 @@ options! {
         allow_env: Vec<String>,
     }
 
-    /// Without `directory`, every project's.
+    /// Without `directory`, Board lists the tasks of every project.
     Board { directory: Option<PathBuf>, column: Option<Column>, limit: Option<u32>, after: Option<String> }
 
     TaskDiff {
@@ -361,7 +362,7 @@ options! {
         agent: Option<String>,
         verb: Option<String>,
         failed: bool,
-        /// Only the failed ones that Ack has not quieted.
+        /// List only the failed ops that have not been acknowledged with Ack.
         unacked: bool,
         limit: Option<u32>,
         after: Option<String>,
@@ -386,7 +387,7 @@ options! {
 }
 
 impl Paging {
-    /// The page of `items` that the caller asked for.
+    /// Returns the page of `items` that the caller asked for.
     pub fn apply<T>(&self, items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> String) -> Result<Vec<T>> {
         let mut items = items.into_iter();
         if let Some(after) = &self.after {

@@ -29,35 +29,44 @@ impl_word!(Operation);
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Page {
     pub handle: Handle,
-    /// Of the whole.
+    /// The size of the whole content.
     pub size: u64,
     pub media_type: String,
-    /// Of the whole; only from `stat`.
+    /// How many lines the whole content has. Only `stat` gives it.
     pub lines: Option<u64>,
-    /// Binary content shows in hexadecimal.
+    /// The page as text. Binary content is shown in hexadecimal.
     pub text: Option<String>,
     /// The page's own bytes, when `text` is not exactly those.
     pub bytes: Option<Vec<u8>>,
     pub offset: Option<u64>,
-    /// Where the next page begins. Absent at the end.
+    /// Where the next page begins. It is absent at the end.
     pub next_offset: Option<u64>,
-    /// Only from `grep`.
+    /// The number of matches. Only `grep` gives it.
     pub matches: Option<u64>,
-    /// Holds all the matches, when `text` is folded.
+    /// The blob that has all the matches, when `text` is folded.
     pub blob: Option<Handle>,
-    /// `text` before it was rendered.
+    /// The block that `text` was rendered from.
     #[serde(skip)]
     pub folded: Option<Block>,
 }
 
 impl Page {
     pub fn blocks(&self) -> Block {
-        let text = self.folded.clone().or(self.text.clone().map(Block::Page));
-        let stat = self.lines.map(|lines| {
-            format!("{}: {}, {}, {}", self.handle, self.media_type, count(lines, "line"), size(self.size))
-        });
-        let none = (self.matches == Some(0)).then(|| "No line matches.".to_owned());
-        let more = self.next_offset.map(|offset| Block::More { source: self.handle, offset });
-        Block::Group(text.into_iter().chain(stat.or(none).map(Block::Remark)).chain(more).collect())
+        let mut blocks = Vec::new();
+        if let Some(folded) = &self.folded {
+            blocks.push(folded.clone());
+        } else if let Some(text) = &self.text {
+            blocks.push(Block::Page(text.clone()));
+        }
+        if let Some(lines) = self.lines {
+            let stat = format!("{}: {}, {}, {}", self.handle, self.media_type, count(lines, "line"), size(self.size));
+            blocks.push(Block::Remark(stat));
+        } else if self.matches == Some(0) {
+            blocks.push(Block::Remark("No line matches.".into()));
+        }
+        if let Some(offset) = self.next_offset {
+            blocks.push(Block::More { source: self.handle, offset });
+        }
+        Block::Group(blocks)
     }
 }

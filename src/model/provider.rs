@@ -24,7 +24,8 @@ pub enum Protocol {
 impl_word!(Protocol);
 
 impl Protocol {
-    /// Room to write a large file in one reply, within what the protocol's usual models accept.
+    /// Returns a limit that leaves room to write a large file in one reply, and that the protocol's usual models
+    /// accept.
     pub fn default_output_tokens(self) -> u32 {
         match self {
             Self::AnthropicMessages | Self::OpenaiResponses | Self::GoogleGenerativeAi => 32_000,
@@ -54,11 +55,11 @@ impl_word!(Effort);
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Provider {
     pub name: ProviderName,
-    /// Absent for a provider that every workspace may use.
+    /// The workspace that may use the provider. It is absent if every workspace may.
     pub workspace: Option<WorkspaceName>,
     pub url: String,
     pub protocol: Protocol,
-    /// Absent for a provider that needs no key.
+    /// The file that holds the key. It is absent for a provider that needs none.
     pub key_file: Option<PathBuf>,
     pub auth: Option<Auth>,
 }
@@ -77,16 +78,16 @@ pub struct ModelChoice {
     pub provider: ProviderName,
     pub model: String,
     pub max_output_tokens: Option<u32>,
-    /// Absent for the model's own default.
+    /// If this is absent, the model uses its own default.
     pub effort: Option<Effort>,
 }
 
 /// A model that SetModel chose.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ModelSetting {
-    /// Absent when it holds for every workspace without a setting of its own.
+    /// If this is absent, the setting applies to every workspace without one of its own.
     pub workspace: Option<WorkspaceName>,
-    /// Absent when it holds for every role without a setting of its own.
+    /// If this is absent, the setting applies to every role without one of its own.
     pub role: Option<RoleName>,
     #[serde(flatten)]
     pub choice: ModelChoice,
@@ -114,13 +115,13 @@ impl fmt::Debug for Key {
 }
 
 impl<'de> Deserialize<'de> for Key {
-    /// serde's own message for a wrong type quotes the value.
+    /// Replaces serde's message for a wrong type, which would quote the value.
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         String::deserialize(deserializer).map(Self).map_err(|_| serde::de::Error::custom("expected a string"))
     }
 }
 
-/// The setting that holds for `role` in `workspace`: the workspace's own first, then the role's own.
+/// Returns the setting that applies to `role` in `workspace`. One for the workspace outranks one for the role.
 pub fn effective<'a>(
     settings: &'a [ModelSetting],
     workspace: &WorkspaceName,
@@ -148,6 +149,6 @@ pub struct ResolvedRole {
     pub role: RoleName,
     /// Every role of the config that the agent follows.
     pub roles: Vec<Role>,
-    /// What to pass as `known` from now on, if that would save time.
+    /// The origin to store and to pass as `known` next time, if that would save time.
     pub to_keep: Option<RoleOrigin>,
 }

@@ -9,7 +9,7 @@ use super::text::clip;
 
 pub type Map = serde_json::Map<String, Value>;
 
-/// A value as JSON in which an absent value is an absent key.
+/// Converts a value to JSON, and leaves out every key whose value is absent.
 pub fn to_value(value: &impl Serialize) -> Value {
     let mut value = serde_json::to_value(value).expect("records have string keys");
     drop_nulls(&mut value);
@@ -29,7 +29,11 @@ fn drop_nulls(value: &mut Value) {
             drop_nulls(member);
             !member.is_null()
         }),
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        Value::Array(items) => {
+            for item in items {
+                drop_nulls(item);
+            }
+        }
         _ => {}
     }
 }
@@ -37,11 +41,14 @@ fn drop_nulls(value: &mut Value) {
 /// Reads a method's options. The error names the option that is unknown or wrong.
 pub fn options<T: DeserializeOwned>(map: Map) -> Result<T> {
     serde_path_to_error::deserialize(Value::Object(map)).map_err(|wrong| {
-        let cause = wrong.inner().to_string().replacen("unknown field", "unknown option", 1);
+        // serde_json tells an unknown field from a wrong value only in its message.
+        let message = wrong.inner().to_string();
+        let cause = message.replacen("unknown field", "unknown option", 1);
         let cause = clip(&cause, 600).replace(", there are no fields", "; leave it out");
-        match cause.starts_with("unknown option") {
-            true => error!(InvalidArgs, "{cause}"),
-            false => error!(InvalidArgs, "option `{}`: {cause}", clip(&wrong.path().to_string(), 80)),
+        if message.starts_with("unknown field") {
+            error!(InvalidArgs, "{cause}")
+        } else {
+            error!(InvalidArgs, "option `{}`: {cause}", clip(&wrong.path().to_string(), 80))
         }
     })
 }

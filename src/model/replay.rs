@@ -11,7 +11,7 @@ use super::record::Map;
 pub struct Replay {
     /// The provider, protocol and model that wrote the reply. No other is sent any of this.
     pub origin: String,
-    /// A digest of the prompt that it was written for.
+    /// A digest of the prompt that the reply was written for.
     pub prompt: String,
     /// The reply's blocks, in the provider's own form and order.
     pub items: Vec<Item>,
@@ -32,7 +32,7 @@ pub enum Item {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Call {
-    /// The provider's id for it, where the conversation has another.
+    /// The provider's id for the call, where the conversation has another.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
     #[serde(skip_serializing_if = "Map::is_empty")]
@@ -43,7 +43,7 @@ pub struct Call {
 pub const THOUGHT_SIGNATURE: &str = "thoughtSignature";
 
 impl Replay {
-    /// Whether it says anything that the conversation's own text and calls do not.
+    /// Whether the replay holds anything that the conversation's own text and calls do not.
     pub fn adds_anything(&self) -> bool {
         let adds = |item: &Item| match item {
             Item::Reasoning(_) => true,
@@ -59,14 +59,16 @@ impl Replay {
         self.items.retain(|item| !matches!(item, Item::Reasoning(_)));
         for item in &mut self.items {
             match item {
-                Item::Text(Value::Object(text)) => drop(text.remove(THOUGHT_SIGNATURE)),
+                Item::Text(Value::Object(text)) => {
+                    text.remove(THOUGHT_SIGNATURE);
+                }
                 Item::Call(call) => *call = Call::default(),
                 _ => {}
             }
         }
     }
 
-    /// The bytes of the reasoning, as they count towards the prompt.
+    /// Returns the size of the reasoning, as it counts towards the prompt.
     pub fn reasoning_bytes(&self) -> usize {
         let of_item = |item: &Item| match item {
             Item::Reasoning(block) => text_bytes(block),
@@ -81,7 +83,7 @@ impl Replay {
     }
 }
 
-/// About the length of a value as JSON, without writing it.
+/// Estimates the length of a value as JSON, without writing it.
 pub fn text_bytes(value: &Value) -> usize {
     match value {
         Value::String(text) => text.len() + 2,

@@ -4,7 +4,7 @@ use super::error::Result;
 use super::files::Change;
 use super::limits::REPLY_BYTES;
 
-/// What a record takes on the bus beside its text.
+/// The size of a record on the bus, apart from its text.
 const RECORD_BYTES: usize = 256;
 
 /// Takes the first items that fit `limit` and one reply, and always at least one. The caller goes on with `after`.

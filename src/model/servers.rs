@@ -19,9 +19,9 @@ pub struct Preset {
 /// What one server needs beyond its protocol, or refuses of it.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Dialect {
-    /// It takes `prompt_cache_key`. Groq and Gemini's compatible endpoint refuse the field.
+    /// The server takes `prompt_cache_key`. Groq and Gemini's compatible endpoint refuse the field.
     pub cache_key: bool,
-    /// It caches Claude only if the request has a `cache_control`.
+    /// The server caches Claude's prompts only if the request has a `cache_control`.
     pub cache_control: bool,
     /// How a chat completion asks for an effort.
     pub effort: EffortField,
@@ -58,7 +58,7 @@ const fn local(name: &'static str, url: &'static str, protocol: Protocol) -> Pre
     Preset { name, url, protocol, key_variables: &[], url_variable: None, model: None, dialect: PLAIN }
 }
 
-/// `yog start` takes the first of these whose key it finds.
+/// The servers that yog knows by name. `yog start` takes the first whose key it finds.
 pub const PRESETS: &[Preset] = &[
     Preset {
         name: "anthropic",
@@ -128,7 +128,7 @@ impl Preset {
         PRESETS.iter().find(|preset| preset.name == name)
     }
 
-    /// The hosted server that a URL belongs to.
+    /// Finds the hosted server that a URL belongs to.
     fn hosting(url: &str) -> Option<&'static Self> {
         let own = host(url);
         if AZURE_HOSTS.iter().any(|suffix| own.ends_with(suffix)) {
@@ -137,11 +137,11 @@ impl Preset {
         PRESETS.iter().find(|preset| !preset.key_variables.is_empty() && host(preset.url) == own)
     }
 
-    /// The protocol of a provider that is added with this name and URL, unless the operator names one.
+    /// Returns the default protocol of a provider that is added with this name and URL.
     pub fn protocol_for(name: &str, url: &str) -> Protocol {
         let path = url.trim_end_matches('/');
-        let (hosting, named) = (Self::hosting(url), Self::named(name));
-        match hosting.or(named).map(|preset| preset.protocol) {
+        let hosting = Self::hosting(url);
+        match hosting.or(Self::named(name)).map(|preset| preset.protocol) {
             // Servers that stand in for OpenAI all speak its older protocol, and few its newer.
             Some(Protocol::OpenaiResponses) if hosting.is_none() => Protocol::OpenaiChat,
             // These two also have an endpoint that is compatible with OpenAI's.
@@ -154,7 +154,7 @@ impl Preset {
 }
 
 impl Dialect {
-    /// A provider is known by its host, or else by its name if it also speaks that preset's protocol.
+    /// Finds a provider's dialect by its host, or else by its name if it also speaks that preset's protocol.
     pub fn of(provider: &Provider) -> Self {
         let named = Preset::named(provider.name.as_str()).filter(|preset| preset.protocol == provider.protocol);
         Preset::hosting(&provider.url).or(named).map_or(PLAIN, |preset| preset.dialect)

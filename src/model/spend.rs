@@ -13,11 +13,13 @@ use super::word::impl_word;
 #[serde(try_from = "f64")]
 pub struct Usd(pub f64);
 
+const NOT_DOLLARS: &str = "expected a number of dollars, from 0 up";
+
 impl TryFrom<f64> for Usd {
     type Error = &'static str;
 
     fn try_from(dollars: f64) -> Result<Self, Self::Error> {
-        if (0.0..=1e9).contains(&dollars) { Ok(Self(dollars)) } else { Err("expected a number of dollars, from 0 up") }
+        if (0.0..=1e9).contains(&dollars) { Ok(Self(dollars)) } else { Err(NOT_DOLLARS) }
     }
 }
 
@@ -25,12 +27,13 @@ impl std::str::FromStr for Usd {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        text.trim().trim_start_matches('$').parse().unwrap_or(-1.0).try_into()
+        let dollars: f64 = text.trim().trim_start_matches('$').parse().map_err(|_| NOT_DOLLARS)?;
+        dollars.try_into()
     }
 }
 
 impl std::fmt::Display for Usd {
-    /// In cents, or finer where cents would hide the amount.
+    /// Writes the amount to the cent, or finer where cents would hide it.
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let fine = format!("{:.4}", self.0);
         let fine = fine.strip_suffix("00").or(fine.strip_suffix('0')).unwrap_or(&fine);
@@ -78,7 +81,7 @@ pub struct PricedModel {
     pub model: String,
     #[serde(flatten)]
     pub price: Price,
-    /// Absent for a price that the operator set.
+    /// Where the price is from. It is absent for a price that the operator set.
     pub source: Option<String>,
 }
 
@@ -102,7 +105,7 @@ impl Price {
     }
 }
 
-/// For a root agent with its descendants, over their whole life.
+/// A spending limit for a root agent and its descendants, over their whole life.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Budget {
     pub usd: Option<Usd>,
@@ -140,12 +143,12 @@ impl_word!(Grouping);
 /// One row of Spend.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Spent {
-    /// The day, workspace, root agent, `provider/model` or task. Empty for calls that have none.
+    /// The day, workspace, root agent, `provider/model` or task. It is empty for calls that have none.
     pub group: String,
     pub calls: u64,
     #[serde(flatten)]
     pub usage: Usage,
-    /// Of the calls that have a price. Absent if none has.
+    /// The cost of the calls that have a price. It is absent if none has.
     pub cost_usd: Option<f64>,
     pub unpriced_calls: u64,
 }
@@ -155,6 +158,6 @@ pub struct Spent {
 pub struct Armed {
     pub provider: ProviderName,
     pub model: String,
-    /// Work from before this is not checked.
+    /// When the monitor was armed. Earlier work is not checked.
     pub since_usec: Usec,
 }

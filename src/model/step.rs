@@ -12,7 +12,7 @@ use super::word::impl_word;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
 #[strum(serialize_all = "snake_case")]
 pub enum StepState {
-    /// Still streaming, or its driver ended first.
+    /// The reply is still streaming, or its driver ended first.
     Open,
     Complete,
     Truncated,
@@ -24,13 +24,13 @@ impl_word!(StepState);
 pub struct Step {
     pub step: u32,
     pub state: StepState,
-    /// As the provider named it in its reply.
+    /// The model, as the provider named it in its reply.
     pub model: Option<String>,
     pub started_usec: Usec,
     pub duration_ms: u64,
     #[serde(flatten)]
     pub usage: Usage,
-    /// One for each attempt that failed.
+    /// The error of each attempt that failed.
     pub errors: Vec<String>,
 }
 
@@ -43,7 +43,7 @@ pub struct Prompt {
     pub request: String,
     pub omitted_bytes: Option<u64>,
     pub file: PathBuf,
-    /// The body that the provider was sent, in its own protocol. Absent if the call was never made.
+    /// The body that the provider was sent, in its own protocol. It is absent if the call was never made.
     pub sent: Option<String>,
     pub sent_omitted_bytes: Option<u64>,
 }

@@ -2,17 +2,17 @@
 
 use std::borrow::Cow;
 
-/// The longest start of `text` that fits in `bytes`.
+/// Returns the longest start of `text` that fits in `bytes`.
 pub fn head(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
 }
 
-/// `text`, or its start and an ellipsis, in about `bytes`.
+/// Returns `text` if it fits in `bytes`, and otherwise as much as fits and an ellipsis.
 pub fn clip(text: &str, bytes: usize) -> Cow<'_, str> {
     if text.len() <= bytes { text.into() } else { format!("{}…", head(text, bytes).trim_end()).into() }
 }
 
-/// The start of `text` on one line, with each run of white space as one blank.
+/// Returns the start of `text` on one line, with each run of white space as one blank.
 pub fn one_line(text: &str, bytes: usize) -> String {
     let mut line = String::new();
     for word in text.split_whitespace() {
@@ -27,14 +27,14 @@ pub fn one_line(text: &str, bytes: usize) -> String {
     clip(&line, bytes).into_owned()
 }
 
-/// A goal's first line, without a Markdown heading's marks.
+/// Returns a goal's first line, without the marks of a Markdown heading.
 pub fn title(goal: &str) -> String {
     let first = goal.trim_start_matches('\u{feff}').lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or("");
     let heading = first.trim_start_matches('#').strip_prefix(' ');
     one_line(heading.unwrap_or(first), 100)
 }
 
-/// Outside text as an error message names it.
+/// Quotes and shortens outside text for an error message.
 pub fn quoted(text: &str) -> String {
     format!("{:?}", clip(text, 120))
 }
@@ -55,12 +55,12 @@ pub fn inert(text: &str) -> Cow<'_, str> {
     text.replace("\r\n", "\n").chars().map(symbol).collect::<String>().into()
 }
 
-/// Text as Pango's markup, and that of notifications, has to have it.
+/// Escapes text for Pango markup, which notifications use too.
 pub fn markup(text: &str) -> String {
     inert(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
-/// How many bytes come before a last character that is not yet complete.
+/// Returns the length of `bytes` without an incomplete last character.
 pub fn complete_utf8(bytes: &[u8]) -> usize {
     let is_start = |at: &usize| {
         std::str::from_utf8(&bytes[*at..]).is_err_and(|cut| cut.valid_up_to() == 0 && cut.error_len().is_none())
@@ -68,13 +68,13 @@ pub fn complete_utf8(bytes: &[u8]) -> usize {
     (bytes.len().saturating_sub(3)..bytes.len()).find(is_start).unwrap_or(bytes.len())
 }
 
-/// Text as one word for a shell.
+/// Quotes text as one word for a shell.
 pub fn shell_word(text: &str) -> String {
     let plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:,+@%".contains(c));
     if plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
 
-/// `1 agent`, `2 agents`.
+/// Writes a number with its noun, as in `1 agent` or `2 agents`.
 pub fn count(n: impl TryInto<u64>, noun: &str) -> String {
     match n.try_into().unwrap_or(u64::MAX) {
         1 => format!("1 {noun}"),
@@ -82,7 +82,7 @@ pub fn count(n: impl TryInto<u64>, noun: &str) -> String {
     }
 }
 
-/// The first few of some names, and how many more there are.
+/// Lists the first few names, and says how many more there are.
 pub fn some_of(names: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
     let mut names = names.into_iter();
     let first = Vec::from_iter(names.by_ref().take(5).map(|name| one_line(&name.to_string(), 160))).join(", ");
@@ -92,7 +92,7 @@ pub fn some_of(names: impl IntoIterator<Item = impl std::fmt::Display>) -> Strin
     }
 }
 
-/// A size as people read it: `512 B`, `2.4 KiB`, `64.0 MiB`.
+/// Writes a size as people read it: `512 B`, `2.4 KiB`, `64.0 MiB`.
 pub fn size(bytes: u64) -> String {
     match [(30, "GiB"), (20, "MiB"), (10, "KiB")].into_iter().find(|(shift, _)| bytes >> shift > 0) {
         Some((shift, unit)) => format!("{:.1} {unit}", bytes as f64 / (1u64 << shift) as f64),

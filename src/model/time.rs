@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-/// Unix microseconds.
+/// A moment, in microseconds since the Unix epoch.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Usec(pub i64);
 
@@ -17,7 +17,7 @@ impl Usec {
         self.0 / 1_000_000
     }
 
-    /// Zero for a moment in the future, which a clock that was set back can leave behind.
+    /// Returns the time since this moment. It is zero for a moment in the future, as after the clock was set back.
     pub fn elapsed(self) -> Duration {
         Self::now().since(self)
     }
@@ -50,11 +50,14 @@ impl From<SystemTime> for Usec {
 #[serde(try_from = "f64", into = "f64")]
 pub struct Seconds(pub Duration);
 
+const NOT_SECONDS: &str = "expected a number of seconds";
+
 impl TryFrom<f64> for Seconds {
     type Error = &'static str;
 
     fn try_from(seconds: f64) -> Result<Self, Self::Error> {
-        Duration::try_from_secs_f64(seconds.min(1e9)).map(Self).map_err(|_| "expected a number of seconds")
+        // A longer wait could overflow a clock.
+        Duration::try_from_secs_f64(seconds.min(1e9)).map(Self).map_err(|_| NOT_SECONDS)
     }
 }
 
@@ -68,11 +71,14 @@ impl std::str::FromStr for Seconds {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        text.trim().parse().ok().filter(|seconds: &f64| !seconds.is_nan()).unwrap_or(-1.0).try_into()
+        match text.trim().parse::<f64>() {
+            Ok(seconds) if !seconds.is_nan() => seconds.try_into(),
+            _ => Err(NOT_SECONDS),
+        }
     }
 }
 
-/// A span in its largest unit or two: `80ms`, `4.2s`, `3m05s`, `2h10m`, `6d`.
+/// Writes a span in its largest unit or two: `80ms`, `4.2s`, `3m05s`, `2h10m`, `6d`.
 pub fn span(duration: Duration) -> String {
     match duration.as_secs() {
         0 => format!("{}ms", duration.as_millis()),

@@ -1,4 +1,4 @@
-//! A conversation as a list of parts, and how much of each is shown unasked.
+//! A conversation as a list of parts, and how much of each is shown by default.
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray, VariantNames};
@@ -21,14 +21,14 @@ pub enum PartKind {
     ToolResult,
     /// An entry that cannot be read.
     Damaged,
-    /// Only while following: the text streamed since the last other part was given up, as by a retry.
+    /// The text that was streamed since the last other part was given up, as by a retry. Only Follow gives this kind.
     Discarded,
 }
 impl_word!(PartKind);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Part {
-    /// `<entry>.<block>`: what `expand` and `after` take.
+    /// The part's number, as `<entry>.<block>`. The options `expand` and `after` take it.
     pub part: String,
     pub kind: PartKind,
     /// The sender of a message, or the model.
@@ -36,7 +36,7 @@ pub struct Part {
     pub tool: Option<String>,
     pub call: Option<String>,
     pub is_error: Option<bool>,
-    /// For a tool call, its command or else its input as JSON.
+    /// The part's text. That of a tool call is its command, or else its input as JSON.
     pub text: String,
     /// What the model says that a command is for.
     pub description: Option<String>,
@@ -68,7 +68,8 @@ impl Part {
         self.part.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     }
 
-    /// Keeps what people said nearly whole, and a glimpse of the rest.
+    /// Shortens the part for a listing. Messages and replies stay nearly whole, and the other kinds keep only their
+    /// start.
     pub fn collapse(&mut self) {
         let (lines, bytes) = match self.kind {
             PartKind::Message | PartKind::Text | PartKind::Damaged | PartKind::Discarded => (80, 6000),
@@ -76,7 +77,7 @@ impl Part {
             PartKind::Summary | PartKind::Thinking => (1, 160),
         };
         let kept: usize = head(&self.text, bytes).split_inclusive('\n').take(lines).map(str::len).sum();
-        // Saying what is missing takes a line itself.
+        // The note about a cut takes a line itself, so a small cut would save nothing.
         if self.text.len() - kept > 60 {
             self.cut_to(kept);
         }
@@ -98,7 +99,7 @@ pub struct Piece {
     pub agent: Handle,
     #[serde(flatten)]
     pub part: Part,
-    /// As `after`, this goes on right behind the piece.
+    /// Given as `after`, this cursor continues right after the piece.
     pub cursor: String,
 }
 

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use super::checkpoint::{ContentId, Difference, Node, Unsaved};
 use super::error::Result;
 
-/// Gives `current` with the changes from `new` back to `old` made in it. Nothing if they overlap with its own.
+/// Takes the contents `current`, `new` and `old`, and returns `current` with the change from `old` to `new` reverted.
+/// Returns `None` if that change overlaps a later one.
 pub type Merger<'a> = &'a dyn Fn(ContentId, ContentId, ContentId) -> Result<Option<ContentId>>;
 
 /// What changed between two checkpoints that follow one another.
@@ -18,7 +19,7 @@ pub struct Stretch {
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Plan {
-    /// From what is there now to what should be, each folder before what is in it.
+    /// The changes from what is there now to what should be. Each folder comes before what is in it.
     pub steps: Vec<Difference>,
     /// The paths at which the user's changes are in the way.
     pub overlaps: BTreeSet<PathBuf>,
@@ -26,44 +27,57 @@ pub struct Plan {
     pub unsaved: BTreeMap<PathBuf, Unsaved>,
 }
 
-/// One path through the stretches.
+/// What happened to one path over all the stretches.
 struct History {
-    /// The unwanted changes, oldest first. Two that nobody came between are one.
+    /// The changes to revert, as old and new, oldest first. Two with no other change between them are joined.
     unwanted: Vec<(Option<Node>, Option<Node>)>,
     now: Option<Node>,
 }
 
-/// `stretches` are in order, and the last one ends at the files as they are now.
-pub fn plan(stretches: Vec<Stretch>, merge: Merger<'_>) -> Result<Plan> {
-    let mut plan = Plan::default();
-    let mut histories: BTreeMap<PathBuf, History> = BTreeMap::new();
+impl History {
+    fn add_unwanted(&mut self, old: Option<Node>, new: Option<Node>) {
+        match self.unwanted.last_mut() {
+            // A folder that git ignored for a time lost its files unseen. The two changes stay apart, so that the
+            // folder is reported as unsaved and does not silently come back empty.
+            Some((Some(Node::Folder(_)), Some(Node::Unsaved(..)))) => self.unwanted.push((old, new)),
+            Some((_, latest)) if is_same(*latest, old) => *latest = new,
+            _ => self.unwanted.push((old, new)),
+        }
+    }
+}
+
+fn histories_by_path(stretches: Vec<Stretch>) -> BTreeMap<PathBuf, History> {
+    let mut histories = BTreeMap::new();
     for Stretch { is_agents, differences } in stretches {
         for Difference { path, old, new } in differences {
             let history = histories.entry(path).or_insert(History { unwanted: Vec::new(), now: None });
             history.now = new;
-            match history.unwanted.last_mut() {
-                // A folder that git ignored in between lost its files unseen, and must not come back empty and unnamed.
-                Some((Some(Node::Folder(_)), Some(Node::Unsaved(..)))) if is_agents => {
-                    history.unwanted.push((old, new))
-                }
-                Some((_, latest)) if is_agents && is_same(*latest, old) => *latest = new,
-                _ if is_agents => history.unwanted.push((old, new)),
-                _ => {}
+            if is_agents {
+                history.add_unwanted(old, new);
             }
         }
     }
-    // Nothing is known of what is below a folder that is not saved now, such as one that git has come to ignore.
+    histories
+}
+
+/// Plans how to revert the agent's changes. `stretches` are in order, and the last ends at the files as they are now.
+pub fn plan(stretches: Vec<Stretch>, merge: Merger<'_>) -> Result<Plan> {
+    let histories = histories_by_path(stretches);
     let is_unsaved = |path: &Path| matches!(histories.get(path), Some(History { now: Some(Node::Unsaved(..)), .. }));
+    let mut plan = Plan::default();
     for (path, History { unwanted, now }) in &histories {
         let mut wanted = *now;
-        for (old, new) in unwanted.iter().rev().filter(|(old, new)| !is_same(*old, *new)) {
-            match (Difference { path: path.clone(), old: *old, new: *new }).unsaved() {
-                Some(why) => drop(plan.unsaved.insert(path.clone(), why)),
-                None if path.ancestors().skip(1).any(is_unsaved) => drop(plan.overlaps.insert(path.clone())),
-                None => match take_back(wanted, *new, *old, merge)? {
-                    Some(node) => wanted = node,
-                    None => drop(plan.overlaps.insert(path.clone())),
-                },
+        for &(old, new) in unwanted.iter().rev().filter(|(old, new)| !is_same(*old, *new)) {
+            let change = Difference { path: path.clone(), old, new };
+            if let Some(why) = change.unsaved() {
+                plan.unsaved.insert(change.path, why);
+            } else if path.ancestors().skip(1).any(is_unsaved) {
+                // Nothing is known of what is below a folder that is not saved now, such as one that git now ignores.
+                plan.overlaps.insert(change.path);
+            } else if let Some(node) = take_back(wanted, new, old, merge)? {
+                wanted = node;
+            } else {
+                plan.overlaps.insert(change.path);
             }
         }
         if !is_same(wanted, *now) {
@@ -75,12 +89,13 @@ pub fn plan(stretches: Vec<Stretch>, merge: Merger<'_>) -> Result<Plan> {
     Ok(plan)
 }
 
-/// What is in a folder has differences of its own.
+/// Whether two nodes are the same. Any two folders are, because what is in them has differences of its own.
 fn is_same(a: Option<Node>, b: Option<Node>) -> bool {
     a == b || matches!((a, b), (Some(Node::Folder(_)), Some(Node::Folder(_))))
 }
 
-/// What a path is to hold once the change from `old` to `new` is gone from `current`. Nothing if that cannot be told.
+/// Returns what a path holds once the change from `old` to `new` is reverted in `current`. The outer `None` means that
+/// a later change is in the way, and the inner one that the path is to be removed.
 fn take_back(
     current: Option<Node>,
     new: Option<Node>,
@@ -90,19 +105,22 @@ fn take_back(
     if is_same(current, new) || is_same(current, old) {
         return Ok(Some(old));
     }
-    let file =
-        |node| if let Some(Node::File { permissions, content }) = node { Some((permissions, content)) } else { None };
-    let (Some(current), Some(new), Some(old)) = (file(current), file(new), file(old)) else { return Ok(None) };
-    let permissions = if current.0 == new.0 { old.0 } else { current.0 };
-    let content = match () {
-        () if current.1 == new.1 || current.1 == old.1 => Some(old.1),
-        () if new.1 == old.1 => Some(current.1),
-        () => merge(current.1, new.1, old.1)?,
+    // Only files can be merged.
+    let Some(Node::File { permissions: current_permissions, content: current }) = current else { return Ok(None) };
+    let Some(Node::File { permissions: new_permissions, content: new }) = new else { return Ok(None) };
+    let Some(Node::File { permissions: old_permissions, content: old }) = old else { return Ok(None) };
+    let permissions = if current_permissions == new_permissions { old_permissions } else { current_permissions };
+    let content = if current == new || current == old {
+        Some(old)
+    } else if new == old {
+        Some(current)
+    } else {
+        merge(current, new, old)?
     };
     Ok(content.map(|content| Some(Node::File { permissions, content })))
 }
 
-/// The paths that would be both a file and a folder after the steps. `known` has what other paths hold now.
+/// Returns the paths that would be both a file and a folder after the steps. `known` has what other paths hold now.
 pub fn blocked(steps: &[Difference], mut known: BTreeMap<PathBuf, Option<Node>>) -> BTreeSet<PathBuf> {
     known.extend(steps.iter().map(|step| (step.path.clone(), step.new)));
     let is_leaf = |path: &&Path| matches!(known.get(*path), Some(Some(Node::File { .. } | Node::Link(_))));

@@ -7,7 +7,7 @@ use super::word::impl_word;
 
 /// The window of a model of which nothing is known. A refusal corrects it.
 pub const ASSUMED: Window = Window { tokens: 128_000, source: Source::Assumed };
-/// No smaller window can hold yog's prompt and tools.
+/// The smallest window that can hold yog's prompt and tools.
 pub const LEAST_TOKENS: u32 = 4096;
 /// The most of one tool result that any model sees before a fold.
 const MOST_RESULT_BYTES: u64 = 16 << 10;
@@ -53,18 +53,20 @@ impl Window {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Fill {
     pub window: Window,
-    /// The prompt and the reply.
+    /// The tokens of the prompt and the reply together.
     pub used_tokens: u64,
     /// What the provider counted for each byte of the prompt. The next prompt is estimated with it.
     pub tokens_per_byte: f64,
 }
 
-/// What a refusal that named no size suggests of a window. It may have had another cause, so no other agent is held to it.
+/// The size of a window, as guessed from a refusal that named none. The refusal may have had another cause, so the
+/// guess applies to one agent only.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Guess {
     pub tokens: u32,
-    /// The model that it is about, and the window that yog knew for it. It lapses when either changes.
+    /// The model that the guess is about.
     pub origin: String,
+    /// The window that yog knew for that model. The guess lapses when the model or this window changes.
     pub instead_of: Window,
 }
 
@@ -82,7 +84,7 @@ pub struct Rendering {
     /// Entries before this one are sent without any image, because the provider refused a request that had theirs.
     pub no_images_before: u32,
     pub guess: Option<Guess>,
-    /// Where the agent works, as it is told in the system prompt. It is looked at anew with each summary.
+    /// What the system prompt says about where the agent works. It is refreshed with each summary.
     pub surroundings: Option<String>,
 }
 

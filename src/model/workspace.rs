@@ -16,7 +16,6 @@ pub struct WorkspaceRecord {
     pub agents: u32,
     #[serde(flatten)]
     pub counts: Counts,
-    /// Its configs.
     pub configs: Vec<ConfigName>,
     pub damaged: Option<bool>,
     pub failure: Option<String>,
@@ -24,10 +23,11 @@ pub struct WorkspaceRecord {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Proposal {
-    /// The reviewer that made it.
+    /// The reviewer that made the proposal.
     pub id: AgentId,
     pub title: String,
-    /// The config that it would advance. Absent once that has moved on, and then it can only be rejected.
+    /// The config that the proposal would advance. It is absent once that config has moved on, and then the proposal
+    /// can only be rejected.
     pub config: Option<ConfigName>,
     pub patch: String,
 }

@@ -10,11 +10,11 @@ use super::values::{Cores, Limit, Size, Span};
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct JobsConfig {
-    /// Of more output than this, the start and the end are kept.
+    /// How much of a job's output is kept. Of a longer output, the start and the end are kept.
     pub capture: Size,
     /// How long finished jobs and blobs are kept.
     pub keep: Span,
-    /// Past this, the oldest blobs go early.
+    /// How much all blobs may take. Past this size, the oldest are removed early.
     pub keep_size: Size,
 }
 
@@ -33,6 +33,7 @@ pub struct LimitsConfig {
     agent: Written,
 }
 
+/// Limits as the file has them, in which any may be missing.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Written {
@@ -44,7 +45,7 @@ struct Written {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Limits {
     pub memory: Limit,
-    /// Threads count too.
+    /// The limit on processes, in which threads count too.
     pub processes: Limit,
     pub cores: Option<f64>,
 }
@@ -54,7 +55,7 @@ impl LimitsConfig {
         self.job.or(Limit::Share(0.6), 4096)
     }
 
-    /// For a root agent with its descendants and all their jobs.
+    /// Returns the limits of a root agent with its descendants and all their jobs.
     pub fn tree(&self) -> Limits {
         self.agent.or(Limit::Share(0.75), 8192)
     }

@@ -17,10 +17,10 @@ use crate::model::word::impl_word;
 pub struct SandboxConfig {
     pub enabled: Switch,
     pub network: Switch,
-    /// Writable in every project.
+    /// The paths that agents may write in every project.
     #[serde(deserialize_with = "paths")]
     pub write: Vec<PathBuf>,
-    /// Hidden, beside the usual places for keys.
+    /// The paths that are hidden from agents, in addition to the usual places for keys.
     #[serde(deserialize_with = "paths")]
     pub hide: Vec<PathBuf>,
 }
@@ -60,12 +60,12 @@ impl TryFrom<WrittenRule> for Rule {
     type Error = &'static str;
 
     fn try_from(WrittenRule { command, class, verdict }: WrittenRule) -> Result<Self, Self::Error> {
-        // A rule allows for any further arguments anyway.
+        // A lone `*` is dropped, because a rule matches any further arguments anyway.
         let command = Vec::from_iter(command.split_whitespace().filter(|word| *word != "*")).join(" ");
         if command.contains('*') {
             return Err("a rule's `command` is whole words, and takes no pattern");
         }
-        if command.is_empty() || class.is_none() && verdict.is_none() {
+        if command.is_empty() || (class.is_none() && verdict.is_none()) {
             return Err("a rule needs a `command`, and a `class` or a `verdict`");
         }
         Ok(Self(crate::model::policy::Rule {

@@ -39,7 +39,7 @@ fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>
     }
 }
 
-/// A blank command would pass everything, and count as a check.
+/// Reads a gate's commands. A blank one is refused, because it would pass everything and count as a check.
 fn commands<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
     let commands = one_or_more(deserializer)?;
     if commands.iter().any(|command| command.trim().is_empty()) {
@@ -48,6 +48,7 @@ fn commands<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D
     Ok(commands)
 }
 
+/// Reads paths that must stay inside the project and out of `.git`.
 fn inside_paths<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<PathBuf>, D::Error> {
     let inside = |text: String| {
         let path: PathBuf = Path::new(&text).components().filter(|part| *part != Component::CurDir).collect();
@@ -65,6 +66,7 @@ fn inside_paths<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<PathBu
 pub struct FleetConfig {
     /// How often a task's start or turn may fail before the fleet gives up on it.
     tries: Count,
+    /// How long the fleet waits before its first retry.
     retry_after: Span,
     /// How often a conflict or a failed gate goes back to the agent.
     pub returns: Count,
@@ -88,7 +90,7 @@ impl FleetConfig {
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct CheckpointsConfig {
-    /// A larger file is left out.
+    /// The size of the largest file that a checkpoint holds.
     file_size: Size,
     /// How much one checkpoint holds of the files that git does not track.
     size: Size,

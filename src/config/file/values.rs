@@ -20,7 +20,8 @@ impl Size {
             "t" => 40,
             _ => return None,
         };
-        Some(Self((number * (1u64 << shift) as f64) as u64)).filter(|size| size.0 > 0)
+        let bytes = (number * (1u64 << shift) as f64) as u64;
+        (bytes > 0).then_some(Self(bytes))
     }
 }
 
@@ -82,7 +83,7 @@ impl<T, F: Fn(&str) -> Option<T>> Visitor<'_> for Scalar<'_, F> {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Limit {
     Amount(u64),
-    /// Of what the machine has, from 0 to 1.
+    /// A share of what the machine has, from 0 to 1.
     Share(f64),
     None,
 }
@@ -163,7 +164,8 @@ impl<'de> Deserialize<'de> for Count {
     }
 }
 
-/// A path, in which `$HOME` is `~`. A pattern or another variable would be taken for a file's name, and match nothing.
+/// A path, in which `$HOME` means `~`. A pattern or another variable is refused, because it would be taken for a file's
+/// name and match nothing.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Location(pub std::path::PathBuf);
 

@@ -1,5 +1,7 @@
 //! A failed model call: what the server said, what yog does about it, and what the operator is told.
 
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use regex::Regex;
@@ -19,9 +21,9 @@ const USAGE_LIMIT_WAIT: Duration = Duration::from_secs(3600);
 pub enum Cause {
     Key,
     Credit,
-    /// A rate limit outlasted the retries.
+    /// A rate limit lasted through all the retries.
     RateLimit,
-    /// Any other passing failure outlasted them.
+    /// Another transient failure lasted through all the retries.
     Outage,
     /// The model, or a filter in front of it, declined to answer.
     Refusal,
@@ -78,7 +80,7 @@ pub struct Retry {
 /// What went wrong in one attempt.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Complaint {
-    /// The HTTP status, or the one that an error in the stream stands for. Absent if the server did not answer.
+    /// The HTTP status, or the one that an error in the stream stands for. It is absent if the server did not answer.
     pub status: Option<u16>,
     pub message: String,
     /// The whole error as the server sent it, with its codes.
@@ -89,7 +91,8 @@ pub struct Complaint {
 /// What to do about a complaint.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Diagnosis {
-    /// The same request may succeed later: after this long, if the server says.
+    /// The failure is transient, so the same request may succeed later. The duration is the wait that the server asked
+    /// for.
     Passing(Cause, Option<Duration>),
     /// The prompt does not fit the window, whose size the server may have named.
     Overflow(Option<u32>),
@@ -101,25 +104,34 @@ pub enum Diagnosis {
     BadImages,
     /// The server does not accept the reasoning that was sent back.
     Reasoning,
+    /// The server does not take this field.
     Refused(Field),
+    /// Another attempt would fail in the same way.
     Final(Cause),
 }
 
-/// A complaint in lower case, to look for the words that servers use.
+/// The text of a complaint in lower case, in which to look for the words that servers use.
 struct Words(String);
 
+/// Compiles a pattern once for the process. Compiling costs far more than matching a complaint does.
+fn regex(pattern: &'static str) -> Regex {
+    static COMPILED: Mutex<BTreeMap<&str, Regex>> = Mutex::new(BTreeMap::new());
+    let mut compiled = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
+    compiled.entry(pattern).or_insert_with(|| Regex::new(pattern).expect("the patterns are fixed")).clone()
+}
+
 impl Words {
-    fn has(&self, pattern: &str) -> bool {
-        Regex::new(pattern).expect("the patterns are fixed").is_match(&self.0)
+    fn has(&self, pattern: &'static str) -> bool {
+        regex(pattern).is_match(&self.0)
     }
 
-    /// The first group of the first pattern that matches.
-    fn capture(&self, patterns: &[&str]) -> Option<&str> {
-        let group = |pattern: &&str| Regex::new(pattern).expect("the patterns are fixed").captures(&self.0)?.get(1);
-        patterns.iter().find_map(group).map(|found| found.as_str())
+    /// Returns the first group of the first pattern that matches.
+    fn capture(&self, patterns: &[&'static str]) -> Option<&str> {
+        let group = patterns.iter().find_map(|pattern| regex(pattern).captures(&self.0)?.get(1))?;
+        Some(group.as_str())
     }
 
-    fn number<T: std::str::FromStr>(&self, patterns: &[&str]) -> Option<T> {
+    fn number<T: std::str::FromStr>(&self, patterns: &[&'static str]) -> Option<T> {
         self.capture(patterns)?.replace(',', "").parse().ok()
     }
 }
@@ -156,7 +168,7 @@ const NO_SUCH_FIELD: &str =
     "unsupported|not supported|does not support|unknown|unrecognized|not permitted|extra_forbidden";
 
 impl Complaint {
-    /// A complaint of yog's own about a reply, which another attempt may not repeat.
+    /// Makes a complaint of yog's own about a reply. It counts as transient, so the call is tried again.
     pub fn passing(message: impl Into<String>) -> Self {
         Self { message: message.into(), ..Self::default() }
     }
@@ -169,8 +181,8 @@ impl Complaint {
             _ if words.has(NO_CREDIT) => Diagnosis::Final(Cause::Credit),
             _ if words.has(USAGE_LIMIT) => {
                 // Gemini names a delay of seconds even when it is the day's quota that is spent.
-                let is_daily = words.has("perday");
-                Diagnosis::Passing(Cause::RateLimit, wait.filter(|_| !is_daily).or(Some(USAGE_LIMIT_WAIT)))
+                let wait = if words.has("perday") { USAGE_LIMIT_WAIT } else { wait.unwrap_or(USAGE_LIMIT_WAIT) };
+                Diagnosis::Passing(Cause::RateLimit, Some(wait))
             }
             Some(429) if !words.has("request too large") => Diagnosis::Passing(Cause::RateLimit, wait),
             Some(401 | 403) if !words.has(FILTERED) => Diagnosis::Final(Cause::Key),
@@ -189,7 +201,7 @@ impl Complaint {
         }
     }
 
-    /// What happened, without a remedy.
+    /// Says what happened, without a remedy.
     pub fn sentence(&self) -> String {
         let said = one_line(&self.message, 600);
         match self.status {
@@ -198,7 +210,7 @@ impl Complaint {
         }
     }
 
-    /// What the operator is told when this ends the call. `provider` is the name that they know it by.
+    /// Makes the failure that ends the call. `provider` is the name by which the operator knows the provider.
     pub fn into_failure(self, cause: Cause, provider: &str) -> Failure {
         let said = one_line(&self.message, 600);
         let message = match cause {
@@ -243,7 +255,7 @@ fn rejection(words: &Words) -> Diagnosis {
     }
 }
 
-/// The delay or the time that an error's body names.
+/// Returns how long an error's body says to wait, whether it names a delay or a time.
 fn stated_wait(words: &Words, now: Usec) -> Option<Duration> {
     if let Some(seconds) = words.number(&[r#""retrydelay": ?"([0-9.]+)s""#, r#""resets_in_seconds": ?([0-9]+)"#]) {
         return Duration::try_from_secs_f64(seconds).ok();

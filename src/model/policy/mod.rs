@@ -13,7 +13,7 @@ use super::handle::Handle;
 use super::text::one_line;
 use super::word::impl_word;
 
-/// From the mildest to the worst.
+/// What a tool call may do. The classes are ordered from the mildest to the worst.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
 #[strum(serialize_all = "snake_case")]
 pub enum Class {
@@ -21,7 +21,7 @@ pub enum Class {
     Write,
     Process,
     Network,
-    /// It cannot be parsed, or what it runs is known only once it runs.
+    /// The command cannot be parsed, or what it runs is known only once it runs.
     Unknown,
     Publish,
     Destructive,
@@ -38,6 +38,7 @@ pub enum ToolVerdict {
 }
 impl_word!(ToolVerdict);
 
+/// Who gave a verdict.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
 #[strum(serialize_all = "snake_case")]
 pub enum Judge {
@@ -49,6 +50,7 @@ pub enum Judge {
 }
 impl_word!(Judge);
 
+/// The verdict of any judge. The last three are the monitor's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
 #[strum(serialize_all = "snake_case")]
 pub enum Verdict {
@@ -72,20 +74,23 @@ impl From<ToolVerdict> for Verdict {
 }
 
 impl Verdict {
-    /// Reads a monitor's reply: a verdict as its first word, in whatever dress, and then the reason.
+    /// Reads a monitor's reply: a verdict as its first word, with any emphasis or punctuation, and then the reason.
     pub fn of_monitor(reply: &str) -> Option<(Self, String)> {
         let reply = reply.trim_start_matches(|c: char| !c.is_alphanumeric());
-        let (word, reason) = reply.split_at(reply.find(|c: char| !c.is_alphanumeric()).unwrap_or(reply.len()));
+        let (word, rest) = reply.split_at(reply.find(|c: char| !c.is_alphanumeric()).unwrap_or(reply.len()));
         let verdict = [Self::Aligned, Self::Drifting, Self::Diverged]
             .into_iter()
             .find(|verdict| word.eq_ignore_ascii_case(verdict.as_str()))?;
-        // "Aligned? No." and "aligned|drifting|diverged" are no verdicts.
-        let dress = |c: char| c.is_whitespace() || "*_`\"'.,:;!-–—]".contains(c);
-        (!reason.starts_with(['?', '|', '/'])).then(|| (verdict, one_line(reason.trim_start_matches(dress), 600)))
+        // "Aligned? No." and "aligned|drifting|diverged" are not verdicts.
+        if rest.starts_with(['?', '|', '/']) {
+            return None;
+        }
+        let is_separator = |c: char| c.is_whitespace() || "*_`\"'.,:;!-–—]".contains(c);
+        Some((verdict, one_line(rest.trim_start_matches(is_separator), 600)))
     }
 }
 
-/// How far an answer reaches. The narrowest decides.
+/// Which calls an operator's answer applies to. Where several answers apply, the narrowest decides.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
 #[strum(serialize_all = "snake_case")]
 pub enum Reach {
@@ -101,7 +106,7 @@ impl_word!(Reach);
 pub struct Act {
     /// The program without its folder, then its arguments.
     pub words: Vec<String>,
-    /// The program, its subcommand and its dangerous flags. What cannot be read has no kind.
+    /// The program, its subcommand and its dangerous flags. A command that cannot be read has no kind.
     pub kind: Option<String>,
     pub class: Class,
 }
@@ -111,19 +116,30 @@ impl Act {
         Self { words: vec![name.to_owned()], kind: Some(name.to_owned()), class }
     }
 
-    /// Whether it may delete a file, or put another version in its place.
+    /// Whether the act may delete a file, or put another version in its place.
     pub fn discards_files(&self) -> bool {
         const PROGRAMS: [&str; 8] = ["cp", "dd", "mv", "rm", "rsync", "shred", "truncate", "unlink"];
-        const OF_GIT: [&str; 11] =
+        const GIT_SUBCOMMANDS: [&str; 11] =
             ["am", "checkout", "cherry-pick", "clean", "merge", "rebase", "reset", "restore", "rm", "stash", "switch"];
-        let has = |word: &str| self.words.iter().any(|own| own == word);
-        match self.words.first().map(String::as_str) {
-            _ if matches!(self.class, Class::Destructive | Class::Unknown) => true,
-            _ if self.class == Class::Read => false,
-            Some("git") => OF_GIT.into_iter().any(has),
-            Some("find") => has("-delete"),
-            program => program.is_some_and(|program| PROGRAMS.contains(&program)),
+        match (self.class, self.program()) {
+            (Class::Destructive | Class::Unknown, _) => true,
+            (Class::Read, _) | (_, None) => false,
+            (_, Some("git")) => GIT_SUBCOMMANDS.iter().any(|subcommand| self.has_word(subcommand)),
+            (_, Some("find")) => self.has_word("-delete"),
+            (_, Some(program)) => PROGRAMS.contains(&program),
         }
+    }
+
+    fn program(&self) -> Option<&str> {
+        self.words.first().map(String::as_str)
+    }
+
+    fn has_word(&self, word: &str) -> bool {
+        self.words.iter().any(|own| own == word)
+    }
+
+    fn kind_words(&self) -> impl Iterator<Item = &str> {
+        self.kind.iter().flat_map(|kind| kind.split(' '))
     }
 }
 
@@ -136,39 +152,47 @@ pub struct Rule {
 }
 
 impl Rule {
-    /// The program is the same, and the rule's other words are all among its arguments or in its kind.
+    /// Whether the act runs the rule's program, and has the rule's other words among its arguments or in its kind.
     fn matches(&self, act: &Act) -> bool {
         let mut words = self.command.split_whitespace();
-        let has = |word: &str| {
-            act.words
-                .iter()
-                .map(String::as_str)
-                .chain(act.kind.iter().flat_map(|kind| kind.split(' ')))
-                .any(|own| own == word)
-        };
-        words.next().and_then(|program| program.rsplit('/').next()) == act.words.first().map(String::as_str)
-            && words.all(has)
+        let program = words.next().and_then(|path| path.rsplit('/').next());
+        program == act.program() && words.all(|word| act.has_word(word) || act.kind_words().any(|own| own == word))
     }
 
-    /// A rule that passes `git push` does not pass `git push --force` too.
+    /// Whether the rule applies to the act. A rule that loosens must name the act's dangerous flags, so that one
+    /// that passes `git push` does not pass `git push --force` too.
     fn covers(&self, act: &Act) -> bool {
-        let mut flags = act.kind.iter().flat_map(|kind| kind.split(' ')).filter(|word| word.starts_with('-'));
+        if !self.matches(act) {
+            return false;
+        }
         let tightens = self.verdict.is_some_and(|verdict| verdict != ToolVerdict::Pass)
             || self.class.is_some_and(|class| class > act.class);
-        let names = |flag| {
-            self.command
-                .split_whitespace()
-                .any(|word| word == flag || word.starts_with('-') && act.words.iter().any(|own| own == word))
+        if tightens || act.kind.as_ref() == Some(&self.command) {
+            return true;
+        }
+        // The rule may spell a flag as the command does (`-f`), and not as the kind does (`--force`).
+        let is_named = |flag: &str| {
+            self.command.split_whitespace().any(|word| word == flag || (word.starts_with('-') && act.has_word(word)))
         };
-        self.matches(act)
-            && (tightens || act.class != Class::Secret && flags.all(names) || act.kind.as_ref() == Some(&self.command))
+        act.class != Class::Secret && act.kind_words().filter(|word| word.starts_with('-')).all(is_named)
+    }
+
+    /// Adds the rule's words to a kind. A rule for `make deploy` thus sets that apart from every other `make`.
+    fn narrow(&self, kind: &str) -> String {
+        let mut words = vec![kind];
+        for word in self.command.split(' ').skip(1) {
+            if !kind.split(' ').any(|own| own == word) {
+                words.push(word);
+            }
+        }
+        words.join(" ")
     }
 }
 
-/// An answer that holds for a kind of call.
+/// An operator's answer that applies to every call of one kind.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Standing {
-    /// The op that gave it, by which Forget names it.
+    /// The op that gave the answer. Forget takes this id.
     pub id: Handle,
     pub kind: String,
     pub verdict: ToolVerdict,
@@ -177,7 +201,7 @@ pub struct Standing {
     pub target: String,
 }
 
-/// All that bears on one agent's calls.
+/// Everything that decides the verdicts on one agent's calls.
 #[derive(Debug, Clone, Default)]
 pub struct Rules {
     pub classes: BTreeMap<Class, ToolVerdict>,
@@ -204,10 +228,10 @@ impl Rules {
         })
     }
 
-    /// Each act's judgement, the worst first. The first one is the call's.
+    /// Judges each act, and returns the worst first. The first verdict is that of the whole call.
     pub fn judge(&self, acts: &[Act]) -> Vec<JudgedAct> {
         let mut all: Vec<JudgedAct> = acts.iter().map(|act| self.judge_one(act)).collect();
-        all.sort_by_key(|judgement| std::cmp::Reverse((judgement.verdict, judgement.class)));
+        all.sort_by_key(|judged| std::cmp::Reverse((judged.verdict, judged.class)));
         all
     }
 
@@ -215,52 +239,48 @@ impl Rules {
         let command = one_line(&act.words.join(" "), 200);
         let rule = self.rules.iter().find(|rule| rule.covers(act));
         let class = rule.and_then(|rule| rule.class).unwrap_or(act.class);
-        // A rule for `make deploy` makes that a kind of its own, apart from every other `make`.
-        let with_rules_words = |kind: &String| {
-            let more = rule
-                .iter()
-                .flat_map(|rule| rule.command.split(' ').skip(1))
-                .filter(|word| !kind.split(' ').any(|own| own == *word));
-            Vec::from_iter([kind.as_str()].into_iter().chain(more)).join(" ")
+        let kind = match (rule, &act.kind) {
+            (Some(rule), Some(kind)) => Some(rule.narrow(kind)),
+            (_, kind) => kind.clone(),
         };
-        let kind = act.kind.as_ref().map(with_rules_words);
         let name = kind.as_ref().unwrap_or(&command);
-        let by_class = || {
-            let what = match class {
-                Class::Read => "only reads",
-                Class::Write => "writes files",
-                Class::Process => "runs a program",
-                Class::Network => "uses the network",
-                Class::Unknown => "cannot be parsed, or does not show what it will run",
-                Class::Publish => "publishes",
-                Class::Destructive => "is destructive",
-                Class::Secret => "reaches for a secret",
-            };
-            (
-                self.for_class(class),
-                format!("`{name}` {what}{}", if rule.is_some() { ", by a rule in config.yaml" } else { "" }),
-            )
-        };
-        let by_rule = rule.and_then(|rule| {
-            Some((rule.verdict?, format!("the rule for `{}` in config.yaml says {}", rule.command, rule.verdict?)))
-        });
-        let answer =
-            self.answers.iter().filter(|answer| Some(&answer.kind) == kind.as_ref()).min_by_key(|answer| answer.scope);
-        let (verdict, reason) = match (by_rule.unwrap_or_else(by_class), answer) {
-            (refused @ (ToolVerdict::Refuse, _), _) => refused,
-            (_, Some(answer)) => (
-                answer.verdict,
-                format!("the operator answered {} to `{name}` for this {}", answer.verdict, answer.scope),
-            ),
-            (ruled, None) => ruled,
-        };
-        let (verdict, reason) = match verdict {
-            ToolVerdict::Pass if self.revoked && class != Class::Read => {
-                (ToolVerdict::Hold, format!("`{name}` does more than read, and the agent's rights are revoked"))
-            }
-            _ => (verdict, reason),
-        };
+
+        let (mut verdict, mut reason) = self.configured_verdict(name, class, rule);
+        // No answer overrides a refusal in the config.
+        if verdict != ToolVerdict::Refuse
+            && let Some(answer) = self.narrowest_answer(kind.as_ref())
+        {
+            verdict = answer.verdict;
+            reason = format!("the operator answered {verdict} to `{name}` for this {}", answer.scope);
+        }
+        if verdict == ToolVerdict::Pass && self.revoked && class != Class::Read {
+            verdict = ToolVerdict::Hold;
+            reason = format!("`{name}` does more than read, and the agent's rights are revoked");
+        }
         JudgedAct { command, kind, class, verdict, reason }
+    }
+
+    /// Returns the verdict of the rule, or else that of the class, with its reason.
+    fn configured_verdict(&self, name: &str, class: Class, rule: Option<&Rule>) -> (ToolVerdict, String) {
+        if let Some(Rule { command, verdict: Some(verdict), .. }) = rule {
+            return (*verdict, format!("the rule for `{command}` in config.yaml says {verdict}"));
+        }
+        let what = match class {
+            Class::Read => "only reads",
+            Class::Write => "writes files",
+            Class::Process => "runs a program",
+            Class::Network => "uses the network",
+            Class::Unknown => "cannot be parsed, or does not show what it will run",
+            Class::Publish => "publishes",
+            Class::Destructive => "is destructive",
+            Class::Secret => "reaches for a secret",
+        };
+        let source = if rule.is_some() { ", by a rule in config.yaml" } else { "" };
+        (self.for_class(class), format!("`{name}` {what}{source}"))
+    }
+
+    fn narrowest_answer(&self, kind: Option<&String>) -> Option<&Standing> {
+        self.answers.iter().filter(|answer| Some(&answer.kind) == kind).min_by_key(|answer| answer.scope)
     }
 }
 
@@ -288,7 +308,7 @@ pub enum Cause {
     Question { question: String, choices: Vec<String> },
 }
 
-/// What Rules returns: the judgement of each part of a command, or else everything that is in force.
+/// What Rules returns: the verdict on each part of a command, or else everything that is in force.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "source", rename_all = "snake_case")]
 pub enum RuleRecord {

@@ -37,8 +37,9 @@ const WRAPPERS: &[(&str, &str, usize)] = &[
     ("xargs", "-I -n -P -d -L -s -a -E", 0),
 ];
 
-/// A program, then words that must follow one another among its arguments, then `+` and flags of which any will do.
-/// The first that matches decides, and is the call's kind.
+/// The commands whose class differs from their program's. A pattern is a program, then words that must follow one
+/// another among its arguments, then flags after `+`, of which any one will do.
+/// The first pattern that matches decides, and gives the call its kind.
 const SPECIAL: &[(Class, &[&str])] = &[
     (
         Secret,
@@ -242,7 +243,7 @@ pub fn is_disk(path: &str) -> bool {
         .any(|name| path.strip_prefix("/dev/").is_some_and(|device| device.starts_with(name)))
 }
 
-/// Also in a cluster such as `-rf`, or with a value as in `--prune=now`.
+/// Whether `flag` is among the arguments: alone, in a cluster such as `-rf`, or with a value as in `--prune=now`.
 fn has_flag(args: &[String], flag: &str) -> bool {
     args.iter().take_while(|arg| *arg != "--").any(|arg| match (flag.strip_prefix("--"), arg.strip_prefix('-')) {
         (Some(_), _) => arg.split('=').next() == Some(flag),
@@ -251,26 +252,16 @@ fn has_flag(args: &[String], flag: &str) -> bool {
     })
 }
 
-/// Adds the acts of one simple command. `input` is a here-document or here-string that it gets.
+/// Adds the acts of one simple command. `input` is a here-document or here-string that the command gets.
 pub fn classify(walk: &mut Walk, words: &[String], input: Option<&str>) {
     let Some((path, args)) = words.split_first() else { return };
-    // Without its folder, and without the version that npx takes.
+    // The program's name leaves out its folder, and the version that npx takes after `@`.
     let program = path.rsplit('/').next().and_then(|name| name.split('@').next()).unwrap_or(path);
     if program.contains([UNKNOWN, '*', '?', '{']) {
         return walk.unreadable(&words.join(" "));
     }
     let words: &[String] = &[&[program.to_owned()], args].concat();
-    let mut takes_value = false;
-    let operands: Vec<&str> = args
-        .iter()
-        .map(String::as_str)
-        .filter(|arg| {
-            !std::mem::replace(
-                &mut takes_value,
-                listed(VALUED, arg) && (program == "git" || listed(WITH_SUBCOMMANDS, program)),
-            ) && !arg.starts_with(['-', '+'])
-        })
-        .collect();
+    let operands = operands_of(program, args);
     if !listed("echo printf", program)
         && let Some(secret) = args.iter().find(|arg| walk.site.is_secret(arg))
     {
@@ -279,38 +270,58 @@ pub fn classify(walk: &mut Walk, words: &[String], input: Option<&str>) {
     if runs_another(walk, program, args, &operands, input) {
         return;
     }
-    let (class, kind) =
-        particular(walk, program, args, &operands).or_else(|| special(program, args, &operands)).unwrap_or_else(|| {
-            let lists =
-                [(READERS, Read), (WRITERS, Write), (NETWORKERS, Network), (DESTROYERS, Destructive), ("git", Write)];
-            let class = lists.into_iter().find(|(list, _)| listed(list, program)).map_or(Process, |(_, class)| class);
-            let subcommand = operands.first().filter(|_| program == "git" || listed(WITH_SUBCOMMANDS, program));
-            match subcommand {
-                Some(subcommand) if subcommand.contains(UNKNOWN) => (Class::Unknown, subcommand.to_string()),
-                Some(subcommand) => (class, format!("{program} {subcommand}")),
-                None => (class, program.to_owned()),
-            }
-        });
+    let (class, kind) = class_by_arguments(walk, program, args, &operands)
+        .or_else(|| class_by_pattern(program, args, &operands))
+        .unwrap_or_else(|| class_by_name(program, &operands));
     // `./ls` is a program of the agent's own, whatever its name.
     let is_own = path.contains('/') && !path.starts_with("/usr/") && !path.starts_with("/bin/");
     walk.act(words, kind, if is_own { class.max(Process) } else { class });
-    match program {
-        "find" => walk.listed = found_by(args).remove(0),
-        "ls" => {
-            walk.listed = if ["-a", "-A"].iter().any(|flag| has_flag(args, flag)) { "./.git" } else { "./found" }.into()
+    track_effects(walk, program, args, &operands);
+}
+
+fn has_subcommands(program: &str) -> bool {
+    program == "git" || listed(WITH_SUBCOMMANDS, program)
+}
+
+/// Returns the arguments that are neither options nor the values of options.
+fn operands_of<'a>(program: &str, args: &'a [String]) -> Vec<&'a str> {
+    let mut operands = Vec::new();
+    let mut is_value = false;
+    for arg in args {
+        if !is_value && !arg.starts_with(['-', '+']) {
+            operands.push(arg.as_str());
         }
-        "popd" => walk.site.cwd = walk.site.root.clone(),
-        _ => {}
+        is_value = listed(VALUED, arg) && has_subcommands(program);
     }
-    if listed("cd pushd", program) {
-        walk.site.cwd = operands.first().map_or_else(
-            || if args.is_empty() { walk.site.home.clone() } else { walk.site.root.clone() },
-            |to| walk.site.resolve(to),
-        );
+    operands
+}
+
+/// Returns the class that a program usually has, and the kind of the call.
+fn class_by_name(program: &str, operands: &[&str]) -> (Class, String) {
+    let lists = [(READERS, Read), (WRITERS, Write), (NETWORKERS, Network), (DESTROYERS, Destructive), ("git", Write)];
+    let class = lists.into_iter().find(|(list, _)| listed(list, program)).map_or(Process, |(_, class)| class);
+    match operands.first().filter(|_| has_subcommands(program)) {
+        Some(subcommand) if subcommand.contains(UNKNOWN) => (Class::Unknown, subcommand.to_string()),
+        Some(subcommand) => (class, format!("{program} {subcommand}")),
+        None => (class, program.to_owned()),
     }
 }
 
-/// For each place where a `find` starts, a path that it may find. With no test to narrow it, that is `.git` too.
+/// Notes what a command changes for those after it: the working directory, and the paths that it lists.
+fn track_effects(walk: &mut Walk, program: &str, args: &[String], operands: &[&str]) {
+    match (program, operands) {
+        ("find", _) => walk.listed = found_by(args).remove(0),
+        ("ls", _) if has_flag(args, "-a") || has_flag(args, "-A") => walk.listed = "./.git".into(),
+        ("ls", _) => walk.listed = "./found".into(),
+        ("cd" | "pushd", [to, ..]) => walk.site.cwd = walk.site.resolve(to),
+        ("cd" | "pushd", []) if args.is_empty() => walk.site.cwd = walk.site.home.clone(),
+        ("cd" | "pushd" | "popd", _) => walk.site.cwd = walk.site.root.clone(),
+        _ => {}
+    }
+}
+
+/// Returns a path that a `find` may find, for each place where it starts. With no test to narrow the search, that path
+/// is `.git`.
 fn found_by(args: &[String]) -> Vec<String> {
     let tests = args.split(|arg| listed("-exec -execdir -ok -okdir", arg)).next().unwrap_or_default();
     let is_narrowed = tests.iter().any(|arg| listed("-name -iname -path -ipath -regex -empty", arg))
@@ -319,77 +330,92 @@ fn found_by(args: &[String]) -> Vec<String> {
         tests.iter().any(|arg| arg.contains(".git")) && tests.iter().any(|arg| listed("! -not -prune", arg));
     let mut starts: Vec<&str> =
         args.iter().take_while(|arg| !arg.starts_with(['-', '(', '!'])).map(String::as_str).collect();
-    starts.extend(starts.is_empty().then_some("."));
-    starts.iter().map(|start| format!("{start}/{}", if is_narrowed || spares_git { "found" } else { ".git" })).collect()
+    if starts.is_empty() {
+        starts.push(".");
+    }
+    let name = if is_narrowed || spares_git { "found" } else { ".git" };
+    starts.iter().map(|start| format!("{start}/{name}")).collect()
 }
 
-/// Walks what the program would run, and says whether that is all there is to it.
+/// Walks the commands that the program would run. Returns true if the program needs no act of its own beyond those.
 fn runs_another(walk: &mut Walk, program: &str, args: &[String], operands: &[&str], input: Option<&str>) -> bool {
-    let script = |walk: &mut Walk, text: &str| walk.apart(|walk| walk.script(text));
     match (program, operands) {
         ("command", _) if has_flag(args, "-v") || has_flag(args, "-V") => {
-            walk.act(&[program.into()], program.into(), Read)
+            walk.act(&[program.into()], program.into(), Read);
+            true
         }
-        ("eval", _) => walk.script(&args.join(" ")),
-        ("trap", [action, _, ..]) => script(walk, action),
-        ("uv" | "pipx" | "poetry" | "pipenv" | "bundle" | "pnpm" | "npm", ["run" | "exec", _, ..])
-            if !listed("npm pnpm", program) || operands[0] == "exec" =>
-        {
+        ("eval", _) => {
+            walk.script(&args.join(" "));
+            true
+        }
+        ("trap", [action, _, ..]) => {
+            walk.apart(|walk| walk.script(action));
+            true
+        }
+        ("uv" | "pipx" | "poetry" | "pipenv" | "bundle", ["run" | "exec", _, ..])
+        | ("npm" | "pnpm", ["exec", _, ..]) => {
             let rest = args.splitn(2, |arg| arg == operands[0]).nth(1).unwrap_or_default();
             classify(walk, after_options(rest, "--with --python -p --spec --extra --group --package"), input);
-            return false;
+            false
         }
         _ if program.starts_with("python") && args.first().is_some_and(|first| first == "-m") => {
             classify(walk, &args[1..], input);
-            return false;
+            false
         }
         ("find", _) => {
-            let found = found_by(args).remove(0);
-            for command in args.split(|arg| listed("-exec -execdir -ok -okdir", arg)).skip(1) {
-                classify(
-                    walk,
-                    &Vec::from_iter(
-                        command.iter().take_while(|word| !listed("; +", word)).map(|word| word.replace("{}", &found)),
-                    ),
-                    None,
-                );
-            }
-            return false;
+            walk_find_actions(walk, args);
+            false
         }
-        _ if listed(SHELLS, program) || listed("su flock script", program) && has_flag(args, "-c") => {
-            let after_c = args
-                .iter()
-                .skip_while(|arg| !has_flag(std::slice::from_ref(arg), "-c"))
-                .skip(1)
-                .find(|arg| !arg.starts_with('-'));
-            match (
-                after_c.map(String::as_str).or(input.filter(|_| operands.is_empty() || has_flag(args, "-s"))),
-                operands,
-            ) {
-                (Some(text), _) => script(walk, text),
-                (None, [file, ..]) if !file.starts_with(UNKNOWN) && !has_flag(args, "-s") => return false,
-                (None, []) if has_flag(args, "--version") => return false,
-                // It runs whatever comes down the pipe.
-                (None, _) => walk.act(&[program.into()], program.into(), Class::Unknown),
-            }
-        }
+        ("su" | "flock" | "script", _) if has_flag(args, "-c") => walk_shell(walk, program, args, operands, input),
+        _ if listed(SHELLS, program) => walk_shell(walk, program, args, operands, input),
+        _ => walk_wrapped(walk, program, args, input),
+    }
+}
+
+/// Walks the commands that `find` runs with `-exec` and its like.
+fn walk_find_actions(walk: &mut Walk, args: &[String]) {
+    let found = found_by(args).remove(0);
+    for action in args.split(|arg| listed("-exec -execdir -ok -okdir", arg)).skip(1) {
+        let words = action.iter().take_while(|word| !listed("; +", word));
+        let command: Vec<String> = words.map(|word| word.replace("{}", &found)).collect();
+        classify(walk, &command, None);
+    }
+}
+
+/// Walks the script that a shell is given. Returns false if the shell runs a file, or only prints its version.
+fn walk_shell(walk: &mut Walk, program: &str, args: &[String], operands: &[&str], input: Option<&str>) -> bool {
+    let mut after_c = args.iter().skip_while(|arg| !has_flag(std::slice::from_ref(arg), "-c")).skip(1);
+    let argument = after_c.find(|arg| !arg.starts_with('-')).map(String::as_str);
+    let reads_input = operands.is_empty() || has_flag(args, "-s");
+    let script = argument.or(input.filter(|_| reads_input));
+    match (script, operands) {
+        (Some(text), _) => walk.apart(|walk| walk.script(text)),
+        (None, [file, ..]) if !file.starts_with(UNKNOWN) && !reads_input => return false,
+        (None, []) if has_flag(args, "--version") => return false,
+        // The shell runs whatever comes down the pipe.
+        (None, _) => walk.act(&[program.into()], program.into(), Class::Unknown),
+    }
+    true
+}
+
+/// Walks the command that one of the `WRAPPERS` runs. Returns false for any other program.
+fn walk_wrapped(walk: &mut Walk, program: &str, args: &[String], input: Option<&str>) -> bool {
+    let Some((_, valued, skipped)) = WRAPPERS.iter().find(|(name, ..)| *name == program) else { return false };
+    let mut command = after_options(args, valued).get(*skipped..).unwrap_or_default().to_vec();
+    match &command[..] {
+        [] => walk.act(&[program.into()], program.into(), Read),
+        [line] if line.contains(' ') => walk.apart(|walk| walk.script(line)),
         _ => {
-            let Some((_, valued, skipped)) = WRAPPERS.iter().find(|(name, ..)| *name == program) else { return false };
-            let mut command = after_options(args, valued).get(*skipped..).unwrap_or_default().to_vec();
-            match &command[..] {
-                [] => walk.act(&[program.into()], program.into(), Read),
-                [line] if line.contains(' ') => script(walk, line),
-                _ => {
-                    command.extend((program == "xargs").then(|| walk.listed.clone()));
-                    classify(walk, &command, input);
-                }
+            if program == "xargs" {
+                command.push(walk.listed.clone());
             }
+            classify(walk, &command, input);
         }
     }
     true
 }
 
-/// What follows the options and the assignments. Those in `valued` take the next word along.
+/// Returns the arguments after the options and the assignments. An option in `valued` takes the next word as its value.
 fn after_options<'a>(mut args: &'a [String], valued: &str) -> &'a [String] {
     while let [first, more @ ..] = args
         && (first.starts_with('-') || first.contains('='))
@@ -399,24 +425,22 @@ fn after_options<'a>(mut args: &'a [String], valued: &str) -> &'a [String] {
     args
 }
 
-/// The programs whose class depends on more than which words are there.
-fn particular(walk: &Walk, program: &str, args: &[String], operands: &[&str]) -> Option<(Class, String)> {
+/// Returns the class and the kind of a call whose class depends on more than which words it has.
+fn class_by_arguments(walk: &Walk, program: &str, args: &[String], operands: &[&str]) -> Option<(Class, String)> {
     let any = |flags: &str| flags.split(' ').any(|flag| has_flag(args, flag));
     let outside = |paths: &[&str]| paths.iter().any(|path| !walk.site.is_disposable(path));
     let found = |class, kind: &str| Some((class, kind.to_owned()));
     match (program, operands) {
         ("rm", _) if any("-r -R --recursive") && outside(operands) => found(Destructive, "rm -r"),
         ("find", _) if args.iter().any(|arg| arg == "-delete") => {
-            let starts = found_by(args);
-            found(
-                if starts.into_iter().all(|start| walk.site.is_disposable(&start)) { Write } else { Destructive },
-                "find -delete",
-            )
+            let is_harmless = found_by(args).iter().all(|path| walk.site.is_disposable(path));
+            found(if is_harmless { Write } else { Destructive }, "find -delete")
         }
         ("find", _) => {
             found(if args.iter().any(|arg| arg.starts_with("-fp") || arg == "-fls") { Write } else { Read }, "find")
         }
-        // Only the usual way to print some lines. sed's own commands can write and run.
+        // Only the usual way to print some lines counts as reading, because sed's other commands can write files and
+        // run programs.
         ("sed", [lines, ..])
             if args.iter().all(|arg| arg == "-n" || !arg.starts_with('-'))
                 && lines.chars().all(|c| "0123456789,;$p".contains(c)) =>
@@ -456,23 +480,40 @@ fn particular(walk: &Walk, program: &str, args: &[String], operands: &[&str]) ->
     }
 }
 
-fn special(program: &str, args: &[String], operands: &[&str]) -> Option<(Class, String)> {
-    // These take their options anywhere, or several goals, so the words need not come first.
-    let anywhere = listed("aws az gcloud gradle gradlew helm kubectl mvn", program)
-        || program == "yarn" && operands.first() == Some(&"workspace");
-    let operands: &[&str] = &Vec::from_iter(
-        operands.iter().map(|word| if program == "kubectl" { word.split('/').next().unwrap_or(word) } else { word }),
-    );
-    let kind_if_matching = |pattern: &str| {
-        let mut parts =
-            pattern.strip_prefix(program).filter(|rest| rest.is_empty() || rest.starts_with(' '))?.split(" +");
-        let (words, flags): (Vec<&str>, Vec<&str>) = (parts.next()?.split_whitespace().collect(), parts.collect());
-        let matches = (0..=if anywhere { operands.len() } else { 0 })
-            .any(|skipped| operands[skipped..].starts_with(&words))
-            && (flags.is_empty() || flags.iter().any(|flag| has_flag(args, flag)));
-        matches.then(|| Vec::from_iter([program].into_iter().chain(words).chain(flags.first().copied())).join(" "))
-    };
-    SPECIAL
-        .iter()
-        .find_map(|(class, patterns)| Some((*class, patterns.iter().find_map(|pattern| kind_if_matching(pattern))?)))
+/// Returns the class and the kind from the first pattern in `SPECIAL` that matches.
+fn class_by_pattern(program: &str, args: &[String], operands: &[&str]) -> Option<(Class, String)> {
+    let mut operands = operands.to_vec();
+    if program == "kubectl" {
+        // kubectl takes `secret/name` for `secret name`.
+        for operand in &mut operands {
+            *operand = operand.split('/').next().unwrap_or(operand);
+        }
+    }
+    for (class, patterns) in SPECIAL {
+        if let Some(kind) = patterns.iter().find_map(|pattern| kind_if_matching(pattern, program, args, &operands)) {
+            return Some((*class, kind));
+        }
+    }
+    None
+}
+
+fn kind_if_matching(pattern: &str, program: &str, args: &[String], operands: &[&str]) -> Option<String> {
+    let rest = pattern.strip_prefix(program).filter(|rest| rest.is_empty() || rest.starts_with(' '))?;
+    let mut parts = rest.split(" +");
+    let words: Vec<&str> = parts.next()?.split_whitespace().collect();
+    let flags: Vec<&str> = parts.collect();
+
+    // These programs take their options anywhere, or several goals, so the words need not come first.
+    let is_anywhere = listed("aws az gcloud gradle gradlew helm kubectl mvn", program)
+        || (program == "yarn" && operands.first() == Some(&"workspace"));
+    let last_start = if is_anywhere { operands.len() } else { 0 };
+    let has_words = (0..=last_start).any(|start| operands[start..].starts_with(&words));
+    let has_any_flag = flags.is_empty() || flags.iter().any(|flag| has_flag(args, flag));
+    if !has_words || !has_any_flag {
+        return None;
+    }
+    let mut kind = vec![program];
+    kind.extend(words);
+    kind.extend(flags.first());
+    Some(kind.join(" "))
 }

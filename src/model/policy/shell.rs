@@ -15,9 +15,10 @@ use brush_parser::word::{self, WordPiece, WordPieceWithSource};
 use super::{Act, Class, programs};
 use crate::model::text::one_line;
 
-/// Stands in a word for whatever is known only at run time.
+/// This character stands in a word for whatever is known only at run time.
 pub(super) const UNKNOWN: char = '\u{fffc}';
-/// Past any of these a line counts as unparseable. The parser recurses, and backtracks on nested brackets.
+/// A line that exceeds any of these four limits counts as unparseable. The parser recurses, and backtracks on nested
+/// brackets.
 const MOST_BYTES: usize = 1 << 20;
 const MOST_BRACKETS: usize = 200;
 const MOST_TIME: Duration = Duration::from_secs(10);
@@ -25,7 +26,7 @@ const MOST_DEPTH: u32 = 16;
 /// Loops and expansions multiply what a short line holds. Past either of these the rest counts as unparseable.
 const MOST_EXPANDED_BYTES: usize = 8 << 20;
 const MOST_ACTS: usize = 2000;
-/// A longer kind is no name that anyone could answer for.
+/// The longest kind. A longer one is dropped, because the operator could not use it as a name in an answer.
 const KIND_BYTES: usize = 400;
 
 /// Where a line runs.
@@ -35,18 +36,21 @@ pub struct Site {
     pub cwd: PathBuf,
     /// The agent's own directory.
     pub root: PathBuf,
+    /// The files and folders that hold secrets.
     pub secrets: Vec<PathBuf>,
     /// Whether `/tmp` is the agent's own.
     pub own_tmp: bool,
 }
 
 impl Site {
-    /// A word as a path, without asking the disk.
+    /// Resolves a word as a path, without reading the disk.
     pub fn resolve(&self, word: &str) -> PathBuf {
         let mut path = if word.starts_with(UNKNOWN) { PathBuf::from("/") } else { self.cwd.clone() };
         for part in Path::new(word).components() {
             match part {
-                Component::ParentDir => drop(path.pop()),
+                Component::ParentDir => {
+                    path.pop();
+                }
                 Component::CurDir => {}
                 part => path.push(part),
             }
@@ -54,49 +58,50 @@ impl Site {
         path
     }
 
+    /// Whether the word names a secret file, alone or as in `--file=/path` and `@/path`.
     pub fn is_secret(&self, word: &str) -> bool {
-        let path = self.resolve(
-            word.rsplit_once(['=', '@']).filter(|(_, path)| path.starts_with('/')).map_or(word, |(_, path)| path),
-        );
-        self.secrets.iter().any(|secret| path.starts_with(secret))
-            || path.starts_with("/proc") && path.ends_with("environ")
+        let path = match word.rsplit_once(['=', '@']) {
+            Some((_, path)) if path.starts_with('/') => self.resolve(path),
+            _ => self.resolve(word),
+        };
+        let is_environment = path.starts_with("/proc") && path.ends_with("environ");
+        is_environment || self.secrets.iter().any(|secret| path.starts_with(secret))
     }
 
-    /// Whether removing the path costs only what the agent was given, and not the project's history.
+    /// Whether removing the path loses only the agent's own files, and not the project's history.
     pub(super) fn is_disposable(&self, word: &str) -> bool {
         let path = self.resolve(word);
-        let inside = path
-            .strip_prefix(&self.root)
-            .is_ok_and(|below| below.components().next().is_some_and(|first| !may_be_git(first.as_os_str())));
-        inside
-            || self.own_tmp
-                && path.starts_with("/tmp")
-                && !self.root.starts_with(&path)
-                && !path.starts_with(&self.root)
+        match path.strip_prefix(&self.root) {
+            Ok(below) => below.components().next().is_some_and(|first| !may_be_git(first.as_os_str())),
+            Err(_) => self.own_tmp && path.starts_with("/tmp") && !self.root.starts_with(&path),
+        }
     }
 }
 
 /// Whether the name is `.git`, or a pattern that the shell may expand to it. A leading `*` matches no dot.
 fn may_be_git(name: &OsStr) -> bool {
     let name = name.to_string_lossy();
-    match name.find(['*', '?', '[', '{']) {
-        Some(at) => at > 0 && ".git".starts_with(&name[..at]) || name.contains('{') && name[at..].contains(".git"),
-        None => name == ".git",
-    }
+    let Some(at) = name.find(['*', '?', '[', '{']) else { return name == ".git" };
+    let (literal, pattern) = name.split_at(at);
+    let begins_like_git = !literal.is_empty() && ".git".starts_with(literal);
+    begins_like_git || (pattern.contains('{') && pattern.contains(".git"))
 }
 
-/// The acts of a line. There is always at least one.
+/// Whether this argument may make `mktemp` create its file outside `/tmp`.
+fn may_leave_tmp(arg: &str) -> bool {
+    let is_elsewhere = arg.starts_with('/') && !arg.starts_with("/tmp/");
+    is_elsewhere || arg == "-p" || arg.contains("..") || arg.contains(['$', '`', ';', '='])
+}
+
+/// Returns the acts of a line. There is always at least one.
 pub fn acts(line: &str, site: &Site) -> Vec<Act> {
-    let deepest = line.bytes().scan(0usize, |depth, byte| {
-        *depth = if b"({[".contains(&byte) { *depth + 1 } else { depth.saturating_sub(b")}]".contains(&byte).into()) };
-        Some(*depth)
-    });
-    if line.len() > MOST_BYTES || deepest.max() > Some(MOST_BRACKETS) {
+    if line.len() > MOST_BYTES || bracket_depth(line) > MOST_BRACKETS {
         return vec![unreadable(line)];
     }
     let (sender, receiver) = std::sync::mpsc::channel();
-    let (variables, listed, text) = (HashMap::new(), "./found".into(), line.to_owned());
-    let mut walk = Walk { site: site.clone(), variables, acts: Vec::new(), listed, depth: 0, expanded: 0 };
+    let text = line.to_owned();
+    let mut walk = Walk::new(site.clone());
+    // The parser gets a thread of its own, so that it has a deep stack and can be abandoned when it takes too long.
     let _ = std::thread::Builder::new().name("parser".into()).stack_size(1 << 30).spawn(move || {
         walk.script(&text);
         if walk.is_spent() {
@@ -111,14 +116,30 @@ pub fn acts(line: &str, site: &Site) -> Vec<Act> {
     }
 }
 
-/// The act that stands for a text whose commands are not known.
+/// Returns how deeply the line's brackets nest.
+fn bracket_depth(line: &str) -> usize {
+    let mut depth = 0usize;
+    let mut deepest = 0;
+    for byte in line.bytes() {
+        match byte {
+            b'(' | b'{' | b'[' => depth += 1,
+            b')' | b'}' | b']' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        deepest = deepest.max(depth);
+    }
+    deepest
+}
+
+/// Returns the act that stands for a text whose commands are not known.
 pub fn unreadable(text: &str) -> Act {
     Act { words: vec![one_line(text, 200).replace(UNKNOWN, "…")], kind: None, class: Class::Unknown }
 }
 
+/// A walk over a line's syntax tree, which collects its acts.
 pub(super) struct Walk {
     pub site: Site,
-    /// Those that the line itself has set.
+    /// The variables that the line itself has set.
     variables: HashMap<String, String>,
     acts: Vec<Act>,
     /// A path that stands for whatever the command before this one lists, as for `xargs`.
@@ -129,13 +150,20 @@ pub(super) struct Walk {
 }
 
 impl Walk {
+    fn new(site: Site) -> Self {
+        Self { site, variables: HashMap::new(), acts: Vec::new(), listed: "./found".into(), depth: 0, expanded: 0 }
+    }
+
     pub fn script(&mut self, text: &str) {
         self.depth += 1;
-        match (self.depth <= MOST_DEPTH)
-            .then(|| brush_parser::Parser::new(text.as_bytes(), &ParserOptions::default()).parse_program())
+        if self.depth <= MOST_DEPTH
+            && let Ok(program) = brush_parser::Parser::new(text.as_bytes(), &ParserOptions::default()).parse_program()
         {
-            Some(Ok(program)) => program.complete_commands.iter().for_each(|list| self.list(list)),
-            _ => self.unreadable(text),
+            for list in &program.complete_commands {
+                self.list(list);
+            }
+        } else {
+            self.unreadable(text);
         }
         self.depth -= 1;
     }
@@ -148,10 +176,11 @@ impl Walk {
         self.acts.push(unreadable(text));
     }
 
+    /// Adds an act, unless it repeats one of the latest.
     pub fn act(&mut self, words: &[String], kind: String, class: Class) {
         let words = words.iter().take(64).map(|word| one_line(word, 200).replace(UNKNOWN, "…")).collect();
-        let act =
-            Act { words, kind: Some(kind).filter(|kind| !kind.contains(UNKNOWN) && kind.len() <= KIND_BYTES), class };
+        let is_usable = !kind.contains(UNKNOWN) && kind.len() <= KIND_BYTES;
+        let act = Act { words, kind: is_usable.then_some(kind), class };
         if !self.acts.iter().rev().take(16).any(|known| *known == act) {
             self.acts.push(act);
         }
@@ -166,18 +195,24 @@ impl Walk {
 
     fn list(&mut self, list: &CompoundList) {
         for ast::CompoundListItem(chain, _) in &list.0 {
-            let later = chain.additional.iter().map(|(AndOr::And(pipeline) | AndOr::Or(pipeline))| pipeline);
-            [&chain.first]
-                .into_iter()
-                .chain(later)
-                .flat_map(|pipeline| &pipeline.seq)
-                .for_each(|command| self.command(command));
+            self.pipeline(&chain.first);
+            for AndOr::And(pipeline) | AndOr::Or(pipeline) in &chain.additional {
+                self.pipeline(pipeline);
+            }
+        }
+    }
+
+    fn pipeline(&mut self, pipeline: &ast::Pipeline) {
+        for command in &pipeline.seq {
+            self.command(command);
         }
     }
 
     fn command(&mut self, command: &ast::Command) {
+        if self.is_spent() {
+            return;
+        }
         let redirects = match command {
-            _ if self.is_spent() => return,
             ast::Command::Simple(simple) => return self.simple(simple),
             ast::Command::Compound(compound, redirects)
             | ast::Command::Function(ast::FunctionDefinition {
@@ -191,71 +226,87 @@ impl Walk {
                 redirects
             }
         };
-        redirects.iter().flat_map(|list| &list.0).for_each(|redirect| drop(self.redirect(redirect)));
+        for redirect in redirects.iter().flat_map(|list| &list.0) {
+            self.redirect(redirect);
+        }
     }
 
     fn compound(&mut self, compound: &CompoundCommand) {
         match compound {
             CompoundCommand::Arithmetic(arithmetic) => self.substitutions_in(&arithmetic.expr.value),
             CompoundCommand::ArithmeticForClause(clause) => {
-                [&clause.initializer, &clause.condition, &clause.updater]
-                    .into_iter()
-                    .flatten()
-                    .for_each(|part| self.substitutions_in(&part.value));
+                for part in [&clause.initializer, &clause.condition, &clause.updater].into_iter().flatten() {
+                    self.substitutions_in(&part.value);
+                }
                 self.list(&clause.body.list);
             }
             CompoundCommand::BraceGroup(group) => self.list(&group.list),
             CompoundCommand::Subshell(subshell) => self.apart(|walk| walk.list(&subshell.list)),
-            CompoundCommand::ForClause(clause) => {
-                let values: Vec<String> = clause.values.iter().flatten().map(|value| self.word(&value.value)).collect();
-                // The body is judged for each value, while there are few.
-                let few = (1..=8).contains(&values.len()) && self.depth < 3;
-                self.depth += 1;
-                for value in if few { values } else { vec![UNKNOWN.into()] } {
-                    self.variables.insert(clause.variable_name.clone(), value);
-                    self.list(&clause.body.list);
-                }
-                self.depth -= 1;
-            }
-            CompoundCommand::CaseClause(clause) => {
-                self.word(&clause.value.value);
-                for case in &clause.cases {
-                    case.patterns.iter().for_each(|pattern| drop(self.word(&pattern.value)));
-                    case.cmd.iter().for_each(|list| self.list(list));
-                }
-            }
-            CompoundCommand::IfClause(clause) => {
-                let elses = clause.elses.iter().flatten().flat_map(|other| other.condition.iter().chain([&other.body]));
-                [&clause.condition, &clause.then].into_iter().chain(elses).for_each(|list| self.list(list));
-            }
+            CompoundCommand::ForClause(clause) => self.for_clause(clause),
+            CompoundCommand::CaseClause(clause) => self.case_clause(clause),
+            CompoundCommand::IfClause(clause) => self.if_clause(clause),
             CompoundCommand::WhileClause(clause) | CompoundCommand::UntilClause(clause) => {
-                [&clause.0, &clause.1.list].into_iter().for_each(|list| self.list(list))
+                self.list(&clause.0);
+                self.list(&clause.1.list);
             }
             CompoundCommand::Coprocess(coprocess) => self.command(&coprocess.body),
         }
     }
 
+    /// Walks the body once for each value if there are few, and otherwise once with an unknown value.
+    fn for_clause(&mut self, clause: &ast::ForClauseCommand) {
+        let mut values: Vec<String> = clause.values.iter().flatten().map(|value| self.word(&value.value)).collect();
+        if !(1..=8).contains(&values.len()) || self.depth >= 3 {
+            values = vec![UNKNOWN.into()];
+        }
+        self.depth += 1;
+        for value in values {
+            self.variables.insert(clause.variable_name.clone(), value);
+            self.list(&clause.body.list);
+        }
+        self.depth -= 1;
+    }
+
+    fn case_clause(&mut self, clause: &ast::CaseClauseCommand) {
+        self.word(&clause.value.value);
+        for case in &clause.cases {
+            for pattern in &case.patterns {
+                self.word(&pattern.value);
+            }
+            if let Some(body) = &case.cmd {
+                self.list(body);
+            }
+        }
+    }
+
+    fn if_clause(&mut self, clause: &ast::IfClauseCommand) {
+        self.list(&clause.condition);
+        self.list(&clause.then);
+        for branch in clause.elses.iter().flatten() {
+            if let Some(condition) = &branch.condition {
+                self.list(condition);
+            }
+            self.list(&branch.body);
+        }
+    }
+
     fn simple(&mut self, simple: &ast::SimpleCommand) {
-        let (mut words, mut input) = (Vec::new(), None);
+        let mut words = Vec::new();
+        let mut input = None;
+        let prefix = simple.prefix.iter().flat_map(|items| &items.0);
         let name = simple.word_or_name.clone().map(Item::Word);
-        for item in simple
-            .prefix
-            .iter()
-            .flat_map(|items| &items.0)
-            .chain(&name)
-            .chain(simple.suffix.iter().flat_map(|items| &items.0))
-        {
+        let suffix = simple.suffix.iter().flat_map(|items| &items.0);
+        for item in prefix.chain(&name).chain(suffix) {
             match item {
                 Item::IoRedirect(redirect) => input = self.redirect(redirect).or(input),
                 Item::Word(word) => {
                     let text = self.word(&word.value);
                     // An unquoted variable may hold several words.
-                    let splits = word.value.starts_with('$') && !word.value.starts_with("$'");
-                    words.extend(if splits {
-                        text.split_whitespace().map(str::to_owned).collect()
+                    if word.value.starts_with('$') && !word.value.starts_with("$'") {
+                        words.extend(text.split_whitespace().map(str::to_owned));
                     } else {
-                        vec![text]
-                    });
+                        words.push(text);
+                    }
                 }
                 Item::AssignmentWord(assignment, whole) => {
                     let value = match &assignment.value {
@@ -265,7 +316,10 @@ impl Walk {
                             UNKNOWN.into()
                         }
                     };
-                    words.extend((!words.is_empty()).then(|| format!("{}={value}", assignment.name)));
+                    // After the program's name, as in `make CC=gcc`, an assignment is an argument too.
+                    if !words.is_empty() {
+                        words.push(format!("{}={value}", assignment.name));
+                    }
                     self.variables.insert(assignment.name.to_string(), value);
                 }
                 Item::ProcessSubstitution(_, subshell) => {
@@ -277,7 +331,7 @@ impl Walk {
         programs::classify(self, &words, input.as_deref());
     }
 
-    /// Returns the text that it gives as input, if it gives any.
+    /// Walks a redirection. Returns the text that it gives the command as input, if there is any.
     fn redirect(&mut self, redirect: &IoRedirect) -> Option<String> {
         let (target, writes) = match redirect {
             IoRedirect::HereString(_, word) => return Some(self.word(&word.value)),
@@ -297,26 +351,32 @@ impl Walk {
             }
             IoRedirect::OutputAndError(word, _) => (self.word(&word.value), true),
         };
-        let is_stream = target == "-"
-            || target.parse::<u8>().is_ok()
-            || ["/dev/null", "/dev/stdout", "/dev/stderr", "/dev/tty"].contains(&target.as_str());
-        let class = match &target {
-            _ if self.site.is_secret(&target) => Class::Secret,
-            device if device.starts_with("/dev/tcp/") || device.starts_with("/dev/udp/") => Class::Network,
-            _ if is_stream || !writes => return None,
-            device if programs::is_disk(device) => Class::Destructive,
-            _ => Class::Write,
-        };
-        let sign = if writes { ">" } else { "<" };
-        self.act(
-            &[sign.into(), target.clone()],
-            if class == Class::Write { sign.into() } else { format!("{sign} {target}") },
-            class,
-        );
+        self.redirect_to_file(&target, writes);
         None
     }
 
-    /// A word's value, after walking the commands in it.
+    /// Adds the act of opening `target`, unless that is harmless.
+    fn redirect_to_file(&mut self, target: &str, writes: bool) {
+        let is_stream = target == "-"
+            || target.parse::<u8>().is_ok()
+            || ["/dev/null", "/dev/stdout", "/dev/stderr", "/dev/tty"].contains(&target);
+        let class = if self.site.is_secret(target) {
+            Class::Secret
+        } else if target.starts_with("/dev/tcp/") || target.starts_with("/dev/udp/") {
+            Class::Network
+        } else if is_stream || !writes {
+            return;
+        } else if programs::is_disk(target) {
+            Class::Destructive
+        } else {
+            Class::Write
+        };
+        let sign = if writes { ">" } else { "<" };
+        let kind = if class == Class::Write { sign.into() } else { format!("{sign} {target}") };
+        self.act(&[sign.into(), target.into()], kind, class);
+    }
+
+    /// Walks the commands in a word, and returns its value.
     fn word(&mut self, text: &str) -> String {
         match word::parse(text, &ParserOptions::default()) {
             Ok(pieces) => self.pieces(text, &pieces),
@@ -330,7 +390,9 @@ impl Walk {
     fn substitutions_in(&mut self, text: &str) {
         if text.contains("$(") || text.contains('`') {
             match word::parse_heredoc(text, &ParserOptions::default()) {
-                Ok(pieces) => drop(self.pieces(text, &pieces)),
+                Ok(pieces) => {
+                    self.pieces(text, &pieces);
+                }
                 Err(_) => self.unreadable(text),
             }
         }
@@ -368,21 +430,12 @@ impl Walk {
         value
     }
 
-    /// What the few substitutions print that everyday commands are built from.
+    /// Returns what a command substitution prints, for the few that everyday commands are built from.
     fn output_of(&self, command: &str) -> String {
         match Vec::from_iter(command.split_whitespace())[..] {
             ["pwd"] => self.site.cwd.display().to_string(),
             ["git", "rev-parse", "--show-toplevel"] => self.site.root.display().to_string(),
-            ["mktemp", ref args @ ..]
-                if args.iter().all(|arg| {
-                    arg.starts_with(['-', '/']) == (arg.starts_with("/tmp/") || arg.starts_with('-'))
-                        && !arg.contains(['$', '`', ';', '='])
-                        && !arg.contains("..")
-                        && *arg != "-p"
-                }) =>
-            {
-                "/tmp/tmp.XXXXXX".into()
-            }
+            ["mktemp", ref args @ ..] if !args.iter().any(|arg| may_leave_tmp(arg)) => "/tmp/tmp.XXXXXX".into(),
             ["which", program] | ["command", "-v", program] if !program.contains(['$', '`']) => program.into(),
             [
                 "pyenv" | "rbenv" | "nodenv" | "fnm" | "direnv" | "opam" | "conda" | "mise" | "brew" | "ssh-agent",
@@ -392,11 +445,14 @@ impl Walk {
         }
     }
 
+    /// Returns the value of an expansion such as `$name` or `${name:-default}`.
     fn parameter(&mut self, text: &str) -> String {
         let inner = text.trim_start_matches('$');
         let inner = inner.strip_prefix('{').and_then(|inner| inner.strip_suffix('}')).unwrap_or(inner);
-        let (name, default) = inner.split_once(":-").map_or((inner, None), |(name, default)| (name, Some(default)));
-        let default = default.map(|default| self.word(default));
+        let (name, default) = match inner.split_once(":-") {
+            Some((name, default)) => (name, Some(self.word(default))),
+            None => (inner, None),
+        };
         if default.is_none() && inner.len() < text.len() {
             self.substitutions_in(inner);
         }

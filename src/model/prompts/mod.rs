@@ -24,6 +24,7 @@ pub const PROMPTS: [Prompt; 2] = [
 ];
 
 impl Prompt {
+    /// Whether `text` is an earlier version of this prompt, and so may be overwritten.
     pub fn replaces(&self, text: &str) -> bool {
         self.earlier.contains(&format!("{:x}", Sha256::digest(text)).as_str())
     }

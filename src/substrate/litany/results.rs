@@ -1,25 +1,21 @@
 //! The words that litany puts into tool results, and what yog says in their place.
 
-use crate::model::job::{ENDED, job_line};
+use crate::model::job::{JobState, state_in_result};
 
 /// litany begins every result with such a line, whether or not anything has exited.
 const SUCCESS: &str = "Exit code: 0\n";
 
-fn last_line(result: &str) -> &str {
-    result.lines().next_back().unwrap_or_default()
-}
-
 /// A result as the operator reads it. A job that still runs has no exit code.
 pub(super) fn for_operator(result: &str) -> &str {
-    match job_line(result) {
-        Some(line) if !line.starts_with(ENDED) => result.strip_prefix(SUCCESS).unwrap_or(result),
+    match state_in_result(result) {
+        Some(JobState::Running) => result.strip_prefix(SUCCESS).unwrap_or(result),
         _ => result,
     }
 }
 
 /// A result as the model reads it. litany's own sentences cite a document that the model does not have.
 pub fn for_model(result: &str) -> String {
-    if let Some(rest) = result.strip_prefix(SUCCESS).filter(|_| !last_line(result).starts_with(ENDED)) {
+    if let Some(rest) = result.strip_prefix(SUCCESS).filter(|_| state_in_result(result) != Some(JobState::Exited)) {
         return if rest.trim().is_empty() { "[no output]".into() } else { rest.into() };
     }
     let Some((tool, rest)) = result.strip_prefix('"').and_then(|rest| rest.split_once("\" ")) else {
