@@ -37,8 +37,8 @@ struct History {
 impl History {
     fn add_unwanted(&mut self, old: Option<Node>, new: Option<Node>) {
         match self.unwanted.last_mut() {
-            // A folder that git ignored for a time lost its files unseen. The two changes stay apart, so that the folder
-            // is reported as unsaved and does not silently come back empty.
+            // A folder that git ignored for a time lost its files unseen. The two changes stay apart, so that the
+            // folder is reported as unsaved and does not silently come back empty.
             Some((Some(Node::Folder(_)), Some(Node::Unsaved(..)))) => self.unwanted.push((old, new)),
             Some((_, latest)) if is_same(*latest, old) => *latest = new,
             _ => self.unwanted.push((old, new)),

@@ -159,8 +159,8 @@ impl Rule {
         program == act.program() && words.all(|word| act.has_word(word) || act.kind_words().any(|own| own == word))
     }
 
-    /// Whether the rule applies to the act. A rule that loosens must name the act's dangerous flags, so that a rule that
-    /// passes `git push` does not pass `git push --force` too.
+    /// Whether the rule applies to the act. A rule that loosens must name the act's dangerous flags, so that one
+    /// that passes `git push` does not pass `git push --force` too.
     fn covers(&self, act: &Act) -> bool {
         if !self.matches(act) {
             return false;
