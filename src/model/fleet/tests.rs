@@ -9,7 +9,7 @@ fn id(name: &str) -> TaskId {
 
 /// The agent of the task with this one-letter name.
 fn agent(name: &str) -> Handle {
-    format!("{name}7M2QX").parse().unwrap()
+    format!("K7M2Q{}", 2 + name.as_bytes()[0] - b'a').parse().unwrap()
 }
 
 fn failed(kind: FailureKind) -> Activity {

@@ -53,7 +53,7 @@ fn finished(yog: &Yog, goal: &str, options: Value) -> String {
 
 fn hanging(yog: &Yog) -> String {
     let agent = yog.start("hang");
-    yog.await_agent(&agent, json!({"state": "in_flight"}));
+    yog.await_agent(&agent, json!({"state": "in-flight"}));
     agent
 }
 
@@ -77,7 +77,7 @@ fn worktrees(shop: &Backlog) -> usize {
 
 /// The agent is in a model call of its driver number `driver`, and was told "hang" so many times.
 fn assert_hangs(yog: &Yog, agent: &str, driver: u32, times_told: usize) {
-    yog.await_agent(agent, json!({"state": "in_flight", "unit": format!("yog-agent-{agent}-{driver}.service")}));
+    yog.await_agent(agent, json!({"state": "in-flight", "unit": format!("yog-agent-{agent}-{driver}.service")}));
     let parts = yog.transcript(agent);
     assert_eq!(parts.items().iter().filter(|part| part["text"] == "hang").count(), times_told);
     yog.stop(agent);
@@ -341,7 +341,7 @@ fn of_tasks<'a>(member: &str, shop: &'a Backlog) -> Option<Case<'a>> {
             assert_eq!((task["agents"].items().len(), worktrees(shop)), (2, 3));
             assert_eq!(count_rows(json!({"verb": "agent.start", "task": task["id"]})), 2);
             for agent in task["agents"].items() {
-                yog.rest(agent.as_str().unwrap());
+                assert_hangs(yog, agent.as_str().unwrap(), 1, 1);
             }
         })
         .in_parts(),

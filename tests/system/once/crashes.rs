@@ -21,8 +21,14 @@ pub struct Crash {
     pub result: Option<Value>,
 }
 
-/// The server dies until this is ended.
+/// The server dies until this is dropped.
 pub struct Crashes;
+
+impl Drop for Crashes {
+    fn drop(&mut self) {
+        std::fs::remove_file(file("crash")).unwrap();
+    }
+}
 
 impl Crashes {
     /// The server dies once in each action with this verb, between its effects and its result.
@@ -38,7 +44,6 @@ impl Crashes {
     }
 
     pub fn end(self) -> Vec<Crash> {
-        std::fs::remove_file(file("crash")).unwrap();
         let crash = |line: &str| {
             let [op, _point, result] = line.splitn(3, '\t').collect::<Vec<_>>()[..] else { panic!("{line}") };
             Crash { op: op.to_owned(), result: serde_json::from_str(result).unwrap() }

@@ -1,5 +1,6 @@
 //! Kills the server inside each action that it serves, and repeats the call.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use super::cases::{self, Case};
@@ -29,18 +30,26 @@ const MOVING: [&str; 12] = [
 fn every_action_has_one_effect_one_row_and_its_first_result_after_a_kill() {
     let everywhere = std::env::var_os("YOG_TEST_EVERY_CRASH_POINT").is_some();
     session_within(Duration::from_secs(if everywhere { 1200 } else { 500 }), || {
-        let mut shop = Backlog::new();
+        let mut shop =
+            Backlog::scripted(
+                |request| if request.goal().trim() == "work" { tasks::work(request) } else { obey(request) },
+            );
         crashes::restart_at_once();
         let actions = Vec::from_iter(interface::methods(&shop.yog.bus).into_iter().filter(|method| method.is_action));
         assert!(actions.len() > 50, "only {} actions were found", actions.len());
+        let mut failed = Vec::new();
         for (number, action) in actions.iter().enumerate() {
             eprintln!("--- {}", action.name);
             shop.repo = Repo::new(&format!("shop{number}"));
-            let Some(case) = cases::prepare(&action.name, &shop) else {
-                panic!("{} is an action with no case in tests/system/once/cases.rs", action.name)
+            let run = || {
+                let case = cases::prepare(&action.name, &shop).expect("each action has a case in cases.rs");
+                check(&shop, &action.name, case, everywhere);
             };
-            check(&shop, &action.name, case, everywhere);
+            if catch_unwind(AssertUnwindSafe(run)).is_err() {
+                failed.push(&action.name);
+            }
         }
+        assert!(failed.is_empty(), "these failed, as the lines above say: {failed:?}");
     });
 }
 

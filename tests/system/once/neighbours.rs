@@ -45,7 +45,7 @@ fn the_cli_waits_for_an_action_that_outlasts_a_reply_and_says_on_what() {
 }
 
 #[test]
-fn an_answer_takes_effect_for_the_others_when_one_parked_agent_cannot_be_judged() {
+fn an_answer_takes_effect_for_the_others_when_one_parked_agent_cannot_be_woken() {
     session(|| {
         let yog = Yog::ready();
         let [broken, answered, other] = [(); 3].map(|()| {
@@ -53,7 +53,10 @@ fn an_answer_takes_effect_for_the_others_when_one_parked_agent_cannot_be_judged(
             yog.await_held(&agent);
             agent
         });
-        database().execute("UPDATE agents SET confines = '{' WHERE handle = ?", [&broken]).unwrap();
+        let no_driver = format!(
+            "CREATE TRIGGER no_driver BEFORE INSERT ON runs WHEN new.agent = '{broken}' BEGIN SELECT raise(ABORT, 'no'); END"
+        );
+        database().execute_batch(&no_driver).unwrap();
         yog.answer(&answered, "refuse", "workspace");
         yog.finish(&answered);
         await_true("the other agent to go on", || {
