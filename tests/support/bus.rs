@@ -179,7 +179,9 @@ fn arguments(message: &Message) -> Vec<Value> {
     if body.is_empty() {
         return Vec::new();
     }
-    body.deserialize::<Structure>().unwrap().fields().iter().map(to_json).collect()
+    let arguments = body.deserialize::<Structure>().unwrap();
+    // Only `Bus::attach` has a use for a descriptor.
+    arguments.fields().iter().filter(|argument| !matches!(argument, Variant::Fd(_))).map(to_json).collect()
 }
 
 /// Lists are `as` and maps are `a{ss}`, which is all that any option takes.

@@ -32,6 +32,15 @@ impl Case<'_> {
     }
 }
 
+/// The model works on the task `work`, and obeys anything else. It hangs after a command that ends in `# and hang`.
+pub fn script(request: &Request) -> Reply {
+    match request.goal().trim() {
+        "work" => tasks::work(request),
+        goal if goal.ends_with("# and hang") && request.round() > 0 => model::hang(),
+        _ => obey(request),
+    }
+}
+
 /// Sets the scene in a project of the case's own.
 pub fn prepare<'a>(method: &str, shop: &'a Backlog) -> Option<Case<'a>> {
     match method.split_once('.')? {
@@ -62,7 +71,7 @@ fn with_work_in_worktree(shop: &Backlog) -> String {
 }
 
 fn held(shop: &Backlog) -> String {
-    let agent = shop.yog.start_in(&shop.repo, "run: git push");
+    let agent = shop.yog.start_in(&shop.repo, "run: git push # and hang");
     shop.yog.await_held(&agent);
     agent
 }
@@ -213,9 +222,8 @@ fn of_jobs<'a>(member: &str, yog: &'a Yog) -> Option<Case<'a>> {
             assert_eq!(screen.text("text").trim_end(), "ready\nthis\ngot this");
         }),
         "Resize" => case("job.resize", &[&on_terminal()], json!({"rows": 30}), |screen| assert_eq!(screen["rows"], 30)),
-        // Its reply begins with a descriptor, and its row is all its effect.
-        "Attach" => case("job.attach", &[&on_terminal()], json!({}), |_| {
-            assert_eq!(count_rows(json!({"verb": "job.attach", "exit": 0})), 1);
+        "Attach" => case("job.attach", &[&on_terminal()], json!({}), |attached| {
+            assert_contains(attached.text("snapshot"), "ready")
         })
         .then_queried(),
         "Kill" => case("job.kill", &[&on_terminal()], json!({}), |job| {
@@ -257,13 +265,13 @@ fn of_policy<'a>(member: &str, shop: &'a Backlog) -> Option<Case<'a>> {
     let status = || yog.ask("Manager.Status", &[]);
     Some(match member {
         "Answer" => case("policy.answer", &[&held(shop), "refuse"], none, |own| {
-            yog.finish(own.text("handle"));
+            assert_hangs(yog, own.text("handle"), 2, 0);
             assert_eq!(verdicts(own.text("handle"), "operator").column("verdict"), ["refuse"]);
         }),
         "Forget" => {
             let agent = held(shop);
             yog.answer(&agent, "refuse", "project");
-            yog.finish(&agent);
+            assert_hangs(yog, &agent, 2, 0);
             case("policy.forget", &["git push"], none, move |_| assert_lacks(&rules(), shop.repo.dir()))
         }
         "Allow" => {
@@ -293,10 +301,10 @@ fn of_policy<'a>(member: &str, shop: &'a Backlog) -> Option<Case<'a>> {
             yog.bus.call("Policy.SetCeiling", &[], json!({"off": true}));
         }),
         "SetBudget" => {
-            let agent = yog.start_with("run: true", json!({"budget_tokens": 1}));
+            let agent = yog.start_with("run: true # and hang", json!({"budget_tokens": 1}));
             yog.await_signal(&agent, "budget");
             case("budget.set", &[&agent], json!({"tokens": 1_000_000}), |own| {
-                yog.finish(own.text("handle"));
+                assert_hangs(yog, own.text("handle"), 2, 0);
                 assert_eq!(verdicts(own.text("handle"), "budget").column("verdict"), ["hold", "pass"]);
             })
         }

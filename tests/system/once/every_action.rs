@@ -11,29 +11,24 @@ use crate::support::view::workspace;
 use crate::support::*;
 
 /// The keys that follow an agent or a job as it goes on, between the first try and the repeat.
-const MOVING: [&str; 12] = [
+const MOVING: [&str; 10] = [
     "state",
     "id",
     "updated_usec",
-    "steps",
-    "model",
-    "usage",
-    "window",
-    "mail",
+    "input_tokens",
+    "output_tokens",
+    "window_source",
+    "window_tokens",
+    "window_used_tokens",
     "duration_ms",
-    "wall_usec",
-    "output",
-    "output_bytes",
+    "exit",
 ];
 
 #[test]
 fn every_action_has_one_effect_one_row_and_its_first_result_after_a_kill() {
     let everywhere = std::env::var_os("YOG_TEST_EVERY_CRASH_POINT").is_some();
     session_within(Duration::from_secs(if everywhere { 1200 } else { 500 }), || {
-        let mut shop =
-            Backlog::scripted(
-                |request| if request.goal().trim() == "work" { tasks::work(request) } else { obey(request) },
-            );
+        let mut shop = Backlog::scripted(cases::script);
         crashes::restart_at_once();
         let actions = Vec::from_iter(interface::methods(&shop.yog.bus).into_iter().filter(|method| method.is_action));
         assert!(actions.len() > 50, "only {} actions were found", actions.len());
