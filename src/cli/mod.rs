@@ -29,7 +29,7 @@ use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
 
-use crate::bus::Client;
+use crate::bus::{Client, Host};
 use crate::model::error::Result;
 use crate::model::text::inert;
 pub use complete::offer_candidates;
@@ -48,7 +48,7 @@ pub struct Globals {
 
     /// Use that user's yog on another machine, through ssh
     #[arg(short = 'H', long, global = true, value_name = "USER@HOST")]
-    pub host: Option<crate::bus::Host>,
+    pub host: Option<Host>,
     /// The value of `TERM`.
     #[arg(skip)]
     pub term: Option<String>,
@@ -68,7 +68,7 @@ pub enum Command {
     Agents(agents::Command),
     #[command(flatten)]
     Work(work::Command),
-    /// Start a new agent that has another's conversation behind it
+    /// Start a new agent that goes on from another's conversation
     Fork(start::Fork),
     /// Have an agent's older steps summarised, to make room in its model's window
     ///
@@ -149,12 +149,12 @@ pub fn explain_arguments(command: clap::Command) -> clap::Command {
             && takes_one
             && ["goal", "title", "text", "reason", "pattern", "focus"].contains(&argument.get_id().as_str())
     };
-    let admit_lists = |argument: clap::Arg| {
+    let allow_leading_hyphen = |argument: clap::Arg| {
         if is_one_text(&argument) {
             argument.allow_hyphen_values(true).value_parser(input::not_a_flag)
         } else {
             argument
         }
     };
-    command.mut_args(admit_lists).mut_args(explain).mut_subcommands(explain_arguments)
+    command.mut_args(allow_leading_hyphen).mut_args(explain).mut_subcommands(explain_arguments)
 }

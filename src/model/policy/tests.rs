@@ -16,8 +16,8 @@ fn wrong(lines: &str, is_right: impl Fn(&JudgedAct) -> bool) -> Vec<(String, Jud
     let lines = lines.lines().map(|line| line.trim().replace('⏎', "\n")).filter(|line| !line.is_empty());
     lines
         .map(|line| (judged(&Rules::default(), &line), line))
-        .filter(|(judgement, _)| !is_right(judgement))
-        .map(|(judgement, line)| (line, judgement))
+        .filter(|(act, _)| !is_right(act))
+        .map(|(act, line)| (line, act))
         .collect()
 }
 
@@ -49,7 +49,7 @@ fn everyday_commands_interrupt_nobody() {
         bash scripts/test.sh; sh -c 'make test'; eval "$(pyenv init -)"; timeout 60 curl -s localhost:3000
         case "$x" in a|b) ls ;; *) pwd ;; esac; arr=(a b); echo "${arr[@]}" "${x%.rs}" {1..3}
     "#;
-    assert_eq!(wrong(lines, |judgement| judgement.verdict == ToolVerdict::Pass), []);
+    assert_eq!(wrong(lines, |act| act.verdict == ToolVerdict::Pass), []);
 }
 
 #[test]
@@ -133,7 +133,7 @@ fn a_line_takes_the_worst_class_among_its_parts() {
         ),
     ];
     for (class, lines) in table {
-        assert_eq!(wrong(lines, |judgement| judgement.class == class), [], "{class}");
+        assert_eq!(wrong(lines, |act| act.class == class), [], "{class}");
     }
 }
 
