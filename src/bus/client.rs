@@ -12,7 +12,7 @@ use zbus::{Connection, DynamicType, Message, fdo};
 
 use super::remote::{Host, Remote};
 use super::wire::{self, Record};
-use super::{NAME, PATH, agents, jobs, manager, workspaces};
+use super::{NAME, PATH, agents, jobs, manager, policy, tasks, workspaces};
 use crate::config::process::{self, random};
 use crate::model::environment::Environment;
 use crate::model::error::{Doing, Error, Kind, Result, bail, error};
@@ -37,7 +37,7 @@ impl Client {
         Self::connect_to(None)
     }
 
-    /// With a host, to that user's yog over ssh.
+    /// Connects to the session bus, or with a host to that user's bus over ssh.
     pub fn connect_to(host: Option<Host>) -> Result<Self> {
         let builder = host.as_ref().map_or_else(Builder::session, |host| Builder::address(host.bridge()));
         let connection = zbus::block_on(builder.method_timeout(CALL_TIMEOUT).build()).map_err(|cause| match &host {
@@ -53,7 +53,7 @@ impl Client {
         })
     }
 
-    /// A client of the server that has this connection, which never starts another.
+    /// Returns a client of the server that has this connection, which never starts another.
     pub fn only_of(self, server: &Connection) -> Self {
         Self { destination: server.unique_name().map_or(NAME.into(), ToString::to_string), ..self }
     }
@@ -62,12 +62,12 @@ impl Client {
         self.remote.as_ref().map(|remote| &remote.host)
     }
 
-    /// The operator's variables on yog's machine: this process's, or those of a login there.
+    /// Returns the operator's variables on yog's machine: this process's, or those of a login there.
     pub fn environment(&self) -> Result<Environment> {
         self.remote.as_ref().map_or_else(|| Ok(process::environment()), |remote| remote.environment())
     }
 
-    /// A path as the server must get it: whole, and as text. On another machine, a relative one is below the home there.
+    /// Makes a path absolute and checks that it is text. On another machine, a relative one is below the home there.
     pub fn path(&self, path: &Path) -> Result<PathBuf> {
         let whole = match &self.remote {
             Some(remote) if path.is_relative() => {
@@ -96,7 +96,7 @@ impl Client {
         }
     }
 
-    /// A client whose actions carry `request_id`, if there is one, in place of a fresh one each.
+    /// Returns a client whose actions carry `request_id`, if there is one, in place of a fresh one each.
     pub fn with_id(&self, request_id: Option<String>) -> Self {
         Self { request_id, ..self.clone() }
     }
@@ -121,12 +121,12 @@ impl Client {
         jobs::Proxy(self)
     }
 
-    pub fn policy(&self) -> super::policy::Proxy<'_> {
-        super::policy::Proxy(self)
+    pub fn policy(&self) -> policy::Proxy<'_> {
+        policy::Proxy(self)
     }
 
-    pub fn tasks(&self) -> super::tasks::Proxy<'_> {
-        super::tasks::Proxy(self)
+    pub fn tasks(&self) -> tasks::Proxy<'_> {
+        tasks::Proxy(self)
     }
 
     pub(super) fn with_request_id(&self, options: &impl Serialize) -> Record {
@@ -136,7 +136,7 @@ impl Client {
         record
     }
 
-    /// `method` is in snake case, as the proxies name it.
+    /// Calls a method and reads its reply. `method` is in snake case, as the proxies name it.
     pub(super) fn call<T: DeserializeOwned>(
         &self,
         interface: &str,

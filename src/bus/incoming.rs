@@ -62,7 +62,7 @@ struct Room {
 #[derive(Clone, Copy)]
 struct Reader<'a> {
     signature: &'a Signature,
-    /// Nothing once it is used up.
+    /// This is `None` once the room is used up.
     room: &'a Cell<Option<Room>>,
 }
 
@@ -75,7 +75,8 @@ impl Reader<'_> {
     }
 }
 
-/// For a type that no option has. As this it is refused as a wrong one; as null, it would pass as absent.
+/// Returns the stand-in for a value of a type that no option has. It is refused as wrong, where null would pass as
+/// absent.
 fn misfit() -> Value {
     Value::Array(vec![Value::Null])
 }

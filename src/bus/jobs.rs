@@ -9,7 +9,7 @@ use zbus::{Connection, OwnedFd};
 use super::dispatch;
 use super::incoming::Options;
 use super::wire::Record;
-use crate::model::error::{Doing, Error};
+use crate::model::error::{Doing, Error, bail};
 use crate::model::job::{Attachment, DETACH_AFTER, Job, JobScreen};
 use crate::model::op::Verb;
 use crate::model::options::{self, Plain};
@@ -67,7 +67,7 @@ impl Proxy<'_> {
 
     pub fn attach(&self, job: &str) -> Result<(UnixStream, Attachment), Error> {
         if let Some(host) = self.0.host() {
-            crate::model::error::bail!(
+            bail!(
                 NotEnabled,
                 "ssh cannot carry a job's descriptor; use `yog job screen` and `send`, or `ssh -t` to {host} and attach there"
             );

@@ -5,24 +5,25 @@ use zbus::object_server::SignalEmitter;
 use super::wire::Record;
 use crate::model::health::{Check, Done, Overview, Wait};
 use crate::model::history::Batch;
+use crate::model::leftover::Collected;
 use crate::model::lookup::{Hit, Note, Resolved};
 use crate::model::options::{self, Paging, Plain};
 use crate::model::record::Map;
 use crate::server::{dump, queries};
-use crate::verbs::manager::{notes, ops, reload};
+use crate::verbs::manager::{gc, history, notes, ops, reload};
 
 super::interface! {
     "org.yog.Yog1.Manager";
     actions {
         ack(; options::Ack) -> Done = Ack, ops::ack;
         note(text; Plain) -> Note = Note, notes::note;
-        gc(; options::Gc) -> crate::model::leftover::Collected = Gc, crate::verbs::manager::gc::gc;
+        gc(; options::Gc) -> Collected = Gc, gc::gc;
         reload(; Plain) -> Done = Reload, reload::reload;
     }
     queries {
         resolve(handle; Plain) -> Resolved = queries::resolve;
         status(; Plain) -> Overview = queries::status;
-        history(kind; options::History) -> Batch = crate::verbs::manager::history::batch;
+        history(kind; options::History) -> Batch = history::batch;
     }
     lists {
         ops(; options::Ops) -> Map = ops::ops;

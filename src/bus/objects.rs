@@ -70,7 +70,7 @@ pub fn has_object(agent: &Agent) -> bool {
     agent.stoppable || !agent.attention.is_empty()
 }
 
-/// zbus's own would announce every object at the start, and there may be thousands.
+/// The standard object manager. zbus's own would announce every object at the start, and there may be thousands.
 pub struct ObjectManager(pub Arc<Server>);
 
 #[zbus::interface(name = "org.freedesktop.DBus.ObjectManager", introspection_docs = false)]

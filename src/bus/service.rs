@@ -7,7 +7,7 @@ use zbus::connection::Builder;
 use zbus::object_server::SignalEmitter;
 
 use super::wire::Record;
-use super::{NAME, PATH, agents, jobs, manager, objects, policy, workspaces};
+use super::{NAME, PATH, agents, jobs, manager, objects, policy, tasks, workspaces};
 use crate::model::health::Counts;
 use crate::server::{Event, Server};
 
@@ -19,20 +19,21 @@ pub struct Service {
 }
 
 impl Service {
-    /// The name is claimed last, so whoever finds it can call everything.
+    /// Puts the server's objects on the bus. The name is claimed last, so whoever finds it can call everything.
     pub async fn export(server: &Arc<Server>) -> zbus::Result<Self> {
         let shown = server.view().agents().filter(|agent| objects::has_object(agent)).cloned().collect::<Vec<_>>();
-        let with_agents = shown.into_iter().fold(Builder::session(), |builder, agent| {
-            builder.serve_at(objects::path(agent.handle), objects::Object(agent))
-        });
-        let connection = with_agents
+        let mut builder = Builder::session();
+        for agent in shown {
+            builder = builder.serve_at(objects::path(agent.handle), objects::Object(agent));
+        }
+        let connection = builder
             .serve_at(PATH, objects::ObjectManager(server.clone()))
             .serve_at(PATH, manager::Object(server.clone()))
             .serve_at(PATH, workspaces::Object(server.clone()))
             .serve_at(PATH, agents::Object(server.clone()))
             .serve_at(PATH, jobs::Object(server.clone()))
             .serve_at(PATH, policy::Object(server.clone()))
-            .serve_at(PATH, super::tasks::Object(server.clone()))
+            .serve_at(PATH, tasks::Object(server.clone()))
             .allow_name_replacements(false)
             .replace_existing_names(false)
             .name(NAME)
@@ -56,7 +57,7 @@ impl Service {
                 agents::Object::changed(&self.emitter, record).await
             }
             Event::Job(job) => jobs::Object::changed(&self.emitter, Record::of(&job)).await,
-            Event::Task(task) => super::tasks::Object::changed(&self.emitter, Record::of(&task)).await,
+            Event::Task(task) => tasks::Object::changed(&self.emitter, Record::of(&task)).await,
             Event::Op(row) => {
                 if row.contains_key("verdict") {
                     policy::Object::verdict(&self.emitter, Record(row.clone())).await?;

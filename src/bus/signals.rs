@@ -33,7 +33,7 @@ pub enum News {
     BusGone,
 }
 
-/// Hands each message that matches a rule to `receive`, on a thread of its own, and at the end nothing.
+/// Hands each message that matches a rule to `receive`, on a thread of its own, and `None` once the connection ends.
 ///
 /// Signals that nobody reads would stall the connection's calls, so `receive` must not wait.
 pub fn pump(
@@ -63,7 +63,7 @@ pub fn owner_of(name: &'static str) -> zbus::match_rule::Builder<'static> {
 }
 
 impl Client {
-    /// `topics` are interfaces such as `Jobs`, or single signals such as `Agents.Changed`.
+    /// Hands signals to `receive`. `topics` are interfaces such as `Jobs`, or single signals such as `Agents.Changed`.
     pub fn listen(&self, topics: &[&'static str], mut receive: impl FnMut(News) + Send + 'static) -> Result<()> {
         let rule = |topic: &&'static str| {
             let of = |interface: &str| MatchRule::builder().sender(NAME).interface(format!("{NAME}.{interface}"));
@@ -71,7 +71,10 @@ impl Client {
         };
         let rules = topics.iter().map(rule).chain([owner_of(NAME)]).collect();
         pump(&self.connection, rules, move |message| {
-            message.map_or(Some(News::BusGone), |message| news(&message)).into_iter().for_each(&mut receive)
+            let Some(message) = message else { return receive(News::BusGone) };
+            if let Some(news) = news(&message) {
+                receive(news);
+            }
         })
     }
 
@@ -80,9 +83,15 @@ impl Client {
         let mut sender = Some(sender);
         let wake = move |news| match news {
             News::BusGone => sender = None,
-            _ => sender.iter().for_each(|sender| sender.try_send(()).unwrap_or_default()),
+            _ => {
+                if let Some(sender) = &sender {
+                    // A full channel holds a wake-up already.
+                    let _ = sender.try_send(());
+                }
+            }
         };
-        self.listen(&[topic], wake).map(|()| Wakeups(receiver))
+        self.listen(&[topic], wake)?;
+        Ok(Wakeups(receiver))
     }
 }
 

@@ -14,7 +14,7 @@ use crate::model::record::{self, Map};
 
 const ERROR_PREFIX: &str = "org.yog.Yog1.Error.";
 
-/// One NUL in a string gets its sender thrown off the bus.
+/// Replaces each NUL, since a string with one gets its sender thrown off the bus.
 pub fn clean(text: &str) -> Cow<'_, str> {
     if text.contains('\0') { text.replace('\0', "␀").into() } else { text.into() }
 }
@@ -37,7 +37,7 @@ impl Serialize for Record {
     }
 }
 
-/// Each record is made only as it is written, so a long list is never in memory twice.
+/// A list of records. Each is made only as it is written, so a long list is never in memory twice.
 pub struct Records(usize, Box<dyn Fn(usize) -> Record + Send + Sync>);
 
 impl Records {

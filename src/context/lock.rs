@@ -11,15 +11,15 @@ use crate::model::name::{AgentName, WorkspaceName};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Lock {
-    /// One request id. A repeat waits for the first try, and then gets its result.
+    /// Running the request with this id. A repeat waits for the first try, and then gets its result.
     Request(String),
-    /// Whether the agents under this root run: waking, stopping, undoing and deleting them.
+    /// Waking, stopping, undoing or deleting the agents under this root.
     Tree(Handle),
     /// Merging or removing this root's worktree. Take it before the [`Lock::Tree`].
     Worktree(Handle),
-    /// This handle's agent, from when it has a worktree until it is registered.
+    /// Making this handle's agent, from when it has a worktree until it is registered.
     Start(Handle),
-    /// Which of an agent's signals the operator has seen.
+    /// Changing which of an agent's signals the operator has seen.
     Signals(Handle),
     /// Restarting a job.
     Job(Handle),
@@ -27,7 +27,7 @@ pub enum Lock {
     Run(String),
     /// Starting a task's gate.
     Task(Handle),
-    /// The settings of this project's fleet, and each step that it takes.
+    /// Changing the settings of this project's fleet, or taking one of its steps.
     Fleet(PathBuf),
     /// Deciding whether a new agent may work in this directory itself.
     Directory(PathBuf),
@@ -39,7 +39,9 @@ pub enum Lock {
     Config(WorkspaceName),
     /// Writing the rows that wait in the database.
     Rows,
+    /// Changing a provider or a model setting.
     Providers,
+    /// Listing or removing leftovers.
     Gc,
 }
 

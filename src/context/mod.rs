@@ -16,7 +16,7 @@ use crate::store::ops::Log;
 use crate::store::{Db, Durability, agents, failures, handles};
 use crate::systemd::Manager;
 
-/// Nothing in it is opened until it is used.
+/// One process's access to yog's state. Nothing in it is opened until it is used.
 pub struct Context {
     pub paths: Paths,
     pub db: Db,
@@ -47,7 +47,7 @@ impl Context {
         }
         let mut own = process::environment();
         own.withhold_secrets(&[], &[]);
-        // litany's git settings and identity are not for the user's repositories.
+        // The engine's git settings and identity are not for the user's repositories.
         Ok(own.without_git())
     }
 

@@ -26,6 +26,7 @@ pub fn environment(cx: &Context) -> Vec<String> {
     conversation::environment(&cx.paths).0.into_iter().map(|(name, value)| format!("{name}={value}")).collect()
 }
 
+/// Starts a transient unit. An error counts only if the unit is not running afterwards.
 pub fn start(cx: &Context, service: &Service) -> Result<()> {
     let Err(cause) = cx.systemd.start(service) else { return Ok(()) };
     // The reply may be all that was lost.

@@ -71,7 +71,10 @@ pub fn deliver(paths: &Paths, db: &Db, agent: &Registration) -> Result<bool> {
 impl Conversation<'_> {
     /// Moves posted letters into the inbox, except those that have been moved already.
     pub fn move_in(&self, letters: &[Intent]) -> Result<()> {
-        letters.iter().try_for_each(|letter| inbox::deliver(&self.workspace, &letter.key, &letter.sender, self.id))
+        for letter in letters {
+            inbox::deliver(&self.workspace, &letter.key, &letter.sender, self.id)?;
+        }
+        Ok(())
     }
 
     /// Counts the mail in the inbox that is a reason to wake the agent.

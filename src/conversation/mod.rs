@@ -87,7 +87,7 @@ impl<'a> Conversation<'a> {
 
     /// Deletes the conversation and those of its descendants, unless it is gone already.
     pub fn delete(&self) -> Result<()> {
-        // One that cannot be read may still be there.
+        // A conversation that cannot be read may still be there.
         if self.exists() == Ok(false) {
             return Ok(());
         }

@@ -31,7 +31,7 @@ impl Reading {
     }
 }
 
-/// A reader keeps what it has listed, so a later pass needs a new one.
+/// Reads the conversations of one pass. It keeps what it has listed, so a later pass needs a new reader.
 pub struct Reader<'a> {
     paths: &'a Paths,
     summaries: HashMap<WorkspaceName, summary::Reader>,

@@ -16,7 +16,7 @@ impl Conversation<'_> {
         Record::new(&self.workspace, self.id, step)
     }
 
-    /// The numbers of its model calls, in order.
+    /// Lists the numbers of the conversation's model calls, in order.
     pub fn step_numbers(&self) -> Vec<u32> {
         self.workspace.step_numbers(self.id)
     }
@@ -41,7 +41,7 @@ impl Conversation<'_> {
         })
     }
 
-    /// The number of the last entry from before the first model call since `time`.
+    /// Returns the number of the last entry from before the first model call since `time`.
     pub fn last_entry_before(&self, transcript: &Transcript, time: Usec) -> u32 {
         let later_steps =
             self.step_numbers().into_iter().rev().take_while(|step| self.record(*step).answered() >= time);
@@ -49,7 +49,7 @@ impl Conversation<'_> {
         replies.take(later_steps.count()).last().map_or(transcript.last_number(), |first_new| first_new.number - 1)
     }
 
-    /// What the engine composed for a step, and what the provider was sent.
+    /// Returns what the engine composed for a step, and what the provider was sent.
     pub fn prompt(&self, agent: &Registration, step: u32) -> Result<Prompt> {
         let record = self.record(step);
         let mut request = record.request()?;

@@ -32,7 +32,7 @@ impl Transcript {
         Ok(Self { repo, id: id.clone(), tip, entries, stored })
     }
 
-    /// See [`Conversation::version`].
+    /// Returns the [version](Conversation::version) of the conversation that these entries are from.
     pub fn version(&self) -> Option<String> {
         self.tip.map(|tip| tip.to_string())
     }

@@ -29,9 +29,9 @@ pub fn list_new(workspace: &Workspace, known: &HashSet<AgentId>) -> Result<Vec<L
 }
 
 /// Lists a conversation's ancestors from the root down, and then the conversation itself.
-pub fn list_line(workspace: &Workspace, id: &AgentId) -> Result<Vec<Listed>> {
-    let line: Vec<AgentId> = std::iter::successors(Some(id.clone()), AgentId::parent).collect();
-    Ok(listed(workspace, &Repo::open(workspace)?, line.into_iter().rev()))
+pub fn list_with_ancestors(workspace: &Workspace, id: &AgentId) -> Result<Vec<Listed>> {
+    let upwards: Vec<AgentId> = std::iter::successors(Some(id.clone()), AgentId::parent).collect();
+    Ok(listed(workspace, &Repo::open(workspace)?, upwards.into_iter().rev()))
 }
 
 fn listed(workspace: &Workspace, repo: &Repo, ids: impl Iterator<Item = AgentId>) -> Vec<Listed> {

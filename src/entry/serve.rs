@@ -18,7 +18,8 @@ use crate::model::error::{Doing, Kind, Result, bail, error};
 use crate::model::op::Verb;
 use crate::server::{Event, Server, dump};
 use crate::store::Durability;
-use crate::systemd::{Manager, journal};
+use crate::substrate::balls;
+use crate::systemd::{Manager, inhibitor, journal};
 use crate::verbs::action::{self, Call, crash};
 use crate::verbs::manager::reload;
 use crate::{cli, desktop};
@@ -60,7 +61,7 @@ fn start() -> Result<(File, Arc<Server>, UnboundedReceiver<Event>)> {
     let lock = lock(&paths)?;
     paths.link_shims()?;
     crash::enable(&paths);
-    crate::substrate::balls::host::write_plugins(&paths)?;
+    balls::host::write_plugins(&paths)?;
     if let Err(wrong) = Config::load(&paths) {
         log::warn!("{wrong}; the last good settings stay in force");
     }
@@ -99,11 +100,12 @@ async fn serve(server: Arc<Server>, mut events: UnboundedReceiver<Event>) -> Res
     let bus = service.connection.clone();
     start_notifier(server.clone(), bus.clone())?;
     let (awake, wanted) = tokio::sync::watch::channel(false);
-    tokio::spawn(crate::systemd::inhibitor::keep_awake(wanted));
+    tokio::spawn(inhibitor::keep_awake(wanted));
     let mut was_busy = false;
     loop {
         let is_busy = server.view().busy_roots().next().is_some();
-        if std::mem::replace(&mut was_busy, is_busy) != is_busy {
+        if is_busy != was_busy {
+            was_busy = is_busy;
             awake.send_replace(is_busy && server.cx.config().desktop.keep_awake.0);
         }
         let server = server.clone();
@@ -127,7 +129,9 @@ async fn serve(server: Arc<Server>, mut events: UnboundedReceiver<Event>) -> Res
     }
 
     notify(&[NotifyState::Stopping, NotifyState::Status("Stopping; the agents go on")]);
-    watchdog.inspect(|task| task.abort());
+    if let Some(watchdog) = watchdog {
+        watchdog.abort();
+    }
     // Signals that nobody reads would stall the replies that are still to be sent.
     drop(removals);
     let _ = bus.release_name(bus::NAME).await;
@@ -140,15 +144,16 @@ async fn serve(server: Arc<Server>, mut events: UnboundedReceiver<Event>) -> Res
     bus.flush().await.doing("send the last replies")
 }
 
-/// It is a client like any other, on a thread of its own, so a notification server that hangs delays nothing else.
+/// Starts the desktop notifier. It is a client like any other, on a thread of its own, so a notification server that
+/// hangs delays nothing else.
 fn start_notifier(server: Arc<Server>, bus: zbus::Connection) -> Result<()> {
     let binary = Paths::binary()?;
     let run = move || {
         let cx = &server.cx;
         let variable = |name: &str| cx.systemd.variable(name).ok().flatten().filter(|value| !value.is_empty());
         let here = desktop::Desktop { variable: &variable, search_path: process::search_path(), binary };
-        let (is_wanted, memory) =
-            (|| cx.config().desktop.notifications.0, cx.paths.runtime.join("yog/notifications.json"));
+        let is_wanted = || cx.config().desktop.notifications.0;
+        let memory = cx.paths.runtime.join("yog/notifications.json");
         let client = bus::Client::connect().map(|client| client.only_of(&bus));
         if let Err(cause) = client.and_then(|client| desktop::notify(&client, &here, &is_wanted, &memory)) {
             log::warn!("No more notifications are sent: {cause}");
@@ -157,7 +162,7 @@ fn start_notifier(server: Arc<Server>, bus: zbus::Connection) -> Result<()> {
     std::thread::Builder::new().name("notifier".into()).spawn(run).map(drop).doing("start a thread")
 }
 
-/// Each report proves that the bus's thread turns and that the view can be refreshed.
+/// Reports to systemd's watchdog. Each report proves that the bus's thread runs and that the view can be refreshed.
 async fn feed_watchdog(server: Arc<Server>, limit: Duration) {
     loop {
         tokio::time::sleep(limit / 3).await;

@@ -55,7 +55,7 @@ impl<'a> DriverEnd<'a> {
         self.ending.as_ref().is_some_and(Ending::is_from_outside)
     }
 
-    /// A parent is not told of an interruption, and is not woken during a shutdown.
+    /// Whether a parent is to hear of this end. It is not told of an interruption, and is not woken during a shutdown.
     pub fn concerns_parent(&self) -> bool {
         !self.was_interrupted && !self.is_from_outside()
     }

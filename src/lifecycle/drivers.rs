@@ -1,4 +1,4 @@
-//! Wakes agents, and sees their drivers out. Each of the two can lead to the other.
+//! Wakes agents, and records the ends of their drivers. Each of the two can lead to the other.
 
 use std::time::Duration;
 
@@ -21,12 +21,15 @@ use crate::work::checkpoints;
 /// Sees to it that the agent is driven, and says whether it will be. It will not under a stop mark.
 pub fn wake(cx: &Context, agent: &Registration, wake: Wake) -> Result<bool> {
     match cx.db.write(|db| launch::begin(cx, db, agent, wake))? {
-        Some(Begun::New(run)) => start(cx, agent, &run).map(|()| true),
+        Some(Begun::New(run)) => {
+            start(cx, agent, &run)?;
+            Ok(true)
+        }
         other => launch(cx, agent, other),
     }
 }
 
-/// The second half of [`wake`], for a run that an action has recorded. A repeat of it starts no second driver.
+/// Does the second half of [`wake`], for a run that an action has recorded. A repeat of it starts no second driver.
 pub fn launch(cx: &Context, agent: &Registration, begun: Option<Begun>) -> Result<bool> {
     match begun {
         Some(Begun::New(run)) => {
@@ -87,7 +90,9 @@ pub fn settle_if_vanished(cx: &Context, agent: Handle, run: &Run, older_than: Du
     units::if_vanished(cx, run, older_than, |exit| driver_ended(cx, agent, &run.unit, exit))
 }
 
-/// Runs in the unit's exit hook, so it works with the server down. A second call for the same unit does nothing.
+/// Records a driver's end, and starts the next one if that is due. A second call for the same unit does nothing.
+///
+/// It runs in the unit's exit hook, so it works with the server down.
 pub fn driver_ended(cx: &Context, agent: Handle, unit: &str, exit: &Exit) -> Result<()> {
     let Some(end) = DriverEnd::read(cx, agent, unit, exit)? else { return Ok(()) };
     let agent = &end.agent;
@@ -114,7 +119,7 @@ pub fn driver_ended(cx: &Context, agent: Handle, unit: &str, exit: &Exit) -> Res
     outcomes.into_iter().collect()
 }
 
-/// A tool call that was waiting for a job went with its driver, so the job's result goes to the inbox after all.
+/// Sends to the inbox the results that tool calls were waiting for, since those calls ended with their driver.
 fn send_awaited_results_to_inbox(cx: &Context, agent: Handle) -> Result<()> {
     let mut awaited = cx.db.read(|db| jobs::unread(db, Some(agent)))?;
     awaited.retain(|job| job.reader == Some(Reader::Call));

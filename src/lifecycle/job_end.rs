@@ -17,7 +17,7 @@ use crate::store::agents;
 use crate::systemd::Exit;
 use crate::systemd::cgroup::Cgroup;
 
-/// What programs say when the sandbox denies them a write. git has its own words for some.
+/// What programs say when the sandbox denies them a write. The first lacks its initial, which may be in either case.
 const DENIALS: [&str; 3] = ["ead-only file system", "could not write config file", REF_DENIAL];
 const REF_DENIAL: &str = "cannot lock ref";
 
@@ -128,6 +128,7 @@ fn mentions(output: &Content, text: &str) -> bool {
     output.chunks(0).flatten().any(|chunk| memchr::memmem::find(&chunk, text.as_bytes()).is_some())
 }
 
+/// Writes the row of a job's end, unless it is a file tool's job that ended with nothing to remark on.
 pub fn write_row(cx: &Context, job: &Entry, exit: &Exit, end: &End) -> Result<()> {
     let is_routine = job.order.is_for_tool() && end.reason == EndReason::Exited && end.notices.is_empty();
     // An exit hook that was killed may have got as far as the row.

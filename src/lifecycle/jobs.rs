@@ -1,4 +1,4 @@
-//! Starts jobs, ends them, and sees them out.
+//! Starts jobs, stops them, and records their ends.
 
 use std::time::{Duration, Instant};
 
@@ -60,7 +60,9 @@ pub fn settle_if_vanished(cx: &Context, job: &Entry, older_than: Duration) -> Re
     units::if_vanished(cx, &job.run, older_than, |exit| job_ended(cx, job.handle, &job.run.unit, exit, None))
 }
 
-/// Runs in the unit's exit hook, so it works with the server down. A second call for the same unit does nothing.
+/// Records a job's end and delivers its result. A second call for the same unit does nothing.
+///
+/// It runs in the unit's exit hook, so it works with the server down.
 pub fn job_ended(cx: &Context, job: Handle, unit: &str, exit: &Exit, cgroup: Option<Cgroup>) -> Result<()> {
     // The readings come first, so that they count as little as can be of the work below.
     let measured = Measured::now(cgroup);
@@ -85,5 +87,7 @@ pub fn job_ended(cx: &Context, job: Handle, unit: &str, exit: &Exit, cgroup: Opt
     if let Some(agent) = job_end::agent_of(cx, &job).filter(|agent| agent.run.is_none()) {
         checkpoints::after_work(cx, &agent, None);
     }
-    [delivered, recorded, pruned].into_iter().collect()
+    delivered?;
+    recorded?;
+    pruned
 }

@@ -25,12 +25,14 @@ pub fn note(cx: &Context, agent: &Registration, retry: Option<&Retry>) -> Result
     cx.record(op)
 }
 
-/// What the timer for `at` runs. The agent may have been stopped, woken or deleted since it was set.
+/// Wakes the agent for the timer that was set for `at`, unless it has been stopped, woken or deleted since.
 pub fn wake(cx: &Context, agent: Handle, at: Usec) -> Result<()> {
     let Some(agent) = cx.db.read(|db| agents::get(db, agent))? else { return Ok(()) };
     let is_this_wait = agent.retry.as_ref().is_some_and(|retry| retry.parked && retry.at_usec == at);
-    if !is_this_wait || agent.halted || agent.run.is_none() && !survey::status_at_rest(cx, &agent).waits_for_provider()
-    {
+    if !is_this_wait || agent.halted {
+        return Ok(());
+    }
+    if agent.run.is_none() && !survey::status_at_rest(cx, &agent).waits_for_provider() {
         return Ok(());
     }
     let mut op = cx.new_op(Verb::AgentWake, "systemd")?;

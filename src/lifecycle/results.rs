@@ -56,11 +56,13 @@ pub fn mark_delivered(cx: &Context, job: &Entry) -> Result<()> {
     })
 }
 
+/// Whether a reboot or something else outside yog ended the job.
 fn went_down(end: &End) -> bool {
     end.reason == EndReason::Reboot || end.failure == Some(JobFailure::StoppedFromOutside)
 }
 
-/// Starts no driver, since whatever stopped the job may be stopping everything.
+/// Leaves the result in the inbox for Resume. It starts no driver, since whatever stopped the job may be stopping
+/// everything.
 fn leave_for_resume(cx: &Context, job: &Entry, agent: &Registration) -> Result<()> {
     mail::deliver(&cx.paths, &cx.db, agent)?;
     if cx.db.write(|db| runs::defer(db, agent.handle, Wake::ForMail))? {

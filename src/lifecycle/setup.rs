@@ -12,7 +12,9 @@ use crate::store::jobs;
 use crate::work::confined::{Confined, Step};
 use crate::work::worktree;
 
-/// Runs in an agent's first driver, before the first model call. `setup` runs as the agent's own commands do.
+/// Copies the files and runs the commands, which are confined as the agent's own are.
+///
+/// It runs in an agent's first driver, before the first model call.
 pub fn set_up(cx: &Context, agent: &Registration, is_stopped: impl Fn() -> bool) -> Result<()> {
     let Some(place) = agent.place() else { return Ok(()) };
     let Some(project) = worktree::project_of(cx, place)? else { return Ok(()) };

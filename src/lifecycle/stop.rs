@@ -30,7 +30,12 @@ pub fn end_units(cx: &Context, top: &Registration) -> Result<()> {
         let agents = cx.db.read(|db| agents::subtree(db, top))?;
         let runs: Vec<_> = agents.into_iter().filter_map(|agent| Some((agent.handle, agent.run?))).collect();
         let jobs = running_jobs(cx, top)?;
-        cx.db.write(|db| jobs.iter().try_for_each(|job| jobs::mark_killed(db, job.handle, "a stop of its agent")))?;
+        cx.db.write(|db| {
+            for job in &jobs {
+                jobs::mark_killed(db, job.handle, "a stop of its agent")?;
+            }
+            Ok(())
+        })?;
         let units = runs.iter().map(|(_, run)| run).chain(jobs.iter().map(|job| &job.run));
         let units: Vec<String> = units.map(|run| run.unit.clone()).collect();
         if units.is_empty() {
@@ -51,9 +56,11 @@ pub fn end_units(cx: &Context, top: &Registration) -> Result<()> {
     }
 }
 
-/// Signals only these holders of agents' locks. litany's own `stop` signals whoever has an inbox open.
+/// Ends drivers that have no unit, by signalling exactly these processes.
+///
+/// litany's own `stop` is not used, because it signals whoever has an inbox open.
 pub fn end_drivers_started_by_hand(mut drivers: Vec<Pid>) -> Result<()> {
-    // One that has ended and is not yet reaped has no open files, and so no lock.
+    // A process that has ended and is not yet reaped has no open files, and so no lock.
     let runs = |pid: &Pid| std::fs::read_link(format!("/proc/{}/exe", pid.as_raw_nonzero())).is_ok();
     for signal in [Signal::TERM, Signal::KILL] {
         for &pid in &drivers {

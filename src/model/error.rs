@@ -32,7 +32,7 @@ pub struct Error {
 }
 
 impl Error {
-    /// A message may quote input of any size. Its start has the cause and its end the next step, so those stay.
+    /// Cuts a long message in the middle, since its start has the cause and its end the next step.
     pub fn new(kind: Kind, message: String) -> Self {
         if message.len() <= ERROR_BYTES {
             return Self { kind, message };

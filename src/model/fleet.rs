@@ -243,7 +243,7 @@ impl Situation<'_> {
         }
     }
 
-    /// Work that is begun comes before new work.
+    /// Chooses the moves for the free slots. Work that is begun comes before new work.
     fn fill_slots(&self, needs: &[(&KeptTask, Need)]) -> Vec<(TaskId, Move)> {
         let taken = needs.iter().filter(|(_, need)| matches!(need, Need::Slot | Need::Later { keeps_slot: true, .. }));
         let free = (self.fleet.cap as usize).saturating_sub(taken.count());
@@ -270,7 +270,7 @@ impl Situation<'_> {
         })
     }
 
-    /// One gate runs at a time, since each delivery changes what the next must be checked against.
+    /// Picks a finished task unless a gate runs, since each delivery changes what the next is checked against.
     fn next_to_close(&self, needs: &[(&KeptTask, Need)]) -> Option<&TaskId> {
         let finished: Vec<&TaskId> =
             needs.iter().filter(|(_, need)| *need == Need::Move(Move::Close)).map(|(task, _)| &task.id).collect();
@@ -280,7 +280,7 @@ impl Situation<'_> {
         self.first_in_backlog(|spec| finished.contains(&&spec.id))
     }
 
-    /// A parent is passed over until its subtasks have delivered to its branch.
+    /// Finds the most urgent wanted task. A parent is passed over until its subtasks have delivered to its branch.
     fn first_in_backlog(&self, is_wanted: impl Fn(&TaskSpec) -> bool) -> Option<&TaskId> {
         let found = self.backlog.iter().find(|spec| is_wanted(spec) && !spec.subtasks.iter().any(self.is_open));
         found.map(|spec| &spec.id)

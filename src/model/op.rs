@@ -18,7 +18,7 @@ use super::text::{clip, one_line};
 use super::time::Usec;
 use super::word::impl_word;
 
-/// A row's line, with its newline, never passes this.
+/// The greatest length of a row's line, with its newline.
 pub const ROW_BYTES: usize = 4096;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
@@ -269,7 +269,9 @@ impl Op {
 
     pub fn fail(&mut self, error: &Error) {
         self.summary = format!("Could not do {}: {error}", self.verb);
-        (self.exit, self.error, self.stderr) = (1, Some(error.kind), Some(error.message.clone()));
+        self.exit = 1;
+        self.error = Some(error.kind);
+        self.stderr = Some(error.message.clone());
     }
 
     /// The result of an action that returns only what its row says.
@@ -285,7 +287,8 @@ impl Op {
 
     /// Stamps the row, cuts its free text until it fits [`ROW_BYTES`], and returns its line.
     pub fn seal(&mut self, now: Usec) -> String {
-        (self.ts, self.ts_usec) = (now.seconds().to_string(), now);
+        self.ts = now.seconds().to_string();
+        self.ts_usec = now;
         self.summary = one_line(&self.summary, 500);
         let mut allowance = ROW_BYTES;
         loop {

@@ -66,7 +66,7 @@ impl Stage {
         matches!(self, Self::Retry { .. } | Self::Returned { .. } | Self::Stuck { .. })
     }
 
-    /// A judgement of the work is out of date once the agent has done more.
+    /// Whether this stage is a verdict on work that the agent has since added to.
     pub fn is_outdated(&self, agent_updated: Usec) -> bool {
         matches!(self, Self::Returned { at, .. } | Self::Stuck { at, .. } if agent_updated > *at)
     }
@@ -241,7 +241,7 @@ impl Progress {
         };
     }
 
-    /// `retries` is given if a fleet would run the gate again.
+    /// Moves the task on after its gate. `retries` is given if a fleet would run the gate again.
     fn after_gate(&mut self, ended: Ended, branch: String, retries: Option<RetryPolicy>, at: Usec) {
         match ended {
             Ended::Failed { why, kind, lines, may_pass } => {

@@ -34,9 +34,9 @@ pub struct TaskSpec {
     pub priority: Option<i64>,
     pub tags: Vec<String>,
     pub parent: Option<TaskId>,
-    /// These must be closed before it is claimed.
+    /// The tasks that must be closed before this one is claimed.
     pub needs: Vec<TaskId>,
-    /// These must be closed before it is.
+    /// The tasks that must be closed before this one is.
     pub subtasks: Vec<TaskId>,
     pub claimant: Option<String>,
     pub created: Usec,
@@ -86,14 +86,14 @@ pub enum Release {
     Retried,
 }
 
-/// A board has thousands, so what is absent is not even written.
+/// A task's record. A board has thousands, so what is absent is not even written.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Task {
     pub id: TaskId,
     pub handle: Handle,
     pub project: PathBuf,
     pub title: String,
-    /// Not on a board.
+    /// A board leaves this out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub body: Option<String>,
     pub column: Column,
@@ -134,18 +134,18 @@ pub struct Attempt {
     pub state: State,
     pub model: Option<String>,
     pub branch: Option<String>,
-    /// It no longer works on the task.
+    /// Whether the agent no longer works on the task.
     pub released: bool,
-    /// With its descendants.
+    /// What the agent and its descendants have cost.
     pub cost_usd: Option<f64>,
     pub duration_ms: u64,
-    /// These three only from Get, and while its worktree is there.
+    /// Only Get gives this and the two counts of lines, and only while the worktree is there.
     pub files: Option<u32>,
     pub added_lines: Option<u32>,
     pub removed_lines: Option<u32>,
 }
 
-/// What StartFleet settled.
+/// A fleet's settings from StartFleet, and whether anything holds it up.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Fleet {
     pub project: PathBuf,
@@ -153,7 +153,7 @@ pub struct Fleet {
     pub auto_close: bool,
     pub workspace: Option<WorkspaceName>,
     pub model: Option<String>,
-    /// For each agent's tree.
+    /// The budget of each agent's tree.
     pub budget_usd: Option<Usd>,
     /// The agent whose provider error paused the fleet.
     pub paused_by: Option<Handle>,

@@ -14,7 +14,7 @@ pub fn agent(cx: &Context, workspace: &Workspace, id: &AgentId) -> Result<Option
     if let Some(known) = cx.db.read(|db| agents::with_id(db, &workspace.name, id))? {
         return Ok(Some(known));
     }
-    register(cx, workspace, &conversations::list_line(workspace, id)?)?;
+    register(cx, workspace, &conversations::list_with_ancestors(workspace, id)?)?;
     cx.db.read(|db| agents::with_id(db, &workspace.name, id))
 }
 

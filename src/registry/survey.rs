@@ -12,10 +12,11 @@ use crate::model::status::Status;
 use crate::model::tree::{self, Member};
 use crate::store::agents;
 
+/// One agent as a survey found it.
 pub struct Surveyed {
     pub registration: Registration,
     pub reading: Reading,
-    /// A driver that holds the lock and has no unit of yog's.
+    /// The process that drives the agent without a unit of yog's, if one was started by hand.
     pub by_hand: Option<Pid>,
     pub member: Member,
 }
@@ -38,14 +39,14 @@ impl<'a> Survey<'a> {
 
     /// Reads only what has changed since the `previous` readings. Leaves out the agents whose conversations are gone.
     ///
-    /// `may_be_locked` spares the slow look at the kernel's locks.
+    /// Reading the kernel's locks is slow, so it is done only for the agents that `may_be_locked`.
     pub fn tree<'p>(
         &mut self,
         tree: Vec<Registration>,
         previous: impl Fn(&Registration) -> Option<&'p Reading>,
         may_be_locked: impl Fn(&Registration) -> bool,
     ) -> Vec<Surveyed> {
-        let mut read = |agent: Registration| {
+        let read_one = |agent: Registration| {
             let Some(id) = &agent.id else {
                 let has_workspace = Workspace::named(self.paths, &agent.workspace).exists();
                 return has_workspace.then(|| (agent, Reading::default(), None));
@@ -58,7 +59,7 @@ impl<'a> Survey<'a> {
             let reading = self.reader.read(&agent.workspace, id, previous(&agent))?;
             Some((agent, reading, by_hand))
         };
-        let read: Vec<_> = tree.into_iter().filter_map(&mut read).collect();
+        let read: Vec<_> = tree.into_iter().filter_map(read_one).collect();
         let facts: Vec<_> = read
             .iter()
             .map(|(registration, reading, by_hand)| Facts {

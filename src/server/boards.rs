@@ -5,8 +5,6 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tasks::{Entry, Worker};
-
 use super::pending::Pending;
 use super::{Event, Server};
 use crate::model::error::Result;
@@ -14,7 +12,7 @@ use crate::model::handle::Handle;
 use crate::model::name::TaskId;
 use crate::model::options::{self, Paging};
 use crate::model::task::{Task, TaskSpec};
-use crate::store::tasks;
+use crate::store::tasks::{self, Entry, Worker};
 use crate::substrate::balls::{Board, Project};
 use crate::verbs::tasks::read::{self, Around};
 use crate::work;
@@ -30,7 +28,7 @@ pub struct Boards {
 }
 
 impl Server {
-    /// As it was last read.
+    /// Returns a project's board as it was last read.
     pub(super) fn known_board(&self, project: &Project) -> Arc<Board> {
         self.boards.read.lock().expect("a panic ends the server").get(&project.top).cloned().unwrap_or_default()
     }
@@ -41,7 +39,7 @@ impl Server {
         Ok(now)
     }
 
-    /// In the board's order, each with the task that it was made from.
+    /// Returns a project's records in the board's order, each with the task that it was made from.
     fn records(&self, project: &Project) -> Result<Vec<(Task, Arc<TaskSpec>)>> {
         let (board, top) = (self.board(project)?, &project.top);
         let specs = board.specs();
@@ -51,12 +49,14 @@ impl Server {
         let mut entries: HashMap<TaskId, Entry> = entries.into_iter().map(|entry| (entry.id.clone(), entry)).collect();
         let new: Vec<&TaskId> = specs.iter().map(|spec| &spec.id).filter(|id| !entries.contains_key(id)).collect();
         if !new.is_empty() {
-            let enrolled =
+            let registered =
                 self.cx.db.write(|db| new.iter().map(|id| tasks::register(db, top, id)).collect::<Result<Vec<_>>>())?;
-            entries.extend(enrolled.into_iter().map(|entry| (entry.id.clone(), entry)));
+            entries.extend(registered.into_iter().map(|entry| (entry.id.clone(), entry)));
         }
         let mut by_task: HashMap<Handle, Vec<Worker>> = HashMap::new();
-        workers.into_iter().for_each(|worker| by_task.entry(worker.task).or_default().push(worker));
+        for worker in workers {
+            by_task.entry(worker.task).or_default().push(worker);
+        }
         let view = self.view();
         let around =
             Around { project, is_open: &|id| board.is_open(id), costs: &costs, agent: &|agent| view.get(agent) };
@@ -67,13 +67,14 @@ impl Server {
         Ok(specs.into_iter().map(record).collect())
     }
 
-    /// Something may have changed in a project's backlog, on its branch, or in yog's part in its tasks.
+    /// Notes that something may have changed in a project's backlog, on its branch, or in yog's part in its tasks.
     pub(super) fn project_changed(&self, top: &Path) {
         self.boards.stale.note(|projects| projects.extend([top.to_owned()]));
         self.fleets.note(|()| ());
     }
 
-    /// The thread that signals and indexes the tasks that change. `first` are the projects that were there at the start.
+    /// The thread that signals and indexes the tasks that change. `first` are the projects that were there at the
+    /// start.
     pub(super) fn watch_boards(&self, mut first: BTreeSet<PathBuf>) {
         let mut shown: HashMap<Handle, (Task, Arc<TaskSpec>)> = HashMap::new();
         loop {

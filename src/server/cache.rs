@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::PathBuf;
+use std::sync::Mutex;
 
 use super::Server;
 use crate::conversation::Reading;
@@ -11,7 +12,7 @@ use crate::model::handle::Handle;
 
 pub type Readings = HashMap<Handle, Reading>;
 
-/// Another version may derive other summaries from the same files.
+/// The file's first line. It names the version, since another may derive other summaries from the same files.
 const HEADER: &str = concat!("yog ", env!("CARGO_PKG_VERSION"), ", format 2");
 
 impl Server {
@@ -31,7 +32,7 @@ impl Server {
 
     pub fn save_readings(&self) {
         // The watcher may be saving when the server stops, and both write the same staged file.
-        static SAVING: std::sync::Mutex<()> = std::sync::Mutex::new(());
+        static SAVING: Mutex<()> = Mutex::new(());
         let _saving = SAVING.lock().expect("a panic ends the server");
         let write = || -> io::Result<()> {
             let trees = self.view().trees();

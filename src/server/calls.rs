@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::thread::ThreadId;
 use std::time::{Duration, Instant};
+
+use crate::systemd::names;
 
 pub struct Caller {
     /// The process as the journal would name it: `busctl[4711]`.
     pub name: String,
-    /// It is outside every agent's units.
+    /// Whether the process is outside every agent's units.
     pub is_operator: bool,
 }
 
@@ -16,8 +19,7 @@ impl Caller {
     pub fn of_process(pid: u32) -> Option<Self> {
         let program = std::fs::read_to_string(format!("/proc/{pid}/comm")).ok()?;
         let cgroups = std::fs::read_to_string(format!("/proc/{pid}/cgroup")).ok()?;
-        let inside =
-            crate::systemd::names::agents_unit(&cgroups).map(|(root, unit)| format!(" in {unit} of agent {root}"));
+        let inside = names::agents_unit(&cgroups).map(|(root, unit)| format!(" in {unit} of agent {root}"));
         let name = format!("{}[{pid}]{}", program.trim_end(), inside.as_deref().unwrap_or_default());
         Some(Self { name, is_operator: inside.is_none() })
     }
@@ -29,7 +31,7 @@ pub struct Call {
     pub client: String,
     pub request_id: Option<String>,
     pub began: Instant,
-    pub thread: std::thread::ThreadId,
+    pub thread: ThreadId,
 }
 
 #[derive(Default)]
@@ -50,7 +52,7 @@ impl Calls {
     }
 
     /// Returns the thread that works on a request now.
-    pub fn thread_of(&self, request_id: &str) -> Option<std::thread::ThreadId> {
+    pub fn thread_of(&self, request_id: &str) -> Option<ThreadId> {
         self.lock().values().find(|call| call.request_id.as_deref() == Some(request_id)).map(|call| call.thread)
     }
 

@@ -1,6 +1,7 @@
 //! Keeps the search index up with the view, in the background.
 
 use std::collections::{HashSet, VecDeque};
+use std::convert::Infallible;
 use std::path::Path;
 use std::sync::{Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
@@ -41,6 +42,7 @@ pub struct Indexer {
 struct Queue {
     order: VecDeque<Handle>,
     members: HashSet<Handle>,
+    /// How many handles the thread has taken and not yet indexed.
     in_hand: usize,
     /// The error that a search met, which the thread has yet to look into.
     search_failure: Option<Error>,
@@ -65,9 +67,10 @@ impl Indexer {
     /// Runs a search, and says whether the index had everything.
     pub fn read<T: Default>(&self, search: impl FnOnce(&Index) -> Result<T>) -> Result<(T, bool)> {
         let short = |queue: &mut Queue| (1..=BATCH).contains(&queue.len());
-        let complete =
-            self.changed.wait_timeout_while(self.queue(), CATCH_UP, short).expect("a panic ends the server").0.len()
-                == 0;
+        let (queue, _) =
+            self.changed.wait_timeout_while(self.queue(), CATCH_UP, short).expect("a panic ends the server");
+        let complete = queue.len() == 0;
+        drop(queue);
         let found = self.reader.lock().expect("a panic ends the server").as_ref().map(search);
         match found {
             Some(Ok(found)) => Ok((found, complete)),
@@ -136,7 +139,7 @@ impl Server {
         }
     }
 
-    fn keep_index(&self, path: &Path) -> Result<std::convert::Infallible> {
+    fn keep_index(&self, path: &Path) -> Result<Infallible> {
         self.cx.paths.create()?;
         let mut index = Index::open(path)?;
         // Oldest first, because a search takes the passage that was indexed last for the latest.
@@ -166,7 +169,8 @@ impl Server {
         }
     }
 
-    /// A task's text is replaced whenever it changes. One that is closed, or cannot be read, keeps what it has.
+    /// Returns the updates that replace a task's text, if it has changed. A closed or unreadable task keeps what it
+    /// has.
     fn task_updates(&self, index: &Index, task: &tasks::Entry) -> Result<Vec<Update>> {
         let (project, indexed) = (Project::at(&self.cx.paths, &task.project), index.version(task.handle)?);
         let open = self.known_board(&project).open_spec(&task.id).map(TaskSpec::goal);
@@ -199,7 +203,7 @@ impl Server {
     }
 }
 
-/// Entries that compaction drops stay in the index, so the conversation is still found by them.
+/// Returns what the index lacks of a conversation. Entries that compaction drops stay, so it is still found by them.
 fn conversation(
     index: &Index,
     reader: &mut Reader<'_>,

@@ -16,6 +16,8 @@ mod view;
 mod watch;
 mod watcher;
 
+use std::borrow::Borrow;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
@@ -32,7 +34,7 @@ use crate::model::record::Map;
 use crate::model::task::Task;
 use crate::model::transcript::Piece;
 use crate::store::changes::Cursor;
-use crate::store::{agents, jobs};
+use crate::store::{self, agents, jobs};
 use crate::verbs::action::rows;
 use crate::verbs::agents::footprint::Abandoned;
 pub use view::View;
@@ -59,14 +61,14 @@ pub struct Server {
     /// This is noted for whatever may give a fleet something to do.
     pub fleets: pending::Pending<()>,
     streams: Mutex<output::Streams>,
-    /// A job has begun or ended since the jobs were last looked after.
-    jobs_changed: std::sync::atomic::AtomicBool,
+    /// Whether a job has begun or ended since the jobs were last looked after.
+    jobs_changed: AtomicBool,
     /// What has gone wrong with inotify.
     watch_trouble: Mutex<Option<Check>>,
 }
 
 /// Lets the bus hand the server to a verb that needs only the context.
-impl std::borrow::Borrow<Context> for Server {
+impl Borrow<Context> for Server {
     fn borrow(&self) -> &Context {
         &self.cx
     }
@@ -77,7 +79,7 @@ impl Server {
     pub fn start(cx: Context) -> Result<(Arc<Self>, UnboundedReceiver<Event>)> {
         let (events, receiver) = mpsc::unbounded_channel();
         // On a damaged database the view would only look smaller, and each write could do more harm.
-        cx.db.read(crate::store::quick_check)?;
+        cx.db.read(store::quick_check)?;
         let changes = Mutex::new(cx.db.read(Cursor::latest)?);
         let server = Arc::new(Self {
             cx,
@@ -127,12 +129,13 @@ impl Server {
         self.view.read().expect("a panic ends the server")
     }
 
-    /// systemd says that a unit has gone. Its exit hook should have recorded that; if not, this does.
+    /// Records the end of a unit that systemd says has gone, unless its exit hook has done so.
     pub fn unit_removed(&self, unit: &str) {
         self.settle_vanished_runs(|running| (running == unit).then_some(Duration::from_secs(1)));
     }
 
-    /// `older_than` says, for each unit to look at, how long it must have been missing.
+    /// Records the ends of runs whose units are gone. `older_than` says, for each unit to look at, how long it must
+    /// have been missing.
     fn settle_vanished_runs(&self, older_than: impl Fn(&str) -> Option<Duration>) {
         let cx = &self.cx;
         let drivers = |agent: Registration| match agent.run.as_ref().and_then(|run| Some((run, older_than(&run.unit)?)))

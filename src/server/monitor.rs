@@ -59,7 +59,7 @@ impl Server {
     /// The monitor's thread.
     pub(super) fn monitor(&self) {
         let armed = || self.cx.db.read(|db| MONITOR.get(db)).ok().flatten();
-        // What agents did while the server was down.
+        // Agents may have worked while the server was down.
         let since = armed().map(|armed| armed.since_usec);
         let moved = Vec::from_iter(
             self.view()
@@ -87,7 +87,7 @@ impl Server {
                     let failures = paces.get(&handle).map_or(1, |pace| pace.failures + 1);
                     (failures, failures < MOST_TRIES)
                 }
-                Ok(checked) => (0, checked == Checked::Some),
+                Ok(checked) => (0, checked == Checked::Part),
             };
             let every = self.cx.config().monitor.every.0;
             paces.retain(|_, pace| pace.checked.elapsed() < pace.every.max(LONGEST_BACKOFF * 2));
@@ -100,7 +100,8 @@ impl Server {
                 std::thread::sleep(until.saturating_duration_since(Instant::now()).min(GAP));
             }
             if armed().as_ref() != Some(&model) {
-                (paces, errors) = (HashMap::new(), 0);
+                paces.clear();
+                errors = 0;
             }
         }
     }
@@ -110,19 +111,19 @@ impl Server {
 struct Pace {
     checked: Instant,
     every: Duration,
-    /// In a row.
+    /// How many checks in a row have failed.
     failures: u32,
 }
 
 impl Pace {
-    /// The end of a turn is checked at once, unless the last check failed.
+    /// Returns the time until the next check. The end of a turn is checked at once, unless the last check failed.
     fn wait(&self, is_running: bool) -> Duration {
         let least = if is_running { self.every } else { Duration::ZERO };
         least.max(backoff(self.failures)).saturating_sub(self.checked.elapsed())
     }
 }
 
-/// 2 s after one failure, and four times as long after each further one.
+/// Returns 2 s after one failure, and four times as long after each further one.
 fn backoff(failures: u32) -> Duration {
     if failures == 0 { Duration::ZERO } else { (GAP * 4u32.pow(failures.min(5))).min(LONGEST_BACKOFF) }
 }

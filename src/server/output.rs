@@ -1,6 +1,7 @@
 //! Follows each running agent on behalf of the Output signal.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::MutexGuard;
 
 use super::{Event, Server};
 use crate::conversation::Conversation;
@@ -16,7 +17,8 @@ pub struct Streams {
 }
 
 impl Streams {
-    /// Notes that an agent may have said more. If it is not being followed yet, its stream begins after the entry `known`.
+    /// Notes that an agent may have said more. If it is not being followed yet, its stream begins after the entry
+    /// `known`.
     pub fn note(&mut self, agent: Handle, known: u32) {
         self.cursors.entry(agent).or_insert(Place::end_of(known).into());
         self.due.insert(agent);
@@ -35,16 +37,18 @@ impl Streams {
 }
 
 impl Server {
-    pub(super) fn streams(&self) -> std::sync::MutexGuard<'_, Streams> {
+    pub(super) fn streams(&self) -> MutexGuard<'_, Streams> {
         self.streams.lock().expect("a panic ends the server")
     }
 
     pub(super) fn send_output(&self) {
         let due = std::mem::take(&mut self.streams().due);
         for handle in due {
-            let (agent, mut cursor) =
-                (self.view().get(handle), self.streams().cursors.get(&handle).copied().unwrap_or_default());
-            if let Some((agent, id)) = agent.as_ref().and_then(|agent| Some((agent, agent.id.as_ref()?))) {
+            let agent = self.view().get(handle);
+            let mut cursor = self.streams().cursors.get(&handle).copied().unwrap_or_default();
+            if let Some(agent) = &agent
+                && let Some(id) = &agent.id
+            {
                 let conversation = Conversation::new(&self.cx.paths, &agent.workspace, id);
                 // A conversation that cannot be read shows as damaged in its record.
                 for (piece, next) in conversation.follow(handle, cursor).unwrap_or_default() {

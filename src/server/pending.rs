@@ -15,7 +15,7 @@ impl<T> Default for Pending<T> {
 }
 
 impl<T: Default> Pending<T> {
-    /// `add` notes what there is to look at.
+    /// Wakes the thread, after `add` has noted what there is to look at.
     pub fn note(&self, add: impl FnOnce(&mut T)) {
         add(self.noted.lock().expect("a panic ends the server").get_or_insert_default());
         self.changed.notify_all();

@@ -23,7 +23,7 @@ use crate::systemd::names;
 use crate::verbs::manager::{doctor, resolve};
 use crate::verbs::workspaces::create;
 
-const HITS: u32 = 20;
+const DEFAULT_HITS: u32 = 20;
 const MOST_HITS: u32 = 10_000;
 
 pub fn get(server: &Server, [agent]: [&str; 1], _: Plain) -> Result<Arc<Agent>> {
@@ -54,7 +54,7 @@ pub fn list(server: &Server, _: [&str; 0], options: List) -> Result<Vec<Arc<Agen
     server.view().list(&List { directory, ..options })
 }
 
-/// The most urgent signal first, and within one signal the latest.
+/// Lists the agents that need attention: the most urgent signal first, and within one signal the latest.
 pub fn attention(server: &Server, _: [&str; 0], options: Listing) -> Result<Vec<Arc<Agent>>> {
     let mut agents: Vec<Arc<Agent>> = server.view().needing_attention().map(|entry| entry.record.clone()).collect();
     agents.retain(|agent| options.workspace.as_ref().is_none_or(|workspace| agent.workspace == *workspace));
@@ -83,16 +83,16 @@ pub fn search(server: &Server, [text]: [&str; 1], options: Search) -> Result<Vec
     require_text("text to search for", text, QUERY_BYTES)?;
     let only = options.agent.map(|agent| get(server, [&agent], Plain {})).transpose()?;
     let wanted = |handle: Handle| only.as_ref().is_none_or(|agent| agent.handle == handle);
-    let limit = options.limit.unwrap_or(HITS).min(MOST_HITS) as usize;
+    let limit = options.limit.unwrap_or(DEFAULT_HITS).min(MOST_HITS) as usize;
     let (mut hits, complete) = server.indexer.read(|index| index.search(text, wanted, options.after, limit))?;
     let view = server.view();
     for hit in &mut hits {
-        (hit.agent, hit.title) = view.get(hit.handle).map(|agent| (agent.handle, agent.title.clone())).unzip();
+        let agent = view.get(hit.handle);
+        hit.agent = agent.as_ref().map(|agent| agent.handle);
+        hit.title = agent.map(|agent| agent.title.clone());
         hit.incomplete = (!complete).then_some(true);
-        if let Some(task) = (hit.kind == HitKind::Task)
-            .then(|| server.cx.db.read(|db| tasks::get(db, hit.handle)))
-            .transpose()?
-            .flatten()
+        if hit.kind == HitKind::Task
+            && let Some(task) = server.cx.db.read(|db| tasks::get(db, hit.handle))?
         {
             hit.task = Some(task.id);
         }
@@ -118,7 +118,7 @@ pub fn status(server: &Server, _: [&str; 0], _: Plain) -> Result<Overview> {
     })
 }
 
-/// The checks of [`verbs::doctor`], and those that only the server can make.
+/// Runs the checks of [`doctor::checks`], and those that only the server can make.
 pub fn doctor(server: &Server, _: [&str; 0], options: Paging) -> Result<Vec<Check>> {
     let trouble = server.watch_trouble.lock().expect("a panic ends the server").clone();
     let mut checks = doctor::checks(&server.cx);

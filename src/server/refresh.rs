@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::cache::Readings;
 use super::dirty::{Dirty, Driver};
@@ -13,7 +14,7 @@ use crate::model::facts::Registration;
 use crate::model::handle::Handle;
 use crate::model::job::Job;
 use crate::registry::register;
-use crate::registry::survey::Survey;
+use crate::registry::survey::{Survey, Surveyed};
 use crate::store::{agents, jobs, tasks};
 
 impl Server {
@@ -27,7 +28,9 @@ impl Server {
         let cx = &self.cx;
         for name in std::mem::take(&mut dirty.workspaces) {
             let workspace = Workspace::named(&cx.paths, &name);
-            if let Some(cause) = register::workspace(cx, &workspace).err().filter(|_| workspace.exists()) {
+            if let Err(cause) = register::workspace(cx, &workspace)
+                && workspace.exists()
+            {
                 log::warn!("{cause}");
             }
             let shown = self.view().roots(&name);
@@ -64,7 +67,7 @@ impl Server {
                         if let Some(delivery) = job.order.delivery() {
                             self.project_changed(&delivery.project);
                         }
-                        self.jobs_changed.store(true, std::sync::atomic::Ordering::Relaxed);
+                        self.jobs_changed.store(true, Ordering::Relaxed);
                         let output = job.end.as_ref().map(|end| end.output.plain());
                         self.emit(Event::Job(Box::new(Job { output, ..job.record() })));
                     }
@@ -94,7 +97,7 @@ impl Server {
         cached: Option<&mut Readings>,
     ) {
         let old = self.view().tree(root).unwrap_or_default();
-        let mut old: HashMap<Handle, &Entry> = old.iter().map(|entry| (entry.record.handle, entry)).collect();
+        let old: HashMap<Handle, &Entry> = old.iter().map(|entry| (entry.record.handle, entry)).collect();
         let is_first_view = cached.is_some();
         let cached: Readings = cached
             .map(|cached| tree.iter().filter_map(|agent| cached.remove_entry(&agent.handle)).collect())
@@ -106,47 +109,79 @@ impl Server {
             |agent| driver == Driver::MayDiffer || old.get(&agent.handle).is_none_or(was_driven_by_hand),
         );
 
-        let (mut entries, mut events, mut moved) = (Vec::new(), Vec::new(), Vec::new());
-        for agent in surveyed {
-            let (handle, before) = (agent.registration.handle, old.remove(&agent.registration.handle));
-            let same = before.filter(|entry| *entry.record == agent.member.record);
-            let record = same.map_or_else(|| Arc::new(agent.member.record), |entry| entry.record.clone());
-            if same.is_none() {
-                events.push(Event::Agent(record.clone()));
-            }
-            if same.is_none_or(|entry| entry.reading.summary() != agent.reading.summary()) {
-                let known = before.map(|entry| &entry.reading).or(is_first_view.then_some(&agent.reading));
-                let speaks = record.stoppable || before.is_some_and(|entry| entry.record.stoppable);
-                moved.push((handle, speaks.then(|| known.map_or(0, |reading| reading.summary().position.entry))));
-            }
-            entries.push(Entry { record, reading: agent.reading });
-        }
-        events.extend(old.values().map(|gone| Event::AgentGone(gone.record.clone())));
+        let Comparison { entries, events, moved, gone, speaking } = Comparison::of(old, surveyed, is_first_view);
+
         let mut view = self.view.write().expect("a panic ends the server");
         view.replace(root, entries);
         // Whoever sees the new records must find the index incomplete, so it is told before the view is let go.
         if !is_first_view {
-            self.indexer.enqueue(moved.iter().map(|(agent, _)| *agent).chain(old.into_keys()));
+            self.indexer.enqueue(moved.iter().copied().chain(gone));
         }
         drop(view);
 
-        for (agent, known) in moved.iter().filter_map(|(agent, known)| Some((*agent, (*known)?))) {
+        for (agent, known) in speaking {
             self.streams().note(agent, known);
         }
         if !is_first_view {
-            self.monitor.enqueue(moved.iter().map(|(agent, _)| *agent));
+            self.monitor.enqueue(moved);
             for event in events {
-                if let Event::Agent(agent) | Event::AgentGone(agent) = &event
-                    && let Some(project) = agent.project.as_ref().filter(|_| agent.task.is_some())
-                {
-                    self.boards.stale.note(|projects| projects.extend([project.clone()]));
-                    // A fleet has nothing to do about an agent's every step.
-                    if !agent.busy || agent.waits_for.is_some() {
-                        self.fleets.note(|()| ());
-                    }
-                }
+                self.tell_board_and_fleet(&event);
                 self.emit(event);
             }
         }
+    }
+
+    /// Passes on a change to an agent that has a task.
+    fn tell_board_and_fleet(&self, event: &Event) {
+        if let Event::Agent(agent) | Event::AgentGone(agent) = event
+            && agent.task.is_some()
+            && let Some(project) = &agent.project
+        {
+            self.boards.stale.note(|projects| projects.extend([project.clone()]));
+            // A fleet has nothing to do about an agent's every step.
+            if !agent.busy || agent.waits_for.is_some() {
+                self.fleets.note(|()| ());
+            }
+        }
+    }
+}
+
+/// A tree's new entries, and how they differ from those in the view.
+#[derive(Default)]
+struct Comparison {
+    entries: Vec<Entry>,
+    events: Vec<Event>,
+    /// The agents whose record or summary has changed.
+    moved: Vec<Handle>,
+    gone: Vec<Handle>,
+    /// The moved agents that run or just did, each with the number of the last entry that was known of it.
+    speaking: Vec<(Handle, u32)>,
+}
+
+impl Comparison {
+    fn of(mut old: HashMap<Handle, &Entry>, surveyed: Vec<Surveyed>, is_first_view: bool) -> Self {
+        let mut found = Self::default();
+        for agent in surveyed {
+            let handle = agent.registration.handle;
+            let before = old.remove(&handle);
+            let same = before.filter(|entry| *entry.record == agent.member.record);
+            let record = same.map_or_else(|| Arc::new(agent.member.record), |entry| entry.record.clone());
+            if same.is_none() {
+                found.events.push(Event::Agent(record.clone()));
+            }
+            if same.is_none_or(|entry| entry.reading.summary() != agent.reading.summary()) {
+                found.moved.push(handle);
+                if record.stoppable || before.is_some_and(|entry| entry.record.stoppable) {
+                    let known = before.map(|entry| &entry.reading).or(is_first_view.then_some(&agent.reading));
+                    found.speaking.push((handle, known.map_or(0, |reading| reading.summary().position.entry)));
+                }
+            }
+            found.entries.push(Entry { record, reading: agent.reading });
+        }
+        for (handle, entry) in old {
+            found.events.push(Event::AgentGone(entry.record.clone()));
+            found.gone.push(handle);
+        }
+        found
     }
 }

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::conversation::Reading;
@@ -37,7 +38,7 @@ impl View {
         self.entry(agent).map(|entry| entry.record.clone())
     }
 
-    /// Trees newest first, each parent before its children.
+    /// Lists all agents: the newest tree first, and each parent before its children.
     pub fn agents(&self) -> impl DoubleEndedIterator<Item = &Arc<Agent>> {
         self.trees.values().flat_map(|tree| tree.iter()).map(|entry| &entry.record)
     }
@@ -47,9 +48,8 @@ impl View {
     }
 
     pub fn list(&self, options: &List) -> Result<Vec<Arc<Agent>>> {
-        let inside = |agent: &Agent, top: &std::path::PathBuf| {
-            agent.directory.iter().chain(&agent.project).any(|own| own.starts_with(top))
-        };
+        let inside =
+            |agent: &Agent, top: &PathBuf| agent.directory.iter().chain(&agent.project).any(|own| own.starts_with(top));
         let wanted = |agent: &&Arc<Agent>| {
             options.workspace.as_ref().is_none_or(|workspace| agent.workspace == *workspace)
                 && options.state.is_none_or(|state| agent.state == state)
@@ -109,13 +109,19 @@ impl View {
         }
         self.busy_roots.remove(&root);
         let Some(first) = tree.first() else { return };
-        self.busy_roots.extend(first.record.busy.then_some(root));
+        if first.record.busy {
+            self.busy_roots.insert(root);
+        }
         let rank = (Reverse(first.record.created_usec), root);
         self.ranks.insert(root, rank);
         for agent in tree.iter().map(|entry| &entry.record) {
             self.ranks.insert(agent.handle, rank);
-            self.running.extend(agent.stoppable.then_some(agent.handle));
-            self.needing_attention.extend((!agent.attention.is_empty()).then_some(agent.handle));
+            if agent.stoppable {
+                self.running.insert(agent.handle);
+            }
+            if !agent.attention.is_empty() {
+                self.needing_attention.insert(agent.handle);
+            }
         }
         self.trees.insert(rank, tree.into());
     }

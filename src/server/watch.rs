@@ -11,7 +11,7 @@ use crate::config::{Paths, Workspace};
 use crate::conversation::watch::{self, ENTRIES};
 use crate::model::handle::Handle;
 use crate::model::name::WorkspaceName;
-use crate::substrate::balls::Project;
+use crate::substrate::balls::{self, Project};
 
 /// What a watched folder is, and so what an event in it means.
 #[derive(Debug, Clone, PartialEq)]
@@ -59,9 +59,10 @@ impl Watches {
         self.add(&paths.workspaces(), ENTRIES, Folder::Workspaces).map(drop)
     }
 
-    /// Also watches the projects that are still being set up, and those that balls has yet to make a folder for.
+    /// Watches balls' folders for new projects, including those that are still being set up and those that balls has
+    /// yet to make a folder for.
     pub fn watch_backlogs(&mut self, paths: &Paths) -> io::Result<()> {
-        let clones = crate::substrate::balls::clones(paths);
+        let clones = balls::clones(paths);
         let projects = std::fs::read_dir(&clones).into_iter().flatten().flatten().map(|folder| folder.path());
         for folder in clones.ancestors().take(3).map(Path::to_owned).chain(projects) {
             self.add(&folder, WatchMask::CREATE | WatchMask::MOVED_TO, Folder::Backlogs)?;
@@ -71,10 +72,10 @@ impl Watches {
 
     pub fn watch_project(&mut self, project: &Project) -> io::Result<()> {
         let mask = WatchMask::CREATE | WatchMask::MOVED_TO;
-        project
-            .ref_folders()
-            .iter()
-            .try_for_each(|folder| self.add(folder, mask, Folder::Refs(project.top.clone())).map(drop))
+        for folder in project.ref_folders() {
+            self.add(&folder, mask, Folder::Refs(project.top.clone()))?;
+        }
+        Ok(())
     }
 
     pub fn watch_workspace(&mut self, workspace: &Workspace) -> io::Result<()> {
@@ -103,7 +104,7 @@ impl Watches {
         Ok(newly)
     }
 
-    /// A folder that is not there yet is no error.
+    /// Watches a folder. One that is not there yet is no error.
     fn add(&mut self, path: &Path, mask: WatchMask, folder: Folder) -> io::Result<Option<WatchDescriptor>> {
         match self.inotify.watches().add(path, mask | WatchMask::ONLYDIR) {
             Ok(watch) => {
@@ -115,7 +116,7 @@ impl Watches {
         }
     }
 
-    /// The events that wait now.
+    /// Takes the events that wait now.
     pub fn drain(&mut self) -> Vec<Change> {
         let mut changes = Vec::new();
         let mut buffer = [0; 16 << 10];

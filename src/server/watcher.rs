@@ -85,7 +85,7 @@ impl Watcher {
 
     /// Reads every agent once.
     pub fn load(&mut self) {
-        self.everything();
+        self.rescan_everything();
         self.server.find_roots(&mut self.dirty);
         let mut roots = std::mem::take(&mut self.dirty.roots);
         let mut cached = self.server.cached_readings();
@@ -93,6 +93,10 @@ impl Watcher {
             self.server.refresh(std::iter::from_fn(|| roots.pop_first()).take(BATCH).collect(), Some(&mut cached));
             self.take_events();
         }
+    }
+
+    pub fn projects(&self) -> BTreeSet<PathBuf> {
+        self.projects.clone()
     }
 
     pub fn run(mut self) {
@@ -114,6 +118,7 @@ impl Watcher {
         }
     }
 
+    /// Refreshes one batch of dirty trees, watches the agents that then run, and schedules what is due later.
     fn work(&mut self) {
         self.server.find_roots(&mut self.dirty);
         let batch: BTreeMap<_, _> = std::iter::from_fn(|| self.dirty.roots.pop_first()).take(BATCH).collect();
@@ -121,7 +126,9 @@ impl Watcher {
             self.unread.extend(batch);
             self.schedule(Deferred::Unread, ROUND);
         }
-        self.ops.new_rows().into_iter().for_each(|row| self.server.emit(Event::Op(row)));
+        for row in self.ops.new_rows() {
+            self.server.emit(Event::Op(row));
+        }
 
         let server = self.server.clone();
         let view = server.view();
@@ -161,7 +168,7 @@ impl Watcher {
     fn do_deferred(&mut self) {
         while self.deferred.first().is_some_and(|(due, _)| *due <= Instant::now()) {
             match self.deferred.pop_first().expect("there is a first").1 {
-                Deferred::SecondLook(name) => self.workspace(name),
+                Deferred::SecondLook(name) => self.rescan_workspace(name),
                 Deferred::Jobs => {
                     self.server.settle_vanished_runs(|_| Some(units::LAUNCH_TIME));
                     retention::prune(&self.server.cx)
@@ -173,13 +180,13 @@ impl Watcher {
                     }
                 }
                 Deferred::Hourly => self.hourly(),
-                Deferred::Backlogs => self.backlogs(),
+                Deferred::Backlogs => self.rescan_backlogs(),
                 Deferred::Output => self.server.send_output(),
                 Deferred::SaveReadings => self.server.save_readings(),
                 Deferred::Round => {
                     self.server.settle_vanished_runs(|_| Some(units::LAUNCH_TIME));
                     if std::mem::take(&mut self.lacks_watches) {
-                        self.everything();
+                        self.rescan_everything();
                     }
                 }
             }
@@ -206,7 +213,7 @@ impl Watcher {
         for change in self.watches.drain() {
             let Change::In { folder, name, mask } = change else {
                 self.report("inotify's queue overflowed", "everything was read again", "fs.inotify.max_queued_events");
-                self.everything();
+                self.rescan_everything();
                 continue;
             };
             match folder {
@@ -214,21 +221,21 @@ impl Watcher {
                 Folder::Backlogs
                     if !["balls", "clones", "tasks"].contains(&name.as_str()) && !name.starts_with('%') => {}
                 Folder::Backlogs => {
-                    self.backlogs();
+                    self.rescan_backlogs();
                     self.deferred.extend(SECOND_LOOKS.map(|delay| (Instant::now() + delay, Deferred::Backlogs)));
                 }
                 Folder::Refs(_) if name.ends_with(".lock") => {}
                 Folder::Refs(top) if mask.contains(EventMask::ISDIR) => {
-                    self.project(&Project::at(&self.server.cx.paths, &top))
+                    self.rescan_project(&Project::at(&self.server.cx.paths, &top))
                 }
                 Folder::Refs(top) => self.server.project_changed(&top),
                 Folder::Workspaces => {
                     if let Ok(workspace) = name.parse() {
-                        self.appeared(workspace);
+                        self.add_workspace(workspace);
                     }
                 }
                 Folder::Conversations(workspace, folder) => match folder.change(&name) {
-                    Some(watch::Change::Workspace) => self.workspace(workspace),
+                    Some(watch::Change::Workspace) => self.rescan_workspace(workspace),
                     Some(watch::Change::NewFolder) => self.new_folder(&workspace),
                     Some(watch::Change::Conversation(id)) => self.dirty.agent(&workspace, id, Driver::Same),
                     Some(watch::Change::Driver(id)) => self.dirty.agent(&workspace, id, Driver::MayDiffer),
@@ -245,38 +252,39 @@ impl Watcher {
         }
     }
 
-    fn everything(&mut self) {
+    /// Watches every workspace and backlog, and has all of them read again.
+    fn rescan_everything(&mut self) {
         let watched = self.watches.watch_top(&self.server.cx.paths);
         self.note_lack(watched);
         self.known.extend(Workspace::all(&self.server.cx.paths).into_iter().map(|workspace| workspace.name));
-        self.known.clone().into_iter().for_each(|name| self.workspace(name));
-        self.backlogs();
+        for name in self.known.clone() {
+            self.rescan_workspace(name);
+        }
+        self.rescan_backlogs();
     }
 
-    pub fn projects(&self) -> BTreeSet<PathBuf> {
-        self.projects.clone()
-    }
-
-    fn backlogs(&mut self) {
+    fn rescan_backlogs(&mut self) {
         let watched = self.watches.watch_backlogs(&self.server.cx.paths);
         self.note_lack(watched);
-        Project::all(&self.server.cx.paths).iter().for_each(|project| self.project(project));
+        for project in Project::all(&self.server.cx.paths) {
+            self.rescan_project(&project);
+        }
     }
 
-    fn project(&mut self, project: &Project) {
+    fn rescan_project(&mut self, project: &Project) {
         let watched = self.watches.watch_project(project);
         self.note_lack(watched);
         self.projects.insert(project.top.clone());
         self.server.project_changed(&project.top);
     }
 
-    fn appeared(&mut self, name: WorkspaceName) {
+    fn add_workspace(&mut self, name: WorkspaceName) {
         self.deferred.extend(SECOND_LOOKS.map(|delay| (Instant::now() + delay, Deferred::SecondLook(name.clone()))));
         self.known.insert(name.clone());
-        self.workspace(name);
+        self.rescan_workspace(name);
     }
 
-    fn workspace(&mut self, name: WorkspaceName) {
+    fn rescan_workspace(&mut self, name: WorkspaceName) {
         let watched = self.watches.watch_workspace(&Workspace::named(&self.server.cx.paths, &name));
         self.note_lack(watched);
         self.dirty.workspaces.insert(name);
@@ -292,6 +300,7 @@ impl Watcher {
         }
     }
 
+    /// Reports that inotify has run out of watches, if `watched` failed.
     fn note_lack<T>(&mut self, watched: io::Result<T>) -> Option<T> {
         if watched.is_err() {
             self.lacks_watches = true;

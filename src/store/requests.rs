@@ -109,6 +109,7 @@ pub fn unlogged(db: &Connection) -> Result<Vec<Unlogged>> {
     db.all("SELECT id, unlogged, at FROM requests WHERE unlogged IS NOT NULL ORDER BY at", [], read_unlogged)
 }
 
+/// Notes that the log has the row that was kept under `id`.
 pub fn logged(db: &Connection, id: &str) -> Result<()> {
     db.run("DELETE FROM requests WHERE id = ? AND digest = 'row'", [id])?;
     db.run("UPDATE requests SET unlogged = NULL WHERE id = ?", [id]).map(drop)

@@ -31,6 +31,7 @@ pub enum Begun {
     Halted,
 }
 
+/// Records a new run, unless the agent is halted, is damaged or has one already.
 pub fn begin(db: &Connection, agent: Handle, wake: Wake) -> Result<Begun> {
     let Some(registration) = agents::get(db, agent)?.filter(|agent| !agent.halted && agent.damage.is_none()) else {
         return Ok(Begun::Halted);
@@ -72,11 +73,12 @@ pub fn report(db: &Connection, agent: Handle, report: &Report) -> Result<()> {
     db.run("UPDATE runs SET report = ? WHERE agent = ?", (Json(report), agent)).map(drop)
 }
 
-/// Notes that the operator is about to end a driver in order to start the next.
+/// Notes that the operator is about to end a driver in order to start the next, and returns its unit.
 pub fn interrupt(db: &Connection, agent: Handle) -> Result<Option<String>> {
     db.one("UPDATE runs SET interrupted = 1 WHERE agent = ? RETURNING unit", [agent], first)
 }
 
+/// What was noted on a run for its exit hook.
 pub struct Notes {
     /// The id for the row that records the run's end.
     pub op: Handle,

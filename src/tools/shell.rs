@@ -39,7 +39,8 @@ const DELIVERY_WAIT: Duration = Duration::from_secs(10);
 /// comes to you as a message.
 ///
 /// You see up to 16 KB of output, or less with a small window, so read files with read_file. Past that you get the two
-/// ends, and read_tool_output has the rest, so do not pipe into head or tail. Do not use timeout, nohup or &: whatever a
+/// ends, and read_tool_output has the rest, so do not pipe into head or tail. Do not use timeout, nohup or &: whatever
+/// a
 /// job leaves behind ends with it. For a REPL, a program that asks questions or a server that is to stay up, set `tty`
 /// and use the job tool.
 #[derive(Deserialize, JsonSchema)]
@@ -65,7 +66,7 @@ impl Input for Bash {
             (Some(wait), _) => wait.0,
             (None, None) => USUAL_WAIT,
             (None, Some(_)) => {
-                terminal::settled(cx, &job, 0, DETACH_AFTER)?;
+                terminal::settled_screen(cx, &job, 0, DETACH_AFTER)?;
                 Duration::ZERO
             }
         };
@@ -224,7 +225,7 @@ fn act_on_job(call: &Call<'_>, Job { action, job, wait, text, keys }: Job) -> Re
             .into())
         }
         Action::Poll => result(call, watch(call, claim(call, own()?)?, wait.unwrap_or_default())?),
-        Action::Screen => screen(terminal::of(cx, &own()?)?),
+        Action::Screen => screen(terminal::screen_of(cx, &own()?)?),
         Action::Send => {
             let job = claim(call, own()?)?;
             let options = Send { keys: keys.unwrap_or_default(), wait: wait.map(Seconds) };
@@ -237,7 +238,7 @@ fn act_on_job(call: &Call<'_>, Job { action, job, wait, text, keys }: Job) -> Re
             // The job may end between this screen and the release, and then the answer must say so.
             let job = release(call, &job)?;
             let shown = shown?;
-            screen(if job.end.is_some() { terminal::of(cx, &job)? } else { shown })
+            screen(if job.end.is_some() { terminal::screen_of(cx, &job)? } else { shown })
         }
         Action::Kill => {
             let job = claim(call, own()?)?;
@@ -302,7 +303,7 @@ pub(super) fn result(call: &Call<'_>, job: Entry) -> Result<Answer> {
         return Ok(Answer { blocks: output::for_model(call.cx, &job, call.agent.handle)?, status: end.exit });
     }
     if job.order.terminal.is_some() {
-        return screen(terminal::of(call.cx, &job)?);
+        return screen(terminal::screen_of(call.cx, &job)?);
     }
     let readings = output::readings(call.cx, &job);
     let advice = format!(

@@ -12,11 +12,12 @@ use crate::registry::find;
 use crate::store::agents;
 use crate::substrate::git::Checkout;
 
-/// The branch that a worktree was made from, or else the one that its project has checked out.
+/// Returns the branch that a worktree was made from, or else the one that its project has checked out.
 pub fn target_of(main: &Checkout, place: &Place) -> Option<String> {
     place.target.clone().filter(|target| main.tip(target).is_some()).or_else(|| main.branch())
 }
 
+/// Returns the agent's worktree and its branch, and refuses an agent that has none.
 pub fn worktree_of(agent: &Registration) -> Result<(&Place, &str)> {
     match agent.place() {
         Some(place @ Place { branch: Some(branch), .. }) if place.is_worktree() => Ok((place, branch)),
@@ -48,17 +49,16 @@ pub fn remove_worktree(
     worktree::discard(&Confined::of_agent(cx, agent, &place.project)?, &place.checkout, branch, target, reference)
 }
 
-/// The gate or the pull request command that was last started for an agent's Merge.
+/// Returns the gate or the pull request command that was last started for an agent's Merge.
 pub(super) fn latest_job(cx: &Context, delivery: &Delivery) -> Result<Option<Handle>> {
-    let agent = delivery.agent.map(|agent| cx.db.read(|db| agents::get(db, agent))).transpose()?.flatten();
-    Ok(agent.and_then(|agent| agent.merge?.job))
+    let Some(agent) = delivery.agent else { return Ok(None) };
+    Ok(cx.db.read(|db| agents::get(db, agent))?.and_then(|agent| agent.merge?.job))
 }
 
 /// Finishes a Merge once its job has ended, and returns what the operator should know.
 pub(super) fn ended(cx: &Context, job: &Entry, delivery: &Delivery, ended: &Ended) -> Result<Vec<String>> {
-    let Some(agent) = delivery.agent.map(|agent| find::by_handle(cx, agent)).transpose()? else {
-        return Ok(Vec::new());
-    };
+    let Some(agent) = delivery.agent else { return Ok(Vec::new()) };
+    let agent = find::by_handle(cx, agent)?;
     let now = |state| Merge::now(state, Some(job.handle));
     let merge = match ended {
         Ended::Failed { why, lines, .. } => {

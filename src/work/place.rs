@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::confined::Confined;
 use super::tasks::claims;
-use super::{existing_directory, worktree};
+use super::{existing_directory, instructions, worktree};
 use crate::context::Context;
 use crate::conversation::FirstPrompt;
 use crate::model::checkpoint::{Unsaved, some_skipped};
@@ -22,7 +22,7 @@ pub const SNAPSHOTS: &str = "refs/yog/snapshots/";
 
 /// The directory that a Start asked for, checked. Nothing has been created yet.
 pub struct Wanted {
-    /// Absent when the agent is to get a scratch directory.
+    /// This is `None` if the agent is to get a scratch directory.
     directory: Option<PathBuf>,
     checkout: Option<Checkout>,
     worktree: Option<bool>,
@@ -45,14 +45,14 @@ impl Wanted {
         if worktree == Some(true) && checkout.is_none() {
             bail!(InvalidArgs, "a worktree needs a directory in a git repository; name one, or leave the worktree out");
         }
-        let base = checkout
-            .as_ref()
-            .zip(base)
-            .map(|(checkout, name)| checkout.commit_named(&name).map(|commit| (commit, name)));
-        Ok(Self { base: base.transpose()?, directory, checkout, worktree })
+        let base = match (&checkout, base) {
+            (Some(checkout), Some(name)) => Some((checkout.commit_named(&name)?, name)),
+            _ => None,
+        };
+        Ok(Self { directory, checkout, worktree, base })
     }
 
-    /// What two starts must not decide about at the same time. One that is sure to get a worktree decides nothing.
+    /// Returns the folder that two starts must not decide about at once. One that is sure to get a worktree has none.
     pub fn contested(&self) -> Option<&Path> {
         self.top().filter(|_| self.worktree != Some(true))
     }
@@ -66,11 +66,12 @@ impl Wanted {
         self.checkout().or(self.directory.as_deref())
     }
 
-    /// The instructions that the agent starts with, each under the name of its file.
+    /// Returns the instructions that the agent starts with, each under the name of its file.
     pub fn instructions(&self, cx: &Context, notices: &mut Vec<String>) -> Result<Vec<String>> {
-        super::instructions::pinned(cx, self.top().zip(self.directory.as_deref()), notices)
+        instructions::pinned(cx, self.top().zip(self.directory.as_deref()), notices)
     }
 
+    /// Makes the agent's place: a scratch directory, the directory itself with a snapshot of it, or a worktree.
     pub fn prepare(
         self,
         cx: &Context,
@@ -81,42 +82,34 @@ impl Wanted {
         let (Some(top), Some(directory)) = (self.top().map(Path::to_owned), self.directory) else {
             return scratch(cx, agent, notices);
         };
-        let others = cx.db.read(agents::in_mid_turn)?;
-        let neighbour =
-            others.iter().find(|other| other.setup.as_ref().is_some_and(|setup| setup.place.checkout == top));
-        let neighbour = neighbour.map(|other| format!("agent {} is at work in {}", other.root, top.display()));
-        let (confined, mut place) =
-            (Confined::new(cx, &top, environment.clone()), Place { directory, ..Place::at(top) });
+        let neighbour = neighbour_in(cx, &top)?;
+        let confined = Confined::new(cx, &top, environment.clone());
+        let mut place = Place { directory, ..Place::at(top) };
         let Some(checkout) = self.checkout else {
-            notices
-                .extend(neighbour.map(|neighbour| format!("{neighbour} too, and outside git there are no worktrees")));
+            if let Some(neighbour) = neighbour {
+                notices.push(format!("{neighbour} too, and outside git there are no worktrees"));
+            }
             return Ok(place);
         };
-        if !self.worktree.unwrap_or(neighbour.is_some() && checkout.has_commit()) {
-            notices.extend(neighbour.map(|neighbour| format!("{neighbour} too")));
+        let gets_worktree = self.worktree.unwrap_or(neighbour.is_some() && checkout.has_commit());
+        if !gets_worktree {
+            if let Some(neighbour) = neighbour {
+                notices.push(format!("{neighbour} too"));
+            }
             place.branch = checkout.branch();
             return snapshot(&confined, &checkout, agent, place, notices);
         }
 
         let branch = branch_name(agent, name);
-        if let Some(neighbour) = neighbour.filter(|_| self.worktree.is_none()) {
+        if self.worktree.is_none()
+            && let Some(neighbour) = neighbour
+        {
             notices.push(format!("{neighbour}, so this one has a worktree of its own, on branch {branch}"));
         }
-        // A status that cannot be read counts as dirty.
-        let is_dirty =
-            || !checkout.uncommitted_paths(&confined.access(&checkout.top)).is_ok_and(|paths| paths.is_empty());
-        if self.base.is_none() && is_dirty() {
+        if self.base.is_none() && is_dirty(&confined, &checkout) {
             notices.push("the worktree starts from HEAD, without the uncommitted changes".into());
         }
-        let (start, named) = self.base.unzip();
-        let mut target = checkout.branch();
-        place.start = start.or_else(|| checkout.head());
-        if let Some(main) = lasting_checkout(cx, &checkout)? {
-            target = target_of_owner(cx, &checkout)?.or(Checkout::at(&main)?.branch());
-            place.directory = main.join(place.directory.strip_prefix(&checkout.top).expect("the top is above it"));
-            place.project = main;
-        }
-        place.target = named.filter(|name| checkout.tip(name).is_some()).or(target);
+        set_start_and_target(cx, &mut place, &checkout, self.base)?;
         place.checkout = cx.paths.worktree(agent);
         place.branch = Some(branch);
         notices.extend(into_worktree(&Confined::new(cx, &place.project, environment.clone()), &mut place)?);
@@ -129,7 +122,38 @@ pub fn branch_name(agent: Handle, name: &str) -> String {
     format!("yog/{name}-{agent}")
 }
 
-/// The project's own checkout, if `checkout` is a worktree that yog made and will remove.
+/// Says which other agent is in the middle of a turn in `top`, as the start of a notice.
+fn neighbour_in(cx: &Context, top: &Path) -> Result<Option<String>> {
+    let others = cx.db.read(agents::in_mid_turn)?;
+    let neighbour = others.iter().find(|other| other.setup.as_ref().is_some_and(|setup| setup.place.checkout == top));
+    Ok(neighbour.map(|other| format!("agent {} is at work in {}", other.root, top.display())))
+}
+
+/// Whether the checkout has uncommitted changes. A status that cannot be read counts as dirty.
+fn is_dirty(confined: &Confined<'_>, checkout: &Checkout) -> bool {
+    !checkout.uncommitted_paths(&confined.access(&checkout.top)).is_ok_and(|paths| paths.is_empty())
+}
+
+/// Decides which commit a worktree of `checkout` starts from, and which project and branch its work is for.
+fn set_start_and_target(
+    cx: &Context,
+    place: &mut Place,
+    checkout: &Checkout,
+    base: Option<(String, String)>,
+) -> Result<()> {
+    let (start, named) = base.unzip();
+    let mut target = checkout.branch();
+    place.start = start.or_else(|| checkout.head());
+    if let Some(main) = lasting_checkout(cx, checkout)? {
+        target = target_of_owner(cx, checkout)?.or(Checkout::at(&main)?.branch());
+        place.directory = main.join(place.directory.strip_prefix(&checkout.top).expect("the top is above it"));
+        place.project = main;
+    }
+    place.target = named.filter(|name| checkout.tip(name).is_some()).or(target);
+    Ok(())
+}
+
+/// Returns the project's own checkout, if `checkout` is a worktree that yog made and will remove.
 fn lasting_checkout(cx: &Context, checkout: &Checkout) -> Result<Option<PathBuf>> {
     let holds = |folder: PathBuf| folder.canonicalize().is_ok_and(|real| checkout.top.starts_with(real));
     if !holds(cx.paths.data().join("worktrees")) && !holds(balls::state(&cx.paths)) {
@@ -138,7 +162,7 @@ fn lasting_checkout(cx: &Context, checkout: &Checkout) -> Result<Option<PathBuf>
     Ok(Project::around(&cx.paths, &checkout.top)?.map(|project| project.top))
 }
 
-/// Where the work of an agent's worktree is to go. Its own branch will not last.
+/// Returns the branch that the work of an agent's worktree is for, since the worktree's own branch will not last.
 fn target_of_owner(cx: &Context, worktree: &Checkout) -> Result<Option<String>> {
     let Some(owner) = worktree.top.file_name().and_then(|name| name.to_str()?.parse().ok()) else { return Ok(None) };
     Ok(cx.db.read(|db| agents::get(db, owner))?.and_then(|owner| owner.setup?.place.target))
@@ -177,10 +201,14 @@ fn snapshot(
         notices.push(format!("not saved, so no undo can bring it back: {}", some_skipped(&skipped)));
     }
     let snapshot = tree.is_some().then_some(reference);
-    Ok(Place { base: Some(tree.map_or_else(|| checkout.head_tree(), Ok)?), snapshot, ..place })
+    let base = match tree {
+        Some(tree) => tree,
+        None => checkout.head_tree()?,
+    };
+    Ok(Place { base: Some(base), snapshot, ..place })
 }
 
-/// It is a git repository, so that Diff can show what the agent made.
+/// Makes a scratch directory. It is a git repository, so that Diff can show what the agent made.
 fn scratch(cx: &Context, agent: Handle, notices: &mut Vec<String>) -> Result<Place> {
     let path = cx.paths.scratch(agent);
     let directory =

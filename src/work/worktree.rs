@@ -43,7 +43,7 @@ fn checkout_step(top: &Path) -> Handle {
     })
 }
 
-/// A step outlives the server that started it, and would go on writing in its worktree.
+/// Ends a checkout step that an earlier server started, which would otherwise go on writing in the worktree.
 fn end_earlier_checkout(cx: &Context, path: &Path) -> Result<()> {
     let Ok(top) = path.canonicalize() else { return Ok(()) };
     if Checkout::at(&top).is_ok_and(|checkout| checkout.is_unfilled()) {
@@ -54,10 +54,12 @@ fn end_earlier_checkout(cx: &Context, path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The checkout whose settings a worktree gets.
+/// Returns the checkout whose settings a worktree gets, or `None` if the place is no worktree.
 pub fn project_of(cx: &Context, place: &Place) -> Result<Option<PathBuf>> {
-    let project = place.is_worktree().then(|| Project::around(&cx.paths, &place.project));
-    Ok(project.transpose()?.flatten().map(|project| project.top))
+    if !place.is_worktree() {
+        return Ok(None);
+    }
+    Ok(Project::around(&cx.paths, &place.project)?.map(|project| project.top))
 }
 
 /// Checks the project's `copy` setting for a new worktree, and says whether a `setup` has to run there.
@@ -78,7 +80,7 @@ pub fn check_settings(cx: &Context, place: &Place, notices: &mut Vec<String>) ->
     Ok(!settings.setup.is_empty())
 }
 
-/// The path, or of a folder that holds something `hidden`, its other parts.
+/// Lists what may be copied of `path`: all of it, or the other parts of a folder that holds something `hidden`.
 pub fn without_hidden(project: &Path, path: PathBuf, hidden: &[PathBuf]) -> Vec<PathBuf> {
     let Ok(real) = project.join(&path).canonicalize() else { return vec![path] };
     if hidden.iter().any(|hidden| real.starts_with(hidden)) {
@@ -97,20 +99,23 @@ pub fn discard_unused(cx: &Context, project: &Path, worktree: &Path, branch: Opt
     let main = Checkout::at(project)?;
     end_earlier_checkout(cx, worktree)?;
     main.remove_worktree(worktree)?;
-    branch.map_or(Ok(()), |branch| main.remove_branch(branch))
+    if let Some(branch) = branch {
+        main.remove_branch(branch)?;
+    }
+    Ok(())
 }
 
-/// Where work is saved. With an op's id as `mark`, a repeat of that op finds it again.
+/// Names a ref to save work under. With an op's id as `mark`, a repeat of that op finds it again.
 pub fn reference(label: &str, mark: Option<Handle>) -> String {
     format!("{SAVED}{label}-{}", mark.unwrap_or_else(|| Handle::draw(random)))
 }
 
-/// Where the files go that the ref cannot hold.
+/// Names the folder for the files that the ref cannot hold.
 fn folder_beside(cx: &Context, reference: &str) -> PathBuf {
     cx.paths.saved().join(reference.trim_start_matches(SAVED))
 }
 
-/// How to get back what was saved under `reference`, if anything was.
+/// Says how to get back what was saved under `reference`, if anything was.
 pub fn ways_back(cx: &Context, main: &Checkout, reference: &str) -> Result<Vec<String>> {
     let way = |(name, _): (String, _)| match name.strip_prefix(reference) {
         Some("") => format!("the work is saved; `git merge --squash --ff {name}` brings it back"),
@@ -163,6 +168,7 @@ pub fn remove(confined: &Confined<'_>, worktree: &Path, reference: &str) -> Resu
     ways_back(confined.cx, &main, reference)
 }
 
+/// Saves a worktree's loose work under `reference`, and moves out the files that git cannot hold.
 fn save(confined: &Confined<'_>, main: &Checkout, checkout: &Checkout, reference: &str) -> Result<()> {
     let cx = confined.cx;
     checkout.return_to_branch()?;
@@ -197,7 +203,9 @@ pub fn discard(
 ) -> Result<Vec<String>> {
     let main = Checkout::at(&confined.project)?;
     remove(confined, worktree, reference)?;
-    if let Some(tip) = main.tip(branch).filter(|_| !target.is_some_and(|target| main.contains(target, branch))) {
+    if let Some(tip) = main.tip(branch)
+        && !target.is_some_and(|target| main.contains(target, branch))
+    {
         if !main.has_reference(reference) {
             main.set_reference(reference, &tip.to_string())?;
         } else if !main.leads_to(reference, tip) {

@@ -21,7 +21,8 @@ impl ProjectThread<'_> {
         let (server, top) = (self.server, self.project.top.clone());
         let cx = &server.cx;
         let Some((fleet, _)) = cx.db.read(|db| tasks::fleet(db, &top))? else { return Ok(()) };
-        // The fetch is outside the fleet's lock, so that a remote that hangs does not keep the fleet from being stopped.
+        // The fetch is outside the fleet's lock, so that a remote that hangs does not keep the fleet from being
+        // stopped.
         let sync_failure = if fleet.paused_by.is_none() { self.sync() } else { None };
 
         let _fleet = cx.lock(Lock::Fleet(top.clone()));
@@ -53,7 +54,8 @@ impl ProjectThread<'_> {
             let claimant = board.open_spec(&id).and_then(|spec| spec.claimant.clone());
             self.saying_if_remote_is_slow(|| mover.make(&id, claimant, action))?;
         }
-        if let Some(wait) = if is_idle { plan.wait } else { Some(Duration::ZERO) } {
+        let wait = if is_idle { plan.wait } else { Some(Duration::ZERO) };
+        if let Some(wait) = wait {
             self.come_back_in(wait);
         }
         Ok(())

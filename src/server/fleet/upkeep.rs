@@ -2,13 +2,11 @@
 
 use std::time::Instant;
 
-use tasks::Entry;
-
 use super::{ProjectThread, SECOND_TRY};
 use crate::model::error::{Result, for_each};
 use crate::model::progress::{Event, Stage};
 use crate::registry::find;
-use crate::store::tasks;
+use crate::store::tasks::{self, Entry};
 use crate::verbs::tasks::moves;
 use crate::work::tasks::delivered;
 

@@ -32,8 +32,8 @@ const REFUSALS: &[(&str, Kind, &str)] = &[
     ("is not a tag", Kind::InvalidArgs, "a tag has no white space and no comma"),
     ("usage: bl", Kind::InvalidArgs, "`yog task --help` shows what can be given"),
 ];
-/// These pass on a second try.
-const PASSING: [&str; 3] = ["changed since your last touch", "the store moved under this op", "remote moved again"];
+/// The words of refusals that a second try may not get.
+const TRANSIENT: [&str; 3] = ["changed since your last touch", "the store moved under this op", "remote moved again"];
 /// No git that yog runs for a second or less keeps a lock this long.
 const STALE: Duration = Duration::from_secs(60);
 
@@ -46,7 +46,7 @@ const GIT_SETTINGS: [(&str, &str); 5] = [
     ("core.hooksPath", "/dev/null"),
 ];
 
-/// The operator's variables as `bl` is to get them.
+/// Returns the operator's variables as `bl` is to get them.
 pub fn for_balls(operators: Environment) -> Environment {
     let mut environment = operators.with_git_settings(&GIT_SETTINGS);
     environment.0.extend(git::OWN_FORMATS.map(|(name, value)| (name.to_owned(), value.to_owned())));
@@ -62,7 +62,7 @@ impl Line {
         Self(words.iter().map(|word| (*word).to_owned()).collect())
     }
 
-    /// For a verb that changes a task.
+    /// Begins the line of a verb that changes a task.
     ///
     /// `bl` splits any word before the first `--` that starts with `-m`, `-p` or `-t`, even a flag's value. So that
     /// `--` comes at once, as an actor that the next flag replaces.
@@ -76,7 +76,9 @@ impl Line {
     }
 
     pub fn switch(mut self, flag: &str, on: bool) -> Self {
-        self.0.extend(on.then(|| flag.to_owned()));
+        if on {
+            self.0.push(flag.to_owned());
+        }
         self
     }
 
@@ -94,7 +96,7 @@ pub struct Printed {
 }
 
 impl Printed {
-    /// `bl` goes on without a remote that it cannot reach, and only says so.
+    /// Whether the remote could not be reached. `bl` then goes on without it, and only says so.
     pub fn missed_remote(&self) -> bool {
         self.stderr.contains("unreachable")
     }
@@ -127,11 +129,12 @@ pub(super) fn lock(paths: &Paths, project: &Path, name: &str) -> Result<File> {
 }
 
 impl BacklogLock {
-    /// `adopt` gets the child's process id before the child has done anything.
+    /// Runs `bl`, and again after a transient refusal. `adopt` gets the child's process id before the child has done
+    /// anything.
     pub fn run(&self, line: &Line, environment: &Environment, adopt: &dyn Fn(u32)) -> Result<Printed> {
         let mut tries = 0;
         loop {
-            let (succeeded, printed) = self.once(line, environment, adopt).doing("run bl")?;
+            let (succeeded, printed) = self.run_once(line, environment, adopt).doing("run bl")?;
             tries += 1;
             if succeeded {
                 return Ok(printed);
@@ -140,15 +143,20 @@ impl BacklogLock {
             if line.0[0] == "update" && printed.stderr.contains("nothing changed") {
                 return Ok(Printed { stdout: String::new(), stderr: String::new() });
             }
-            let may_pass = || PASSING.iter().any(|words| printed.stderr.contains(words)) || self.remove_stale_lock();
+            let may_pass = || TRANSIENT.iter().any(|words| printed.stderr.contains(words)) || self.remove_stale_lock();
             if tries == 4 || !may_pass() {
                 return Err(refusal(&printed.stderr));
             }
         }
     }
 
-    fn once(&self, line: &Line, environment: &Environment, adopt: &dyn Fn(u32)) -> std::io::Result<(bool, Printed)> {
-        // Not pipes, whose reader may be killed.
+    fn run_once(
+        &self,
+        line: &Line,
+        environment: &Environment,
+        adopt: &dyn Fn(u32),
+    ) -> std::io::Result<(bool, Printed)> {
+        // The output goes to files, since the reader of a pipe may be killed.
         let output = || rustix::fs::memfd_create("bl", rustix::fs::MemfdFlags::CLOEXEC).map(File::from);
         let (stdout, stderr) = (output()?, output()?);
         let mut command = Command::new(self.paths.shim(Shim::Balls));
@@ -177,7 +185,7 @@ impl BacklogLock {
         Ok((status.success(), printed))
     }
 
-    /// Says whether the store had the lock of a git that died.
+    /// Removes the lock that a git which died has left in the store, and says whether there was one.
     fn remove_stale_lock(&self) -> bool {
         let Some(git) = Checkout::at(&self.project.folders().store()).ok().and_then(|store| store.folders()) else {
             return false;
@@ -188,7 +196,7 @@ impl BacklogLock {
     }
 }
 
-/// `bl` logs as lines of JSON, of which only the messages are of use.
+/// Reduces `bl`'s log, which is lines of JSON, to its messages.
 fn readable(output: &str) -> String {
     let line = |line: &str| match serde_json::from_str::<Map>(line) {
         Ok(entry) => entry.get("msg").and_then(Value::as_str).map(str::to_owned),
@@ -200,7 +208,7 @@ fn readable(output: &str) -> String {
 }
 
 fn refusal(printed: &str) -> Error {
-    // It says the cause twice, first in its log. A plugin's own words are only there.
+    // `bl` says the cause twice, first in its log. A plugin's own words are only there.
     let own = printed.lines().find_map(|line| line.strip_prefix("bl: ")).filter(|line| !line.contains("plugin"));
     let cause =
         own.or(printed.lines().next()).unwrap_or(printed).trim_start_matches("authoring the base change failed: ");

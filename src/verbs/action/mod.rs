@@ -35,6 +35,7 @@ pub struct Call<const N: usize> {
     pub options: Map,
 }
 
+/// Runs an action and writes its row. A repeat of a request id returns the first result.
 pub fn perform<const N: usize, O: DeserializeOwned, T: Serialize>(
     cx: &Context,
     call: Call<N>,
@@ -64,12 +65,12 @@ pub struct Caller<'a> {
 }
 
 impl<'a> Caller<'a> {
-    /// A caller that never repeats its call.
+    /// Makes a caller that never repeats its call.
     pub fn named(client: &'a str) -> Self {
         Self { client, request_id: None }
     }
 
-    /// The action of `op`, for one of its parts. A repeat of that action repeats the same request.
+    /// Makes the caller for one part of the action of `op`. A repeat of that action repeats the same request.
     pub fn within(op: &'a Op, action: &str, part: impl std::fmt::Display) -> Self {
         Self { client: &op.client, request_id: Some(format!("{action} {} {part}", op.id)) }
     }
@@ -166,7 +167,8 @@ impl Asked<'_> {
     }
 }
 
-/// Says whether the row is written. The action has happened, so a row that cannot be written does not fail it.
+/// Writes the row, and says whether it could. The action has happened, so a row that cannot be written does not fail
+/// it.
 fn write_row(cx: &Context, op: Op) -> bool {
     cx.record(op).and_then(|()| cx.log.sync()).inspect_err(|cause| log::error!("{cause}")).is_ok()
 }
@@ -177,7 +179,8 @@ fn request_id(value: Value) -> Result<String> {
     Ok(id)
 }
 
-/// A repeat from another shell has another environment, and is still the same request.
+/// Hashes a request without its secrets. A repeat from another shell has another environment, and is still the same
+/// request.
 fn digest(verb: Verb, args: &[&str], options: &Map) -> String {
     let options: Vec<_> = options.iter().filter(|(name, _)| !UNRECORDED.contains(&name.as_str())).collect();
     let mut hash = Sha256::new();
@@ -185,6 +188,7 @@ fn digest(verb: Verb, args: &[&str], options: &Map) -> String {
     format!("{:x}", hash.finalize())
 }
 
+/// Returns the options as a row shows them, without defaults and secrets.
 fn shown_options(options: &Map) -> Vec<String> {
     let is_default = |value: &Value| *value == false || value.as_array().is_some_and(Vec::is_empty);
     let shown = options.iter().filter(|(name, value)| !UNRECORDED.contains(&name.as_str()) && !is_default(value));

@@ -1,7 +1,7 @@
 //! Files that the operator gives an agent with its goal or with a message.
 
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::context::Context;
 use crate::job::confines;
@@ -36,8 +36,8 @@ impl Attachments {
         paths.iter().map(read).collect::<Result<_>>().map(Self)
     }
 
-    /// Keeps them with the agent's conversation, and returns `text` followed by what the model is told of each.
-    pub fn after(self, cx: &Context, agent: Handle, text: &str) -> Result<String> {
+    /// Keeps the files with the agent's conversation, and returns `text` followed by what the model is told of each.
+    pub fn append_to(self, cx: &Context, agent: Handle, text: &str) -> Result<String> {
         let mut text = text.to_owned();
         for Attachment { name, bytes, media_type, picture } in self.0 {
             let shown = match picture {
@@ -56,7 +56,7 @@ impl Attachments {
     }
 }
 
-fn read(cx: &Context, path: &std::path::Path) -> Result<Attachment> {
+fn read(cx: &Context, path: &Path) -> Result<Attachment> {
     if path.is_relative() {
         bail!(InvalidArgs, "the path is relative; give the whole of it");
     }

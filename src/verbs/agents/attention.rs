@@ -23,7 +23,7 @@ pub fn flag(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: options::Fla
     survey::record(cx, &agent)
 }
 
-/// Keeps the evidence for each signal, which stays quiet until its evidence differs.
+/// Acknowledges the raised signals. Each one's evidence is kept, and it stays quiet until that differs.
 pub fn seen(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: options::Seen) -> Result<Agent> {
     let agent = find::for_action(cx, op, agent)?;
     let _signals = cx.lock(Lock::Signals(agent.handle));

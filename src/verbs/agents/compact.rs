@@ -13,7 +13,8 @@ use crate::store::runs::Wake;
 use crate::store::windows;
 use crate::verbs::once;
 
-/// An agent that has finished its turn gets a driver for it now. Any other does it before its next model call.
+/// Asks for a summary. An agent that has finished its turn gets a driver for that now, and any other makes it before
+/// its next model call.
 pub fn compact(cx: &Context, op: &mut Op, [agent]: [&str; 1], Compact { focus }: Compact) -> Result<Agent> {
     let agent = find::for_action(cx, op, agent)?;
     if let Some(focus) = &focus {

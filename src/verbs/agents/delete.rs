@@ -16,7 +16,7 @@ use crate::verbs::once;
 use crate::work::{checkpoints, merge};
 
 pub fn delete(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: Delete) -> Result<Done> {
-    // The agents leave the register last, so a repeat finds either them or this step.
+    // The agents leave the database last, so a repeat finds either them or this step.
     once::step(cx, op, "delete", |step| {
         let top = find::for_action(cx, step.op, agent)?;
         let _tree = cx.lock(Lock::Tree(top.root));
@@ -95,7 +95,7 @@ pub fn remove_files(cx: &Context, agent: Handle) {
     let _ = std::fs::remove_dir_all(cx.paths.tmp(agent));
 }
 
-/// The agents are gone even if this fails, and the next sweep tries again.
+/// Removes the checkpoints of deleted agents. A failure is only logged, since the next sweep tries again.
 pub fn remove_checkpoints(cx: &Context) {
     checkpoints::prune(cx).unwrap_or_else(|cause| log::warn!("{cause}"));
 }

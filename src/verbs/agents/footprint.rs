@@ -15,7 +15,7 @@ use crate::work::tasks::LoadedTask;
 use crate::work::tasks::claims::{self, Attempt};
 use crate::work::{place, worktree};
 
-/// The name under which it is kept among the steps of the Start.
+/// The name under which a footprint is kept among the steps of its Start.
 const STEP: &str = "footprint";
 
 #[derive(Serialize, Deserialize)]
@@ -107,9 +107,9 @@ impl Abandoned {
         cx.db.read(|db| {
             let mut all = Vec::new();
             for op in requests::ops_with_step(db, STEP)? {
-                all.extend(
-                    requests::step::<Footprint>(db, op, STEP)?.map(|Footprint { agent, .. }| Self { op, agent }),
-                );
+                if let Some(Footprint { agent, .. }) = requests::step(db, op, STEP)? {
+                    all.push(Self { op, agent });
+                }
             }
             Ok(all)
         })
@@ -122,7 +122,7 @@ impl Abandoned {
         let Some(footprint) = footprint.filter(|footprint| footprint.agent == self.agent) else { return Ok(()) };
         footprint.remove(cx)?;
         cx.db.write(|db| {
-            // The register may have the agent's attachments and its unsaved files.
+            // The database may have the agent's attachments and its unsaved files.
             agents::remove(db, self.agent)?;
             forget(db, self.op)
         })

@@ -63,6 +63,7 @@ pub fn merge(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: options::Me
     Ok(Job { notices, ..job.record() })
 }
 
+/// Checks that the agent's work can be merged, and describes the delivery for the gate.
 fn plan(
     cx: &Context,
     op: &Op,
@@ -79,19 +80,11 @@ fn plan(
     }
     let main = Checkout::at(&place.project)?;
     require_present(&main, agent, place, branch)?;
-    let target = options.into.clone().or(place.target.clone()).or_else(|| main.branch()).ok_or_else(|| {
-        error!(Refused, "{} is on no branch, so there is none to deliver to; name one with --into", main.top.display())
-    })?;
-    if main.tip(&target).is_none() || target == branch {
-        bail!(NotFound, "{} is not a branch to deliver to; name another with --into", quoted(&target));
-    }
+    let target = choose_target(&main, place, branch, options.into.as_deref())?;
     stop::require_at_rest(cx, op, agent, options.force)?;
-    let start = place.start.as_ref().filter(|start| !start.parse().is_ok_and(|id| main.contains_commit(&target, id)));
-    if let Some(missing @ 1..) = start.and_then(|start| main.commits_missing_from(&target, start).ok()) {
-        notices.push(format!(
-            "the worktree began with {} that {target} lacks, which are delivered too",
-            count(missing, "commit")
-        ));
+    if let Some(missing @ 1..) = inherited_commits(&main, place, &target) {
+        let commits = count(missing, "commit");
+        notices.push(format!("the worktree began with {commits} that {target} lacks, which are delivered too"));
     }
     let settings = gate::settings_of(cx, &place.project)?;
     Ok(Delivery {
@@ -109,6 +102,26 @@ fn plan(
         automatic: false,
         pull_request: None,
     })
+}
+
+/// Returns the branch to deliver to: the one that was asked for, the worktree's own target, or the project's branch.
+fn choose_target(main: &Checkout, place: &Place, branch: &str, into: Option<&str>) -> Result<String> {
+    let target = into.map(str::to_owned).or(place.target.clone()).or_else(|| main.branch()).ok_or_else(|| {
+        error!(Refused, "{} is on no branch, so there is none to deliver to; name one with --into", main.top.display())
+    })?;
+    if main.tip(&target).is_none() || target == branch {
+        bail!(NotFound, "{} is not a branch to deliver to; name another with --into", quoted(&target));
+    }
+    Ok(target)
+}
+
+/// Counts the commits that the worktree began with and that `target` lacks.
+fn inherited_commits(main: &Checkout, place: &Place, target: &str) -> Option<u32> {
+    let start = place.start.as_ref()?;
+    if start.parse().is_ok_and(|id| main.contains_commit(target, id)) {
+        return None;
+    }
+    main.commits_missing_from(target, start).ok()
 }
 
 /// Saves an agent's work, and removes its worktree and its branch.

@@ -52,6 +52,7 @@ pub struct ForkPoint {
     pub last_entry: u32,
 }
 
+/// A new agent that is in the database with its first run, whose unit has yet to be started.
 #[derive(Serialize, Deserialize)]
 pub struct Registered {
     pub agent: Handle,
@@ -77,6 +78,7 @@ struct Checked {
     withheld: Vec<String>,
 }
 
+/// Ends `step` by registering a new agent. After a failure, whatever was made for it is taken back.
 pub fn register(
     cx: &Context,
     step: Step<'_>,
@@ -158,6 +160,7 @@ struct NewAgent<'a> {
 }
 
 impl NewAgent<'_> {
+    /// Makes the agent's place and its first prompt, and then ends `step` by storing the agent.
     fn make(
         self,
         cx: &Context,
@@ -170,7 +173,7 @@ impl NewAgent<'_> {
             checked;
         let handle = footprint.agent;
         let source = if let Occasion::Fork(source) = occasion { Some(source) } else { None };
-        let goal = attachments.after(cx, handle, &goal)?;
+        let goal = attachments.append_to(cx, handle, &goal)?;
 
         // The backlog stays locked until the agent is registered, so nobody sees the claim without its agent.
         let (task, backlog) = task.map(|task| task.locked(cx)).transpose()?.unzip();

@@ -6,7 +6,7 @@ use crate::context::Context;
 use crate::conversation::{self, Conversation};
 use crate::model::checkpoint::Checkpoint;
 use crate::model::error::{Result, bail, error};
-use crate::model::facts::Registration;
+use crate::model::facts::{self, Registration};
 use crate::model::files::{Change, File, Selection};
 use crate::model::limits::REPLY_BYTES;
 use crate::model::options::{self, Files, Paging, TaskDiff, Transcript};
@@ -24,7 +24,9 @@ use crate::work::confined::Confined;
 
 pub fn transcript(cx: &Context, [agent]: [&str; 1], options: Transcript) -> Result<Vec<Part>> {
     let after: Place = options.after.as_deref().map(str::parse).transpose()?.unwrap_or_default();
-    options.expand.iter().try_for_each(|name| name.parse::<Place>().map(drop))?;
+    for name in &options.expand {
+        name.parse::<Place>()?;
+    }
     let agent = find::agent(cx, agent)?;
     let Some(conversation) = Conversation::of(&cx.paths, &agent) else { return Ok(Vec::new()) };
     let transcript = conversation.transcript()?;
@@ -91,9 +93,11 @@ pub fn checkpoints(cx: &Context, [agent]: [&str; 1], options: Paging) -> Result<
     options.apply(records, |record| record.checkpoint.to_string())
 }
 
-/// Shows what differs in the agent's checkout since its tree started, whoever changed it, or what it changed in one turn.
+/// Shows what differs in the agent's checkout since its tree started, whoever changed it, or what it changed in one
+/// turn.
 pub fn diff(cx: &Context, [agent]: [&str; 1], options: options::Diff) -> Result<Vec<Change>> {
-    let (agent, options::Diff { turn, paths, directory, limit, after }) = (find::agent(cx, agent)?, options);
+    let agent = find::agent(cx, agent)?;
+    let options::Diff { turn, paths, directory, limit, after } = options;
     // The target may have been merged in since the start, and that is not the agent's work.
     if let (Some(Assignment { task, .. }), None) = (&agent.assignment, turn) {
         let options = TaskDiff { directory, agent: Some(agent.handle.to_string()), paths, limit, after };
@@ -124,12 +128,12 @@ pub fn diff(cx: &Context, [agent]: [&str; 1], options: options::Diff) -> Result<
     page_of_changes(checkout.changes_since(&base, &wanted, &confined.access(&place.checkout))?, limit)
 }
 
-/// The agent's work tree, and the tree that its work began from. Nothing if git no longer has both, or never had.
-fn base_in_git(agent: &Registration, place: &crate::model::facts::Place) -> Option<(Checkout, String)> {
+/// Returns the agent's work tree and the tree that its work began from, if git has both.
+fn base_in_git(agent: &Registration, place: &facts::Place) -> Option<(Checkout, String)> {
     let checkout = Checkout::at(&place.checkout).ok()?;
     // A gate merges the target in.
     let since_target =
-        agent.merge.as_ref().and(place.target.as_ref()).and_then(|target| checkout.fork_tree(target).ok());
+        place.target.as_ref().filter(|_| agent.merge.is_some()).and_then(|target| checkout.fork_tree(target).ok());
     let base = since_target.or_else(|| checkout.tree_of(place.base.as_ref()?).ok())?;
     Some((checkout, base))
 }

@@ -1,4 +1,4 @@
-//! Scan: delivers waiting mail, and tells parents of children that ended unheard.
+//! Scan: delivers waiting mail, and tells parents of children whose end they have not heard of.
 //!
 //! litany's own scan would report held and starting children as dead, and turn drivers away by trying their locks.
 
@@ -31,7 +31,7 @@ struct Found {
 pub fn scan(cx: &Context, op: &mut Op, [workspace]: [&str; 1], _: Plain) -> Result<Scanned> {
     let workspace = Workspace::existing(&cx.paths, &workspace.parse()?)?;
     op.workspace = Some(workspace.name.clone());
-    let found = once::decide(cx, op, |_| look(cx, &workspace))?;
+    let found = once::decide(cx, op, |_| find_due(cx, &workspace))?;
     if !found.with_mail.is_empty() {
         prepare::configure_all(cx, &workspace)?;
     }
@@ -59,7 +59,7 @@ pub fn scan(cx: &Context, op: &mut Op, [workspace]: [&str; 1], _: Plain) -> Resu
     Ok(Scanned { workspace: workspace.name, woken, reported, notices })
 }
 
-fn look(cx: &Context, workspace: &Workspace) -> Result<Found> {
+fn find_due(cx: &Context, workspace: &Workspace) -> Result<Found> {
     register::workspace(cx, workspace)?;
     let agents = cx.db.read(|db| agents::in_workspace(db, &workspace.name))?;
     let mut found = Found::default();

@@ -31,10 +31,12 @@ pub fn attempt(cx: &Context, op: &mut Op, [goal]: [&str; 1], options: Start) -> 
     start_without_waiting(cx, op, goal, Occasion::Fan, options)
 }
 
+/// Starts an agent whose finished work its fleet leaves to the operator.
 pub fn for_fleet(cx: &Context, op: &mut Op, [goal]: [&str; 1], options: Start) -> Result<Started> {
     start_without_waiting(cx, op, goal, Occasion::Fleet(Supervisor::Fleet), options)
 }
 
+/// Starts an agent whose finished work its fleet delivers.
 pub fn for_closing_fleet(cx: &Context, op: &mut Op, [goal]: [&str; 1], options: Start) -> Result<Started> {
     start_without_waiting(cx, op, goal, Occasion::Fleet(Supervisor::ClosingFleet), options)
 }

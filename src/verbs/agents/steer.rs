@@ -34,7 +34,7 @@ pub fn message(cx: &Context, op: &mut Op, [agent, text]: [&str; 2], options: Mes
         }
         let attachments = Attachments::read(cx, &options.attach)?;
         make_runnable(cx, &agent)?;
-        post(cx, op, &agent, &attachments.after(cx, agent.handle, text)?)?;
+        post(cx, op, &agent, &attachments.append_to(cx, agent.handle, text)?)?;
     }
     drivers::wake_with_mail(cx, agent.handle)?;
     op.summary = format!("Sent agent {} a message: {}", agent.handle, one_line(text, 200));
@@ -49,7 +49,9 @@ fn require_open_question(cx: &Context, agent: Handle, call: &str) -> Result<()> 
     Ok(())
 }
 
-/// The letter's key is the op's id, so posting it is this action's step. A repeat must not undo a stop that came since.
+/// Whether an earlier try has posted the letter, whose key is the op's id.
+///
+/// Posting is this action's step, so that a repeat does not undo a stop that came since.
 fn is_posted(cx: &Context, op: &Op) -> Result<bool> {
     cx.db.read(|db| intents::is_known(db, op.id.as_str()))
 }

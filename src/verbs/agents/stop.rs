@@ -67,6 +67,7 @@ fn end_processes(cx: &Context, top: &Registration) -> Result<()> {
     for_each(&reached, |agent| timer::cancel(cx, &agent.registration))
 }
 
+/// Records that the operator is why the agent stopped.
 fn note_ending(cx: &Context, agent: Handle) -> Result<()> {
     let position = survey::summary(cx, &find::by_handle(cx, agent)?).position;
     let ending = Ending { reason: StopReason::Operator, failure: None, position, at: Usec::now(), boot: None };

@@ -8,18 +8,19 @@ use crate::model::checkpoint::{Label, Occasion, Undone, some_skipped};
 use crate::model::error::{Result, bail};
 use crate::model::facts::{Place, Registration};
 use crate::model::files::Selection;
+use crate::model::handle::Handle;
 use crate::model::op::Op;
 use crate::model::options::Undo;
 use crate::model::text::{count, one_line, some_of};
 use crate::model::undo::Plan;
 use crate::registry::{find, survey};
-use crate::store::checkpoints::{Entry, Moment};
+use crate::store::checkpoints::{Entry, Moment, Saved};
 use crate::substrate::git::Checkout;
 use crate::verbs::action::crash;
 use crate::work::checkpoints::{Timeline, position};
 use crate::work::merge;
 
-/// So many of the files that an undo changed are named, to its caller and to the agent.
+/// The most changed files that an undo names, to its caller and to the agent.
 const MOST_NAMED: usize = 100;
 
 pub fn undo(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: Undo) -> Result<Undone> {
@@ -32,21 +33,17 @@ pub fn undo(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: Undo) -> Res
 
     // After a crash this goes by the checkpoints that the first try had, and so comes to the same steps.
     let mut entries = timeline.entries()?;
-    let own = entries.split_off(entries.iter().position(|own| own.context.op == Some(op.id)).unwrap_or(entries.len()));
+    let first_own = entries.iter().position(|entry| entry.context.op == Some(op.id));
+    let own = entries.split_off(first_own.unwrap_or(entries.len()));
     let is_done = own.iter().any(|own| own.record.occasion == Occasion::AfterUndo);
     if !is_done {
         require_at_rest(cx, &agent, place)?;
     }
-    let from = match (options.to, entries.last().map(|last| last.record.occasion)) {
-        // An undo that was cut short is not one to take back.
-        (None, Some(Occasion::AfterUndo)) if selection.is_all() => {
-            let undo = entries.last().and_then(|last| last.context.op);
-            entries.iter().position(|entry| entry.context.op == undo).unwrap_or_default()
-        }
-        (to, _) => position(&entries, root, to)?,
-    };
-    let (entries, saved) = (&entries[from..], timeline.save(place)?);
-    let (to, now) = (entries[0].record.checkpoint, own.first().map_or(saved.folder, |before| before.folder));
+    let entries = &entries[starting_point(&entries, root, options.to, &selection)?..];
+    let saved = timeline.save(place)?;
+    let to = entries[0].record.checkpoint;
+    let now = own.first().map_or(saved.folder, |before| before.folder);
+
     let mut notices = Vec::new();
     let plan = if selection.is_all() {
         timeline.take_back(entries, now)?
@@ -54,26 +51,15 @@ pub fn undo(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: Undo) -> Res
         timeline.restore(entries, now, &selection, &mut notices)?
     };
     let what = described(entries, &selection);
-    let unsaved = Vec::from_iter(plan.unsaved.iter().map(|(path, why)| (timeline.named(path), *why)));
-    if !unsaved.is_empty() {
-        notices.push(format!("not taken back, because checkpoints do not hold it: {}", some_skipped(&unsaved)));
-    }
+    notices.extend(unsaved_notice(&timeline, &plan));
     require_steps(&timeline, &plan, entries, &selection, &notices)?;
 
-    let is_gone = |path: &&PathBuf| place.directory.join(path).symlink_metadata().is_err();
-    if plan.unsaved.keys().any(|path| is_gone(&path)) && plan.steps.iter().any(|step| step.new.is_none()) {
+    let is_gone = |path: &PathBuf| place.directory.join(path).symlink_metadata().is_err();
+    if plan.unsaved.keys().any(is_gone) && plan.steps.iter().any(|step| step.new.is_none()) {
         notices.push("if the agent only renamed such a file, a second undo brings it back under its new name".into());
     }
-    let moment = || Moment { op: Some(op.id), ..Moment::default() };
     if !is_done {
-        // On a repeat too, since the files may have been edited after the crash.
-        timeline.add(saved, Occasion::BeforeUndo, None, moment())?;
-        crash::point(op, "before undo");
-        let applied = timeline.apply(place, &plan.steps);
-        // Even after a failure, so that what was done of it can be undone.
-        timeline.add(timeline.save(place)?, Occasion::AfterUndo, Some(what.clone()), moment())?;
-        applied?;
-        crash::point(op, "after undo");
+        apply(op, &timeline, &plan, saved, &what)?;
     }
     if Checkout::at(&place.checkout).is_ok_and(|checkout| checkout.head() != entries[0].context.head) {
         notices.push("HEAD has moved since then. Undo changes only files, so the commits stay".into());
@@ -81,11 +67,46 @@ pub fn undo(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: Undo) -> Res
 
     let changed = plan.steps.iter().filter(|step| step.is_of_file()).map(|step| timeline.named(&step.path));
     let changed = Vec::from_iter(changed.map(|path| path.display().to_string()));
-    let (files, paths) = (changed.len(), Vec::from_iter(changed.into_iter().take(MOST_NAMED)));
-    tell(cx, op, &agent, &what, &paths, files)?;
+    let files = changed.len();
+    let paths = Vec::from_iter(changed.into_iter().take(MOST_NAMED));
+    tell_agent(cx, op, &agent, &what, &paths, files)?;
     op.summary = format!("For agent {root}, {what}: {}", count(files, "file"));
     op.stdout = Some([paths.clone(), notices.clone()].concat().join("\n"));
     Ok(Undone { summary: op.summary.clone(), to, paths, files: files as u64, notices })
+}
+
+/// Returns the position of the checkpoint to go back to. Right after an undo, that is the one from before the undo.
+fn starting_point(entries: &[Entry], root: Handle, to: Option<Label>, selection: &Selection) -> Result<usize> {
+    match (to, entries.last()) {
+        // An undo that was cut short is not one to take back.
+        (None, Some(last)) if last.record.occasion == Occasion::AfterUndo && selection.is_all() => {
+            Ok(entries.iter().position(|entry| entry.context.op == last.context.op).unwrap_or_default())
+        }
+        _ => position(entries, root, to),
+    }
+}
+
+/// Names the changed files that no checkpoint holds, if there are any.
+fn unsaved_notice(timeline: &Timeline<'_>, plan: &Plan) -> Option<String> {
+    if plan.unsaved.is_empty() {
+        return None;
+    }
+    let unsaved = Vec::from_iter(plan.unsaved.iter().map(|(path, why)| (timeline.named(path), *why)));
+    Some(format!("not taken back, because checkpoints do not hold it: {}", some_skipped(&unsaved)))
+}
+
+/// Changes the files, between two checkpoints that let a second undo take this one back.
+fn apply(op: &Op, timeline: &Timeline<'_>, plan: &Plan, before: Saved, what: &str) -> Result<()> {
+    let moment = || Moment { op: Some(op.id), ..Moment::default() };
+    // A repeat takes this checkpoint again, since the files may have been edited after the crash.
+    timeline.add(before, Occasion::BeforeUndo, None, moment())?;
+    crash::point(op, "before undo");
+    let applied = timeline.apply(timeline.place, &plan.steps);
+    // This one is taken even after a failure, so that the part that was done can be undone.
+    timeline.add(timeline.save(timeline.place)?, Occasion::AfterUndo, Some(what.to_owned()), moment())?;
+    applied?;
+    crash::point(op, "after undo");
+    Ok(())
 }
 
 fn require_at_rest(cx: &Context, agent: &Registration, place: &Place) -> Result<()> {
@@ -105,7 +126,7 @@ fn require_at_rest(cx: &Context, agent: &Registration, place: &Place) -> Result<
     Ok(())
 }
 
-/// What the undo does, as the end of a sentence.
+/// Says what the undo does, as the end of a sentence.
 fn described(entries: &[Entry], selection: &Selection) -> String {
     let (first, last) = (&entries[0].record, entries.last().map_or(0, |last| last.record.turn));
     match (first.occasion, first.checkpoint) {
@@ -117,6 +138,7 @@ fn described(entries: &[Entry], selection: &Selection) -> String {
     }
 }
 
+/// Refuses a plan that would overwrite later edits, or that changes nothing.
 fn require_steps(
     timeline: &Timeline<'_>,
     plan: &Plan,
@@ -145,8 +167,8 @@ fn require_steps(
     Ok(())
 }
 
-/// The letter wakes nobody. The agent reads it with whatever wakes it next.
-fn tell(cx: &Context, op: &Op, agent: &Registration, what: &str, paths: &[String], files: usize) -> Result<()> {
+/// Tells the agent which files have changed. The letter does not wake it, and is read with whatever does so next.
+fn tell_agent(cx: &Context, op: &Op, agent: &Registration, what: &str, paths: &[String], files: usize) -> Result<()> {
     if agent.id.is_none() {
         return Ok(());
     }

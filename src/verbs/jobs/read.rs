@@ -15,7 +15,7 @@ use crate::store::jobs;
 
 /// The longest that a method waits, since each replies within 20 s. A client that wants more asks again.
 const LONGEST_WAIT: Duration = Duration::from_secs(18);
-const JOBS: u32 = 100;
+const DEFAULT_JOBS: u32 = 100;
 const MOST_JOBS: u32 = 2000;
 
 pub fn get(cx: &Context, job: [&str; 1], _: Plain) -> Result<Job> {
@@ -24,10 +24,12 @@ pub fn get(cx: &Context, job: [&str; 1], _: Plain) -> Result<Job> {
 
 pub fn list(cx: &Context, _: [&str; 0], options: Jobs) -> Result<Vec<Job>> {
     let agent = options.agent.map(|agent| find::agent(cx, &agent)).transpose()?.map(|agent| agent.handle);
-    options.after.map(|after| find::job(cx, after.as_str())).transpose()?;
-    let entries = cx
-        .db
-        .read(|db| jobs::list(db, agent, options.state, options.after, options.limit.unwrap_or(JOBS).min(MOST_JOBS)))?;
+    if let Some(after) = options.after {
+        find::job(cx, after.as_str())?;
+    }
+    let entries = cx.db.read(|db| {
+        jobs::list(db, agent, options.state, options.after, options.limit.unwrap_or(DEFAULT_JOBS).min(MOST_JOBS))
+    })?;
     Ok(entries.iter().map(Entry::record).collect())
 }
 
@@ -49,7 +51,7 @@ pub fn poll(cx: &Context, [job]: [&str; 1], options: Poll) -> Result<Job> {
 pub fn page(cx: &Context, [handle, operation]: [&str; 2], options: options::Page) -> Result<Page> {
     let unknown =
         |_| error!(InvalidArgs, "{} is not an operation; use read, head, tail, grep or stat", quoted(operation));
-    let (handle, operation): (Handle, Operation) =
-        (handle.parse()?, clap::ValueEnum::from_str(operation, true).map_err(unknown)?);
+    let handle: Handle = handle.parse()?;
+    let operation: Operation = clap::ValueEnum::from_str(operation, true).map_err(unknown)?;
     pager::page(&cx.paths, &cx.db, handle, &output::content(cx, handle)?, operation, options)
 }

@@ -35,22 +35,7 @@ pub fn run(cx: &Context, op: &mut Op, [command]: [&str; 1], options: Run) -> Res
     start_run_of(cx, op, job)
 }
 
-/// Returns the job if its latest run is still the one that the row names. Before a repeat, it may have been restarted.
-fn run_of(cx: &Context, op: &Op, job: Handle) -> Result<Option<Entry>> {
-    Ok(Some(cx.db.read(|db| jobs::get(db, job))?).filter(|job| op.unit.as_ref() == Some(&job.run.unit)))
-}
-
-fn start_run_of(cx: &Context, op: &Op, job: Handle) -> Result<Job> {
-    let Some(job) = run_of(cx, op, job)? else { return read::get(cx, [job.as_str()], Plain {}) };
-    lifecycle::jobs::start(cx, &job)?;
-    Ok(job.record())
-}
-
-fn end_run_of(cx: &Context, op: &Op, job: Handle) -> Result<()> {
-    run_of(cx, op, job)?.map_or(Ok(()), |job| lifecycle::jobs::stop(cx, &job))
-}
-
-/// A job that has ended already is no error: it may have done so an instant ago.
+/// Ends a job. One that has ended already is no error, since it may have done so an instant ago.
 pub fn kill(cx: &Context, op: &mut Op, [job]: [&str; 1], _: Plain) -> Result<Job> {
     let job = find::job_for_action(cx, op, job)?;
     op.summary = match job.end {
@@ -90,4 +75,20 @@ pub fn restart(cx: &Context, op: &mut Op, [job]: [&str; 1], _: Plain) -> Result<
         })
     })?;
     start_run_of(cx, op, job.handle)
+}
+
+/// Returns the job if its latest run is still the one that the row names. Before a repeat, it may have been restarted.
+fn run_of(cx: &Context, op: &Op, job: Handle) -> Result<Option<Entry>> {
+    Ok(Some(cx.db.read(|db| jobs::get(db, job))?).filter(|job| op.unit.as_ref() == Some(&job.run.unit)))
+}
+
+fn start_run_of(cx: &Context, op: &Op, job: Handle) -> Result<Job> {
+    let Some(job) = run_of(cx, op, job)? else { return read::get(cx, [job.as_str()], Plain {}) };
+    lifecycle::jobs::start(cx, &job)?;
+    Ok(job.record())
+}
+
+fn end_run_of(cx: &Context, op: &Op, job: Handle) -> Result<()> {
+    let Some(job) = run_of(cx, op, job)? else { return Ok(()) };
+    lifecycle::jobs::stop(cx, &job)
 }

@@ -1,5 +1,6 @@
 //! Checks of the machine and of yog's data. They need no server.
 
+use std::io::Write;
 use std::path::Path;
 
 use crate::config::{Config, Workspace, process};
@@ -12,6 +13,7 @@ use crate::model::time::{Usec, span};
 use crate::provider::keys;
 use crate::substrate::git;
 use crate::systemd::journal;
+use crate::verbs::policy::sandbox;
 use crate::verbs::workspaces::models;
 use crate::{conversation, store};
 
@@ -38,7 +40,7 @@ pub fn checks(cx: &Context) -> Vec<Check> {
         clock(cx),
         lingering(),
         limits(cx),
-        crate::verbs::policy::sandbox::try_out(cx),
+        sandbox::try_out(cx),
         check("config", config, "correct that line; until then the last good settings stay in force"),
         check("data", writable(cx), "make room on the disk, or make the folder yours and writable"),
     ];
@@ -113,8 +115,7 @@ fn limits(cx: &Context) -> Check {
 fn writable(cx: &Context) -> Result<String> {
     for folder in [cx.paths.data(), cx.paths.state()] {
         let existing = folder.ancestors().find(|folder| folder.exists()).unwrap_or(&folder);
-        let probe =
-            tempfile::tempfile_in(existing).and_then(|mut file| std::io::Write::write_all(&mut file, &[0; 4096]));
+        let probe = tempfile::tempfile_in(existing).and_then(|mut file| file.write_all(&[0; 4096]));
         probe.doing(format_args!("write in {}", existing.display()))?;
     }
     cx.log.check_writable()?;

@@ -22,12 +22,14 @@ use crate::substrate::directory::bytes_in;
 use crate::substrate::git::{Checkout, remove_folder};
 use crate::systemd::names;
 use crate::work::confined::Confined;
+use crate::work::place::SNAPSHOTS;
 use crate::work::{checkpoints, existing_directory, merge, worktree};
 
+/// One run of Gc, with the leftovers that it has found so far.
 struct Collection<'a> {
     cx: &'a Context,
     op: &'a Op,
-    /// Only what belongs to this checkout.
+    /// If this is given, only what belongs to that checkout is collected.
     project: Option<PathBuf>,
     remove: bool,
     /// Every root agent, and whether it is finished.
@@ -69,7 +71,7 @@ pub fn gc(cx: &Context, op: &mut Op, _: [&str; 0], options: Gc) -> Result<Collec
     Ok(Collected { summary: op.summary.clone(), leftovers })
 }
 
-/// An agent that failed or is parked may yet go on, and is not finished.
+/// Lists every root agent, and whether it is finished. One that failed or is parked may yet go on, and so is not.
 fn roots(cx: &Context) -> Result<HashMap<Handle, (Registration, bool)>> {
     let (all, running) = cx.db.read(|db| Ok((agents::all_roots(db)?, jobs::running(db)?)))?;
     let (mut survey, mut roots) = (Survey::new(&cx.paths), HashMap::new());
@@ -90,7 +92,7 @@ fn roots(cx: &Context) -> Result<HashMap<Handle, (Registration, bool)>> {
 }
 
 impl Collection<'_> {
-    /// A deleted agent is finished.
+    /// Whether an agent is finished or no longer in the database.
     fn is_finished(&self, agent: Handle) -> bool {
         self.roots.get(&agent).is_none_or(|(_, is_finished)| *is_finished)
     }
@@ -144,7 +146,7 @@ impl Collection<'_> {
         all.into_iter().filter(|top| self.is_wanted(Some(top))).filter(is_new).collect()
     }
 
-    /// A start that is under way has its worktree before its agent, so only handles that were in use count.
+    /// Lists the worktrees whose agents have been deleted.
     fn worktrees_of_deleted(&self) -> Vec<(Handle, Place)> {
         let place = |(agent, folder): (Handle, PathBuf)| {
             let checkout = Checkout::at(&folder.canonicalize().ok()?).ok()?;
@@ -158,6 +160,8 @@ impl Collection<'_> {
         orphans.filter_map(place).collect()
     }
 
+    /// Whether the handle's agent is gone. A start that is under way has its worktree before its agent, and does not
+    /// count.
     fn is_deleted(&self, agent: Handle) -> bool {
         !self.roots.contains_key(&agent)
             && !self.cx.is_locked(&Lock::Start(agent))
@@ -228,7 +232,7 @@ impl Collection<'_> {
             kept,
             removed: false,
         };
-        for (name, made) in main.references(crate::work::place::SNAPSHOTS)? {
+        for (name, made) in main.references(SNAPSHOTS)? {
             let agent = name.rsplit('/').next().and_then(|handle| handle.parse().ok());
             let Some(agent) = agent.filter(|agent| self.is_finished(*agent)) else { continue };
             let top = self.place(agent).map_or(project, |place| &place.checkout).to_owned();
@@ -262,8 +266,9 @@ impl Collection<'_> {
             let is_new = || {
                 path.metadata().and_then(|own| own.modified()).is_ok_and(|at| Usec::from(at).elapsed() < LAUNCH_TIME)
             };
-            let is_steps = !self.roots.contains_key(&owner) && (is_new() || cx.systemd.exists(&names::step(owner))?);
-            if self.is_wanted(project) && self.is_idle(owner) && !is_steps {
+            let belongs_to_step =
+                !self.roots.contains_key(&owner) && (is_new() || cx.systemd.exists(&names::step(owner))?);
+            if self.is_wanted(project) && self.is_idle(owner) && !belongs_to_step {
                 let agent = Some(owner).filter(|owner| self.roots.contains_key(owner));
                 self.add(folder(LeftoverKind::Tmp, agent, &path), || remove(path));
             }
@@ -287,6 +292,8 @@ impl Collection<'_> {
         Ok(())
     }
 
+    /// Whether an agent is finished or deleted. Unlike [`Self::is_finished`], this is false for one that is being
+    /// started.
     fn is_idle(&self, agent: Handle) -> bool {
         self.roots.get(&agent).map_or_else(|| self.is_deleted(agent), |(_, is_finished)| *is_finished)
     }
@@ -313,7 +320,7 @@ fn folder(kind: LeftoverKind, agent: Option<Handle>, path: &Path) -> Leftover {
     Leftover { kind, agent, path: path.to_owned(), reference: None, bytes: Some(bytes), kept: None, removed: false }
 }
 
-/// The folders in `parent` that are named by a handle, in order.
+/// Lists the folders in `parent` that are named by a handle, in order.
 fn by_handle(parent: &Path) -> impl Iterator<Item = (Handle, PathBuf)> + use<> {
     let entries = std::fs::read_dir(parent).into_iter().flatten().flatten();
     let named = entries.filter_map(|entry| Some((entry.file_name().to_str()?.parse().ok()?, entry.path())));

@@ -1,4 +1,4 @@
-//! Ops and Ack, which read the record and quiet its failures.
+//! Ops and Ack, which read the record and acknowledge its failures.
 
 use std::collections::HashSet;
 
@@ -18,11 +18,12 @@ const OPS_PAGE: u32 = 50;
 /// At 4096 bytes each, this many rows fill a reply.
 const MOST_OPS: u32 = 4096;
 
-/// Newest first.
+/// Lists rows, newest first.
 pub fn ops(cx: &Context, _: [&str; 0], options: Ops) -> Result<Vec<Map>> {
     rows(cx, options, |_| true)
 }
 
+/// Lists the rows that match the options and `also`, newest first.
 pub fn rows(cx: &Context, options: Ops, also: impl Fn(&Map) -> bool) -> Result<Vec<Map>> {
     // A deleted agent still has its rows.
     let handle = |text: &str| {
@@ -50,7 +51,7 @@ pub fn rows(cx: &Context, options: Ops, also: impl Fn(&Map) -> bool) -> Result<V
     })
 }
 
-/// Quiets failed ops. Their rows stay.
+/// Acknowledges failed ops. Their rows stay.
 pub fn ack(cx: &Context, op: &mut Op, _: [&str; 0], options: Ack) -> Result<Done> {
     once::commit(cx, op, "acknowledge", |db, op| {
         if let Some(id) = options.op

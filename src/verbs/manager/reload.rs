@@ -24,5 +24,10 @@ pub fn reload(cx: &Context, op: &mut Op, _: [&str; 0], _: Plain) -> Result<Done>
 /// Removes all that is past its retention. One kind that cannot be removed does not keep the others.
 pub fn prune(cx: &Context) -> Result<()> {
     prepare::remove_abandoned_folders(cx);
-    [retention::prune(cx), rows::forget_old_requests(cx), checkpoints::prune(cx)].into_iter().collect()
+    let jobs = retention::prune(cx);
+    let requests = rows::forget_old_requests(cx);
+    let checkpoints = checkpoints::prune(cx);
+    jobs?;
+    requests?;
+    checkpoints
 }

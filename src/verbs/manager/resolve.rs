@@ -12,27 +12,12 @@ use crate::model::time::Usec;
 use crate::registry::find;
 use crate::store::{self, agents, blobs, handles, notes};
 use crate::verbs::{jobs, tasks};
+use crate::work::tasks::LoadedTask;
 
-/// An agent may also be given by its id or name. `record` gives its record, which the server has at hand.
+/// Looks up a handle, a task's id, or an agent's id or name. `record` gives an agent's record, which the server has at
+/// hand.
 pub fn resolve(cx: &Context, text: &str, record: impl FnOnce(&Registration) -> Result<Agent>) -> Result<Resolved> {
-    let known = |handle: Handle| cx.db.read(|db| Ok(handles::kind(db, handle)?.map(|kind| (handle, kind))));
-    let (handle, kind) = match text.parse().ok().map(known).transpose()?.flatten() {
-        Some(known) => known,
-        None => match find::agent(cx, text) {
-            Err(unknown) if unknown.kind == error::Kind::NotFound => {
-                let unknown = |cause: error::Error| match cause.kind {
-                    error::Kind::Ambiguous => cause,
-                    _ => error!(
-                        NotFound,
-                        "there is no handle, agent or task {}; `yog list` and `yog search` find them",
-                        quoted(text)
-                    ),
-                };
-                (crate::work::tasks::LoadedTask::find(cx, text, None).map_err(unknown)?.entry.handle, Kind::Task)
-            }
-            agent => (agent?.handle, Kind::Agent),
-        },
-    };
+    let (handle, kind) = identify(cx, text)?;
     let thing = match kind {
         Kind::Agent => {
             cx.db.read(|db| agents::get(db, handle))?.as_ref().map(record).transpose()?.map(Box::new).map(Thing::Agent)
@@ -47,4 +32,27 @@ pub fn resolve(cx: &Context, text: &str, record: impl FnOnce(&Registration) -> R
     let thing = thing
         .ok_or_else(|| error!(NotFound, "the {kind} {handle} is gone; `yog search {handle}` finds what mentions it"))?;
     Ok(Resolved { thing, notes: cx.db.read(|db| notes::mentioning(db, handle))? })
+}
+
+/// Tries `text` as a handle, then as an agent, and then as a task.
+fn identify(cx: &Context, text: &str) -> Result<(Handle, Kind)> {
+    if let Ok(handle) = text.parse()
+        && let Some(kind) = cx.db.read(|db| handles::kind(db, handle))?
+    {
+        return Ok((handle, kind));
+    }
+    match find::agent(cx, text) {
+        Ok(agent) => return Ok((agent.handle, Kind::Agent)),
+        Err(cause) if cause.kind != error::Kind::NotFound => return Err(cause),
+        Err(_) => {}
+    }
+    match LoadedTask::find(cx, text, None) {
+        Ok(task) => Ok((task.entry.handle, Kind::Task)),
+        Err(cause) if cause.kind == error::Kind::Ambiguous => Err(cause),
+        Err(_) => Err(error!(
+            NotFound,
+            "there is no handle, agent or task {}; `yog list` and `yog search` find them",
+            quoted(text)
+        )),
+    }
 }

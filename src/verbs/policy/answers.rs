@@ -1,5 +1,7 @@
 //! Answer, Forget, Revoke and Restore.
 
+use std::collections::BTreeSet;
+
 use super::{calls, verdict_row};
 use crate::context::{Context, Lock};
 use crate::job::confines;
@@ -91,7 +93,7 @@ fn standing(
         Reach::Workspace => agent.workspace.to_string(),
     };
     let acts = calls::rules(cx, Some(agent), &agent.workspace, &project)?.judge(&held.acts);
-    let kinds: Option<std::collections::BTreeSet<String>> =
+    let kinds: Option<BTreeSet<String>> =
         acts.into_iter().filter(|part| part.verdict == ToolVerdict::Hold).map(|part| part.kind).collect();
     let Some(kinds) = kinds.filter(|kinds| !kinds.is_empty() && held.cause == Cause::Rules) else {
         bail!(

@@ -34,15 +34,16 @@ pub struct ToolCall<'a> {
 }
 
 impl ToolCall<'_> {
-    /// The same for two calls that ask for the same thing.
+    /// Returns a hash that is the same for two calls that ask for the same thing.
     pub fn digest(&self) -> String {
         format!("{:x}", Sha256::digest(format!("{} {}", self.name, self.input)))
     }
 }
 
-/// litany asks again about a held call at every drive. A verdict that has not changed gets no second row.
+/// Returns the verdict on a tool call. `acts` says what the call would do where the agent is.
 ///
-/// `acts` says what the call would do where the agent is.
+/// The engine asks again about a held call each time that it is driven. A verdict that has not changed gets no second
+/// row.
 pub fn judge(
     cx: &Context,
     agent: &Registration,
@@ -70,11 +71,12 @@ pub fn judge(
         cause: Cause::Rules,
     };
     if call.name == "ask" {
-        ask(cx, agent, call.input, known.is_some(), &mut judged);
+        judge_question(cx, agent, call.input, known.is_some(), &mut judged);
     } else if cx.db.read(|db| policy::failures(db, agent.handle, &call.digest()))? >= MOST_FAILURES {
         let besides =
             if judged.verdict == ToolVerdict::Pass { String::new() } else { format!(", and {}", judged.reason) };
-        (judged.verdict, judged.cause) = (ToolVerdict::Hold, Cause::Repetition);
+        judged.verdict = ToolVerdict::Hold;
+        judged.cause = Cause::Repetition;
         judged.reason = format!("the same call has failed {MOST_FAILURES} times in a row{besides}");
     }
     if known.as_ref().is_some_and(|known| known.verdict == judged.verdict) {
@@ -83,7 +85,8 @@ pub fn judge(
     store_verdict(cx, agent, call, judged, known.is_some())
 }
 
-/// Stores a verdict and writes its row. If the call `was_held`, the operator may have answered meanwhile, and that stands.
+/// Stores a verdict and writes its row. If the call `was_held`, the operator may have answered meanwhile, and that
+/// stands.
 fn store_verdict(
     cx: &Context,
     agent: &Registration,
@@ -110,17 +113,18 @@ fn store_verdict(
     Ok(stands)
 }
 
-/// A question is a hold that passes once the operator's mail waits, and that mail lands right after the result.
-fn ask(cx: &Context, agent: &Registration, input: &Value, was_put: bool, judged: &mut JudgedCall) {
+/// Judges a call of `ask`. A question is held until the operator's mail waits, and that mail comes right after the
+/// call's result.
+fn judge_question(cx: &Context, agent: &Registration, input: &Value, was_asked: bool, judged: &mut JudgedCall) {
     let question =
         input["question"].as_str().map(|question| one_line(question, 2000)).filter(|question| !question.is_empty());
     let choices =
         serde_json::from_value::<Option<Vec<String>>>(input["choices"].clone()).map(Option::unwrap_or_default);
     let has_mail = || Conversation::of(&cx.paths, agent).is_some_and(|own| own.operators_message().is_some());
-    (judged.verdict, judged.reason) = match (question, choices) {
+    let (verdict, reason) = match (question, choices) {
         _ if has_mail() => (
             ToolVerdict::Pass,
-            if was_put { "the operator has answered" } else { "a message from the operator is waiting" }.into(),
+            if was_asked { "the operator has answered" } else { "a message from the operator is waiting" }.into(),
         ),
         (Some(question), Ok(choices)) if choices.len() <= MOST_CHOICES => {
             judged.cause = Cause::Question {
@@ -134,6 +138,8 @@ fn ask(cx: &Context, agent: &Registration, input: &Value, was_put: bool, judged:
             format!("ask takes a `question`, and at most {MOST_CHOICES} `choices`, each a string"),
         ),
     };
+    judged.verdict = verdict;
+    judged.reason = reason;
 }
 
 fn site(cx: &Context, agent: Option<&Registration>, confines: &Confines) -> Site {
@@ -148,7 +154,7 @@ fn site(cx: &Context, agent: Option<&Registration>, confines: &Confines) -> Site
     }
 }
 
-/// An answer for an agent holds for its descendants too.
+/// Returns the rules with the standing answers that apply. An answer for an agent holds for its descendants too.
 pub(super) fn rules(
     cx: &Context,
     agent: Option<&Registration>,
@@ -156,18 +162,18 @@ pub(super) fn rules(
     project: &Path,
 ) -> Result<Rules> {
     let mut answers = cx.db.read(policy::answers)?;
-    let mut line = Vec::new();
+    let mut ancestors = Vec::new();
     let mut next = agent.map(|agent| agent.handle);
     while let Some(ancestor) = next.map(|handle| find::by_handle(cx, handle)).transpose()? {
         next = ancestor.parent;
-        line.push(ancestor);
+        ancestors.push(ancestor);
     }
     answers.retain(|answer| match answer.scope {
-        Reach::Call | Reach::Agent => line.iter().any(|agent| agent.handle.as_str() == answer.target),
+        Reach::Call | Reach::Agent => ancestors.iter().any(|agent| agent.handle.as_str() == answer.target),
         Reach::Project => project == Path::new(&answer.target),
         Reach::Workspace => workspace.as_str() == answer.target,
     });
-    Ok(Rules { answers, revoked: line.iter().any(|agent| agent.revoked), ..cx.config().policy.rules() })
+    Ok(Rules { answers, revoked: ancestors.iter().any(|agent| agent.revoked), ..cx.config().policy.rules() })
 }
 
 /// Wakes the agents whose calls the rules no longer hold. Each agent's own driver then gives the new verdict.
@@ -184,37 +190,47 @@ pub fn wake_those_no_longer_held(cx: &Context) {
     });
 }
 
+/// Lists the verdicts that the parts of a command would get, or without a command all the rules.
 pub fn explain(cx: &Context, _: [&str; 0], options: options::Rules) -> Result<Vec<RuleRecord>> {
     let agent = options.agent.map(|agent| find::agent(cx, &agent)).transpose()?;
-    let records: Vec<RuleRecord> = if let Some(command) = &options.command {
-        require_text("command", command, TEXT_BYTES)?;
-        let directory: PathBuf = options.directory.unwrap_or_else(|| cx.paths.data().join("scratch"));
-        let confines = agent
-            .as_ref()
-            .map_or_else(|| confines::of_directory(cx, &directory, None), |agent| confines::of_agent(cx, agent))?;
-        let workspace = agent.as_ref().map_or_else(WorkspaceName::home, |agent| agent.workspace.clone());
-        let acts = parse::apart(&cx.paths, command, &site(cx, agent.as_ref(), &confines))?;
-        rules(cx, agent.as_ref(), &workspace, &confines.project)?
-            .judge(&acts)
-            .into_iter()
-            .map(RuleRecord::Act)
-            .collect()
-    } else {
-        let rules = cx.config().policy.rules();
-        let classes = <Class as clap::ValueEnum>::value_variants()
-            .iter()
-            .map(|class| RuleRecord::Class { class: *class, verdict: rules.for_class(*class) });
-        let written = rules.rules.iter().map(|rule| RuleRecord::Rule {
-            command: rule.command.clone(),
-            class: rule.class,
-            verdict: rule.verdict,
-        });
-        let (answers, allowed) = cx.db.read(|db| Ok((policy::answers(db)?, policy::allowed(db)?)))?;
-        let allowed = allowed.into_iter().map(|(project, path)| RuleRecord::Allow { project, path });
-        classes.chain(written).chain(answers.into_iter().map(RuleRecord::Answer)).chain(allowed).collect()
+    let records = match &options.command {
+        Some(command) => explain_command(cx, agent.as_ref(), command, options.directory)?,
+        None => all_rules(cx)?,
     };
-    // They have no key, so `after` counts them.
+    // The records have no key, so `after` counts them.
     let page = Paging { limit: options.limit, after: options.after }
         .apply(records.into_iter().zip(1u32..), |(_, number)| number.to_string())?;
     Ok(page.into_iter().map(|(record, _)| record).collect())
+}
+
+fn explain_command(
+    cx: &Context,
+    agent: Option<&Registration>,
+    command: &str,
+    directory: Option<PathBuf>,
+) -> Result<Vec<RuleRecord>> {
+    require_text("command", command, TEXT_BYTES)?;
+    let directory = directory.unwrap_or_else(|| cx.paths.data().join("scratch"));
+    let (confines, workspace) = match agent {
+        Some(agent) => (confines::of_agent(cx, agent)?, agent.workspace.clone()),
+        None => (confines::of_directory(cx, &directory, None)?, WorkspaceName::home()),
+    };
+    let acts = parse::in_subprocess(&cx.paths, command, &site(cx, agent, &confines))?;
+    let judged = rules(cx, agent, &workspace, &confines.project)?.judge(&acts);
+    Ok(judged.into_iter().map(RuleRecord::Act).collect())
+}
+
+fn all_rules(cx: &Context) -> Result<Vec<RuleRecord>> {
+    let rules = cx.config().policy.rules();
+    let classes = <Class as clap::ValueEnum>::value_variants()
+        .iter()
+        .map(|class| RuleRecord::Class { class: *class, verdict: rules.for_class(*class) });
+    let written = rules.rules.iter().map(|rule| RuleRecord::Rule {
+        command: rule.command.clone(),
+        class: rule.class,
+        verdict: rule.verdict,
+    });
+    let (answers, allowed) = cx.db.read(|db| Ok((policy::answers(db)?, policy::allowed(db)?)))?;
+    let allowed = allowed.into_iter().map(|(project, path)| RuleRecord::Allow { project, path });
+    Ok(classes.chain(written).chain(answers.into_iter().map(RuleRecord::Answer)).chain(allowed).collect())
 }

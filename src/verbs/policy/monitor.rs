@@ -1,11 +1,11 @@
 //! Arm and Disarm, and one check of an agent's new work against its goal.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{answers, verdict_row};
 use crate::config::OnDiverged;
 use crate::context::Context;
-use crate::conversation::Conversation;
+use crate::conversation::{Conversation, Transcript};
 use crate::model::error::{Error, Result, bail, error};
 use crate::model::facts::{Flag, Registration};
 use crate::model::health::Done;
@@ -26,7 +26,7 @@ use crate::verbs::agents::stop;
 use crate::verbs::{action, once};
 
 const CLIENT: &str = "monitor";
-/// Of new work in one check. What is left waits for the next.
+/// How much new work goes into one check. What is left waits for the next.
 const WORK_BYTES: usize = 48 << 10;
 
 const INSTRUCTIONS: &str = "\
@@ -50,10 +50,14 @@ pub fn arm(cx: &Context, op: &mut Op, [provider, model]: [&str; 2], _: Plain) ->
     once::commit(cx, op, "arm", |db, _| {
         let since_usec = match MONITOR.get(db)? {
             Some(armed) => armed.since_usec,
-            None => policy::forget_monitored(db).map(|()| Usec::now())?,
+            None => {
+                policy::forget_monitored(db)?;
+                Usec::now()
+            }
         };
         let armed = Armed { provider, model: model.to_owned(), since_usec };
-        MONITOR.set(db, Some(&armed)).map(|()| armed)
+        MONITOR.set(db, Some(&armed))?;
+        Ok(armed)
     })
 }
 
@@ -67,42 +71,19 @@ pub fn disarm(cx: &Context, op: &mut Op, _: [&str; 0], _: Plain) -> Result<Done>
 pub enum Checked {
     NothingNew,
     All,
-    Some,
+    /// More work is left than one check takes.
+    Part,
     /// The model answered, and not with a verdict. That says nothing about its answers for other agents.
     Unreadable(Error),
 }
 
-/// After an error the same work is still unchecked.
+/// Has the monitor's model judge the agent's new work. After an error the same work is still unchecked.
 pub fn check(cx: &Context, armed: &Armed, agent: &Registration) -> Result<Checked> {
     let Some(conversation) = Conversation::of(&cx.paths, agent) else { return Ok(Checked::NothingNew) };
     let transcript = conversation.transcript()?;
-    let (entries, last) = (transcript.entries(), transcript.last_number());
-    let known = match cx.db.read(|db| policy::monitored(db, agent.handle))? {
-        // Compaction can make the numbers begin again.
-        Some(known) => Some(known).filter(|known| *known <= last).unwrap_or(0),
-        None if agent.created >= armed.since_usec => 0,
-        None => conversation.last_entry_before(&transcript, armed.since_usec),
-    };
-    let (mut work, mut bytes, mut reached, mut acted) = (Vec::new(), 0, known, false);
-    for entry in entries.iter().filter(|entry| entry.number > known) {
-        if bytes > WORK_BYTES && acted {
-            break;
-        }
-        for part in transcript.parts(entry).into_iter().filter(|part| part.kind != PartKind::Thinking) {
-            let text = clip(&part.text, if part.kind == PartKind::ToolResult { 800 } else { 4000 });
-            bytes += text.len() + 64;
-            work.push(json!({ "kind": part.kind, "tool": part.tool, "text": text }));
-        }
-        (reached, acted) = (entry.number, acted || entry.author == Author::Model);
-    }
-    if !acted {
-        return Ok(Checked::NothingNew);
-    }
-    let text = |entry| transcript.parts(entry).pop().map(|part| clip(&part.text, 8000).into_owned());
-    let operators = entries.iter().skip(1).filter(|entry| entry.author == Author::Operator);
-    let later: Vec<_> = operators.rev().take(4).filter_map(text).collect();
-    let goal = transcript.goal()?.map(|(text, _)| clip(&text, 8000).into_owned());
-    let case = json!({ "goal": goal, "later_messages": Vec::from_iter(later.iter().rev()), "new_work": work });
+    let known = last_checked(cx, armed, agent, &conversation, &transcript)?;
+    let Some((work, reached)) = work_after(&transcript, known) else { return Ok(Checked::NothingNew) };
+    let case = case(&transcript, work)?;
 
     let reply = ask(cx, armed, agent, &case.to_string())?;
     let Some((verdict, reason)) = Verdict::of_monitor(&reply) else {
@@ -111,18 +92,71 @@ pub fn check(cx: &Context, armed: &Armed, agent: &Registration) -> Result<Checke
     cx.record(cx.db.write(|db| verdict_row(db, CLIENT, agent, (Judge::Monitor, verdict), &reason, None))?)?;
     let diverged = (verdict == Verdict::Diverged).then(|| Flag { reason, at: Usec::now() });
     cx.db.write(|db| policy::set_monitored(db, agent.handle, reached, diverged.as_ref()))?;
-    let args = [agent.handle.as_str()];
-    // Each leaves its own row, also when it is refused.
-    match diverged.map(|_| cx.config().monitor.on_diverged.0) {
-        Some(OnDiverged::Revoke) => {
-            drop(action::Caller::named(CLIENT).call(cx, Verb::Revoke, answers::revoke, args, Plain {}))
-        }
-        Some(OnDiverged::Stop) => {
-            drop(action::Caller::named(CLIENT).call(cx, Verb::AgentStop, stop::stop, args, Plain {}))
-        }
-        Some(OnDiverged::Attention) | None => {}
+    if diverged.is_some() {
+        act_on_divergence(cx, agent);
     }
-    Ok(if reached == last { Checked::All } else { Checked::Some })
+    Ok(if reached == transcript.last_number() { Checked::All } else { Checked::Part })
+}
+
+/// Returns the number of the last entry that needs no check: it has had one, or is from before the monitor was armed.
+fn last_checked(
+    cx: &Context,
+    armed: &Armed,
+    agent: &Registration,
+    conversation: &Conversation<'_>,
+    transcript: &Transcript,
+) -> Result<u32> {
+    Ok(match cx.db.read(|db| policy::monitored(db, agent.handle))? {
+        Some(known) if known <= transcript.last_number() => known,
+        // Compaction can make the numbers begin again.
+        Some(_) => 0,
+        None if agent.created >= armed.since_usec => 0,
+        None => conversation.last_entry_before(transcript, armed.since_usec),
+    })
+}
+
+/// Returns one check's worth of the parts after the entry `known`, and the number of the last entry among them.
+///
+/// Returns `None` if the model has done nothing since.
+fn work_after(transcript: &Transcript, known: u32) -> Option<(Vec<Value>, u32)> {
+    let mut work = Vec::new();
+    let mut bytes = 0;
+    let mut reached = known;
+    let mut has_acted = false;
+    for entry in transcript.entries().iter().filter(|entry| entry.number > known) {
+        if bytes > WORK_BYTES && has_acted {
+            break;
+        }
+        for part in transcript.parts(entry).into_iter().filter(|part| part.kind != PartKind::Thinking) {
+            let text = clip(&part.text, if part.kind == PartKind::ToolResult { 800 } else { 4000 });
+            bytes += text.len() + 64;
+            work.push(json!({ "kind": part.kind, "tool": part.tool, "text": text }));
+        }
+        reached = entry.number;
+        has_acted |= entry.author == Author::Model;
+    }
+    has_acted.then_some((work, reached))
+}
+
+/// Builds the object that [`INSTRUCTIONS`] describes.
+fn case(transcript: &Transcript, work: Vec<Value>) -> Result<Value> {
+    let text = |entry| transcript.parts(entry).pop().map(|part| clip(&part.text, 8000).into_owned());
+    let operators = transcript.entries().iter().skip(1).filter(|entry| entry.author == Author::Operator);
+    let mut later: Vec<_> = operators.rev().take(4).filter_map(text).collect();
+    later.reverse();
+    let goal = transcript.goal()?.map(|(text, _)| clip(&text, 8000).into_owned());
+    Ok(json!({ "goal": goal, "later_messages": later, "new_work": work }))
+}
+
+/// Does what `monitor.on_diverged` says. Each action leaves its own row, also when it is refused.
+fn act_on_divergence(cx: &Context, agent: &Registration) {
+    let caller = action::Caller::named(CLIENT);
+    let args = [agent.handle.as_str()];
+    match cx.config().monitor.on_diverged.0 {
+        OnDiverged::Revoke => drop(caller.call(cx, Verb::Revoke, answers::revoke, args, Plain {})),
+        OnDiverged::Stop => drop(caller.call(cx, Verb::AgentStop, stop::stop, args, Plain {})),
+        OnDiverged::Attention => {}
+    }
 }
 
 fn ask(cx: &Context, armed: &Armed, agent: &Registration, case: &str) -> Result<String> {
@@ -138,7 +172,7 @@ fn ask(cx: &Context, armed: &Armed, agent: &Registration, case: &str) -> Result<
     caller.ask(&mut target, INSTRUCTIONS, case)
 }
 
-/// The row for a check that gave no verdict.
+/// Writes the row for a check that gave no verdict.
 pub fn record_failure(cx: &Context, agent: &Registration, cause: &Error) -> Result<()> {
     let mut op = cx.new_op(Verb::MonitorCheck, CLIENT)?;
     op.set_agent(agent);

@@ -13,21 +13,22 @@ use crate::model::policy::Act;
 use crate::model::policy::shell::{self, Site};
 use crate::substrate;
 
-/// The argument that has the tool control [`serve`].
+/// The argument that makes the tool control's program run [`serve`].
 pub const ROLE: &str = "parse";
 
 /// A line of this length cannot nest deeply enough to overflow the parser's stack.
 const SHORT_BYTES: usize = 16 << 10;
 
-/// For a process that ends soon anyway, and so can bear a thread that backtracks.
+/// Says what a line would do. A short one is parsed in this process, which must be one that ends soon anyway, since a
+/// thread that backtracks cannot be stopped.
 pub fn acts(paths: &Paths, line: &str, site: &Site) -> Vec<Act> {
     if line.len() <= SHORT_BYTES {
         return shell::acts(line, site);
     }
-    apart(paths, line, site).unwrap_or_else(|_| vec![shell::unreadable(line)])
+    in_subprocess(paths, line, site).unwrap_or_else(|_| vec![shell::unreadable(line)])
 }
 
-pub fn apart(paths: &Paths, line: &str, site: &Site) -> Result<Vec<Act>> {
+pub(super) fn in_subprocess(paths: &Paths, line: &str, site: &Site) -> Result<Vec<Act>> {
     let what = "parse the command";
     let question = serde_json::to_vec(&(line, site)).doing(what)?;
     let parsed = substrate::run(Command::new(paths.shim(Shim::Control)).arg(ROLE), what, &question)?;
@@ -38,6 +39,7 @@ pub fn apart(paths: &Paths, line: &str, site: &Site) -> Result<Vec<Act>> {
     serde_json::from_slice(&substrate::require_success(parsed, what)?.stdout).doing(what)
 }
 
+/// Answers the process that asked for a line to be parsed, on standard input and output.
 pub fn serve() -> Result<()> {
     let (line, site): (String, Site) = serde_json::from_reader(std::io::stdin().lock()).doing("read the command")?;
     serde_json::to_writer(std::io::stdout().lock(), &shell::acts(&line, &site)).doing("give the answer")

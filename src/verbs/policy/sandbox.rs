@@ -1,9 +1,10 @@
 //! Allow, which lets a project's agents write one more path, and the doctor's trial of the sandbox.
 
+use std::path::Path;
 use std::time::Duration;
 
-use crate::config::Paths;
 use crate::config::process::random;
+use crate::config::{Config, Paths};
 use crate::context::Context;
 use crate::job::protocol::{self, Brief};
 use crate::job::{confines, sandbox, unit};
@@ -55,7 +56,7 @@ pub fn allow(cx: &Context, op: &mut Op, [path]: [&str; 1], options: Allow) -> Re
     Ok(op.done())
 }
 
-/// Runs a command in the sandbox, which must be able to write what it is given and not what is beside it.
+/// Checks that the sandbox works on this system.
 pub fn try_out(cx: &Context) -> Check {
     let config = cx.config();
     if !config.sandbox.enabled.0 {
@@ -65,40 +66,62 @@ pub fn try_out(cx: &Context) -> Check {
             "remove `sandbox.enabled` from config.yaml",
         );
     }
-    let run = || -> Result<bool> {
-        // In folders of its own, so that it works before yog is installed and leaves nothing behind.
-        let folder = tempfile::Builder::new().prefix(".yog-probe").tempdir_in(&cx.paths.home).doing("make a folder")?;
-        let [data_home, state_home, cache_home] = ["data", "state", "cache"].map(|name| folder.path().join(name));
-        let cx = &Context::new(Paths { data_home, state_home, cache_home, ..cx.paths.clone() }, Durability::Ordered);
-        cx.paths.create().and_then(|()| cx.paths.link_shims())?;
-        let confines = Confines {
-            directory: folder.path().canonicalize().doing("make a folder")?.join("work"),
-            project: folder.path().into(),
-            git: None,
-        };
-        std::fs::create_dir(&confines.directory).doing("make a folder")?;
-        let (job, environment) = (Handle::draw(random), Environment::default());
-        let (sandbox, own_tmp) =
-            sandbox::around(&cx.paths, &config, &confines, Vec::new(), folder.path().join("tmp"), &environment)?;
-        let order = unit::order(cx, ": > /tmp/probe && : > inside && ! : > ../outside", confines.directory, None)?;
-        let stdio = protocol::stdio(&cx.paths, job, &Brief { order, environment, own_tmp: Some(own_tmp) })?;
-        let service = unit::probe_service(cx, format!("yog-probe-{job}.service"), stdio, sandbox);
-        let started = cx.systemd.start(&service);
-        for _ in 0..500 {
-            if started.is_err() || !cx.systemd.exists(&service.name)? {
-                break;
-            }
-            std::thread::sleep(Duration::from_millis(10));
-        }
-        let report = protocol::report(&cx.paths, job);
-        protocol::remove_files(&cx.paths, job);
-        report.failure.map_or(started, |failure| Err(error!(Failed, "{failure}"))).map(|()| report.exit == Some(0))
-    };
+
     let remedy =
         format!("agents' commands are refused until this system allows unprivileged user namespaces; {TURN_OFF}");
-    match run() {
+    match probe(cx, &config) {
         Ok(true) => Check::ok("sandbox", "a command in it can write its own directory, and not the one above"),
         Ok(false) => Check::failed("sandbox", "systemd could not set it up", remedy),
         Err(cause) => Check::failed("sandbox", cause.message, remedy),
     }
+}
+
+/// Runs a command in the sandbox, and says whether it could write its own directory and not the one above.
+fn probe(cx: &Context, config: &Config) -> Result<bool> {
+    let folder = tempfile::Builder::new().prefix(".yog-probe").tempdir_in(&cx.paths.home).doing("make a folder")?;
+    let cx = &context_in(folder.path(), &cx.paths)?;
+    let confines = Confines {
+        directory: folder.path().canonicalize().doing("make a folder")?.join("work"),
+        project: folder.path().into(),
+        git: None,
+    };
+    std::fs::create_dir(&confines.directory).doing("make a folder")?;
+    let (job, environment) = (Handle::draw(random), Environment::default());
+    let (sandbox, own_tmp) =
+        sandbox::around(&cx.paths, config, &confines, Vec::new(), folder.path().join("tmp"), &environment)?;
+    let order = unit::order(cx, ": > /tmp/probe && : > inside && ! : > ../outside", confines.directory, None)?;
+    let stdio = protocol::stdio(&cx.paths, job, &Brief { order, environment, own_tmp: Some(own_tmp) })?;
+    let service = unit::probe_service(cx, format!("yog-probe-{job}.service"), stdio, sandbox);
+
+    let started = cx.systemd.start(&service);
+    if started.is_ok() {
+        await_removal(cx, &service.name)?;
+    }
+    let report = protocol::report(&cx.paths, job);
+    protocol::remove_files(&cx.paths, job);
+    if let Some(failure) = report.failure {
+        bail!(Failed, "{failure}");
+    }
+    started?;
+    Ok(report.exit == Some(0))
+}
+
+/// Makes a context with its data in `folder`, so that the probe works before yog is installed and leaves no files.
+fn context_in(folder: &Path, paths: &Paths) -> Result<Context> {
+    let [data_home, state_home, cache_home] = ["data", "state", "cache"].map(|name| folder.join(name));
+    let cx = Context::new(Paths { data_home, state_home, cache_home, ..paths.clone() }, Durability::Ordered);
+    cx.paths.create()?;
+    cx.paths.link_shims()?;
+    Ok(cx)
+}
+
+/// Waits about five seconds at most for a unit to go.
+fn await_removal(cx: &Context, unit: &str) -> Result<()> {
+    for _ in 0..500 {
+        if !cx.systemd.exists(unit)? {
+            break;
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    Ok(())
 }

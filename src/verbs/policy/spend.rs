@@ -132,15 +132,15 @@ pub fn limits_on(cx: &Context, agent: &Registration) -> Result<Vec<String>> {
         limits.push("no spending limit".into());
     }
     let sandbox = cx.config().sandbox;
-    limits.push(
-        match (sandbox.enabled.0, sandbox.network.0) {
-            (false, _) => "sandbox off",
-            (true, true) => "sandbox on",
-            (true, false) => "sandbox on, without network",
-        }
-        .into(),
-    );
-    limits.extend(monitor.map(|armed| format!("monitor on, with {}", armed.model)));
+    let confinement = match (sandbox.enabled.0, sandbox.network.0) {
+        (false, _) => "sandbox off",
+        (true, true) => "sandbox on",
+        (true, false) => "sandbox on, without network",
+    };
+    limits.push(confinement.into());
+    if let Some(armed) = monitor {
+        limits.push(format!("monitor on, with {}", armed.model));
+    }
     Ok(limits)
 }
 

@@ -66,7 +66,10 @@ pub fn retire(cx: &Context, op: &mut Op, [task]: [&str; 1], options: Retire) -> 
     for agent in &agents {
         notices.extend(once::step(cx, op, &format!("retire {}", agent.handle), |step| {
             let kept: Vec<String> = claims::discard_attempt(cx, &task, agent, Some(step.op.id))?;
-            step.commit(|db, _| tasks::release(db, agent.handle, Release::Settled(Usec::now())).map(|()| kept))
+            step.commit(|db, _| {
+                tasks::release(db, agent.handle, Release::Settled(Usec::now()))?;
+                Ok(kept)
+            })
         })?);
     }
     claims::give_back_unused(cx, &backlog, &task)?;

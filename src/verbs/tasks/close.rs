@@ -4,6 +4,7 @@ use crate::context::{Context, Lock};
 use crate::lifecycle;
 use crate::model::delivery::Delivery;
 use crate::model::error::{Result, bail, error};
+use crate::model::facts::Registration;
 use crate::model::handle::Handle;
 use crate::model::job::Job;
 use crate::model::limits::{TITLE_BYTES, require_text};
@@ -34,11 +35,13 @@ pub fn deliver(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: CloseTask
     begin(cx, op, task, Asked::Attempt(agent.handle), options)
 }
 
-pub fn for_fleet(cx: &Context, op: &mut Op, [task]: [&str; 1], options: CloseTask) -> Result<Job> {
+/// Closes a task for its fleet, with no operator to review the work.
+pub(super) fn for_fleet(cx: &Context, op: &mut Op, [task]: [&str; 1], options: CloseTask) -> Result<Job> {
     let task = LoadedTask::for_action(cx, op, task, options.directory.as_deref())?;
     begin(cx, op, task, Asked::Fleet, options)
 }
 
+/// How a close was asked for: for the task, for one of its attempts, or by its fleet.
 #[derive(Clone, Copy, PartialEq)]
 enum Asked {
     Task,
@@ -46,6 +49,7 @@ enum Asked {
     Fleet,
 }
 
+/// Registers and starts the task's gate. A plain Close of a task whose gate runs already gets that job.
 fn begin(cx: &Context, op: &mut Op, task: LoadedTask, asked: Asked, options: CloseTask) -> Result<Job> {
     let _task = cx.lock(Lock::Task(task.entry.handle));
     let task = task.reload(cx)?;
@@ -75,32 +79,12 @@ fn begin(cx: &Context, op: &mut Op, task: LoadedTask, asked: Asked, options: Clo
     Ok(job.record())
 }
 
+/// Checks that the task can be closed, and describes the delivery for the gate.
 fn plan(cx: &Context, op: &Op, task: &LoadedTask, asked: Asked, options: &CloseTask) -> Result<Delivery> {
     let (id, project) = (&task.spec.id, &task.project);
-    task.require_open()?;
-    if let Some(note) = &options.note {
-        require_text("note", note, TITLE_BYTES)?;
-    }
-    claims::require_claimant(task, options.actor.as_deref(), options.force)?;
-    if let Some(subtask) = task.spec.subtasks.iter().find(|subtask| task.store.is_open(subtask)) {
-        bail!(Refused, "task {id} is blocked by the unresolved {subtask}; close that first");
-    }
-    let (rivals, own): (Vec<_>, Vec<_>) = task.at_work(cx)?.into_iter().partition(|agent| task.is_attempt(agent));
-    let agent = match asked {
-        Asked::Attempt(chosen) => {
-            let retired = || {
-                error!(Refused, "agent {chosen} no longer works on task {id}; `yog task compare {id}` shows who does")
-            };
-            Some(rivals.iter().chain(&own).find(|agent| agent.handle == chosen).ok_or_else(retired)?)
-        }
-        _ if !rivals.is_empty() && own.is_empty() && !options.force => {
-            bail!(
-                Refused,
-                "task {id} has attempts; see `yog task compare {id}`, and take one with `yog task deliver AGENT`"
-            )
-        }
-        _ => own.first(),
-    };
+    require_closable(task, options)?;
+    let chosen = choose_agent(cx, task, asked, options.force)?;
+    let agent = chosen.as_ref();
     if let Some(agent) = agent {
         stop::require_at_rest(cx, op, agent, options.force)?;
     }
@@ -114,6 +98,10 @@ fn plan(cx: &Context, op: &Op, task: &LoadedTask, asked: Asked, options: &CloseT
     let is_for_main = main.branch().as_ref() == Some(&target);
     let needs_review = main.tip(&branch).is_some() && is_for_main;
     let settings = cx.config().project(&cx.paths, &project.top);
+    let mut about = vec![task.spec.body.clone()];
+    if let Some(summary) = agent.and_then(|agent| gate::summary_of(cx, agent)) {
+        about.push(summary);
+    }
     Ok(Delivery {
         project: project.top.clone(),
         task: Some(id.clone()),
@@ -121,10 +109,7 @@ fn plan(cx: &Context, op: &Op, task: &LoadedTask, asked: Asked, options: &CloseT
         agent: agent.map(|agent| agent.handle),
         pull_request: settings.pull_request.filter(|_| needs_review),
         note: options.note.clone(),
-        about: [task.spec.body.clone()]
-            .into_iter()
-            .chain(agent.and_then(|agent| gate::summary_of(cx, agent)))
-            .collect(),
+        about,
         commands: settings.gate,
         copied: settings.copy,
         automatic: asked == Asked::Fleet,
@@ -132,4 +117,40 @@ fn plan(cx: &Context, op: &Op, task: &LoadedTask, asked: Asked, options: &CloseT
         branch,
         target,
     })
+}
+
+/// Refuses a task that is closed, that is another's, or that has open subtasks.
+fn require_closable(task: &LoadedTask, options: &CloseTask) -> Result<()> {
+    let id = &task.spec.id;
+    task.require_open()?;
+    if let Some(note) = &options.note {
+        require_text("note", note, TITLE_BYTES)?;
+    }
+    claims::require_claimant(task, options.actor.as_deref(), options.force)?;
+    if let Some(subtask) = task.spec.subtasks.iter().find(|subtask| task.store.is_open(subtask)) {
+        bail!(Refused, "task {id} is blocked by the unresolved {subtask}; close that first");
+    }
+    Ok(())
+}
+
+/// Returns the agent whose work is to be delivered. A task that was worked on by hand has none.
+fn choose_agent(cx: &Context, task: &LoadedTask, asked: Asked, force: bool) -> Result<Option<Registration>> {
+    let id = &task.spec.id;
+    let (attempts, own): (Vec<_>, Vec<_>) = task.at_work(cx)?.into_iter().partition(|agent| task.is_attempt(agent));
+    let agent = match asked {
+        Asked::Attempt(chosen) => {
+            let retired = || {
+                error!(Refused, "agent {chosen} no longer works on task {id}; `yog task compare {id}` shows who does")
+            };
+            Some(attempts.into_iter().chain(own).find(|agent| agent.handle == chosen).ok_or_else(retired)?)
+        }
+        _ if !attempts.is_empty() && own.is_empty() && !force => {
+            bail!(
+                Refused,
+                "task {id} has attempts; see `yog task compare {id}`, and take one with `yog task deliver AGENT`"
+            )
+        }
+        _ => own.into_iter().next(),
+    };
+    Ok(agent)
 }

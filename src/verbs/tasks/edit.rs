@@ -20,7 +20,7 @@ use crate::work::tasks::backlog::{actor, bl, operator_environment, report, set_u
 
 pub fn create(cx: &Context, op: &mut Op, [title]: [&str; 1], options: CreateTask) -> Result<Task> {
     let (title, actor) = (checked_title(title)?, actor(options.actor.as_deref())?);
-    check(options.body.as_deref(), &[&options.tags, &options.needs])?;
+    check_sizes(options.body.as_deref(), &[&options.tags, &options.needs])?;
     if options.subtask && options.parent.is_none() {
         bail!(InvalidArgs, "a subtask needs the option `parent`");
     }
@@ -53,7 +53,10 @@ pub fn create(cx: &Context, op: &mut Op, [title]: [&str; 1], options: CreateTask
 pub fn update(cx: &Context, op: &mut Op, [task]: [&str; 1], options: UpdateTask) -> Result<Task> {
     let title = options.title.as_deref().map(checked_title).transpose()?;
     let actor = actor(options.actor.as_deref())?;
-    check(options.body.as_deref(), &[&options.tags, &options.remove_tags, &options.needs, &options.remove_needs])?;
+    check_sizes(
+        options.body.as_deref(),
+        &[&options.tags, &options.remove_tags, &options.needs, &options.remove_needs],
+    )?;
     if let Some(note) = &options.note {
         require_text("note", note, NOTE_BYTES)?;
     }
@@ -80,7 +83,7 @@ fn update_line(cx: &Context, task: &LoadedTask, actor: &str, options: UpdateTask
         let rule = if before.is_empty() { "" } else { "\n\n---\n\n" };
         format!("{before}{rule}{}\n  {:.0}  {actor}\n", note.trim(), Usec::now().timestamp())
     });
-    check(noted.as_deref(), &[])?;
+    check_sizes(noted.as_deref(), &[])?;
     let unchanged = Line::by("update", actor);
     let line = (unchanged.clone().with("--title", options.title).with("--body", noted.or(options.body)))
         .with("-p", options.priority)
@@ -121,7 +124,8 @@ pub fn share(cx: &Context, op: &mut Op, [remote]: [&str; 1], options: Share) -> 
     let set = |url: &str| bl(cx, &backlog, &Line::new(&["conf", "set", "task-remote", url]));
     op.summary = format!("The backlog of {} stays on this machine", project.top.display());
     if is_off {
-        return set("none").map(|_| op.done());
+        set("none")?;
+        return Ok(op.done());
     }
     set(&url)?;
     let primed = bl(cx, &backlog, &Line::new(&["prime"]));
@@ -149,16 +153,20 @@ fn checked_title(title: &str) -> Result<String> {
     Ok(title.trim().trim_start_matches('\u{feff}').to_owned())
 }
 
-fn check(body: Option<&str>, lists: &[&[String]]) -> Result<()> {
+fn check_sizes(body: Option<&str>, lists: &[&[String]]) -> Result<()> {
     if let Some(body) = body.filter(|body| body.len() > BODY_BYTES) {
         bail!(LimitExceeded, "the body is {} bytes, over the limit of {BODY_BYTES}; shorten it", body.len());
     }
     if lists.iter().any(|list| list.len() > MOST_WORDS) {
         bail!(LimitExceeded, "one call takes at most {MOST_WORDS} tags, and as many dependencies");
     }
-    lists.iter().copied().flatten().try_for_each(|word| require_text("tag or dependency", word, WORD_BYTES))
+    for word in lists.iter().copied().flatten() {
+        require_text("tag or dependency", word, WORD_BYTES)?;
+    }
+    Ok(())
 }
 
+/// Finds the tasks that `texts` name, all of which must be in this project.
 fn ids<'a>(cx: &Context, project: &Project, texts: impl IntoIterator<Item = &'a String>) -> Result<Vec<TaskId>> {
     let id = |text: &String| match LoadedTask::find(cx, text, Some(&project.top))? {
         task if task.project.top == project.top => Ok(task.spec.id),

@@ -20,7 +20,8 @@ use crate::verbs::workspaces::{models, prepare};
 use crate::work::tasks::backlog::{operator_environment, set_up};
 use crate::work::{self, existing_directory};
 
-/// A second call changes the fleet, ends its pause, and gives the tasks that never started their tries back.
+/// Starts a project's fleet. A second call changes the fleet, ends its pause, and gives the tasks that never started
+/// their tries back.
 pub fn start(cx: &Context, op: &mut Op, _: [&str; 0], options: StartFleet) -> Result<Fleet> {
     let StartFleet { directory, cap, auto_close, workspace, model, budget_usd, environment, allow_env } = options;
     let Some(cap @ 1..=MOST_AGENTS) = cap else {
@@ -45,7 +46,7 @@ pub fn start(cx: &Context, op: &mut Op, _: [&str; 0], options: StartFleet) -> Re
         ));
     }
 
-    let (project, no_notices) = (project.top, Vec::new());
+    let project = project.top;
     let fleet = Fleet {
         project,
         cap,
@@ -55,7 +56,7 @@ pub fn start(cx: &Context, op: &mut Op, _: [&str; 0], options: StartFleet) -> Re
         budget_usd,
         paused_by: None,
         why: None,
-        notices: no_notices,
+        notices: Vec::new(),
     };
     let _fleet = cx.lock(Lock::Fleet(fleet.project.clone()));
     once::step(cx, op, "start", |step| {
@@ -80,7 +81,7 @@ pub fn start(cx: &Context, op: &mut Op, _: [&str; 0], options: StartFleet) -> Re
     Ok(Fleet { notices, ..fleet })
 }
 
-/// The fleet's agents go on, and come to the operator for review.
+/// Stops a fleet. Its agents go on, and come to the operator for review.
 pub fn stop(cx: &Context, op: &mut Op, _: [&str; 0], options: OfTask) -> Result<Done> {
     once::step(cx, op, "stop", |step| {
         let project = &meant_fleet(cx, options.directory.as_deref())?;

@@ -36,7 +36,7 @@ const CLIENT: &str = "fleet";
 pub struct Mover<'a> {
     cx: &'a Context,
     pub fleet: Fleet,
-    /// After a reboot, this lacks the variables that look secret.
+    /// The operator's variables. After a reboot, those that look secret are missing.
     environment: Environment,
     allow_env: Vec<String>,
 }
@@ -54,7 +54,8 @@ impl<'a> Mover<'a> {
     /// Finishes the move that a crash cut short, if there is one.
     pub fn finish_pending(cx: &'a Context, project: &Path) -> Result<()> {
         let Some(pending) = cx.db.read(|db| tasks::pending_move(db, project))? else { return Ok(()) };
-        Self::of(cx, project)?.map_or(Ok(()), |mover| mover.finish(&pending))
+        let Some(mover) = Self::of(cx, project)? else { return Ok(()) };
+        mover.finish(&pending)
     }
 
     /// Says why no agent could make a model call now.
@@ -69,6 +70,7 @@ impl<'a> Mover<'a> {
         cx.db.read(|db| spending::obstacle(db, call))
     }
 
+    /// Stores one of a plan's updates.
     pub fn update(&self, update: Update) -> Result<()> {
         let (cx, project) = (self.cx, &self.fleet.project);
         let set_hold = |db: &Connection, paused_by, why| {
@@ -99,7 +101,7 @@ impl<'a> Mover<'a> {
         }
     }
 
-    /// `claimant` is the task's, as the fleet saw it.
+    /// Stores a move and then makes it. `claimant` is the task's claimant as the fleet saw it.
     pub fn make(&self, id: &TaskId, claimant: Option<String>, action: Move) -> Result<()> {
         let pending = self.cx.db.write(|db| {
             let entry = tasks::register(db, &self.fleet.project, id)?;
@@ -112,6 +114,7 @@ impl<'a> Mover<'a> {
         self.finish(&pending)
     }
 
+    /// Makes a stored move, and then replaces it with its outcome in one transaction.
     fn finish(&self, pending: &PendingMove) -> Result<()> {
         let cx = self.cx;
         let entry = cx.db.read(|db| tasks::get(db, pending.task))?;
@@ -142,6 +145,7 @@ impl<'a> Mover<'a> {
         }
     }
 
+    /// Calls the action that a move stands for.
     fn ask(&self, caller: &Caller<'_>, entry: &Entry, action: &Move) -> Result<()> {
         let cx = self.cx;
         let (environment, allow_env) = (Some(self.environment.clone()), self.allow_env.clone());

@@ -30,7 +30,7 @@ pub struct Around<'a> {
     pub agent: &'a dyn Fn(Handle) -> Option<Arc<Agent>>,
 }
 
-/// The record without the body, as a board has it.
+/// Makes a task's record without the body, as a board has it.
 pub fn record(around: &Around<'_>, spec: &TaskSpec, entry: &Entry, workers: &[Worker]) -> Task {
     let agents: Vec<_> = workers.iter().filter_map(|worker| Some((worker, (around.agent)(worker.agent)?))).collect();
     let at_work = || agents.iter().filter(|(worker, _)| !worker.released).map(|(_, agent)| agent);
@@ -40,7 +40,9 @@ pub fn record(around: &Around<'_>, spec: &TaskSpec, entry: &Entry, workers: &[Wo
         &entry.progress.stage
     };
     let mut attention = BTreeSet::from_iter(at_work().flat_map(|agent| agent.attention.iter().copied()));
-    attention.extend((matches!(stage, Stage::Stuck { .. }) && at_work().next().is_none()).then_some(Signal::Review));
+    if matches!(stage, Stage::Stuck { .. }) && at_work().next().is_none() {
+        attention.insert(Signal::Review);
+    }
     let attempt = |(worker, agent): &(&Worker, Arc<Agent>)| Attempt {
         agent: agent.handle,
         state: agent.state,
@@ -79,8 +81,8 @@ pub fn record(around: &Around<'_>, spec: &TaskSpec, entry: &Entry, workers: &[Wo
     }
 }
 
-/// The whole record, as an action returns it.
-pub fn full_record(cx: &Context, task: &LoadedTask, notices: Vec<String>) -> Result<Task> {
+/// Makes a task's whole record, as an action returns it.
+pub(super) fn full_record(cx: &Context, task: &LoadedTask, notices: Vec<String>) -> Result<Task> {
     let (workers, costs) =
         cx.db.read(|db| Ok((tasks::workers(db, task.entry.handle)?, tasks::costs(db, &task.project.top)?)))?;
     let agent = |handle| Some(survey::agent(cx, &find::by_handle(cx, handle).ok()?).ok()?.member.record.into());
@@ -100,19 +102,25 @@ pub fn get(cx: &Context, [task]: [&str; 1], options: OfTask) -> Result<Task> {
             continue;
         };
         let sizes = changes(cx, &task, &worktree, &|_| true, |changes| {
-            let mut sum = [0; 3];
+            let (mut files, mut added, mut removed) = (0, 0, 0);
             for change in changes {
                 let change = change?;
-                sum = [sum[0] + 1, sum[1] + change.added_lines, sum[2] + change.removed_lines];
+                files += 1;
+                added += change.added_lines;
+                removed += change.removed_lines;
             }
-            Ok(sum)
+            Ok((files, added, removed))
         });
-        [attempt.files, attempt.added_lines, attempt.removed_lines] = sizes.map_or([None; 3], |sum| sum.map(Some));
+        if let Ok((files, added, removed)) = sizes {
+            attempt.files = Some(files);
+            attempt.added_lines = Some(added);
+            attempt.removed_lines = Some(removed);
+        }
     }
     Ok(record)
 }
 
-/// What the worktree would deliver, committed or not.
+/// Shows what the task's worktree would deliver, committed or not.
 pub fn diff(cx: &Context, [task]: [&str; 1], options: TaskDiff) -> Result<Vec<Change>> {
     let task = LoadedTask::find(cx, task, options.directory.as_deref())?;
     let id = &task.spec.id;
@@ -126,7 +134,10 @@ pub fn diff(cx: &Context, [task]: [&str; 1], options: TaskDiff) -> Result<Vec<Ch
             agent.handle
         );
     }
-    let mut agents = chosen.map_or_else(|| task.at_work(cx), |agent| Ok(vec![agent]))?;
+    let mut agents = match chosen {
+        Some(agent) => vec![agent],
+        None => task.at_work(cx)?,
+    };
     if agents.len() > 1 {
         bail!(
             Ambiguous,
@@ -152,6 +163,7 @@ pub fn diff(cx: &Context, [task]: [&str; 1], options: TaskDiff) -> Result<Vec<Ch
     })
 }
 
+/// Gives `take` the changes in a worktree since it left the task's target.
 fn changes<T>(
     cx: &Context,
     task: &LoadedTask,

@@ -18,10 +18,6 @@ use crate::model::workspace::{Decision, Proposal};
 use crate::registry::find;
 use crate::verbs::once;
 
-fn existing(cx: &Context, name: Option<WorkspaceName>) -> Result<Workspace> {
-    Workspace::existing(&cx.paths, &name.unwrap_or_else(WorkspaceName::home))
-}
-
 pub fn read(
     cx: &Context,
     _: [&str; 0],
@@ -68,7 +64,7 @@ pub fn proposals(cx: &Context, _: [&str; 0], options: Listing) -> Result<Vec<Pro
         .apply(configs::proposals(&existing(cx, options.workspace.clone())?)?, |proposal| proposal.id.to_string())
 }
 
-/// A proposal goes by its reviewer: that agent's id, handle or name.
+/// Accepts or rejects a proposal, which is named by the id, handle or name of the agent that made it.
 pub fn settle(cx: &Context, op: &mut Op, [proposal, decision]: [&str; 2], options: Scope) -> Result<Done> {
     let decision: Decision = clap::ValueEnum::from_str(decision, true)
         .map_err(|_| error!(InvalidArgs, "the decision must be accept or reject"))?;
@@ -98,4 +94,8 @@ pub fn settle(cx: &Context, op: &mut Op, [proposal, decision]: [&str; 2], option
         prepare::configure(cx, &workspace, config)?;
     }
     Ok(op.done())
+}
+
+fn existing(cx: &Context, name: Option<WorkspaceName>) -> Result<Workspace> {
+    Workspace::existing(&cx.paths, &name.unwrap_or_else(WorkspaceName::home))
 }

@@ -42,7 +42,8 @@ pub fn set_model(cx: &Context, op: &mut Op, [provider, model]: [&str; 2], option
     Ok(setting)
 }
 
-/// Whoever only sets the window of the model that they use does not mean to lose its effort.
+/// Copies the effort from an earlier setting of the same model. Whoever only sets its window does not mean to lose
+/// that.
 fn keep_effort(cx: &Context, setting: &mut ModelSetting) -> Result<()> {
     let is_same = |earlier: &ModelSetting| {
         (&earlier.workspace, &earlier.role) == (&setting.workspace, &setting.role)
@@ -54,6 +55,7 @@ fn keep_effort(cx: &Context, setting: &mut ModelSetting) -> Result<()> {
     Ok(())
 }
 
+/// Stores a model setting, and writes it into the roles of the workspaces that it is for.
 pub(super) fn store_model(cx: &Context, setting: &ModelSetting) -> Result<()> {
     cx.db.write(|db| providers::set_model(db, setting))?;
     let roles = setting.role.as_ref().map_or(Roles::All, Roles::Only);
@@ -77,7 +79,7 @@ pub(super) fn choice(
     max_output_tokens: Option<u32>,
     effort: Option<Effort>,
 ) -> Result<ModelChoice> {
-    // Escaped, it becomes part of a file name.
+    // The id is escaped and becomes part of a file name.
     require_text("model id", model, WORD_BYTES / 2)?;
     if model.contains(|c: char| c.is_whitespace() || c.is_control()) || model == "tool" {
         bail!(InvalidArgs, "{model:?} is not a model id; use the id that the provider lists");
@@ -102,7 +104,7 @@ pub fn no_provider() -> Error {
     )
 }
 
-/// The model that a new agent will call. It changes nothing, so that a Start with no model leaves no trace.
+/// Returns the model that a new agent will call. It changes nothing, so that a Start with no model leaves no trace.
 pub fn choose(
     cx: &Context,
     workspace: &Workspace,
@@ -113,36 +115,54 @@ pub fn choose(
     let (known, settings) =
         cx.db.read(|db| Ok((providers::visible(db, Some(&workspace.name))?, providers::models(db)?)))?;
     let Some(first) = known.first() else { return Err(no_provider()) };
+    let usual = usual_choice(workspace, role, &known, &settings)?;
+    let Some(model) = model else {
+        if provider.is_some() {
+            bail!(InvalidArgs, "a provider was named with no model; name both");
+        }
+        return usual.ok_or_else(|| error!(NotEnabled, "no model is chosen; run `yog model {} MODEL`", first.name));
+    };
+    let (provider, model) = provider_for(&known, provider, model, usual.as_ref())?;
+    let usual = usual.filter(|usual| usual.provider == provider.name);
+    choice(&provider, model, usual.and_then(|usual| usual.max_output_tokens), None)
+}
+
+/// Returns the role's model in the workspace's config, or else the one that SetModel chose. Its provider must be known.
+fn usual_choice(
+    workspace: &Workspace,
+    role: &RoleName,
+    known: &[Provider],
+    settings: &[ModelSetting],
+) -> Result<Option<ModelChoice>> {
     let mut own = None;
     if workspace.exists() {
         own = Some(Role::named(&configs::roles(workspace, &ConfigName::default())?, role)?.choice.clone());
     }
-    let set = effective(&settings, &workspace.name, role).map(|setting| setting.choice.clone());
-    let usual = own.into_iter().chain(set).find(|usual| named(&known, &usual.provider).is_ok());
-    let unset = || error!(NotEnabled, "no model is chosen; run `yog model {} MODEL`", first.name);
+    let set = effective(settings, &workspace.name, role).map(|setting| setting.choice.clone());
+    Ok(own.into_iter().chain(set).find(|usual| named(known, &usual.provider).is_ok()))
+}
 
-    let Some(model) = model else {
-        return if provider.is_some() {
-            Err(error!(InvalidArgs, "a provider was named with no model; name both"))
-        } else {
-            usual.ok_or_else(unset)
-        };
-    };
-    let prefixed =
-        model.split_once('/').and_then(|(name, model)| Some((named(&known, &name.parse().ok()?).ok()?, model)));
-    let (provider, model) = match (provider, prefixed, &usual) {
-        (Some(name), ..) => (named(&known, name)?, model),
-        (None, Some(prefixed), _) => prefixed,
-        (None, None, Some(usual)) => (named(&known, &usual.provider)?, model),
-        (None, None, None) if known.len() == 1 => (first.clone(), model),
-        (None, None, None) => bail!(Ambiguous, "several providers could serve {model}; write it as PROVIDER/{model}"),
-    };
-    choice(
-        &provider,
-        model,
-        usual.filter(|usual| usual.provider == provider.name).and_then(|usual| usual.max_output_tokens),
-        None,
-    )
+/// Finds the provider of a model that the caller named. Returns it with the model's id, less any `PROVIDER/` used.
+fn provider_for<'a>(
+    known: &[Provider],
+    asked: Option<&ProviderName>,
+    model: &'a str,
+    usual: Option<&ModelChoice>,
+) -> Result<(Provider, &'a str)> {
+    if let Some(name) = asked {
+        return Ok((named(known, name)?, model));
+    }
+    if let Some((prefix, id)) = model.split_once('/')
+        && let Ok(name) = prefix.parse()
+        && let Ok(provider) = named(known, &name)
+    {
+        return Ok((provider, id));
+    }
+    match (usual, known) {
+        (Some(usual), _) => Ok((named(known, &usual.provider)?, model)),
+        (None, [only]) => Ok((only.clone(), model)),
+        (None, _) => bail!(Ambiguous, "several providers could serve {model}; write it as PROVIDER/{model}"),
+    }
 }
 
 pub fn models(cx: &Context, _: [&str; 0], options: Listing) -> Result<Vec<ModelSetting>> {

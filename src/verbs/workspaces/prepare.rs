@@ -65,7 +65,7 @@ pub fn configure_all(cx: &Context, workspace: &Workspace) -> Result<()> {
 }
 
 #[derive(Clone, Copy)]
-pub enum Roles<'a> {
+pub(super) enum Roles<'a> {
     All,
     Only(&'a RoleName),
     /// Those whose provider yog does not have, as in a workspace that another program made.
@@ -73,7 +73,7 @@ pub enum Roles<'a> {
 }
 
 /// Writes the models that SetModel chose into some of the workspace's roles.
-pub fn apply_models(cx: &Context, workspace: &Workspace, which: Roles<'_>) -> Result<Vec<Role>> {
+pub(super) fn apply_models(cx: &Context, workspace: &Workspace, which: Roles<'_>) -> Result<Vec<Role>> {
     let (models, known) =
         cx.db.read(|db| Ok((providers::models(db)?, providers::visible(db, Some(&workspace.name))?)))?;
     let _config = cx.lock(Lock::Config(workspace.name.clone()));
@@ -90,7 +90,7 @@ pub fn apply_models(cx: &Context, workspace: &Workspace, which: Roles<'_>) -> Re
     })
 }
 
-/// Removes the halves of workspaces that a killed process was making or deleting.
+/// Removes the remains of workspaces that a killed process was making or deleting.
 pub fn remove_abandoned_folders(cx: &Context) {
     for entry in std::fs::read_dir(cx.paths.workspaces()).into_iter().flatten().flatten() {
         let name = entry.file_name().to_string_lossy().into_owned();

@@ -53,7 +53,8 @@ pub fn add(cx: &Context, op: &mut Op, [name]: [&str; 1], options: AddProvider) -
         providers::put(db, &provider)
     })?;
 
-    if let (Some(model), []) = (preset.and_then(|preset| preset.model), &cx.db.read(providers::models)?[..]) {
+    let has_no_model = cx.db.read(providers::models)?.is_empty();
+    if has_no_model && let Some(model) = preset.and_then(|preset| preset.model) {
         let choice = choice(&provider, model, None, None)?;
         store_model(cx, &ModelSetting { workspace: provider.workspace.clone(), role: None, choice, window: None })?;
     }

@@ -1,4 +1,4 @@
-//! Putting right what a gate leaves when it is killed in the middle of a step.
+//! Cleans up after a gate that was killed in the middle of a step.
 
 use std::time::{Duration, Instant};
 
@@ -16,7 +16,9 @@ use crate::work::worktree;
 /// How long a squash may go on after its gate was killed. Cut short, it leaves the checkout half updated.
 const SQUASH_GRACE: Duration = Duration::from_secs(3);
 
-/// `squash` is the commit that was being delivered. Returns what the operator should know.
+/// Ends the step and cleans up after it, and returns what the operator should know.
+///
+/// `squash` is the commit that was being delivered.
 pub(super) fn tidy(cx: &Context, step: Running, squash: Option<String>, delivery: &Delivery) -> Result<Vec<String>> {
     let confined = Confined::of_project(cx, &delivery.project);
     match step {
@@ -26,7 +28,9 @@ pub(super) fn tidy(cx: &Context, step: Running, squash: Option<String>, delivery
         }
         Running::Squash(id) => {
             stop(cx, id, SQUASH_GRACE)?;
-            squash.into_iter().try_for_each(|commit| finish_squash(&confined, &delivery.target, commit))?;
+            if let Some(commit) = squash {
+                finish_squash(&confined, &delivery.target, commit)?;
+            }
             Ok(Vec::new())
         }
     }
@@ -42,7 +46,7 @@ fn stop(cx: &Context, step: Handle, grace: Duration) -> Result<()> {
     Ok(())
 }
 
-/// A check may have been halfway through changing files, which the next gate would take for the work.
+/// Takes back what the checks had changed in the worktree, which the next gate would take for the work.
 fn take_checks_back(confined: &Confined<'_>, delivery: &Delivery) -> Result<Vec<String>> {
     let (cx, top) = (confined.cx, &delivery.worktree);
     let Ok(checkout) = Checkout::at(top) else { return Ok(Vec::new()) };
@@ -54,12 +58,14 @@ fn take_checks_back(confined: &Confined<'_>, delivery: &Delivery) -> Result<Vec<
     let reference = worktree::reference("checks", None);
     checkout.snapshot(&reference, cx.config().checkpoints.cap(), &confined.access(top))?;
     if !confined.run::<bool>(top, Step::TakeChecksBack)? {
-        return checkout.remove_reference(&reference).map(|()| Vec::new());
+        checkout.remove_reference(&reference)?;
+        return Ok(Vec::new());
     }
     Ok(vec![format!("files changed during the checks, and are now as they were before; {reference} has the changes")])
 }
 
-/// A branch that has moved without its files has a next commit that undoes the delivery.
+/// Updates the files of a checkout whose branch has moved to `commit`. Its next commit would otherwise undo the
+/// delivery.
 fn finish_squash(confined: &Confined<'_>, target: &str, commit: String) -> Result<()> {
     let main = Checkout::at(&confined.project)?;
     let has_moved = main.leads_to(&format!("refs/heads/{target}"), commit.parse().doing("read the gate's report")?);

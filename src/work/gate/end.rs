@@ -16,7 +16,8 @@ use crate::store::{agents, private};
 use crate::substrate::git::Checkout;
 use crate::work::{merge, tasks};
 
-/// Runs in the job's exit hook before its end is recorded, so whoever waits for the job finds the work delivered.
+/// Acts on the end of a gate or a pull request command. It runs in the job's exit hook before the end is recorded, so
+/// whoever waits for the job finds the work delivered.
 ///
 /// Returns the job that is to run next, which is registered and not yet started.
 pub fn job_ended(cx: &Context, job: &Entry, end: &mut End) -> Option<Handle> {
@@ -31,6 +32,7 @@ pub fn job_ended(cx: &Context, job: &Entry, end: &mut End) -> Option<Handle> {
     next
 }
 
+/// Does all that the job's end leads to, unless a later job has taken its place.
 fn follow_up(cx: &Context, job: &Entry, delivery: &Delivery, end: &mut End) -> Result<Option<Handle>> {
     let Report { step, findings, squash, outcome } = Report::load(cx, job.handle);
     if let Some(step) = step {
@@ -66,7 +68,10 @@ fn follow_up(cx: &Context, job: &Entry, delivery: &Delivery, end: &mut End) -> R
         }
         record_verdict(cx, job, delivery, verdict, with_cautions(reason, &findings), outcome.as_ref())?;
     }
-    if let (true, Ended::Landed, Some(agent)) = (delivery.automatic, &ended, delivery.agent) {
+    if delivery.automatic
+        && matches!(ended, Ended::Landed)
+        && let Some(agent) = delivery.agent
+    {
         flag_cautions(cx, agent, &findings)?;
     }
     match &ended {
@@ -84,6 +89,7 @@ fn follow_up(cx: &Context, job: &Entry, delivery: &Delivery, end: &mut End) -> R
     }
 }
 
+/// Describes a delivery whose job failed.
 fn failure(job: &Entry, delivery: &Delivery, end: &End, outcome: Option<&Outcome>) -> Ended {
     let Delivery { project, branch, target, .. } = delivery;
     if let Some(Outcome::Refused(refusal)) = outcome {
@@ -91,7 +97,7 @@ fn failure(job: &Entry, delivery: &Delivery, end: &End, outcome: Option<&Outcome
         let why = format!("{}{first}", refusal.why);
         return Ended::Failed { why, kind: Some(refusal.kind), lines: refusal.lines.clone(), may_pass: false };
     }
-    // The checkout may still lag behind its branch, which another run of the gate puts right.
+    // The checkout's files may still be older than its branch, which another run of the gate fixes.
     let has_landed = matches!(job.order.kind, JobKind::Gate(_))
         && Checkout::at(project).is_ok_and(|main| main.has_squashed(target, branch));
     let why = match &end.failure {
@@ -112,6 +118,7 @@ fn failure(job: &Entry, delivery: &Delivery, end: &End, outcome: Option<&Outcome
     Ended::Failed { why, kind: None, lines: Vec::new(), may_pass: has_landed || end.reason != EndReason::Killed }
 }
 
+/// Returns the failure as the operator reads it, with the next step if there is one to take.
 fn what_to_do(delivery: &Delivery, why: &str, kind: Option<RefusalKind>) -> String {
     let (owner, verb) = (delivery.owner(), if delivery.task.is_some() { "closed" } else { "merged" });
     let mut text = format!("{owner} is not {verb}: {why}");
@@ -123,7 +130,7 @@ fn what_to_do(delivery: &Delivery, why: &str, kind: Option<RefusalKind>) -> Stri
     text
 }
 
-/// The reason of a verdict that lets work through.
+/// Says which checks ran, as the reason of a verdict that lets work through.
 fn what_ran(delivery: &Delivery, findings: &Findings, outcome: Option<&Outcome>) -> String {
     match (outcome, &findings.passed[..]) {
         (Some(Outcome::Nothing), _) => "there was no work, so nothing was checked".into(),
@@ -149,8 +156,10 @@ fn record_verdict(
     outcome: Option<&Outcome>,
 ) -> Result<()> {
     let mut op = cx.new_op(Verb::Verdict, format!("job {}", job.handle))?;
-    (op.task, op.cwd) = (delivery.task.clone(), Some(delivery.project.clone()));
-    (op.agent, op.job) = (delivery.agent, Some(job.handle));
+    op.task = delivery.task.clone();
+    op.cwd = Some(delivery.project.clone());
+    op.agent = delivery.agent;
+    op.job = Some(job.handle);
     if delivery.task.is_some() {
         op.origin = Origin::Balls;
     }
@@ -160,11 +169,13 @@ fn record_verdict(
         _ => None,
     };
     op.summary = format!("The gate verdict on {} is {verdict}: {reason}", delivery.owner());
-    (op.judge, op.verdict, op.reason) = (Some(Judge::Gate), Some(verdict), Some(reason));
+    op.judge = Some(Judge::Gate);
+    op.verdict = Some(verdict);
+    op.reason = Some(reason);
     cx.record(op)
 }
 
-/// Nobody has reviewed what a fleet delivers, so work that weakens its own checks raises attention afterwards.
+/// Flags an agent whose delivered work weakens its own checks, since nobody has reviewed what a fleet delivers.
 fn flag_cautions(cx: &Context, agent: Handle, findings: &Findings) -> Result<()> {
     if findings.cautions.is_empty() {
         return Ok(());
@@ -173,7 +184,7 @@ fn flag_cautions(cx: &Context, agent: Handle, findings: &Findings) -> Result<()>
     cx.db.write(|db| agents::set_flag(db, agent, &Flag { reason, at: Usec::now() }))
 }
 
-/// As the operator's own job, with all of their environment and no sandbox.
+/// Registers the pull request command as the operator's own job, with all of their environment and no sandbox.
 fn register_pull_request(
     cx: &Context,
     gate: &Entry,
@@ -195,5 +206,6 @@ fn register_pull_request(
     let kind = JobKind::PullRequest(delivery.clone().into());
     let order = Order { kind, ..unit::order(cx, command, delivery.worktree.clone(), None)? };
     let job = unit::register(cx, gate.exit_op.as_str(), None, &order)?;
-    private::keep_environment(&cx.paths.job_file(job.handle, "environment"), &environment).map(|()| job.handle)
+    private::keep_environment(&cx.paths.job_file(job.handle, "environment"), &environment)?;
+    Ok(job.handle)
 }

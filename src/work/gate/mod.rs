@@ -1,4 +1,4 @@
-//! The gate, through which the work of a worktree goes home. A task's Close and an agent's Merge both start it.
+//! The gate, which checks the work in a worktree and delivers it. A task's Close and an agent's Merge both start it.
 //!
 //! It is a job that runs no code of the repository's itself. It has the checks run in the agent's sandbox, and then
 //! the squash in that of the user's checkout. Its exit hook records the verdict, and finishes the close or the merge.
@@ -71,7 +71,7 @@ impl Report {
     }
 }
 
-/// A gate job that has passed its checks, and is not yet registered.
+/// A gate job whose preconditions hold, and which is not yet registered.
 pub struct NewGate {
     order: Order,
     /// The variables that the checks get.
@@ -105,7 +105,7 @@ impl NewGate {
     }
 }
 
-/// Makes the worktree again if only its branch is left.
+/// Refuses a worktree that is not on its branch. If only the branch is left, the worktree is made again.
 fn require_on_branch(confined: &Confined<'_>, Delivery { project, worktree, branch, .. }: &Delivery) -> Result<()> {
     if Checkout::at(project)?.tip(branch).is_some() {
         worktree::open(confined, worktree, branch, "HEAD")?;
@@ -140,7 +140,7 @@ pub fn summary_of(cx: &Context, agent: &Registration) -> Option<String> {
     Conversation::of(&cx.paths, agent)?.transcript().ok()?.final_reply()
 }
 
-/// The checkout whose settings hold for the work trees of the repository at `top`.
+/// Returns the settings of the project that the work tree at `top` belongs to.
 pub fn settings_of(cx: &Context, top: &Path) -> Result<ProjectConfig> {
     let project = Project::around(&cx.paths, top)?.map_or(top.to_owned(), |project| project.top);
     Ok(cx.config().project(&cx.paths, &project))

@@ -42,17 +42,18 @@ pub fn run(cx: &Context, job: Handle) -> Result<ExitCode> {
     let outcome = gate.deliver()?;
     let status = if let Outcome::Refused(refusal) = &outcome { refusal.kind as u8 } else { 0 };
     gate.report.outcome = Some(outcome);
-    gate.report.save(cx, job).map(|()| status.into())
+    gate.report.save(cx, job)?;
+    Ok(status.into())
 }
 
 impl Gate<'_> {
     fn deliver(&mut self) -> Result<Outcome> {
         let Delivery { project, worktree, branch, target, pull_request, .. } = self.delivery;
         let main = Checkout::at(project)?;
-        let turn = File::open(main.common_folder()).doing("open the repository")?;
-        if turn.try_lock().is_err() {
+        let repository = File::open(main.common_folder()).doing("open the repository")?;
+        if repository.try_lock().is_err() {
             println!("Waiting for another delivery");
-            turn.lock().doing("lock the repository")?;
+            repository.lock().doing("lock the repository")?;
         }
         if !worktree.exists() {
             return self.nothing();
@@ -60,8 +61,8 @@ impl Gate<'_> {
         for _ in 0..MOST_ROUNDS {
             let holder = main.holder_of(target);
             let step = Step::Check { delivery: self.delivery.clone().into(), holder: holder.clone() };
-            let checked: Result<Checked>;
-            (self.report.findings, checked) = self.step::<(Findings, _)>(Running::Checks, worktree, step)?;
+            let (findings, checked): (Findings, Result<Checked>) = self.step(Running::Checks, worktree, step)?;
+            self.report.findings = findings;
             self.report.save(self.confined.cx, self.job)?;
             match checked? {
                 Checked::Refused(refusal) => return Ok(Outcome::Refused(refusal)),
@@ -87,6 +88,7 @@ impl Gate<'_> {
         bail!(Failed, "{target} moved {MOST_ROUNDS} times during the delivery; try again")
     }
 
+    /// Returns the outcome for a worktree that has no work to deliver.
     fn nothing(&self) -> Result<Outcome> {
         let Delivery { automatic, pull_request, worktree, branch, .. } = self.delivery;
         if *automatic {
@@ -99,7 +101,7 @@ impl Gate<'_> {
         Ok(Outcome::Nothing)
     }
 
-    /// Puts one commit of `tree` on the target. Nothing if the target is no longer at `base`.
+    /// Puts one commit of `tree` on the target. Returns `None` if the target is no longer at `base`.
     fn squash(&mut self, main: &Checkout, base: String, tree: &str) -> Result<Option<String>> {
         let (branch, identity) = (self.delivery.target.clone(), &self.identity);
         let commit = main.commit(tree, &base, &self.report.findings.message, identity)?;
@@ -111,7 +113,7 @@ impl Gate<'_> {
         Ok(moved.then_some(commit))
     }
 
-    /// The report names the step first, so that the exit hook can end it if this job is killed.
+    /// Runs a step in its sandbox. The report names it first, so that the exit hook can end it if this job is killed.
     fn step<T: DeserializeOwned>(&mut self, running: fn(Handle) -> Running, top: &Path, step: Step) -> Result<T> {
         let id = Handle::draw(random);
         self.report.step = Some(running(id));

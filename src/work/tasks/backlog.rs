@@ -17,7 +17,7 @@ use crate::systemd::names;
 /// How long one `bl` may take, which only a remote that hangs makes it do.
 const BL_TIME: Duration = Duration::from_secs(60);
 
-/// The name that `bl` records. Without one, it is the user's, as with their own `bl`.
+/// Checks the name that `bl` is to record. If none is given, it is the user's, as with their own `bl`.
 pub fn actor(given: Option<&str>) -> Result<String> {
     let name = given.map(str::to_owned).or_else(process::user).unwrap_or_else(|| "unknown".into());
     require_text("actor", &name, WORD_BYTES)?;
@@ -27,7 +27,9 @@ pub fn actor(given: Option<&str>) -> Result<String> {
     Ok(name)
 }
 
-/// The caller's variables, with their git identity. They are kept for every later `bl`, which may need their ssh agent.
+/// Returns the caller's variables, with their git identity.
+///
+/// Those that are `given` are kept for every later `bl`, which may need the caller's ssh agent.
 pub fn operator_environment(cx: &Context, project: &Project, given: Option<Environment>) -> Result<Environment> {
     let file = cx.paths.project_file(&project.top, "environment");
     let is_given = given.is_some();
@@ -44,29 +46,37 @@ pub fn operator_environment(cx: &Context, project: &Project, given: Option<Envir
     Ok(environment)
 }
 
+/// Runs `bl` with the variables that were last kept for the project.
 pub fn bl(cx: &Context, backlog: &BacklogLock, line: &Line) -> Result<Printed> {
     let kept = private::kept_environment(&cx.paths.project_file(&backlog.project.top, "environment"));
-    let environment = kept.map_or_else(|| operator_environment(cx, &backlog.project, None), Ok)?;
+    let environment = match kept {
+        Some(kept) => kept,
+        None => operator_environment(cx, &backlog.project, None)?,
+    };
     // A `bl` that is killed halfway leaves the store's files unlike its last commit, so it must outlive the server.
     // Without a scope it still works.
     backlog.run(line, &environment, &|process| drop(cx.systemd.adopt(&names::bl(process), process, BL_TIME)))
 }
 
-/// The line in a commit of the store by which a repeat after a crash finds its own change.
+/// Returns the line for the store's commit message by which a repeat after a crash finds its own change.
 pub fn stamp(op: &Op) -> String {
     format!("Through yog, in op {}", op.id)
 }
 
 /// Puts what `bl` said into the row, and returns what the caller should know of it.
 pub fn report(op: &mut Op, printed: Printed) -> Vec<String> {
-    let notice = printed
-        .missed_remote()
-        .then(|| "the backlog's remote cannot be reached, so the change is only on this machine for now".to_owned());
-    [op.stdout, op.stderr] = [printed.stdout, printed.stderr].map(|text| Some(text).filter(|text| !text.is_empty()));
-    Vec::from_iter(notice)
+    let mut notices = Vec::new();
+    if printed.missed_remote() {
+        notices.push("the backlog's remote cannot be reached, so the change is only on this machine for now".into());
+    }
+    op.stdout = Some(printed.stdout).filter(|text| !text.is_empty());
+    op.stderr = Some(printed.stderr).filter(|text| !text.is_empty());
+    notices
 }
 
-/// The first use in a repository sets balls up. Without `--stealth`, that would push the backlog to `origin`.
+/// Locks the project's backlog, and sets balls up there if this is its first use.
+///
+/// Without `--stealth`, setting up would push the backlog to `origin`.
 pub fn set_up(cx: &Context, project: &Project) -> Result<BacklogLock> {
     if !project.checkout()?.has_commit() {
         bail!(Refused, "{} has no commit yet, and tasks need one; commit first", project.top.display());

@@ -56,7 +56,9 @@ pub fn take(
 ) -> Result<Place> {
     let (id, project) = (&task.spec.id, &task.project);
     task.require_open()?;
-    if let Some(other) = task.at_work(cx)?.first().filter(|_| matches!(joining, Joining::Alone(_))) {
+    if let Some(other) = task.at_work(cx)?.first()
+        && matches!(joining, Joining::Alone(_))
+    {
         bail!(
             Refused,
             "agent {0} has task {id}; go on with `yog message {0} TEXT`, or free it with `yog task unclaim {id}`",
@@ -112,7 +114,8 @@ pub fn claim_in_balls(cx: &Context, backlog: &BacklogLock, task: &LoadedTask, li
 /// Returns where a new branch for the task begins. A subtask's target is made at HEAD, if its parent has had no claim.
 fn start_of(task: &LoadedTask, main: &Checkout) -> Result<String> {
     let Ok(target) = task.target() else { return Ok("HEAD".into()) };
-    main.ensure_branch(&target, "HEAD").map(|()| format!("refs/heads/{target}"))
+    main.ensure_branch(&target, "HEAD")?;
+    Ok(format!("refs/heads/{target}"))
 }
 
 /// Checks the task's own worktree out, and makes it first if it is missing.

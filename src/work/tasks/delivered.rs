@@ -5,17 +5,19 @@ use super::{LoadedTask, claims};
 use crate::context::Context;
 use crate::model::delivery::{Delivery, Ended};
 use crate::model::error::{Error, Result, error};
+use crate::model::facts::Registration;
 use crate::model::handle::Handle;
 use crate::model::job::Entry;
 use crate::model::name::TaskId;
-use crate::model::op::Verb;
+use crate::model::op::{Op, Verb};
 use crate::model::progress::{Event, Stage};
 use crate::store::{jobs, tasks};
 use crate::substrate::balls::Project;
-use crate::substrate::balls::command::Line;
+use crate::substrate::balls::command::{BacklogLock, Line};
+
 use crate::work::worktree;
 
-/// The gate or the pull request command that was last started for a task.
+/// Returns the gate or the pull request command that was last started for a task.
 pub fn latest_job(cx: &Context, delivery: &Delivery, id: &TaskId) -> Result<Option<Handle>> {
     Ok(cx.db.read(|db| tasks::find(db, &delivery.project, id))?.and_then(|entry| entry.progress.job))
 }
@@ -40,37 +42,10 @@ pub fn close_in_backlog(cx: &Context, entry: &tasks::Entry, client: &str) -> Res
     let (Stage::Landed { branch } | Stage::Proposed { branch, .. }) = &task.entry.progress.stage else {
         return Ok(Vec::new());
     };
-    let (id, mut op) = (&task.spec.id, cx.new_op(Verb::TaskSeal, client)?);
+    let id = &task.spec.id;
+    let mut op = cx.new_op(Verb::TaskSeal, client)?;
     task.name_in(&mut op);
-    let mut close = || {
-        let (mut notices, mut agents) = (Vec::new(), task.at_work(cx)?);
-        let chosen = agents
-            .extract_if(.., |agent| {
-                agent.setup.as_ref().is_some_and(|setup| setup.place.branch.as_ref() == Some(branch))
-            })
-            .next();
-        op.agent = chosen.as_ref().map(|agent| agent.handle);
-        if let Some(attempt) = chosen.filter(|agent| task.is_attempt(agent)) {
-            notices.extend(claims::discard_attempt(cx, &task, &attempt, None)?);
-        }
-        // With no branch left, `bl close` has nothing to deliver, and so runs no hook outside the sandbox.
-        notices.extend(worktree::discard(
-            &task.confined(cx),
-            &task.project.worktree(id),
-            &Project::branch(id),
-            Some(&task.target()?),
-            &worktree::reference(id.as_str(), None),
-        )?);
-        if !task.spec.closed {
-            let claimant = task.spec.claimant.clone().map_or_else(|| actor(None), Ok)?;
-            notices.extend(report(&mut op, bl(cx, &backlog, &Line::by("close", &claimant).on(&[id.as_str()]))?));
-        }
-        if agents.iter().any(|agent| task.is_attempt(agent)) {
-            notices.push(format!("`yog task retire {id}` clears the other attempts"));
-        }
-        claims::settle(cx, &task).map(|()| notices)
-    };
-    let closed = close().map_err(|cause: Error| {
+    let closed = clear_and_close(cx, &mut op, &backlog, &task, branch).map_err(|cause: Error| {
         error!(Failed, "the work of task {id} is delivered, and yog will try again to close it: {cause}")
     });
     match &closed {
@@ -79,7 +54,54 @@ pub fn close_in_backlog(cx: &Context, entry: &tasks::Entry, client: &str) -> Res
         }
         Err(cause) => op.fail(cause),
     }
-    cx.record(op).and(closed)
+    cx.record(op)?;
+    closed
+}
+
+/// Removes the worktrees whose work is delivered from `branch`, runs `bl close`, and releases the task's agents.
+fn clear_and_close(
+    cx: &Context,
+    op: &mut Op,
+    backlog: &BacklogLock,
+    task: &LoadedTask,
+    branch: &str,
+) -> Result<Vec<String>> {
+    let id = &task.spec.id;
+    let mut notices = Vec::new();
+    let mut others = task.at_work(cx)?;
+    let is_on_branch =
+        |agent: &Registration| agent.place().is_some_and(|place| place.branch.as_deref() == Some(branch));
+    let chosen = others.iter().position(is_on_branch).map(|at| others.remove(at));
+    op.agent = chosen.as_ref().map(|agent| agent.handle);
+    if let Some(attempt) = chosen.filter(|agent| task.is_attempt(agent)) {
+        notices.extend(claims::discard_attempt(cx, task, &attempt, None)?);
+    }
+    // With no branch left, `bl close` has nothing to deliver, and so runs no hook outside the sandbox.
+    notices.extend(discard_own_worktree(cx, task)?);
+    if !task.spec.closed {
+        let claimant = match &task.spec.claimant {
+            Some(claimant) => claimant.clone(),
+            None => actor(None)?,
+        };
+        let printed = bl(cx, backlog, &Line::by("close", &claimant).on(&[id.as_str()]))?;
+        notices.extend(report(op, printed));
+    }
+    if others.iter().any(|agent| task.is_attempt(agent)) {
+        notices.push(format!("`yog task retire {id}` clears the other attempts"));
+    }
+    claims::settle(cx, task)?;
+    Ok(notices)
+}
+
+fn discard_own_worktree(cx: &Context, task: &LoadedTask) -> Result<Vec<String>> {
+    let id = &task.spec.id;
+    worktree::discard(
+        &task.confined(cx),
+        &task.project.worktree(id),
+        &Project::branch(id),
+        Some(&task.target()?),
+        &worktree::reference(id.as_str(), None),
+    )
 }
 
 /// Whether the target has the work that a pull request was made of.
@@ -90,5 +112,9 @@ pub fn is_merged(cx: &Context, entry: &tasks::Entry, branch: &str) -> Result<boo
     let target = entry.progress.job.and_then(|job| {
         cx.db.read(|db| jobs::find(db, job)).ok()??.order.delivery().map(|delivery| delivery.target.clone())
     });
-    Ok(main.contains(&target.map_or_else(|| task.target(), Ok)?, branch))
+    let target = match target {
+        Some(target) => target,
+        None => task.target()?,
+    };
+    Ok(main.contains(&target, branch))
 }

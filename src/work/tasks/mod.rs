@@ -30,7 +30,7 @@ pub struct LoadedTask {
     pub entry: Entry,
 }
 
-/// The project that a directory is in.
+/// Returns the project that a directory is in.
 pub fn project(cx: &Context, directory: Option<&Path>) -> Result<Project> {
     let directory = directory
         .ok_or_else(|| error!(InvalidArgs, "option `directory` is needed: it says which project this is for"))?;
@@ -46,28 +46,31 @@ pub fn project(cx: &Context, directory: Option<&Path>) -> Result<Project> {
 }
 
 impl LoadedTask {
-    /// Takes an id, with or without its `bl-`, or a handle. Outside a repository, any project's task is found.
+    /// Finds a task by its id, with or without the `bl-`, or by its handle. Outside a repository, any project's task is
+    /// found.
     pub fn find(cx: &Context, text: &str, directory: Option<&Path>) -> Result<Self> {
-        if let Some(entry) =
-            text.parse().ok().map(|handle| cx.db.read(|db| tasks::get(db, handle))).transpose()?.flatten()
+        if let Ok(handle) = text.parse()
+            && let Some(entry) = cx.db.read(|db| tasks::get(db, handle))?
         {
             return Self::of(cx, &entry.project, &entry.id);
         }
         let bare: TaskId = text.trim().trim_start_matches('[').trim_end_matches(']').parse()?;
         let lower = bare.as_str().to_ascii_lowercase();
         let ids = [Some(bare), lower.parse().ok(), format!("bl-{lower}").parse().ok()];
-        let here = directory
-            .map(|directory| Project::around(&cx.paths, &existing_directory(directory)?))
-            .transpose()?
-            .flatten();
+        let here = match directory {
+            Some(directory) => Project::around(&cx.paths, &existing_directory(directory)?)?,
+            None => None,
+        };
         let place = here.as_ref().map(|project| format!(" in {}", project.top.display())).unwrap_or_default();
         let mut found = Vec::new();
         for project in here.map_or_else(|| Project::all(&cx.paths), |project| vec![project]) {
             let Some(store) = project.store()? else { continue };
-            let id = ids.iter().flatten().find(|id| store.is_open(id));
-            let spec =
-                id.into_iter().chain(ids.iter().flatten()).find_map(|id| store.spec(id).transpose()).transpose()?;
-            found.extend(spec.map(|spec| (project, store, spec)));
+            // An open task wins over a closed one whose id is another spelling of the text.
+            let open = ids.iter().flatten().find(|id| store.is_open(id));
+            let mut candidates = open.into_iter().chain(ids.iter().flatten());
+            if let Some(spec) = candidates.find_map(|id| store.spec(id).transpose()) {
+                found.push((project, store, spec?));
+            }
         }
         if let [(one, ..), (other, ..), ..] = &found[..] {
             bail!(
@@ -84,9 +87,8 @@ impl LoadedTask {
     }
 
     pub fn of(cx: &Context, top: &Path, id: &TaskId) -> Result<Self> {
-        let (project, missing) = (Project::at(&cx.paths, top), || {
-            error!(NotFound, "there is no task {id} in {}; `yog board` shows them", top.display())
-        });
+        let project = Project::at(&cx.paths, top);
+        let missing = || error!(NotFound, "there is no task {id} in {}; `yog board` shows them", top.display());
         let store = project.store()?.ok_or_else(missing)?;
         let spec = store.spec(id)?.ok_or_else(missing)?;
         Self::registered(cx, project, store, spec)
@@ -94,7 +96,10 @@ impl LoadedTask {
 
     fn registered(cx: &Context, project: Project, store: Store, spec: TaskSpec) -> Result<Self> {
         let known = cx.db.read(|db| tasks::find(db, &project.top, &spec.id))?;
-        let entry = known.map_or_else(|| cx.db.write(|db| tasks::register(db, &project.top, &spec.id)), Ok)?;
+        let entry = match known {
+            Some(entry) => entry,
+            None => cx.db.write(|db| tasks::register(db, &project.top, &spec.id))?,
+        };
         Ok(Self { project, store, spec, entry })
     }
 
@@ -105,7 +110,8 @@ impl LoadedTask {
 
     /// Names the task in a row.
     pub fn name_in(&self, op: &mut Op) {
-        (op.task, op.cwd) = (Some(self.spec.id.clone()), Some(self.project.top.clone()));
+        op.task = Some(self.spec.id.clone());
+        op.cwd = Some(self.project.top.clone());
     }
 
     /// Reads the task again, as it is now.
@@ -130,10 +136,12 @@ impl LoadedTask {
         Confined::of_project(cx, &self.project.top)
     }
 
+    /// Returns the branch that the task's work is delivered to.
     pub fn target(&self) -> Result<String> {
         self.project.target(&self.store, &self.spec)
     }
 
+    /// Lists the root agents that still work on the task.
     pub fn at_work(&self, cx: &Context) -> Result<Vec<Registration>> {
         cx.db
             .read(|db| tasks::at_work(db, self.entry.handle))?
