@@ -37,8 +37,6 @@ pub enum Lock {
     Workspace(WorkspaceName),
     /// Changing any config of a workspace.
     Config(WorkspaceName),
-    /// Writing the rows that wait in the database.
-    Rows,
     /// Changing a provider or a model setting.
     Providers,
     /// Listing or removing leftovers.
@@ -61,7 +59,6 @@ impl fmt::Display for Lock {
             Self::Name(name) => write!(f, "name {name}"),
             Self::Workspace(name) => write!(f, "creation of {name}"),
             Self::Config(name) => write!(f, "config of {name}"),
-            Self::Rows => f.write_str("rows that wait"),
             Self::Providers => f.write_str("providers"),
             Self::Gc => f.write_str("collection of leftovers"),
         }

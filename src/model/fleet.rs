@@ -21,7 +21,7 @@ pub struct Situation<'a> {
     /// The tasks that the fleet has taken on.
     pub kept: &'a [KeptTask],
     /// How the agent in [`Fleet::paused_by`] stands, unless it is gone.
-    pub paused_by: Option<Activity>,
+    pub paused_by: Option<State>,
     /// Why no agent could be started or make a model call now.
     pub obstacle: Option<String>,
     pub retry_policy: RetryPolicy,
@@ -174,7 +174,7 @@ impl Situation<'_> {
             }
         }
         // A pause ends when the agent that caused it has got through to its provider, or is gone.
-        let is_paused = matches!(self.paused_by, Some(Activity::Busy | Activity::Failed(_) | Activity::Stopped));
+        let is_paused = self.paused_by.is_some_and(|state| state != State::Quiescent);
         if !is_paused && (self.fleet.paused_by.is_some() || self.fleet.why != self.obstacle) {
             updates.push(Update::Hold(self.obstacle.clone()));
         }

@@ -192,7 +192,11 @@ impl Server {
         if let Some(agent) = agent {
             return conversation(index, reader, &agent, indexed.as_deref());
         }
-        Ok(match (self.cx.db.read(|db| notes::get(db, handle))?, indexed) {
+        let note = self.cx.db.read(|db| notes::get(db, handle));
+        let Ok(note) = note.inspect_err(|cause| log::warn!("{handle} is not indexed: {cause}")) else {
+            return Ok(None);
+        };
+        Ok(match (note, indexed) {
             (Some(note), None) => {
                 let text = Text { kind: HitKind::Note, part: None, source: 0, text: note.text };
                 Some(Update { handle, version: Some(String::new()), texts: vec![text] })

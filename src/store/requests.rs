@@ -13,12 +13,18 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::damage::Rows;
 use super::handles;
-use super::sql::{Json, Sql, first, json};
+use super::sql::{Json, Sql, json};
 use crate::model::error::Result;
 use crate::model::handle::{Handle, Kind};
 use crate::model::op::Op;
 use crate::model::time::Usec;
+
+const REQUESTS: Rows = Rows { noun: "request", key: "id" };
+
+/// The step that says what a Start has made so far. It outlasts its action, until all of that is in use or taken back.
+pub const FOOTPRINT: &str = "footprint";
 
 pub struct Request {
     /// A hash of the verb and its arguments.
@@ -68,9 +74,10 @@ pub fn steps<T: DeserializeOwned>(db: &Connection, op: Handle) -> Result<Vec<T>>
     db.all(sql, [op], |row| json(row, "result"))
 }
 
-/// Lists the ops that have a step of this name. It reads the whole table.
-pub fn ops_with_step(db: &Connection, name: &str) -> Result<Vec<Handle>> {
-    db.all("SELECT op FROM requests WHERE digest = 'step' AND id = op || '/' || ?", [name], first)
+/// Lists the steps of this name in all ops, each with its op. It reads the whole table.
+pub fn steps_named<T: DeserializeOwned>(db: &Connection, name: &str) -> Result<Vec<(Handle, T)>> {
+    let sql = "SELECT id, op, result FROM requests WHERE digest = 'step' AND id = op || '/' || ?";
+    REQUESTS.list(db, sql, [name], |row| Ok((row.get("op")?, json(row, "result")?)))
 }
 
 pub fn forget_step(db: &Connection, op: Handle, name: &str) -> Result<()> {
@@ -78,7 +85,9 @@ pub fn forget_step(db: &Connection, op: Handle, name: &str) -> Result<()> {
 }
 
 pub fn forget_steps(db: &Connection, op: Handle) -> Result<()> {
-    db.run("DELETE FROM requests WHERE id > ?1 || '/' AND id < ?1 || '0' AND digest = 'step'", [op]).map(drop)
+    let sql =
+        "DELETE FROM requests WHERE id > ?1 || '/' AND id < ?1 || '0' AND digest = 'step' AND id != ?1 || '/' || ?2";
+    db.run(sql, (op, FOOTPRINT)).map(drop)
 }
 
 /// Stores a row in the transaction of what it records, so that a crash leaves either both or neither.
@@ -101,12 +110,12 @@ fn read_unlogged(row: &Row<'_>) -> rusqlite::Result<Unlogged> {
 
 pub fn queued_rows(db: &Connection) -> Result<Vec<Unlogged>> {
     let sql = "SELECT id, unlogged, at FROM requests WHERE id > 'row/' AND id < 'row0' AND digest = 'row' ORDER BY at";
-    db.all(sql, [], read_unlogged)
+    REQUESTS.list(db, sql, [], read_unlogged)
 }
 
 /// Lists the rows that a crash may have kept out of the log. It reads the whole table.
 pub fn unlogged(db: &Connection) -> Result<Vec<Unlogged>> {
-    db.all("SELECT id, unlogged, at FROM requests WHERE unlogged IS NOT NULL ORDER BY at", [], read_unlogged)
+    REQUESTS.list(db, "SELECT id, unlogged, at FROM requests WHERE unlogged IS NOT NULL ORDER BY at", [], read_unlogged)
 }
 
 /// Notes that the log has the row that was kept under `id`.

@@ -16,9 +16,9 @@ use serde_json::Value;
 use crate::config::process::{self, random};
 use crate::config::waits;
 use crate::context::{Context, units};
-use crate::job::confines;
 use crate::job::host::confine;
 use crate::job::protocol::OwnTmp;
+use crate::job::{confines, sandbox};
 use crate::model::delivery::{Delivery, Findings};
 use crate::model::environment::Environment;
 use crate::model::error::{Doing, Result, bail};
@@ -137,7 +137,7 @@ impl<'a> Confined<'a> {
         });
         // systemd has the pipe open for as long as it has the unit.
         let ended = waits::on(format_args!("{unit}, to {what}"), || io::copy(&mut output, shown));
-        crate::job::sandbox::remove_planted_files(&confines);
+        sandbox::remove_planted_files(&confines);
         remove_folder(&tmp);
         ended.doing(what)?;
 

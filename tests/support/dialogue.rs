@@ -61,7 +61,7 @@ impl Dialogue {
         await_some("the agent to call the model", || self.open.lock().unwrap().take()).send(reply).unwrap();
     }
 
-    /// The latest tool result, once the model is called again. Mail may have come in behind it.
+    /// The latest tool result, once the model is called again. Mail may have come in after it.
     #[track_caller]
     pub fn result(&self) -> String {
         let text = |entry: &Entry| if let Entry::ToolResult(text) = entry { Some(text.clone()) } else { None };

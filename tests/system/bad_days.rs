@@ -136,7 +136,9 @@ fn a_corrupt_cache_is_made_again() {
         assert_eq!(yog.get(&agent), record);
         yog.await_index();
         assert_eq!(yog.ask("Manager.Search", &["remembered"]).column("agent"), [&agent]);
-        journal::await_entries(&["MESSAGE=The search index cannot be used, and is made again"], 1);
+        await_true("the cause in the journal", || {
+            journal::everything().contains("The search index is damaged, and is made again: ")
+        });
     });
 }
 

@@ -31,6 +31,7 @@ struct World {
     backlog: Vec<TaskSpec>,
     kept: Vec<KeptTask>,
     obstacle: Option<String>,
+    paused_by: Option<State>,
 }
 
 fn cap(cap: u32) -> World {
@@ -46,7 +47,7 @@ fn cap(cap: u32) -> World {
         why: None,
         notices,
     };
-    World { fleet, backlog: Vec::new(), kept: Vec::new(), obstacle: None }
+    World { fleet, backlog: Vec::new(), kept: Vec::new(), obstacle: None, paused_by: None }
 }
 
 impl World {
@@ -94,7 +95,8 @@ impl World {
         self
     }
 
-    fn paused_by(mut self, name: &str) -> Self {
+    fn paused_by(mut self, name: &str, state: Option<State>) -> Self {
+        self.paused_by = state;
         self.fleet.paused_by = Some(agent(name));
         self.fleet.why = Some("paused".into());
         self
@@ -107,13 +109,12 @@ impl World {
     }
 
     fn plan(&self) -> Plan {
-        let mut workers = self.kept.iter().filter_map(|task| task.worker.as_ref());
         let situation = Situation {
             fleet: &self.fleet,
             backlog: self.backlog.iter().collect(),
             is_open: &|id| self.backlog.iter().any(|spec| spec.id == *id),
             kept: &self.kept,
-            paused_by: workers.find(|own| Some(own.agent) == self.fleet.paused_by).map(|own| own.activity.clone()),
+            paused_by: self.paused_by,
             obstacle: self.obstacle.clone(),
             retry_policy: POLICY,
             most_returns: 2,
@@ -232,21 +233,25 @@ fn a_fleet_stores_what_has_happened_before_it_acts() {
         ),
         (
             "a wrong key during a pause",
-            cap(2).working("a", account()).has("b", stuck(), account()).paused_by("b"),
+            cap(2).working("a", account()).has("b", stuck(), account()).paused_by("b", Some(State::Stopped)),
             of_a(Event::AwaitsAccount { failure: failure() }),
         ),
         (
-            "a pause whose agent got through",
-            cap(2).working("a", Activity::Finished).paused_by("a"),
+            "a pause whose agent got through, and left a job running",
+            cap(2).working("a", Activity::Busy).paused_by("a", Some(State::Quiescent)),
             vec![Update::Hold(None)],
         ),
-        ("a pause whose agent is gone", cap(2).paused_by("a"), vec![Update::Hold(None)]),
+        ("a pause whose agent is gone", cap(2).paused_by("a", None), vec![Update::Hold(None)]),
         ("a new obstacle", cap(2).held(None, Some("ceiling")), vec![Update::Hold(Some("ceiling".into()))]),
         ("an obstacle that is gone", cap(2).held(Some("ceiling"), None), vec![Update::Hold(None)]),
     ];
     for (name, world, updates) in cases {
         assert_eq!(world.ready("c").plan(), Plan { updates, ..Plan::default() }, "{name}");
     }
-    check_moves("a pause", cap(2).has("a", stuck(), account()).paused_by("a").ready("b"), &[]);
-    check_moves("a pause whose agent tries again", cap(2).working("a", Activity::Busy).paused_by("a").ready("b"), &[]);
+    check_moves("a pause", cap(2).has("a", stuck(), account()).paused_by("a", Some(State::Stopped)).ready("b"), &[]);
+    check_moves(
+        "a pause whose agent tries again",
+        cap(2).working("a", Activity::Busy).paused_by("a", Some(State::InFlight)).ready("b"),
+        &[],
+    );
 }

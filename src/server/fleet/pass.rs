@@ -34,11 +34,7 @@ impl ProjectThread<'_> {
             backlog: board.specs().into_iter().map(AsRef::as_ref).collect(),
             is_open: &|id| board.is_open(id),
             kept: &kept,
-            paused_by: mover
-                .fleet
-                .paused_by
-                .and_then(|agent| server.view().get(agent))
-                .map(|agent| Activity::of(&agent)),
+            paused_by: mover.fleet.paused_by.and_then(|agent| server.view().get(agent)).map(|agent| agent.state),
             obstacle: if sync_failure.is_some() { sync_failure } else { mover.obstacle()? },
             retry_policy: config.retry_policy(),
             most_returns: config.returns.0,
@@ -52,7 +48,10 @@ impl ProjectThread<'_> {
         }
         for (id, action) in plan.moves {
             let claimant = board.open_spec(&id).and_then(|spec| spec.claimant.clone());
-            self.saying_if_remote_is_slow(|| mover.make(&id, claimant, action))?;
+            if !self.saying_if_remote_is_slow(|| mover.make(&id, claimant, action))? {
+                // The remote may have gone since the last fetch. The fleet must then hold, and not use up tries.
+                self.synced = None;
+            }
         }
         let wait = if is_idle { plan.wait } else { Some(Duration::ZERO) };
         if let Some(wait) = wait {

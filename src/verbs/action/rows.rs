@@ -1,9 +1,10 @@
 //! The rows that wait in the database for the log, and how long requests are remembered.
 
+use std::fs::File;
 use std::time::Duration;
 
-use crate::context::{Context, Lock};
-use crate::model::error::{Result, for_each};
+use crate::context::Context;
+use crate::model::error::{Doing, Result, for_each};
 use crate::store::requests::{self, Unlogged};
 use crate::store::{clock, mail};
 
@@ -12,14 +13,28 @@ const MEMORY: Duration = Duration::from_secs(30 * 86400);
 
 /// Writes the rows that were [queued](requests::queue_row). What they record has happened, so this cannot fail it.
 pub fn write_queued(cx: &Context) {
-    let _rows = cx.lock(Lock::Rows);
-    let written = cx.db.read(requests::queued_rows).and_then(|rows| for_each(rows, |row| write(cx, row)));
-    written.unwrap_or_else(|cause| log::error!("{cause}"));
+    let write_all = || {
+        if cx.db.read(requests::queued_rows)?.is_empty() {
+            return Ok(());
+        }
+        let _writer = lock(cx)?;
+        for_each(cx.db.read(requests::queued_rows)?, |row| write(cx, row))
+    };
+    write_all().unwrap_or_else(|cause| log::error!("{cause}"));
+}
+
+/// Keeps two threads or processes from both finding that the log lacks a row. Drivers do actions too.
+fn lock(cx: &Context) -> Result<File> {
+    let what = "lock the rows that wait";
+    let folder = File::open(cx.paths.data()).doing(what)?;
+    folder.lock().doing(what)?;
+    Ok(folder)
 }
 
 /// Writes the rows that a crash kept out of the log or the journal. No action may be running.
 pub fn recover(cx: &Context) -> Result<()> {
     cx.log.catch_up()?;
+    let _writer = lock(cx)?;
     for_each(cx.db.read(requests::unlogged)?, |row| write(cx, row))
 }
 

@@ -9,14 +9,12 @@ use crate::conversation::FirstPrompt;
 use crate::model::error::Result;
 use crate::model::handle::Handle;
 use crate::model::name::TaskId;
-use crate::store::{Connection, agents, requests};
+use crate::store::requests::{self, FOOTPRINT};
+use crate::store::{Connection, agents};
 use crate::substrate::git::{Checkout, remove_folder};
 use crate::work::tasks::LoadedTask;
 use crate::work::tasks::claims::{self, Attempt};
 use crate::work::{place, worktree};
-
-/// The name under which a footprint is kept among the steps of its Start.
-const STEP: &str = "footprint";
 
 #[derive(Serialize, Deserialize)]
 pub struct Footprint {
@@ -56,7 +54,7 @@ impl Footprint {
     }
 
     pub(super) fn keep(&self, db: &Connection, op: Handle) -> Result<()> {
-        requests::keep_step(db, op, STEP, self)
+        requests::keep_step(db, op, FOOTPRINT, self)
     }
 
     /// Removes whichever parts were made. No agent has worked in any of them.
@@ -76,7 +74,10 @@ impl Footprint {
                 if let Some(Attempt { worktree, branch }) = attempt {
                     worktree::discard_unused(cx, project, worktree, Some(branch))?;
                 }
-                claims::give_back_unused(cx, &backlog, &task)?;
+                // An earlier claim, and the work in its worktree, are not this Start's to take back.
+                if task.spec.claimant.as_ref().is_none_or(|claimant| *claimant == claims::claimant_for(self.agent)) {
+                    claims::give_back_unused(cx, &backlog, &task)?;
+                }
             }
         }
         Ok(())
@@ -84,12 +85,12 @@ impl Footprint {
 }
 
 pub(super) fn forget(db: &Connection, op: Handle) -> Result<()> {
-    requests::forget_step(db, op, STEP)
+    requests::forget_step(db, op, FOOTPRINT)
 }
 
 /// Takes back what the Start of `op` has made, if it did not get as far as registering its agent.
 pub(super) fn take_back(cx: &Context, op: Handle) -> Result<()> {
-    match cx.db.read(|db| requests::step::<Footprint>(db, op, STEP))? {
+    match cx.db.read(|db| requests::step::<Footprint>(db, op, FOOTPRINT))? {
         Some(footprint) => Abandoned { op, agent: footprint.agent }.take_back(cx),
         None => Ok(()),
     }
@@ -104,21 +105,14 @@ pub struct Abandoned {
 impl Abandoned {
     /// Lists the Starts that a crash cut short. No action may be running.
     pub fn all(cx: &Context) -> Result<Vec<Self>> {
-        cx.db.read(|db| {
-            let mut all = Vec::new();
-            for op in requests::ops_with_step(db, STEP)? {
-                if let Some(Footprint { agent, .. }) = requests::step(db, op, STEP)? {
-                    all.push(Self { op, agent });
-                }
-            }
-            Ok(all)
-        })
+        let footprints = cx.db.read(|db| requests::steps_named(db, FOOTPRINT))?;
+        Ok(footprints.into_iter().map(|(op, Footprint { agent, .. })| Self { op, agent }).collect())
     }
 
     pub fn take_back(self, cx: &Context) -> Result<()> {
         let _start = cx.lock(Lock::Start(self.agent));
         // A repeat of the Start may have taken this try back already, and begun another.
-        let footprint = cx.db.read(|db| requests::step::<Footprint>(db, self.op, STEP))?;
+        let footprint = cx.db.read(|db| requests::step::<Footprint>(db, self.op, FOOTPRINT))?;
         let Some(footprint) = footprint.filter(|footprint| footprint.agent == self.agent) else { return Ok(()) };
         footprint.remove(cx)?;
         cx.db.write(|db| {

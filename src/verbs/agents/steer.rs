@@ -76,7 +76,10 @@ pub fn interrupt(cx: &Context, op: &mut Op, [agent, text]: [&str; 2], _: Plain) 
     let _tree = cx.lock(Lock::Tree(agent.root));
     require_text("message", text, TEXT_BYTES)?;
     let interrupted = once::step(cx, op, "mark the driver", |step| {
-        make_runnable(cx, &agent)?;
+        if !is_posted(cx, step.op)? {
+            make_runnable(cx, &agent)?;
+            post(cx, step.op, &agent, text)?;
+        }
         let by_hand = survey::agent(cx, &agent)?.by_hand;
         step.commit(|db, op| {
             answers::refuse_held(db, &agent, &op.client, "the operator interrupted the agent; their message follows")?;
@@ -89,7 +92,6 @@ pub fn interrupt(cx: &Context, op: &mut Op, [agent, text]: [&str; 2], _: Plain) 
             })
         })
     })?;
-    post(cx, op, &agent, text)?;
     match interrupted {
         // Its exit hook delivers the letter and starts the next driver, so the agent never looks stopped.
         Interrupted::Unit(unit) => cx.systemd.stop(&[unit])?,

@@ -92,11 +92,6 @@ fn roots(cx: &Context) -> Result<HashMap<Handle, (Registration, bool)>> {
 }
 
 impl Collection<'_> {
-    /// Whether an agent is finished or no longer in the database.
-    fn is_finished(&self, agent: Handle) -> bool {
-        self.roots.get(&agent).is_none_or(|(_, is_finished)| *is_finished)
-    }
-
     fn place(&self, agent: Handle) -> Option<&Place> {
         Some(&self.roots.get(&agent)?.0.setup.as_ref()?.place)
     }
@@ -234,7 +229,7 @@ impl Collection<'_> {
         };
         for (name, made) in main.references(SNAPSHOTS)? {
             let agent = name.rsplit('/').next().and_then(|handle| handle.parse().ok());
-            let Some(agent) = agent.filter(|agent| self.is_finished(*agent)) else { continue };
+            let Some(agent) = agent.filter(|agent| self.is_idle(*agent)) else { continue };
             let top = self.place(agent).map_or(project, |place| &place.checkout).to_owned();
             let still_has = || Checkout::at(&top)?.still_has(&name, &confined.access(&top));
             let kept = (made >= self.expiry && still_has() != Ok(true))

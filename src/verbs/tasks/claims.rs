@@ -51,6 +51,8 @@ pub fn claim(cx: &Context, op: &mut Op, [task]: [&str; 1], options: ClaimTask) -
 pub fn unclaim(cx: &Context, op: &mut Op, [task]: [&str; 1], options: UnclaimTask) -> Result<Task> {
     let task = LoadedTask::for_action(cx, op, task, options.directory.as_deref())?;
     let notices = once::step(cx, op, "release", |step| {
+        // The `bl` of a try that was killed may still run, and has the backlog's lock until it ends.
+        let task = task.locked(cx)?.0;
         let notices = match task.store.changed_with(&stamp(step.op)) {
             Some(_) => finish_release(cx, step.op, &task)?,
             None => release(cx, step.op, &task, options)?,

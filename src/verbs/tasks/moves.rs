@@ -55,7 +55,7 @@ impl<'a> Mover<'a> {
     pub fn finish_pending(cx: &'a Context, project: &Path) -> Result<()> {
         let Some(pending) = cx.db.read(|db| tasks::pending_move(db, project))? else { return Ok(()) };
         let Some(mover) = Self::of(cx, project)? else { return Ok(()) };
-        mover.finish(&pending)
+        mover.finish(&pending).map(drop)
     }
 
     /// Says why no agent could make a model call now.
@@ -101,8 +101,8 @@ impl<'a> Mover<'a> {
         }
     }
 
-    /// Stores a move and then makes it. `claimant` is the task's claimant as the fleet saw it.
-    pub fn make(&self, id: &TaskId, claimant: Option<String>, action: Move) -> Result<()> {
+    /// Makes a move, and says whether it went without a failure. `claimant` is the task's, as the fleet saw it.
+    pub fn make(&self, id: &TaskId, claimant: Option<String>, action: Move) -> Result<bool> {
         let pending = self.cx.db.write(|db| {
             let entry = tasks::register(db, &self.fleet.project, id)?;
             let request_id = format!("fleet {:016x}", process::random());
@@ -114,17 +114,19 @@ impl<'a> Mover<'a> {
         self.finish(&pending)
     }
 
-    /// Makes a stored move, and then replaces it with its outcome in one transaction.
-    fn finish(&self, pending: &PendingMove) -> Result<()> {
+    /// Makes a stored move, replaces it with its outcome in one transaction, and says whether it succeeded.
+    fn finish(&self, pending: &PendingMove) -> Result<bool> {
         let cx = self.cx;
         let entry = cx.db.read(|db| tasks::get(db, pending.task))?;
         let events = entry.map(|entry| self.outcome(pending, &entry)).unwrap_or_default();
+        let has_failed = events.iter().any(|event| matches!(event, Event::Failed { .. }));
         cx.db.write(|db| {
             for event in events {
                 tasks::apply(db, pending.task, event)?;
             }
             tasks::set_pending_move(db, &self.fleet.project, None)
-        })
+        })?;
+        Ok(!has_failed)
     }
 
     /// Makes the move, and says what that means for its task.

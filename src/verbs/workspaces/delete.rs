@@ -45,28 +45,33 @@ pub fn delete(cx: &Context, op: &mut Op, [name]: [&str; 1], options: DeleteWorks
     let name = &workspace.name;
     op.workspace = Some(name.clone());
     let _workspace = cx.lock(Lock::Workspace(name.clone()));
-    let deletion = once::decide(cx, op, |op| check_and_halt(cx, op, &workspace, options.agents))?;
+    let first = once::decide(cx, op, |op| check_and_halt(cx, op, &workspace, options.agents))?;
 
     // The folder is moved away first, so that nobody sees half a workspace.
     let bin = cx.paths.workspaces().join(format!("{}-{}", prepare::BEING_DELETED, op.id));
-    if FolderId::of(&workspace) == Some(deletion.folder) {
+    if FolderId::of(&workspace) == Some(first.folder) {
+        // Before a repeat, an agent may have been started or woken here.
+        check_and_halt(cx, op, &workspace, options.agents)?;
         std::fs::rename(&workspace.path, &bin).doing(format_args!("delete the workspace {name}"))?;
     }
-    for agent in &deletion.agents {
-        remove_files(cx, *agent);
+    // Before a repeat, a new workspace may have been given the name. Its agents stay.
+    let mut deleted = cx.db.read(|db| agents::in_workspace(db, name))?;
+    deleted.retain(|agent| !workspace.exists() || first.agents.contains(&agent.handle));
+    for agent in &deleted {
+        remove_files(cx, agent.handle);
     }
-    once::commit(cx, op, "forget", |db, _| {
-        for agent in &deletion.agents {
-            agents::remove(db, *agent)?;
+    once::commit(cx, op, "forget", |db, op| {
+        for agent in &deleted {
+            agents::remove(db, agent.handle)?;
         }
         for key_file in providers::remove_workspace(db, name)?.into_iter().filter_map(|provider| provider.key_file) {
             let _ = std::fs::remove_file(key_file);
         }
+        op.summary = format!("Deleted the workspace {name}, with {}", count(deleted.len(), "agent"));
         Ok(())
     })?;
     remove_folder(&bin);
     remove_checkpoints(cx);
-    op.summary = format!("Deleted the workspace {name}, with {}", count(deletion.agents.len(), "agent"));
     Ok(op.done())
 }
 

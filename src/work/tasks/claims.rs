@@ -43,6 +43,12 @@ impl Attempt {
     }
 }
 
+/// Returns the name under which a task is claimed for a new agent.
+pub fn claimant_for(agent: Handle) -> String {
+    // The handle keeps two machines' claims apart. git would merge two that are the same.
+    format!("yog-{agent}")
+}
+
 /// Claims the task for a new agent, unless it is the operator's or this yog's already, and returns its place.
 ///
 /// After an error the caller has to [give the claim back](give_back_unused).
@@ -67,8 +73,7 @@ pub fn take(
     }
     let supervisor = if let Joining::Alone(supervisor) = joining { supervisor } else { Supervisor::Operator };
     let target = task.target()?;
-    // The handle keeps two machines' claims apart. git would merge two that are the same.
-    let claimant = task.spec.claimant.clone().unwrap_or_else(|| format!("yog-{agent}"));
+    let claimant = task.spec.claimant.clone().unwrap_or_else(|| claimant_for(agent));
     if task.spec.claimant.is_some() && require_claimant(task, None, false).is_err() {
         bail!(Refused, "task {id} is already claimed by {claimant}; `yog task unclaim {id} --force` frees it");
     }

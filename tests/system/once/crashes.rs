@@ -14,13 +14,6 @@ pub fn restart_at_once() {
     systemd::systemctl(&["daemon-reload"]).ok();
 }
 
-/// One death of the server.
-pub struct Crash {
-    pub op: String,
-    /// What the action was about to return, if it had got that far.
-    pub result: Option<Value>,
-}
-
 /// The server dies until this is dropped.
 pub struct Crashes;
 
@@ -43,11 +36,12 @@ impl Crashes {
         Self::before_result_of("every")
     }
 
-    pub fn end(self) -> Vec<Crash> {
-        let crash = |line: &str| {
-            let [op, _point, result] = line.splitn(3, '\t').collect::<Vec<_>>()[..] else { panic!("{line}") };
-            Crash { op: op.to_owned(), result: serde_json::from_str(result).unwrap() }
-        };
-        read(file("crashes")).lines().map(crash).collect()
+    /// Returns what the action of this op was about to return when the server died, if it got that far.
+    pub fn first_result_of(&self, op: &str) -> Option<Value> {
+        let prefix = format!("{op}\tbefore result\t");
+        read(file("crashes"))
+            .lines()
+            .find_map(|line| line.strip_prefix(&prefix))
+            .map(|json| serde_json::from_str(json).unwrap())
     }
 }

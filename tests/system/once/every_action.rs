@@ -54,7 +54,7 @@ fn check(shop: &Backlog, method: &str, mut case: Case<'_>, everywhere: bool) {
         || shop.yog.bus.try_call(method, &Vec::from_iter(case.args.iter().map(String::as_str)), case.options.clone());
     let crashes =
         if everywhere || case.has_parts { Crashes::everywhere() } else { Crashes::before_result_of(case.verb) };
-    let mut before_last_try = Vec::new();
+    let mut after_first_effect = None;
     let result = loop {
         match call() {
             Ok(result) => break result,
@@ -64,19 +64,21 @@ fn check(shop: &Backlog, method: &str, mut case: Case<'_>, everywhere: bool) {
         }
         // This call also waits for the next server.
         shop.yog.ask("Manager.Status", &[]);
-        before_last_try = effects(shop);
+        let op = texts(&format!("SELECT op FROM requests WHERE id = '{method}'")).remove(0);
+        if after_first_effect.is_none() && crashes.first_result_of(&op).is_some() {
+            after_first_effect = Some(effects(shop));
+        }
     };
-    let crashes = crashes.end();
 
     let rows = ops::matching(json!({"request_id": method}));
     assert_eq!(rows.len(), 1, "{method} has the rows {rows:#?}");
     assert_has(&rows[0], json!({"verb": case.verb, "exit": 0}));
-    let first = crashes.iter().filter(|crash| crash.op == rows[0]["id"]).find_map(|crash| crash.result.as_ref());
-    let first = &first.unwrap_or_else(|| panic!("{method} never came to its crash point"))["Ok"];
+    let first = crashes.first_result_of(rows[0].text("id")).expect("the action comes to its crash point");
+    drop(crashes);
     if case.returns_result {
-        assert_eq!(lasting(&result), lasting(first), "{method} gave another result");
+        assert_eq!(lasting(&result), lasting(&first["Ok"]), "{method} gave another result");
     }
-    assert_eq!(effects(shop), before_last_try, "{method} had another effect on its repeat");
+    assert_eq!(Some(effects(shop)), after_first_effect, "{method} had another effect on its repeat");
     assert_eq!(texts("SELECT id FROM requests WHERE digest IN ('step', 'row')"), [""; 0], "{method} left steps");
     (case.has_happened)(&result);
 }

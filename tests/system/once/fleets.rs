@@ -18,12 +18,11 @@ fn a_fleet_that_is_killed_at_each_point_of_its_actions_takes_each_once() {
         shop.cli(&["task", "create", "work"]).ok();
         await_true("the task to be closed", || !ops::matching(json!({"verb": "task.seal"})).is_empty());
 
-        let crashes = crashes.end();
         let rows = Value::from(ops::matching(json!({"client": "fleet"})));
         assert_eq!(rows.column("verb"), ["agent.start", "task.close", "agent.message", "task.close"]);
         for row in rows.items() {
             assert!(row["exit"] == 0 && row["request_id"].is_string(), "{row}");
-            assert!(crashes.iter().any(|crash| crash.op == row["id"] && crash.result.is_some()), "{row}");
+            assert!(crashes.first_result_of(row.text("id")).is_some(), "{row}");
         }
         assert_eq!((shop.yog.list().len(), shop.delivered().len()), (1, 1));
         shop.assert_tidy();
@@ -51,5 +50,23 @@ fn a_remote_that_hangs_holds_up_only_its_own_fleet_which_says_so_and_can_be_stop
         cli(&["fleet", "stop"]).dir(&hanging).ok();
         assert_eq!(shop.yog.ask("Tasks.Fleets", &[]).column("project"), [shop.repo.dir()]);
         assert_eq!(systemd::units("yog-bl-*").len(), 1, "the fetch hangs all the while");
+    });
+}
+
+#[test]
+fn a_remote_that_goes_away_between_two_fetches_costs_one_failed_start() {
+    session(|| {
+        let shop = Backlog::new();
+        shop.yog.configure("fleet:\n  sync_every: 1h\n");
+        let first = shop.add("first");
+        shop.repo.git(&["init", "--quiet", "--bare", "../backlog.git"]);
+        shop.cli(&["task", "share", "../backlog.git"]).ok();
+        shop.fleet(3, false);
+        shop.await_review(&first);
+        std::fs::rename(home().join("backlog.git"), home().join("away")).unwrap();
+        shop.add("second");
+        shop.add("third");
+        assert_contains(shop.await_hold().text("why"), "cannot be reached");
+        assert_eq!(ops::matching(json!({"verb": "agent.start", "exit": 1})).len(), 1);
     });
 }

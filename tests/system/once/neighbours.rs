@@ -105,3 +105,33 @@ fn a_search_index_that_cannot_be_written_is_kept_and_the_cause_is_logged() {
         assert_eq!(index.table_exists(None, "witness"), Ok(true));
     });
 }
+
+#[test]
+fn a_start_that_is_refused_leaves_an_earlier_claim_and_its_work_alone() {
+    session(|| {
+        let shop = Backlog::new();
+        let id = shop.add("work");
+        let agent = shop.start(&id);
+        shop.yog.finish(&agent);
+        shop.yog.ask("Agents.Delete", &[&agent]);
+        // With no branch checked out, the task has none to be delivered to.
+        shop.repo.git(&["checkout", "--quiet", "--detach"]);
+        shop.refused("Refused", "Agents.Start", &[""], json!({"task": id}));
+        assert!(shop.worktree(&id).has("work"));
+    });
+}
+
+#[test]
+fn a_task_whose_progress_cannot_be_read_says_so_and_the_others_are_delivered() {
+    session(|| {
+        let shop = Backlog::new();
+        let broken = shop.add("broken");
+        database().execute("UPDATE tasks SET progress = '{' WHERE id = ?", [&broken]).unwrap();
+        shop.claim(&broken);
+        let sound = shop.add("sound");
+        shop.fleet(1, true);
+        shop.await_closed(&sound);
+        assert_contains(shop.task(&broken).text("why"), "damaged: `progress`");
+        assert_has(&shop.call("Tasks.Unclaim", &[&broken], json!({})), json!({"why": null}));
+    });
+}
