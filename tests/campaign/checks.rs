@@ -104,7 +104,9 @@ fn requests(_: &Stage, yog: &Yog, book: &Book) -> Vec<String> {
     let jobs = book.of("Jobs.Run").filter_map(|run| Some((run, yog.job(run.answer.as_ref().ok()?.text("handle")))));
     for (run, _) in jobs.filter(|(_, job)| job["exit"] == 0) {
         let line = run.args[0].split(' ').nth(1).unwrap();
-        breaches.extend(lines.lines().all(|own| own != line).then(|| format!("{line} is missing")));
+        if lines.lines().all(|own| own != line) {
+            breaches.push(format!("{line} is missing"));
+        }
     }
 
     breaches
@@ -192,7 +194,9 @@ fn ledger(stage: &Stage, yog: &Yog, _: &Book) -> Vec<String> {
     let tokens: i64 = calls.iter().map(|row| row.number("input_tokens") + row.number("output_tokens")).sum();
     let spent: f64 = yog.list().iter().filter_map(|agent| agent["cost_usd"].as_f64()).sum();
     let due = tokens as f64 * provider::PRICE / 1e6;
-    breaches.extend(((spent - due).abs() > 1e-6).then(|| format!("the agents cost ${spent}, and their tokens ${due}")));
+    if (spent - due).abs() > 1e-6 {
+        breaches.push(format!("the agents cost ${spent}, and their tokens ${due}"));
+    }
     breaches
 }
 
@@ -231,8 +235,9 @@ fn server(_: &Stage, yog: &Yog, _: &Book) -> Vec<String> {
     let rebuilt = view(yog);
     let differing = live.iter().zip(&rebuilt).filter(|(live, rebuilt)| live != rebuilt);
     let mut breaches = Vec::from_iter(differing.map(|(live, rebuilt)| format!("live {live}\n    anew {rebuilt}")));
-    breaches
-        .extend((live.len() != rebuilt.len()).then(|| format!("{} records, and anew {}", live.len(), rebuilt.len())));
+    if live.len() != rebuilt.len() {
+        breaches.push(format!("{} records, and anew {}", live.len(), rebuilt.len()));
+    }
 
     // It connects to systemd for its first unit.
     yog.run("true");

@@ -74,10 +74,13 @@ fn each_layer_uses_only_those_that_it_may() {
         // As many `super`s as reach the top would get past the check above.
         let depth = (below.iter().count() - usize::from(file.ends_with("mod.rs"))).max(2);
         let outside_tests = text.split("#[cfg(test)]").next().unwrap();
-        wrong.extend(outside_tests.contains(&"super::".repeat(depth)).then(|| "the crate's root".into()));
+        if outside_tests.contains(&"super::".repeat(depth)) {
+            wrong.push("the crate's root".into());
+        }
         for ((name, users), [named, ours]) in CRATES.iter().zip(&patterns) {
-            let is_breach = !has(users, own) && named.is_match(&text) && !ours.is_match(&text);
-            wrong.extend(is_breach.then(|| format!("{name}, which is for {users}")));
+            if !has(users, own) && named.is_match(&text) && !ours.is_match(&text) {
+                wrong.push(format!("{name}, which is for {users}"));
+            }
         }
         breaches.extend(wrong.into_iter().map(|used| format!("{} uses {used}", below.display())));
     }
