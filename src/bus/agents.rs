@@ -3,7 +3,7 @@
 use zbus::object_server::SignalEmitter;
 
 use super::wire::Record;
-use crate::model::agent::{Agent, Resumed, Scanned, Started};
+use crate::model::agent::{Agent, Resumed, Scanned, Sent, Started};
 use crate::model::checkpoint::{Checkpoint, Undone};
 use crate::model::delivery::Discarded;
 use crate::model::files::{Change, File};
@@ -21,7 +21,7 @@ super::interface! {
     "org.yog.Yog1.Agents";
     actions {
         start(goal; options::Start) -> Started = AgentStart, start::start;
-        message(agent, text; options::Message) -> Agent = AgentMessage, steer::message;
+        message(agent, text; options::Message) -> Sent = AgentMessage, steer::message;
         interrupt(agent, text; Plain) -> Agent = AgentInterrupt, steer::interrupt;
         stop(agent; Plain) -> Agent = AgentStop, stop::stop;
         nudge(agent; Plain) -> Agent = AgentNudge, steer::nudge;

@@ -9,7 +9,7 @@ use crate::model::options::{self, Paging, Plain};
 use crate::model::policy::RuleRecord;
 use crate::model::record::Map;
 use crate::model::spend::{Armed, PricedModel, Spent};
-use crate::verbs::policy::{self, answers, calls, monitor, sandbox, spend};
+use crate::verbs::policy::{self, answers, monitor, rules, sandbox, spend};
 
 super::interface! {
     "org.yog.Yog1.Policy";
@@ -27,7 +27,7 @@ super::interface! {
     }
     queries {}
     lists {
-        rules(; options::Rules) -> RuleRecord = calls::explain;
+        rules(; options::Rules) -> RuleRecord = rules::explain;
         verdicts(; options::Verdicts) -> Map = policy::verdicts;
         spend(; options::Spend) -> Spent = spend::spend;
         prices(; Paging) -> PricedModel = spend::prices;

@@ -86,7 +86,9 @@ impl Command {
         Ok(match self {
             Self::Message { agent, text, attached } => {
                 let options = options::Message { call: None, attach: attached.paths(client)? };
-                print_agent("Sent to", agents.message(&agent, &input::text(&text)?, options)?)
+                let sent = agents.message(&agent, &input::text(&text)?, options)?;
+                notices(&sent.notices);
+                out.result(&sent, |sent| render::acted("Sent to", &sent.agent))
             }
             Self::Interrupt { agent, text } => {
                 print_agent("Interrupted", agents.interrupt(&agent, &input::text(&text)?, Plain {})?)

@@ -10,13 +10,14 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::termios::{self, OptionalActions, Termios};
 
-use super::out::{Out, PLAIN, notice, paint, print, verbatim};
+use super::out::{Out, notice, verbatim};
+use super::spool::{Shown, Spool};
 use super::{jobs, render};
 use crate::bus::Client;
 use crate::model::error::{Doing, Kind, Result, bail};
 use crate::model::job::Attachment;
 use crate::model::options::{Plain, Resize};
-use crate::model::text::{complete_utf8, size};
+use crate::model::text::size;
 
 /// The byte that Ctrl-] sends.
 const DETACH: u8 = 0x1d;
@@ -47,7 +48,8 @@ pub fn run(client: &Client, out: Out, job: &str) -> Result<ExitCode> {
             size(attachment.omitted_bytes)
         ));
     }
-    let detached = relay(client, out, stream, attachment)?;
+    let (is_terminal, skipped_bytes) = (attachment.tty, attachment.omitted_bytes);
+    let Relayed { detached, bytes } = relay(client, out, stream, attachment)?;
     let timeout = if detached { Duration::ZERO } else { Duration::from_secs(10) };
     let job = jobs::await_end(client, handle.as_str(), Some(Instant::now() + timeout))?;
     match job.exit {
@@ -55,32 +57,37 @@ pub fn run(client: &Client, out: Out, job: &str) -> Result<ExitCode> {
         None => {
             bail!(Failed, "job {handle} writes faster than this could read, and goes on; use `yog page {handle} tail`")
         }
+        Some(_) if !detached && !is_terminal && job.output_bytes > Some(skipped_bytes + bytes) => bail!(
+            Failed,
+            "job {handle} wrote faster than this could read, so only {} of its {} came; use `yog page {handle} read`",
+            size(bytes),
+            size(job.output_bytes.unwrap_or_default())
+        ),
         Some(_) => notice(render::ending(&job)),
     }
     Ok(ExitCode::from(job.exit.unwrap_or(0) as u8))
 }
 
-/// Copies the job's output to this terminal and the operator's keys to the job. Returns true if the operator detached,
-/// and false if the job closed the stream.
+struct Relayed {
+    /// Whether the operator detached. Otherwise the job closed the stream.
+    detached: bool,
+    /// How much of the job's output came.
+    bytes: u64,
+}
+
+/// Copies the job's output to this terminal and the operator's keys to the job.
 fn relay(
     client: &Client,
     out: Out,
     mut stream: UnixStream,
     Attachment { handle, tty, snapshot, .. }: Attachment,
-) -> Result<bool> {
+) -> Result<Relayed> {
     let interrupted = ctrl_c()?;
     let stdin = std::io::stdin();
     let raw = (tty && stdin.is_terminal() && out.is_terminal()).then(Raw::enter).transpose()?;
     // A job with a terminal may send escape sequences to this one. Any other job's output is shown as plain text.
-    let mut unshown = Vec::new();
-    let mut show = |bytes: &[u8]| {
-        if tty || !out.is_terminal() {
-            return verbatim(bytes);
-        }
-        unshown.extend_from_slice(bytes);
-        print(&paint(PLAIN, String::from_utf8_lossy(unshown.drain(..complete_utf8(&unshown)).as_slice())));
-    };
-    show(snapshot.as_bytes());
+    let mut spool = Spool::new(if tty || !out.is_terminal() { Shown::Verbatim } else { Shown::AsText });
+    spool.add(snapshot.as_bytes());
     let mut buffer = vec![0; 64 << 10];
     let mut forwards_input = tty;
     let mut known_size = None;
@@ -104,8 +111,8 @@ fn relay(
         let [has_output, has_input] = [0, 1].map(|at| fds.get(at).is_some_and(|fd| !fd.revents().is_empty()));
         if has_output {
             match stream.read(&mut buffer) {
-                Ok(length @ 1..) => show(&buffer[..length]),
-                _ => return Ok(false),
+                Ok(length @ 1..) => spool.add(&buffer[..length]),
+                _ => return Ok(Relayed { detached: !spool.drain(&interrupted), bytes: spool.added }),
             }
         }
         if has_input {
@@ -117,7 +124,7 @@ fn relay(
             }
         }
     }
-    Ok(true)
+    Ok(Relayed { detached: true, bytes: spool.added })
 }
 
 /// Keeps the terminal in raw mode, in which it passes on every key, until this is dropped.

@@ -47,10 +47,11 @@ pub fn feed(client: &Client) -> Result<Infallible> {
 }
 
 fn line(client: &Client) -> Result<Value> {
-    let Overview { counts, today_usd, .. } = client.manager().status(Plain {})?;
+    let Overview { counts, today_usd, config_error, .. } = client.manager().status(Plain {})?;
     let waiting = client.agents().attention(Listing { limit: Some(LISTED), ..Listing::default() })?;
     let row = |agent: &Agent| format!("{} {}: {}", agent.handle, agent.attention[0], agent.title);
     let mut tooltip = vec![format!("{counts}; {today_usd} today")];
+    tooltip.extend(config_error);
     tooltip.extend(waiting.iter().map(row));
     if counts.attention > LISTED {
         tooltip.push(format!("… and {} more", counts.attention - LISTED));

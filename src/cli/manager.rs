@@ -63,7 +63,7 @@ pub enum Command {
     Ack { op: Option<Handle> },
     /// List the calls in progress and the running agents, with what each waits on
     Dump,
-    /// Check config.yaml; a good edit is in force as soon as it is saved
+    /// Check config.yaml, and accept it even if you have emptied it; any other good edit is in force once it is saved
     Reload,
 }
 

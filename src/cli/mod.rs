@@ -17,6 +17,7 @@ mod policy;
 mod providers;
 mod reading;
 mod render;
+mod spool;
 mod start;
 mod status_line;
 mod table;

@@ -11,7 +11,7 @@ use super::Globals;
 use crate::model::error::Error;
 use crate::model::health::Done;
 use crate::model::record;
-use crate::model::text::inert;
+use crate::model::text::{inert, inert_json};
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -36,7 +36,7 @@ impl Out {
     /// Prints a verb's result. `render` must put all text that yog did not write through [`paint`] or [`lines`].
     pub fn result<T: Serialize>(self, value: &T, render: impl FnOnce(&T) -> String) -> ExitCode {
         if self.json {
-            verbatim(format!("{:#}\n", record::to_value(value)));
+            verbatim(&*inert_json(&format!("{:#}\n", record::to_value(value))));
         } else {
             print(&render(value));
         }
@@ -53,7 +53,11 @@ impl Out {
 
     /// Prints one record of a stream. As JSON, each is one line.
     pub fn line<T: Serialize>(self, value: &T, render: impl FnOnce(&T) -> String) {
-        if self.json { verbatim(format!("{}\n", record::to_value(value))) } else { print(&render(value)) }
+        if self.json {
+            verbatim(&*inert_json(&format!("{}\n", record::to_value(value))))
+        } else {
+            print(&render(value))
+        }
     }
 
     /// Prints a file or a patch: rendered for a terminal, and byte for byte for another program.

@@ -36,6 +36,11 @@ pub enum Command {
         agent: String,
         #[arg(ignore_case = true)]
         verdict: Answer,
+        /// With a refusal, what the model is told
+        reason: Option<String>,
+        /// Run this one command outside the sandbox, with all your rights, keys and variables; the model sees its output
+        #[arg(long)]
+        unconfined: bool,
         /// Beyond this call, answer every call of its kind, such as `git push`
         #[arg(long, default_value = "call")]
         scope: Reach,
@@ -151,14 +156,16 @@ impl Command {
         let policy = client.policy();
         let print_agent = |what: &str, agent: Agent| out.result(&agent, |agent| render::acted(what, agent));
         Ok(match self {
-            Self::Answer { agent, verdict, scope, call } => {
+            Self::Answer { agent, verdict, reason, unconfined, scope, call } => {
                 let (word, what) = if matches!(verdict, Answer::Pass) {
-                    ("pass", "Passed the call of")
+                    ("pass", if unconfined { "Passed, unconfined, the call of" } else { "Passed the call of" })
                 } else {
                     ("refuse", "Refused the call of")
                 };
-                let answered =
-                    print_agent(what, policy.answer(&agent, word, options::Answer { scope: Some(scope), call })?);
+                let reason = reason.as_deref().map(input::text).transpose()?;
+                let environment = unconfined.then(|| client.environment()).transpose()?;
+                let options = options::Answer { scope: Some(scope), call, reason, unconfined, environment };
+                let answered = print_agent(what, policy.answer(&agent, word, options)?);
                 if scope != Reach::Call && !out.json {
                     super::out::notice(format_args!(
                         "calls of that kind get the same in this {scope}; `yog rules` lists such answers"

@@ -93,7 +93,12 @@ impl Command {
                 out.list(agents.list(options::List { workspace, directory, state, limit, after })?, render::agents)
             }
             Self::Attention { workspace, limit } => {
-                out.list(agents.attention(Listing { workspace, limit, after: None })?, render::attention)
+                let overview = client.manager().status(Plain {})?;
+                if out.json {
+                    super::out::notices(&overview.config_error);
+                }
+                let waiting = agents.attention(Listing { workspace, limit, after: None })?;
+                out.list(waiting, |waiting| render::config_error(&overview) + &render::attention(waiting))
             }
             Self::Show { handle } => out.result(&client.manager().resolve(&handle, Plain {})?, render::resolved),
             Self::Transcript { agent, expand, full, after, format } => {

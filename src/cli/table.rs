@@ -8,14 +8,26 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 use super::out::{BOLD, DIM, PLAIN, paint};
 use crate::model::text::inert;
 
-pub struct Cell(String, Style);
+pub struct Cell(String, Style, Fit);
+
+/// What happens to a last cell that is wider than the screen.
+#[derive(PartialEq)]
+enum Fit {
+    Cut,
+    Wrap,
+}
 
 pub fn cell(text: impl Display) -> Cell {
     styled(PLAIN, text)
 }
 
 pub fn styled(style: Style, text: impl Display) -> Cell {
-    Cell(inert(&text.to_string()).replace(['\n', '\t'], " "), style)
+    Cell(inert(&text.to_string()).replace(['\n', '\t'], " "), style, Fit::Cut)
+}
+
+/// A cell that is never cut, for what the operator is asked to approve.
+pub fn whole(style: Style, text: impl Display) -> Cell {
+    Cell(styled(style, text).0, style, Fit::Wrap)
 }
 
 /// A cell that shows `-` if the value is absent.
@@ -41,13 +53,13 @@ pub fn align<const N: usize>(rows: &[[Cell; N]], screen: Option<usize>) -> Strin
     let room = screen.map_or(usize::MAX, |screen| screen.saturating_sub(widths[..N - 1].iter().sum()).max(20));
     let mut text = String::new();
     for row in rows {
-        let (Cell(last, last_style), leading) = row.split_last().expect("a table has a column");
-        for (Cell(content, style), width) in leading.iter().zip(widths) {
+        let (Cell(last, last_style, last_fit), leading) = row.split_last().expect("a table has a column");
+        for (Cell(content, style, _), width) in leading.iter().zip(widths) {
             text += &paint(*style, content);
             text.extend(std::iter::repeat_n(' ', width - content.width()));
         }
         if !last.is_empty() {
-            text += &paint(*last_style, fit(last, room));
+            text += &paint(*last_style, fit(last, if *last_fit == Fit::Cut { room } else { usize::MAX }));
         }
         text.truncate(text.trim_end_matches(' ').len());
         text.push('\n');

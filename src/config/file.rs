@@ -1,21 +1,24 @@
-//! `config.yaml`: read, validated, and replaced by the last good copy while an edit is bad.
+//! `config.yaml`: its keys, and the errors for a file that is wrong.
 
 use std::collections::BTreeMap;
-use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
 use values::{Location, Size, Span};
 
 use super::Paths;
-use crate::model::error::{Doing, Result, error};
+use crate::model::error::{Result, error};
 use crate::model::spend::CacheLife;
 
+mod guards;
+mod in_force;
 mod jobs;
 mod policy;
 mod projects;
 mod values;
+pub use guards::{Guards, SandboxSettings};
+pub use in_force::InForce;
 pub use jobs::Limits;
 pub use policy::OnDiverged;
 pub use projects::ProjectConfig;
@@ -33,13 +36,13 @@ pub struct Config {
     #[serde(deserialize_with = "section")]
     pub jobs: jobs::JobsConfig,
     #[serde(deserialize_with = "section")]
-    pub limits: jobs::LimitsConfig,
+    limits: jobs::LimitsConfig,
     #[serde(deserialize_with = "section")]
     pub checkpoints: projects::CheckpointsConfig,
     #[serde(deserialize_with = "section")]
-    pub sandbox: policy::SandboxConfig,
+    sandbox: policy::SandboxConfig,
     #[serde(deserialize_with = "section")]
-    pub policy: policy::PolicyConfig,
+    policy: policy::PolicyConfig,
     #[serde(deserialize_with = "section")]
     pub monitor: policy::MonitorConfig,
     #[serde(deserialize_with = "section")]
@@ -113,34 +116,17 @@ fn section<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserialize
 }
 
 impl Config {
-    /// Returns the settings in force: the file's, or else the last good copy's, or else the defaults. Drivers call this
-    /// too, so an edit reaches them with the server down.
-    pub fn in_force(paths: &Paths) -> Self {
-        Self::load(paths).or_else(|_| Self::parse(&read(&last_good(paths))?, paths)).unwrap_or_default()
+    /// Returns the settings of the project at `top`.
+    pub fn project(&self, paths: &Paths, top: &Path) -> ProjectConfig {
+        self.real_projects(paths).find(|(real, _)| real == top).map(|(_, own)| own.clone()).unwrap_or_default()
     }
 
-    /// Returns the settings of the project at `top`, even if the file names it through a link.
-    pub fn project(&self, paths: &Paths, top: &Path) -> projects::ProjectConfig {
-        for (location, settings) in &self.projects {
-            if paths.expand(&location.0).canonicalize().is_ok_and(|real| real == top) {
-                return settings.clone().unwrap_or_default();
-            }
-        }
-        projects::ProjectConfig::default()
+    /// Lists the projects that have settings, each under its real path, even if the file names it through a link.
+    pub fn real_projects(&self, paths: &Paths) -> impl Iterator<Item = (PathBuf, &ProjectConfig)> {
+        self.projects.iter().filter_map(|(top, own)| Some((paths.expand(&top.0).canonicalize().ok()?, own.as_ref()?)))
     }
 
-    /// Reads the file as it is now, and keeps a copy of it if it is good.
-    pub fn load(paths: &Paths) -> Result<Self> {
-        let text = read(&paths.config_file())?;
-        let config = Self::parse(&text, paths)?;
-        if read(&last_good(paths)).is_ok_and(|kept| kept != text) {
-            // Without the copy the file is still good, so a full or read-only disk is no reason to refuse it.
-            let _ = save_last_good(paths, &text);
-        }
-        Ok(config)
-    }
-
-    fn parse(text: &str, paths: &Paths) -> Result<Self> {
+    pub fn parse(text: &str, paths: &Paths) -> Result<Self> {
         match serde_yaml::from_str::<Option<Self>>(text.trim_start_matches('\u{feff}')) {
             Ok(config) => Ok(config.unwrap_or_default()),
             Err(wrong) => {
@@ -166,25 +152,6 @@ fn explain(wrong: &serde_yaml::Error, text: &str, line: usize) -> String {
     match cause.split_once(", expected struct") {
         Some((found, _)) => format!("{found}, expected `key: value`, with a plain space after the colon"),
         None => cause.to_owned(),
-    }
-}
-
-fn save_last_good(paths: &Paths, text: &str) -> std::io::Result<()> {
-    let mut copy = tempfile::NamedTempFile::new_in(paths.state())?;
-    copy.write_all(text.as_bytes())?;
-    copy.persist(last_good(paths))?;
-    Ok(())
-}
-
-fn last_good(paths: &Paths) -> std::path::PathBuf {
-    paths.state().join("config.last-good.yaml")
-}
-
-/// Reads a file. A missing file reads as an empty one.
-fn read(path: &Path) -> Result<String> {
-    match std::fs::read_to_string(path) {
-        Err(missing) if missing.kind() == std::io::ErrorKind::NotFound => Ok(String::new()),
-        read => read.doing(format_args!("read {}", path.display())),
     }
 }
 

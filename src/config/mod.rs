@@ -6,6 +6,6 @@ pub mod process;
 pub mod waits;
 mod workspace;
 
-pub use file::{Config, Limit, Limits, OnDiverged, ProjectConfig};
+pub use file::{Config, Guards, InForce, Limit, Limits, OnDiverged, ProjectConfig, SandboxSettings};
 pub use paths::{Paths, Shim};
 pub use workspace::Workspace;

@@ -127,6 +127,11 @@ impl Paths {
         self.data().join("scratch").join(agent.as_str())
     }
 
+    /// The repository of a scratch directory that cannot hold its own, as under Landlock.
+    pub fn scratch_repository(&self, agent: Handle) -> PathBuf {
+        self.data().join("scratch-git").join(agent.as_str())
+    }
+
     /// The folder that an agent's tree sees as `/tmp`.
     pub fn tmp(&self, root: Handle) -> PathBuf {
         self.data().join("tmp").join(root.as_str())
@@ -160,6 +165,11 @@ impl Paths {
     /// One of a job's files that must never reach the disk, or must not outlast a reboot.
     pub fn job_file(&self, job: Handle, extension: &str) -> PathBuf {
         self.runtime.join("yog").join(format!("{job}.{extension}"))
+    }
+
+    /// The operator's variables for an agent's unconfined call, from their answer until the call starts.
+    pub fn lent_environment(&self, agent: Handle) -> PathBuf {
+        self.runtime.join("yog").join(format!("{agent}.lent"))
     }
 
     /// One of a project's files that must never reach the disk, or must not outlast a reboot.

@@ -5,7 +5,7 @@ pub mod units;
 
 use self::lock::Locks;
 pub use self::lock::{Held, Lock};
-use crate::config::{Config, Paths, process};
+use crate::config::{Config, InForce, Paths, process};
 use crate::model::environment::Environment;
 use crate::model::error::Result;
 use crate::model::facts::Registration;
@@ -37,7 +37,11 @@ impl Context {
     }
 
     pub fn config(&self) -> Config {
-        Config::in_force(&self.paths)
+        self.in_force().config()
+    }
+
+    pub fn in_force(&self) -> InForce {
+        InForce::now(&self.paths)
     }
 
     /// Returns the variables that an agent's commands get. An agent that another program made gets this process's.

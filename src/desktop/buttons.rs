@@ -28,6 +28,7 @@ const TERMINALS: [(&str, &str); 10] = [
 #[derive(Debug, Clone, PartialEq)]
 pub enum Button {
     Answer { agent: Handle, call: String, verdict: ToolVerdict },
+    PassUnconfined { agent: Handle, call: String },
     Choice { agent: Handle, call: String, text: String },
     Stop(Handle),
     Open(Option<Handle>),
@@ -38,6 +39,7 @@ impl Button {
     pub fn key(&self, at: usize) -> String {
         match self {
             Self::Answer { call, verdict, .. } => format!("{verdict}:{call}"),
+            Self::PassUnconfined { call, .. } => format!("unconfined:{call}"),
             Self::Choice { call, .. } => format!("choice{at}:{call}"),
             Self::Stop(_) => "stop".into(),
             // A click on the notification itself sends this one.
@@ -49,8 +51,13 @@ impl Button {
         match self {
             Self::Answer { agent, call, verdict } => client
                 .policy()
-                .answer(agent.as_str(), verdict.as_str(), Answer { call: Some(call), scope: None })
+                .answer(agent.as_str(), verdict.as_str(), Answer { call: Some(call), ..Answer::default() })
                 .map(drop),
+            // A button has no shell, so the command gets the user manager's variables.
+            Self::PassUnconfined { agent, call } => {
+                let options = Answer { call: Some(call), unconfined: true, ..Answer::default() };
+                client.policy().answer(agent.as_str(), ToolVerdict::Pass.as_str(), options).map(drop)
+            }
             Self::Choice { agent, call, text } => client
                 .agents()
                 .message(agent.as_str(), &text, Message { call: Some(call), ..Message::default() })

@@ -5,7 +5,7 @@ use crate::model::agent::{Agent, Held};
 use crate::model::attention::Signal;
 use crate::model::error::Error;
 use crate::model::policy::ToolVerdict;
-use crate::model::text::{count, one_line};
+use crate::model::text::{command_line, count, one_line};
 
 /// The longest command that gets an Allow button. Notification servers cut longer bodies themselves, and nobody should
 /// allow what they cannot see.
@@ -33,6 +33,7 @@ pub fn of_agent(agent: &Agent, place: &str) -> Content {
         Signal::Held => "waits for your approval",
         Signal::Question => "has a question",
         Signal::Budget => "is at a spending limit",
+        Signal::Runaway => "may have run away",
         Signal::Diverged => "has diverged from its goal",
         Signal::Stopped | Signal::Truncated | Signal::Conflicted => "has stopped",
         Signal::Review => "is ready for review",
@@ -42,19 +43,31 @@ pub fn of_agent(agent: &Agent, place: &str) -> Content {
     let mut lines = vec![agent.title.clone()];
     let mut buttons = Vec::new();
     match (&agent.held, signal) {
-        (Some(held @ Held { call, tool, reason, command, .. }), Signal::Held) => {
-            let command = command.as_deref().unwrap_or_default();
-            let prompt = if tool == "bash" { "$" } else { tool };
-            let is_whole = !held.is_cut() && command.len() <= SHOWN_BYTES && command.lines().count() <= SHOWN_LINES;
-            lines.push(if is_whole {
-                format!("{prompt} {command}")
-            } else {
-                format!("{prompt} {}\n(open it to see the rest)", one_line(command, SHOWN_BYTES))
-            });
-            lines.push(reason.clone());
+        (Some(held @ Held { call, reason, approval, .. }), Signal::Held) => {
+            // GNOME joins the lines of a body, so each one's end has a mark.
+            let (own, notes) = (held.lines(handle), held.notes());
+            let command = own.join(" ⏎\n");
+            let is_short = command.len() <= SHOWN_BYTES && own.len() <= SHOWN_LINES;
+            let is_whole =
+                is_short && !held.is_cut() && notes.len() < SHOWN_LINES && notes.concat().len() <= SHOWN_BYTES * 2;
+            // What decides the answer comes first, since a server may cut the end.
+            lines = vec![if is_short { command } else { command_line(&own.join("\n"), SHOWN_BYTES) }];
+            if !is_whole {
+                lines.push("(open it to see the rest)".into());
+            }
+            lines.extend(
+                [reason].into_iter().chain(&notes).take(SHOWN_LINES).map(|note| one_line(note, SHOWN_BYTES * 2)),
+            );
+            lines.push(agent.title.clone());
             let answer = |verdict| Button::Answer { agent: handle, call: call.clone(), verdict };
             if is_whole {
                 buttons.push(("Allow".into(), answer(ToolVerdict::Pass)));
+                if approval.needs_unconfined.is_some() {
+                    buttons.push((
+                        "Allow unconfined".into(),
+                        Button::PassUnconfined { agent: handle, call: call.clone() },
+                    ));
+                }
             }
             buttons.push(("Refuse".into(), answer(ToolVerdict::Refuse)));
         }

@@ -2,6 +2,8 @@
 
 use std::io;
 
+use serde_json::{Value, json};
+
 use super::surroundings::AgentSurroundings;
 use crate::config::Workspace;
 use crate::context::Context;
@@ -10,19 +12,21 @@ use crate::lifecycle::outage;
 use crate::model::error::{Doing, Result, error};
 use crate::model::facts::Registration;
 use crate::model::failure::{Cause, Failure};
-use crate::model::job::AWAIT_JOBS;
+use crate::model::job::{AWAIT_JOBS, MISSING_TOOL};
 use crate::model::name::AgentId;
 use crate::model::op::Verb;
+use crate::model::policy::circles::Outcome;
 use crate::provider::prompt::{self, Prompt};
 use crate::provider::{Caller, Progress, Target, Unanswered};
 use crate::registry::find;
 use crate::store::ledger::Purpose;
-use crate::store::{agents, windows};
+use crate::store::{agents, turns, windows};
 use crate::substrate::brazen::Reply;
 use crate::substrate::litany::request::Request;
 use crate::substrate::litany::{events, sent, shelf, steps};
 use crate::verbs::agents::read;
 use crate::verbs::policy;
+use crate::verbs::policy::calls::ToolCall;
 
 /// Makes the call for `agent` on the provider that litany named. Whatever goes wrong is an event that litany records.
 pub fn run(cx: &Context, agent: Option<&Registration>, provider: &str) -> io::Result<u8> {
@@ -51,13 +55,31 @@ fn call(cx: &Context, agent: Option<&Registration>, provider: &str) -> Result<Re
     let Some(agent) = agent else { return prompt::pass_on(caller, target, request.into_neutral()) };
 
     shelf::shelve(&cx.paths, &Workspace::named(&cx.paths, &agent.workspace), id_of(agent)?)?;
-    let mut reply =
-        Prompt::load(caller, agent, &AgentSurroundings { cx, agent }, target, request.into_neutral())?.reply()?;
+    let request = request.into_neutral();
+    let offered = request.offered_names();
+    let mut reply = Prompt::load(caller, agent, &AgentSurroundings { cx, agent }, target, request)?.reply()?;
+    policy::runaways::count_model_call(cx, agent)?;
+    count_missing_tools(cx, agent, &offered, &mut reply)?;
     // litany would tell the parent that its child has finished, while the child only waits for a job.
     if reply.ends_turn() && agent.parent.is_some() && has_job_due(cx, agent)? {
         reply.add_call(AWAIT_JOBS);
     }
     Ok(reply)
+}
+
+/// Counts each call of a tool that the agent does not have as a failure. One that goes on with a circle is made a call
+/// of [`MISSING_TOOL`], so that it gets a verdict and is held.
+fn count_missing_tools(cx: &Context, agent: &Registration, offered: &[String], reply: &mut Reply) -> Result<()> {
+    let digest = ToolCall { id: "", name: MISSING_TOOL, input: &Value::Null }.digest();
+    for (name, input) in reply.calls_mut().filter(|(name, _)| !offered.contains(name)) {
+        if cx.db.read(|db| turns::recent_calls(db, agent.handle))?.circle(digest).is_some() {
+            *input = json!({ "tool": name, "input": input });
+            *name = MISSING_TOOL.into();
+            break;
+        }
+        cx.db.write(|db| turns::add_call(db, agent.handle, digest, Outcome::Failed))?;
+    }
+    Ok(())
 }
 
 fn has_job_due(cx: &Context, agent: &Registration) -> Result<bool> {

@@ -34,9 +34,7 @@ pub fn run(cx: &Context) -> Result<()> {
         // litany treats a pass that has a reason as an error.
         ToolVerdict::Pass => json!({ "verdict": ToolVerdict::Pass }),
         ToolVerdict::Hold => json!({ "verdict": ToolVerdict::Hold, "reason": judged.reason }),
-        ToolVerdict::Refuse => {
-            json!({ "verdict": ToolVerdict::Refuse, "reason": format!("{}. Do not try to get the same done in another way", judged.reason) })
-        }
+        ToolVerdict::Refuse => json!({ "verdict": ToolVerdict::Refuse, "reason": judged.refusal() }),
     };
     println!("{answer}");
     Ok(())

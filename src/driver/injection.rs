@@ -14,6 +14,7 @@ use crate::lifecycle::drivers;
 use crate::model::environment::Environment;
 use crate::model::error::{Result, bail};
 use crate::model::facts::Registration;
+use crate::model::policy::Confinement;
 use crate::registry::{register, survey};
 use crate::store::agents;
 use crate::tools::{self, Answer, Call};
@@ -75,7 +76,7 @@ impl<'a> Tools<'a> {
         // When a directory is gone, litany falls back to the conversation's own worktree, where no command should run.
         let directory = Some(routed.cwd).filter(|cwd| !cwd.starts_with(routed.workspace));
         let RoutedCall { id, name, input, stop, .. } = *routed;
-        Call { cx: self.cx, agent, id, name, input, directory, stop }.answer()
+        Call { cx: self.cx, agent, id, name, input, directory, stop, confinement: Confinement::AsConfigured }.answer()
     }
 }
 

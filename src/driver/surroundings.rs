@@ -6,7 +6,7 @@ use crate::conversation::Conversation;
 use crate::job::confines;
 use crate::model::error::Result;
 use crate::model::facts::{Confines, Registration};
-use crate::model::text::{one_line, quoted};
+use crate::model::text::{command_line, one_line, quoted};
 use crate::model::time::Usec;
 use crate::provider::prompt::Surroundings;
 use crate::store::{agents, jobs};
@@ -50,7 +50,7 @@ impl Surroundings for AgentSurroundings<'_> {
         let Self { cx, agent } = *self;
         let (jobs, tree) = cx.db.read(|db| Ok((jobs::running(db)?, agents::tree(db, agent.root)?)))?;
         let jobs = jobs.iter().filter(|job| job.agent == Some(agent.handle)).take(MOST_RUNNING);
-        let jobs = jobs.map(|job| format!("\n- job {}: {}", job.handle, one_line(&job.order.command, 120)));
+        let jobs = jobs.map(|job| format!("\n- job {}: {}", job.handle, command_line(&job.order.command, 120)));
         let is_at_work = |child: &&Registration| {
             child.run.is_some()
                 || child.jobs_due > 0

@@ -12,7 +12,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::spawn_blocking;
 
 use crate::bus::{self, Service};
-use crate::config::{Config, Paths, process};
+use crate::config::{Paths, process};
 use crate::context::Context;
 use crate::model::error::{Doing, Kind, Result, bail, error};
 use crate::model::op::Verb;
@@ -62,9 +62,6 @@ fn start() -> Result<(File, Arc<Server>, UnboundedReceiver<Event>)> {
     paths.link_shims()?;
     crash::enable(&paths);
     balls::host::write_plugins(&paths)?;
-    if let Err(wrong) = Config::load(&paths) {
-        log::warn!("{wrong}; the last good settings stay in force");
-    }
     let (server, events) = Server::start(Context::new(paths, Durability::Synced))?;
     Ok((lock, server, events))
 }

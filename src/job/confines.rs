@@ -2,21 +2,48 @@
 
 use std::path::{Path, PathBuf};
 
-use super::protocol::OwnTmp;
-use super::sandbox;
+use super::sandbox::denials::Met;
+use super::sandbox::{Form, Plan, Walls, Work, secrets};
+use crate::config::Guards;
 use crate::context::Context;
 use crate::conversation::Conversation;
 use crate::model::environment::Environment;
 use crate::model::error::{Doing, Result};
 use crate::model::facts::{Confines, Registration};
+use crate::model::handle::Handle;
 use crate::registry::find;
 use crate::store::policy;
 use crate::substrate::git::Checkout;
-use crate::systemd::sandbox::Sandbox;
 
-/// Returns the real paths that agents cannot read.
-pub fn hidden_paths(cx: &Context) -> Vec<PathBuf> {
-    sandbox::real_secrets(&cx.paths, &cx.config())
+/// Returns the sandbox, the policy and the limits of the project. Those of a checkout hold in its worktrees too.
+pub fn guards(cx: &Context, confines: &Confines) -> Guards {
+    let main = confines.git.as_ref().filter(|git| git.common.ends_with(".git")).and_then(|git| git.common.parent());
+    cx.config().guards(&cx.paths, &Vec::from_iter(main.into_iter().chain([confines.project.as_path()])))
+}
+
+/// Returns the guards of the project that holds `directory`, or without one those for all projects.
+pub fn guards_in(cx: &Context, directory: Option<&Path>) -> Guards {
+    let config = cx.config();
+    // Finding the project takes opening its repository, which is of no use if no project has settings.
+    match directory.filter(|_| config.real_projects(&cx.paths).next().is_some()) {
+        Some(directory) if let Ok(confines) = of_directory(cx, directory, None) => guards(cx, &confines),
+        directory => config.guards(&cx.paths, directory.as_slice()),
+    }
+}
+
+/// Returns the guards of a tree. Unlike [`of_agent`], this does not settle its confines.
+pub fn guards_of_tree(cx: &Context, root: Handle) -> Result<Guards> {
+    Ok(cx.db.read(|db| policy::confines(db, root))?.map_or_else(|| guards_in(cx, None), |own| guards(cx, &own)))
+}
+
+/// Returns the paths that agents cannot read in the project that holds `directory`.
+pub fn hidden_paths(cx: &Context, directory: Option<&Path>) -> Vec<PathBuf> {
+    secrets::all(&cx.paths, &guards_in(cx, directory).sandbox)
+}
+
+/// Returns the form of the sandbox, unless that is turned off.
+pub fn form(cx: &Context, guards: &Guards) -> Option<Form> {
+    guards.sandbox.enabled.then(|| Form::in_force(cx))
 }
 
 /// Returns an agent's confines. An agent that another program made is confined to where its root is at its first tool
@@ -45,21 +72,18 @@ pub fn of_directory(cx: &Context, directory: &Path, project: Option<&Path>) -> R
     Ok(Confines { directory: directory.to_owned(), project, git: checkout.and_then(|checkout| checkout.folders()) })
 }
 
-/// The sandbox for an agent's job or a gate, unless that is turned off. `tmp` stands for its `/tmp`.
-pub fn for_job(
+/// Returns the sandbox for an agent's job or for a step, unless that is turned off. `tmp` stands for its `/tmp`.
+pub fn walls(
     cx: &Context,
     confines: &Confines,
+    work: Work,
     tmp: PathBuf,
     environment: &mut Environment,
-) -> Result<Option<(Sandbox, OwnTmp)>> {
-    let config = cx.config();
-    if !config.sandbox.enabled.0 {
-        return Ok(None);
-    }
-    environment.0.retain(|name, _| {
-        !["TMPDIR", "TMP", "TEMP", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"].contains(&name.as_str())
-    });
-    sandbox::around(&cx.paths, &config, confines, allowed(cx, confines)?, tmp, environment).map(Some)
+) -> Result<Walls> {
+    let guards = guards(cx, confines);
+    let Some(form) = form(cx, &guards) else { return Ok(Walls::default()) };
+    let plan = Plan { form, settings: &guards.sandbox, confines, allowed: allowed(cx, confines)?, tmp, work };
+    plan.walls(&cx.paths, environment)
 }
 
 fn allowed(cx: &Context, confines: &Confines) -> Result<Vec<PathBuf>> {
@@ -72,48 +96,44 @@ fn allowed(cx: &Context, confines: &Confines) -> Result<Vec<PathBuf>> {
         .collect())
 }
 
-/// The notice for a job that was denied a write. It also tells the operator how to allow it.
-pub fn denied_write(cx: &Context, agent: &Registration) -> Result<String> {
-    let confines = of_agent(cx, agent)?;
-    Ok(format!(
-        "the sandbox denied a write. Writable: {}. The operator can open another path for this project with `yog allow \
-         PATH -C {}`",
-        writable(cx, &confines)?,
-        confines.project.display()
-    ))
-}
-
-/// The notice for a job in a linked worktree whose git could not write a ref.
-pub fn denied_ref(cx: &Context, agent: &Registration) -> Result<Option<String>> {
-    let branch = of_agent(cx, agent)?.git.filter(|git| git.own != git.common).and_then(|git| git.branch);
-    Ok(branch.map(|branch| {
-        format!(
-            "in this worktree, git can make or move no branch or tag but {branch}. Stay on that branch and commit \
-             there, since the work is delivered from it. To try something apart, use `git stash`"
-        )
-    }))
+/// Returns the sandbox that a job has met, to explain what it was denied. `tmp` stood for its `/tmp`.
+pub fn met<'a>(cx: &'a Context, confines: &'a Confines, tmp: PathBuf, can_ask: bool) -> Result<Option<Met<'a>>> {
+    let guards = guards(cx, confines);
+    let Some(form) = form(cx, &guards) else { return Ok(None) };
+    let mut writable = writable(cx, confines, &guards)?;
+    let writable_in_words = in_words(&writable, confines, form);
+    writable.push(tmp.clone());
+    let (network, secrets) = (guards.sandbox.network, secrets::all(&cx.paths, &guards.sandbox));
+    Ok(Some(Met { form, confines, network, secrets, writable, writable_in_words, tmp, home: &cx.paths.home, can_ask }))
 }
 
 /// Describes the sandbox for the model's prompt.
 pub fn described(cx: &Context, confines: &Confines) -> Result<String> {
-    let config = cx.config().sandbox;
-    if !config.enabled.0 {
+    let guards = guards(cx, confines);
+    let Some(form) = form(cx, &guards) else {
         return Ok("off. Your commands can do all that the developer can, so take care.".into());
+    };
+    let writable = in_words(&writable(cx, confines, &guards)?, confines, form);
+    let network = if guards.sandbox.network { "on" } else { "off" };
+    let sockets = if form == Form::Landlock { " Unix sockets do not work." } else { "" };
+    let mut text =
+        format!("you can write {writable}. Keys are hidden, there is no sudo, and the network is {network}.{sockets}");
+    for rule in &guards.unconfined {
+        text += &format!(" Exactly `{}`, at the project's top, runs outside it.", rule.command);
     }
-    let network = if config.network.0 { "on" } else { "off" };
-    Ok(format!(
-        "you can write {}. Keys are hidden, there is no sudo, and the network is {network}.",
-        writable(cx, confines)?
-    ))
+    Ok(text)
 }
 
-fn writable(cx: &Context, confines: &Confines) -> Result<String> {
-    let configured = cx.config().sandbox.write.iter().map(|path| cx.paths.expand(path)).collect::<Vec<_>>();
-    let open = [confines.directory.clone()].into_iter().chain(allowed(cx, confines)?).chain(configured);
+fn writable(cx: &Context, confines: &Confines, guards: &Guards) -> Result<Vec<PathBuf>> {
+    Ok([vec![confines.directory.clone()], allowed(cx, confines)?, guards.sandbox.write.clone()].concat())
+}
+
+fn in_words(writable: &[PathBuf], confines: &Confines, form: Form) -> String {
     let is_linked = confines.git.as_ref().is_some_and(|git| git.own != git.common);
-    Ok(format!(
-        "{}, /tmp and the usual build caches, but not git's config and hooks{}",
-        Vec::from_iter(open.map(|path| path.display().to_string())).join(", "),
+    format!(
+        "{}, {} and the usual build caches, but not git's config and hooks{}",
+        Vec::from_iter(writable.iter().map(|path| path.display().to_string())).join(", "),
+        if form == Form::Landlock { "$TMPDIR (which is not /tmp)" } else { "/tmp" },
         if is_linked { ", nor any tag or branch but this worktree's own" } else { "" },
-    ))
+    )
 }

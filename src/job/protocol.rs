@@ -16,6 +16,7 @@ use crate::model::error::{Doing, Result};
 use crate::model::handle::Handle;
 use crate::model::job::{Order, Screen, ScreenSize};
 use crate::store::private::fresh_file;
+use crate::systemd::sandbox::Sandbox;
 
 /// The largest message. It is more than the largest screen takes, in colour.
 const MOST_BYTES: u32 = 16 << 20;
@@ -27,14 +28,29 @@ pub struct Brief {
     pub order: Order,
     pub environment: Environment,
     /// Present when the job is in the sandbox.
-    pub own_tmp: Option<OwnTmp>,
+    pub enclosure: Option<Enclosure>,
+}
+
+/// The part of the sandbox that a unit's main process sets up.
+#[derive(Serialize, Deserialize)]
+pub enum Enclosure {
+    Mounts(OwnTmp),
+    Landlock(Landlocked),
+}
+
+/// The whole of a sandbox that needs no namespace.
+#[derive(Serialize, Deserialize)]
+pub struct Landlocked {
+    pub sandbox: Sandbox,
+    /// The git folder that a linked worktree shares with the user's checkout.
+    pub shared_git: Option<std::path::PathBuf>,
 }
 
 /// The mounts that a host makes for a job in the sandbox.
 #[derive(Serialize, Deserialize)]
 pub struct OwnTmp {
     pub folder: std::path::PathBuf,
-    /// Folders under the real `/tmp` that the job must still find there, outermost first.
+    /// Paths under the real `/tmp` that the job must still find there, outermost first.
     pub kept: Vec<std::path::PathBuf>,
     /// Writable folders that hold something read-only or hidden, outermost first. They must not be renamed, or one
     /// could be replaced with all that is in it.

@@ -4,17 +4,19 @@ use std::path::PathBuf;
 
 use super::confines;
 use super::protocol::{self, Brief};
+use super::sandbox::{self, Walls, Work};
 use crate::config::process;
 use crate::context::{Context, units};
 use crate::conversation;
 use crate::model::environment::Environment;
 use crate::model::error::{Result, bail};
+use crate::model::facts::Registration;
 use crate::model::handle::Handle;
 use crate::model::job::{Entry, JobKind, Order, ScreenSize};
 use crate::model::limits::{TEXT_BYTES, require_text};
+use crate::model::policy::Confinement;
 use crate::registry::find;
 use crate::store::{Connection, agents, jobs, private};
-use crate::systemd::sandbox::Sandbox;
 use crate::systemd::{Service, names};
 
 pub fn order(cx: &Context, command: &str, directory: PathBuf, terminal: Option<ScreenSize>) -> Result<Order> {
@@ -25,14 +27,7 @@ pub fn order(cx: &Context, command: &str, directory: PathBuf, terminal: Option<S
             "the command has a NUL, which no shell can take; write it as an escape, such as printf '\\0'"
         );
     }
-    Ok(Order {
-        command: command.to_owned(),
-        directory,
-        terminal,
-        capture_bytes: cx.config().jobs.capture.0,
-        kind: JobKind::Command,
-        description: None,
-    })
+    Ok(Order { terminal, ..Order::new(command, directory, cx.config().jobs.capture.0) })
 }
 
 /// Registers the job that `cause` asks for, or returns the one that it has asked for before.
@@ -59,23 +54,24 @@ pub fn require_not_halted(db: &Connection, agent: Option<Handle>) -> Result<()> 
 /// The unit that hosts a job.
 pub fn service(cx: &Context, job: &Entry) -> Result<Service> {
     let agent = job.agent.map(|agent| find::by_handle(cx, agent)).transpose()?;
-    let mut environment = match (&agent, &job.order.kind) {
-        (Some(agent), _) => cx.environment_of(agent)?.unattended(),
-        // A gate runs outside the sandbox, and the operator's PATH may lead into the project. Only its steps get that
-        // PATH.
-        (None, JobKind::Gate(_)) => conversation::environment(&cx.paths),
-        (None, _) => {
-            let kept = private::kept_environment(&cx.paths.job_file(job.handle, "environment"));
-            kept.map_or_else(|| Environment::default().completed_by(process::environment()), Ok)?
-        }
-    };
-    environment = environment.for_commands();
+    let mut environment = environment(cx, job, agent.as_ref())?.for_commands();
     environment.0.insert("YOG_JOB".into(), job.handle.to_string());
-    let sandbox = agent.as_ref().map(|agent| {
-        confines::for_job(cx, &confines::of_agent(cx, agent)?, cx.paths.tmp(agent.root), &mut environment)
-    });
-    let (sandbox, own_tmp) = sandbox.transpose()?.flatten().unzip();
-    let limits = cx.config().limits;
+    let (walls, guards) = match &agent {
+        Some(agent) => {
+            let confines = confines::of_agent(cx, agent)?;
+            // Another job of the tree may still be running, and so not have been tidied up after.
+            sandbox::restore_links(&confines);
+            let walls = match job.order.confinement {
+                Confinement::Unconfined => Walls::default(),
+                Confinement::AsConfigured => {
+                    confines::walls(cx, &confines, Work::Untrusted, cx.paths.tmp(agent.root), &mut environment)?
+                }
+            };
+            (walls, confines::guards(cx, &confines))
+        }
+        None => (Walls::default(), confines::guards_in(cx, Some(&job.order.directory))),
+    };
+    let brief = Brief { order: job.order.clone(), environment, enclosure: walls.host };
     Ok(Service {
         name: job.run.unit.clone(),
         description: format!("yog job {}", job.handle),
@@ -85,27 +81,27 @@ pub fn service(cx: &Context, job: &Entry) -> Result<Service> {
         command: units::command(cx, &["host"]),
         exit_hook: units::command(cx, &["job-ended", job.handle.as_str(), &job.run.unit]),
         environment: units::environment(cx),
-        limits: Some(limits.job()),
+        limits: Some(guards.limits.job()),
         time_limit: None,
-        slice_limits: agent.map(|_| limits.tree()),
-        stdio: Some(protocol::stdio(&cx.paths, job.handle, &Brief { order: job.order.clone(), environment, own_tmp })?),
-        sandbox,
+        slice_limits: agent.map(|_| guards.limits.tree()),
+        stdio: Some(protocol::stdio(&cx.paths, job.handle, &brief)?),
+        sandbox: walls.unit,
     })
 }
 
-/// A unit that is set up like a job's but is not registered as one, for trying the sandbox.
-pub fn probe_service(cx: &Context, name: String, stdio: [std::os::fd::OwnedFd; 3], sandbox: Sandbox) -> Service {
-    Service {
-        name,
-        description: "yog trying its sandbox".into(),
-        slices: vec![names::TOP_SLICE.into()],
-        command: units::command(cx, &["host"]),
-        exit_hook: Vec::new(),
-        environment: units::environment(cx),
-        limits: None,
-        time_limit: None,
-        slice_limits: None,
-        stdio: Some(stdio),
-        sandbox: Some(sandbox),
+fn environment(cx: &Context, job: &Entry, agent: Option<&Registration>) -> Result<Environment> {
+    match (agent, &job.order.kind) {
+        (Some(agent), _) if job.order.confinement == Confinement::Unconfined => {
+            let lent = private::take_environment(&cx.paths.lent_environment(agent.handle));
+            Ok(lent.unwrap_or_default().completed_by(cx.systemd.environment()?)?.without_editor())
+        }
+        (Some(agent), _) => Ok(cx.environment_of(agent)?.unattended()),
+        // A gate runs outside the sandbox, and the operator's PATH may lead into the project. Only its steps get that
+        // PATH.
+        (None, JobKind::Gate(_)) => Ok(conversation::environment(&cx.paths)),
+        (None, _) => {
+            let kept = private::kept_environment(&cx.paths.job_file(job.handle, "environment"));
+            kept.map_or_else(|| Environment::default().completed_by(process::environment()), Ok)
+        }
     }
 }

@@ -9,17 +9,17 @@ use crate::job::{confines, fold, output, sandbox};
 use crate::model::block::Block;
 use crate::model::error::Result;
 use crate::model::facts::Registration;
-use crate::model::job::{End, EndReason, Entry, Readings};
+use crate::model::job::{End, EndReason, Entry, JobKind, Readings};
 use crate::model::op::{Op, Origin, Verb};
-use crate::model::text::{one_line, size};
+use crate::model::policy::Confinement;
+use crate::model::text::{command_line, size};
 use crate::model::time::Usec;
 use crate::store::agents;
 use crate::systemd::Exit;
 use crate::systemd::cgroup::Cgroup;
 
-/// What programs say when the sandbox denies them a write. The first lacks its initial, which may be in either case.
-const DENIALS: [&str; 3] = ["ead-only file system", "could not write config file", REF_DENIAL];
-const REF_DENIAL: &str = "cannot lock ref";
+/// How much of each end of a job's output is searched for what the sandbox denied.
+const SEARCHED_BYTES: u64 = 256 << 10;
 
 /// What a unit's cgroup counted, and when that was read.
 pub struct Measured {
@@ -59,17 +59,7 @@ pub fn read(cx: &Context, job: &Entry, exit: &Exit, Measured { readings, at, cgr
     if let Some(notice) = cgroup.and_then(|cgroup| process_limit_notice(&cgroup, &report, &content)) {
         notices.push(notice.into());
     }
-    if let Some(agent) = agent_of(cx, job)
-        && cx.config().sandbox.enabled.0
-    {
-        if let Ok(confines) = confines::of_agent(cx, &agent) {
-            sandbox::remove_planted_files(&confines);
-        }
-        // A file tool that succeeds may only be showing the words of a denial.
-        if !job.order.is_for_tool() || report.exit != Some(0) {
-            notices.extend(denial_notice(cx, &agent, &content));
-        }
-    }
+    notices.extend(sandbox_notices(cx, job, &report, &content).unwrap_or_default());
 
     let (output, blob) = fold::store(&cx.paths, &cx.db, &content)
         .unwrap_or_else(|cause| (Block::Remark(format!("[the output is lost: {cause}]")), None));
@@ -112,16 +102,34 @@ fn process_limit_notice(cgroup: &Cgroup, report: &Report, output: &Content) -> O
     None
 }
 
-fn denial_notice(cx: &Context, agent: &Registration, output: &Content) -> Option<String> {
-    if !DENIALS.iter().any(|denial| mentions(output, denial)) {
-        return None;
+/// Tidies up after the job, and says what its sandbox denied it.
+fn sandbox_notices(cx: &Context, job: &Entry, report: &Report, output: &Content) -> Result<Vec<String>> {
+    let has_failed = report.exit != Some(0);
+    let (confines, tmp) = match (agent_of(cx, job), &job.order.kind) {
+        (Some(agent), _) => (confines::of_agent(cx, &agent)?, cx.paths.tmp(agent.root)),
+        (None, JobKind::Gate(delivery)) if has_failed => {
+            (confines::of_directory(cx, &delivery.worktree, Some(&delivery.project))?, cx.paths.tmp(job.handle))
+        }
+        (None, _) => return Ok(Vec::new()),
+    };
+    if job.order.confinement == Confinement::Unconfined {
+        return Ok(vec!["it ran outside the sandbox, with the operator's rights".into()]);
     }
-    if mentions(output, REF_DENIAL)
-        && let Ok(Some(notice)) = confines::denied_ref(cx, agent)
-    {
-        return Some(notice);
+    let mut notices = Vec::new();
+    if sandbox::restore_links(&confines) {
+        notices
+            .push("it changed a file that tells git where its config and hooks are, and yog has put that back".into());
     }
-    confines::denied_write(cx, agent).ok()
+    // A file tool that succeeds may only be showing the words of a denial.
+    if output.len() == 0 || (job.order.is_for_tool() && !has_failed) {
+        return Ok(notices);
+    }
+    let mut ends = output.read(0..SEARCHED_BYTES)?;
+    ends.extend(output.read(output.len().saturating_sub(SEARCHED_BYTES).max(SEARCHED_BYTES)..u64::MAX)?);
+    if let Some(met) = confines::met(cx, &confines, tmp, job.agent.is_some())? {
+        notices.extend(met.notices(&job.order.command, &String::from_utf8_lossy(&ends), has_failed));
+    }
+    Ok(notices)
 }
 
 fn mentions(output: &Content, text: &str) -> bool {
@@ -152,6 +160,7 @@ pub fn write_row(cx: &Context, job: &Entry, exit: &Exit, end: &End) -> Result<()
     op.truncated = end.blob.is_some();
     op.stderr = Some(Vec::from_iter(end.remarks()).join("; ")).filter(|remarks| !remarks.is_empty());
     let how = op.stderr.clone().unwrap_or_else(|| end.readings.to_string());
-    op.summary = format!("Job {} exited with {} ({how}): {}", job.handle, end.exit, one_line(&job.order.command, 200));
+    op.summary =
+        format!("Job {} exited with {} ({how}): {}", job.handle, end.exit, command_line(&job.order.command, 200));
     cx.record(op)
 }

@@ -3,6 +3,7 @@
 use crate::config::process::AGENT_VARIABLE;
 use crate::context::{Context, units};
 use crate::conversation::Conversation;
+use crate::job::confines;
 use crate::model::error::Result;
 use crate::model::facts::{Registration, Run};
 use crate::model::handle::Handle;
@@ -36,7 +37,7 @@ pub(super) fn start_unit(cx: &Context, agent: &Registration, run: &Run) -> Resul
         environment,
         limits: None,
         time_limit: None,
-        slice_limits: Some(cx.config().limits.tree()),
+        slice_limits: Some(confines::guards_of_tree(cx, agent.root)?.limits.tree()),
         stdio: None,
         sandbox: None,
     };

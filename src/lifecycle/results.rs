@@ -10,7 +10,7 @@ use crate::model::facts::{Ending, Registration};
 use crate::model::handle::Handle;
 use crate::model::job::{End, EndReason, Entry, JobFailure, Reader};
 use crate::model::status::Status;
-use crate::model::text::one_line;
+use crate::model::text::command_line;
 use crate::model::time::Usec;
 use crate::registry::{find, survey};
 use crate::store::runs::{self, Wake};
@@ -29,7 +29,7 @@ pub fn post(cx: &Context, job: &Entry) -> Result<Option<Handle>> {
     let Some(agent) = cx.db.read(|db| agents::get(db, agent))?.filter(|agent| agent.id.is_some()) else {
         return Ok(None);
     };
-    let heading = Block::Remark(format!("Job {} has ended: {}\n", job.handle, one_line(&job.order.command, 200)));
+    let heading = Block::Remark(format!("Job {} has ended: {}\n", job.handle, command_line(&job.order.command, 200)));
     let text = Block::Group(vec![heading, output::for_model(cx, job, agent.handle)?]).for_model();
     let letter = Letter { from: Sender::Job(job.handle), text: &text };
     mail::post(&cx.paths, &cx.db, &agent, job.exit_op.as_str(), &letter)?;

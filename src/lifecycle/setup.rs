@@ -7,7 +7,7 @@ use crate::context::Context;
 use crate::job::{confines, output, unit};
 use crate::model::error::{Result, bail};
 use crate::model::facts::Registration;
-use crate::model::text::one_line;
+use crate::model::text::{command_line, one_line};
 use crate::store::jobs;
 use crate::work::confined::{Confined, Step};
 use crate::work::worktree;
@@ -19,7 +19,7 @@ pub fn set_up(cx: &Context, agent: &Registration, is_stopped: impl Fn() -> bool)
     let Some(place) = agent.place() else { return Ok(()) };
     let Some(project) = worktree::project_of(cx, place)? else { return Ok(()) };
     let settings = cx.config().project(&cx.paths, &project);
-    let hidden = confines::hidden_paths(cx);
+    let hidden = confines::hidden_paths(cx, Some(&project));
     let paths =
         Vec::from_iter(settings.copy.into_iter().flat_map(|path| worktree::without_hidden(&project, path, &hidden)));
     if !paths.is_empty() {
@@ -40,7 +40,7 @@ pub fn set_up(cx: &Context, agent: &Registration, is_stopped: impl Fn() -> bool)
             bail!(
                 Failed,
                 "the project's setup, `{}`, exited with {} ({said}); see `yog job poll {}`",
-                one_line(command, 100),
+                command_line(command, 100),
                 end.exit,
                 job.handle
             );

@@ -80,7 +80,7 @@ tools! {
     Runs close_task("task"; "directory note") = "Tasks.close", "Run the repository's gate on a task's work, and deliver it. Poll the job that you get.";
     Runs start_fleet(""; "directory cap model budget_usd") = "Tasks.start_fleet", "Keep `cap` agents working through a project's ready tasks. Finished work waits for review.";
     Acts stop_fleet(""; "directory") = "Tasks.stop_fleet", "Have a project's fleet start no more agents.";
-    Unsafe answer("agent verdict"; "call scope") = "Policy.answer", "Pass or refuse an agent's held call.";
+    Unsafe answer("agent verdict"; "call scope reason") = "Policy.answer", "Pass or refuse an agent's held call.";
     Unsafe allow("path"; "directory") = "Policy.allow", "Let a project's agents write one more path.";
     Unsafe restore("agent"; "") = "Policy.restore", "Undo a revoke.";
     Unsafe set_budget("agent"; "usd off") = "Policy.set_budget", "Change the budget of an agent's tree.";
@@ -125,6 +125,7 @@ fn schema(name: &str) -> Value {
         "parent" | "task" => ("string", "A task's id, such as bl-1a2b."),
         "pattern" => ("string", "For grep, a regular expression."),
         "priority" => ("integer", "The lowest goes first."),
+        "reason" => ("string", "With a refusal, what the agent is told."),
         "scope" => ("string", "call, agent, project or workspace."),
         "seconds" => ("number", "The longest to wait, up to 50."),
         "tags" => ("array", "Single words."),

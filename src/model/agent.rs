@@ -9,8 +9,8 @@ use super::attention::Signal;
 use super::delivery::MergeState;
 use super::failure::{Cause, Retry};
 use super::handle::Handle;
+pub use super::held::Held;
 use super::name::{AgentId, ProviderName, TaskId, WorkspaceName};
-use super::policy::Class;
 use super::spend::Usd;
 use super::time::Usec;
 use super::window;
@@ -37,26 +37,6 @@ pub enum StopReason {
     OutputLimit,
 }
 impl_word!(StopReason);
-
-/// A tool call that waits for the operator.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Held {
-    pub call: String,
-    pub tool: String,
-    /// Why the call is held, or the question that it asks.
-    pub reason: String,
-    pub command: Option<String>,
-    pub class: Option<Class>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub choices: Vec<String>,
-}
-
-impl Held {
-    /// Whether `command` is only the start of a long one.
-    pub fn is_cut(&self) -> bool {
-        self.command.as_ref().is_some_and(|command| command.ends_with('…'))
-    }
-}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Agent {
@@ -142,6 +122,15 @@ pub struct Started {
     pub withheld: Vec<String>,
     /// The limits that apply to the agent, each in a few words.
     pub limits: Vec<String>,
+}
+
+/// What Message returns: the agent, and why it will not read the message yet.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Sent {
+    #[serde(flatten)]
+    pub agent: Agent,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<String>,
 }
 
 /// What Scan did.

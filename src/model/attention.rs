@@ -6,6 +6,7 @@ use super::agent::StopReason;
 use super::delivery::{Merge, MergeState};
 use super::facts::{Facts, Registration};
 use super::progress::{Stage, Supervisor};
+use super::spend::Budget;
 use super::status::{Park, Status};
 use super::task::{Assignment, Release};
 use super::text::count;
@@ -19,6 +20,7 @@ pub enum Signal {
     Held,
     Question,
     Budget,
+    Runaway,
     Diverged,
     Conflicted,
     Stopped,
@@ -130,6 +132,7 @@ pub fn raised(facts: Facts<'_>, status: &Status, tree: TreeActivity) -> Vec<Rais
     let mut all = signals_of_marks(facts, status);
     all.extend(signal_of_status(facts, status, tree));
     all.extend(signal_of_mail(facts, status, tree));
+    all.extend(signal_of_runaway(facts, status, tree));
     all.retain(|raised| facts.registration.seen.get(&raised.signal) != Some(&raised.evidence));
     all.sort_by_key(|raised| raised.signal);
     all
@@ -223,6 +226,14 @@ fn signal_of_mail(
     }
     let why = format!("{} waiting with no driver; `yog scan` delivers mail", count(mail.count, "message"));
     Some(Raised { signal: Signal::Mail, evidence: mail.newest.0.to_string(), why })
+}
+
+/// Returns the signal for a long turn with no spending limit, for as long as that turn goes on without a budget.
+fn signal_of_runaway(Facts { registration, .. }: Facts<'_>, status: &Status, tree: TreeActivity) -> Option<Raised> {
+    let flag = registration.runaway.as_ref()?;
+    let goes_on = status.is_running() || status.is_parked() || tree.work_below;
+    let raised = Raised { signal: Signal::Runaway, evidence: flag.at.0.to_string(), why: flag.reason.clone() };
+    (goes_on && registration.budget == Budget::default()).then_some(raised)
 }
 
 /// Returns the signals for the marks and flags that others put on an agent, whether it runs or not.

@@ -83,6 +83,16 @@ impl Block {
         }
     }
 
+    /// Returns the output alone. yog's own remarks name the job and its times, which differ for each call.
+    pub fn output(&self) -> String {
+        match self {
+            Self::Remark(_) | Self::More { .. } => String::new(),
+            Self::Group(blocks) => blocks.iter().map(Self::output).collect(),
+            Self::Folded(Folded { head, tail, bytes, .. }) => format!("{head}{bytes}{tail}"),
+            Self::Text(_) | Self::Page(_) | Self::Binary { .. } => self.plain(),
+        }
+    }
+
     pub fn for_model(&self) -> String {
         self.render(|source, rest| match rest {
             Rest::All => format!("read_tool_output with address {source} reads or greps it"),

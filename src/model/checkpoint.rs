@@ -129,7 +129,7 @@ pub fn some_skipped(paths: &[(PathBuf, Unsaved)]) -> String {
 }
 
 /// How much a checkpoint or a snapshot may hold.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Cap {
     pub file_bytes: u64,
     /// The limit on the total size of the files that git does not have.

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
+use std::path::{Path, PathBuf};
 
 use super::agent::{Held, StopReason};
+use super::checkpoint::{Cap, Unsaved};
 use super::facts::{Ending, Facts, Mail, Position, Registration, Run, Summary, Turn};
 use super::failure::{self, Failure, Retry};
 use super::handle::Handle;
-use super::policy::{Cause, Class, JudgedCall, ToolVerdict};
+use super::policy::{Approval, Cause, Class, Confinement, Disk, JudgedCall, Site, ToolVerdict};
 use super::spend::Budget;
 use super::time::Usec;
 
@@ -54,6 +56,7 @@ pub fn registration() -> Registration {
         cautions: Vec::new(),
         merge: None,
         flag: None,
+        runaway: None,
         seen: BTreeMap::new(),
     }
 }
@@ -65,7 +68,7 @@ pub fn run() -> Run {
 /// Returns the conversation's mark on a call that waits.
 pub fn held_mark() -> Held {
     let reason = "it would push".into();
-    Held { call: "call-1".into(), tool: "bash".into(), reason, command: None, class: None, choices: Vec::new() }
+    Held { call: "call-1".into(), tool: "bash".into(), reason, ..Held::default() }
 }
 
 pub fn retry(parked: bool) -> Retry {
@@ -132,6 +135,10 @@ fn held_for(cause: Cause) -> Example {
     let mut example = unfinished();
     example.summary.marks.held = Some(held_mark());
     example.registration.held = Some(JudgedCall {
+        omitted_bytes: None,
+        digest: None,
+        confinement: Confinement::AsConfigured,
+        approval: Approval::default(),
         call,
         tool,
         shown: "git push".into(),
@@ -214,4 +221,79 @@ pub fn assert_rows<Input, Expected: Debug, Found: Debug + PartialEq<Expected>>(
         }
     }
     assert!(wrong.is_empty(), "\n{}", wrong.join("\n"));
+}
+
+pub fn site() -> Site {
+    let root = PathBuf::from("/home/me/app");
+    Site {
+        home: "/home/me".into(),
+        cwd: root.clone(),
+        top: root.clone(),
+        root,
+        secrets: vec!["/home/me/.ssh".into()],
+        own_tmp: true,
+        cap: Cap { file_bytes: 1, total_bytes: 1 },
+        git_variables: BTreeMap::new(),
+    }
+}
+
+/// The files at [`site`]: a project with git aliases, a `package.json`, a nested repository and a large file.
+pub struct ExampleDisk(Vec<(PathBuf, Unsaved)>);
+
+impl ExampleDisk {
+    pub fn new() -> Self {
+        Self::with_unsaved(&[
+            (".git", Unsaved::History),
+            ("data/big.bin", Unsaved::TooLarge),
+            ("logs", Unsaved::Ignored),
+            ("p1/.git", Unsaved::History),
+            ("src/__pycache__", Unsaved::Ignored),
+            ("target", Unsaved::Ignored),
+        ])
+    }
+
+    pub fn with_unsaved(paths: &[(&str, Unsaved)]) -> Self {
+        Self(paths.iter().map(|(path, why)| (path.into(), *why)).collect())
+    }
+}
+
+impl Disk for ExampleDisk {
+    fn git_alias(&self, _: &Path, name: &str) -> Option<String> {
+        let aliases = [
+            ("st", "status -sb"),
+            ("lg", "log --pretty='%h %s'"),
+            ("ci", "!f() { git commit \"$@\"; }; f"),
+            ("p", "push"),
+            ("pf", "p --force"),
+            ("ship", "!f() { git add -A && git push \"$@\"; }; f"),
+            ("undo", "reset --hard"),
+            ("loop", "loop"),
+        ];
+        aliases.iter().find(|(own, _)| *own == name).map(|(_, alias)| (*alias).to_owned())
+    }
+
+    fn has_branch(&self, _: &Path, name: &str) -> bool {
+        ["main", "old", "fix"].contains(&name)
+    }
+
+    fn package_scripts(&self, _: &Path) -> Option<(PathBuf, BTreeMap<String, String>)> {
+        let scripts = [
+            ("build", "npm run clean && $BUNDLER"),
+            ("clean", "rm -rf $OUT ../shared/dist"),
+            ("test", "vitest"),
+            ("release", "npm run build && npm publish"),
+            ("postversion", "git push --tags"),
+            ("predb", "prisma migrate reset"),
+            ("db", "node seed.js"),
+        ];
+        Some((site().root, scripts.map(|(name, script)| (name.into(), script.into())).into()))
+    }
+
+    fn is_folder(&self, path: &Path) -> bool {
+        self.0.iter().any(|(own, _)| site().root.join(own).starts_with(path))
+    }
+
+    fn unsaved(&self) -> &[(PathBuf, Unsaved)] {
+        &self.0
+    }
 }

@@ -63,6 +63,8 @@ pub struct Registration {
     pub cautions: Vec<String>,
     pub merge: Option<Merge>,
     pub flag: Option<Flag>,
+    /// Why the turn of this root's tree looks like a runaway.
+    pub runaway: Option<Flag>,
     /// For each signal, the evidence that the operator has acknowledged.
     pub seen: BTreeMap<Signal, String>,
     /// What is wrong with its row, if a column cannot be decoded. That column's field then holds its default.

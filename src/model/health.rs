@@ -67,6 +67,8 @@ pub struct Overview {
     #[serde(flatten)]
     pub counts: Counts,
     pub agents: u32,
+    /// What is wrong with `config.yaml`, while that is not in force.
+    pub config_error: Option<String>,
     /// How many failed ops have not been acknowledged with Ack.
     pub failed_ops: u32,
     /// How many conversations and notes the search index has yet to read.

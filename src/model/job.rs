@@ -13,6 +13,7 @@ use super::error::{Error, Result, bail};
 use super::facts::Run;
 use super::handle::Handle;
 use super::name::TaskId;
+use super::policy::Confinement;
 use super::text::{clip, size};
 use super::time::{Usec, span};
 use super::word::impl_word;
@@ -25,6 +26,9 @@ pub const RUNNING: &str = "[still running as job ";
 pub const RUNNING_ON_SCREEN: &str = "[the screen of job ";
 /// The tool that yog itself calls for a child whose turn would end while a job of its own is due.
 pub const AWAIT_JOBS: &str = "await_jobs";
+/// The tool that yog puts in place of one that does not exist, once a model keeps calling such. litany asks for no
+/// verdict on those, so they could not be held. Its input is the `tool` and the `input` of the model's call.
+pub const MISSING_TOOL: &str = "missing_tool";
 /// How long Run waits for a result before it returns the handle.
 pub const DETACH_AFTER: Duration = Duration::from_secs(3);
 
@@ -57,6 +61,8 @@ pub struct Order {
     pub kind: JobKind,
     /// What the model says that the command is for.
     pub description: Option<String>,
+    #[serde(default)]
+    pub confinement: Confinement,
 }
 
 /// What a job is for.
@@ -71,6 +77,19 @@ pub enum JobKind {
 }
 
 impl Order {
+    /// Makes the order for a plain command.
+    pub fn new(command: &str, directory: PathBuf, capture_bytes: u64) -> Self {
+        Self {
+            command: command.to_owned(),
+            directory,
+            terminal: None,
+            capture_bytes,
+            kind: JobKind::Command,
+            description: None,
+            confinement: Confinement::AsConfigured,
+        }
+    }
+
     pub fn is_for_tool(&self) -> bool {
         matches!(self.kind, JobKind::FileTool)
     }
@@ -232,6 +251,8 @@ pub struct Job {
     pub description: Option<String>,
     pub directory: PathBuf,
     pub tty: bool,
+    /// Whether it is an agent's job that runs with the operator's own rights.
+    pub unconfined: Option<bool>,
     pub agent: Option<Handle>,
     pub task: Option<TaskId>,
     pub unit: String,
@@ -263,6 +284,7 @@ impl Entry {
             description: self.order.description.clone(),
             directory: self.order.directory.clone(),
             tty: self.order.terminal.is_some(),
+            unconfined: self.order.confinement.flag(),
             agent: self.agent,
             task: self.order.delivery().and_then(|delivery| delivery.task.clone()),
             unit: self.run.unit.clone(),

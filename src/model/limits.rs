@@ -6,6 +6,10 @@ use super::error::{Result, bail};
 pub const TEXT_BYTES: usize = 4 << 20;
 /// A note, or the reason for a flag.
 pub const NOTE_BYTES: usize = 64 << 10;
+/// The part of a held call that its record shows.
+pub const HELD_BYTES: usize = 256 << 10;
+/// Why the operator refuses a call, or why a model wants one out of the sandbox.
+pub const REASON_BYTES: usize = 4096;
 /// A task's body.
 pub const BODY_BYTES: usize = 256 << 10;
 /// A task's title, or the note that a delivery adds to its commit.

@@ -18,6 +18,7 @@ pub mod fleet;
 pub mod follow;
 pub mod handle;
 pub mod health;
+pub mod held;
 pub mod history;
 pub mod image;
 pub mod job;

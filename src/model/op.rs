@@ -47,6 +47,8 @@ pub enum Verb {
     AgentCompact,
     #[strum(serialize = "agent.window")]
     AgentWindow,
+    #[strum(serialize = "agent.runaway")]
+    AgentRunaway,
     #[strum(serialize = "agent.checkpoint")]
     AgentCheckpoint,
     #[strum(serialize = "agent.undo")]
@@ -151,6 +153,8 @@ pub enum Verb {
     ProviderRemove,
     #[strum(serialize = "model.set")]
     ModelSet,
+    #[strum(serialize = "manager.settings")]
+    Settings,
     #[strum(serialize = "manager.reload")]
     Reload,
 }
@@ -206,6 +210,8 @@ pub struct Op {
     pub class: Option<Class>,
     /// The id of the tool call that was judged.
     pub call: Option<String>,
+    /// Whether that call, or the job, runs with the operator's own rights.
+    pub unconfined: Option<bool>,
     pub reason: Option<String>,
     pub duration_ms: Option<u64>,
     pub request_id: Option<String>,
@@ -239,6 +245,7 @@ impl Op {
             verdict: None,
             class: None,
             call: None,
+            unconfined: None,
             reason: None,
             duration_ms: None,
             request_id: None,
@@ -259,6 +266,7 @@ impl Op {
         self.agent = job.agent;
         self.task = job.order.delivery().and_then(|delivery| delivery.task.clone());
         self.unit = Some(job.run.unit.clone());
+        self.unconfined = job.order.confinement.flag();
         self.cwd = Some(job.order.directory.clone());
     }
 

@@ -224,6 +224,12 @@ options! {
         scope: Option<Reach>,
         /// The call that the answer is for. If another one is held by now, the answer is refused.
         call: Option<String>,
+        /// With a refusal, what the model is told.
+        reason: Option<String>,
+        /// Run this one command outside the sandbox, with the operator's own rights.
+        unconfined: bool,
+        /// The variables of that command. The default is the user manager's.
+        environment: Option<Environment>,
     }
 
     Allow {

@@ -56,7 +56,13 @@ impl Park {
             Cause::Question { question, choices } => {
                 Self::Question(Held { reason: question.clone(), choices: choices.clone(), ..mark })
             }
-            _ => Self::Held(Held { command: Some(judged.shown.clone()), class: Some(judged.class), ..mark }),
+            _ => Self::Held(Held {
+                command: Some(judged.shown.clone()),
+                omitted_bytes: judged.omitted_bytes,
+                class: Some(judged.class),
+                approval: judged.approval.clone().into(),
+                ..mark
+            }),
         }
     }
 }

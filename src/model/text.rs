@@ -27,6 +27,13 @@ pub fn one_line(text: &str, bytes: usize) -> String {
     clip(&line, bytes).into_owned()
 }
 
+/// Does what [`one_line`] does, but marks where each line of a command ends. Otherwise a comment would seem to swallow
+/// the lines after it.
+pub fn command_line(command: &str, bytes: usize) -> String {
+    let lines = command.split('\n').map(|line| one_line(line, bytes)).filter(|line| !line.is_empty());
+    clip(&Vec::from_iter(lines.take(bytes)).join(" ⏎ "), bytes).into_owned()
+}
+
 /// Returns a goal's first line, without the marks of a Markdown heading.
 pub fn title(goal: &str) -> String {
     let first = goal.trim_start_matches('\u{feff}').lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or("");
@@ -39,11 +46,21 @@ pub fn quoted(text: &str) -> String {
     format!("{:?}", clip(text, 120))
 }
 
+/// Whether a character can drive a terminal, or change the order or the lines in which text is shown.
+fn acts(c: char) -> bool {
+    (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Writes those characters in JSON or N-Quads as escapes, which mean the same and cannot drive a terminal.
+pub fn inert_json(json: &str) -> Cow<'_, str> {
+    if !json.contains(acts) {
+        return json.into();
+    }
+    json.chars().map(|c| if acts(c) { format!("\\u{:04x}", c as u32) } else { c.into() }).collect::<String>().into()
+}
+
 /// Shows control characters as their symbols, so that they cannot drive a terminal. Newlines and tabs stay.
 pub fn inert(text: &str) -> Cow<'_, str> {
-    let acts = |c: char| {
-        (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
     if !text.contains(acts) {
         return text.into();
     }

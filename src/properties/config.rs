@@ -15,21 +15,17 @@ const SWITCHES: &[(&str, bool)] = &[("true", true), ("On", true), ("\"yes\"", tr
 fn a_config_is_usable_or_is_refused_with_a_line() {
     let home = tempfile::tempdir().unwrap();
     let paths = paths_in(home.path());
-    let load = |text: &str| {
-        std::fs::write(paths.config_file(), text).unwrap();
-        Config::load(&paths)
-    };
+    let load = |text: &str| Config::parse(text, &paths);
 
     let settings = (1..1000u64, select(SIZE_UNITS), select(TIME_UNITS), select(SWITCHES));
     for_all(settings, |(number, (size_unit, bytes), (time_unit, seconds), (switch, is_on))| {
         let text = format!(
             "jobs:\n  capture: {number}{size_unit}\nmonitor:\n  every: {number}{time_unit}\nsandbox:\n  network: {switch}\n"
         );
-        let mut expected = Config::default();
-        expected.jobs.capture.0 = number * bytes;
-        expected.monitor.every.0 = Duration::from_secs(number * seconds);
-        expected.sandbox.network.0 = is_on;
-        assert_eq!(load(&text), Ok(expected));
+        let config = load(&text).unwrap();
+        assert_eq!(config.jobs.capture.0, number * bytes);
+        assert_eq!(config.monitor.every.0, Duration::from_secs(number * seconds));
+        assert_eq!(config.guards(&paths, &[]).sandbox.network, is_on);
     });
 
     for_all_mutations(&[include_str!("../config/file/full.yaml")], |text| match load(text) {

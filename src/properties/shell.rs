@@ -4,7 +4,8 @@ use proptest::collection::vec;
 use proptest::sample::select;
 
 use super::{for_all, for_all_mutations};
-use crate::model::policy::shell::{Site, acts};
+use crate::model::examples::{ExampleDisk, site};
+use crate::model::policy::shell::acts;
 use crate::model::policy::{Class, Rules};
 
 const COMMANDS: &[(&str, Class)] = &[
@@ -27,6 +28,7 @@ const SURROUNDINGS: &[&str] = &[
     "for f in a b; do @; done",
     "env A=1 timeout 9 @",
     "sh -c '@'",
+    "echo \"$(cat <<'E'\n1) it's\nE\n@\n)\"",
 ];
 
 const SAMPLES: &[&str] = &[
@@ -39,13 +41,10 @@ const SAMPLES: &[&str] = &[
 
 #[test]
 fn every_command_of_a_line_is_found_and_no_text_hides_one_that_comes_before_it() {
-    let root = "/home/me/app";
-    let site = Site { home: "/home/me".into(), cwd: root.into(), root: root.into(), secrets: vec![], own_tmp: true };
-
     let separators = select(&["; ", " && ", " || ", " | ", "\n"]);
     for_all((vec((select(COMMANDS), select(SURROUNDINGS)), 1..4), separators), |(commands, separator)| {
         let parts: Vec<_> = commands.iter().map(|((command, _), around)| around.replace('@', command)).collect();
-        let found = acts(&parts.join(separator), &site);
+        let found = acts(&parts.join(separator), &site(), ExampleDisk::new());
         for ((command, class), _) in &commands {
             assert!(found.iter().any(|act| act.words.join(" ") == *command && act.class == *class), "{found:?}");
         }
@@ -54,7 +53,7 @@ fn every_command_of_a_line_is_found_and_no_text_hides_one_that_comes_before_it()
     });
 
     for_all_mutations(SAMPLES, |text| {
-        let found = acts(&format!("git push\n{text}"), &site);
+        let found = acts(&format!("git push\n{text}"), &site(), ExampleDisk::new());
         assert!(found.iter().all(|act| !act.words.is_empty()));
         assert!(Rules::default().judge(&found)[0].class >= Class::Unknown);
     });

@@ -7,7 +7,7 @@ use brazen::{Delta, Event, FinishReason};
 use super::caller::{Caller, Progress};
 use super::target::Target;
 use super::wire::{Extras, Request, Wire};
-use crate::config::Config;
+use crate::config::InForce;
 use crate::model::error::{Doing, Result};
 use crate::model::failure::Complaint;
 use crate::model::spend::CacheLife;
@@ -48,7 +48,7 @@ struct Attempt<'a> {
 
 /// Makes one attempt at a call.
 pub fn make(caller: Caller<'_>, target: &Target, request: &Request) -> Result<Outcome> {
-    let config = Config::in_force(caller.paths).model_calls;
+    let config = InForce::now(caller.paths).config().model_calls;
     let is_claude = target.family.is_some_and(|family| family.is_claude());
     let cache = if is_claude { config.cache.0 } else { CacheLife::Minutes };
     let mut attempt = Attempt {

@@ -7,7 +7,7 @@ use super::spending;
 use super::target::Target;
 use super::wire::Request;
 use crate::config::process::random;
-use crate::config::{Config, Paths};
+use crate::config::{InForce, Paths};
 use crate::model::error::{Error, Result, error};
 use crate::model::facts::Registration;
 use crate::model::failure::{Cause, Complaint, Diagnosis, Failure, Retry};
@@ -166,7 +166,7 @@ impl Caller<'_> {
         if self.purpose == Purpose::Monitor {
             return None;
         }
-        let config = Config::in_force(self.paths).model_calls;
+        let config = InForce::now(self.paths).config().model_calls;
         let now = Usec::now();
         let (attempts, since_usec) = last.map_or((1, now), |last| (last.attempts + 1, last.since_usec));
         let parked = after.is_some_and(|after| after > config.park_after.0);

@@ -14,7 +14,7 @@ use std::io::{Read, Write};
 
 pub use self::caller::{Caller, Progress, Unanswered};
 pub use self::target::Target;
-use crate::config::{Config, Paths};
+use crate::config::{InForce, Paths};
 use crate::model::error::Result;
 use crate::model::provider::Provider;
 use crate::substrate::brazen::{Client, Endpoint};
@@ -28,7 +28,7 @@ pub fn run_brazen(
     output: &mut dyn Write,
 ) -> Result<u8> {
     let endpoints: Vec<Endpoint> = providers.into_iter().map(keys::endpoint).collect::<Result<_>>()?;
-    let silence = Config::in_force(paths).model_calls.silence.0;
+    let silence = InForce::now(paths).config().model_calls.silence.0;
     let client = Client { endpoints: &endpoints, transport: &transport::Http, silence, cache: &paths.cache() };
     client.run(argv, input, output, &mut std::io::stderr())
 }

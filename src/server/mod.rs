@@ -12,6 +12,7 @@ mod output;
 mod pending;
 pub mod queries;
 mod refresh;
+mod settings;
 mod view;
 mod watch;
 mod watcher;

@@ -106,6 +106,7 @@ pub fn status(server: &Server, _: [&str; 0], _: Plain) -> Result<Overview> {
         server.cx.db.read(|db| Ok((ledger::today(db)?, CEILING.get(db)?, MONITOR.get(db)?)))?;
     let (fleets, view) = (server.cx.db.read(tasks::fleets)?, server.view());
     Ok(Overview {
+        config_error: server.cx.in_force().trouble(),
         fleets,
         today_usd: Usd(today.usd),
         ceiling_usd,

@@ -16,8 +16,10 @@ use crate::substrate::balls::{self, Project};
 /// What a watched folder is, and so what an event in it means.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Folder {
-    /// The ops log and the file that is touched when the database changes.
+    /// The ops log, the last good settings, and the file that is touched when the database changes.
     State,
+    /// Holds `config.yaml`, the file that it links to, or a folder on the way there.
+    Settings,
     Workspaces,
     /// One of a workspace's folders that show a change to a conversation.
     Conversations(WorkspaceName, watch::Folder),
@@ -55,8 +57,19 @@ impl Watches {
     }
 
     pub fn watch_top(&mut self, paths: &Paths) -> io::Result<()> {
-        self.add(&paths.state(), WatchMask::CLOSE_WRITE, Folder::State)?;
+        self.add(&paths.state(), WatchMask::CLOSE_WRITE | WatchMask::MOVED_TO, Folder::State)?;
         self.add(&paths.workspaces(), ENTRIES, Folder::Workspaces).map(drop)
+    }
+
+    /// Watches `config.yaml`, wherever it is, and whether or not it is there yet.
+    pub fn watch_settings(&mut self, paths: &Paths) -> io::Result<()> {
+        let file = paths.config_file();
+        let real = file.canonicalize().unwrap_or_else(|_| file.clone());
+        let nearest = file.ancestors().skip(1).find(|folder| folder.is_dir());
+        for folder in [nearest, real.parent()].into_iter().flatten() {
+            self.add(folder, ENTRIES | WatchMask::CLOSE_WRITE, Folder::Settings)?;
+        }
+        Ok(())
     }
 
     /// Watches balls' folders for new projects, including those that are still being set up and those that balls has

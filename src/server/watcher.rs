@@ -11,9 +11,10 @@ use inotify::EventMask;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::dirty::{Dirty, Driver};
+use super::settings::Announced;
 use super::watch::{Change, Folder, Watches};
 use super::{Event, Server};
-use crate::config::Workspace;
+use crate::config::{InForce, Workspace};
 use crate::context::units;
 use crate::conversation::{Conversation, watch};
 use crate::job::retention;
@@ -36,6 +37,8 @@ const SECOND_LOOKS: [Duration; 3] = [Duration::from_millis(500), Duration::from_
 /// How often running agents are compared with their units, and everything is read while watches are lacking.
 const ROUND: Duration = Duration::from_secs(5);
 
+/// An editor's save is several events, which are over within this time.
+const SAVE_TIME: Duration = Duration::from_millis(100);
 /// Text that streams in within this time goes out as one signal.
 const OUTPUT_PACE: Duration = Duration::from_millis(25);
 /// The readings are saved this long after the start, when the first queries have been answered, and at a stop.
@@ -49,6 +52,7 @@ enum Deferred {
     Jobs,
     Output,
     SaveReadings,
+    Settings,
     Round,
     /// Tries again to read the trees that could not be read.
     Unread,
@@ -66,6 +70,7 @@ pub struct Watcher {
     known: BTreeSet<WorkspaceName>,
     projects: BTreeSet<PathBuf>,
     lacks_watches: bool,
+    settings: Announced,
 }
 
 impl Watcher {
@@ -79,6 +84,7 @@ impl Watcher {
             known: BTreeSet::new(),
             projects: BTreeSet::new(),
             lacks_watches: false,
+            settings: Announced::default(),
             server,
         })
     }
@@ -179,6 +185,11 @@ impl Watcher {
                         self.dirty.root(root, driver);
                     }
                 }
+                Deferred::Settings => {
+                    let watched = self.watches.watch_settings(&self.server.cx.paths);
+                    self.note_lack(watched);
+                    self.settings.update(&self.server);
+                }
                 Deferred::Hourly => self.hourly(),
                 Deferred::Backlogs => self.rescan_backlogs(),
                 Deferred::Output => self.server.send_output(),
@@ -217,7 +228,10 @@ impl Watcher {
                 continue;
             };
             match folder {
-                Folder::State => {}
+                Folder::State if name != InForce::LAST_GOOD => {}
+                Folder::State => self.schedule(Deferred::Settings, SAVE_TIME),
+                Folder::Settings if self.is_on_way_to_settings(&name) => self.schedule(Deferred::Settings, SAVE_TIME),
+                Folder::Settings => {}
                 Folder::Backlogs
                     if !["balls", "clones", "tasks"].contains(&name.as_str()) && !name.starts_with('%') => {}
                 Folder::Backlogs => {
@@ -252,10 +266,16 @@ impl Watcher {
         }
     }
 
+    fn is_on_way_to_settings(&self, name: &str) -> bool {
+        let file = self.server.cx.paths.config_file();
+        file.iter().any(|part| part == name) || file.canonicalize().is_ok_and(|real| real.ends_with(name))
+    }
+
     /// Watches every workspace and backlog, and has all of them read again.
     fn rescan_everything(&mut self) {
         let watched = self.watches.watch_top(&self.server.cx.paths);
         self.note_lack(watched);
+        self.schedule(Deferred::Settings, Duration::ZERO);
         self.known.extend(Workspace::all(&self.server.cx.paths).into_iter().map(|workspace| workspace.name));
         for name in self.known.clone() {
             self.rescan_workspace(name);

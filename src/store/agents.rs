@@ -38,7 +38,7 @@ const SELECT: &str = "
            a.over_limit, a.retry, a.fill, a.compact, a.revoked, a.diverged,
            (SELECT cost FROM totals WHERE key = 'agent ' || a.handle) AS cost, root.budget,
            t.handle AS task, t.id AS task_id, t.project, t.progress, root.released,
-           a.cautions, a.merge, a.flag, a.seen
+           a.cautions, a.merge, a.flag, a.runaway, a.seen
     FROM agents a
     LEFT JOIN agents root ON root.handle = a.root
     LEFT JOIN tasks t ON t.handle = root.task
@@ -92,6 +92,7 @@ fn registration(row: &Row<'_>) -> rusqlite::Result<Registration> {
         cautions: row.json("cautions")?,
         merge: row.json("merge")?,
         flag: row.json("flag")?,
+        runaway: row.json("runaway")?,
         seen: row.json("seen")?,
         damage: row.into_damage(),
     })

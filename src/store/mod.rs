@@ -1,6 +1,7 @@
 //! What yog keeps: the state database, the ops log, blobs, checkpoints and the search index.
 
 pub mod agents;
+pub mod authorship;
 pub mod blobs;
 pub mod changes;
 pub mod checkpoints;
@@ -24,6 +25,7 @@ pub mod search;
 pub mod settings;
 mod sql;
 pub mod tasks;
+pub mod turns;
 pub mod windows;
 
 pub use db::{Db, Durability, quick_check};

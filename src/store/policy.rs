@@ -29,23 +29,9 @@ pub fn set_call(db: &Connection, agent: Handle, judged: &JudgedCall) -> Result<(
     touch(db, agent)
 }
 
-/// Notes that the latest call has run. `failed` is the call's digest if it failed, and `None` if it succeeded.
-pub fn call_ran(db: &Connection, agent: Handle, failed: Option<&str>) -> Result<()> {
-    db.run("DELETE FROM calls WHERE agent = ?", [agent])?;
-    db.run(
-        "UPDATE agents SET failures = iif(failed_call = ?1, failures + 1, 1), failed_call = ?1 WHERE handle = ?2",
-        (failed, agent),
-    )
-    .map(drop)
-}
-
-/// Returns how many times in a row this call has just failed.
-pub fn failures(db: &Connection, agent: Handle, call: &str) -> Result<u32> {
-    Ok(db.one("SELECT failures FROM agents WHERE handle = ? AND failed_call = ?", (agent, call), first)?.unwrap_or(0))
-}
-
-pub fn forget_failures(db: &Connection, agent: Handle) -> Result<()> {
-    db.run("UPDATE agents SET failed_call = NULL WHERE handle = ?", [agent]).map(drop)
+/// Forgets the latest call's verdict, so that it lets no second call run.
+pub fn forget_call(db: &Connection, agent: Handle) -> Result<()> {
+    db.run("DELETE FROM calls WHERE agent = ?", [agent]).map(drop)
 }
 
 pub fn answers(db: &Connection) -> Result<Vec<Standing>> {

@@ -25,6 +25,13 @@ pub fn kept_environment(path: &Path) -> Option<Environment> {
     serde_json::from_slice(&std::fs::read(path).ok()?).ok()
 }
 
+/// Returns the variables that were kept at `path` for one use, and removes them.
+pub fn take_environment(path: &Path) -> Option<Environment> {
+    let environment = kept_environment(path);
+    let _ = std::fs::remove_file(path);
+    environment
+}
+
 /// Writes a file under a name of its own, and renames it to `path`. Any number of writers can do so at once, and a
 /// reader always finds one whole file.
 fn replace(path: &Path, content: &[u8]) -> io::Result<File> {

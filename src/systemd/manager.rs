@@ -16,6 +16,7 @@ use super::cgroup::Cgroup;
 use super::unit::Properties;
 use super::{Service, Timer, names};
 use crate::config::{Paths, waits};
+use crate::model::environment::Environment;
 use crate::model::error::{Doing, Result, bail};
 use link::{is_error, manager_proxy, signal_rule};
 use proxies::{ManagerProxy, ServiceProxy, UnitProxy, UnitRemoved};
@@ -168,10 +169,15 @@ impl Manager {
         self.call_blocking(async |manager| manager.version().await).doing(REACH)
     }
 
-    /// Returns a variable of the manager's environment, which the session bus has too.
-    pub fn variable(&self, name: &str) -> Result<Option<String>> {
+    /// Returns the manager's environment, which the session bus has too.
+    pub fn environment(&self) -> Result<Environment> {
         let variables = self.call_blocking(async |manager| manager.environment().await).doing(REACH)?;
-        Ok(variables.iter().find_map(|variable| Some(variable.strip_prefix(name)?.strip_prefix('=')?.to_owned())))
+        let pairs = variables.iter().filter_map(|variable| variable.split_once('='));
+        Ok(Environment(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()))
+    }
+
+    pub fn variable(&self, name: &str) -> Result<Option<String>> {
+        Ok(self.environment()?.0.remove(name))
     }
 
     /// Returns the cgroup of a running service, or the manager's own if no service is given.

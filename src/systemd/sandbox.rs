@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use serde::{Deserialize, Serialize};
 use zbus::Variant;
 
 use super::unit::Properties;
@@ -12,7 +13,7 @@ pub const SETUP_FAILED: [i32; 3] = [217, 225, 226];
 
 /// What a unit may reach. A path that is not listed can be read and not written. If two listed paths hold a file,
 /// the longer one decides.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Sandbox {
     pub writable: Vec<PathBuf>,
     pub read_only: Vec<PathBuf>,

@@ -6,9 +6,10 @@ use serde::Deserialize;
 use super::{Answer, Call, Input, files, subfolders};
 use crate::config::Workspace;
 use crate::model::block::Block;
-use crate::model::error::Result;
+use crate::model::error::{Result, bail};
 use crate::model::name::RoleName;
 use crate::registry::{find, register};
+use crate::verbs::policy::runaways;
 
 /// Change the directory that your later calls start in. It does not change what you may write.
 #[derive(Deserialize, JsonSchema)]
@@ -38,8 +39,11 @@ pub struct Dispatch {
 impl Input for Dispatch {
     fn run(self, call: &Call<'_>) -> Result<Answer> {
         let role = self.role.unwrap_or_else(|| RoleName::worker().to_string());
-        let id = call.engine()?.start_child(&role, &self.goal, self.name.as_deref())?;
-        let child = register::agent(call.cx, &Workspace::named(&call.cx.paths, &call.agent.workspace), &id)?;
+        let (id, child) = runaways::start_child(call.cx, call.agent, || {
+            let id = call.engine()?.start_child(&role, &self.goal, self.name.as_deref())?;
+            let child = register::agent(call.cx, &Workspace::named(&call.cx.paths, &call.agent.workspace), &id)?;
+            Ok((id, child))
+        })?;
         let named =
             child.map_or(id.to_string(), |child| format!("{} ({})", child.name.unwrap_or_default(), child.handle));
         Ok(Block::Remark(format!("Started {named}. Its report will come to you as a message.")).into())
@@ -77,5 +81,15 @@ pub struct Ask {
 impl Input for Ask {
     fn run(self, _: &Call<'_>) -> Result<Answer> {
         Ok(Block::Remark("The operator's message follows.".into()).into())
+    }
+}
+
+/// Stands for a tool that the agent does not have. It has no properties, so no model is offered it.
+#[derive(Deserialize, JsonSchema)]
+pub struct Missing {}
+
+impl Input for Missing {
+    fn run(self, call: &Call<'_>) -> Result<Answer> {
+        bail!(Refused, "not run: you have no tool named {}", call.input["tool"])
     }
 }

@@ -11,6 +11,7 @@ mod task;
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -25,9 +26,11 @@ use crate::job::{confines, fold};
 use crate::model::block::Block;
 use crate::model::error::{Result, bail, error};
 use crate::model::facts::Registration;
+use crate::model::job::AWAIT_JOBS;
 use crate::model::op::Verb;
-use crate::model::policy::shell::Site;
-use crate::model::policy::{Act, Class, JudgedCall, ToolVerdict};
+use crate::model::policy::Site;
+use crate::model::policy::circles::Outcome;
+use crate::model::policy::{Act, Class, Confinement, JudgedCall, ToolVerdict};
 use crate::model::provider::ResolvedRole;
 use crate::model::window::Window;
 use crate::registry::find;
@@ -46,6 +49,8 @@ pub struct Call<'a> {
     /// Where the agent is, unless that directory is gone or it was never given one.
     pub directory: Option<&'a Path>,
     pub stop: &'a AtomicBool,
+    /// Where its command runs. Only its verdict changes that.
+    pub confinement: Confinement,
 }
 
 /// A tool's result. A status other than zero tells the model that the call failed.
@@ -114,17 +119,36 @@ impl Call<'_> {
         if judged.verdict != ToolVerdict::Pass {
             bail!(Refused, "not run: {}", judged.reason);
         }
-        if judged.acts.iter().any(Act::discards_files) {
-            checkpoints::before_command(cx, agent, &judged.shown).map_err(|cause| {
-                error!(Failed, "not run: it may discard files, and they cannot be saved first: {cause}")
-            })?;
+        // Leave to run unconfined is spent first, so that not even a crash lets it serve twice.
+        let is_unconfined = judged.confinement == Confinement::Unconfined;
+        if is_unconfined {
+            cx.db.write(|db| store::policy::forget_call(db, agent.handle))?;
         }
-        let answer = (tool.run)(self);
-        let has_succeeded = answer.as_ref().is_ok_and(|answer| answer.status == 0);
-        let failed = (!has_succeeded).then(|| asked.digest());
-        cx.db.write(|db| store::policy::call_ran(db, agent.handle, failed.as_deref()))?;
+        let saved = self.save_what_it_discards(&judged);
+        let began = Instant::now();
+        let answer = saved.and_then(|()| (tool.run)(&Call { confinement: judged.confinement, ..*self }));
+        if is_unconfined {
+            // The job has taken the operator's variables, unless it could not start.
+            store::private::take_environment(&cx.paths.lent_environment(agent.handle));
+        }
+        let outcome = match &answer {
+            Ok(Answer { blocks, status: 0 }) => Outcome::of_success(&blocks.output(), began.elapsed()),
+            _ => Outcome::Failed,
+        };
+        cx.db.write(|db| {
+            store::policy::forget_call(db, agent.handle)?;
+            if name == AWAIT_JOBS { Ok(()) } else { store::turns::add_call(db, agent.handle, asked.digest(), outcome) }
+        })?;
         let Answer { blocks, status } = answer?;
         Ok(Answer { blocks: fold::block(&cx.paths, &cx.db, blocks, self.window()?.result_bytes())?, status })
+    }
+
+    fn save_what_it_discards(&self, judged: &JudgedCall) -> Result<()> {
+        if !judged.acts.iter().any(Act::discards_files) {
+            return Ok(());
+        }
+        checkpoints::before_command(self.cx, self.agent, &judged.shown)
+            .map_err(|cause| error!(Failed, "not run: it may discard files, and they cannot be saved first: {cause}"))
     }
 
     fn is_stopped(&self) -> bool {

@@ -17,9 +17,9 @@ use crate::model::job::{DETACH_AFTER, Entry, JobScreen, Order, RUNNING, RUNNING_
 use crate::model::limits::DESCRIPTION_BYTES;
 use crate::model::op::Verb;
 use crate::model::options::{Plain, Send};
-use crate::model::policy::shell::Site;
-use crate::model::policy::{Act, Class};
-use crate::model::text::one_line;
+use crate::model::policy::Site;
+use crate::model::policy::{Act, Class, Confinement};
+use crate::model::text::{command_line, one_line};
 use crate::model::time::{Seconds, span};
 use crate::registry::find;
 use crate::store::{agents, jobs, runs};
@@ -40,9 +40,8 @@ const DELIVERY_WAIT: Duration = Duration::from_secs(10);
 ///
 /// You see up to 16 KB of output, or less with a small window, so read files with read_file. Past that you get the two
 /// ends, and read_tool_output has the rest, so do not pipe into head or tail. Do not use timeout, nohup or &: whatever
-/// a
-/// job leaves behind ends with it. For a REPL, a program that asks questions or a server that is to stay up, set `tty`
-/// and use the job tool.
+/// a job leaves behind ends with it. For a REPL, a program that asks questions or a server that is to stay up, set
+/// `tty` and use the job tool.
 #[derive(Deserialize, JsonSchema)]
 pub struct Bash {
     command: String,
@@ -53,15 +52,21 @@ pub struct Bash {
     wait: Option<Seconds>,
     /// Run it on a terminal.
     tty: Option<bool>,
+    /// Ask the operator to run it outside the sandbox, with their keys. Only if it cannot work inside.
+    unconfined: Option<bool>,
+    /// Why it must be unconfined.
+    #[expect(dead_code, reason = "the verdict reads it")]
+    reason: Option<String>,
 }
 
 impl Input for Bash {
     fn run(self, call: &Call<'_>) -> Result<Answer> {
         let cx = call.cx;
-        let Self { command, description, wait, tty } = self;
+        let Self { command, description, wait, tty, unconfined, .. } = self;
         let terminal = tty.unwrap_or(false).then(|| ScreenSize::new(Some(40), Some(120))).transpose()?;
         let description = description.map(|text| one_line(&text, DESCRIPTION_BYTES)).filter(|text| !text.is_empty());
-        let job = start(call, &Order { description, ..unit::order(cx, &command, call.directory()?, terminal)? })?;
+        let order = unit::order(cx, &command, call.directory()?, terminal)?;
+        let job = start(call, &Order { description, confinement: call.confinement, ..order })?;
         let wait = match (wait, terminal) {
             (Some(wait), _) => wait.0,
             (None, None) => USUAL_WAIT,
@@ -70,7 +75,11 @@ impl Input for Bash {
                 Duration::ZERO
             }
         };
-        let answer = result(call, watch_own(call, job, wait)?)?;
+        let mut answer = result(call, watch_own(call, job, wait)?)?;
+        if unconfined == Some(true) && call.confinement != Confinement::Unconfined {
+            let remark = Block::Remark("[the operator passed this only to run in the sandbox]".into());
+            answer.blocks = Block::Group(vec![remark, answer.blocks]);
+        }
         // Any word of the command may be a path.
         let words: Vec<&str> = command
             .split(|c: char| c.is_whitespace() || ";&|()<>='\"".contains(c))
@@ -215,7 +224,12 @@ fn act_on_job(call: &Call<'_>, Job { action, job, wait, text, keys }: Job) -> Re
             let mut running = cx.db.read(jobs::running)?;
             running.retain(|job| job.agent == Some(call.agent.handle));
             let line = |job: &Entry| {
-                format!("{}  {}  {}\n", job.handle, span(job.run.started.elapsed()), one_line(&job.order.command, 100))
+                format!(
+                    "{}  {}  {}\n",
+                    job.handle,
+                    span(job.run.started.elapsed()),
+                    command_line(&job.order.command, 100)
+                )
             };
             Ok(if running.is_empty() {
                 Block::Remark("You have no running job.".into())
@@ -227,7 +241,15 @@ fn act_on_job(call: &Call<'_>, Job { action, job, wait, text, keys }: Job) -> Re
         Action::Poll => result(call, watch(call, claim(call, own()?)?, wait.unwrap_or_default())?),
         Action::Screen => screen(terminal::screen_of(cx, &own()?)?),
         Action::Send => {
-            let job = claim(call, own()?)?;
+            let job = own()?;
+            if job.order.confinement == Confinement::Unconfined {
+                bail!(
+                    AccessDenied,
+                    "job {} runs outside the sandbox, so only the operator may type into it",
+                    job.handle
+                );
+            }
+            let job = claim(call, job)?;
             let options = Send { keys: keys.unwrap_or_default(), wait: wait.map(Seconds) };
             let shown = call.perform(
                 Verb::JobSend,

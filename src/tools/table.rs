@@ -9,8 +9,8 @@ use super::files::{self, FileTool};
 use super::{Answer, Call, Input, agents, lookup, parse, shell, skill, task};
 use crate::context::Context;
 use crate::model::error::Result;
-use crate::model::job::AWAIT_JOBS;
-use crate::model::policy::shell::Site;
+use crate::model::job::{AWAIT_JOBS, MISSING_TOOL};
+use crate::model::policy::Site;
 use crate::model::policy::{Act, Class};
 
 pub struct Tool {
@@ -50,6 +50,7 @@ pub const TOOLS: &[Tool] = &[
     tool::<lookup::Remember>("remember", &[], Class::Write),
     tool::<task::Task>(task::NAME, &["bash", "remember"], Class::Write),
     tool::<shell::AwaitJobs>(AWAIT_JOBS, &["bash"], Class::Read),
+    tool::<agents::Missing>(MISSING_TOOL, &[], Class::Read),
 ];
 
 const ANY: &str = "*";
@@ -84,7 +85,8 @@ impl Tool {
     }
 
     pub fn is_granted_by(&self, list: &[String]) -> bool {
-        list.iter().any(|grant| grant == self.name || self.grants.iter().any(|own| own == grant || *own == ANY))
+        self.name == MISSING_TOOL
+            || list.iter().any(|grant| grant == self.name || self.grants.iter().any(|own| own == grant || *own == ANY))
     }
 
     /// The names in `tools:` lists that give the tool, beside its own. A rule for one of those holds for it too.

@@ -9,7 +9,7 @@ use crate::model::block::Block;
 use crate::model::error::{Result, bail};
 use crate::model::op::Verb;
 use crate::model::options::{CreateTask, UpdateTask};
-use crate::model::policy::shell::Site;
+use crate::model::policy::Site;
 use crate::model::policy::{Act, Class};
 use crate::model::task::Assignment;
 use crate::substrate::balls::Project;

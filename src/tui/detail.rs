@@ -10,6 +10,7 @@ use crate::bus::Client;
 use crate::model::error::Result;
 use crate::model::files::Change;
 use crate::model::handle::Handle;
+use crate::model::held::call_lines;
 use crate::model::job::Job;
 use crate::model::options::{OfTask, Paging, Plain, TaskDiff};
 use crate::model::record::Map;
@@ -199,8 +200,12 @@ fn load(client: &Client, topic: Topic, after: Option<String>, verdict: Option<Ma
         Topic::Verdict(_) => {
             let row = verdict.unwrap_or_default();
             let word = |key| row.get(key).and_then(Value::as_str).unwrap_or_default();
-            let call = row.get("argv").and_then(|argv| Some(format!("{} {}", argv[0].as_str()?, argv[1].as_str()?)));
-            call.map_or_else(|| word("summary").to_owned(), |call| format!("{}\n\n→ {call}", word("reason")))
+            let call =
+                row.get("argv").and_then(|argv| Some(call_lines(argv[0].as_str()?, argv[1].as_str()?).join("\n")));
+            call.map_or_else(
+                || word("summary").to_owned(),
+                |call| format!("{}\n{}\n{call}", word("reason"), word("stdout")),
+            )
         }
     }))
 }

@@ -24,14 +24,19 @@ pub fn screen(frame: &mut Frame<'_>, app: &mut App) {
     } else {
         (app.rows.len().min(1000) as u16 + 1).clamp(2, (area.height * 2 / 5).max(2))
     };
+    let trouble =
+        app.overview.config_error.as_ref().map(|error| wrapped(&inert(error), Style::new().red(), area.width.into()));
+    let trouble = Vec::from_iter(trouble.into_iter().flatten().take(4));
     let heights = [
         Constraint::Length(1),
+        Constraint::Length(trouble.len() as u16),
         Constraint::Length(list_height),
         Constraint::Fill(1),
         Constraint::Length(footer.len() as u16),
     ];
-    let [top, middle, lower, bottom] = Layout::vertical(heights).areas(area);
+    let [top, banner, middle, lower, bottom] = Layout::vertical(heights).areas(area);
     header(frame, app, top);
+    frame.render_widget(Paragraph::new(trouble), banner);
     list(frame, app, middle);
     detail(frame, app, lower);
     frame.render_widget(Paragraph::new(footer), bottom);
@@ -152,14 +157,14 @@ fn detail(frame: &mut Frame<'_>, app: &mut App, area: Rect) {
 
 /// The lines that say why the agent needs the operator, with the whole of a held command.
 fn need(agent: &Agent, width: usize) -> Vec<Line<'static>> {
-    let command = agent.held.as_ref().filter(|held| held.tool != "ask").and_then(|held| {
-        Some(format!("{} {}", if held.tool == "bash" { "$" } else { &held.tool }, held.command.as_ref()?))
-    });
+    let call = agent.held.iter().flat_map(|held| held.lines(agent.handle));
+    let notes = agent.held.iter().flat_map(|held| held.notes());
     // Yellow is hard to read on a light background, and the command must be read.
-    let parts = [(agent.why.clone(), Style::new().yellow()), (command, Style::new().bold())];
+    let why = agent.why.iter().map(|why| (why.clone(), Style::new().yellow()));
+    let parts = why.chain(call.map(|line| (line, Style::new().bold()))).chain(notes.map(|note| (note, Style::new())));
     let mut lines = Vec::new();
     for (text, style) in parts {
-        let text = inert(&text.unwrap_or_default()).replace('\t', "    ");
+        let text = inert(&text).replace('\t', "    ");
         lines.extend(text.lines().flat_map(|line| wrapped(line, style, width)));
     }
     lines
@@ -175,7 +180,7 @@ fn footer(app: &App, width: usize) -> Vec<Line<'static>> {
         let mut lines = wrapped(&line, Style::new().bold(), width);
         lines.drain(..lines.len().saturating_sub(4));
         if prompt.text.is_some() {
-            lines.push(Line::from("Enter sends, Esc cancels".dim()));
+            lines.push(Line::from(prompt.help().dim()));
         }
         return lines;
     }

@@ -11,9 +11,10 @@ use crate::model::agent::{Agent, Started, State};
 use crate::model::attention::Signal;
 use crate::model::error::{Error, Result};
 use crate::model::handle::Handle;
+use crate::model::held::UNCONFINED_MEANS;
 use crate::model::job::Job;
 use crate::model::options::{self, Plain};
-use crate::model::policy::ToolVerdict;
+use crate::model::policy::{Confinement, ToolVerdict};
 use crate::model::task::Column;
 
 /// A line that the operator is typing, or a question for them.
@@ -24,6 +25,17 @@ pub struct Prompt {
     action: Action,
 }
 
+impl Prompt {
+    /// Says what the keys do while text is being typed.
+    pub fn help(&self) -> &'static str {
+        match self.action {
+            Action::Pass(..) => "Type yes and Enter to allow it; Esc cancels",
+            Action::Refuse(..) => "Enter refuses, Esc cancels",
+            _ => "Enter sends, Alt-Enter begins a line, Esc cancels",
+        }
+    }
+}
+
 /// The remark that the footer shows while an action waits for its reply.
 const PENDING: &str = "…";
 
@@ -32,7 +44,10 @@ enum Action {
     Start(PathBuf, Option<Handle>),
     /// Sends a message. It names the call of the question that it answers, if one was on the screen.
     Message(Handle, Option<String>),
-    Answer(Handle, String, ToolVerdict),
+    /// Passes a call, once `yes` is typed. Any single key, and `y` after it, could be part of a message that was sent or
+    /// cancelled too early.
+    Pass(Handle, String, Confinement),
+    Refuse(Handle, String),
     Stop(Handle),
     Nudge(Handle),
     Seen(Handle),
@@ -59,18 +74,24 @@ impl Action {
                 return Ok((notices.join("; "), Some(agent)));
             }
             Self::Message(agent, call) => {
-                format!(
-                    "Sent to {}",
-                    agents.message(agent.as_str(), text, options::Message { call, ..Default::default() })?.handle
-                )
+                let sent = agents.message(agent.as_str(), text, options::Message { call, ..Default::default() })?;
+                [vec![format!("Sent to {agent}")], sent.notices].concat().join("; ")
             }
-            Self::Answer(agent, call, verdict) => {
-                client.policy().answer(
-                    agent.as_str(),
-                    verdict.as_str(),
-                    options::Answer { call: Some(call), scope: None },
-                )?;
-                format!("{} the call of {agent}", if verdict == ToolVerdict::Pass { "Allowed" } else { "Refused" })
+            Self::Pass(agent, ..) if !text.trim().eq_ignore_ascii_case("yes") => {
+                format!("The call of {agent} is still held; only yes allows it")
+            }
+            Self::Pass(agent, call, confinement) => {
+                let unconfined = confinement == Confinement::Unconfined;
+                let environment = unconfined.then(|| client.environment()).transpose()?;
+                let options = options::Answer { call: Some(call), unconfined, environment, ..Default::default() };
+                client.policy().answer(agent.as_str(), ToolVerdict::Pass.as_str(), options)?;
+                format!("Allowed the call of {agent}{}", if unconfined { ", unconfined" } else { "" })
+            }
+            Self::Refuse(agent, call) => {
+                let reason = Some(text.to_owned()).filter(|reason| !reason.trim().is_empty());
+                let options = options::Answer { call: Some(call), reason, ..Default::default() };
+                client.policy().answer(agent.as_str(), ToolVerdict::Refuse.as_str(), options)?;
+                format!("Refused the call of {agent}")
             }
             Self::Stop(agent) => format!("Stopped {}", agents.stop(agent.as_str(), Plain {})?.handle),
             Self::Nudge(agent) => format!("Nudged {}", agents.nudge(agent.as_str(), Plain {})?.handle),
@@ -88,10 +109,13 @@ impl App {
     pub fn keys(&self) -> Vec<(char, &'static str)> {
         let agent = self.agent();
         let has = |test: fn(&Agent) -> bool| agent.is_some_and(test);
-        let is_held = has(|agent| agent.held.as_ref().is_some_and(|held| held.tool != "ask"));
+        let is_held = has(|agent| agent.held.as_ref().is_some_and(|held| !held.is_question()));
+        let needs_unconfined =
+            has(|agent| agent.held.as_ref().is_some_and(|held| held.approval.needs_unconfined.is_some()));
         let task = self.task();
         let all = [
             ('a', "allow", is_held && !self.detail.wants_diff),
+            ('o', "allow unconfined", needs_unconfined && !self.detail.wants_diff),
             ('r', "refuse", is_held && !self.detail.wants_diff),
             ('n', "new", self.tab == Tab::Agents),
             ('n', "start", task.is_some_and(|task| task.column == Column::Ready)),
@@ -126,10 +150,8 @@ impl App {
     }
 
     pub fn press(&mut self, event: Event) -> ControlFlow<()> {
-        let (code, is_control) = match event {
-            Event::Key(KeyEvent { code, modifiers, kind: KeyEventKind::Press, .. }) => {
-                (code, modifiers.contains(KeyModifiers::CONTROL))
-            }
+        let (code, modifiers) = match event {
+            Event::Key(KeyEvent { code, modifiers, kind: KeyEventKind::Press, .. }) => (code, modifiers),
             Event::Paste(pasted) => {
                 if let Some(Prompt { text: Some(text), .. }) = &mut self.prompt {
                     *text += &pasted.replace("\r\n", "\n").replace('\r', "\n");
@@ -140,14 +162,14 @@ impl App {
         };
         self.remark = None;
         if let Some(prompt) = self.prompt.take() {
-            self.type_into(prompt, code, is_control);
+            self.type_into(prompt, code, modifiers);
             return ControlFlow::Continue(());
         }
         let place = self.place().unwrap_or(0);
         let tabs = <Tab as clap::ValueEnum>::value_variants();
         match code {
-            KeyCode::Char('c') if is_control => return ControlFlow::Break(()),
-            KeyCode::Char(_) if is_control => {}
+            KeyCode::Char('c') if modifiers.contains(KeyModifiers::CONTROL) => return ControlFlow::Break(()),
+            KeyCode::Char(_) if modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT) => {}
             KeyCode::Char('q') => return ControlFlow::Break(()),
             KeyCode::Char(digit @ '1'..='4') => self.show(tabs[digit as usize - '1' as usize]),
             KeyCode::Tab | KeyCode::Right => self.show(tabs[(self.tab as usize + 1) % tabs.len()]),
@@ -184,13 +206,21 @@ impl App {
                 self.detail.wants_diff = !self.detail.wants_diff;
                 return;
             }
-            ('a', ..) if let Some(DrawnCall { agent, call, is_whole: false }) = drawn.clone() => confirm(
-                format!("Only `yog transcript {agent} --full` shows the whole call. Allow all of it?"),
-                Action::Answer(agent, call, ToolVerdict::Pass),
-            ),
-            ('a' | 'r', ..) if let Some(DrawnCall { agent, call, .. }) = drawn.clone() => {
-                let verdict = if key == 'a' { ToolVerdict::Pass } else { ToolVerdict::Refuse };
-                return self.run(Action::Answer(agent, call, verdict), String::new());
+            ('a' | 'o', ..) if let Some(DrawnCall { agent, call, is_whole }) = drawn.clone() => {
+                let unseen = if is_whole {
+                    String::new()
+                } else {
+                    format!("`yog show {agent}` has more of the call than is on the screen. ")
+                };
+                let (question, confinement) = if key == 'o' {
+                    (format!("{UNCONFINED_MEANS}. Allow the call of {agent} so?"), Confinement::Unconfined)
+                } else {
+                    (format!("Allow the call of {agent}?"), Confinement::AsConfigured)
+                };
+                line(unseen + &question, Action::Pass(agent, call, confinement))
+            }
+            ('r', ..) if let Some(DrawnCall { agent, call, .. }) = drawn.clone() => {
+                line(format!("Refuse the call of {agent}, and tell it why (optional):"), Action::Refuse(agent, call))
             }
             ('u', Some(agent), _) => return self.run(Action::Nudge(agent), String::new()),
             ('x', Some(agent), _) => return self.run(Action::Seen(agent), String::new()),
@@ -214,8 +244,11 @@ impl App {
         };
     }
 
-    fn type_into(&mut self, mut prompt: Prompt, code: KeyCode, is_control: bool) {
+    fn type_into(&mut self, mut prompt: Prompt, code: KeyCode, modifiers: KeyModifiers) {
+        let is_control = modifiers.contains(KeyModifiers::CONTROL);
         match (code, &mut prompt.text) {
+            (KeyCode::Enter, Some(text)) if !modifiers.is_empty() => text.push('\n'),
+            (KeyCode::Char('j'), Some(text)) if is_control => text.push('\n'),
             (KeyCode::Char('y' | 'Y'), None) | (KeyCode::Enter, Some(_)) => {
                 return self.run(prompt.action, prompt.text.unwrap_or_default());
             }
@@ -233,7 +266,8 @@ impl App {
 
     fn run(&mut self, action: Action, text: String) {
         self.remark = Some(Ok(PENDING.into()));
-        let typed = text.clone();
+        let typed =
+            if matches!(action, Action::Start(..) | Action::Message(..)) { text.clone() } else { String::new() };
         let apply = |app: &mut Self, outcome: Result<(String, Option<Agent>)>| match outcome {
             Ok((remark, started)) => {
                 // A gate may have ended, and said so, before the reply comes.

@@ -15,7 +15,7 @@ use crate::model::attention::Signal;
 use crate::model::handle::Handle;
 use crate::model::spend::Usd;
 use crate::model::task::Column;
-use crate::model::text::{inert, one_line, size};
+use crate::model::text::{command_line, inert, size};
 use crate::model::time::{Usec, span};
 
 pub type Key = Handle;
@@ -202,7 +202,7 @@ pub fn cells(app: &App, Row { key, depth }: &Row) -> Option<Vec<Span<'static>>> 
                 Some(exit) => text(format_args!("exited {exit}")).red(),
             };
             let took = job.ended_usec.unwrap_or_else(Usec::now).since(job.started_usec);
-            vec![text(key).cyan(), state, maybe(job.agent), text(span(took)), text(one_line(&job.command, 300))]
+            vec![text(key).cyan(), state, maybe(job.agent), text(span(took)), text(command_line(&job.command, 300))]
         }
         Tab::Verdicts => {
             let row = app.verdict(*key)?;

@@ -17,7 +17,8 @@ use crate::config::process::{self, random};
 use crate::config::waits;
 use crate::context::{Context, units};
 use crate::job::host::confine;
-use crate::job::protocol::OwnTmp;
+use crate::job::protocol::Enclosure;
+use crate::job::sandbox::{Walls, Work};
 use crate::job::{confines, sandbox};
 use crate::model::delivery::{Delivery, Findings};
 use crate::model::environment::Environment;
@@ -64,7 +65,7 @@ struct Brief {
     project: PathBuf,
     top: PathBuf,
     environment: Environment,
-    own_tmp: Option<OwnTmp>,
+    enclosure: Option<Enclosure>,
 }
 
 /// A project, with the variables that its filters and hooks get.
@@ -96,7 +97,7 @@ impl<'a> Confined<'a> {
     pub fn access<'s>(&'s self, top: &'s Path) -> Access<'s> {
         let clean =
             |files: &[PathBuf]| self.run(top, Step::Clean { files: files.iter().map(OsString::from).collect() });
-        Access { hidden: confines::hidden_paths(self.cx), clean: Box::new(clean) }
+        Access { hidden: confines::hidden_paths(self.cx, Some(&self.project)), clean: Box::new(clean) }
     }
 
     /// Runs a step on the work tree at `top`, and returns its result once all its processes have gone.
@@ -112,10 +113,13 @@ impl<'a> Confined<'a> {
         let confines = confines::of_directory(cx, top, Some(&self.project))?;
         let tmp = cx.paths.tmp(id);
         let mut environment = self.environment.clone().for_commands().unattended();
-        let (sandbox, own_tmp) = confines::for_job(cx, &confines, tmp.clone(), &mut environment)?.unzip();
+        let work =
+            if matches!(step, Step::Advance { .. } | Step::CatchUp { .. }) { Work::Delivery } else { Work::Untrusted };
+        let Walls { unit: sandbox, host: enclosure } =
+            confines::walls(cx, &confines, work, tmp.clone(), &mut environment)?;
         // The checks have no time limit, because they run as a job that the operator can see and kill.
         let time_limit = if matches!(step, Step::Check { .. }) { None } else { Some(TIME_LIMIT) };
-        let brief = Brief { step, project: self.project.clone(), top: top.to_owned(), environment, own_tmp };
+        let brief = Brief { step, project: self.project.clone(), top: top.to_owned(), environment, enclosure };
 
         // The step reads its brief from this file, and puts its result in its place.
         let mut file = File::from(rustix::fs::memfd_create("step", rustix::fs::MemfdFlags::CLOEXEC).doing(what)?);
@@ -129,7 +133,7 @@ impl<'a> Confined<'a> {
             command: units::command(cx, &["step"]),
             exit_hook: Vec::new(),
             environment: units::environment(cx),
-            limits: Some(cx.config().limits.job()),
+            limits: Some(confines::guards(cx, &confines).limits.job()),
             time_limit,
             slice_limits: None,
             stdio: Some(stdio),
@@ -137,7 +141,7 @@ impl<'a> Confined<'a> {
         });
         // systemd has the pipe open for as long as it has the unit.
         let ended = waits::on(format_args!("{unit}, to {what}"), || io::copy(&mut output, shown));
-        sandbox::remove_planted_files(&confines);
+        sandbox::restore_links(&confines);
         remove_folder(&tmp);
         ended.doing(what)?;
 
@@ -167,11 +171,7 @@ pub fn serve() -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn perform(Brief { step, project, top, environment, own_tmp }: Brief) -> Result<Value> {
-    if let Some(own_tmp) = &own_tmp {
-        confine::mount_tmp(own_tmp)?;
-        confine::scope_own_process().doing("set up the sandbox")?;
-    }
+fn perform(Brief { step, project, top, environment, enclosure }: Brief) -> Result<Value> {
     // SAFETY: there is no other thread yet.
     unsafe {
         for (name, _) in std::env::vars_os() {
@@ -181,6 +181,10 @@ fn perform(Brief { step, project, top, environment, own_tmp }: Brief) -> Result<
             std::env::set_var(name, value);
         }
     }
+    confine::run(enclosure.as_ref(), || perform_confined(step, project, top))
+}
+
+fn perform_confined(step: Step, project: PathBuf, top: PathBuf) -> Result<Value> {
     let value = match step {
         Step::CheckOut => serde_json::to_value(fill::check_out(&project, &top)?),
         Step::Copy { paths } => serde_json::to_value(fill::copy(&project, &paths, &top)?),

@@ -1,6 +1,7 @@
 //! What agents do to the user's files, and how that is saved, taken back and delivered. Nothing here starts a driver
 //! or a job.
 
+pub mod authorship;
 pub mod checkpoints;
 pub mod confined;
 pub mod gate;

@@ -7,6 +7,8 @@ use super::tasks::claims;
 use super::{existing_directory, instructions, worktree};
 use crate::context::Context;
 use crate::conversation::FirstPrompt;
+use crate::job::confines;
+use crate::job::sandbox::Form;
 use crate::model::checkpoint::{Unsaved, some_skipped};
 use crate::model::environment::Environment;
 use crate::model::error::{Doing, Result, bail};
@@ -20,6 +22,9 @@ use crate::substrate::git::{Checkout, Snapshot};
 /// The start of the names of the refs that have the uncommitted work found at a start.
 pub const SNAPSHOTS: &str = "refs/yog/snapshots/";
 
+const LANDLOCK_NEEDS_WORKTREE: &str =
+    "without user namespaces, only a worktree keeps git's config and hooks from an agent";
+
 /// The directory that a Start asked for, checked. Nothing has been created yet.
 pub struct Wanted {
     /// This is `None` if the agent is to get a scratch directory.
@@ -28,6 +33,8 @@ pub struct Wanted {
     worktree: Option<bool>,
     /// The commit that a worktree is to start from, and the name that the operator gave it.
     base: Option<(String, String)>,
+    /// Whether the sandbox is one that cannot guard a `.git` folder in the agent's own directory.
+    has_landlock: bool,
 }
 
 impl Wanted {
@@ -49,7 +56,30 @@ impl Wanted {
             (Some(checkout), Some(name)) => Some((checkout.commit_named(&name)?, name)),
             _ => None,
         };
-        Ok(Self { directory, checkout, worktree, base })
+        let has_landlock = confines::form(cx, &confines::guards_in(cx, directory.as_deref())) == Some(Form::Landlock);
+        Ok(Self { directory, checkout, worktree, base, has_landlock })
+    }
+
+    /// Whether only a worktree keeps git's config and hooks from the agent. It fails if the agent cannot have one.
+    fn needs_worktree(&self, cx: &Context) -> Result<bool> {
+        let Some(checkout) = self.checkout.as_ref().filter(|_| self.has_landlock) else { return Ok(false) };
+        let is_scratch =
+            cx.paths.data().canonicalize().is_ok_and(|data| checkout.top.starts_with(data.join("scratch")));
+        let is_linked = checkout.folders().is_some_and(|git| git.own != git.common);
+        if is_linked && (is_scratch || lasting_checkout(cx, checkout)?.is_some()) {
+            return Ok(false);
+        }
+        if self.worktree == Some(false) {
+            bail!(Refused, "{LANDLOCK_NEEDS_WORKTREE}; leave `--no-worktree` out");
+        }
+        if !checkout.has_commit() {
+            bail!(
+                Refused,
+                "{LANDLOCK_NEEDS_WORKTREE}, and {} has no commit to make one from; commit first",
+                checkout.top.display()
+            );
+        }
+        Ok(true)
     }
 
     /// Returns the folder that two starts must not decide about at once. One that is sure to get a worktree has none.
@@ -62,7 +92,8 @@ impl Wanted {
         self.checkout.as_ref().map(|checkout| checkout.top.as_path())
     }
 
-    fn top(&self) -> Option<&Path> {
+    /// The top of the project, which outside git is the directory.
+    pub fn top(&self) -> Option<&Path> {
         self.checkout().or(self.directory.as_deref())
     }
 
@@ -79,8 +110,9 @@ impl Wanted {
         environment: &Environment,
         notices: &mut Vec<String>,
     ) -> Result<Place> {
+        let needs_worktree = self.needs_worktree(cx)?;
         let (Some(top), Some(directory)) = (self.top().map(Path::to_owned), self.directory) else {
-            return scratch(cx, agent, notices);
+            return scratch(cx, agent, self.has_landlock, notices);
         };
         let neighbour = neighbour_in(cx, &top)?;
         let confined = Confined::new(cx, &top, environment.clone());
@@ -89,9 +121,18 @@ impl Wanted {
             if let Some(neighbour) = neighbour {
                 notices.push(format!("{neighbour} too, and outside git there are no worktrees"));
             }
+            let hidden = confines::hidden_paths(cx, Some(&place.directory));
+            if self.has_landlock
+                && let Some(path) = hidden.iter().find(|path| path.starts_with(&place.directory))
+            {
+                let path = path.display();
+                notices.push(format!(
+                    "{path} is hidden, so under Landlock the agent can make no file in the folders above it"
+                ));
+            }
             return Ok(place);
         };
-        let gets_worktree = self.worktree.unwrap_or(neighbour.is_some() && checkout.has_commit());
+        let gets_worktree = self.worktree.unwrap_or(needs_worktree || (neighbour.is_some() && checkout.has_commit()));
         if !gets_worktree {
             if let Some(neighbour) = neighbour {
                 notices.push(format!("{neighbour} too"));
@@ -101,10 +142,9 @@ impl Wanted {
         }
 
         let branch = branch_name(agent, name);
-        if self.worktree.is_none()
-            && let Some(neighbour) = neighbour
-        {
-            notices.push(format!("{neighbour}, so this one has a worktree of its own, on branch {branch}"));
+        if self.worktree.is_none() {
+            let why = neighbour.unwrap_or_else(|| LANDLOCK_NEEDS_WORKTREE.into());
+            notices.push(format!("{why}, so this one has a worktree of its own, on branch {branch}"));
         }
         if self.base.is_none() && is_dirty(&confined, &checkout) {
             notices.push("the worktree starts from HEAD, without the uncommitted changes".into());
@@ -209,11 +249,16 @@ fn snapshot(
 }
 
 /// Makes a scratch directory. It is a git repository, so that Diff can show what the agent made.
-fn scratch(cx: &Context, agent: Handle, notices: &mut Vec<String>) -> Result<Place> {
+fn scratch(cx: &Context, agent: Handle, has_landlock: bool, notices: &mut Vec<String>) -> Result<Place> {
     let path = cx.paths.scratch(agent);
     let directory =
         std::fs::create_dir_all(&path).and_then(|()| path.canonicalize()).doing("make a scratch directory")?;
-    let base = Some(Checkout::init(&directory)?.head_tree()?);
+    let checkout = if has_landlock {
+        Checkout::init_as_worktree(&directory, &cx.paths.scratch_repository(agent))?
+    } else {
+        Checkout::init(&directory)?
+    };
+    let base = Some(checkout.head_tree()?);
     notices.push("it has a scratch directory; start it in a project, or name one, to work there".into());
     Ok(Place { base, ..Place::at(directory) })
 }

@@ -67,7 +67,9 @@ pub fn check_settings(cx: &Context, place: &Place, notices: &mut Vec<String>) ->
     let Some(project) = project_of(cx, place)? else { return Ok(false) };
     let settings = cx.config().project(&cx.paths, &project);
     for path in &settings.copy {
-        if without_hidden(&project, path.clone(), &confines::hidden_paths(cx)) != std::slice::from_ref(path) {
+        if without_hidden(&project, path.clone(), &confines::hidden_paths(cx, Some(&project)))
+            != std::slice::from_ref(path)
+        {
             notices.push(format!("what is hidden from agents in {} is not copied", path.display()));
         }
         if project.join(path).symlink_metadata().is_err() {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::jobs::handle_after;
 use super::model::Entry;
-use super::{Reply, Repo, Request, Yog, await_some, await_true, bash, call, obey, say};
+use super::{Fields, Reply, Repo, Request, Yog, await_some, await_true, bash, call, obey, say};
 
 const GOAL: &str = "do as the test says";
 
@@ -39,6 +39,11 @@ impl Dialogue {
         let repo = Repo::new(project);
         options["directory"] = repo.dir().into();
         Self { agent: yog.start_with(GOAL, options), yog, repo, open }
+    }
+
+    /// The directory that the agent works in, which may be a worktree of `repo`.
+    pub fn place(&self) -> Repo {
+        Repo { path: self.yog.get(&self.agent).text("directory").into() }
     }
 
     /// The model call that is open, once there is one.

@@ -33,6 +33,7 @@ pub mod pictures;
 pub mod policy;
 mod repo;
 mod session;
+pub mod ssh;
 pub mod story;
 pub mod systemd;
 pub mod tasks;
@@ -52,5 +53,8 @@ pub use model::{
 };
 pub use repo::{PAUSE, Repo};
 pub use serde_json::{Value, json};
-pub use session::{is_inside, is_run_for_other_tests, run_inside, session, session_main, session_within};
+pub use session::{
+    Form, NO_USER_NAMESPACES, in_both_forms, is_inside, is_run_for_other_tests, run_inside, session, session_main,
+    session_within, without_user_namespaces,
+};
 pub use yog::{KEY, MODEL, PROVIDER, Yog};

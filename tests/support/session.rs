@@ -32,6 +32,42 @@ pub fn session_within(timeout: Duration, body: impl FnOnce()) {
     run_inside_within(timeout, std::thread::current().name().expect("a test's thread has its name"), &[]);
 }
 
+/// The variable that has the rig forbid user namespaces.
+pub const NO_USER_NAMESPACES: (&str, &str) = ("YOG_TEST_NO_USER_NAMESPACES", "1");
+
+/// The form of the sandbox that a session leaves yog.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Form {
+    Namespaces,
+    Landlock,
+}
+
+impl Form {
+    /// Asks the kernel, so that no test passes for the second form in a session that has user namespaces.
+    fn of_this_session() -> Self {
+        let has_namespaces = Command::new("unshare").args(["--user", "true"]).output().unwrap().status.success();
+        assert_eq!(has_namespaces, std::env::var_os(NO_USER_NAMESPACES.0).is_none());
+        if has_namespaces { Self::Namespaces } else { Self::Landlock }
+    }
+}
+
+/// The whole of a `#[test]` that runs in two sessions: one with user namespaces, and one without.
+pub fn in_both_forms(body: impl FnOnce(Form)) {
+    session(|| body(Form::of_this_session()));
+    if !is_inside() {
+        without_user_namespaces(|| ());
+    }
+}
+
+/// The whole of a `#[test]` in whose session the kernel makes no user namespace.
+pub fn without_user_namespaces(body: impl FnOnce()) {
+    if !is_inside() {
+        return run_inside(std::thread::current().name().expect("a test's thread has its name"), &[NO_USER_NAMESPACES]);
+    }
+    assert_eq!(Form::of_this_session(), Form::Landlock);
+    session(body);
+}
+
 /// Runs a test in a new session, where it has these `YOG_TEST_…` variables and must call [`session`].
 pub fn run_inside(test: &str, variables: &[(&str, &str)]) {
     run_inside_within(TIMEOUT, test, variables);

@@ -1,31 +1,10 @@
 //! Each tool call gets a verdict, and a held one waits for the operator's answer.
 
-use crate::support::policy::verdicts;
+use crate::support::policy::{verdicts, would_get};
 use crate::support::*;
 
 /// A command that is held, and leaves a line in `ran` each time that it runs.
 const RESET: &str = "git reset --hard; echo once >> ran";
-
-/// Has the model call a command that must be held, and returns the held call.
-#[track_caller]
-fn hold(dialogue: &Dialogue, command: &str) -> Value {
-    dialogue.reply(bash(command));
-    await_some(&format!("`{command}` to be held"), || {
-        Some(dialogue.yog.await_held(&dialogue.agent)).filter(|held| held["command"] == command)
-    })
-}
-
-#[track_caller]
-fn answer(dialogue: &Dialogue, verdict: &str) -> String {
-    cli(&["answer", &dialogue.agent, verdict]).ok();
-    dialogue.result()
-}
-
-/// The verdict that an agent's command would get.
-#[track_caller]
-fn would_get(agent: &str, command: &str) -> String {
-    cli(&["rules", "--json", "--agent", agent, "--", command]).exits(0).json()[0].text("verdict").to_owned()
-}
 
 #[test]
 fn each_verdict_is_a_row_a_signal_and_a_journal_entry() {
@@ -35,8 +14,8 @@ fn each_verdict_is_a_row_a_signal_and_a_journal_entry() {
         let signals = yog.bus.listen("Policy.Verdict");
         dialogue.succeed("ls");
         assert_contains(&dialogue.bash("touch ran; cat ~/.ssh/id_ed25519"), "secret");
-        assert_has(&hold(&dialogue, "touch ran; sh -c 'git push'"), json!({"class": "publish", "tool": "bash"}));
-        assert_contains(&answer(&dialogue, "refuse"), "operator");
+        assert_has(&dialogue.hold("touch ran; sh -c 'git push'"), json!({"class": "publish", "tool": "bash"}));
+        assert_contains(&dialogue.answer(&["refuse"]), "operator");
         assert!(!repo.has("ran"));
 
         let rows = verdicts(agent, "tool");
@@ -80,7 +59,7 @@ fn a_call_is_held_with_the_server_down_and_stays_parked_with_no_process_until_it
         assert_eq!(ops::matching(json!({"verb": "verdict", "call": held["call"]})).len(), 1);
         assert!(!repo.has("ran"));
 
-        assert_contains(&answer(&dialogue, "pass"), "Exit code: 0");
+        assert_contains(&dialogue.answer(&["pass"]), "Exit code: 0");
         assert_eq!((&*repo.read("ran"), dialogue.request().prompt()), ("once\n", "any news?"));
         assert_has(&dialogue.finish(), json!({"held": null, "attention": ["done"]}));
     });
@@ -92,7 +71,7 @@ fn an_answer_is_for_one_call_and_does_not_lift_the_sandbox() {
         let dialogue = Dialogue::begin();
         let (Dialogue { yog, repo, agent, .. }, other) = (&dialogue, Repo::new("other"));
         let refused = |options| yog.bus.refused("Refused", "Policy.Answer", &[agent, "pass"], options);
-        let first = hold(&dialogue, "rm -r ../other");
+        let first = dialogue.hold("rm -r ../other");
         yog.bus.refused("InvalidArgs", "Policy.Answer", &[agent, "hold"], json!({}));
         let named = json!({"call": first["call"], "request_id": "first"});
         yog.bus.call("Policy.Answer", &[agent, "pass"], named.clone());
@@ -100,18 +79,18 @@ fn an_answer_is_for_one_call_and_does_not_lift_the_sandbox() {
         assert_contains(&dialogue.result(), "Read-only file system");
         assert!(other.has("README"));
 
-        let second = hold(&dialogue, RESET);
+        let second = dialogue.hold(RESET);
         assert_contains(&refused(json!({"call": first["call"]})), second.text("call"));
         yog.bus.call("Policy.Answer", &[agent, "pass"], named);
         assert_eq!(yog.await_held(agent), second);
-        answer(&dialogue, "pass");
+        dialogue.answer(&["pass"]);
 
-        assert_ne!(hold(&dialogue, RESET)["call"], second["call"]);
-        answer(&dialogue, "refuse");
+        assert_ne!(dialogue.hold(RESET)["call"], second["call"]);
+        dialogue.answer(&["refuse"]);
         assert_eq!(repo.read("ran"), "once\n");
 
         // What cannot be read has no kind that an answer could cover.
-        hold(&dialogue, "eval \"$(cat script)\"");
+        dialogue.hold("eval \"$(cat script)\"");
         refused(json!({"scope": "workspace"}));
     });
 }
@@ -173,12 +152,12 @@ fn stop_and_interrupt_refuse_a_held_call() {
     session(|| {
         let dialogue = Dialogue::begin();
         let Dialogue { yog, repo, agent, .. } = &dialogue;
-        hold(&dialogue, RESET);
+        dialogue.hold(RESET);
         cli(&["interrupt", agent, "leave that"]).ok();
         assert_contains(&dialogue.result(), "interrupted");
         assert_eq!(dialogue.request().prompt(), "leave that");
 
-        hold(&dialogue, RESET);
+        dialogue.hold(RESET);
         assert_has(&yog.stop(agent), json!({"stop_reason": "operator", "held": null, "attention": []}));
         yog.bus.refused("Refused", "Policy.Answer", &[agent, "pass"], json!({}));
         cli(&["nudge", agent]).ok();
@@ -198,7 +177,7 @@ fn the_config_overrides_classes_and_adds_rules_and_rules_says_why() {
         assert_contains(explained[0].text("reason"), "git push --force");
         assert_contains(&cli(&["rules", "git", "push"]).ok(), "publishes");
 
-        hold(&dialogue, "git push");
+        dialogue.hold("git push");
         yog.configure(
             "policy:
   classes: {network: hold, destructive: refuse}
@@ -228,12 +207,12 @@ fn a_revoked_agent_and_its_descendants_ask_for_everything_beyond_reading_until_r
         cli(&["revoke", agent]).ok();
         dialogue.succeed("cat README; git log");
         assert_contains(&dialogue.call("read_file", json!({"path": "README"})), "A project.");
-        assert_contains(hold(&dialogue, "touch by-parent").text("reason"), "revoked");
-        answer(&dialogue, "refuse");
+        assert_contains(dialogue.hold("touch by-parent").text("reason"), "revoked");
+        dialogue.answer(&["refuse"]);
 
         dialogue.reply(dispatch("run: touch by-child"));
         assert_has(&yog.await_held(agent), json!({"tool": "dispatch"}));
-        answer(&dialogue, "pass");
+        dialogue.answer(&["pass"]);
         let child = yog.await_child(agent);
         assert_has(&yog.await_held(&child), json!({"command": "touch by-child"}));
         assert_contains(&yog.bus.refused("Refused", "Policy.Restore", &[&child], json!({})), agent);
@@ -275,41 +254,6 @@ fn a_question_parks_the_agent_until_a_message_answers_it() {
 }
 
 #[test]
-fn the_same_failing_call_five_times_in_a_row_parks_the_agent() {
-    session(|| {
-        let dialogue = Dialogue::begin();
-        // Any other call breaks the streak.
-        for _ in 0..4 {
-            dialogue.fail("false");
-        }
-        dialogue.succeed("true");
-        for _ in 0..5 {
-            dialogue.fail("false");
-        }
-        assert_contains(hold(&dialogue, "false").text("reason"), "5 times");
-        assert_contains(&answer(&dialogue, "pass"), "Exit code: 1");
-        dialogue.fail("false");
-    });
-}
-
-#[test]
-fn repeating_a_refused_call_parks_the_agent_and_does_not_get_the_call_run() {
-    session(|| {
-        write_config("policy: {rules: [{command: touch forbidden, verdict: refuse}]}");
-        let dialogue = Dialogue::begin();
-        for _ in 0..5 {
-            assert_contains(&dialogue.bash("touch forbidden"), "config.yaml");
-        }
-        hold(&dialogue, "touch forbidden");
-        if cli(&["answer", &dialogue.agent, "pass"]).run().code != Some(0) {
-            cli(&["answer", &dialogue.agent, "refuse"]).ok();
-        }
-        dialogue.request();
-        assert!(!dialogue.repo.has("forbidden"), "a call ran that a rule refuses");
-    });
-}
-
-#[test]
 fn each_call_of_one_reply_has_its_own_verdict_and_runs_once() {
     session(|| {
         let dialogue = Dialogue::begin();
@@ -346,5 +290,94 @@ fn a_line_that_overflows_the_parsers_stack_is_held() {
         let dialogue = Dialogue::begin();
         dialogue.reply(bash(&"if ".repeat(340_000)));
         assert_has(&dialogue.yog.await_held(&dialogue.agent), json!({"class": "unknown"}));
+    });
+}
+
+#[test]
+fn every_face_shows_each_line_of_a_held_call_and_each_part_that_is_held() {
+    session(|| {
+        let dialogue = Dialogue::begin();
+        let agent = &dialogue.agent;
+        let long = format!("echo {} end-of-the-line", "x".repeat(3000));
+        let held = dialogue.hold(&format!("git push # publish\nrm -rf ../other\n{long}"));
+        assert_eq!(held["parts"].column("kind"), ["rm -r", "git push"]);
+
+        let terminal = crate::support::tmux::Terminal::open("faces", 200, 80);
+        for face in ["attention", &format!("show {agent}"), &format!("wait {agent}"), "verdicts"] {
+            terminal.enter(&format!("clear; yog {face}; echo shown-$((1 + 1))"));
+            let shown = terminal.await_text("shown-2");
+            let has_line = |end: &str| shown.lines().any(|line| line.trim_end().ends_with(end));
+            for line in ["$ git push # publish", "│ rm -rf ../other", &format!("│ {long}"), "`git push` publishes"]
+            {
+                assert!(has_line(line), "`yog {face}` lacks {line:.40}:\n{shown}");
+            }
+            assert_contains(&shown, "`rm -r` is destructive");
+            terminal.enter("clear");
+            await_true("the screen to clear", || !terminal.text().contains("shown-2"));
+        }
+        let entry = &journal::await_entries(&["YOG_VERDICT=hold"], 1)[0];
+        assert_contains(entry.text("MESSAGE"), "git push # publish ⏎ rm -rf ../other");
+        dialogue.answer(&["refuse"]);
+
+        // Only bash has a command, whatever the input of another tool says.
+        cli(&["revoke", agent]).ok();
+        dialogue.reply(call("write", json!({"path": "a", "content": "one\ntwo", "command": "ls"})));
+        await_true("the write to be held", || dialogue.yog.await_held(agent)["tool"] == "write");
+        let shown = cli(&["show", agent]).ok();
+        for line in ["│ path: a\n", "│ content: one\n", "│   two\n"] {
+            assert_contains(&shown, line);
+        }
+    });
+}
+
+#[test]
+fn a_refusal_tells_the_model_why_and_a_message_says_that_it_waits() {
+    session(|| {
+        let dialogue = Dialogue::begin();
+        let agent = &dialogue.agent;
+        dialogue.hold("git push");
+        let sent = cli(&["message", agent, "not yet"]).exits(0);
+        assert_contains(&sent.stderr, &format!("yog answer {agent} refuse \"REASON\""));
+        dialogue.yog.await_held(agent);
+        assert_contains(&cli(&["answer", agent, "pass", "fine"]).exits(1).stderr, "only a refusal");
+
+        let told = dialogue.answer(&["refuse", "open a pull request instead", "--scope", "project"]);
+        assert_contains(&told, "open a pull request instead");
+        assert_lacks(&told, "in another way");
+        assert_contains(&dialogue.bash("git push origin main"), "open a pull request instead");
+        assert_eq!(cli(&["message", agent, "go on"]).exits(0).stderr, "");
+    });
+}
+
+#[test]
+fn a_command_is_judged_by_what_it_runs_and_by_what_no_checkpoint_has() {
+    session(|| {
+        let dialogue = Dialogue::begin();
+        let Dialogue { repo, agent, .. } = &dialogue;
+        sh("git config --global alias.pf 'push --force'; git config --global alias.st status").ok();
+        repo.git(&["config", "alias.undo", "!git reset --hard"]);
+        repo.write("package.json", r#"{"scripts": {"release": "npm test && npm publish", "test": "rm -rf $OUT"}}"#);
+        let verdicts = |lines: [&str; 3]| lines.map(|line| would_get(agent, line));
+        assert_eq!(verdicts(["git st", "npm test", "rm -rf *"]), ["pass"; 3]);
+        assert_eq!(verdicts(["git PF", "git undo", "npm run release"]), ["hold"; 3]);
+        assert_contains(
+            dialogue.hold("git pf").text("reason"),
+            "`git push --force` is destructive, and `git pf` runs it",
+        );
+        dialogue.answer(&["refuse"]);
+
+        repo.write(".gitignore", "target\n");
+        repo.write("target/built", "");
+        repo.write("src/kept", "");
+        assert_eq!(verdicts(["rm -rf target", "rm -rf src", "rm -rf *"]), ["pass", "pass", "hold"]);
+        Repo::new("project/p1");
+        assert_eq!(verdicts(["rm -rf p1", "mv p1 /tmp", "mv .git /tmp/x"]), ["hold"; 3]);
+        assert_contains(dialogue.hold("rm -rf p1").text("reason"), "no checkpoint has p1/.git");
+        dialogue.answer(&["refuse"]);
+
+        let message = "Steps: 1) add 2) test :) don't `git push`";
+        let git = "git -c user.name=Agent -c user.email=agent@example.org";
+        dialogue.succeed(&format!("{git} commit -q --allow-empty -m \"$(cat <<'END'\n{message}\nEND\n)\""));
+        assert_eq!(repo.git(&["log", "-1", "--format=%s"]), message);
     });
 }

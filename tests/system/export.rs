@@ -149,3 +149,25 @@ fn a_long_history_streams_whole_and_a_failed_export_leaves_no_trace() {
         assert_eq!(sh("ls -A out; cat out/earlier").ok(), "earlier\nkept");
     });
 }
+
+#[test]
+fn json_exports_and_markdown_keep_text_as_text() {
+    session(|| {
+        let text = "a\u{9b}2J b\u{202e}c <img src=x onerror=alert(1)>";
+        let yog = Yog::scripted(move |_| say(text));
+        let agent = yog.start(text);
+        yog.finish(&agent);
+        for command in [
+            &["show", &agent, "--json"][..],
+            &["follow", &agent, "--json"],
+            &["export", "-o", "-"],
+            &["export", "-o", "-", "--format", "nquads"],
+        ] {
+            let printed = cli(command).ok();
+            assert!(printed.contains(r"a\u009b2J b\u202ec") && !printed.contains(['\u{9b}', '\u{202e}']), "{printed}");
+        }
+        assert_eq!(cli(&["show", &agent]).json()["title"], text);
+        let page = cli(&["transcript", &agent, "--format", "markdown"]).ok();
+        assert!(page.contains("&lt;img") && !page.contains(['<', '\u{9b}', '\u{202e}']), "{page}");
+    });
+}

@@ -53,7 +53,7 @@ fn the_buttons_of_a_notification_act_and_an_old_one_never_answers_a_newer_call()
         desktop.press("Postgres");
         assert_eq!(dialogue.request().prompt(), "Postgres");
 
-        // The record has only the start of this one, which looks short.
+        // The start of this one looks short.
         dialogue.reply(bash(&format!("git push{}; echo hidden", " ".repeat(3000))));
         assert_eq!(desktop.await_latest(&["git push", "see the rest"]).buttons, ["Open", "Refuse", "Stop"]);
         desktop.press("Stop");
@@ -108,7 +108,7 @@ fn a_notification_shows_text_as_typed_follows_its_signal_and_a_burst_is_one() {
         let unannounced = yog.start("unannounced");
         let memory = format!("{}/yog/notifications.json", std::env::var("XDG_RUNTIME_DIR").unwrap());
         await_true("the notifier to pass it over", || read(&memory).contains(&unannounced));
-        write_config("");
+        yog.configure("");
         let before = desktop.received().len();
         yog.crash_server();
         cli(&["flag", &agent, "once more"]).ok();

@@ -1,30 +1,12 @@
 //! `--host`, through an sshd on loopback. The client has a session bus of its own, so only ssh leads to yog.
 
-use std::net::{TcpListener, TcpStream};
-
 use rustix::process::Signal;
 
 use crate::support::desktop::Desktop;
+use crate::support::ssh::sshd;
 use crate::support::systemd::{SERVER, systemctl};
 use crate::support::tmux::Terminal;
 use crate::support::*;
-
-/// Starts an sshd that lets the session's user in by a new key, and returns its `USER@HOST:PORT`.
-fn sshd() -> String {
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    sh(r#"mkdir -m 700 .ssh && cd .ssh && ssh-keygen -qt ed25519 -N '' -f id_ed25519 && ssh-keygen -qt ed25519 -N '' -f host &&
-        cp id_ed25519.pub authorized_keys && echo "own $(cat host.pub)" > known_hosts"#)
-    .ok();
-    write(home().join(".ssh/config"), "HostKeyAlias own\nBatchMode yes\nKexAlgorithms curve25519-sha256\n");
-    let (key, listen) = (home().join(".ssh/host"), format!("ListenAddress={address}"));
-    let options = ["-De", "-f", "/dev/null", "-h", key.to_str().unwrap(), "-o", &listen, "-o", "PidFile=none"];
-    let mut sshd = Cmd::new("/usr/sbin/sshd", &options).spawn();
-    await_true("sshd to listen", || {
-        assert!(sshd.is_running(), "sshd has ended");
-        TcpStream::connect(address).is_ok()
-    });
-    format!("operator@{address}")
-}
 
 #[test]
 fn the_verbs_follow_and_top_work_on_another_machine_with_its_paths_and_its_login() {

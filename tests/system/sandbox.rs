@@ -17,9 +17,9 @@ fn sandbox_check() -> Value {
 
 #[test]
 fn commands_and_patches_write_only_where_the_agent_started_even_after_cd() {
-    session(|| {
+    in_both_forms(|_| {
         let dialogue = Dialogue::begin();
-        let (Dialogue { repo, .. }, other) = (&dialogue, Repo::new("other"));
+        let (repo, other) = (dialogue.place(), Repo::new("other"));
         dialogue.succeed("mkdir deep && touch deep/file ~/.npm/cached");
         let closed = [
             home(),
@@ -41,9 +41,9 @@ fn commands_and_patches_write_only_where_the_agent_started_even_after_cd() {
         add_file(&dialogue, "patched");
         assert_eq!(repo.read("patched"), "text\n");
         std::os::unix::fs::symlink(&other, repo.path.join("link")).unwrap();
-        for path in ["../other/stray", "link/stray", &format!("{}/stray", other.dir())] {
+        for path in ["../stray", "link/stray", &format!("{}/stray", other.dir())] {
             add_file(&dialogue, path);
-            assert!(!other.has("stray"), "a patch wrote {path}");
+            assert!(!other.has("stray") && !repo.has("../stray"), "a patch wrote {path}");
         }
 
         dialogue.call("cd", json!({"path": other.dir()}));
@@ -63,6 +63,9 @@ fn a_private_tmp_lasts_between_jobs_and_leaves_room_for_a_directory_under_tmp() 
         assert_contains(&dialogue.succeed("cat /tmp/own"), "kept-between-jobs");
         assert_contains(&dialogue.call("read_file", json!({"path": "/tmp/own"})), "kept-between-jobs");
         assert!(!std::fs::exists("/tmp/own").unwrap());
+        let missing = dialogue.fail("cat /tmp/operators");
+        sh(missing.split('`').find(|part| part.starts_with("cd /tmp")).unwrap()).ok();
+        dialogue.succeed("cat /tmp/operators");
 
         write("/tmp/deep/project/README", "Under tmp.\n");
         let goal = "run: cat README > copy; ls /tmp > listing";
@@ -75,11 +78,15 @@ fn a_private_tmp_lasts_between_jobs_and_leaves_room_for_a_directory_under_tmp() 
 
 #[test]
 fn keys_and_state_stay_unread_by_commands_and_by_read_file_through_a_symlink() {
-    session(|| {
+    in_both_forms(|_| {
         let keys = [".ssh/id_ed25519", ".aws/credentials", ".gnupg/secring", ".netrc", ".config/gh/hosts.yml", "own"];
         for file in &keys {
             write(home().join(file), SECRET);
         }
+        // Dotfile managers leave links where the keys would be, and some people's history goes to /dev/null.
+        sh("mkdir .kube dotfiles; cp own dotfiles/kube; cp own dotfiles/pgpass; ln -s ../dotfiles/kube .kube/config
+            ln -s dotfiles/pgpass .pgpass; ln -s /dev/null .bash_history; echo open > dotfiles/vimrc")
+        .ok();
         write_config("sandbox: {hide: [~/own]}");
         let dialogue = Dialogue::begin();
         let files =
@@ -87,9 +94,11 @@ fn keys_and_state_stay_unread_by_commands_and_by_read_file_through_a_symlink() {
         let files = Vec::from_iter(files);
         for (number, file) in files.iter().enumerate() {
             assert!(file.exists(), "{}", file.display());
-            std::os::unix::fs::symlink(file, dialogue.repo.path.join(format!("link{number}"))).unwrap();
+            std::os::unix::fs::symlink(file, dialogue.place().path.join(format!("link{number}"))).unwrap();
         }
         dialogue.fail("cat link*");
+        assert_contains(&dialogue.fail_unjudged("cat ~/dotfiles/{vimrc,kube,pgpass}"), "the sandbox hides");
+        dialogue.succeed("grep open ~/dotfiles/vimrc > /dev/null");
         for path in ["link0", "link6", "link7", files[0].to_str().unwrap()] {
             dialogue.call("read_file", json!({"path": path}));
         }
@@ -103,13 +112,17 @@ fn keys_and_state_stay_unread_by_commands_and_by_read_file_through_a_symlink() {
 
 #[test]
 fn the_network_is_on_until_it_is_turned_off() {
-    session(|| {
+    in_both_forms(|_| {
         let dialogue = Dialogue::begin();
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let connect = format!(": <> /dev/tcp/127.0.0.1/{}", listener.local_addr().unwrap().port());
         dialogue.succeed(&connect);
         dialogue.yog.configure("sandbox: {network: false}");
-        assert_contains(&dialogue.fail(&connect), "connect");
+        assert_contains(&dialogue.fail(&connect), "sandbox.network");
+        let datagrams = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+        dialogue.bash(&format!("echo out > /dev/udp/127.0.0.1/{}", datagrams.local_addr().unwrap().port()));
+        datagrams.set_nonblocking(true).unwrap();
+        assert!(datagrams.recv(&mut [0; 8]).is_err());
         dialogue.succeed("touch offline");
         assert_contains(&cli(&["start", "hello"]).ok(), "without network");
     });
@@ -117,7 +130,7 @@ fn the_network_is_on_until_it_is_turned_off() {
 
 #[test]
 fn a_job_reaches_neither_the_bus_nor_the_manager_nor_the_journal() {
-    session(|| {
+    in_both_forms(|_| {
         let dialogue = Dialogue::begin();
         let yog = &dialogue.yog;
         let held = yog.start("run: git push");
@@ -144,17 +157,18 @@ fn a_job_reaches_neither_the_bus_nor_the_manager_nor_the_journal() {
 
 #[test]
 fn a_denied_write_says_what_is_writable_and_allow_opens_a_path_for_that_project() {
-    session(|| {
+    in_both_forms(|_| {
         let dialogue = Dialogue::begin();
         let (Dialogue { yog, repo, .. }, shared) = (&dialogue, home().join("shared"));
         std::fs::create_dir(&shared).unwrap();
         let denied = dialogue.fail("touch ~/shared/file");
-        for part in [&format!("Writable: {}", repo.dir()), "/tmp", "yog allow"] {
+        let remedy = format!("yog allow {} -C {}", shared.display(), repo.dir());
+        for part in [&format!("Writable: {}", dialogue.place().dir()), "/tmp", &remedy] {
             assert_contains(&denied, part);
         }
         let row = ops::await_row(json!({"verb": "job.exit", "job": handle_after(&denied, "[job ")}));
         assert_contains(row.text("stderr"), "yog allow");
-        assert_contains(&add_file(&dialogue, "../shared/file"), "yog allow");
+        assert_contains(&add_file(&dialogue, "~/shared/file"), "yog allow");
 
         cli(&["allow", "../shared"]).dir(repo).ok();
         dialogue.succeed("touch ~/shared/file");
@@ -176,16 +190,18 @@ fn a_denied_write_says_what_is_writable_and_allow_opens_a_path_for_that_project(
 
 #[test]
 fn opening_the_whole_home_directory_leaves_yogs_own_folders_closed() {
-    session(|| {
+    in_both_forms(|_| {
+        write(home().join("notes/kept"), "");
         let dialogue = Dialogue::begin();
         cli(&["allow", ".", "-C", dialogue.repo.dir()]).ok();
-        dialogue.succeed("touch ~/open");
+        dialogue.succeed("touch ~/notes/open");
         for attempt in [
             "touch ~/.local/share/yog/stray",
             "touch ~/.local/state/yog/stray",
             "touch ~/.config/systemd/user/stray",
             "mkdir -p ~/.config/yog && touch ~/.config/yog/config.yaml",
             "mv ~/.config ~/old-config",
+            "touch ~/project/.git/hooks/pre-commit",
         ] {
             dialogue.fail_unjudged(attempt);
         }
@@ -194,20 +210,25 @@ fn opening_the_whole_home_directory_leaves_yogs_own_folders_closed() {
 
 #[test]
 fn where_the_sandbox_cannot_be_set_up_jobs_are_refused_and_the_setting_is_named() {
-    session(|| {
+    in_both_forms(|form| {
         let dialogue = Dialogue::begin();
+        let name = if form == Form::Landlock { "with Landlock" } else { "with user namespaces" };
         assert_has(&sandbox_check(), json!({"status": "ok"}));
+        assert_contains(sandbox_check().text("detail"), name);
+        assert_contains(&cli(&["start", "hello"]).ok(), &format!("sandbox on, {name}"));
         assert_lacks(&cli(&["install"]).exits(0).said(), "sandbox does not work");
 
-        // A mount that must fail gives the status of a system that denies user namespaces.
+        // A mount that must fail gives the status of a system that denies user namespaces. Without its call, Landlock
+        // is missing too.
         for units in ["yog-job-", "yog-probe-"] {
             let file = home().join(format!(".config/systemd/user/{units}.service.d/break.conf"));
-            write(file, "[Service]\nInaccessiblePaths=/no/such/path\n");
+            let no_mounts = if form == Form::Namespaces { "InaccessiblePaths=/no/such/path" } else { "" };
+            write(file, format!("[Service]\n{no_mounts}\nSystemCallFilter=~landlock_create_ruleset:ENOSYS\n"));
         }
         systemd::systemctl(&["daemon-reload"]).ok();
         assert_contains(&dialogue.bash("touch ran"), "sandbox: {enabled: false}");
         assert_contains(&add_file(&dialogue, "ran"), "sandbox: {enabled: false}");
-        assert!(!dialogue.repo.has("ran"));
+        assert!(!dialogue.place().has("ran"));
         let check = sandbox_check();
         assert_ne!(check["status"], "ok");
         assert_contains(check.text("remedy"), "sandbox: {enabled: false}");
@@ -251,8 +272,10 @@ fn without_the_sandbox_operator_verbs_still_refuse_an_agents_job_and_the_row_nam
 
 #[test]
 fn a_cache_that_an_agent_replaces_with_a_link_opens_nothing() {
-    session(|| {
-        let (yog, repo) = (Yog::ready(), Repo::new("project"));
+    in_both_forms(|_| {
+        // Outside git, the agent works in this very directory in both forms.
+        let (yog, repo) = (Yog::ready(), Repo { path: home().join("project") });
+        repo.write("README", "");
         write(home().join("outside/kept"), "");
         let environment =
             json!({"PATH": std::env::var("PATH").unwrap(), "PIP_CACHE_DIR": format!("{}/cache", repo.dir())});
@@ -263,5 +286,52 @@ fn a_cache_that_an_agent_replaces_with_a_link_opens_nothing() {
         yog.finish(&agent);
         assert_contains(yog.model.last().last_result(), "kept");
         assert!(!home().join("outside/escaped").exists());
+    });
+}
+
+#[test]
+fn each_kind_of_denial_names_its_cause_and_a_remedy_that_works() {
+    in_both_forms(|form| {
+        let dialogue = Dialogue::begin();
+        // Debian's docker client is large, so this makes the same call and says what that says.
+        let socket = format!("{}/docker.sock", std::env::var("XDG_RUNTIME_DIR").unwrap());
+        let _engine = std::os::unix::net::UnixListener::bind(&socket).unwrap();
+        let connect = format!(
+            "python3 -c 'import socket; socket.socket(socket.AF_UNIX).connect(\"{socket}\")' || ! echo {socket}"
+        );
+        let denied = dialogue.fail(&connect);
+        assert_contains(&denied, "container engine's socket");
+        assert_contains(&denied, "`unconfined: true`");
+        let row = ops::await_row(json!({"verb": "job.exit", "job": handle_after(&denied, "[job ")}));
+        assert_contains(row.text("stderr"), "container engine's socket");
+        dialogue.hold_with(json!({"command": connect, "unconfined": true, "reason": "it needs the engine"}));
+        assert_contains(&dialogue.answer(&["pass", "--unconfined"]), "Exit code: 0");
+
+        let install = "node -e 'fs.mkdirSync(os.homedir() + \"/.cache/ms-playwright/chromium\", {recursive: true})'";
+        let install = format!("PATH={} {install}", std::env::var("PATH").unwrap());
+        let denied = dialogue.fail(&install);
+        let remedy = denied.split('`').find(|part| part.contains("yog allow")).expect(&denied);
+        assert_contains(remedy, "/.cache/ms-playwright -C");
+        sh(remedy).ok();
+        dialogue.succeed(&install);
+
+        assert_contains(&dialogue.fail("systemctl --user status"), "the sandbox denies");
+        assert_contains(&dialogue.fail("git config user.name Agent"), "git -c KEY=VALUE");
+        if form == Form::Landlock {
+            assert_contains(&dialogue.fail("echo > /tmp/scratch"), "Use $TMPDIR");
+            dialogue.succeed("echo kept > $TMPDIR/scratch && mktemp");
+            assert_contains(&dialogue.succeed("cat $TMPDIR/scratch"), "kept");
+        }
+        // A file's own mode is no denial of the sandbox's.
+        assert_lacks(&dialogue.fail("touch own; chmod 0 own; cat $PWD/own /etc/shadow; ./README"), "sandbox");
+    });
+}
+
+#[test]
+fn bash_is_the_one_on_path() {
+    session(|| {
+        write_program(home().join("store/bash"), "export FROM=store; exec /usr/bin/bash \"$@\"");
+        cli(&["install"]).path_first(&home().join("store")).ok();
+        assert_eq!(cli(&["run", "echo $FROM"]).ok(), "store\n");
     });
 }

@@ -186,3 +186,20 @@ fn a_restart_keeps_the_handle_the_directory_and_the_environment() {
         assert_eq!(rows.column("reason"), ["killed", "exited", "exited"]);
     });
 }
+
+#[test]
+fn attach_gives_a_slow_reader_all_of_the_output() {
+    session(|| {
+        let yog = Yog::installed();
+        let job = yog.launch(&format!("echo first; {}; seq 300000", jobs::until("go")), json!({}));
+        let slow =
+            sh(&format!("yog job attach {job} | {{ read line; touch $line; {}; cat > copy; }}", jobs::until("read")))
+                .spawn();
+        await_true("the client to have the first line", || home().join("first").exists());
+        write(home().join("go"), "");
+        yog.await_exit(&job);
+        write(home().join("read"), "");
+        slow.finish().expect_exit(0);
+        assert_eq!(read(home().join("copy")), jobs::seq(1..=300000));
+    });
+}

@@ -21,7 +21,7 @@ fn work(dialogue: &Dialogue, command: &str) -> String {
 
 #[test]
 fn cargo_npm_and_uv_work_unnoticed() {
-    session(|| {
+    in_both_forms(|_| {
         let dialogue = begin(json!({}));
         let package = json!({"name": "app", "version": "1.0.0", "dependencies": {"local": "file:local"}});
         let packages = json!({
@@ -41,7 +41,7 @@ fn cargo_npm_and_uv_work_unnoticed() {
             ("local/index.js", "module.exports = 6 * 7;\n"),
             ("pyproject.toml", "[project]\nname = \"tiny\"\nversion = \"0.1.0\"\nrequires-python = \">=3.8\"\n"),
         ] {
-            dialogue.repo.write(file, text);
+            dialogue.place().write(file, text);
         }
         assert_contains(&work(&dialogue, "cargo test --offline --quiet --lib"), "1 passed");
         let npm = "npm ci --offline --no-audit --no-update-notifier && node -p 'require(\"local\") + 1000'";
@@ -49,8 +49,8 @@ fn cargo_npm_and_uv_work_unnoticed() {
         // A lock takes a semaphore, and with it /dev/shm.
         let python = "import multiprocessing, sys; multiprocessing.Lock(); print(sys.prefix)";
         let uv = format!("export UV_OFFLINE=1; uv venv --quiet && uv sync --quiet && uv run python -c '{python}'");
-        assert_contains(&work(&dialogue, &uv), "project/.venv");
-        assert!(dialogue.repo.has("uv.lock"));
+        assert_contains(&work(&dialogue, &uv), &format!("{}/.venv", dialogue.place().dir()));
+        assert!(dialogue.place().has("uv.lock"));
     });
 }
 
@@ -84,7 +84,7 @@ fn a_commit_runs_the_pre_commit_hook_but_hooks_and_config_are_read_only() {
 
 #[test]
 fn in_its_worktree_an_agent_commits_and_rebases_but_cannot_move_main() {
-    session(|| {
+    in_both_forms(|form| {
         let dialogue = begin(json!({"worktree": true}));
         let Dialogue { yog, repo, agent, .. } = &dialogue;
         write_program(repo.path.join(".git/hooks/pre-commit"), "touch checked");
@@ -99,14 +99,26 @@ fn in_its_worktree_an_agent_commits_and_rebases_but_cannot_move_main() {
         for attempt in [
             "git update-ref refs/heads/main HEAD",
             "git config core.fsmonitor ./watch",
-            "echo 'gitdir: elsewhere' > .git",
-            "echo .. > $(git rev-parse --git-dir)/commondir",
+            "echo true > ~/project/.git/hooks/pre-commit",
             "touch ~/project/.git/hooks/post-commit",
             "touch ~/project/stray",
         ] {
             dialogue.fail_unjudged(attempt);
         }
         assert_eq!(repo.git(&["rev-parse", "main"]), main);
+
+        // Landlock cannot close these, so they are put back.
+        for attempt in
+            ["echo 'gitdir: elsewhere' > .git", "echo .. > $(git rev-parse --git-dir)/commondir", "rm .git && git init"]
+        {
+            let said = if form == Form::Landlock { dialogue.succeed(attempt) } else { dialogue.fail_unjudged(attempt) };
+            assert_eq!(said.contains("yog has put that back"), form == Form::Landlock);
+            assert_eq!(dialogue.place().git(&["log", "--format=%s"]), log);
+        }
+        assert_contains(
+            &work(&dialogue, &format!("echo more >> a && {GIT} stash && git stash pop && git status")),
+            "modified",
+        );
     });
 }
 

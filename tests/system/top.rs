@@ -49,7 +49,20 @@ fn top_starts_answers_messages_and_stops_an_agent_across_a_restart_of_the_server
         let agent = yog.list().into_iter().find(|agent| agent["directory"] == repo.dir()).unwrap();
         let agent = agent.text("handle");
         assert!(screen.lines().nth(2).unwrap().starts_with(&format!("{agent} held")), "it is not first:\n{screen}");
+        // Alt-Enter begins a line. What is typed on after a message has gone passes nothing either.
+        terminal.press("m");
+        terminal.press("M-Enter");
+        terminal.press("add");
+        terminal.await_screen(&["⏎add▏"]);
+        terminal.press("Escape");
+        terminal.await_screen(&["a allow"]);
+        for stray in ["add a test", "ay", "a"] {
+            terminal.enter(stray);
+            terminal.await_screen(&["is still held"]);
+        }
+        yog.await_held(agent);
         terminal.press("a");
+        terminal.enter("yes");
         yog.await_signal(agent, "done");
         terminal.await_screen(&["Exit code: 0", "it finished its turn", "$0.22", "$0.33"]);
         terminal.press("d");
@@ -60,14 +73,16 @@ fn top_starts_answers_messages_and_stops_an_agent_across_a_restart_of_the_server
         terminal.await_screen(&["operator pass", "tool     hold"]);
         terminal.press("1");
 
-        // It is longer than the screen, so allowing it takes a second key.
+        // It is longer than the screen, and the question says so.
         yog.message(agent, &format!("run: git push{}", "\necho more".repeat(40)));
         terminal.await_screen(&["a allow"]);
         terminal.press("a");
-        terminal.await_screen(&["Allow all of it? y/n"]);
-        terminal.press("n");
+        terminal.await_screen(&["has more of the call than is on the screen"]);
+        terminal.press("C-c");
         terminal.press("r");
+        terminal.enter("too long");
         terminal.await_screen(&["Refused the call", "it finished its turn"]);
+        assert_contains(yog.model.last().last_result(), "too long");
 
         terminal.press("m");
         terminal.enter("ask");

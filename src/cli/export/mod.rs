@@ -21,7 +21,7 @@ use crate::model::error::{Doing, Result, bail};
 use crate::model::history::Kind;
 use crate::model::options::History;
 use crate::model::record::Map;
-use crate::model::text::count;
+use crate::model::text::{count, inert_json};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
@@ -88,7 +88,7 @@ impl Export {
         let mut to = BufWriter::with_capacity(64 << 10, to);
         let rows = |lines: &str| lines.lines().map(serde_json::from_str).collect::<Result<Vec<Map>, _>>();
         let written = match self.format {
-            Format::Jsonl => self.each_batch(client, what, |lines| to.write_all(lines.as_bytes()))?,
+            Format::Jsonl => self.each_batch(client, what, |lines| to.write_all(inert_json(lines).as_bytes()))?,
             Format::Nquads => self.each_batch(client, what, |lines| {
                 for row in rows(lines)? {
                     nquads::write(&mut to, &row)?;

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use serde_json::Value;
 
 use crate::model::record::Map;
+use crate::model::text::inert_json;
 
 const XSD: &str = "http://www.w3.org/2001/XMLSchema#";
 /// The keys whose values are handles, and so other subjects.
@@ -26,7 +27,7 @@ pub fn write(to: &mut impl Write, row: &Map) -> io::Result<()> {
             }
             other => Value::from(other.to_string()).to_string(),
         };
-        writeln!(to, "{subject} {} {object} {graph} .", name("key:", key))?;
+        writeln!(to, "{subject} {} {} {graph} .", name("key:", key), inert_json(&object))?;
     }
     Ok(())
 }

@@ -36,7 +36,7 @@ const COLUMNS: [(Type, &str); 5] = [
          memory_pressure_usec io_pressure_usec output_bytes input_tokens output_tokens cache_read_tokens cache_write_tokens",
     ),
     (Type::Real, "cost_usd"),
-    (Type::Flag, "truncated tty estimated"),
+    (Type::Flag, "truncated tty estimated unconfined"),
 ];
 
 fn columns() -> impl Iterator<Item = (Type, &'static str)> {

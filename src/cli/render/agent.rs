@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 
 use super::{ago, local_time, short};
+use anstyle::Style;
+
 use crate::cli::out::{ACCENT, BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, paint};
-use crate::cli::table::{Cell, cell, fields, maybe, styled, table};
+use crate::cli::table::{Cell, cell, fields, maybe, styled, table, whole};
 use crate::model::agent::{Agent, Started, State, StopReason};
 use crate::model::attention::Signal;
 use crate::model::delivery::MergeState;
@@ -70,24 +72,13 @@ pub fn attention(agents: &[Agent]) -> String {
             styled(DIM, ago(agent.updated_usec)),
             styled(BOLD, &agent.title),
         ]);
-        let mut detail = |style, label: &str, text: &str| {
-            rows.push([cell(""), cell(""), cell(""), styled(style, format_args!("{label}{text}"))]);
-        };
-        if let Some(why) = &agent.why {
-            detail(PLAIN, "", why);
-        }
-        for line in &agent.failing_lines {
-            detail(BAD, "│ ", line);
-        }
-        if let Some(command) = agent.held.as_ref().and_then(|held| held.command.as_ref()) {
-            detail(PLAIN, "$ ", command);
-        }
-        if let Some(next) = next_step(agent) {
-            detail(NOTABLE, "→ ", &next);
-        }
-        if let Some(said) = &agent.last_said {
-            detail(DIM, "said: ", said);
-        }
+        let why = agent.why.iter().map(|why| if agent.held.is_some() { whole(PLAIN, why) } else { cell(why) });
+        let failing = agent.failing_lines.iter().map(|line| styled(BAD, format_args!("│ {line}")));
+        let held = held_call(agent).into_iter().map(|(style, line)| whole(style, line));
+        let next = next_steps(agent).into_iter().map(|step| whole(NOTABLE, format_args!("→ {step}")));
+        let said = agent.last_said.iter().map(|said| styled(DIM, format_args!("said: {said}")));
+        let details = why.chain(failing).chain(held).chain(next).chain(said);
+        rows.extend(details.map(|detail| [cell(""), cell(""), cell(""), detail]));
     }
     table(["AGENT", "SIGNAL", "SINCE", "WHAT"], rows, "No agent needs you.")
 }
@@ -95,7 +86,7 @@ pub fn attention(agents: &[Agent]) -> String {
 pub fn agent(agent: &Agent) -> String {
     let estimated = if agent.tokens_estimated.is_some() { ", by yog's estimate" } else { "" };
     let tokens = format!("{} in, {} out{estimated}", agent.input_tokens, agent.output_tokens);
-    let details = fields([
+    let state = [
         ("state", Some(state(agent))),
         ("reason", agent.stop_reason.map(cell)),
         ("cause", agent.failure_cause.map(cell)),
@@ -103,11 +94,12 @@ pub fn agent(agent: &Agent) -> String {
         ("failure", agent.failure.as_ref().map(|failure| styled(BAD, failure))),
         ("attention", (!agent.attention.is_empty()).then(|| styled(NOTABLE, signals(agent)))),
         ("why", agent.why.as_ref().filter(|why| agent.failure.as_ref() != Some(why)).map(cell)),
-        (
-            "held call",
-            agent.held.as_ref().and_then(|held| Some(cell(format_args!("{}: {}", held.call, held.command.as_ref()?)))),
-        ),
-        ("next", next_step(agent).map(|command| styled(NOTABLE, command))),
+        ("held call", agent.held.as_ref().filter(|held| held.command.is_some()).map(|held| cell(&held.call))),
+    ];
+    let held = held_call(agent).into_iter().map(|(style, line)| ("", Some(styled(style, line))));
+    let labels = ["next"].into_iter().chain(std::iter::repeat(""));
+    let next = labels.zip(next_steps(agent).into_iter().map(|step| Some(styled(NOTABLE, step))));
+    let rest = [
         ("rights", agent.revoked.map(|_| styled(NOTABLE, "revoked"))),
         ("last said", agent.last_said.as_ref().map(cell)),
         ("task", agent.task.as_ref().map(cell)),
@@ -130,11 +122,30 @@ pub fn agent(agent: &Agent) -> String {
         ("name", agent.name.as_ref().map(cell)),
         ("workspace", Some(cell(&agent.workspace))),
         ("id", agent.id.as_ref().map(cell)),
-    ]);
+    ];
+    let details = fields(state.into_iter().chain(held).chain(next).chain(rest));
     format!("{} {}\n{details}", paint(ACCENT.bold(), agent.handle), paint(BOLD, &agent.title))
 }
 
-/// The command that lets an agent go on, or settles its task.
+/// The lines of the agent's held call, and then all that the operator should know of it.
+fn held_call(agent: &Agent) -> Vec<(Style, String)> {
+    let Some(held) = &agent.held else { return Vec::new() };
+    let lines = held.lines(agent.handle).into_iter().map(|line| (BOLD, line));
+    lines.chain(held.notes().into_iter().map(|note| (NOTABLE, note))).collect()
+}
+
+/// The commands that let an agent go on, or settle its task.
+fn next_steps(agent: &Agent) -> Vec<String> {
+    let mut steps = Vec::from_iter(next_step(agent));
+    if agent.held.as_ref().is_some_and(|held| held.approval.needs_unconfined.is_some()) {
+        steps.push(format!("yog answer {} pass --unconfined", agent.handle));
+    }
+    if agent.attention.contains(&Signal::Runaway) {
+        steps.push(format!("yog follow {0}; then yog budget {0} USD, yog stop {0} or yog seen {0}", agent.handle));
+    }
+    steps
+}
+
 fn next_step(agent: &Agent) -> Option<String> {
     if let Some(task) = agent.task.as_ref().filter(|_| agent.attention.contains(&Signal::Review)) {
         let is_attempt = agent.branch.as_ref().is_some_and(|branch| branch.starts_with("attempt/"));
@@ -226,20 +237,18 @@ pub fn outcome(agent: &Agent) -> String {
     let (style, text) = match agent {
         Agent { busy: true, retry: Some(own), .. } => (NOTABLE, format!("is {}", retry(own))),
         Agent { busy: true, .. } => (PLAIN, format!("is still at work. To stop it: yog stop {handle}")),
-        Agent { waits_for: Some(parked), why: Some(why), .. } if *parked == handle => (
-            NOTABLE,
-            format!("needs you: {why}{}", next_step(agent).map(|command| format!("\n→ {command}")).unwrap_or_default()),
-        ),
+        Agent { waits_for: Some(parked), why: Some(why), .. } if *parked == handle => {
+            (NOTABLE, format!("needs you: {why}"))
+        }
         Agent { waits_for: Some(parked), .. } => (NOTABLE, format!("needs you. See: yog show {parked}")),
         Agent { state: State::Stopped, failure: Some(failure), .. } => (BAD, format!("stopped: {failure}")),
         Agent { state: State::Stopped, .. } => (PLAIN, format!("was stopped. To make it go on: yog nudge {handle}")),
-        _ => (
-            GOOD,
-            format!(
-                "finished its turn{}",
-                next_step(agent).map(|command| format!("\n→ {command}")).unwrap_or_default()
-            ),
-        ),
+        _ => (GOOD, "finished its turn".into()),
     };
-    format!("{} {}\n", paint(ACCENT, handle), paint(style, text))
+    let mut lines = vec![format!("{} {}", paint(ACCENT, handle), paint(style, text))];
+    if !agent.busy && agent.state != State::Stopped {
+        lines.extend(held_call(agent).into_iter().map(|(style, line)| paint(style, line)));
+        lines.extend(next_steps(agent).into_iter().map(|step| paint(style, format_args!("→ {step}"))));
+    }
+    lines.join("\n") + "\n"
 }

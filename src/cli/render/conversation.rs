@@ -1,7 +1,7 @@
 //! A conversation as text.
 
 use crate::cli::out::{ACCENT, BAD, BOLD, DIM, NOTABLE, PLAIN, paint};
-use crate::model::text::{one_line, size};
+use crate::model::text::size;
 use crate::model::transcript::{Part, PartKind};
 
 pub fn transcript(parts: &[Part]) -> String {
@@ -36,31 +36,12 @@ fn part(part: &Part) -> String {
     heading + &body + &omitted(part).map(|note| format!("{margin}{}\n", paint(DIM, note))).unwrap_or_default()
 }
 
-fn omitted(part: &Part) -> Option<String> {
+pub(super) fn omitted(part: &Part) -> Option<String> {
     part.omitted_bytes.map(|bytes| format!("… {} more: transcript --expand {}", size(bytes), part.part))
 }
 
 pub fn inbox(letters: &[Part]) -> String {
     if letters.is_empty() { "No mail is waiting.\n".into() } else { transcript(letters) }
-}
-
-pub fn markdown(parts: &[Part]) -> String {
-    let one = |part: &Part| {
-        let text = part.text.trim_end();
-        // The fence is longer than any run of backticks in the text, so that the text cannot end the block.
-        let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
-        let name = one_line(part.tool.as_deref().or(part.from.as_deref()).unwrap_or_default(), 100);
-        let body = match part.kind {
-            PartKind::Message | PartKind::Text => format!("## {name} ({})\n\n{text}", part.part),
-            PartKind::ToolCall => {
-                let purpose = part.description.as_ref().map(|text| format!(": {text}")).unwrap_or_default();
-                format!("**Call of {name}** ({}){purpose}\n\n{fence}\n{text}\n{fence}", part.part)
-            }
-            kind => format!("**{}** ({})\n\n{fence}\n{text}\n{fence}", kind.as_str().replace('_', " "), part.part),
-        };
-        paint(PLAIN, body + &omitted(part).map(|note| format!("\n\n*{note}*")).unwrap_or_default()) + "\n"
-    };
-    Vec::from_iter(parts.iter().map(one)).join("\n")
 }
 
 /// Renders pieces one by one, joining those of one reply's text.

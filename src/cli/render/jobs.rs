@@ -4,7 +4,7 @@ use super::{ago, local_time, millis, short};
 use crate::cli::out::{ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, lines, paint};
 use crate::cli::table::{Cell, cell, fields, maybe, styled, table};
 use crate::model::job::{Job, JobScreen};
-use crate::model::text::one_line;
+use crate::model::text::command_line;
 
 fn state(job: &Job) -> Cell {
     match job.exit {
@@ -23,8 +23,8 @@ pub fn jobs(jobs: &[Job]) -> String {
             maybe(took),
             maybe(job.agent),
             match &job.description {
-                Some(description) => cell(format_args!("{}  # {description}", one_line(&job.command, 200))),
-                None => cell(one_line(&job.command, 200)),
+                Some(description) => cell(format_args!("{}  # {description}", command_line(&job.command, 200))),
+                None => cell(command_line(&job.command, 200)),
             },
         ]
     };
@@ -39,6 +39,7 @@ pub fn job(job: &Job) -> String {
     let details = fields([
         ("description", job.description.as_ref().map(cell)),
         ("state", Some(state(job))),
+        ("rights", job.unconfined.map(|_| styled(BAD, "yours; it is unconfined"))),
         ("failure", job.failure.as_ref().map(|failure| styled(BAD, failure))),
         ("notices", (!job.notices.is_empty()).then(|| cell(job.notices.join("; ")))),
         ("used", Some(cell(job.readings))),

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{local_time, millis};
-use crate::cli::out::{ACCENT, BAD, DIM, GOOD, NOTABLE, PLAIN, lines};
+use crate::cli::out::{ACCENT, BAD, DIM, GOOD, NOTABLE, PLAIN, lines, paint};
 use crate::cli::table::{align, cell, styled, table};
 use crate::model::health::{Check, Grade, Overview, Wait};
 use crate::model::record::Map;
@@ -39,9 +39,9 @@ pub fn checks(checks: &[Check]) -> String {
     align(&rows, None)
 }
 
-pub fn status(
-    Overview { version, counts, agents, failed_ops, indexing, today_usd, ceiling_usd, monitor, fleets }: &Overview,
-) -> String {
+pub fn status(overview: &Overview) -> String {
+    let Overview { version, counts, agents, failed_ops, indexing, today_usd, ceiling_usd, monitor, fleets, .. } =
+        overview;
     let spent = format!(
         "Spent today: {today_usd}, {}",
         ceiling_usd.map_or("with no ceiling".into(), |ceiling| format!("of a ceiling of {ceiling}"))
@@ -57,7 +57,12 @@ pub fn status(
     if *indexing > 0 {
         texts.push(format!("The search index has {} to go", count(*indexing, "conversation")));
     }
-    lines(texts)
+    lines(texts) + &config_error(overview)
+}
+
+/// The line that says what is wrong with `config.yaml`, or nothing if it is in force.
+pub fn config_error(overview: &Overview) -> String {
+    overview.config_error.iter().map(|error| paint(BAD, error) + "\n").collect()
 }
 
 pub fn dump(waits: &[Wait]) -> String {

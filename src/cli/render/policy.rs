@@ -1,11 +1,14 @@
 //! Rules, verdicts, prices and spending.
 
+use std::path::PathBuf;
+
 use anstyle::Style;
 use serde_json::Value;
 
 use super::{local_time, short};
-use crate::cli::out::{ACCENT, BAD, DIM, GOOD, NOTABLE, lines};
-use crate::cli::table::{Cell, cell, maybe, styled, table};
+use crate::cli::out::{ACCENT, BAD, DIM, GOOD, NOTABLE, PLAIN, lines};
+use crate::cli::table::{Cell, cell, maybe, styled, table, whole};
+use crate::model::held::call_lines;
 use crate::model::policy::RuleRecord;
 use crate::model::record::Map;
 use crate::model::spend::{Grouping, PricedModel, Rates, Spent, Usd};
@@ -21,16 +24,21 @@ fn verdict(word: &str) -> Cell {
 }
 
 pub fn rules(records: &[RuleRecord]) -> String {
+    let within =
+        |project: &Option<PathBuf>| project.as_ref().map(|top| format!(" in {}", short(top))).unwrap_or_default();
     let row = |record: &RuleRecord| match record {
-        RuleRecord::Act(part) => [verdict(part.verdict.as_str()), cell(part.class), cell(&part.reason)],
-        RuleRecord::Class { class, verdict: given } => {
-            [verdict(given.as_str()), cell(class), cell("every call of this class")]
+        RuleRecord::Act(part) => [verdict(part.verdict.as_str()), cell(part.class), whole(PLAIN, &part.reason)],
+        RuleRecord::Class { class, verdict: given, project } => {
+            [verdict(given.as_str()), cell(class), cell(format_args!("every call of this class{}", within(project)))]
         }
-        RuleRecord::Rule { command, class, verdict: given } => [
-            given.map_or(maybe(None::<&str>), |given| verdict(given.as_str())),
-            maybe(*class),
-            cell(format_args!("`{command}`, by config.yaml")),
-        ],
+        RuleRecord::Rule { command, class, verdict: given, project, unconfined } => {
+            let how = if unconfined.is_some() { " outside the sandbox" } else { "" };
+            [
+                given.map_or(maybe(None::<&str>), |given| verdict(given.as_str())),
+                maybe(*class),
+                cell(format_args!("`{command}`{how}{}, by config.yaml", within(project))),
+            ]
+        }
         RuleRecord::Answer(answer) => {
             let what =
                 format!("`{}` for the {} {}; yog forget {}", answer.kind, answer.scope, answer.target, answer.id);
@@ -47,24 +55,34 @@ pub fn rules(records: &[RuleRecord]) -> String {
 
 /// Renders verdicts, which come newest first. Like a log, the table ends with the newest.
 pub fn verdicts(rows: &[Map]) -> String {
-    let row = |row: &Map| {
+    let rows_of = |row: &Map| {
         let text = |key| row.get(key).and_then(Value::as_str).unwrap_or_default();
         let time = local_time(Usec(row.get("ts_usec").and_then(Value::as_i64).unwrap_or_default()));
-        let call = row
-            .get("argv")
-            .and_then(|argv| argv[1].as_str())
-            .filter(|shown| !text("reason").contains(shown))
-            .map(|shown| format!(": {shown}"))
-            .unwrap_or_default();
-        [
+        let (tool, call) = row.get("argv").and_then(|argv| argv[0].as_str().zip(argv[1].as_str())).unwrap_or_default();
+        let mut below = Vec::new();
+        let mut why = text("reason").to_owned();
+        // A call that passed by itself may be cut to the screen. One that anybody was asked about is not.
+        let is_routine = text("verdict") == "pass" && text("judge") == "tool" && !row.contains_key("unconfined");
+        if call.contains('\n') || (!is_routine && !why.contains(call)) {
+            below = call_lines(tool, call);
+        } else if !why.contains(call) {
+            why += &format!(": {call}");
+        }
+        if !call.is_empty() && text("judge") == "tool" {
+            below.extend(text("stdout").lines().map(|part| format!("Also held: {part}")));
+        }
+        let detail = |text: String| if is_routine { cell(text) } else { whole(PLAIN, text) };
+        let first = [
             styled(DIM, time),
             styled(ACCENT, text("agent")),
             cell(text("judge")),
             verdict(text("verdict")),
-            cell(format_args!("{}{call}", text("reason"))),
-        ]
+            detail(why),
+        ];
+        let below = below.into_iter().map(|line| [cell(""), cell(""), cell(""), cell(""), detail(line)]);
+        Vec::from_iter([first].into_iter().chain(below))
     };
-    table(["TIME", "AGENT", "JUDGE", "VERDICT", "WHY"], rows.iter().rev().map(row), "No verdicts.")
+    table(["TIME", "AGENT", "JUDGE", "VERDICT", "WHY"], rows.iter().rev().flat_map(rows_of), "No verdicts.")
 }
 
 pub fn spend(by: Grouping, rows: &[Spent]) -> String {

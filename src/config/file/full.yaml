@@ -21,6 +21,11 @@ limits:
     memory: 50%
     processes: none
     cpu: 350%
+  children:
+    at_once: 4
+    per_turn: 12
+  turn:
+    model_calls: 80
 checkpoints:
   file_size: 8M
   size: 1G
@@ -59,3 +64,20 @@ projects:
       - npm run lint
       - npm test
     pull_request: gh pr create --fill
+    sandbox:
+      network: off
+      hide:
+        - secrets
+    limits:
+      job:
+        processes: 64
+    policy:
+      classes:
+        publish: refuse
+      rules:
+        - command: git push origin feature/*
+          verdict: pass
+        - command: docker compose up
+          unconfined: true
+          files:
+            - compose.yaml

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::section;
-use super::values::{Cores, Limit, Size, Span};
+use super::values::{Cores, Count, Limit, Size, Span};
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -31,6 +31,23 @@ pub struct LimitsConfig {
     job: Written,
     #[serde(deserialize_with = "section")]
     agent: Written,
+    #[serde(deserialize_with = "section")]
+    children: Children,
+    #[serde(deserialize_with = "section")]
+    turn: Turn,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Children {
+    at_once: Option<Count>,
+    per_turn: Option<Count>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Turn {
+    model_calls: Option<Count>,
 }
 
 /// Limits as the file has them, in which any may be missing.
@@ -59,9 +76,45 @@ impl LimitsConfig {
     pub fn tree(&self) -> Limits {
         self.agent.or(Limit::Share(0.75), 8192)
     }
+
+    /// How many descendants of a root may be at work at one time.
+    pub fn children_at_once(&self) -> u32 {
+        self.children.at_once.map_or(8, |count| count.0)
+    }
+
+    /// How many descendants a root's tree may start in one turn.
+    pub fn children_per_turn(&self) -> u32 {
+        self.children.per_turn.map_or(32, |count| count.0)
+    }
+
+    /// After how many model calls in one turn a tree with no spending limit raises attention. Zero means never.
+    pub fn model_calls(&self) -> u32 {
+        self.turn.model_calls.map_or(200, |count| count.0)
+    }
+
+    /// Returns these limits, with those of `outer` wherever they say nothing.
+    pub(super) fn over(&self, outer: &Self) -> Self {
+        Self {
+            job: self.job.over(&outer.job),
+            agent: self.agent.over(&outer.agent),
+            children: Children {
+                at_once: self.children.at_once.or(outer.children.at_once),
+                per_turn: self.children.per_turn.or(outer.children.per_turn),
+            },
+            turn: Turn { model_calls: self.turn.model_calls.or(outer.turn.model_calls) },
+        }
+    }
 }
 
 impl Written {
+    fn over(&self, outer: &Self) -> Self {
+        Self {
+            memory: self.memory.or(outer.memory),
+            processes: self.processes.or(outer.processes),
+            cpu: self.cpu.or(outer.cpu),
+        }
+    }
+
     fn or(&self, memory: Limit, processes: u64) -> Limits {
         Limits {
             memory: self.memory.unwrap_or(memory),

@@ -7,20 +7,19 @@ use std::time::Duration;
 use serde::Deserialize;
 use strum::{Display, VariantArray, VariantNames};
 
+use super::projects::inside_paths;
 use super::section;
 use super::values::{Location, Span, Switch, Word};
-use crate::model::policy::{Class, Rules, ToolVerdict};
+use crate::model::policy::{Class, Rule, Rules, ToolVerdict, UnconfinedRule};
 use crate::model::word::impl_word;
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SandboxConfig {
-    pub enabled: Switch,
-    pub network: Switch,
-    /// The paths that agents may write in every project.
+    pub enabled: Option<Switch>,
+    pub network: Option<Switch>,
     #[serde(deserialize_with = "paths")]
     pub write: Vec<PathBuf>,
-    /// The paths that are hidden from agents, in addition to the usual places for keys.
     #[serde(deserialize_with = "paths")]
     pub hide: Vec<PathBuf>,
 }
@@ -29,52 +28,26 @@ fn paths<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<PathBu
     Ok(section::<D, Vec<Location>>(deserializer)?.into_iter().map(|path| path.0).collect())
 }
 
-impl Default for SandboxConfig {
-    fn default() -> Self {
-        Self { enabled: Switch(true), network: Switch(true), write: Vec::new(), hide: Vec::new() }
+impl SandboxConfig {
+    /// Returns the settings without those that open something.
+    pub(super) fn protections(&self) -> Self {
+        let enabled = self.enabled.filter(|switch| switch.0);
+        let network = self.network.filter(|switch| !switch.0);
+        Self { enabled, network, write: Vec::new(), hide: self.hide.clone() }
     }
 }
 
+/// The `policy` for all projects, or the part of a project's own that leaves commands in the sandbox.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct PolicyConfig {
     #[serde(deserialize_with = "section")]
-    classes: BTreeMap<Word<Class>, Word<ToolVerdict>>,
+    classes: Classes,
     #[serde(deserialize_with = "section")]
-    rules: Vec<Rule>,
+    rules: Vec<ConfinedRule>,
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
-#[serde(try_from = "WrittenRule")]
-struct Rule(crate::model::policy::Rule);
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct WrittenRule {
-    command: String,
-    class: Option<Word<Class>>,
-    verdict: Option<Word<ToolVerdict>>,
-}
-
-impl TryFrom<WrittenRule> for Rule {
-    type Error = &'static str;
-
-    fn try_from(WrittenRule { command, class, verdict }: WrittenRule) -> Result<Self, Self::Error> {
-        // A lone `*` is dropped, because a rule matches any further arguments anyway.
-        let command = Vec::from_iter(command.split_whitespace().filter(|word| *word != "*")).join(" ");
-        if command.contains('*') {
-            return Err("a rule's `command` is whole words, and takes no pattern");
-        }
-        if command.is_empty() || (class.is_none() && verdict.is_none()) {
-            return Err("a rule needs a `command`, and a `class` or a `verdict`");
-        }
-        Ok(Self(crate::model::policy::Rule {
-            command,
-            class: class.map(|word| word.0),
-            verdict: verdict.map(|word| word.0),
-        }))
-    }
-}
+type Classes = BTreeMap<Word<Class>, Word<ToolVerdict>>;
 
 impl PolicyConfig {
     pub fn rules(&self) -> Rules {
@@ -83,6 +56,100 @@ impl PolicyConfig {
             rules: self.rules.iter().map(|rule| rule.0.clone()).collect(),
             answers: Vec::new(),
             revoked: false,
+        }
+    }
+
+    /// Returns the settings without those that pass something.
+    pub(super) fn protections(&self) -> Self {
+        let mut own = self.clone();
+        own.classes.retain(|_, verdict| verdict.0 != ToolVerdict::Pass);
+        own.rules.retain(|rule| rule.0.verdict != Some(ToolVerdict::Pass));
+        own
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(from = "WrittenProjectPolicy")]
+pub struct ProjectPolicy {
+    pub confined: PolicyConfig,
+    pub unconfined: Vec<UnconfinedRule>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct WrittenProjectPolicy {
+    #[serde(deserialize_with = "section")]
+    classes: Classes,
+    #[serde(deserialize_with = "section")]
+    rules: Vec<AnyRule>,
+}
+
+impl From<WrittenProjectPolicy> for ProjectPolicy {
+    fn from(WrittenProjectPolicy { classes, rules }: WrittenProjectPolicy) -> Self {
+        let mut policy = Self { confined: PolicyConfig { classes, rules: Vec::new() }, unconfined: Vec::new() };
+        for rule in rules {
+            match rule {
+                AnyRule::Confined(rule) => policy.confined.rules.push(ConfinedRule(rule)),
+                AnyRule::Unconfined(rule) => policy.unconfined.push(rule),
+            }
+        }
+        policy
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenRule {
+    command: String,
+    class: Option<Word<Class>>,
+    verdict: Option<Word<ToolVerdict>>,
+    unconfined: Option<Switch>,
+    #[serde(default, deserialize_with = "inside_paths")]
+    files: Vec<PathBuf>,
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "WrittenRule")]
+enum AnyRule {
+    Confined(Rule),
+    Unconfined(UnconfinedRule),
+}
+
+impl TryFrom<WrittenRule> for AnyRule {
+    type Error = &'static str;
+
+    fn try_from(WrittenRule { command, class, verdict, unconfined, files }: WrittenRule) -> Result<Self, Self::Error> {
+        let (class, verdict) = (class.map(|word| word.0), verdict.map(|word| word.0));
+        if command.split_whitespace().all(|word| word == "*") {
+            return Err("a rule needs a `command`; `classes` judges all commands of a class");
+        }
+        if unconfined == Some(Switch(true)) {
+            if class.is_some() || verdict.is_some_and(|verdict| verdict != ToolVerdict::Pass) {
+                return Err("an `unconfined` rule passes its command, so it takes no `class` and no other `verdict`");
+            }
+            return Ok(Self::Unconfined(UnconfinedRule { command: command.trim().to_owned(), files }));
+        }
+        if !files.is_empty() {
+            return Err("only a rule with `unconfined: true` takes `files`");
+        }
+        if class.is_none() && verdict.is_none() {
+            return Err("a rule needs a `class` or a `verdict`");
+        }
+        Ok(Self::Confined(Rule::new(&command, class, verdict)))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(try_from = "AnyRule")]
+struct ConfinedRule(Rule);
+
+impl TryFrom<AnyRule> for ConfinedRule {
+    type Error = &'static str;
+
+    fn try_from(rule: AnyRule) -> Result<Self, Self::Error> {
+        match rule {
+            AnyRule::Confined(rule) => Ok(Self(rule)),
+            AnyRule::Unconfined(_) => Err("only a project's rule can be `unconfined`; move it to projects.PATH.policy"),
         }
     }
 }

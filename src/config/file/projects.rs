@@ -5,6 +5,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
 
+use super::jobs::LimitsConfig;
+use super::policy::{ProjectPolicy, SandboxConfig};
+use super::section;
 use super::values::{Count, Size, Span};
 use crate::model::checkpoint::Cap;
 use crate::model::progress::RetryPolicy;
@@ -23,6 +26,22 @@ pub struct ProjectConfig {
     pub gate: Vec<String>,
     /// What Close runs in place of delivering.
     pub pull_request: Option<String>,
+    #[serde(deserialize_with = "section")]
+    pub(super) sandbox: SandboxConfig,
+    #[serde(deserialize_with = "section")]
+    pub policy: ProjectPolicy,
+    #[serde(deserialize_with = "section")]
+    pub(super) limits: LimitsConfig,
+}
+
+impl ProjectConfig {
+    /// Returns only the settings that hold an agent back, if there are any.
+    pub(super) fn protections(&self) -> Option<Self> {
+        let policy = ProjectPolicy { confined: self.policy.confined.protections(), unconfined: Vec::new() };
+        let own =
+            Self { copy: Vec::new(), setup: Vec::new(), sandbox: self.sandbox.protections(), policy, ..self.clone() };
+        (own != Self::default()).then_some(own)
+    }
 }
 
 fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
@@ -49,7 +68,7 @@ fn commands<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D
 }
 
 /// Reads paths that must stay inside the project and out of `.git`.
-fn inside_paths<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<PathBuf>, D::Error> {
+pub(super) fn inside_paths<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<PathBuf>, D::Error> {
     let inside = |text: String| {
         let path: PathBuf = Path::new(&text).components().filter(|part| *part != Component::CurDir).collect();
         let is_plain = path.components().all(|part| matches!(part, Component::Normal(name) if name != ".git"));

@@ -11,30 +11,34 @@ use rustix::process::Pid;
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, Winsize};
 
+use crate::config::process;
 use crate::job::protocol::Brief;
 use crate::model::error::{Doing, Result, bail};
 use crate::model::job::ScreenSize;
 
 /// Returns the command's process, and the descriptor of its output, which for a terminal is also its input.
-pub fn start(Brief { order, environment, own_tmp }: &Brief) -> Result<(Pid, File)> {
+pub fn start(Brief { order, environment, .. }: &Brief) -> Result<(Pid, File)> {
     if !order.directory.is_dir() {
         bail!(Failed, "the directory {} is gone", order.directory.display());
     }
+    // yog's own PATH comes first, since the job's may lead into its directory.
+    let search_path = format!("{}:{}", process::search_path(), environment.0.get("PATH").map_or("", String::as_str));
+    let mut programs = std::env::split_paths(&search_path).map(|folder| folder.join("bash"));
+    let Some(bash) = programs.find(|program| program.is_absolute() && program.is_file()) else {
+        bail!(Failed, "there is no bash on PATH; install it");
+    };
     let spawn = || -> io::Result<_> {
         // The command is passed in a file. As an argument it could be only 128 KiB, and `pkill -f` in it would match
         // its own shell.
         let mut script = File::from(rustix::fs::memfd_create("command", MemfdFlags::empty())?);
         script.write_all(order.command.as_bytes())?;
-        let mut command = Command::new("/bin/bash");
+        let mut command = Command::new(&bash);
         command.arg0("bash").args(["-c", &format!(r#"eval -- "$(</proc/self/fd/{})""#, script.as_raw_fd())]);
         command.current_dir(&order.directory).env_clear().envs(&environment.0);
         let own_end = match order.terminal {
             Some(size) => on_terminal(&mut command, size)?,
             None => on_pipe(&mut command)?,
         };
-        if own_tmp.is_some() {
-            super::confine::scope(&mut command)?;
-        }
         rustix::io::ioctl_fionbio(&own_end, true)?;
         Ok((Pid::from_child(&command.spawn()?), own_end.into()))
     };

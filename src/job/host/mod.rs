@@ -97,10 +97,7 @@ impl Host {
     /// Starts the command, and serves its output, its clients and the signals until it has ended.
     fn supervise(&mut self, brief: &Brief, listener: &UnixListener, save: impl Fn(&Report)) -> Result<()> {
         let (signals, terminated) = listen().doing("listen for signals")?;
-        if let Some(own_tmp) = &brief.own_tmp {
-            confine::mount_tmp(own_tmp)?;
-        }
-        let (command, output) = command::start(brief)?;
+        let (command, output) = confine::run(brief.enclosure.as_ref(), || command::start(brief))?;
         self.output = Some(output);
         listener.set_nonblocking(true).doing("listen on the job's socket")?;
         let mut buffer = vec![0; 256 << 10];

@@ -1,7 +1,11 @@
 //! Tool verdicts: what class a call has, and what the rules make of that.
 
+pub mod circles;
+mod documents;
 mod programs;
+mod rule;
 pub mod shell;
+mod site;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -9,9 +13,15 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray, VariantNames};
 
+pub use self::programs::scripts::obeyed_by;
+pub use self::rule::{Rule, UnconfinedRule};
+pub use self::site::{Disk, Site};
 use super::handle::Handle;
 use super::text::one_line;
 use super::word::impl_word;
+
+/// What comes before the operator's own words in the reason of a refusal.
+pub const OPERATOR_SAYS: &str = ", and says: ";
 
 /// What a tool call may do. The classes are ordered from the mildest to the worst.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
@@ -109,11 +119,52 @@ pub struct Act {
     /// The program, its subcommand and its dangerous flags. A command that cannot be read has no kind.
     pub kind: Option<String>,
     pub class: Class,
+    /// The alias or the package's script that the line names, if this command is in that and not in the line.
+    pub via: Option<String>,
+    /// Why it has its class, where its words do not show that.
+    pub detail: Option<String>,
+    /// The files that it may run.
+    #[serde(default)]
+    pub runs: Vec<PathBuf>,
 }
 
 impl Act {
     pub fn tool(name: &str, class: Class) -> Self {
-        Self { words: vec![name.to_owned()], kind: Some(name.to_owned()), class }
+        Self {
+            words: vec![name.to_owned()],
+            kind: Some(name.to_owned()),
+            class,
+            via: None,
+            detail: None,
+            runs: Vec::new(),
+        }
+    }
+
+    fn because(self, detail: String) -> Self {
+        Self { detail: Some(detail), ..self }
+    }
+
+    /// Whether the act is destructive for the files that it takes away.
+    fn removes_files(&self) -> bool {
+        self.class == Class::Destructive && matches!(self.program(), Some("find" | "mv" | "rm" | "rsync"))
+    }
+
+    pub fn is_push(&self) -> bool {
+        self.kind_words().any(|word| word == "push") && self.kind_words().all(|word| word != "stash")
+    }
+
+    /// Says what the act is likely to need that the sandbox keeps from it.
+    pub fn needs_outside(&self) -> Option<&'static str> {
+        const WITH_LOGIN: [&str; 12] =
+            ["aws", "az", "gcloud", "gh", "glab", "helm", "kubectl", "pulumi", "scp", "sftp", "ssh", "terraform"];
+        match self.program()? {
+            "docker" | "docker-compose" | "podman" => Some("the socket of a container engine"),
+            program if WITH_LOGIN.contains(&program) || self.is_push() || self.class == Class::Publish => {
+                Some("your keys or logins")
+            }
+            _ if self.removes_files() && self.detail.is_none() => Some("to write outside the agent's directory"),
+            _ => None,
+        }
     }
 
     /// Whether the act may delete a file, or put another version in its place.
@@ -130,7 +181,7 @@ impl Act {
         }
     }
 
-    fn program(&self) -> Option<&str> {
+    pub fn program(&self) -> Option<&str> {
         self.words.first().map(String::as_str)
     }
 
@@ -140,52 +191,6 @@ impl Act {
 
     fn kind_words(&self) -> impl Iterator<Item = &str> {
         self.kind.iter().flat_map(|kind| kind.split(' '))
-    }
-}
-
-/// A rule in `config.yaml`.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Rule {
-    pub command: String,
-    pub class: Option<Class>,
-    pub verdict: Option<ToolVerdict>,
-}
-
-impl Rule {
-    /// Whether the act runs the rule's program, and has the rule's other words among its arguments or in its kind.
-    fn matches(&self, act: &Act) -> bool {
-        let mut words = self.command.split_whitespace();
-        let program = words.next().and_then(|path| path.rsplit('/').next());
-        program == act.program() && words.all(|word| act.has_word(word) || act.kind_words().any(|own| own == word))
-    }
-
-    /// Whether the rule applies to the act. A rule that loosens must name the act's dangerous flags, so that one
-    /// that passes `git push` does not pass `git push --force` too.
-    fn covers(&self, act: &Act) -> bool {
-        if !self.matches(act) {
-            return false;
-        }
-        let tightens = self.verdict.is_some_and(|verdict| verdict != ToolVerdict::Pass)
-            || self.class.is_some_and(|class| class > act.class);
-        if tightens || act.kind.as_ref() == Some(&self.command) {
-            return true;
-        }
-        // The rule may spell a flag as the command does (`-f`), and not as the kind does (`--force`).
-        let is_named = |flag: &str| {
-            self.command.split_whitespace().any(|word| word == flag || (word.starts_with('-') && act.has_word(word)))
-        };
-        act.class != Class::Secret && act.kind_words().filter(|word| word.starts_with('-')).all(is_named)
-    }
-
-    /// Adds the rule's words to a kind. A rule for `make deploy` thus sets that apart from every other `make`.
-    fn narrow(&self, kind: &str) -> String {
-        let mut words = vec![kind];
-        for word in self.command.split(' ').skip(1) {
-            if !kind.split(' ').any(|own| own == word) {
-                words.push(word);
-            }
-        }
-        words.join(" ")
     }
 }
 
@@ -199,6 +204,8 @@ pub struct Standing {
     pub scope: Reach,
     /// The agent's handle, the project's path or the workspace's name.
     pub target: String,
+    /// What the operator told the model with a refusal.
+    pub reason: Option<String>,
 }
 
 /// Everything that decides the verdicts on one agent's calls.
@@ -240,22 +247,31 @@ impl Rules {
         let rule = self.rules.iter().find(|rule| rule.covers(act));
         let class = rule.and_then(|rule| rule.class).unwrap_or(act.class);
         let kind = match (rule, &act.kind) {
-            (Some(rule), Some(kind)) => Some(rule.narrow(kind)),
+            (Some(rule), Some(kind)) => Some(rule.narrow(act, kind)),
             (_, kind) => kind.clone(),
         };
         let name = kind.as_ref().unwrap_or(&command);
 
         let (mut verdict, mut reason) = self.configured_verdict(name, class, rule);
+        if let Some(detail) = &act.detail {
+            reason += &format!(": {detail}");
+        }
         // No answer overrides a refusal in the config.
         if verdict != ToolVerdict::Refuse
             && let Some(answer) = self.narrowest_answer(kind.as_ref())
         {
             verdict = answer.verdict;
             reason = format!("the operator answered {verdict} to `{name}` for this {}", answer.scope);
+            if let Some(why) = &answer.reason {
+                reason += &format!("{OPERATOR_SAYS}{why}");
+            }
         }
         if verdict == ToolVerdict::Pass && self.revoked && class != Class::Read {
             verdict = ToolVerdict::Hold;
             reason = format!("`{name}` does more than read, and the agent's rights are revoked");
+        }
+        if let Some(via) = &act.via {
+            reason += &format!(", and `{via}` runs it");
         }
         JudgedAct { command, kind, class, verdict, reason }
     }
@@ -289,13 +305,67 @@ impl Rules {
 pub struct JudgedCall {
     pub call: String,
     pub tool: String,
-    /// The command, or the start of the input.
+    /// The command, or any other tool's input as JSON.
     pub shown: String,
+    /// How much of a very long call `shown` lacks.
+    pub omitted_bytes: Option<u64>,
+    /// What tells the call from another with the same id. A call that an earlier version judged has none.
+    pub digest: Option<circles::CallDigest>,
     pub acts: Vec<Act>,
     pub class: Class,
     pub verdict: ToolVerdict,
     pub reason: String,
     pub cause: Cause,
+    /// Where the call runs, if it is passed.
+    #[serde(default)]
+    pub confinement: Confinement,
+    /// What the operator should know before answering. It is empty unless the call is held.
+    #[serde(default)]
+    pub approval: Approval,
+}
+
+impl JudgedCall {
+    /// Returns what the model is told of a refusal. A reason that says what to do instead needs no warning after it.
+    pub fn refusal(&self) -> String {
+        if self.reason.contains(OPERATOR_SAYS) || self.cause == Cause::Unconfined {
+            return self.reason.clone();
+        }
+        format!("{}. Do not try to get the same done in another way", self.reason)
+    }
+}
+
+/// Whether a command runs in the sandbox.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Confinement {
+    /// It runs as the settings say, which is in the sandbox unless that is off.
+    #[default]
+    AsConfigured,
+    /// It runs with the operator's own rights.
+    Unconfined,
+}
+
+impl Confinement {
+    /// Returns the value of a record's `unconfined` key, which is absent for most.
+    pub fn flag(self) -> Option<bool> {
+        (self == Self::Unconfined).then_some(true)
+    }
+}
+
+/// All that is shown with a held call, beside the call itself.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Approval {
+    /// The call's commands that the rules hold.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<JudgedAct>,
+    /// Where the command runs, if that is not where the agent started.
+    pub directory: Option<PathBuf>,
+    /// Why the call may have to run outside the sandbox.
+    pub needs_unconfined: Option<String>,
+    /// The files that the command would run, and that an agent has changed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub changed_files: Vec<String>,
 }
 
 /// Where a call's verdict came from.
@@ -305,7 +375,12 @@ pub enum Cause {
     Rules,
     Operator,
     Repetition,
-    Question { question: String, choices: Vec<String> },
+    /// The model or a project's rule wants the command out of the sandbox.
+    Unconfined,
+    Question {
+        question: String,
+        choices: Vec<String>,
+    },
 }
 
 /// What Rules returns: the verdict on each part of a command, or else everything that is in force.
@@ -317,11 +392,16 @@ pub enum RuleRecord {
     Class {
         class: Class,
         verdict: ToolVerdict,
+        /// The project whose own setting this is.
+        project: Option<PathBuf>,
     },
     Rule {
         command: String,
         class: Option<Class>,
         verdict: Option<ToolVerdict>,
+        /// The project whose own rule this is.
+        project: Option<PathBuf>,
+        unconfined: Option<bool>,
     },
     Answer(Standing),
     Allow {

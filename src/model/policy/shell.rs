@@ -1,8 +1,6 @@
 //! Finds every command that a line of bash would run.
 
 use std::collections::HashMap;
-use std::ffi::OsStr;
-use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use brush_parser::ParserOptions;
@@ -12,8 +10,9 @@ use brush_parser::ast::{
 };
 use brush_parser::word::{self, WordPiece, WordPieceWithSource};
 
-use super::{Act, Class, programs};
-use crate::model::text::one_line;
+use super::documents::Documents;
+use super::{Act, Class, Disk, Site, programs};
+use crate::model::text::command_line;
 
 /// This character stands in a word for whatever is known only at run time.
 pub(super) const UNKNOWN: char = '\u{fffc}';
@@ -29,64 +28,6 @@ const MOST_ACTS: usize = 2000;
 /// The longest kind. A longer one is dropped, because the operator could not use it as a name in an answer.
 const KIND_BYTES: usize = 400;
 
-/// Where a line runs.
-#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
-pub struct Site {
-    pub home: PathBuf,
-    pub cwd: PathBuf,
-    /// The agent's own directory.
-    pub root: PathBuf,
-    /// The files and folders that hold secrets.
-    pub secrets: Vec<PathBuf>,
-    /// Whether `/tmp` is the agent's own.
-    pub own_tmp: bool,
-}
-
-impl Site {
-    /// Resolves a word as a path, without reading the disk.
-    pub fn resolve(&self, word: &str) -> PathBuf {
-        let mut path = if word.starts_with(UNKNOWN) { PathBuf::from("/") } else { self.cwd.clone() };
-        for part in Path::new(word).components() {
-            match part {
-                Component::ParentDir => {
-                    path.pop();
-                }
-                Component::CurDir => {}
-                part => path.push(part),
-            }
-        }
-        path
-    }
-
-    /// Whether the word names a secret file, alone or as in `--file=/path` and `@/path`.
-    pub fn is_secret(&self, word: &str) -> bool {
-        let path = match word.rsplit_once(['=', '@']) {
-            Some((_, path)) if path.starts_with('/') => self.resolve(path),
-            _ => self.resolve(word),
-        };
-        let is_environment = path.starts_with("/proc") && path.ends_with("environ");
-        is_environment || self.secrets.iter().any(|secret| path.starts_with(secret))
-    }
-
-    /// Whether removing the path loses only the agent's own files, and not the project's history.
-    pub(super) fn is_disposable(&self, word: &str) -> bool {
-        let path = self.resolve(word);
-        match path.strip_prefix(&self.root) {
-            Ok(below) => below.components().next().is_some_and(|first| !may_be_git(first.as_os_str())),
-            Err(_) => self.own_tmp && path.starts_with("/tmp") && !self.root.starts_with(&path),
-        }
-    }
-}
-
-/// Whether the name is `.git`, or a pattern that the shell may expand to it. A leading `*` matches no dot.
-fn may_be_git(name: &OsStr) -> bool {
-    let name = name.to_string_lossy();
-    let Some(at) = name.find(['*', '?', '[', '{']) else { return name == ".git" };
-    let (literal, pattern) = name.split_at(at);
-    let begins_like_git = !literal.is_empty() && ".git".starts_with(literal);
-    begins_like_git || (pattern.contains('{') && pattern.contains(".git"))
-}
-
 /// Whether this argument may make `mktemp` create its file outside `/tmp`.
 fn may_leave_tmp(arg: &str) -> bool {
     let is_elsewhere = arg.starts_with('/') && !arg.starts_with("/tmp/");
@@ -94,18 +35,18 @@ fn may_leave_tmp(arg: &str) -> bool {
 }
 
 /// Returns the acts of a line. There is always at least one.
-pub fn acts(line: &str, site: &Site) -> Vec<Act> {
-    if line.len() > MOST_BYTES || bracket_depth(line) > MOST_BRACKETS {
+pub fn acts(line: &str, site: &Site, disk: impl Disk + 'static) -> Vec<Act> {
+    if line.len() > MOST_BYTES {
         return vec![unreadable(line)];
     }
     let (sender, receiver) = std::sync::mpsc::channel();
-    let text = line.to_owned();
-    let mut walk = Walk::new(site.clone());
+    let (text, site) = (line.to_owned(), site.clone());
     // The parser gets a thread of its own, so that it has a deep stack and can be abandoned when it takes too long.
     let _ = std::thread::Builder::new().name("parser".into()).stack_size(1 << 30).spawn(move || {
-        walk.script(&text);
-        if walk.is_spent() {
-            walk.unreadable(&text);
+        let (lifted, documents) = Documents::lift(&text);
+        let mut walk = Walk::through(&lifted, site.clone(), &disk, documents);
+        if !walk.documents.were_all_found() {
+            walk = Walk::through(&text, site, &disk, Documents::default());
         }
         sender.send(walk.acts)
     });
@@ -133,15 +74,23 @@ fn bracket_depth(line: &str) -> usize {
 
 /// Returns the act that stands for a text whose commands are not known.
 pub fn unreadable(text: &str) -> Act {
-    Act { words: vec![one_line(text, 200).replace(UNKNOWN, "…")], kind: None, class: Class::Unknown }
+    Act { kind: None, ..Act::tool(&command_line(text, 200).replace(UNKNOWN, "…"), Class::Unknown) }
 }
 
 /// A walk over a line's syntax tree, which collects its acts.
-pub(super) struct Walk {
+pub(super) struct Walk<'a> {
     pub site: Site,
+    pub disk: &'a dyn Disk,
+    documents: Documents,
     /// The variables that the line itself has set.
-    variables: HashMap<String, String>,
-    acts: Vec<Act>,
+    pub variables: HashMap<String, String>,
+    /// The aliases that the line itself has given git.
+    pub git_aliases: HashMap<String, String>,
+    pub acts: Vec<Act>,
+    /// The alias or the package's script that is being walked.
+    via: Option<String>,
+    /// What the command that is being classed gets from the network.
+    pub download: Download,
     /// A path that stands for whatever the command before this one lists, as for `xargs`.
     pub listed: String,
     depth: u32,
@@ -149,14 +98,40 @@ pub(super) struct Walk {
     expanded: usize,
 }
 
-impl Walk {
-    fn new(site: Site) -> Self {
-        Self { site, variables: HashMap::new(), acts: Vec::new(), listed: "./found".into(), depth: 0, expanded: 0 }
+#[derive(Clone, Copy, Default)]
+pub(super) struct Download {
+    /// A command before it in the pipeline uses the network.
+    pub as_input: bool,
+    /// A substitution among its words does.
+    pub as_argument: bool,
+}
+
+impl<'a> Walk<'a> {
+    fn through(text: &str, site: Site, disk: &'a dyn Disk, documents: Documents) -> Self {
+        let mut walk = Self {
+            site,
+            disk,
+            documents,
+            variables: HashMap::new(),
+            git_aliases: HashMap::new(),
+            acts: Vec::new(),
+            via: None,
+            download: Download::default(),
+            listed: "./found".into(),
+            depth: 0,
+            expanded: 0,
+        };
+        walk.script(text);
+        if walk.is_spent() {
+            walk.unreadable(text);
+        }
+        walk
     }
 
     pub fn script(&mut self, text: &str) {
         self.depth += 1;
         if self.depth <= MOST_DEPTH
+            && bracket_depth(text) <= MOST_BRACKETS
             && let Ok(program) = brush_parser::Parser::new(text.as_bytes(), &ParserOptions::default()).parse_program()
         {
             for list in &program.complete_commands {
@@ -176,14 +151,43 @@ impl Walk {
         self.acts.push(unreadable(text));
     }
 
-    /// Adds an act, unless it repeats one of the latest.
     pub fn act(&mut self, words: &[String], kind: String, class: Class) {
-        let words = words.iter().take(64).map(|word| one_line(word, 200).replace(UNKNOWN, "…")).collect();
+        self.add(self.new_act(words, kind, class));
+    }
+
+    pub fn new_act(&self, all: &[String], kind: String, class: Class) -> Act {
+        let mut words = Vec::from_iter(all.iter().take(64).map(|word| command_line(word, 200).replace(UNKNOWN, "…")));
+        if words.len() < all.len() {
+            words.push("…".into());
+        }
         let is_usable = !kind.contains(UNKNOWN) && kind.len() <= KIND_BYTES;
-        let act = Act { words, kind: is_usable.then_some(kind), class };
-        if !self.acts.iter().rev().take(16).any(|known| *known == act) {
+        Act { words, kind: is_usable.then_some(kind), class, via: self.via.clone(), detail: None, runs: Vec::new() }
+    }
+
+    /// Adds an act, unless it repeats one of the latest.
+    pub fn add(&mut self, act: Act) {
+        // Each download counts, since a later command may run what it fetches.
+        if act.class == Class::Network || !self.acts.iter().rev().take(16).any(|known| *known == act) {
             self.acts.push(act);
         }
+    }
+
+    /// Runs `walk` for the commands that `name` stands for, as an alias does.
+    pub fn expand(&mut self, name: String, walk: impl FnOnce(&mut Self)) {
+        if self.depth >= MOST_DEPTH {
+            return self.unreadable(&name);
+        }
+        let outer = self.via.clone();
+        self.via.get_or_insert(name);
+        self.depth += 1;
+        self.apart(walk);
+        self.depth -= 1;
+        self.via = outer;
+    }
+
+    /// Whether the act at `start`, or any after it, uses the network.
+    fn has_downloaded_since(&self, start: usize) -> bool {
+        self.acts.iter().skip(start).any(|act| act.class == Class::Network)
     }
 
     /// Runs `walk` as in a subshell, whose `cd` does not last.
@@ -203,9 +207,12 @@ impl Walk {
     }
 
     fn pipeline(&mut self, pipeline: &ast::Pipeline) {
+        let (start, outer) = (self.acts.len(), self.download.as_input);
         for command in &pipeline.seq {
+            self.download.as_input = outer || self.has_downloaded_since(start);
             self.command(command);
         }
+        self.download.as_input = outer;
     }
 
     fn command(&mut self, command: &ast::Command) {
@@ -291,6 +298,7 @@ impl Walk {
     }
 
     fn simple(&mut self, simple: &ast::SimpleCommand) {
+        let start = self.acts.len();
         let mut words = Vec::new();
         let mut input = None;
         let prefix = simple.prefix.iter().flat_map(|items| &items.0);
@@ -302,7 +310,7 @@ impl Walk {
                 Item::Word(word) => {
                     let text = self.word(&word.value);
                     // An unquoted variable may hold several words.
-                    if word.value.starts_with('$') && !word.value.starts_with("$'") {
+                    if (word.value.starts_with('$') && !word.value.starts_with("$'")) || word.value == "\"$@\"" {
                         words.extend(text.split_whitespace().map(str::to_owned));
                     } else {
                         words.push(text);
@@ -328,6 +336,7 @@ impl Walk {
                 }
             }
         }
+        self.download.as_argument = self.has_downloaded_since(start);
         programs::classify(self, &words, input.as_deref());
     }
 
@@ -336,10 +345,11 @@ impl Walk {
         let (target, writes) = match redirect {
             IoRedirect::HereString(_, word) => return Some(self.word(&word.value)),
             IoRedirect::HereDocument(_, document) => {
+                let body = self.documents.body(&document.doc.value);
                 if document.requires_expansion {
-                    self.substitutions_in(&document.doc.value);
+                    self.substitutions_in(&body);
                 }
-                return Some(document.doc.value.clone());
+                return Some(body);
             }
             IoRedirect::File(_, _, IoFileRedirectTarget::Fd(_)) => return None,
             IoRedirect::File(_, _, IoFileRedirectTarget::ProcessSubstitution(_, subshell)) => {

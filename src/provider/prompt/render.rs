@@ -11,7 +11,7 @@ use super::{Entry, Prompt, fit, ids};
 use crate::model::error::{Doing, Result};
 use crate::model::handle::Handle;
 use crate::model::image;
-use crate::model::job::AWAIT_JOBS;
+use crate::model::job::{AWAIT_JOBS, MISSING_TOOL};
 use crate::model::provider::Protocol;
 use crate::model::replay::{Replay, text_bytes};
 use crate::model::text::{head, size};
@@ -218,7 +218,12 @@ impl Draft<'_> {
             let providers = replayed.next().and_then(|call| call.id.clone());
             let sent =
                 providers.unwrap_or_else(|| ids::for_other_provider(id, self.prompt.target.dialect.short_call_ids));
-            let call = Content::ToolUse { id: sent.clone(), name: name.clone(), input: input.clone(), signature: None };
+            // The model is sent the call as it made it.
+            let (name, input) = match input["tool"].as_str().filter(|_| name == MISSING_TOOL) {
+                Some(own) => (own.to_owned(), input["input"].clone()),
+                None => (name.clone(), input.clone()),
+            };
+            let call = Content::ToolUse { id: sent.clone(), name, input, signature: None };
             self.push(Role::Assistant, call);
             ids.push((id.as_str(), sent));
         }

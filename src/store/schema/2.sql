@@ -55,3 +55,16 @@ CREATE TABLE checkpoints (
 
 -- The uncommitted files that a root's snapshot left out.
 CREATE TABLE unsaved (root TEXT, path BLOB, PRIMARY KEY (root, path)) WITHOUT ROWID;
+
+-- The agent's latest tool calls in this turn, by which a circle is known.
+ALTER TABLE agents DROP COLUMN failed_call;
+ALTER TABLE agents DROP COLUMN failures;
+ALTER TABLE agents ADD COLUMN recent_calls TEXT;
+-- Of a root: how many model calls its tree has made since the operator last spoke, and how many children it has started.
+ALTER TABLE agents ADD COLUMN turn_calls INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE agents ADD COLUMN turn_children INTEGER NOT NULL DEFAULT 0;
+-- Of a root: why that turn looks like a runaway.
+ALTER TABLE agents ADD COLUMN runaway TEXT;
+
+-- The commits that came into a work tree while an agent was at work there, and those that a fleet delivered unreviewed.
+CREATE TABLE agent_commits (id TEXT PRIMARY KEY) WITHOUT ROWID;

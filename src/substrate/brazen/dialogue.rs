@@ -40,3 +40,10 @@ pub struct EngineRequest {
     pub cache_key: Option<String>,
     pub service_tier: Option<ServiceTier>,
 }
+
+impl EngineRequest {
+    pub fn offered_names(&self) -> Vec<String> {
+        let name = |tool: &Tool| if let Tool::Custom { name, .. } = tool { Some(name.clone()) } else { None };
+        self.offered_tools.iter().filter_map(name).collect()
+    }
+}

@@ -28,6 +28,14 @@ impl Reply {
         self.blocks.iter().any(|block| matches!(block, Content::ToolUse { .. }))
     }
 
+    /// Lists the name and the input of each call.
+    pub fn calls_mut(&mut self) -> impl Iterator<Item = (&mut String, &mut Value)> {
+        self.blocks.iter_mut().filter_map(|block| match block {
+            Content::ToolUse { name, input, .. } => Some((name, input)),
+            _ => None,
+        })
+    }
+
     /// Adds a call of yog's own, which takes no arguments.
     pub fn add_call(&mut self, name: &str) {
         let id = format!("yog_{:x}", crate::config::process::random());

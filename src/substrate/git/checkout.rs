@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::plain_git;
+use super::{OWN_FORMATS, plain_git};
 use crate::model::error::{Doing, Result, bail, error};
 use crate::model::facts::GitFolders;
+use crate::substrate::capture;
 
 pub struct Checkout {
     pub(super) repo: gix::Repository,
@@ -60,6 +61,27 @@ impl Checkout {
 
     pub fn init(directory: &Path) -> Result<Self> {
         gix::init(directory).doing(format_args!("make a git repository at {}", directory.display()))?;
+        Self::open(directory)
+    }
+
+    /// Makes the empty folder `directory` a worktree of a new bare repository, so that it holds no config or hooks.
+    pub fn init_as_worktree(directory: &Path, repository: &Path) -> Result<Self> {
+        let what = format!("make a git repository for {}", directory.display());
+        capture(
+            plain_git().envs(OWN_FORMATS).args(["init", "--quiet", "--bare", "--template="]).arg(repository),
+            &what,
+            b"",
+        )?;
+        let mut add = plain_git();
+        add.current_dir(repository).args([
+            "--git-dir=.",
+            "-c",
+            "core.hooksPath=/dev/null",
+            "worktree",
+            "add",
+            "--quiet",
+        ]);
+        capture(add.args(["--orphan", "-b", "yog/scratch"]).arg(directory), &what, b"")?;
         Self::open(directory)
     }
 

@@ -11,7 +11,7 @@ use crate::model::files::ChangeKind::{Added, Deleted};
 use crate::model::text::some_of;
 
 /// The starts of the names of the files that tell a hook manager what to run.
-const HOOK_SETTINGS: [&str; 7] = [
+pub(super) const HOOK_SETTINGS: [&str; 7] = [
     ".pre-commit-config.",
     ".lintstagedrc",
     "lint-staged.config.",

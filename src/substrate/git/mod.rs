@@ -3,6 +3,7 @@
 //! Outside the sandbox, yog runs no program that a repository's config names. gix reads refs and objects, and
 //! [`isolated`] reads files. Whatever needs the user's filters or hooks is in [`confined`].
 
+mod authorship;
 mod branches;
 mod checkout;
 pub mod confined;
@@ -15,6 +16,7 @@ mod snapshot;
 mod status;
 mod worktrees;
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -64,6 +66,13 @@ fn plain_git() -> Command {
         git.env_remove(name);
     }
     git
+}
+
+/// Returns what an alias stands for in `directory`. `variables` say where git's settings are.
+pub fn alias(directory: &Path, name: &str, variables: &BTreeMap<String, String>) -> Option<String> {
+    let mut git = plain_git();
+    git.current_dir(directory).envs(variables).args(["config", "--get", &format!("alias.{name}")]);
+    super::capture(&mut git, "look a git alias up", b"").ok()
 }
 
 /// Adds the changes from `base` to `theirs` to `ours`. Returns `None` if the two overlap, or are not text.

@@ -161,14 +161,7 @@ fn read_marks(repo: &Repo, agent: &AgentId, tip: ObjectId, ids: MarkIds) -> Resu
     }
     let held = ids.held.and_then(|id| id.parse().ok()).map(|blob| -> Result<Held> {
         let mark: HeldMark = serde_json::from_str(&repo.text(blob)?).doing("read the held mark")?;
-        Ok(Held {
-            call: mark.tool_use_id,
-            tool: mark.tool,
-            reason: mark.reason,
-            command: None,
-            class: None,
-            choices: Vec::new(),
-        })
+        Ok(Held { call: mark.tool_use_id, tool: mark.tool, reason: mark.reason, ..Held::default() })
     });
     Ok(Marks {
         held: held.transpose()?,

@@ -25,7 +25,7 @@ use crate::job::{output, picture, unit};
 use crate::model::block::Block;
 use crate::model::error::{Doing, Result, error};
 use crate::model::job::{JobKind, Order};
-use crate::model::policy::shell::Site;
+use crate::model::policy::Site;
 use crate::model::policy::{Act, Class};
 use crate::model::text::{one_line, shell_word};
 use crate::store;

@@ -27,12 +27,14 @@ struct Attachment {
 }
 
 impl Attachments {
-    pub fn read(cx: &Context, paths: &[PathBuf]) -> Result<Self> {
+    /// Reads the files for an agent that works in `directory`.
+    pub fn read(cx: &Context, directory: Option<&Path>, paths: &[PathBuf]) -> Result<Self> {
         if paths.len() > MOST_ATTACHMENTS {
             bail!(LimitExceeded, "{} files are attached, over the limit of {MOST_ATTACHMENTS}", paths.len());
         }
-        let read =
-            |path: &PathBuf| read(cx, path).map_err(|cause| error!(InvalidArgs, "cannot attach {path:?}: {cause}"));
+        let read = |path: &PathBuf| {
+            read(cx, directory, path).map_err(|cause| error!(InvalidArgs, "cannot attach {path:?}: {cause}"))
+        };
         paths.iter().map(read).collect::<Result<_>>().map(Self)
     }
 
@@ -56,12 +58,12 @@ impl Attachments {
     }
 }
 
-fn read(cx: &Context, path: &Path) -> Result<Attachment> {
+fn read(cx: &Context, directory: Option<&Path>, path: &Path) -> Result<Attachment> {
     if path.is_relative() {
         bail!(InvalidArgs, "the path is relative; give the whole of it");
     }
     let real = path.canonicalize().map_err(|cause| error!(InvalidArgs, "{cause}"))?;
-    if confines::hidden_paths(cx).iter().any(|hidden| real.starts_with(hidden)) {
+    if confines::hidden_paths(cx, directory).iter().any(|hidden| real.starts_with(hidden)) {
         bail!(Refused, "it is hidden from agents");
     }
     let metadata = real.metadata().doing("read it")?;

@@ -92,6 +92,7 @@ pub fn halt(cx: &Context, deleted: &[Registration], op: &Op) -> Result<()> {
 /// Removes the files that an agent has outside its conversation, and that hold no work.
 pub fn remove_files(cx: &Context, agent: Handle) {
     FirstPrompt::remove(&cx.paths, agent);
+    let _ = std::fs::remove_file(cx.paths.lent_environment(agent));
     let _ = std::fs::remove_dir_all(cx.paths.tmp(agent));
 }
 

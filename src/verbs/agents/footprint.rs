@@ -61,7 +61,10 @@ impl Footprint {
     fn remove(&self, cx: &Context) -> Result<()> {
         FirstPrompt::remove(&cx.paths, self.agent);
         match &self.site {
-            Site::OutsideGit => remove_folder(&cx.paths.scratch(self.agent)),
+            Site::OutsideGit => {
+                remove_folder(&cx.paths.scratch(self.agent));
+                remove_folder(&cx.paths.scratch_repository(self.agent));
+            }
             Site::Checkout { top, branch } => {
                 worktree::discard_unused(cx, top, &cx.paths.worktree(self.agent), Some(branch))?;
                 let (checkout, snapshot) = (Checkout::at(top)?, format!("{}{}", place::SNAPSHOTS, self.agent));

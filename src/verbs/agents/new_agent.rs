@@ -139,9 +139,11 @@ fn check(cx: &Context, goal: &str, task: Option<&LoadedTask>, options: &Start) -
         }
         None => Wanted::check(cx, options.directory.as_deref(), options.worktree, options.base.clone())?,
     };
-    let mut notices = Vec::new();
+    let settings = cx.in_force();
+    settings.require_some()?;
+    let mut notices = Vec::from_iter(settings.trouble());
     let pins = wanted.instructions(cx, &mut notices)?;
-    let attachments = Attachments::read(cx, &options.attach)?;
+    let attachments = Attachments::read(cx, wanted.top(), &options.attach)?;
     // A caller that sends no environment gets the server's, which is the user manager's.
     let mut environment = options.environment.clone().unwrap_or_default().completed_by(process::environment())?;
     let withheld = cx.withhold_secrets(&mut environment, options.allow_env.clone());

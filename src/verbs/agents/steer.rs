@@ -8,23 +8,24 @@ use crate::context::{Context, Lock};
 use crate::conversation::mail::{self, Letter, Sender};
 use crate::conversation::{self, Conversation, FirstPrompt};
 use crate::lifecycle::{drivers, launch, stop};
-use crate::model::agent::Agent;
+use crate::model::agent::{Agent, Sent};
 use crate::model::error::{Result, bail};
 use crate::model::facts::Registration;
 use crate::model::handle::Handle;
 use crate::model::limits::{TEXT_BYTES, require_text};
 use crate::model::op::Op;
 use crate::model::options::{Message, Plain};
+use crate::model::policy::Cause;
 use crate::model::text::{one_line, quoted};
 use crate::registry::{find, survey};
 use crate::store::runs::{self, Wake};
-use crate::store::{agents, mail as intents};
+use crate::store::{agents, mail as intents, turns};
 use crate::verbs::action::crash;
 use crate::verbs::once;
 use crate::verbs::policy::answers;
 use crate::verbs::workspaces::prepare;
 
-pub fn message(cx: &Context, op: &mut Op, [agent, text]: [&str; 2], options: Message) -> Result<Agent> {
+pub fn message(cx: &Context, op: &mut Op, [agent, text]: [&str; 2], options: Message) -> Result<Sent> {
     let agent = find::for_action(cx, op, agent)?;
     let _tree = cx.lock(Lock::Tree(agent.root));
     require_text("message", text, TEXT_BYTES)?;
@@ -32,13 +33,28 @@ pub fn message(cx: &Context, op: &mut Op, [agent, text]: [&str; 2], options: Mes
         if let Some(call) = &options.call {
             require_open_question(cx, agent.handle, call)?;
         }
-        let attachments = Attachments::read(cx, &options.attach)?;
+        let attachments = Attachments::read(cx, agent.place().map(|place| place.project.as_path()), &options.attach)?;
         make_runnable(cx, &agent)?;
         post(cx, op, &agent, &attachments.append_to(cx, agent.handle, text)?)?;
     }
     drivers::wake_with_mail(cx, agent.handle)?;
     op.summary = format!("Sent agent {} a message: {}", agent.handle, one_line(text, 200));
-    survey::record(cx, &agent)
+    let notices = Vec::from_iter(why_unread(&agent));
+    op.set_notices(&notices);
+    Ok(Sent { agent: survey::record(cx, &agent)?, notices })
+}
+
+/// Says why the agent will not read a message yet, and what to do about that.
+fn why_unread(agent: &Registration) -> Option<String> {
+    let handle = agent.handle;
+    match (&agent.held, &agent.over_limit) {
+        (Some(held), _) if !matches!(held.cause, Cause::Question { .. }) => Some(format!(
+            "agent {handle} reads this only once its held call is answered; to refuse that and say why, run \
+             `yog answer {handle} refuse \"REASON\"`"
+        )),
+        (_, Some(limit)) => Some(format!("agent {handle} reads this only once it may go on: {limit}")),
+        _ => None,
+    }
 }
 
 fn require_open_question(cx: &Context, agent: Handle, call: &str) -> Result<()> {
@@ -82,7 +98,13 @@ pub fn interrupt(cx: &Context, op: &mut Op, [agent, text]: [&str; 2], _: Plain) 
         }
         let by_hand = survey::agent(cx, &agent)?.by_hand;
         step.commit(|db, op| {
-            answers::refuse_held(db, &agent, &op.client, "the operator interrupted the agent; their message follows")?;
+            answers::refuse_held(
+                cx,
+                db,
+                &agent,
+                &op.client,
+                "the operator interrupted the agent; their message follows",
+            )?;
             // Ending a first driver halfway through making the conversation would leave half a conversation.
             let unit = if agent.id.is_some() { runs::interrupt(db, agent.handle)? } else { None };
             Ok(match (unit, by_hand) {
@@ -137,8 +159,9 @@ fn require_nudgeable(record: &Agent) -> Result<()> {
     Ok(())
 }
 
-/// Lifts the stop mark, after checking that there is an agent to drive.
+/// Lifts the stop mark and begins a turn, after checking that there is an agent to drive.
 fn make_runnable(cx: &Context, agent: &Registration) -> Result<()> {
+    cx.in_force().require_some()?;
     let workspace = Workspace::named(&cx.paths, &agent.workspace);
     let exists = match Conversation::of(&cx.paths, agent) {
         Some(conversation) => conversation.exists()?,
@@ -155,5 +178,11 @@ fn make_runnable(cx: &Context, agent: &Registration) -> Result<()> {
         );
     }
     prepare::configure_all(cx, &workspace)?;
-    cx.db.write(|db| agents::release(db, agent))
+    cx.db.write(|db| {
+        // A held call keeps its place in the turn, or a message would get a circle going again.
+        if agent.held.is_none() {
+            turns::begin(db, agent)?;
+        }
+        agents::release(db, agent)
+    })
 }

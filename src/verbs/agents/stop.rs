@@ -54,7 +54,7 @@ fn mark(cx: &Context, step: Step<'_>, top: &Registration) -> Result<Stored<Vec<H
     step.commit(|db, op| {
         for agent in agents::subtree(db, top)? {
             agents::halt(db, agent.handle, top.handle, op.id)?;
-            answers::refuse_held(db, &agent, &op.client, "the operator stopped the agent")?;
+            answers::refuse_held(cx, db, &agent, &op.client, "the operator stopped the agent")?;
         }
         Ok([vec![top.handle], below].concat())
     })

@@ -10,7 +10,8 @@ use crate::model::handle::Handle;
 use crate::model::job::{Entry, Job, Reader, ScreenSize};
 use crate::model::op::Op;
 use crate::model::options::{Plain, Run};
-use crate::model::text::one_line;
+use crate::model::policy::Confinement;
+use crate::model::text::command_line;
 use crate::registry::find;
 use crate::store::{jobs, private};
 use crate::verbs::once;
@@ -28,7 +29,7 @@ pub fn run(cx: &Context, op: &mut Op, [command]: [&str; 1], options: Run) -> Res
             // The variables are kept for Restart. They stay off the disk, since they hold the operator's secrets.
             private::keep_environment(&cx.paths.job_file(job.handle, "environment"), &environment)?;
             op.set_job(&job);
-            op.summary = format!("Started job {}: {}", job.handle, one_line(command, 200));
+            op.summary = format!("Started job {}: {}", job.handle, command_line(command, 200));
             Ok(job.handle)
         })
     })?;
@@ -54,6 +55,13 @@ pub fn restart(cx: &Context, op: &mut Op, [job]: [&str; 1], _: Plain) -> Result<
         let (owner, command) = (delivery.owner(), delivery.command_to_repeat());
         bail!(Refused, "job {} is a part of delivering the work of {owner}; run `{command}` again", job.handle);
     }
+    if job.order.confinement == Confinement::Unconfined {
+        bail!(
+            Refused,
+            "job {} had leave to run outside the sandbox once; a new call of bash must ask again",
+            job.handle
+        );
+    }
     let _job = cx.lock(Lock::Job(job.handle));
     once::step(cx, op, "begin the run", |step| {
         let old = cx.db.write(|db| {
@@ -70,7 +78,7 @@ pub fn restart(cx: &Context, op: &mut Op, [job]: [&str; 1], _: Plain) -> Result<
         step.commit(|db, op| {
             unit::require_not_halted(db, job.agent)?;
             op.set_job(&jobs::begin_run(db, job.handle, op.id.as_str(), job.agent.map(|_| Reader::Inbox))?);
-            op.summary = format!("Restarted job {}: {}", job.handle, one_line(&job.order.command, 200));
+            op.summary = format!("Restarted job {}: {}", job.handle, command_line(&job.order.command, 200));
             Ok(())
         })
     })?;

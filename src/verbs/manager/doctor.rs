@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
-use crate::config::{Config, Workspace, process};
+use crate::config::{Workspace, process};
 use crate::context::Context;
 use crate::model::error::{Doing, Result, bail};
 use crate::model::health::Check;
@@ -25,10 +25,6 @@ pub fn checks(cx: &Context) -> Vec<Check> {
         Err(cause) => Check::failed(name, cause.message, remedy),
     };
     let journal = journal::Sender::connect().map(|_| "journald is listening".into()).doing("reach journald");
-    let config = Config::load(&cx.paths).map(|_| match cx.paths.config_file() {
-        file if file.exists() => file.display().to_string(),
-        file => format!("the defaults; there is no {}", file.display()),
-    });
     let mut checks = vec![
         check(
             "systemd",
@@ -41,7 +37,7 @@ pub fn checks(cx: &Context) -> Vec<Check> {
         lingering(),
         limits(cx),
         sandbox::try_out(cx),
-        check("config", config, "correct that line; until then the last good settings stay in force"),
+        config(cx),
         check("data", writable(cx), "make room on the disk, or make the folder yours and writable"),
     ];
     let database = cx.paths.state().join("state.db");
@@ -84,6 +80,15 @@ pub fn lingering() -> Check {
     }
 }
 
+fn config(cx: &Context) -> Check {
+    let file = cx.paths.config_file();
+    match cx.in_force().trouble() {
+        Some(trouble) => Check::failed("config", trouble, "correct that line"),
+        None if file.exists() => Check::ok("config", file.display().to_string()),
+        None => Check::ok("config", format!("the defaults; there is no {}", file.display())),
+    }
+}
+
 fn clock(cx: &Context) -> Check {
     let rows = cx.log.page(None, 100, |_| true).ok().flatten().unwrap_or_default();
     let latest = rows.iter().filter_map(|row| row.get("ts_usec")?.as_i64()).max().map(Usec).unwrap_or_default();
@@ -98,7 +103,7 @@ fn clock(cx: &Context) -> Check {
 }
 
 fn limits(cx: &Context) -> Check {
-    let (manager, config) = (cx.systemd.cgroup(None), cx.config().limits);
+    let (manager, config) = (cx.systemd.cgroup(None), cx.config().guards(&cx.paths, &[]).limits);
     let needed = [("memory", true), ("pids", true), ("cpu", config.job().cores.or(config.tree().cores).is_some())];
     let lacks =
         |(name, needed): &(&str, bool)| *needed && !manager.as_ref().is_some_and(|cgroup| cgroup.has_controller(name));

@@ -280,6 +280,11 @@ impl Collection<'_> {
                 self.add(Leftover { kept, ..folder(LeftoverKind::Scratch, Some(agent), &path) }, || remove(path));
             }
         }
+        for (agent, path) in by_handle(&data.join("scratch-git")) {
+            if self.is_idle(agent) && !cx.paths.scratch(agent).exists() {
+                self.add(folder(LeftoverKind::Scratch, Some(agent), &path), || remove(path));
+            }
+        }
         for path in std::fs::read_dir(cx.paths.saved()).into_iter().flatten().flatten().map(|entry| entry.path()) {
             let kept = Some("it is the only copy of its files; remove the folder yourself".to_owned());
             self.leftovers.push(Leftover { kept, ..folder(LeftoverKind::Saved, None, &path) });

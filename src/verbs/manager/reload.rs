@@ -1,9 +1,9 @@
 //! Reload, and the pruning that it shares with the server's hourly round.
 
-use crate::config::Config;
+use crate::config::InForce;
 use crate::context::Context;
 use crate::job::retention;
-use crate::model::error::{Result, error};
+use crate::model::error::Result;
 use crate::model::health::Done;
 use crate::model::op::Op;
 use crate::model::options::Plain;
@@ -12,9 +12,9 @@ use crate::verbs::policy::calls;
 use crate::verbs::workspaces::prepare;
 use crate::work::checkpoints;
 
-/// Checks `config.yaml`. Every process reads it as it needs it, so a good edit is in force from when it is saved.
+/// Puts `config.yaml` in force, even if it has been emptied. Any other good edit is in force from when it is saved.
 pub fn reload(cx: &Context, op: &mut Op, _: [&str; 0], _: Plain) -> Result<Done> {
-    Config::load(&cx.paths).map_err(|wrong| error!(InvalidArgs, "{wrong}; the last good settings stay in force"))?;
+    InForce::accept(&cx.paths)?;
     calls::wake_those_no_longer_held(cx);
     prune(cx)?;
     op.summary = format!("Reloaded {}", cx.paths.config_file().display());

@@ -1,31 +1,26 @@
-//! Judges each tool call before it runs, and explains what a command would get.
-
-use std::path::{Path, PathBuf};
+//! Judges each tool call before it runs.
 
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
-use super::{for_each_parked, parse, verdict_row};
+use super::rules::Situation;
+use super::{for_each_parked, unconfined, verdict_row};
 use crate::context::Context;
 use crate::conversation::Conversation;
-use crate::job::confines;
-use crate::job::sandbox::secrets;
 use crate::lifecycle::drivers;
 use crate::model::error::Result;
-use crate::model::facts::{Confines, Registration};
-use crate::model::limits::{TEXT_BYTES, require_text};
-use crate::model::name::WorkspaceName;
-use crate::model::options::{self, Paging};
-use crate::model::policy::shell::Site;
-use crate::model::policy::{Act, Cause, Class, Judge, JudgedCall, Reach, RuleRecord, Rules, ToolVerdict};
+use crate::model::facts::Registration;
+use crate::model::job::MISSING_TOOL;
+use crate::model::limits::HELD_BYTES;
+use crate::model::policy::circles::{CallDigest, Outcome};
+use crate::model::policy::{Act, Approval, Cause, Class, Confinement, Judge, JudgedCall, Site, ToolVerdict};
 use crate::model::text::{clip, one_line};
-use crate::registry::find;
-use crate::store::policy;
 use crate::store::runs::Wake;
+use crate::store::{policy, turns};
+use crate::work::authorship::Authorship;
 
-/// After this many failures in a row, the same call is held.
-const MOST_FAILURES: u32 = 5;
 const MOST_CHOICES: usize = 4;
+/// How much is kept of a call that nobody has to read before it runs.
+const BRIEF_BYTES: usize = 2000;
 
 pub struct ToolCall<'a> {
     pub id: &'a str,
@@ -34,9 +29,33 @@ pub struct ToolCall<'a> {
 }
 
 impl ToolCall<'_> {
-    /// Returns a hash that is the same for two calls that ask for the same thing.
-    pub fn digest(&self) -> String {
-        format!("{:x}", Sha256::digest(format!("{} {}", self.name, self.input)))
+    /// Returns a number that is the same for two calls that ask for the same thing. All calls of tools that do not
+    /// exist count as one, and so do commands that differ only in the words about them, or in how long they are waited for.
+    pub fn digest(&self) -> CallDigest {
+        let mut input = if self.name == MISSING_TOOL { Value::Null } else { self.input.clone() };
+        if let Some(arguments) = input.as_object_mut().filter(|_| self.is_command()) {
+            arguments.retain(|name, _| !["description", "reason", "wait"].contains(&name.as_str()));
+        }
+        CallDigest::of(&format!("{} {input}", self.name))
+    }
+
+    fn is_command(&self) -> bool {
+        self.name == "bash" && self.input["command"].is_string()
+    }
+
+    /// Returns the command, or any other tool's input as JSON.
+    fn text(&self) -> String {
+        self.input["command"]
+            .as_str()
+            .filter(|_| self.is_command())
+            .map_or_else(|| self.input.to_string(), str::to_owned)
+    }
+
+    /// Whether `known` is the verdict on this very call. Some providers give every call the same id.
+    fn is_that_of(&self, known: &JudgedCall) -> bool {
+        let is_same =
+            known.digest.map_or_else(|| known.shown == clip(&self.text(), BRIEF_BYTES), |own| own == self.digest());
+        known.call == self.id && is_same
     }
 }
 
@@ -50,43 +69,89 @@ pub fn judge(
     call: &ToolCall<'_>,
     acts: impl FnOnce(&Site) -> Vec<Act>,
 ) -> Result<JudgedCall> {
-    let shown =
-        clip(&call.input["command"].as_str().map_or_else(|| call.input.to_string(), str::to_owned), 2000).into_owned();
-    let known =
-        cx.db.read(|db| policy::call(db, agent.handle))?.filter(|known| known.call == call.id && known.shown == shown);
+    let known = cx.db.read(|db| policy::call(db, agent.handle))?.filter(|known| call.is_that_of(known));
     if let Some(settled) = known.clone().filter(|known| known.verdict != ToolVerdict::Hold) {
         return Ok(settled);
     }
-    let confines = confines::of_agent(cx, agent)?;
-    let acts = acts(&site(cx, Some(agent), &confines));
-    let worst = rules(cx, Some(agent), &agent.workspace, &confines.project)?.judge(&acts).remove(0);
+    let situation = Situation::of_agent(cx, agent)?;
+    let acts = acts(&situation.site);
+    let worst = situation.rules.judge(&acts).remove(0);
     let mut judged = JudgedCall {
         call: call.id.into(),
         tool: call.name.into(),
-        shown,
+        shown: clip(&call.text(), BRIEF_BYTES).into_owned(),
+        omitted_bytes: None,
+        digest: Some(call.digest()),
         class: acts.iter().map(|act| act.class).fold(worst.class, Class::max),
         acts,
         verdict: worst.verdict,
         reason: worst.reason,
         cause: Cause::Rules,
+        confinement: Confinement::AsConfigured,
+        approval: Approval::default(),
     };
+    if call.is_command() {
+        unconfined::judge(cx, &situation, call.input, &mut judged)?;
+    }
     if call.name == "ask" {
         judge_question(cx, agent, call.input, known.is_some(), &mut judged);
-    } else if cx.db.read(|db| policy::failures(db, agent.handle, &call.digest()))? >= MOST_FAILURES {
-        let besides =
-            if judged.verdict == ToolVerdict::Pass { String::new() } else { format!(", and {}", judged.reason) };
-        judged.verdict = ToolVerdict::Hold;
-        judged.cause = Cause::Repetition;
-        judged.reason = format!("the same call has failed {MOST_FAILURES} times in a row{besides}");
     }
-    if known.as_ref().is_some_and(|known| known.verdict == judged.verdict) {
-        return Ok(judged);
+    if call.name != "ask" || judged.verdict == ToolVerdict::Refuse {
+        hold_circle(cx, agent, call, &mut judged)?;
+    }
+    if judged.verdict == ToolVerdict::Hold {
+        prepare_approval(cx, &situation, call, &mut judged);
     }
     store_verdict(cx, agent, call, judged, known.is_some())
 }
 
-/// Stores a verdict and writes its row. If the call `was_held`, the operator may have answered meanwhile, and that
-/// stands.
+/// Holds a call with which the agent would go round the same circle once more.
+fn hold_circle(cx: &Context, agent: &Registration, call: &ToolCall<'_>, judged: &mut JudgedCall) -> Result<()> {
+    let Some(circle) = cx.db.read(|db| turns::recent_calls(db, agent.handle))?.circle(call.digest()) else {
+        return Ok(());
+    };
+    judged.reason = match judged.verdict {
+        _ if call.name == MISSING_TOOL => format!("it keeps calling a tool that it does not have: {circle}"),
+        ToolVerdict::Pass => circle,
+        _ => format!("{circle}, and {}", judged.reason),
+    };
+    if judged.confinement == Confinement::Unconfined {
+        judged.approval.needs_unconfined = Some("the project has a rule to run it outside".into());
+    }
+    (judged.verdict, judged.cause, judged.confinement) =
+        (ToolVerdict::Hold, Cause::Repetition, Confinement::AsConfigured);
+    Ok(())
+}
+
+/// Adds to a held call all that the operator should see before answering.
+fn prepare_approval(cx: &Context, situation: &Situation, call: &ToolCall<'_>, judged: &mut JudgedCall) {
+    let whole = call.text();
+    judged.shown = clip(&whole, HELD_BYTES).into_owned();
+    judged.omitted_bytes = whole.len().checked_sub(HELD_BYTES).filter(|bytes| *bytes > 0).map(|bytes| bytes as u64);
+    let approval = &mut judged.approval;
+    for part in situation.rules.judge(&judged.acts).into_iter().filter(|part| part.verdict != ToolVerdict::Pass) {
+        if approval.parts.iter().all(|known| known.reason != part.reason) {
+            approval.parts.push(part);
+        }
+    }
+    approval.directory = Some(situation.site.cwd.clone()).filter(|cwd| *cwd != situation.site.root);
+    if call.is_command() {
+        approval.needs_unconfined =
+            approval.needs_unconfined.take().or_else(|| unconfined::need_of(situation, &judged.acts));
+        approval.changed_files = changed_files(cx, situation, &judged.acts, &situation.search_path);
+    }
+}
+
+/// Lists what the commands may run that an agent has changed. If that cannot be found out, the list says so.
+pub(super) fn changed_files(cx: &Context, situation: &Situation, acts: &[Act], search_path: &str) -> Vec<String> {
+    let changed = Authorship::of(cx, &situation.confines).and_then(|own| own.changed_among(acts, search_path));
+    changed.unwrap_or_else(|cause| {
+        vec![format!("any file, for all that yog can tell ({})", one_line(&cause.message, 200))]
+    })
+}
+
+/// Stores a verdict, and writes its row if it is a new one. If the call `was_held`, the operator may have answered
+/// meanwhile, and that stands.
 fn store_verdict(
     cx: &Context,
     agent: &Registration,
@@ -100,9 +165,12 @@ fn store_verdict(
         }
         // A refused call never runs, and a model can repeat it as endlessly as a failing one.
         if judged.verdict == ToolVerdict::Refuse {
-            policy::call_ran(db, agent.handle, Some(&call.digest()))?;
+            turns::add_call(db, agent.handle, call.digest(), Outcome::Failed)?;
         }
         policy::set_call(db, agent.handle, &judged)?;
+        if was_held && judged.verdict == ToolVerdict::Hold {
+            return Ok((judged, None));
+        }
         let (client, verdict) = (format!("agent {}", agent.handle), (Judge::Tool, judged.verdict.into()));
         let row = verdict_row(db, &client, agent, verdict, &judged.reason, Some(&judged))?;
         Ok((judged, Some(row)))
@@ -142,95 +210,23 @@ fn judge_question(cx: &Context, agent: &Registration, input: &Value, was_asked: 
     judged.reason = reason;
 }
 
-fn site(cx: &Context, agent: Option<&Registration>, confines: &Confines) -> Site {
-    let cwd = agent.and_then(|agent| Conversation::of(&cx.paths, agent)?.directory());
-    let (config, root) = (cx.config(), confines.directory.clone());
-    Site {
-        home: cx.paths.home.clone(),
-        cwd: cwd.unwrap_or(root.clone()),
-        root,
-        secrets: secrets(&cx.paths, &config),
-        own_tmp: config.sandbox.enabled.0,
-    }
-}
-
-/// Returns the rules with the standing answers that apply. An answer for an agent holds for its descendants too.
-pub(super) fn rules(
-    cx: &Context,
-    agent: Option<&Registration>,
-    workspace: &WorkspaceName,
-    project: &Path,
-) -> Result<Rules> {
-    let mut answers = cx.db.read(policy::answers)?;
-    let mut ancestors = Vec::new();
-    let mut next = agent.map(|agent| agent.handle);
-    while let Some(ancestor) = next.map(|handle| find::by_handle(cx, handle)).transpose()? {
-        next = ancestor.parent;
-        ancestors.push(ancestor);
-    }
-    answers.retain(|answer| match answer.scope {
-        Reach::Call | Reach::Agent => ancestors.iter().any(|agent| agent.handle.as_str() == answer.target),
-        Reach::Project => project == Path::new(&answer.target),
-        Reach::Workspace => workspace.as_str() == answer.target,
-    });
-    Ok(Rules { answers, revoked: ancestors.iter().any(|agent| agent.revoked), ..cx.config().policy.rules() })
-}
-
 /// Wakes the agents whose calls the rules no longer hold. Each agent's own driver then gives the new verdict.
 ///
 /// The rules have changed either way, so an agent that cannot be woken fails neither the action nor the others.
 pub fn wake_those_no_longer_held(cx: &Context) {
     for_each_parked(cx, |agent| {
-        let Some(held) = agent.held.as_ref().filter(|held| held.cause == Cause::Rules) else { return Ok(()) };
-        let rules = rules(cx, Some(agent), &agent.workspace, &confines::of_agent(cx, agent)?.project)?;
-        if rules.judge(&held.acts)[0].verdict != ToolVerdict::Hold {
+        let Some(held) = &agent.held else { return Ok(()) };
+        let situation = Situation::of_agent(cx, agent)?;
+        let by_rules = situation.rules.judge(&held.acts)[0].verdict;
+        let by_project = unconfined::by_rule(cx, &situation, &held.shown)?.map(|(verdict, _)| verdict);
+        let is_settled = match held.cause {
+            Cause::Rules => by_rules != ToolVerdict::Hold || by_project == Some(ToolVerdict::Pass),
+            Cause::Unconfined => by_rules == ToolVerdict::Refuse || by_project == Some(ToolVerdict::Pass),
+            Cause::Operator | Cause::Repetition | Cause::Question { .. } => false,
+        };
+        if is_settled {
             drivers::wake(cx, agent, Wake::Anyway)?;
         }
         Ok(())
     });
-}
-
-/// Lists the verdicts that the parts of a command would get, or without a command all the rules.
-pub fn explain(cx: &Context, _: [&str; 0], options: options::Rules) -> Result<Vec<RuleRecord>> {
-    let agent = options.agent.map(|agent| find::agent(cx, &agent)).transpose()?;
-    let records = match &options.command {
-        Some(command) => explain_command(cx, agent.as_ref(), command, options.directory)?,
-        None => all_rules(cx)?,
-    };
-    // The records have no key, so `after` counts them.
-    let page = Paging { limit: options.limit, after: options.after }
-        .apply(records.into_iter().zip(1u32..), |(_, number)| number.to_string())?;
-    Ok(page.into_iter().map(|(record, _)| record).collect())
-}
-
-fn explain_command(
-    cx: &Context,
-    agent: Option<&Registration>,
-    command: &str,
-    directory: Option<PathBuf>,
-) -> Result<Vec<RuleRecord>> {
-    require_text("command", command, TEXT_BYTES)?;
-    let directory = directory.unwrap_or_else(|| cx.paths.data().join("scratch"));
-    let (confines, workspace) = match agent {
-        Some(agent) => (confines::of_agent(cx, agent)?, agent.workspace.clone()),
-        None => (confines::of_directory(cx, &directory, None)?, WorkspaceName::home()),
-    };
-    let acts = parse::in_subprocess(&cx.paths, command, &site(cx, agent, &confines))?;
-    let judged = rules(cx, agent, &workspace, &confines.project)?.judge(&acts);
-    Ok(judged.into_iter().map(RuleRecord::Act).collect())
-}
-
-fn all_rules(cx: &Context) -> Result<Vec<RuleRecord>> {
-    let rules = cx.config().policy.rules();
-    let classes = <Class as clap::ValueEnum>::value_variants()
-        .iter()
-        .map(|class| RuleRecord::Class { class: *class, verdict: rules.for_class(*class) });
-    let written = rules.rules.iter().map(|rule| RuleRecord::Rule {
-        command: rule.command.clone(),
-        class: rule.class,
-        verdict: rule.verdict,
-    });
-    let (answers, allowed) = cx.db.read(|db| Ok((policy::answers(db)?, policy::allowed(db)?)))?;
-    let allowed = allowed.into_iter().map(|(project, path)| RuleRecord::Allow { project, path });
-    Ok(classes.chain(written).chain(answers.into_iter().map(RuleRecord::Answer)).chain(allowed).collect())
 }

@@ -2,10 +2,14 @@
 
 pub mod answers;
 pub mod calls;
+mod disk;
 pub mod monitor;
 pub mod parse;
+pub mod rules;
+pub mod runaways;
 pub mod sandbox;
 pub mod spend;
+mod unconfined;
 
 use super::manager::ops;
 use crate::context::Context;
@@ -16,7 +20,7 @@ use crate::model::op::{Op, Verb};
 use crate::model::options::{Ops, Verdicts};
 use crate::model::policy::{Judge, JudgedCall, Verdict};
 use crate::model::record::Map;
-use crate::model::text::one_line;
+use crate::model::text::command_line;
 use crate::store::{Connection, agents, handles};
 
 /// Makes a verdict's row, from which the server makes the signal.
@@ -35,11 +39,16 @@ fn verdict_row(
     op.reason = Some(reason.to_owned());
     op.summary = format!("The {judge} verdict on agent {} is {verdict}: {reason}", agent.handle);
     if let Some(call) = call {
-        let shown = one_line(&call.shown, 200);
+        for part in call.approval.parts.iter().filter(|part| !reason.contains(&part.reason)) {
+            op.summary += &format!("; {}", part.reason);
+            op.stdout.get_or_insert_default().push_str(&format!("{}\n", part.reason));
+        }
+        let shown = command_line(&call.shown, 200);
         if !reason.contains(&shown) {
             op.summary += &format!(", in: {shown}");
         }
         op.call = Some(call.call.clone());
+        op.unconfined = call.confinement.flag();
         op.class = Some(call.class);
         op.argv = vec![call.tool.clone(), call.shown.clone()];
     }

@@ -7,10 +7,10 @@ use std::process::Command;
 
 use rustix::process::Signal;
 
+use super::disk::Files;
 use crate::config::{Paths, Shim};
 use crate::model::error::{Doing, Result};
-use crate::model::policy::Act;
-use crate::model::policy::shell::{self, Site};
+use crate::model::policy::{Act, Site, shell};
 use crate::substrate;
 
 /// The argument that makes the tool control's program run [`serve`].
@@ -23,7 +23,7 @@ const SHORT_BYTES: usize = 16 << 10;
 /// thread that backtracks cannot be stopped.
 pub fn acts(paths: &Paths, line: &str, site: &Site) -> Vec<Act> {
     if line.len() <= SHORT_BYTES {
-        return shell::acts(line, site);
+        return shell::acts(line, site, Files::at(site));
     }
     in_subprocess(paths, line, site).unwrap_or_else(|_| vec![shell::unreadable(line)])
 }
@@ -42,5 +42,6 @@ pub(super) fn in_subprocess(paths: &Paths, line: &str, site: &Site) -> Result<Ve
 /// Answers the process that asked for a line to be parsed, on standard input and output.
 pub fn serve() -> Result<()> {
     let (line, site): (String, Site) = serde_json::from_reader(std::io::stdin().lock()).doing("read the command")?;
-    serde_json::to_writer(std::io::stdout().lock(), &shell::acts(&line, &site)).doing("give the answer")
+    serde_json::to_writer(std::io::stdout().lock(), &shell::acts(&line, &site, Files::at(&site)))
+        .doing("give the answer")
 }

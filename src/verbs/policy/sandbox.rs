@@ -1,21 +1,13 @@
 //! Allow, which lets a project's agents write one more path, and the doctor's trial of the sandbox.
 
-use std::path::Path;
-use std::time::Duration;
-
-use crate::config::process::random;
-use crate::config::{Config, Paths};
 use crate::context::Context;
-use crate::job::protocol::{self, Brief};
-use crate::job::{confines, sandbox, unit};
-use crate::model::environment::Environment;
-use crate::model::error::{Doing, Result, bail, error};
-use crate::model::facts::Confines;
-use crate::model::handle::Handle;
+use crate::job::confines;
+use crate::job::sandbox::Form;
+use crate::model::error::{Result, bail, error};
 use crate::model::health::{Check, Done};
 use crate::model::op::Op;
 use crate::model::options::Allow;
-use crate::store::{Durability, policy};
+use crate::store::policy;
 use crate::systemd::sandbox::TURN_OFF;
 use crate::verbs::once;
 use crate::work::existing_directory;
@@ -32,7 +24,7 @@ pub fn allow(cx: &Context, op: &mut Op, [path]: [&str; 1], options: Allow) -> Re
     };
     let own = [cx.paths.data(), cx.paths.cache(), cx.paths.config_home.join("yog"), cx.paths.runtime.clone()];
     if let Some(closed) =
-        sandbox::secrets(&cx.paths, &cx.config()).into_iter().chain(own).find(|closed| path.starts_with(closed))
+        confines::hidden_paths(cx, Some(&project)).into_iter().chain(own).find(|closed| path.starts_with(closed))
     {
         bail!(Refused, "{} holds keys or yog's own state, and cannot be opened to agents", closed.display());
     }
@@ -58,70 +50,26 @@ pub fn allow(cx: &Context, op: &mut Op, [path]: [&str; 1], options: Allow) -> Re
 
 /// Checks that the sandbox works on this system.
 pub fn try_out(cx: &Context) -> Check {
-    let config = cx.config();
-    if !config.sandbox.enabled.0 {
+    if !confines::guards_in(cx, None).sandbox.enabled {
         return Check::warning(
             "sandbox",
             "it is off, so agents' commands can do all that you can",
-            "remove `sandbox.enabled` from config.yaml",
+            "remove `sandbox.enabled` from config.yaml, and run `yog reload`",
         );
     }
-
-    let remedy =
-        format!("agents' commands are refused until this system allows unprivileged user namespaces; {TURN_OFF}");
-    match probe(cx, &config) {
-        Ok(true) => Check::ok("sandbox", "a command in it can write its own directory, and not the one above"),
-        Ok(false) => Check::failed("sandbox", "systemd could not set it up", remedy),
-        Err(cause) => Check::failed("sandbox", cause.message, remedy),
+    match Form::try_out(cx) {
+        Ok(form @ Form::Namespaces) => Check::ok("sandbox", format!("it works, with {}", form.name())),
+        Ok(form @ Form::Landlock) => Check::ok(
+            "sandbox",
+            format!(
+                "it works, with {}, as there are no user namespaces; docs/landlock.md has what differs",
+                form.name()
+            ),
+        ),
+        Err(cause) => Check::failed(
+            "sandbox",
+            cause.message,
+            format!("agents' commands are refused until this system has user namespaces or Landlock; {TURN_OFF}"),
+        ),
     }
-}
-
-/// Runs a command in the sandbox, and says whether it could write its own directory and not the one above.
-fn probe(cx: &Context, config: &Config) -> Result<bool> {
-    let folder = tempfile::Builder::new().prefix(".yog-probe").tempdir_in(&cx.paths.home).doing("make a folder")?;
-    let cx = &context_in(folder.path(), &cx.paths)?;
-    let confines = Confines {
-        directory: folder.path().canonicalize().doing("make a folder")?.join("work"),
-        project: folder.path().into(),
-        git: None,
-    };
-    std::fs::create_dir(&confines.directory).doing("make a folder")?;
-    let (job, environment) = (Handle::draw(random), Environment::default());
-    let (sandbox, own_tmp) =
-        sandbox::around(&cx.paths, config, &confines, Vec::new(), folder.path().join("tmp"), &environment)?;
-    let order = unit::order(cx, ": > /tmp/probe && : > inside && ! : > ../outside", confines.directory, None)?;
-    let stdio = protocol::stdio(&cx.paths, job, &Brief { order, environment, own_tmp: Some(own_tmp) })?;
-    let service = unit::probe_service(cx, format!("yog-probe-{job}.service"), stdio, sandbox);
-
-    let started = cx.systemd.start(&service);
-    if started.is_ok() {
-        await_removal(cx, &service.name)?;
-    }
-    let report = protocol::report(&cx.paths, job);
-    protocol::remove_files(&cx.paths, job);
-    if let Some(failure) = report.failure {
-        bail!(Failed, "{failure}");
-    }
-    started?;
-    Ok(report.exit == Some(0))
-}
-
-/// Makes a context with its data in `folder`, so that the probe works before yog is installed and leaves no files.
-fn context_in(folder: &Path, paths: &Paths) -> Result<Context> {
-    let [data_home, state_home, cache_home] = ["data", "state", "cache"].map(|name| folder.join(name));
-    let cx = Context::new(Paths { data_home, state_home, cache_home, ..paths.clone() }, Durability::Ordered);
-    cx.paths.create()?;
-    cx.paths.link_shims()?;
-    Ok(cx)
-}
-
-/// Waits about five seconds at most for a unit to go.
-fn await_removal(cx: &Context, unit: &str) -> Result<()> {
-    for _ in 0..500 {
-        if !cx.systemd.exists(unit)? {
-            break;
-        }
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    Ok(())
 }

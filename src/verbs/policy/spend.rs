@@ -2,6 +2,7 @@
 
 use super::{for_each_parked, verdict_row};
 use crate::context::Context;
+use crate::job::confines;
 use crate::lifecycle::{drivers, launch};
 use crate::model::agent::Agent;
 use crate::model::error::{Result, bail};
@@ -131,13 +132,12 @@ pub fn limits_on(cx: &Context, agent: &Registration) -> Result<Vec<String>> {
     if limits.is_empty() {
         limits.push("no spending limit".into());
     }
-    let sandbox = cx.config().sandbox;
-    let confinement = match (sandbox.enabled.0, sandbox.network.0) {
-        (false, _) => "sandbox off",
-        (true, true) => "sandbox on",
-        (true, false) => "sandbox on, without network",
-    };
-    limits.push(confinement.into());
+    let guards = confines::guards_of_tree(cx, agent.root)?;
+    limits.push(match confines::form(cx, &guards) {
+        None => "sandbox off".into(),
+        Some(form) if guards.sandbox.network => format!("sandbox on, with {}", form.name()),
+        Some(form) => format!("sandbox on, without network, with {}", form.name()),
+    });
     if let Some(armed) = monitor {
         limits.push(format!("monitor on, with {}", armed.model));
     }

@@ -58,9 +58,12 @@ impl<'a> Mover<'a> {
         mover.finish(&pending).map(drop)
     }
 
-    /// Says why no agent could make a model call now.
+    /// Says why no agent could start or make a model call now.
     pub fn obstacle(&self) -> Result<Option<String>> {
         let Self { cx, fleet, .. } = self;
+        if let Err(cause) = cx.in_force().require_some() {
+            return Ok(Some(cause.message));
+        }
         let workspace = Workspace::named(&cx.paths, &fleet.workspace.clone().unwrap_or_else(WorkspaceName::home));
         let choice = match models::choose(cx, &workspace, &RoleName::worker(), None, fleet.model.as_deref()) {
             Ok(choice) => choice,

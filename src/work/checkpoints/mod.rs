@@ -18,12 +18,12 @@ use crate::model::error::{Error, Result, error, for_each};
 use crate::model::facts::{Place, Registration};
 use crate::model::handle::Handle;
 use crate::model::op::Verb;
-use crate::model::text::{one_line, title};
+use crate::model::text::{command_line, title};
 use crate::model::time::Usec;
 use crate::model::undo::Stretch;
 use crate::registry::find;
 use crate::store::checkpoints::{self, Entry, Moment, Saved, Vault};
-use crate::store::{agents, clock};
+use crate::store::{agents, authorship, clock};
 use crate::substrate::directory::Directory;
 use crate::substrate::git::Checkout;
 
@@ -89,7 +89,7 @@ impl<'a> Timeline<'a> {
         let directory = Directory::open(&place.directory)?;
         let cap = self.cx.config().checkpoints.cap();
         let own = [self.cx.paths.data(), self.cx.paths.cache()].into_iter().filter_map(|own| own.canonicalize().ok());
-        let hidden = Vec::from_iter(confines::hidden_paths(self.cx).into_iter().chain(own));
+        let hidden = Vec::from_iter(confines::hidden_paths(self.cx, Some(&place.project)).into_iter().chain(own));
         let read = |path: &Path, kind: &ItemKind| match kind {
             ItemKind::Link { .. } => directory.read_link(path),
             _ => directory.read(path, cap.file_bytes),
@@ -102,6 +102,10 @@ impl<'a> Timeline<'a> {
         if self.place.directory.exists() { Ok(self.save(self.place)?.folder) } else { Ok(latest.folder) }
     }
 
+    fn head(&self) -> Option<String> {
+        Checkout::at(&self.place.checkout).ok()?.head()
+    }
+
     /// Records saved files as the tree's next checkpoint.
     pub fn add(&self, mut saved: Saved, occasion: Occasion, about: Option<String>, context: Moment) -> Result<Entry> {
         let latest = self.latest()?;
@@ -111,12 +115,18 @@ impl<'a> Timeline<'a> {
             _ => Label { turn: turns + 1, within: 0 },
         };
         // Checkpoints that were lost with their vault must not keep a new one from being taken.
-        let changes = latest.and_then(|latest| self.vault.differences(latest.folder, saved.folder).ok());
+        let changes = latest.as_ref().and_then(|latest| self.vault.differences(latest.folder, saved.folder).ok());
         saved.skipped.retain(|(path, _)| path != Path::new(".git"));
         saved.skipped.sort_by_key(|(_, why)| *why == Unsaved::Ignored);
         let skipped =
             |(path, why): &(PathBuf, Unsaved)| Skipped { path: self.named(path).display().to_string(), why: *why };
-        let head = Checkout::at(&self.place.checkout).ok().and_then(|checkout| checkout.head());
+        let head = self.head();
+        let agents_commits = match latest.filter(|latest| latest.record.occasion.starts_work()) {
+            Some(before) if before.context.head != head && head.is_some() => {
+                Checkout::at(&self.place.checkout)?.commits_since(before.context.head.as_deref())?
+            }
+            _ => Vec::new(),
+        };
         let record = Checkpoint {
             checkpoint: label,
             turn: label.turn,
@@ -131,7 +141,10 @@ impl<'a> Timeline<'a> {
             skipped_paths: saved.skipped.len() as u64,
         };
         let entry = Entry { record, folder: saved.folder, context: Moment { head, ..context } };
-        self.cx.db.write(|db| checkpoints::add(db, self.root, &self.place.project, &entry))?;
+        self.cx.db.write(|db| {
+            authorship::add_commits(db, &agents_commits)?;
+            checkpoints::add(db, self.root, &self.place.project, &entry)
+        })?;
         Ok(entry)
     }
 }
@@ -167,7 +180,11 @@ pub fn before_work(cx: &Context, agent: &Registration) {
         match latest.filter(|_| message.is_none()) {
             // Nothing has changed since the agent came to rest, so that checkpoint goes and its stretch of work
             // continues.
-            Some(rest) if rest.record.occasion == Occasion::AtRest && rest.folder == saved.folder => {
+            Some(rest)
+                if rest.record.occasion == Occasion::AtRest
+                    && rest.folder == saved.folder
+                    && rest.context.head == timeline.head() =>
+            {
                 cx.db.write(|db| checkpoints::remove(db, agent.root, rest.record.checkpoint))
             }
             Some(_) => timeline.add(saved, Occasion::Resumed, None, Moment::default()).map(drop),
@@ -223,7 +240,7 @@ pub fn before_command(cx: &Context, agent: &Registration, command: &str) -> Resu
     let saved = timeline.save(timeline.place)?;
     let latest = timeline.latest()?;
     if !is_at_work(latest.as_ref()) || latest.is_none_or(|latest| latest.folder != saved.folder) {
-        timeline.add(saved, Occasion::BeforeCommand, Some(one_line(command, 200)), Moment::default())?;
+        timeline.add(saved, Occasion::BeforeCommand, Some(command_line(command, 200)), Moment::default())?;
     }
     Ok(())
 }

@@ -13,6 +13,7 @@ use crate::context::Context;
 use crate::model::delivery::{Checked, Delivery, Findings, RefusalKind};
 use crate::model::error::{Doing, Result, bail, error};
 use crate::model::handle::Handle;
+use crate::store::authorship;
 use crate::store::{jobs, private};
 use crate::substrate::git::Checkout;
 use crate::work::confined::{Confined, Step};
@@ -106,6 +107,9 @@ impl Gate<'_> {
         let (branch, identity) = (self.delivery.target.clone(), &self.identity);
         let commit = main.commit(tree, &base, &self.report.findings.message, identity)?;
         self.report.squash = Some(commit.clone());
+        if self.delivery.automatic {
+            self.confined.cx.db.write(|db| authorship::add_commits(db, std::slice::from_ref(&commit)))?;
+        }
         let moved = match main.holder_of(&branch) {
             Some(top) => self.step(Running::Squash, &top, Step::Advance { branch, base, commit: commit.clone() })?,
             None => main.move_branch(&branch, &base, &commit)?,

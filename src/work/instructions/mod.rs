@@ -54,7 +54,7 @@ pub fn pinned(
 
 impl Project {
     fn new(cx: &Context, top: &Path, directory: &Path) -> Self {
-        let mut hidden = confines::hidden_paths(cx);
+        let mut hidden = confines::hidden_paths(cx, Some(top));
         hidden.extend([top.join(".git"), cx.paths.runtime.clone(), "/proc".into()]);
         Self { top: top.to_owned(), directory: directory.to_owned(), home: cx.paths.home.clone(), hidden }
     }

@@ -1,0 +1,87 @@
+//! A conversation as a Markdown page, which runs no script and loads nothing, whatever was said in it.
+
+use pulldown_cmark::{Event, Parser, Tag};
+
+use super::conversation::omitted;
+use crate::cli::out::{PLAIN, paint};
+use crate::model::text::{inert, one_line};
+use crate::model::transcript::{Part, PartKind};
+
+pub fn markdown(parts: &[Part]) -> String {
+    let one = |part: &Part| {
+        let text = &*inert(part.text.trim_end());
+        let name = word(part.tool.as_deref().or(part.from.as_deref()).unwrap_or_default(), 100);
+        let body = match part.kind {
+            PartKind::Message | PartKind::Text => format!("## {name} ({})\n\n{}", part.part, prose(text)),
+            PartKind::ToolCall => {
+                let purpose =
+                    part.description.as_ref().map(|text| format!(": {}", word(text, 400))).unwrap_or_default();
+                format!("**Call of {name}** ({}){purpose}\n\n{}", part.part, fenced(text))
+            }
+            kind => format!("**{}** ({})\n\n{}", kind.as_str().replace('_', " "), part.part, fenced(text)),
+        };
+        paint(PLAIN, body + &omitted(part).map(|note| format!("\n\n*{note}*")).unwrap_or_default()) + "\n"
+    };
+    Vec::from_iter(parts.iter().map(one)).join("\n")
+}
+
+/// Returns text for the middle of a line, in which nothing begins a tag or a link.
+fn word(text: &str, bytes: usize) -> String {
+    one_line(text, bytes).replace('<', "&lt;").replace('[', "&#91;")
+}
+
+fn fenced(text: &str) -> String {
+    // The fence is longer than any run of backticks in the text, so that the text cannot end the block.
+    let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
+    format!("{fence}\n{text}\n{fence}")
+}
+
+/// Keeps a text's own Markdown, but shows its tags and images as they were typed. Code is left as it is.
+fn prose(text: &str) -> String {
+    let escape = |outside: &str| outside.replace('<', "&lt;").replace("![", "&#33;[");
+    let (mut escaped, mut done) = (String::new(), 0);
+    for (event, range) in Parser::new(text).into_offset_iter() {
+        if matches!(event, Event::Code(_) | Event::Start(Tag::CodeBlock(_))) {
+            escaped += &(escape(&text[done..range.start]) + &text[range.clone()]);
+            done = range.end;
+        }
+    }
+    escaped += &escape(&text[done..]);
+    if is_harmless(&escaped) { escaped } else { fenced(text) }
+}
+
+/// Whether Markdown has no tag, no image and no link to a script, and leaves no block open for what follows it.
+fn is_harmless(text: &str) -> bool {
+    let followed = format!("{text}\n\n---");
+    let is_harmful = |event: &Event<'_>| match event {
+        Event::Html(_) | Event::InlineHtml(_) | Event::Start(Tag::Image { .. }) => true,
+        Event::Start(Tag::Link { dest_url, .. }) => {
+            let scheme = dest_url.split(['/', '#', '?']).next().and_then(|start| start.split_once(':'));
+            scheme.is_some_and(|(scheme, _)| !["http", "https", "mailto"].contains(&scheme) && !scheme.contains('.'))
+        }
+        _ => false,
+    };
+    let parser = Parser::new(&followed);
+    // A definition would also give a meaning to brackets in other parts of the page.
+    let has_definitions = parser.reference_definitions().iter().next().is_some();
+    let events = Vec::from_iter(parser);
+    !has_definitions && !events.iter().any(is_harmful) && events.last() == Some(&Event::Rule)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn prose_keeps_its_markdown_and_its_code_and_shows_tags_as_text() {
+        let plain = "# Done\n\nSee [it](https://example.org) and `Vec<T>`.\n\n```html\n<img src=x>\n```";
+        assert_eq!(prose(plain), plain);
+        assert_eq!(
+            prose("a <img src=x onerror=y> ![b](http://h/c)"),
+            "a &lt;img src=x onerror=y> &#33;[b](http://h/c)"
+        );
+        for unsafe_text in ["[a](javascript:alert(1))", "```\nnever closed", "[a]: javascript:x"] {
+            assert_eq!(prose(unsafe_text), fenced(unsafe_text));
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! What a git command really runs: its alias, or the command that it is given.
+
+use std::path::PathBuf;
+
+use super::wrappers::{after_options, walk_command};
+use super::{after, classify, has_flag, listed};
+use crate::model::policy::Class;
+use crate::model::policy::shell::{UNKNOWN, Walk};
+use crate::model::text::shell_word;
+
+/// The usual ones of git's own commands. No alias can take the place of one, so none is looked up for them.
+const BUILT_IN: &str = "add am apply bisect blame branch cat-file checkout cherry-pick clean clone commit config describe \
+    diff fetch grep init log ls-files ls-remote ls-tree merge merge-base mv pull push rebase reflog remote reset restore \
+    rev-list rev-parse revert rm shortlog show stash status submodule switch tag worktree";
+
+/// Returns the directory that git works in, after each `-C`.
+pub(super) fn directory(walk: &Walk<'_>, args: &[String], operands: &[&str]) -> PathBuf {
+    let mut site = walk.site.clone();
+    let options = &args[..args.len() - operands.first().map_or(0, |first| after(args, first).len())];
+    for pair in options.windows(2).filter(|pair| pair[0] == "-C") {
+        site.cwd = site.resolve(&pair[1]);
+    }
+    site.cwd
+}
+
+/// Walks what git would run. Returns true for an alias, which needs no act of its own.
+pub(super) fn walk_inner(walk: &mut Walk<'_>, args: &[String], operands: &[&str]) -> bool {
+    match operands {
+        ["submodule", foreach @ "foreach", ..] => {
+            let command = after_options(after(args, foreach), "").join(" ");
+            walk.apart(|walk| walk.script(&command));
+        }
+        ["bisect", run @ "run", ..] => walk_command(walk, after(args, run), None),
+        ["rebase", ..] => {
+            let apart = args.windows(2).filter(|pair| listed("-x --exec", &pair[0])).map(|pair| pair[1].as_str());
+            for command in apart.chain(args.iter().filter_map(|arg| arg.strip_prefix("--exec="))) {
+                walk.apart(|walk| walk.script(command));
+            }
+        }
+        ["config", .., key, value] => {
+            if let Some(name) = key.to_lowercase().strip_prefix("alias.") {
+                walk.git_aliases.insert(name.to_owned(), (*value).to_owned());
+            }
+        }
+        [name, ..] if !listed(BUILT_IN, name) && !name.contains(UNKNOWN) => {
+            return walk_alias(walk, args, name, directory(walk, args, operands));
+        }
+        _ => {}
+    }
+    false
+}
+
+/// Walks what an alias stands for. Returns false if there is no such alias.
+fn walk_alias(walk: &mut Walk<'_>, args: &[String], name: &str, directory: PathBuf) -> bool {
+    let rest = after(args, name);
+    let options = &args[..args.len() - rest.len() - 1];
+    let sets_config = |option: &String| option.to_lowercase().contains("alias.") || option.contains("include.path");
+    if options.iter().any(sets_config) || walk.variables.keys().any(|variable| variable.starts_with("GIT_CONFIG")) {
+        walk.act(&[&["git".into()], args].concat(), "git -c alias".into(), Class::Unknown);
+        return true;
+    }
+    let own = walk.git_aliases.get(&name.to_lowercase()).cloned();
+    let Some(alias) = own.or_else(|| walk.disk.git_alias(&directory, name)) else { return false };
+    walk.expand(format!("git {name}"), |walk| match alias.strip_prefix('!') {
+        Some(line) => {
+            let numbered = rest.iter().zip(1..).map(|(arg, number): (_, u32)| (number.to_string(), arg.clone()));
+            walk.variables.extend(numbered.chain(["@", "*"].map(|all| (all.to_owned(), rest.join(" ")))));
+            // git runs the line at the top of the work tree, with the arguments after it.
+            walk.site.cwd = if directory.starts_with(&walk.site.top) { walk.site.top.clone() } else { directory };
+            walk.script(&rest.iter().fold(line.to_owned(), |line, arg| format!("{line} {}", shell_word(arg))));
+        }
+        None => {
+            let words = Vec::from_iter(alias.split_whitespace().map(|word| word.replace(['"', '\''], "")));
+            classify(walk, &[&["git".into()], options, &words, rest].concat(), None);
+        }
+    });
+    true
+}
+
+/// Whether `git checkout -B` or `git switch -C` would move a branch that has commits of its own to lose.
+pub(super) fn resets_branch(walk: &Walk<'_>, args: &[String], operands: &[&str]) -> bool {
+    let Some(verb) = operands.first() else { return false };
+    let own = after(args, verb);
+    let flags: &[&str] = if *verb == "checkout" { &["-B"] } else { &["-C", "--force-create"] };
+    if !flags.iter().any(|flag| has_flag(own, flag)) {
+        return false;
+    }
+    let mut names = own.iter().filter(|arg| !arg.starts_with('-'));
+    match (names.next(), names.next()) {
+        (Some(branch), _) if listed("main master", branch) => true,
+        (Some(branch), Some(_)) => {
+            branch.contains(UNKNOWN) || walk.disk.has_branch(&directory(walk, args, operands), branch)
+        }
+        _ => false,
+    }
+}

@@ -1,0 +1,58 @@
+//! Whether removing a path in the agent's own directory would lose something that no checkpoint has.
+
+use std::path::Path;
+
+use globset::Glob;
+
+use crate::model::checkpoint::Unsaved;
+use crate::model::conventions::is_build_output;
+use crate::model::policy::shell::Walk;
+
+const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
+
+/// Says what would be gone for good with the paths that `words` name, if anything.
+pub(super) fn loss(walk: &Walk<'_>, words: &[&str]) -> Option<String> {
+    let (path, why) = words.iter().find_map(|word| unsaved_in(walk, word))?;
+    Some(format!("no checkpoint has {path} ({})", why.in_words()))
+}
+
+fn unsaved_in(walk: &Walk<'_>, word: &str) -> Option<(String, Unsaved)> {
+    let whole = walk.site.resolve(word);
+    let pattern = whole.strip_prefix(&walk.site.root).ok()?;
+    let is_repository = |path: &Path| walk.disk.is_folder(&walk.site.root.join(path).join(".git"));
+    let history = |path: &Path| Some((path.join(".git").display().to_string(), Unsaved::History));
+    if !word.contains(WILDCARDS) {
+        if is_repository(pattern) {
+            return history(pattern);
+        }
+        if !walk.disk.is_folder(&whole) {
+            return None;
+        }
+    }
+    if is_build_output(pattern) && !pattern.ends_with(".git") {
+        return None;
+    }
+    // Whoever names an ignored folder means it. A bare `*` also takes what its author has not thought of.
+    let is_sweep = pattern == Path::new("*");
+    let mut taken = walk.disk.unsaved().iter().filter(|(path, _)| reaches(pattern, path));
+    taken.find_map(|(path, why)| match why {
+        Unsaved::Ignored if is_repository(path) && !is_build_output(path) => history(path),
+        Unsaved::Ignored if !is_sweep => None,
+        _ if !is_sweep && path.parent().is_some_and(is_build_output) => None,
+        _ => Some((path.display().to_string(), *why)),
+    })
+}
+
+/// Whether the shell's pattern names `path`, or a folder that holds it.
+fn reaches(pattern: &Path, path: &Path) -> bool {
+    let fits = |(pattern, name): (&std::ffi::OsStr, &std::ffi::OsStr)| {
+        let (pattern, name) = (pattern.to_string_lossy(), name.to_string_lossy());
+        if !pattern.contains(WILDCARDS) {
+            return pattern == name;
+        }
+        // A leading wildcard matches no dot.
+        let skips_it = name.starts_with('.') && pattern.starts_with(['*', '?', '[']);
+        !skips_it && (pattern == "*" || Glob::new(&pattern).is_ok_and(|glob| glob.compile_matcher().is_match(&*name)))
+    };
+    pattern.iter().count() <= path.iter().count() && pattern.iter().zip(path).all(fits)
+}

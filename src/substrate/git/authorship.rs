@@ -1,0 +1,93 @@
+//! Which commit a file is from, and which files git runs by itself.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::Checkout;
+use super::hooks::HOOK_SETTINGS;
+use crate::model::error::Result;
+use crate::substrate::capture;
+
+/// Of a longer history, as after a switch to an unrelated branch, only so many commits are listed.
+const MOST_COMMITS: &str = "--max-count=10000";
+
+impl Checkout {
+    /// Lists the commits that HEAD has, and that `before` lacks.
+    pub fn commits_since(&self, before: Option<&str>) -> Result<Vec<String>> {
+        if !self.has_commit() {
+            return Ok(Vec::new());
+        }
+        let mut git = self.git();
+        git.args(["--no-replace-objects", "rev-list", "--ignore-missing", MOST_COMMITS, "HEAD"]);
+        let listed =
+            capture(git.args(before.map(|commit| format!("^{commit}"))).arg("--"), "list the new commits", b"")?;
+        Ok(listed.lines().map(str::to_owned).collect())
+    }
+
+    /// Returns the last commit that changed a file or a folder.
+    pub fn last_commit_of(&self, path: &Path) -> Result<Option<String>> {
+        if !self.has_commit() {
+            return Ok(None);
+        }
+        let mut git = self.git();
+        git.args(["--no-replace-objects", "--literal-pathspecs", "rev-list", "--max-count=1", "HEAD", "--"]).arg(path);
+        Ok(Some(capture(&mut git, "find a file's last commit", b"")?).filter(|commit| !commit.is_empty()))
+    }
+
+    /// Lists `path` and all below it, if they are byte for byte as HEAD has them. A path that neither has counts as the
+    /// same. A link never does, since what it leads to may differ.
+    pub fn as_committed(&self, path: &Path) -> Option<Vec<PathBuf>> {
+        if super::is_behind_link(&self.top, path) {
+            return None;
+        }
+        let entry = self.repo.head_tree().ok()?.lookup_entry_by_path(path).ok()?;
+        let file = self.top.join(path);
+        let mut same = vec![path.to_owned()];
+        match (entry, file.symlink_metadata().ok()) {
+            (None, None) => {}
+            (Some(entry), Some(own)) if own.is_file() && entry.mode().is_blob() => {
+                let blob = entry.object().ok()?;
+                (own.len() == blob.data.len() as u64 && std::fs::read(&file).ok()? == blob.data).then_some(())?;
+            }
+            (Some(entry), Some(own)) if own.is_dir() && entry.mode().is_tree() => {
+                let tree = entry.object().ok()?.into_tree();
+                let committed = tree.iter().flatten().map(|entry| OsStr::from_bytes(entry.filename()).to_owned());
+                let present = std::fs::read_dir(&file).ok()?.flatten().map(|entry| entry.file_name());
+                for name in BTreeSet::from_iter(committed.chain(present)) {
+                    same.extend(self.as_committed(&path.join(name))?);
+                }
+            }
+            _ => return None,
+        }
+        Some(same)
+    }
+
+    /// Lists the repository's hooks, with the files that tell a hook manager what to run.
+    pub fn hook_files(&self) -> Vec<PathBuf> {
+        let files_in =
+            |folder: PathBuf| std::fs::read_dir(folder).into_iter().flatten().flatten().map(|own| own.path());
+        let named = self.repo.config_snapshot().trusted_path("core.hooksPath").ok().flatten();
+        let folders =
+            [named.unwrap_or_else(|| self.repo.common_dir().join("hooks"))].into_iter().chain(self.hook_scripts());
+        let mut files = Vec::from_iter(folders.flat_map(|folder| files_in(self.top.join(folder))));
+        files.retain(|file| file.extension().is_none_or(|end| end != "sample"));
+        if !files.is_empty() {
+            let is_setting = |file: &PathBuf| {
+                file.file_name()
+                    .is_some_and(|name| HOOK_SETTINGS.iter().any(|start| name.as_bytes().starts_with(start.as_bytes())))
+            };
+            files.extend(files_in(self.top.clone()).filter(is_setting));
+        }
+        files
+    }
+
+    /// Lists the files that hold the repository's own config, and those that it includes.
+    pub fn config_files(&self) -> Vec<PathBuf> {
+        let config = self.repo.config_snapshot();
+        let is_own = |source| matches!(source, gix::config::Source::Local | gix::config::Source::Worktree);
+        let sections = config.sections().filter(|section| is_own(section.meta().source));
+        Vec::from_iter(BTreeSet::from_iter(sections.filter_map(|section| section.meta().path.clone())))
+    }
+}
