@@ -12,7 +12,8 @@ use crate::model::facts::Confines;
 use crate::model::text::shell_word;
 
 /// Lists of signs, in lower case and separated by `|`.
-const WRITE: &str = "read-only file system|could not write config file|could not lock config file";
+const WRITE: &str = "read-only file system";
+const GIT_CONFIG: &str = "could not write config file|could not lock config file";
 /// Node says this for a folder that it could not make, whatever the cause.
 const FAILED_MKDIR: &str = "no such file or directory, mkdir";
 /// This is the error of a hidden path and of all that Landlock denies, but also that of a file's own mode.
@@ -59,7 +60,9 @@ impl Met<'_> {
     ///
     /// Long output of a command that did not fail may only quote such words, as a search or a log does.
     pub fn notices(&self, command: &str, output: &str, has_failed: bool) -> Vec<String> {
-        let mut notices = Vec::from_iter(self.denied_ref(output).or_else(|| self.denied_write(output)));
+        let mut notices = Vec::from_iter(
+            denied_config(output).or_else(|| self.denied_ref(output)).or_else(|| self.denied_write(output)),
+        );
         if !has_failed && output.len() > 2048 {
             return notices;
         }
@@ -127,7 +130,7 @@ impl Met<'_> {
         }
         let project = shell_word(&self.confines.project.to_string_lossy());
         let remedy = match &closed {
-            Some(path) if self.is_gits(path) => "Use `git -c KEY=VALUE` for a setting".into(),
+            Some(path) if self.is_gits(path) => "That part of the repository stays closed".into(),
             Some(path) if path.starts_with("/tmp") && self.form == Form::Landlock => {
                 "Use $TMPDIR in place of /tmp".into()
             }
@@ -161,7 +164,7 @@ impl Met<'_> {
     }
 
     fn denied_secret(&self, output: &str) -> Option<PathBuf> {
-        let mut paths = lines_with(output, NO_PERMISSION).flat_map(|line| paths_in(line));
+        let mut paths = lines_with(output, NO_PERMISSION).flat_map(paths_in);
         paths.find(|path| self.is_secret(path))
     }
 
@@ -189,6 +192,11 @@ impl Met<'_> {
     fn is_gits(&self, path: &Path) -> bool {
         self.confines.git.as_ref().is_some_and(|git| path.starts_with(&git.common))
     }
+}
+
+fn denied_config(output: &str) -> Option<String> {
+    lines_with(output, GIT_CONFIG).next()?;
+    Some("the sandbox denied a write to git's config, which can name programs to run. Use `git -c KEY=VALUE`".into())
 }
 
 fn paths_in(text: &str) -> impl Iterator<Item = PathBuf> {
