@@ -56,9 +56,9 @@ impl Held {
         if !changed_files.is_empty() {
             notes.push(format!("Warning: it may run what an agent has changed: {}", changed_files.join(", ")));
         }
-        notes.extend(
-            needs_unconfined.iter().map(|why| format!("In the sandbox it may fail: {why}. {UNCONFINED_MEANS}")),
-        );
+        if let Some(why) = needs_unconfined {
+            notes.extend([format!("In the sandbox it may fail: {why}"), UNCONFINED_MEANS.into()]);
+        }
         notes.iter().map(|note| inert(note).replace(['\n', '\t'], " ")).collect()
     }
 }

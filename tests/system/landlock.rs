@@ -110,4 +110,5 @@ again! {
     gate::a_target_that_moves_during_the_checks_is_merged_in_and_checked_again,
     gate::husky_runs_lint_staged_on_the_whole_change,
     gate::pre_commit_checks_the_files_of_the_whole_change,
+    shapes::strict_merge_settings_and_another_branch,
 }

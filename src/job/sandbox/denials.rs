@@ -98,7 +98,9 @@ impl Met<'_> {
         if has(PRIVILEGE) {
             notices.push(format!("no command in the sandbox can gain privileges, so sudo fails. {one_command}"));
         }
-        notices.extend(self.missing_in_tmp(command, output));
+        if has_failed || has("no such file|not found|not exist") {
+            notices.extend(self.missing_in_tmp(command, output));
+        }
         notices
     }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::config::process::random;
 use crate::model::facts::{Confines, GitFolders};
-use crate::substrate::git::remove_folder;
+use crate::substrate::git::{Checkout, remove_folder};
 use crate::systemd::sandbox::Sandbox;
 
 /// Lets the agent commit, and keeps from it whatever git would run or follow outside the sandbox.
@@ -82,7 +82,10 @@ fn folders_of_branch(common: &Path, branch: &str) -> [PathBuf; 2] {
 ///
 /// Returns the shared git folder if git is to get [help](crate::job::host::confine) with its lock files there.
 pub(super) fn open_with_landlock(sandbox: &mut Sandbox, git: &GitFolders) -> Option<PathBuf> {
-    let GitFolders { own, common, branch, .. } = git;
+    let GitFolders { top, own, common, branch } = git;
+    for name in Checkout::at(top).map(|checkout| checkout.folders_made_on_first_use()).unwrap_or_default() {
+        let _ = std::fs::create_dir(common.join(name));
+    }
     sandbox.read_only.push(common.clone());
     sandbox.writable.extend(["objects", "lfs", "rr-cache"].map(|name| common.join(name)));
     if own == common {

@@ -124,6 +124,19 @@ impl Checkout {
         is_own.then(|| GitFolders { top: self.top.clone(), own, common, branch: self.branch() })
     }
 
+    /// Names the folders that git would make in the shared git folder, going by the user's config. An `rr-cache` that
+    /// nobody asked for would turn rerere on.
+    pub fn folders_made_on_first_use(&self) -> Vec<&'static str> {
+        let mut names = Vec::new();
+        if self.repo.config_snapshot().boolean("rerere.enabled") == Some(true) {
+            names.push("rr-cache");
+        }
+        if self.filters.iter().any(|filter| filter == "lfs") {
+            names.push("lfs");
+        }
+        names
+    }
+
     /// A git command with the user's config. It is only for what reads and writes no file of a work tree, and so runs
     /// no filter.
     pub(super) fn git(&self) -> Command {
