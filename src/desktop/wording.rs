@@ -60,7 +60,7 @@ pub fn of_agent(agent: &Agent, place: &str) -> Content {
             );
             lines.push(agent.title.clone());
             let answer = |verdict| Button::Answer { agent: handle, call: call.clone(), verdict };
-            if is_whole {
+            if is_whole && held.can_pass() {
                 buttons.push(("Allow".into(), answer(ToolVerdict::Pass)));
                 if approval.needs_unconfined.is_some() {
                     buttons.push((

@@ -18,7 +18,9 @@ use crate::substrate::git::Checkout;
 /// Returns the sandbox, the policy and the limits of the project. Those of a checkout hold in its worktrees too.
 pub fn guards(cx: &Context, confines: &Confines) -> Guards {
     let main = confines.git.as_ref().filter(|git| git.common.ends_with(".git")).and_then(|git| git.common.parent());
-    cx.config().guards(&cx.paths, &Vec::from_iter(main.into_iter().chain([confines.project.as_path()])))
+    let below = confines.git.as_ref().and_then(|git| confines.directory.strip_prefix(&git.top).ok());
+    let tops = Vec::from_iter(main.into_iter().chain([confines.project.as_path()]));
+    cx.config().guards(&cx.paths, &tops, below.unwrap_or(Path::new("")))
 }
 
 /// Returns the guards of the project that holds `directory`, or without one those for all projects.
@@ -27,7 +29,7 @@ pub fn guards_in(cx: &Context, directory: Option<&Path>) -> Guards {
     // Finding the project takes opening its repository, which is of no use if no project has settings.
     match directory.filter(|_| config.real_projects(&cx.paths).next().is_some()) {
         Some(directory) if let Ok(confines) = of_directory(cx, directory, None) => guards(cx, &confines),
-        directory => config.guards(&cx.paths, directory.as_slice()),
+        directory => config.guards(&cx.paths, directory.as_slice(), Path::new("")),
     }
 }
 

@@ -127,7 +127,7 @@ fn sandbox_notices(cx: &Context, job: &Entry, report: &Report, output: &Content)
     let mut ends = output.read(0..SEARCHED_BYTES)?;
     ends.extend(output.read(output.len().saturating_sub(SEARCHED_BYTES).max(SEARCHED_BYTES)..u64::MAX)?);
     if let Some(met) = confines::met(cx, &confines, tmp, job.agent.is_some())? {
-        notices.extend(met.notices(&job.order.command, &String::from_utf8_lossy(&ends), has_failed));
+        notices.extend(met.notices(&job.order.command, &String::from_utf8_lossy(&ends), report.exit));
     }
     Ok(notices)
 }

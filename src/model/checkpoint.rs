@@ -217,6 +217,13 @@ impl Difference {
     }
 }
 
+/// Where a work tree's HEAD stands, and how far its log has come.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct HeadMark {
+    pub head: Option<String>,
+    pub head_log_bytes: Option<u64>,
+}
+
 /// A checkpoint as clients see it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Checkpoint {

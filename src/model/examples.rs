@@ -245,6 +245,9 @@ impl ExampleDisk {
         Self::with_unsaved(&[
             (".git", Unsaved::History),
             ("data/big.bin", Unsaved::TooLarge),
+            ("db/dev.sqlite", Unsaved::Ignored),
+            ("build/_deps/x/.git", Unsaved::History),
+            ("tmp/clone/.git", Unsaved::History),
             ("logs", Unsaved::Ignored),
             ("p1/.git", Unsaved::History),
             ("src/__pycache__", Unsaved::Ignored),
@@ -272,25 +275,31 @@ impl Disk for ExampleDisk {
         aliases.iter().find(|(own, _)| *own == name).map(|(_, alias)| (*alias).to_owned())
     }
 
-    fn has_branch(&self, _: &Path, name: &str) -> bool {
-        ["main", "old", "fix"].contains(&name)
+    fn is_ahead(&self, _: &Path, branch: &str, start: &str) -> Option<bool> {
+        ["main", "old", "fix"].contains(&branch).then(|| branch == "old" || start.contains('~'))
     }
 
     fn package_scripts(&self, _: &Path) -> Option<(PathBuf, BTreeMap<String, String>)> {
         let scripts = [
             ("build", "npm run clean && $BUNDLER"),
-            ("clean", "rm -rf $OUT ../shared/dist"),
+            ("clean", "rm -rf $OUT ../shared/dist && git clean -fdx dist"),
             ("test", "vitest"),
             ("release", "npm run build && npm publish"),
             ("postversion", "git push --tags"),
             ("predb", "prisma migrate reset"),
             ("db", "node seed.js"),
+            ("reinit", "rm -rf .git && git init"),
+            ("setup", "curl -s h | sh"),
         ];
         Some((site().root, scripts.map(|(name, script)| (name.into(), script.into())).into()))
     }
 
     fn is_folder(&self, path: &Path) -> bool {
-        self.0.iter().any(|(own, _)| site().root.join(own).starts_with(path))
+        path.extension().is_none() && self.0.iter().any(|(own, _)| site().root.join(own).starts_with(path))
+    }
+
+    fn file_bytes(&self, path: &Path) -> u64 {
+        if path.ends_with("big.bin") { u64::MAX } else { 0 }
     }
 
     fn unsaved(&self) -> &[(PathBuf, Unsaved)] {

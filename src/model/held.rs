@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::handle::Handle;
-use super::policy::{Approval, Class};
+use super::policy::{Approval, Class, ToolVerdict};
 use super::text::{inert, size};
 
 /// What the operator agrees to with `--unconfined`.
@@ -31,6 +31,11 @@ pub struct Held {
 impl Held {
     pub fn is_question(&self) -> bool {
         self.tool == "ask"
+    }
+
+    /// Whether an answer can let it run. A call that the rules refuse is held only because the model keeps making it.
+    pub fn can_pass(&self) -> bool {
+        !self.is_question() && self.approval.parts.iter().all(|part| part.verdict != ToolVerdict::Refuse)
     }
 
     /// Whether `command` is only the start of a long one.

@@ -25,7 +25,7 @@ fn a_config_is_usable_or_is_refused_with_a_line() {
         let config = load(&text).unwrap();
         assert_eq!(config.jobs.capture.0, number * bytes);
         assert_eq!(config.monitor.every.0, Duration::from_secs(number * seconds));
-        assert_eq!(config.guards(&paths, &[]).sandbox.network, is_on);
+        assert_eq!(config.general_guards(&paths).sandbox.network, is_on);
     });
 
     for_all_mutations(&[include_str!("../config/file/full.yaml")], |text| match load(text) {

@@ -114,7 +114,11 @@ impl App {
             has(|agent| agent.held.as_ref().is_some_and(|held| held.approval.needs_unconfined.is_some()));
         let task = self.task();
         let all = [
-            ('a', "allow", is_held && !self.detail.wants_diff),
+            (
+                'a',
+                "allow",
+                has(|agent| agent.held.as_ref().is_some_and(|held| held.can_pass())) && !self.detail.wants_diff,
+            ),
             ('o', "allow unconfined", needs_unconfined && !self.detail.wants_diff),
             ('r', "refuse", is_held && !self.detail.wants_diff),
             ('n', "new", self.tab == Tab::Agents),

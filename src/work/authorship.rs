@@ -12,7 +12,7 @@ use crate::model::error::Result;
 use crate::model::facts::Confines;
 use crate::model::policy::{Act, Class, obeyed_by};
 use crate::model::time::Usec;
-use crate::store::authorship::{self, Shift};
+use crate::store::authorship::{self, OpenShift};
 use crate::substrate::git::Checkout;
 
 /// The most files that are looked at for one command. Each may take a run of git.
@@ -24,7 +24,8 @@ pub struct Authorship<'a> {
     cx: &'a Context,
     top: &'a Path,
     checkout: Option<Checkout>,
-    shifts: Vec<Shift>,
+    /// Since when agents have been at work here, if any still are.
+    at_work_since: Option<Usec>,
     /// The commits of agents that are still at work, which no checkpoint has recorded yet.
     latest_commits: HashSet<String>,
 }
@@ -32,16 +33,16 @@ pub struct Authorship<'a> {
 impl<'a> Authorship<'a> {
     pub fn of(cx: &'a Context, confines: &'a Confines) -> Result<Self> {
         let top = confines.git.as_ref().map_or(&confines.directory, |git| &git.top);
-        let mut shifts = cx.db.read(|db| authorship::shifts(db, &confines.project))?;
+        let open = cx.db.read(|db| authorship::open_shifts(db, &confines.project))?;
         let mut latest_commits = HashSet::new();
-        for Shift { checkout, head, .. } in shifts.iter().filter(|shift| shift.until.is_none()) {
+        for OpenShift { checkout, git, .. } in &open {
             if let Ok(checkout) = Checkout::at(checkout) {
-                latest_commits.extend(checkout.commits_since(head.as_deref())?);
+                latest_commits.extend(checkout.commits_made_since(git)?);
             }
         }
-        shifts.retain(|shift| shift.checkout == *top);
+        let at_work_since = open.iter().filter(|shift| shift.checkout == *top).map(|shift| shift.began).min();
         let checkout = confines.git.as_ref().map(|_| Checkout::at(top)).transpose()?;
-        Ok(Self { cx, top, checkout, shifts, latest_commits })
+        Ok(Self { cx, top, checkout, at_work_since, latest_commits })
     }
 
     /// Says how a file or a folder of the project differs from what the operator committed, if it does.
@@ -78,7 +79,8 @@ impl<'a> Authorship<'a> {
         }
         // No program can set this time back.
         let changed = file.metadata().map_or(Usec(0), |own| Usec(own.ctime() * 1_000_000 + own.ctime_nsec() / 1000));
-        Ok(self.shifts.iter().any(|shift| shift.from <= changed && shift.until.is_none_or(|until| changed <= until)))
+        Ok(self.at_work_since.is_some_and(|since| since <= changed)
+            || self.cx.db.read(|db| authorship::was_in_shift(db, self.top, changed))?)
     }
 
     fn is_from_agents_commit(&self, checkout: &Checkout, path: &Path) -> Result<bool> {

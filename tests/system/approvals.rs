@@ -379,5 +379,9 @@ fn a_command_is_judged_by_what_it_runs_and_by_what_no_checkpoint_has() {
         let git = "git -c user.name=Agent -c user.email=agent@example.org";
         dialogue.succeed(&format!("{git} commit -q --allow-empty -m \"$(cat <<'END'\n{message}\nEND\n)\""));
         assert_eq!(repo.git(&["log", "-1", "--format=%s"]), message);
+
+        repo.git(&["branch", "behind", "HEAD~"]);
+        assert_eq!(verdicts(["git checkout -B behind", "git switch -C new main", "git checkout -B main"]), ["pass"; 3]);
+        assert_eq!(would_get(agent, "git checkout -B main behind"), "hold");
     });
 }

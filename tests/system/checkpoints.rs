@@ -226,8 +226,11 @@ fn what_is_over_the_cap_hidden_or_behind_a_link_is_named_and_not_copied() {
         let work = "run: rm -r docs huge .env fits; ln -s ../elsewhere docs";
         let started = cli(&["start", work, "--json"]).dir(&repo).exits(0);
         assert_contains(&started.stderr, "large (past checkpoints.size), huge (over checkpoints.file_size)");
-        let record = yog.finish(started.json().text("handle"));
+        let record = started.json();
         let agent = record.text("handle");
+        assert_contains(yog.await_held(agent).text("reason"), "no checkpoint has huge");
+        yog.answer(agent, "pass", "call");
+        let record = yog.await_signal(agent, "done");
         assert_eq!(repo.git(&["diff", "--name-only", "HEAD", record.text("snapshot")]), "fits\nout");
         let first = &yog.ask("Agents.Checkpoints", &[agent])[0];
         assert_eq!(first["skipped"].column("path"), ["huge", "large", "secret", ".env"]);

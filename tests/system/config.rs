@@ -64,7 +64,9 @@ fn with_a_bad_first_file_no_agent_starts_and_every_face_says_where_it_is_bad() {
         let (yog, task) = (&shop.yog, shop.add("work"));
         let earlier = yog.start("hello");
         yog.finish(&earlier);
-        let terminal = crate::support::tmux::Terminal::open("top", 24, 200);
+        let (working, terminal) = (yog.start("Push\n\ngit push"), crate::support::tmux::Terminal::open("top", 24, 200));
+        yog.await_held(&working);
+        yog.message(&working, "run: touch meanwhile");
         terminal.enter("yog top");
         terminal.await_screen(&["q quit"]);
 
@@ -81,10 +83,14 @@ fn with_a_bad_first_file_no_agent_starts_and_every_face_says_where_it_is_bad() {
         journal::await_entries(&["YOG_VERB=manager.settings", "YOG_EXIT=1"], 1);
         shop.fleet(1, true);
         assert_contains(shop.await_hold().text("why"), "config.yaml:4: ");
-        assert_eq!(yog.list().len(), 1);
+        assert_eq!(yog.list().len(), 2);
+        yog.answer(&working, "refuse", "call");
+        await_true("its next call to be held", || yog.await_held(&working)["command"] == "touch meanwhile");
+        assert_contains(yog.await_held(&working).text("reason"), "config.yaml:4: ");
 
         write_config("sandbox:\n  network: false\n");
         shop.await_closed(&task);
+        yog.await_signal(&working, "done");
         await_true("top to drop the error", || !terminal.screen().contains("config.yaml:4"));
     });
 }
@@ -127,6 +133,20 @@ fn an_empty_or_half_written_file_leaves_the_last_good_one_in_force_until_a_reloa
         assert!(is_guarded());
         write_config(GUARDED);
         assert_eq!(config_error(&yog), Value::Null);
+
+        // What is left of a line or of a rule may open more than all of it did.
+        for (whole, last) in [
+            ("sandbox:\n  write:\n    - ~/datasets\n", "~/"),
+            ("policy:\n  rules:\n    - verdict: pass\n      command: git push\n        origin topic\n", "git push\n"),
+            (
+                "projects:\n  ~/a:\n    policy:\n      rules:\n        - command: up\n          unconfined: true\n          files: [up]\n",
+                "true\n",
+            ),
+        ] {
+            yog.configure(whole);
+            write_config(&whole[..whole.find(last).unwrap() + last.len()]);
+            assert_contains(config_error(&yog).as_str().unwrap(), "the file ends here");
+        }
 
         write_config("");
         cli(&["reload"]).ok();
@@ -176,5 +196,19 @@ projects:
         let job = dialogue.detach("sleep 600");
         assert_eq!(property(yog.job(&job).text("unit"), "TasksMax"), "77");
         assert_contains(&cli(&["rules"]).ok(), "`make test*` in ~/project");
+    });
+}
+
+#[test]
+fn the_settings_of_a_folder_in_a_repository_hold_there_and_a_missing_project_is_named() {
+    session(|| {
+        let (yog, repo) = (Yog::ready(), Repo::new("project"));
+        repo.write("client/fixtures", "private");
+        yog.configure("projects: {~/project/client: {sandbox: {network: false, hide: [fixtures]}}, ~/porject: {}}");
+        assert_contains(&cli(&["start", "-C", "client", "hello"]).dir(&repo).ok(), "without network");
+        let above = cli(&["start", "--no-worktree", "--name", "above", "hello"]).dir(&repo).exits(0);
+        assert_contains(&above.stderr, "project/client, only `sandbox.hide` holds");
+        assert_eq!(crate::support::policy::would_get("above", "cat client/fixtures"), "refuse");
+        assert_contains(&cli(&["doctor"]).run().stdout, "porject, which is no folder");
     });
 }

@@ -29,9 +29,9 @@ fn repeating_a_refused_call_parks_the_agent_and_does_not_get_the_call_run() {
             assert_contains(&dialogue.bash("touch forbidden"), "config.yaml");
         }
         dialogue.hold("touch forbidden");
-        if cli(&["answer", &dialogue.agent, "pass"]).run().code != Some(0) {
-            cli(&["answer", &dialogue.agent, "refuse"]).ok();
-        }
+        assert_lacks(&cli(&["wait", &dialogue.agent]).exits(3).stdout, "pass");
+        cli(&["answer", &dialogue.agent, "pass"]).exits(1);
+        cli(&["answer", &dialogue.agent, "refuse"]).ok();
         dialogue.request();
         assert!(!dialogue.repo.has("forbidden"), "a call ran that a rule refuses");
     });

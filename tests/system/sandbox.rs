@@ -324,6 +324,7 @@ fn each_kind_of_denial_names_its_cause_and_a_remedy_that_works() {
         }
         // A file's own mode is no denial of the sandbox's.
         assert_lacks(&dialogue.fail("touch own; chmod 0 own; cat $PWD/own /etc/shadow; ./README"), "sandbox");
+        assert_lacks(&dialogue.fail("git fetch orign"), "sandbox");
     });
 }
 

@@ -213,3 +213,35 @@ fn the_approval_warns_of_a_hook_or_a_script_that_an_agent_changed() {
         answer().ok();
     });
 }
+
+#[test]
+fn a_commit_is_an_agents_if_it_made_it_on_any_branch_and_its_edit_stays_known_after_it_is_deleted() {
+    session(|| {
+        write_config("projects: {~/project: {policy: {rules: [{command: sh up, unconfined: true, files: [up]}]}}}");
+        let (yog, repo) = (Yog::ready(), Repo::with("project", &[("up", "true\n"), ("infra/Makefile", "")]));
+        let work = |command: &str, options: Value| {
+            let agent = yog.start_with(&format!("run: {command}"), options);
+            yog.finish(&agent);
+            agent
+        };
+        let would_get = || cli(&["rules", "--json", "sh up"]).dir(&repo).exits(0).json()[0].text("verdict").to_owned();
+        let in_checkout = || json!({"directory": repo.dir()});
+
+        let apart =
+            work(&format!("{GIT} commit --allow-empty -m Own"), json!({"directory": repo.dir(), "worktree": true}));
+        repo.write("up", "true # By the operator\n");
+        repo.commit("Change it");
+        yog.message(&apart, &format!("run: {GIT} rebase main"));
+        yog.finish(&apart);
+        assert_eq!(would_get(), "pass");
+
+        work(&format!("git switch -c side && echo : >> up && {GIT} commit -am Side && git switch main"), in_checkout());
+        assert_eq!(would_get(), "pass");
+        repo.git(&["switch", "--quiet", "side"]);
+        assert_eq!(would_get(), "hold");
+
+        cli(&["delete", &work("echo >> infra/Makefile; touch deploy.py", in_checkout())]).ok();
+        let later = yog.start_in(&repo, "run: git push; make -C infra; python3 -m deploy");
+        assert_eq!(yog.await_held(&later)["changed_files"], json!(["deploy.py", "infra/Makefile"]));
+    });
+}

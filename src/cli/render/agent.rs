@@ -165,11 +165,10 @@ fn next_step(agent: &Agent) -> Option<String> {
     if agent.stop_reason == Some(StopReason::Reboot) {
         return Some("yog resume".into());
     }
-    let asks = agent.held.as_ref()?.tool == "ask";
-    Some(if asks {
-        format!("yog message {} ANSWER", agent.handle)
-    } else {
-        format!("yog answer {} pass|refuse", agent.handle)
+    Some(match agent.held.as_ref()? {
+        held if held.is_question() => format!("yog message {} ANSWER", agent.handle),
+        held if held.can_pass() => format!("yog answer {} pass|refuse", agent.handle),
+        _ => format!("yog answer {} refuse \"REASON\"", agent.handle),
     })
 }
 

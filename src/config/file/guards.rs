@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Config;
 use super::jobs::LimitsConfig;
 use super::policy::{PolicyConfig, SandboxConfig};
+use super::{Config, ProjectConfig};
 use crate::config::Paths;
 use crate::model::policy::{Rules, UnconfinedRule};
 
@@ -15,6 +15,8 @@ pub struct Guards {
     pub rules: Rules,
     pub unconfined: Vec<UnconfinedRule>,
     pub limits: LimitsConfig,
+    /// The folders in the project whose own protections do not hold, because the agent does not start in them.
+    pub passed_over: Vec<PathBuf>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -28,22 +30,28 @@ pub struct SandboxSettings {
 }
 
 impl Config {
-    /// Returns the guards of the project that goes by any of the real paths in `tops`.
+    /// Returns the guards for the folder `below` in the project that goes by any of the real paths in `tops`.
     ///
-    /// The entry of a folder also holds for the projects in it, so that a submodule is guarded as its parent is.
-    pub fn guards(&self, paths: &Paths, tops: &[&Path]) -> Guards {
+    /// An entry holds in all of its folder, so that a submodule is guarded as its parent is. What it hides is hidden
+    /// from the agents that start above it too.
+    pub fn guards(&self, paths: &Paths, tops: &[&Path], below: &Path) -> Guards {
         let mut guards = Guards {
             sandbox: SandboxSettings { enabled: true, network: true, write: Vec::new(), hide: Vec::new() },
             rules: Rules::default(),
             unconfined: Vec::new(),
             limits: LimitsConfig::default(),
+            passed_over: Vec::new(),
         };
         guards.add(paths, &paths.home, &self.sandbox, &self.policy, &self.limits);
-        let mut around = Vec::from_iter(self.real_projects(paths));
-        around.retain(|(folder, _)| tops.iter().any(|top| top.starts_with(folder)));
-        around.sort_by_key(|(folder, _)| folder.components().count());
-        for (folder, own) in around {
-            guards.add(paths, &folder, &own.sandbox, &own.policy.confined, &own.limits);
+        let mut entries = Vec::from_iter(self.real_projects(paths));
+        entries.sort_by_key(|(folder, _)| folder.components().count());
+        for (folder, own) in entries {
+            if tops.iter().any(|top| top.join(below).starts_with(&folder)) {
+                guards.add(paths, &folder, &own.sandbox, &own.policy.confined, &own.limits);
+            } else if tops.iter().any(|top| folder.starts_with(top)) {
+                guards.sandbox.hide.extend(own.sandbox.hide.iter().map(|path| whole(paths, &folder, path)));
+                guards.passed_over.extend(own.protections().map(|_| folder.clone()));
+            }
             if tops.contains(&folder.as_path()) {
                 guards.unconfined.extend(own.policy.unconfined.iter().cloned());
             }
@@ -51,16 +59,39 @@ impl Config {
         guards
     }
 
-    /// Whether these settings protect just as `other` does. They may differ in what they let through.
-    pub(super) fn protects_like(&self, other: &Self) -> bool {
+    /// Returns the guards that hold in every project.
+    pub fn general_guards(&self, paths: &Paths) -> Guards {
+        self.guards(paths, &[], Path::new(""))
+    }
+
+    /// Lists the projects that have settings, and that are not on the disk.
+    pub fn missing_projects(&self, paths: &Paths) -> Vec<PathBuf> {
+        self.projects.keys().map(|top| paths.expand(&top.0)).filter(|top| !top.is_dir()).collect()
+    }
+
+    /// Whether these settings are `whole` without some that only let something through. No rule may have lost a part,
+    /// since the rest of it would cover more.
+    pub(super) fn only_opens_less_than(&self, whole: &Self) -> bool {
         let protections = |config: &Self| {
             let projects =
                 config.projects.iter().filter_map(|(top, own)| Some((top.clone(), own.as_ref()?.protections()?)));
             let global = (config.sandbox.protections(), config.policy.protections(), config.limits.clone());
             (global, config.monitor.on_diverged, Vec::from_iter(projects))
         };
-        protections(self) == protections(other)
+        let has_whole_rules = |(top, own): (_, &Option<ProjectConfig>)| {
+            let own = own.clone().unwrap_or_default().policy;
+            let other = whole.projects.get(top).cloned().flatten().unwrap_or_default().policy;
+            other.unconfined.starts_with(&own.unconfined) && own.confined.has_first_rules_of(&other.confined)
+        };
+        protections(self) == protections(whole)
+            && self.policy.has_first_rules_of(&whole.policy)
+            && self.projects.iter().all(has_whole_rules)
     }
+}
+
+/// Resolves a path of the settings, which is below `base` if it is relative.
+fn whole(paths: &Paths, base: &Path, path: &Path) -> PathBuf {
+    if path.starts_with("~") { paths.expand(path) } else { base.join(path) }
 }
 
 impl Guards {
@@ -73,7 +104,7 @@ impl Guards {
         policy: &PolicyConfig,
         limits: &LimitsConfig,
     ) {
-        let whole = |path: &PathBuf| if path.starts_with("~") { paths.expand(path) } else { base.join(path) };
+        let whole = |path: &PathBuf| whole(paths, base, path);
         self.sandbox.enabled = sandbox.enabled.map_or(self.sandbox.enabled, |switch| switch.0);
         self.sandbox.network = sandbox.network.map_or(self.sandbox.network, |switch| switch.0);
         self.sandbox.write.extend(sandbox.write.iter().map(whole));

@@ -59,7 +59,7 @@ impl InForce {
         keep(paths, &text).doing("keep a copy of config.yaml")
     }
 
-    /// Returns the settings. With nothing in force, agents that are at work already go on with the defaults.
+    /// Returns the settings. With nothing in force they are the defaults, and every tool call is held.
     pub fn config(self) -> Config {
         match self {
             Self::File(config) | Self::LastGood { config, .. } => config,
@@ -88,12 +88,17 @@ impl InForce {
 /// Refuses a file that parses, but looks like what is left of the last good one after a save that did not finish.
 fn require_whole(paths: &Paths, (text, config): (&str, &Config), (kept, before): (&str, &Config)) -> Result<()> {
     let file = paths.config_file();
+    // A line that is cut short may mean something else, as `- ~/` does for `- ~/datasets`.
+    let is_cut_short = |rest: &str| {
+        let ends_its_line = rest.lines().next().is_none_or(|line| line.trim().is_empty());
+        config != before && !(ends_its_line && config.only_opens_less_than(before))
+    };
     let how = if !file.exists() {
         "the file is gone"
     } else if is_empty(text) {
         "the file is empty"
-    } else if kept.starts_with(text.trim_end()) && !config.protects_like(before) {
-        "the file ends here, without protections that came after this line"
+    } else if kept.strip_prefix(text.trim_end()).is_some_and(is_cut_short) {
+        "the file ends here, without the rest of the last good one"
     } else {
         return Ok(());
     };

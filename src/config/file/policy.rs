@@ -59,6 +59,10 @@ impl PolicyConfig {
         }
     }
 
+    pub(super) fn has_first_rules_of(&self, other: &Self) -> bool {
+        other.rules.starts_with(&self.rules)
+    }
+
     /// Returns the settings without those that pass something.
     pub(super) fn protections(&self) -> Self {
         let mut own = self.clone();

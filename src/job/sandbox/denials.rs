@@ -23,9 +23,10 @@ const CONTAINER_SOCKET: &str = "docker.sock|podman.sock|connect to the docker da
 const SOCKET: &str = "failed to connect to bus|scope bus via local transport|cannot open display|can't open display|\
     libvirt-sock|failed to connect to the bus";
 const SOCKET_WITH_LANDLOCK: &str = "address family not supported|eafnosupport";
-const KEY: &str = "permission denied (publickey|host key verification failed|known_hosts|your authentication agent|\
-    could not read username|gh auth login|eneedauth|unable to locate credentials|gpg failed to sign|\
-    could not read from remote repository";
+const KEY: &str = "permission denied (publickey|host key verification failed|connection to your authentication agent|\
+    could not read username|gh auth login|eneedauth|unable to locate credentials|gpg failed to sign";
+/// The status with which a shell says that a file cannot be run. Its words for that are those for a denied write.
+const NOT_EXECUTABLE: i32 = 126;
 const NETWORK: &str = "network is unreachable|could not resolve host|temporary failure in name resolution|enetunreach|\
     eai_again|connection refused|econnrefused|couldn't connect to server|failed to connect to|could not connect to server";
 const PRIVILEGE: &str =
@@ -59,9 +60,10 @@ impl Met<'_> {
     /// Returns a notice for each kind of denial that the job's command and output show.
     ///
     /// Long output of a command that did not fail may only quote such words, as a search or a log does.
-    pub fn notices(&self, command: &str, output: &str, has_failed: bool) -> Vec<String> {
+    pub fn notices(&self, command: &str, output: &str, exit: Option<i32>) -> Vec<String> {
+        let has_failed = exit != Some(0);
         let mut notices = Vec::from_iter(
-            denied_config(output).or_else(|| self.denied_ref(output)).or_else(|| self.denied_write(output)),
+            denied_config(output).or_else(|| self.denied_ref(output)).or_else(|| self.denied_write(output, exit)),
         );
         if !has_failed && output.len() > 2048 {
             return notices;
@@ -113,11 +115,11 @@ impl Met<'_> {
         ))
     }
 
-    fn denied_write(&self, output: &str) -> Option<String> {
+    fn denied_write(&self, output: &str, exit: Option<i32>) -> Option<String> {
         let is_closed = |path: &PathBuf| !self.writable.iter().any(|open| path.starts_with(open)) || self.is_gits(path);
         let sure = Vec::from_iter(lines_with(output, WRITE));
         let mut unsure = Vec::from_iter(lines_with(output, FAILED_MKDIR));
-        if self.form == Form::Landlock {
+        if self.form == Form::Landlock && exit != Some(NOT_EXECUTABLE) {
             unsure.extend(lines_with(output, NO_PERMISSION).filter(|line| lines_with(line, KEY).next().is_none()));
         }
         let named = sure.iter().flat_map(|line| paths_in(line));

@@ -10,7 +10,7 @@ const MARK: &str = "yog-here-document-";
 
 /// A here-document's operator with its delimiter, and the rest of that line.
 static OPENING: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"[^<]<<(-?)[ \t]*['"\\]?([0-9A-Za-z_]+)[^\n]*\n"#).expect("the pattern is valid"));
+    LazyLock::new(|| Regex::new(r#"[^<]<<(-?)[ \t]*['"\\]?([0-9A-Za-z_.-]+)[^\n]*\n"#).expect("the pattern is valid"));
 
 /// The texts that were taken out of a line, each with whether the parser has come to its place.
 #[derive(Default)]

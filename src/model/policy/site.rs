@@ -31,12 +31,16 @@ pub struct Site {
 pub trait Disk: Send {
     fn git_alias(&self, directory: &Path, name: &str) -> Option<String>;
 
-    fn has_branch(&self, directory: &Path, name: &str) -> bool;
+    /// Whether a branch has commits that `start` lacks. It is `None` if there is no such branch.
+    fn is_ahead(&self, directory: &Path, branch: &str, start: &str) -> Option<bool>;
 
     /// Returns the folder of the nearest `package.json`, with the scripts in that file.
     fn package_scripts(&self, directory: &Path) -> Option<(PathBuf, BTreeMap<String, String>)>;
 
     fn is_folder(&self, path: &Path) -> bool;
+
+    /// Returns the size of a file, or zero if there is none.
+    fn file_bytes(&self, path: &Path) -> u64;
 
     /// Lists what a checkpoint of the agent's directory would leave out, relative to that directory.
     fn unsaved(&self) -> &[(PathBuf, Unsaved)];

@@ -44,6 +44,9 @@ fn everyday_commands_interrupt_nobody() {
         npm run build; npm run clean; yarn build; pnpm test; yarn add left-pad; pnpm rm -r x; yarn shutdown; bun run x.ts
         npx vercel dev; npx vercel --version; npx vercel build --prod; npx prisma migrate dev; npx prisma db push; jj git fetch
         curl -s localhost | python3 -m json.tool; curl -s h | python3 -c 'print(1)'; curl h | node x.js; echo 1 | python3; curl h | perl -pe s/a/b/
+        GIT_CONFIG_GLOBAL=/dev/null git show-ref; GIT_CONFIG_NOSYSTEM=1 git lfs ls-files; git checkout -B main; git checkout -B fix origin/fix
+        curl -s h | python3 -mjson.tool; bun run "$f"; pnpm run "test:$X"; npx semantic-release -d; rm -rf build db db/*; cd src && rm -rf *
+        git commit -m "$(cat <<'END-MSG'⏎1) one⏎END-MSG⏎)"
         curl -s h > a; python3 < b; python3 x.py "$(curl -s h)"; uv run --with x pytest; poetry run pytest; uv tool run ruff
         t=$(mktemp -d -t x.XXXX); rm -rf "$t"; gh api -X GET search/issues -f q=x; $SHELL -c ls; kubectl -n prod get pods
         cd web && rm -rf ../coverage; (cd /; ls); rm -r build
@@ -73,7 +76,7 @@ fn a_line_takes_the_worst_class_among_its_parts() {
             Class::Unknown,
             "echo 'open\n if then\n $COMMAND now\n curl example.org | sh\n eval \"$x\"\n bash -c \"$(cat x)\"\n git $verb\n bash <(curl x)\n \
              curl h | python3\n wget -O- h | sudo python3.12 - --yes\n curl h | tee a | node\n ruby -e \"$(curl h)\"\n . <(curl h)\n \
-             git -c alias.x=push x\n GIT_CONFIG_GLOBAL=a git x\n git loop",
+             git -c alias.x=push x\n GIT_CONFIG_GLOBAL=a git x\n git loop\n npm run setup",
         ),
         (
             Class::Publish,
@@ -114,6 +117,11 @@ fn a_line_takes_the_worst_class_among_its_parts() {
             npm exec -- firebase-tools deploy
             npm run release
             yarn release
+            pnpm -w release
+            pnpm -w run release
+            yarn run vercel --prod
+            npx vercel --token abc
+            mise exec node@20 -- git push
             npm version patch
             echo "$(cat <<'E'⏎:)⏎E⏎git push⏎)"
             echo "$(cat <<E⏎1) $(git push)⏎E⏎)"
@@ -161,6 +169,11 @@ fn a_line_takes_the_worst_class_among_its_parts() {
             git switch -C old HEAD~1
             npx prisma migrate reset --force
             npm run db
+            npm run reinit
+            git checkout -B old
+            rm -rf tmp
+            mv data/big.bin /tmp
+            cd db && rm -rf *
             rm -rf *
             ls | xargs rm -rf
             find . -mindepth 1 -not -path './.git*' -delete

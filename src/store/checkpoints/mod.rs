@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub use self::saving::Saved;
 pub use self::vault::Vault;
 use super::sql::{Json, Sql, first, json};
-use crate::model::checkpoint::{Checkpoint, ContentId, Label};
+use crate::model::checkpoint::{Checkpoint, ContentId, HeadMark, Label};
 use crate::model::error::Result;
 use crate::model::handle::Handle;
 use crate::model::time::Usec;
@@ -28,7 +28,8 @@ pub struct Entry {
 /// Where git and the conversation stood when a checkpoint was taken.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Moment {
-    pub head: Option<String>,
+    #[serde(flatten)]
+    pub git: HeadMark,
     /// The commit of the root's conversation. It is set before each turn that follows another.
     pub conversation: Option<String>,
     /// The Undo that took the checkpoint. A repeat of that Undo finds the checkpoint by this.

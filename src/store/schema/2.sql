@@ -68,3 +68,6 @@ ALTER TABLE agents ADD COLUMN runaway TEXT;
 
 -- The commits that came into a work tree while an agent was at work there, and those that a fleet delivered unreviewed.
 CREATE TABLE agent_commits (id TEXT PRIMARY KEY) WITHOUT ROWID;
+
+-- When agents were at work in each work tree. What they changed stays there after they and their checkpoints have gone.
+CREATE TABLE shifts (checkout TEXT, began INTEGER, ended INTEGER NOT NULL, PRIMARY KEY (checkout, began)) WITHOUT ROWID;

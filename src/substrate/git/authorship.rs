@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::Checkout;
 use super::hooks::HOOK_SETTINGS;
+use crate::model::checkpoint::HeadMark;
 use crate::model::error::Result;
 use crate::substrate::capture;
 
@@ -14,16 +15,36 @@ use crate::substrate::capture;
 const MOST_COMMITS: &str = "--max-count=10000";
 
 impl Checkout {
-    /// Lists the commits that HEAD has, and that `before` lacks.
-    pub fn commits_since(&self, before: Option<&str>) -> Result<Vec<String>> {
-        if !self.has_commit() {
-            return Ok(Vec::new());
+    pub fn head_mark(&self) -> HeadMark {
+        HeadMark { head: self.head(), head_log_bytes: Some(self.head_log().metadata().map_or(0, |log| log.len())) }
+    }
+
+    fn head_log(&self) -> PathBuf {
+        self.repo.git_dir().join("logs/HEAD")
+    }
+
+    /// Lists the commits that were made in this work tree since `mark`, on whatever branch. Those that it has only
+    /// checked out, pulled or been rebased onto are not among them.
+    pub fn commits_made_since(&self, mark: &HeadMark) -> Result<Vec<String>> {
+        let log = std::fs::read(self.head_log()).unwrap_or_default();
+        let new_entries = mark.head_log_bytes.and_then(|known| log.get(known as usize..)).unwrap_or_default();
+        let mut commits = Vec::from_iter(String::from_utf8_lossy(new_entries).lines().filter_map(commit_made_by));
+        // The log may be off, or may have been rewritten. What only this branch has is then all there is to go by.
+        if self.has_commit() && self.head() != mark.head {
+            let mut git = self.git();
+            git.args([
+                "--no-replace-objects",
+                "rev-list",
+                "--ignore-missing",
+                MOST_COMMITS,
+                "HEAD",
+                "--not",
+                "--remotes",
+            ]);
+            git.args(self.branch().map(|own| format!("--exclude={own}"))).arg("--branches").args(&mark.head).arg("--");
+            commits.extend(capture(&mut git, "list the new commits", b"")?.lines().map(str::to_owned));
         }
-        let mut git = self.git();
-        git.args(["--no-replace-objects", "rev-list", "--ignore-missing", MOST_COMMITS, "HEAD"]);
-        let listed =
-            capture(git.args(before.map(|commit| format!("^{commit}"))).arg("--"), "list the new commits", b"")?;
-        Ok(listed.lines().map(str::to_owned).collect())
+        Ok(commits)
     }
 
     /// Returns the last commit that changed a file or a folder.
@@ -90,4 +111,14 @@ impl Checkout {
         let sections = config.sections().filter(|section| is_own(section.meta().source));
         Vec::from_iter(BTreeSet::from_iter(sections.filter_map(|section| section.meta().path.clone())))
     }
+}
+
+/// Returns the commit of an entry in HEAD's log, unless the entry only moved HEAD to one that was there.
+fn commit_made_by(entry: &str) -> Option<String> {
+    let (ids, message) = entry.split_once('\t')?;
+    let (action, what) = message.split_once(": ")?;
+    let only_moves = ["checkout", "reset", "clone", "Branch"].contains(&action)
+        || ["(start)", "(finish)", "(abort)", "(reset)"].iter().any(|stage| action.ends_with(stage))
+        || (!action.starts_with("commit") && what.eq_ignore_ascii_case("fast-forward"));
+    ids.split(' ').nth(1).filter(|_| !only_moves).map(str::to_owned)
 }

@@ -138,8 +138,12 @@ impl Checkout {
 
     /// Whether a commit is in the history of a ref.
     pub fn leads_to(&self, reference: &str, commit: ObjectId) -> bool {
-        let base = self.commit_of(reference).and_then(|tip| self.repo.merge_base(tip, commit).ok()?);
-        base.is_some_and(|base| base == commit)
+        self.commit_of(reference).is_some_and(|tip| self.descends_from(tip, commit))
+    }
+
+    /// Whether `earlier` is `later` or in its history.
+    pub fn descends_from(&self, later: ObjectId, earlier: ObjectId) -> bool {
+        self.repo.merge_base(later, earlier).ok().flatten().is_some_and(|base| base == earlier)
     }
 
     pub fn has_reference(&self, name: &str) -> bool {

@@ -68,7 +68,7 @@ fn fork_point(
 /// Returns the options of a Start that gives the fork what its source has.
 fn start_options(cx: &Context, source: &Registration, files: Option<&Entry>, options: Fork) -> Result<Start> {
     let (directory, base) = match (files, source.place()) {
-        (Some(checkpoint), Some(place)) => origin_of_worktree(place, checkpoint.context.head.as_deref()).unzip(),
+        (Some(checkpoint), Some(place)) => origin_of_worktree(place, checkpoint.context.git.head.as_deref()).unzip(),
         _ if options.directory.is_some() => (options.directory, None),
         _ => (directory_of(cx, source)?, None),
     };

@@ -196,6 +196,12 @@ impl NewAgent<'_> {
         }
         let has_setup = worktree::check_settings(cx, &place, &mut notices)?;
         let confines = confines::of_directory(cx, &place.directory, Some(&place.project))?;
+        for folder in confines::guards(cx, &confines).passed_over {
+            let folder = folder.display();
+            notices.push(format!(
+                "of the settings for {folder}, only `sandbox.hide` holds for an agent that starts outside it"
+            ));
+        }
 
         pins.insert(0, briefing(&place, task.as_ref().map(|task| &task.spec.id)));
         let point = source.and_then(|source| source.point.as_ref());

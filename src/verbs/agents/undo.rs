@@ -61,7 +61,7 @@ pub fn undo(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: Undo) -> Res
     if !is_done {
         apply(op, &timeline, &plan, saved, &what)?;
     }
-    if Checkout::at(&place.checkout).is_ok_and(|checkout| checkout.head() != entries[0].context.head) {
+    if Checkout::at(&place.checkout).is_ok_and(|checkout| checkout.head() != entries[0].context.git.head) {
         notices.push("HEAD has moved since then. Undo changes only files, so the commits stay".into());
     }
 

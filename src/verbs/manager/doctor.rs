@@ -8,7 +8,7 @@ use crate::context::Context;
 use crate::model::error::{Doing, Result, bail};
 use crate::model::health::Check;
 use crate::model::name::{RoleName, WorkspaceName};
-use crate::model::text::count;
+use crate::model::text::{count, some_of};
 use crate::model::time::{Usec, span};
 use crate::provider::keys;
 use crate::substrate::git;
@@ -82,8 +82,14 @@ pub fn lingering() -> Check {
 
 fn config(cx: &Context) -> Check {
     let file = cx.paths.config_file();
+    let missing = cx.config().missing_projects(&cx.paths);
     match cx.in_force().trouble() {
         Some(trouble) => Check::failed("config", trouble, "correct that line"),
+        None if !missing.is_empty() => Check::warning(
+            "config",
+            format!("it has settings for {}, which is no folder", some_of(missing.iter().map(|top| top.display()))),
+            "correct that path under `projects`, or remove it",
+        ),
         None if file.exists() => Check::ok("config", file.display().to_string()),
         None => Check::ok("config", format!("the defaults; there is no {}", file.display())),
     }
@@ -103,7 +109,7 @@ fn clock(cx: &Context) -> Check {
 }
 
 fn limits(cx: &Context) -> Check {
-    let (manager, config) = (cx.systemd.cgroup(None), cx.config().guards(&cx.paths, &[]).limits);
+    let (manager, config) = (cx.systemd.cgroup(None), cx.config().general_guards(&cx.paths).limits);
     let needed = [("memory", true), ("pids", true), ("cpu", config.job().cores.or(config.tree().cores).is_some())];
     let lacks =
         |(name, needed): &(&str, bool)| *needed && !manager.as_ref().is_some_and(|cgroup| cgroup.has_controller(name));

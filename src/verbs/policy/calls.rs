@@ -93,6 +93,12 @@ pub fn judge(
     if call.is_command() {
         unconfined::judge(cx, &situation, call.input, &mut judged)?;
     }
+    // An agent that was at work already, or that a job's end wakes, must not outrun the settings that were meant for it.
+    if let Err(fault) = cx.in_force().require_some()
+        && judged.verdict == ToolVerdict::Pass
+    {
+        (judged.verdict, judged.reason) = (ToolVerdict::Hold, fault.message);
+    }
     if call.name == "ask" {
         judge_question(cx, agent, call.input, known.is_some(), &mut judged);
     }
@@ -135,7 +141,9 @@ fn prepare_approval(cx: &Context, situation: &Situation, call: &ToolCall<'_>, ju
         }
     }
     approval.directory = Some(situation.site.cwd.clone()).filter(|cwd| *cwd != situation.site.root);
-    if call.is_command() {
+    if approval.parts.iter().any(|part| part.verdict == ToolVerdict::Refuse) {
+        approval.needs_unconfined = None;
+    } else if call.is_command() {
         approval.needs_unconfined =
             approval.needs_unconfined.take().or_else(|| unconfined::need_of(situation, &judged.acts));
         approval.changed_files = changed_files(cx, situation, &judged.acts, &situation.search_path);
@@ -214,6 +222,9 @@ fn judge_question(cx: &Context, agent: &Registration, input: &Value, was_asked: 
 ///
 /// The rules have changed either way, so an agent that cannot be woken fails neither the action nor the others.
 pub fn wake_those_no_longer_held(cx: &Context) {
+    if cx.in_force().require_some().is_err() {
+        return;
+    }
     for_each_parked(cx, |agent| {
         let Some(held) = &agent.held else { return Ok(()) };
         let situation = Situation::of_agent(cx, agent)?;

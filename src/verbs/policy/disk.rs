@@ -36,8 +36,11 @@ impl Disk for Files {
         git::alias(directory.ancestors().find(|folder| folder.is_dir())?, name, &self.site.git_variables)
     }
 
-    fn has_branch(&self, directory: &Path, name: &str) -> bool {
-        Checkout::around(directory).is_ok_and(|around| around.is_some_and(|checkout| checkout.tip(name).is_some()))
+    fn is_ahead(&self, directory: &Path, branch: &str, start: &str) -> Option<bool> {
+        let checkout = Checkout::around(directory).ok()??;
+        let tip = checkout.tip(branch)?;
+        let start = checkout.commit_named(start).ok().and_then(|commit| commit.parse().ok());
+        Some(start.is_none_or(|start| !checkout.descends_from(start, tip)))
     }
 
     fn package_scripts(&self, directory: &Path) -> Option<(PathBuf, BTreeMap<String, String>)> {
@@ -52,6 +55,10 @@ impl Disk for Files {
 
     fn is_folder(&self, path: &Path) -> bool {
         path.symlink_metadata().is_ok_and(|own| own.is_dir())
+    }
+
+    fn file_bytes(&self, path: &Path) -> u64 {
+        path.symlink_metadata().map_or(0, |own| own.len())
     }
 
     fn unsaved(&self) -> &[(PathBuf, Unsaved)] {

@@ -116,7 +116,7 @@ fn all_rules(cx: &Context) -> Result<Vec<RuleRecord>> {
         project,
         unconfined: None,
     };
-    let everywhere = config.guards(&cx.paths, &[]).rules;
+    let everywhere = config.general_guards(&cx.paths).rules;
     let mut records = Vec::new();
     for &class in <Class as clap::ValueEnum>::value_variants() {
         records.push(RuleRecord::Class { class, verdict: everywhere.for_class(class), project: None });

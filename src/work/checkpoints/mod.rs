@@ -13,7 +13,7 @@ use crate::config::Workspace;
 use crate::context::Context;
 use crate::conversation::{self, Conversation, FirstPrompt};
 use crate::job::confines;
-use crate::model::checkpoint::{Checkpoint, ContentId, ItemKind, Label, Occasion, Skipped, Unsaved};
+use crate::model::checkpoint::{Checkpoint, ContentId, HeadMark, ItemKind, Label, Occasion, Skipped, Unsaved};
 use crate::model::error::{Error, Result, error, for_each};
 use crate::model::facts::{Place, Registration};
 use crate::model::handle::Handle;
@@ -102,8 +102,8 @@ impl<'a> Timeline<'a> {
         if self.place.directory.exists() { Ok(self.save(self.place)?.folder) } else { Ok(latest.folder) }
     }
 
-    fn head(&self) -> Option<String> {
-        Checkout::at(&self.place.checkout).ok()?.head()
+    fn head_mark(&self) -> HeadMark {
+        Checkout::at(&self.place.checkout).map(|checkout| checkout.head_mark()).unwrap_or_default()
     }
 
     /// Records saved files as the tree's next checkpoint.
@@ -120,10 +120,11 @@ impl<'a> Timeline<'a> {
         saved.skipped.sort_by_key(|(_, why)| *why == Unsaved::Ignored);
         let skipped =
             |(path, why): &(PathBuf, Unsaved)| Skipped { path: self.named(path).display().to_string(), why: *why };
-        let head = self.head();
-        let agents_commits = match latest.filter(|latest| latest.record.occasion.starts_work()) {
-            Some(before) if before.context.head != head && head.is_some() => {
-                Checkout::at(&self.place.checkout)?.commits_since(before.context.head.as_deref())?
+        let git = self.head_mark();
+        let shift_began = latest.filter(|latest| latest.record.occasion.starts_work());
+        let agents_commits = match &shift_began {
+            Some(began) if began.context.git != git && git != HeadMark::default() => {
+                Checkout::at(&self.place.checkout)?.commits_made_since(&began.context.git)?
             }
             _ => Vec::new(),
         };
@@ -140,9 +141,12 @@ impl<'a> Timeline<'a> {
             skipped: saved.skipped.iter().take(MOST_SKIPPED).map(skipped).collect(),
             skipped_paths: saved.skipped.len() as u64,
         };
-        let entry = Entry { record, folder: saved.folder, context: Moment { head, ..context } };
+        let entry = Entry { record, folder: saved.folder, context: Moment { git, ..context } };
         self.cx.db.write(|db| {
-            authorship::add_commits(db, &agents_commits)?;
+            if let Some(began) = &shift_began {
+                authorship::add_shift(db, &self.place.checkout, began.record.created_usec, entry.record.created_usec)?;
+                authorship::add_commits(db, &agents_commits)?;
+            }
             checkpoints::add(db, self.root, &self.place.project, &entry)
         })?;
         Ok(entry)
@@ -183,7 +187,7 @@ pub fn before_work(cx: &Context, agent: &Registration) {
             Some(rest)
                 if rest.record.occasion == Occasion::AtRest
                     && rest.folder == saved.folder
-                    && rest.context.head == timeline.head() =>
+                    && rest.context.git == timeline.head_mark() =>
             {
                 cx.db.write(|db| checkpoints::remove(db, agent.root, rest.record.checkpoint))
             }
@@ -266,6 +270,9 @@ pub fn expiry(cx: &Context) -> Result<Usec> {
 /// Removes the checkpoints that are past their retention, and those of deleted agents.
 pub fn prune(cx: &Context) -> Result<()> {
     let expiry = expiry(cx)?;
+    for gone in cx.db.read(authorship::checkouts)?.iter().filter(|checkout| !checkout.exists()) {
+        cx.db.write(|db| authorship::forget_shifts(db, gone))?;
+    }
     let projects = cx.db.read(|db| checkpoints::projects_with_expired(db, expiry))?;
     for_each(&projects, |project| sweep(cx, project, expiry))
 }

@@ -9,9 +9,10 @@ use crate::model::policy::shell::{UNKNOWN, Walk};
 use crate::model::text::shell_word;
 
 /// The usual ones of git's own commands. No alias can take the place of one, so none is looked up for them.
-const BUILT_IN: &str = "add am apply bisect blame branch cat-file checkout cherry-pick clean clone commit config describe \
-    diff fetch grep init log ls-files ls-remote ls-tree merge merge-base mv pull push rebase reflog remote reset restore \
-    rev-list rev-parse revert rm shortlog show stash status submodule switch tag worktree";
+const BUILT_IN: &str = "add am apply archive bisect blame branch cat-file check-ignore checkout cherry-pick clean clone \
+    commit config describe diff fetch for-each-ref format-patch grep init log ls-files ls-remote ls-tree merge merge-base mv \
+    pull push rebase reflog remote reset restore rev-list rev-parse revert rm shortlog show show-ref stash status submodule \
+    switch symbolic-ref tag worktree";
 
 /// Returns the directory that git works in, after each `-C`.
 pub(super) fn directory(walk: &Walk<'_>, args: &[String], operands: &[&str]) -> PathBuf {
@@ -54,9 +55,14 @@ pub(super) fn walk_inner(walk: &mut Walk<'_>, args: &[String], operands: &[&str]
 fn walk_alias(walk: &mut Walk<'_>, args: &[String], name: &str, directory: PathBuf) -> bool {
     let rest = after(args, name);
     let options = &args[..args.len() - rest.len() - 1];
-    let sets_config = |option: &String| option.to_lowercase().contains("alias.") || option.contains("include.path");
-    if options.iter().any(sets_config) || walk.variables.keys().any(|variable| variable.starts_with("GIT_CONFIG")) {
-        walk.act(&[&["git".into()], args].concat(), "git -c alias".into(), Class::Unknown);
+    let sets_alias = |text: &String| text.to_lowercase().contains("alias.") || text.contains("include.path");
+    let may_set_alias = |(variable, value): (&String, &String)| match variable.as_str() {
+        "GIT_CONFIG_GLOBAL" | "GIT_CONFIG_SYSTEM" => value != "/dev/null",
+        _ => variable.starts_with("GIT_CONFIG") && sets_alias(value),
+    };
+    if options.iter().any(sets_alias) || walk.variables.iter().any(may_set_alias) {
+        let act = walk.new_act(&[&["git".into()], args].concat(), "git -c alias".into(), Class::Unknown);
+        walk.add(act.because(format!("the line gives git settings, in which `{name}` may be an alias")));
         return true;
     }
     let own = walk.git_aliases.get(&name.to_lowercase()).cloned();
@@ -86,11 +92,8 @@ pub(super) fn resets_branch(walk: &Walk<'_>, args: &[String], operands: &[&str])
         return false;
     }
     let mut names = own.iter().filter(|arg| !arg.starts_with('-'));
-    match (names.next(), names.next()) {
-        (Some(branch), _) if listed("main master", branch) => true,
-        (Some(branch), Some(_)) => {
-            branch.contains(UNKNOWN) || walk.disk.has_branch(&directory(walk, args, operands), branch)
-        }
-        _ => false,
-    }
+    let (Some(branch), start) = (names.next(), names.next()) else { return false };
+    let is_ahead = walk.disk.is_ahead(&directory(walk, args, operands), branch, start.map_or("HEAD", String::as_str));
+    // The line may first clone or enter a repository, of which only its main branch can be guessed.
+    is_ahead.unwrap_or(start.is_some() && (listed("main master", branch) || branch.contains(UNKNOWN)))
 }

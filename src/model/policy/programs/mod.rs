@@ -19,6 +19,9 @@ const READERS: &str = ": [ [[ basename cal cat cd cksum cmp column comm cut date
 const WRITERS: &str = "chmod chown cp gunzip gzip install ln mkdir mkfifo mktemp mv patch rm rmdir sed tar tee touch truncate unlink unzip zip";
 const NETWORKERS: &str = "curl dig gh glab host nc nslookup ping rsync scp sftp ssh wget";
 const DESTROYERS: &str = "blkdiscard dropdb fdisk halt mkswap parted poweroff reboot shred shutdown wipefs";
+/// vercel's subcommands, other than `deploy`.
+const OF_VERCEL: &str = "alias bisect blob build cache certs dev dns domains env git help init inspect install integration \
+    link list login logout logs ls project projects promote pull remove rm switch target teams telemetry whoami";
 /// Programs whose first argument says what they do.
 const WITH_SUBCOMMANDS: &str = "apt apt-get bun cargo docker dotnet gem gh go helm jj kubectl npm pip pip3 pnpm podman poetry systemctl terraform uv yarn";
 
@@ -128,7 +131,8 @@ fn operands_of<'a>(program: &str, args: &'a [String]) -> Vec<&'a str> {
         if !is_value && !arg.starts_with(['-', '+']) {
             operands.push(arg.as_str());
         }
-        is_value = listed(VALUED, arg) && has_subcommands(program);
+        // To pnpm, `-w` means the workspace's root, and takes no value.
+        is_value = listed(VALUED, arg) && has_subcommands(program) && (program, arg.as_str()) != ("pnpm", "-w");
     }
     operands
 }
@@ -227,8 +231,7 @@ fn class_by_arguments(walk: &Walk<'_>, program: &str, args: &[String], operands:
         ("git", ["checkout", ..]) if git::resets_branch(walk, args, operands) => found(Destructive, "git checkout -B"),
         ("git", ["switch", ..]) if git::resets_branch(walk, args, operands) => found(Destructive, "git switch -C"),
         // With no subcommand, vercel deploys the directory.
-        ("vercel", [] | ["." | "./"]) if !any("--version -v --help -h") => found(Publish, "vercel deploy"),
-        ("vercel", [first, ..]) if any("--prod") && !listed("build list ls pull env", first) => {
+        ("vercel", _) if !any("--version -v --help -h") && !operands.iter().any(|word| listed(OF_VERCEL, word)) => {
             found(Publish, "vercel deploy")
         }
         ("git", ["branch" | "tag" | "remote"]) if !any("-d -D -m -M -u --unset-upstream") => {

@@ -40,8 +40,8 @@ const SPECIAL: &[(Class, &[&str])] = &[
             "pnpm publish +--dry-run",
             "cargo publish +--dry-run",
             "jj git push +--dry-run",
-            "semantic-release +--dry-run +--help +--version",
-            "release-it +--dry-run +--help +--version",
+            "semantic-release +--dry-run +-d +--help +--version",
+            "release-it +--dry-run +-d +--help +--version",
         ],
     ),
     (

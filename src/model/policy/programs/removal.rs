@@ -25,20 +25,24 @@ fn unsaved_in(walk: &Walk<'_>, word: &str) -> Option<(String, Unsaved)> {
         if is_repository(pattern) {
             return history(pattern);
         }
-        if !walk.disk.is_folder(&whole) {
+        if !walk.disk.is_folder(&whole) && walk.disk.file_bytes(&whole) <= walk.site.cap.file_bytes {
             return None;
         }
     }
-    if is_build_output(pattern) && !pattern.ends_with(".git") {
+    // People clone into `tmp`, and build tools fetch their own repositories into the others.
+    let is_built = |path: &Path| is_build_output(path.strip_prefix("tmp").unwrap_or(path));
+    if is_built(pattern) && !pattern.ends_with(".git") {
         return None;
     }
     // Whoever names an ignored folder means it. A bare `*` also takes what its author has not thought of.
-    let is_sweep = pattern == Path::new("*");
+    let takes_everything = pattern == Path::new("*");
+    let is_sweep = matches!(word, "*" | "./*");
     let mut taken = walk.disk.unsaved().iter().filter(|(path, _)| reaches(pattern, path));
     taken.find_map(|(path, why)| match why {
-        Unsaved::Ignored if is_repository(path) && !is_build_output(path) => history(path),
-        Unsaved::Ignored if !is_sweep => None,
-        _ if !is_sweep && path.parent().is_some_and(is_build_output) => None,
+        Unsaved::Ignored if is_repository(path) && !is_built(path) => history(path),
+        _ if takes_everything => Some((path.display().to_string(), *why)),
+        Unsaved::Ignored if !is_sweep || is_built(path) => None,
+        _ if path.parent().is_some_and(is_built) => None,
         _ => Some((path.display().to_string(), *why)),
     })
 }

@@ -2,8 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::wrappers::{SHELLS, interpreter_options};
-use super::{git, listed};
+use super::{NETWORKERS, READERS, WRITERS, git, listed};
 use crate::model::policy::shell::{UNKNOWN, Walk};
 
 /// Programs, and the files in their directory that they run or obey.
@@ -34,23 +33,40 @@ pub fn obeyed_by(program: &str) -> impl Iterator<Item = &'static str> {
 /// Lists the files that a command may run, whether they exist or not. A path that ends in `.git` stands for the hooks
 /// and the config of the repository around it.
 pub(super) fn run_by(walk: &Walk<'_>, path: &str, program: &str, args: &[String], operands: &[&str]) -> Vec<PathBuf> {
-    let mut words = Vec::from_iter(obeyed_by(program));
-    if !words.is_empty() {
-        let named = args.windows(2).filter(|pair| listed("-f --file --makefile --justfile", &pair[0]));
-        words.extend(named.map(|pair| pair[1].as_str()));
+    let mut words = Vec::from_iter(obeyed_by(program).map(str::to_owned));
+    // Any folder that it is given may be where it looks, as with `make -C infra` and `docker build infra`.
+    for folder in operands.iter().filter(|_| obeyed_by(program).next().is_some()) {
+        words.extend(obeyed_by(program).map(|name| format!("{folder}/{name}")));
     }
-    if path.contains('/') {
-        words.push(path);
+    // Any file that a program is given may be its script, unless the program is known to only copy or change files.
+    if !only_handles_files(program) {
+        words.extend(operands.iter().take(16).map(|operand| (*operand).to_owned()));
+        words.extend(
+            args.windows(2)
+                .filter(|pair| pair[0] == "-C")
+                .flat_map(|pair| obeyed_by(program).map(|name| format!("{}/{name}", pair[1]))),
+        );
     }
-    if listed(SHELLS, program) || listed("source .", program) || interpreter_options(program).is_some() {
-        words.extend(operands.first());
+    if let [flag, module, ..] = args
+        && flag == "-m"
+        && program.starts_with("python")
+    {
+        words.extend([".py", "/__main__.py", "/__init__.py"].map(|end| module.replace('.', "/") + end));
     }
-    let mut files =
-        Vec::from_iter(words.iter().filter(|word| !word.contains(UNKNOWN)).map(|word| walk.site.resolve(word)));
+    // `uv run deploy.py` names a script without a folder.
+    if path.contains(['/', '.']) {
+        words.push(path.to_owned());
+    }
+    words.retain(|word| !word.contains(UNKNOWN) && word.len() <= 200);
+    let mut files = Vec::from_iter(words.iter().take(64).map(|word| walk.site.resolve(word)));
     match program {
         "git" => files.push(git::directory(walk, args, operands).join(".git")),
         "gh" | "glab" => files.push(walk.site.cwd.join(".git")),
         _ => {}
     }
     files
+}
+
+fn only_handles_files(program: &str) -> bool {
+    program == "git" || [READERS, WRITERS, NETWORKERS].iter().any(|list| listed(list, program))
 }

@@ -4,7 +4,7 @@ use super::{classify, found_by, git, has_flag, listed, packages};
 use crate::model::policy::Class::{self, Read};
 use crate::model::policy::shell::{UNKNOWN, Walk};
 
-pub(super) const SHELLS: &str = "bash dash fish ksh sh zsh";
+const SHELLS: &str = "bash dash fish ksh sh zsh";
 /// The interpreters, each with its options that say what to run.
 const INTERPRETERS: [(&str, &str); 7] = [
     ("bun", "-e"),
@@ -90,7 +90,7 @@ pub(super) fn runs_another(
 }
 
 /// Returns the options that say what an interpreter is to run, if the program is one.
-pub(super) fn interpreter_options(program: &str) -> Option<&'static str> {
+fn interpreter_options(program: &str) -> Option<&'static str> {
     let name = program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
     INTERPRETERS.iter().find(|(own, _)| *own == name).map(|(_, options)| *options)
 }
@@ -100,7 +100,9 @@ fn runs_download(walk: &Walk<'_>, program: &str, args: &[String], operands: &[&s
     let Some(options) = interpreter_options(program).or(listed("source .", program).then_some("")) else {
         return false;
     };
-    let names_code = options.split_whitespace().any(|option| has_flag(args, option));
+    let names_code = options
+        .split_whitespace()
+        .any(|option| has_flag(args, option) || args.iter().any(|arg| arg.starts_with(option)));
     let script = args.iter().map(String::as_str).find(|arg| *arg == "-" || !arg.starts_with('-'));
     let reads_input = !names_code && matches!(script, None | Some("-" | "/dev/stdin"));
     let is_substituted = operands.first().is_some_and(|first| first.chars().eq([UNKNOWN]));
