@@ -38,7 +38,7 @@ pub enum Command {
         verdict: Answer,
         /// With a refusal, what the model is told
         reason: Option<String>,
-        /// Run this one command outside the sandbox, with all your rights, keys and variables; the model sees its output
+        /// Run this command outside the sandbox, with all your rights, keys and variables; the model sees its output
         #[arg(long)]
         unconfined: bool,
         /// Beyond this call, answer every call of its kind, such as `git push`

@@ -38,8 +38,8 @@ impl Surroundings for AgentSurroundings<'_> {
         ];
         if agent.parent.is_some() {
             lines.push(
-                "- You are the child of another agent, and others may be changing these files. It gets your report once \
-                 your jobs without a terminal have ended, so kill those that you no longer need."
+                "- You are the child of another agent, and others may be changing these files. It gets your report \
+                 once your jobs without a terminal have ended, so kill those that you no longer need."
                     .into(),
             );
         }
