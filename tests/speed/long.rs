@@ -68,7 +68,7 @@ pub fn steps() {
         }
         let mut times = times.lock().unwrap();
         times.push((request.arrived, Instant::now()));
-        if times.len() > LONG_STEPS + TIMED_STEPS { say("Done.") } else { bash("true") }
+        if times.len() > LONG_STEPS + TIMED_STEPS { say("Done.") } else { bash(&format!("true {}", times.len())) }
     });
     use_window(&yog);
     converse(&Repo::new("project"), "count");

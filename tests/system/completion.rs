@@ -98,7 +98,7 @@ fn results_that_come_during_a_model_call_or_race_with_a_poll_arrive_once_each() 
 
         // The waits straddle the time that a job takes, so some calls get the result and some just miss it.
         let waits = [0.0, 0.02, 0.04, 0.06, 0.09, 0.13, 0.2, 0.4];
-        let calls = waits.map(|wait| call("bash", json!({"command": "true", "wait": wait})));
+        let calls = waits.map(|wait| call("bash", json!({"command": format!("true {wait}"), "wait": wait})));
         dialogue.reply(calls.into_iter().reduce(Reply::then).unwrap());
         dialogue.request();
         await_no_jobs();

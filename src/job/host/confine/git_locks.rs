@@ -25,7 +25,10 @@ const FILES: [&str; 5] =
 #[cfg(target_arch = "x86_64")]
 const UNLINK_AND_RENAME: [(c_long, &[usize]); 2] = [(libc::SYS_unlink, &[0]), (libc::SYS_rename, &[0, 1])];
 #[cfg(not(target_arch = "x86_64"))]
-const UNLINK_AND_RENAME: [(c_long, &[usize]); 2] = [(libc::SYS_unlinkat, &[1]), (38, &[1, 3])];
+const UNLINK_AND_RENAME: [(c_long, &[usize]); 2] = [(libc::SYS_unlinkat, &[1]), (RENAMEAT, &[1, 3])];
+/// Its number on AArch64. Some other processors have no such call, so the C library has no name for it there.
+#[cfg(not(target_arch = "x86_64"))]
+const RENAMEAT: c_long = 38;
 
 /// The calls to look at: those that open a file as git opens a lock or a log, and those that remove or rename one.
 pub fn calls() -> Vec<Call> {
