@@ -22,10 +22,11 @@ fn a_config_is_usable_or_is_refused_with_a_line() {
         let text = format!(
             "jobs:\n  capture: {number}{size_unit}\nmonitor:\n  every: {number}{time_unit}\nsandbox:\n  network: {switch}\n"
         );
-        let config = load(&text).unwrap();
-        assert_eq!(config.jobs.capture.0, number * bytes);
-        assert_eq!(config.monitor.every.0, Duration::from_secs(number * seconds));
-        assert_eq!(config.general_guards(&paths).sandbox.network, is_on);
+        let mut expected = load(&format!("sandbox:\n  network: {is_on}\n")).unwrap();
+        expected.jobs.capture.0 = number * bytes;
+        expected.monitor.every.0 = Duration::from_secs(number * seconds);
+        assert_eq!(expected.general_guards(&paths).sandbox.network, is_on);
+        assert_eq!(load(&text), Ok(expected));
     });
 
     for_all_mutations(&[include_str!("../config/file/full.yaml")], |text| match load(text) {

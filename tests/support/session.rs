@@ -44,7 +44,7 @@ pub enum Form {
 
 impl Form {
     /// Asks the kernel, so that no test passes for the second form in a session that has user namespaces.
-    fn of_this_session() -> Self {
+    pub fn of_this_session() -> Self {
         let has_namespaces = Command::new("unshare").args(["--user", "true"]).output().unwrap().status.success();
         assert_eq!(has_namespaces, std::env::var_os(NO_USER_NAMESPACES.0).is_none());
         if has_namespaces { Self::Namespaces } else { Self::Landlock }

@@ -66,7 +66,11 @@ fn a_check_can_write_neither_the_users_checkout_nor_their_branch() {
         shop.settings(&[&format!(
             "gate: touch {top}/stray; git -C {top} add -A; git update-ref refs/heads/main work/{id}"
         )]);
-        assert_contains(&shop.cli(&["task", "close", &id]).exits(1).said(), "touch: cannot touch");
+        let cause = match Form::of_this_session() {
+            Form::Namespaces => "Read-only file system",
+            Form::Landlock => "Permission denied",
+        };
+        assert_contains(&shop.cli(&["task", "close", &id]).exits(1).said(), &format!("stray': {cause}"));
         assert!(!shop.repo.has("stray"));
         assert_eq!(shop.repo.git(&["rev-parse", "main"]), before);
     });
