@@ -291,6 +291,15 @@
       <arg name="options" type="a{sv}" direction="in"/>
       <arg name="result" type="a{sv}" direction="out"/>
     </method>
+    <method name="AllowMcp">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="SetMcpKey">
+      <arg name="name" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
     <method name="Revoke">
       <arg name="agent" type="s" direction="in"/>
       <arg name="options" type="a{sv}" direction="in"/>
@@ -327,6 +336,10 @@
       <arg name="result" type="a{sv}" direction="out"/>
     </method>
     <method name="Rules">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="results" type="aa{sv}" direction="out"/>
+    </method>
+    <method name="McpServers">
       <arg name="options" type="a{sv}" direction="in"/>
       <arg name="results" type="aa{sv}" direction="out"/>
     </method>
@@ -394,6 +407,10 @@
       <arg name="results" type="aa{sv}" direction="out"/>
     </method>
     <method name="Models">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="results" type="aa{sv}" direction="out"/>
+    </method>
+    <method name="Engines">
       <arg name="options" type="a{sv}" direction="in"/>
       <arg name="results" type="aa{sv}" direction="out"/>
     </method>

@@ -5,11 +5,12 @@ use zbus::object_server::SignalEmitter;
 use super::wire::Record;
 use crate::model::agent::Agent;
 use crate::model::health::Done;
+use crate::model::mcp::ServerRecord;
 use crate::model::options::{self, Paging, Plain};
 use crate::model::policy::RuleRecord;
 use crate::model::record::Map;
 use crate::model::spend::{Armed, PricedModel, Spent};
-use crate::verbs::policy::{self, answers, monitor, rules, sandbox, spend};
+use crate::verbs::policy::{self, answers, mcp, monitor, rules, sandbox, spend};
 
 super::interface! {
     "org.yog.Yog1.Policy";
@@ -17,6 +18,8 @@ super::interface! {
         answer(agent, verdict; options::Answer) -> Agent = Answer, answers::answer;
         forget(answer; Plain) -> Done = Forget, answers::forget;
         allow(path; options::Allow) -> Done = Allow, sandbox::allow;
+        allow_mcp(; options::AllowMcp) -> Done = McpAllow, mcp::allow;
+        set_mcp_key(name; options::SetMcpKey) -> Done = McpKey, mcp::set_key;
         revoke(agent; Plain) -> Agent = Revoke, answers::revoke;
         restore(agent; Plain) -> Agent = Restore, answers::restore;
         arm(provider, model; Plain) -> Armed = Arm, monitor::arm;
@@ -28,6 +31,7 @@ super::interface! {
     queries {}
     lists {
         rules(; options::Rules) -> RuleRecord = rules::explain;
+        mcp_servers(; options::McpServers) -> ServerRecord = mcp::servers;
         verdicts(; options::Verdicts) -> Map = policy::verdicts;
         spend(; options::Spend) -> Spent = spend::spend;
         prices(; Paging) -> PricedModel = spend::prices;

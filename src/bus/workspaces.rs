@@ -1,12 +1,13 @@
 //! `org.yog.Yog1.Workspaces`
 
+use crate::model::engine::EngineRecord;
 use crate::model::files::File;
 use crate::model::health::Done;
 use crate::model::options::{self, Listing, Paging, Plain, Scope};
 use crate::model::provider::{AddedProvider, ModelSetting, Provider, Role};
 use crate::model::workspace::{Proposal, WorkspaceRecord};
 use crate::server::queries;
-use crate::verbs::workspaces::{configs, create, delete, models, providers};
+use crate::verbs::workspaces::{configs, create, delete, engines, models, providers};
 
 super::interface! {
     "org.yog.Yog1.Workspaces";
@@ -24,6 +25,7 @@ super::interface! {
         list(; Paging) -> WorkspaceRecord = queries::workspaces;
         providers(; Listing) -> Provider = providers::list;
         models(; Listing) -> ModelSetting = models::models;
+        engines(; options::Engines) -> EngineRecord = engines::list;
         roles(; Listing) -> Role = models::roles;
         read_config(; options::ReadConfig) -> File = configs::read;
         proposals(; Listing) -> Proposal = configs::proposals;

@@ -10,7 +10,7 @@ use super::out::{Out, lines, notices};
 use super::render;
 use crate::bus::Client;
 use crate::model::error::Result;
-use crate::model::name::WorkspaceName;
+use crate::model::name::{EngineName, WorkspaceName};
 use crate::model::options::{self, OfTask, Paging};
 use crate::model::spend::Usd;
 use crate::model::task::Column;
@@ -45,6 +45,9 @@ enum Verb {
         /// Deliver finished work that passes the gate, without your review
         #[arg(long)]
         auto_close: bool,
+        /// What conducts the agents, as `yog engine list` names it [default: the project's]
+        #[arg(long)]
+        engine: Option<EngineName>,
         /// The agents' model, as MODEL or PROVIDER/MODEL
         #[arg(long)]
         model: Option<String>,
@@ -80,13 +83,19 @@ impl Command {
         let tasks = client.tasks();
         let directory = self.project.directory(client)?;
         Ok(match self.verb {
-            Verb::Start { cap, auto_close, model, budget: budget_usd, workspace, passed } => {
-                super::start::adopt_key(&client.with_id(None), workspace.clone())?;
+            Verb::Start { cap, auto_close, engine, model, budget: budget_usd, workspace, passed } => {
+                super::start::adopt_key(
+                    &client.with_id(None),
+                    workspace.clone(),
+                    engine.as_ref(),
+                    directory.as_deref(),
+                )?;
                 let (environment, allow_env) = passed.environment(client)?;
                 let options = options::StartFleet {
                     directory,
                     cap: Some(cap),
                     auto_close,
+                    engine,
                     workspace,
                     model,
                     budget_usd,

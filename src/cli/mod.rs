@@ -5,6 +5,7 @@ mod attach;
 mod bar;
 mod compact;
 mod complete;
+mod engines;
 mod export;
 mod fleet;
 mod follow;
@@ -34,6 +35,8 @@ use crate::bus::{Client, Host};
 use crate::model::error::Result;
 use crate::model::text::inert;
 pub use complete::offer_candidates;
+pub use engines::{McpCommand, list as list_engines};
+pub use input::Project;
 pub use out::{Out, fail, lines};
 pub use render::checks as render_checks;
 
@@ -53,6 +56,13 @@ pub struct Globals {
     /// The value of `TERM`.
     #[arg(skip)]
     pub term: Option<String>,
+}
+
+impl Globals {
+    pub fn connect(&self) -> Result<Client> {
+        let show_progress = |what: &str| eprintln!("yog: {}", inert(what));
+        Ok(Client::connect_to(self.host.clone())?.with_id(self.request_id.clone()).with_progress(show_progress))
+    }
 }
 
 #[derive(Subcommand)]
@@ -101,8 +111,7 @@ pub enum Command {
 
 pub fn run(globals: Globals, command: Command) -> Result<ExitCode> {
     let out = Out::new(&globals);
-    let show_progress = |what: &str| eprintln!("yog: {}", inert(what));
-    let client = &Client::connect_to(globals.host)?.with_id(globals.request_id).with_progress(show_progress);
+    let client = &globals.connect()?;
     match command {
         Command::Start(start) => start.run(client, out),
         Command::Agents(command) => command.run(client, out),

@@ -171,7 +171,7 @@ fn window(text: &str) -> Result<u32, &'static str> {
     number.parse::<u32>().ok().and_then(|number| number.checked_mul(unit)).ok_or(USAGE)
 }
 
-fn read_key() -> Result<Key> {
+pub fn read_key() -> Result<Key> {
     if std::io::stdin().is_terminal() {
         notice("paste the key, then press Enter and Ctrl-D");
     }

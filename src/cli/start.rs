@@ -1,7 +1,7 @@
 //! `yog start` and `yog fork`, which make a new agent.
 
 use std::io::IsTerminal;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
@@ -12,10 +12,11 @@ use super::out::{Out, notice, notices};
 use super::{input, render};
 use crate::bus::Client;
 use crate::model::agent::Started;
+use crate::model::engine::{EngineRecord, Payment};
 use crate::model::error::Result;
-use crate::model::name::{AgentName, RoleName, WorkspaceName};
+use crate::model::name::{AgentName, EngineName, RoleName, WorkspaceName};
 use crate::model::options::{self, Listing};
-use crate::model::provider::Effort;
+use crate::model::provider::{Effort, Protocol};
 use crate::model::servers::PRESETS;
 use crate::model::spend::Usd;
 
@@ -38,6 +39,9 @@ pub struct Start {
     /// Share the directory even if another agent is at work in it
     #[arg(long, conflicts_with = "worktree")]
     no_worktree: bool,
+    /// What conducts it: litany, claude, codex, gemini, opencode, or one from config.yaml [default: litany]
+    #[arg(long)]
+    engine: Option<EngineName>,
     /// The model for this agent and its children, as MODEL or PROVIDER/MODEL
     #[arg(long)]
     model: Option<String>,
@@ -119,7 +123,7 @@ impl Start {
         let (environment, allow_env) = self.passed.environment(client)?;
         // A start that is plainly going to be refused must not store a key on its way.
         if (self.task.is_some() || !goal.trim().is_empty()) && (client.host().is_some() || directory.is_dir()) {
-            adopt_key(&client.with_id(None), self.workspace.clone())?;
+            adopt_key(&client.with_id(None), self.workspace.clone(), self.engine.as_ref(), Some(&directory))?;
         }
         let options = options::Start {
             workspace: self.workspace,
@@ -127,6 +131,7 @@ impl Start {
             worktree: (self.worktree || self.no_worktree).then_some(self.worktree),
             base: self.base,
             name: self.name,
+            engine: self.engine,
             role: self.role,
             provider: None,
             model: self.model,
@@ -147,16 +152,46 @@ impl Start {
     }
 }
 
-/// If there is no provider yet, adds one with the key that its own tools would take from the shell.
-pub fn adopt_key(client: &Client, workspace: Option<WorkspaceName>) -> Result<()> {
+/// If the engine has no provider yet, adds one with the key that its own tools would take from the shell.
+pub fn adopt_key(
+    client: &Client,
+    workspace: Option<WorkspaceName>,
+    engine: Option<&EngineName>,
+    directory: Option<&Path>,
+) -> Result<()> {
     let environment = client.environment()?;
-    let found =
-        PRESETS.iter().find_map(|preset| Some((preset.name, super::providers::from_shell(preset, &environment)?)));
-    let Some((name, (source, options))) = found else { return Ok(()) };
-    if client.workspaces().providers(Listing { workspace, ..Listing::default() })?.is_empty() {
-        let file = client.workspaces().add_provider(name, options)?.provider.key_file.unwrap_or_default();
-        notice(format_args!("added the provider {name}, and stored the key from {source} in {}", file.display()));
+    let found = PRESETS.iter().filter_map(|preset| Some((preset, super::providers::from_shell(preset, &environment)?)));
+    let mut found = Vec::from_iter(found);
+    if found.is_empty() {
+        return Ok(());
     }
+    let known = client.workspaces().providers(Listing { workspace, ..Listing::default() })?;
+    found.retain(|(preset, _)| known.iter().all(|provider| provider.name.as_str() != preset.name));
+    if found.is_empty() {
+        return Ok(());
+    }
+    let options = options::Engines {
+        directory: directory.map(Path::to_owned),
+        environment: Some(environment),
+        ..Default::default()
+    };
+    let is_meant = |record: &EngineRecord| {
+        engine.map_or(record.default, |name| record.engine.as_str().eq_ignore_ascii_case(name.as_str()))
+    };
+    let Some(engine) = client.workspaces().engines(options)?.into_iter().find(is_meant) else { return Ok(()) };
+    let fits = |protocol| engine.protocols.is_empty() || engine.protocols.contains(&protocol);
+    if !engine.installed || engine.payment != Payment::Key || known.iter().any(|provider| fits(provider.protocol)) {
+        return Ok(());
+    }
+    let Some((preset, (source, mut options))) = found.into_iter().find(|(preset, _)| fits(preset.protocol)) else {
+        return Ok(());
+    };
+    // A gateway is otherwise taken to speak OpenAI's older protocol, which the program may not.
+    if !engine.protocols.is_empty() && !engine.protocols.contains(&Protocol::OpenaiChat) {
+        options.protocol = Some(preset.protocol);
+    }
+    let file = client.workspaces().add_provider(preset.name, options)?.provider.key_file.unwrap_or_default();
+    notice(format_args!("added the provider {}, and stored the key from {source} in {}", preset.name, file.display()));
     Ok(())
 }
 

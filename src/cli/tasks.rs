@@ -11,7 +11,7 @@ use super::{render, work};
 use crate::bus::Client;
 use crate::model::error::Result;
 use crate::model::job::Job;
-use crate::model::name::WorkspaceName;
+use crate::model::name::{EngineName, WorkspaceName};
 use crate::model::options::{self, OfTask};
 use crate::model::spend::Usd;
 use crate::model::task::{Column, Task};
@@ -143,9 +143,12 @@ enum Verb {
     /// Start several agents on one task, each in a worktree of its own
     Fan {
         task: String,
-        /// How many [default: one for each model, or 2]
+        /// How many [default: one for each engine or model, or 2]
         #[arg(short = 'n', long, value_name = "N")]
         count: Option<u32>,
+        /// As `yog engine list` names it; several are taken in turn
+        #[arg(long = "engine", value_name = "ENGINE")]
+        engines: Vec<EngineName>,
         /// As MODEL or PROVIDER/MODEL; several are taken in turn
         #[arg(long = "model", value_name = "MODEL")]
         models: Vec<String>,
@@ -269,11 +272,11 @@ impl Command {
             Verb::Deliver { agent, closing } => {
                 closing.run(client, out, directory, |options| tasks.deliver(&agent, options))?
             }
-            Verb::Fan { task, count, models, budget: budget_usd, workspace, passed } => {
+            Verb::Fan { task, count, engines, models, budget: budget_usd, workspace, passed } => {
                 let (environment, allow_env) = passed.environment(client)?;
                 let task = tasks.fan(
                     &task,
-                    options::Fan { directory, count, models, workspace, budget_usd, environment, allow_env },
+                    options::Fan { directory, count, engines, models, workspace, budget_usd, environment, allow_env },
                 )?;
                 notices(&task.notices);
                 out.result(&task, |task| {

@@ -9,14 +9,18 @@ use values::{Location, Size, Span};
 
 use super::Paths;
 use crate::model::error::{Result, error};
+use crate::model::mcp::Server;
+use crate::model::name::{EngineName, ServerName};
 use crate::model::spend::CacheLife;
 
+mod engines;
 mod guards;
 mod in_force;
 mod jobs;
 mod policy;
 mod projects;
 mod values;
+pub use engines::{EngineConfig, servers_in_json};
 pub use guards::{Guards, SandboxSettings};
 pub use in_force::InForce;
 pub use jobs::Limits;
@@ -27,6 +31,12 @@ pub use values::Limit;
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    #[serde(deserialize_with = "engines::engine_name")]
+    engine: Option<EngineName>,
+    #[serde(deserialize_with = "section")]
+    pub engines: BTreeMap<EngineName, Option<EngineConfig>>,
+    #[serde(deserialize_with = "section")]
+    mcp_servers: BTreeMap<ServerName, engines::ServerConfig>,
     #[serde(deserialize_with = "section")]
     pub environment: EnvironmentConfig,
     #[serde(deserialize_with = "section")]
@@ -119,6 +129,18 @@ impl Config {
     /// Returns the settings of the project at `top`.
     pub fn project(&self, paths: &Paths, top: &Path) -> ProjectConfig {
         self.real_projects(paths).find(|(real, _)| real == top).map(|(_, own)| own.clone()).unwrap_or_default()
+    }
+
+    /// Returns the engine of the agents that are started without one, in the project at `top` or outside any.
+    pub fn default_engine(&self, paths: &Paths, top: Option<&Path>) -> EngineName {
+        let own = top.and_then(|top| self.project(paths, top).engine);
+        own.or_else(|| self.engine.clone()).unwrap_or_else(EngineName::litany)
+    }
+
+    /// Returns the MCP servers of all projects, and those of the one at `top`.
+    pub fn mcp_servers(&self, paths: &Paths, top: Option<&Path>) -> BTreeMap<ServerName, Server> {
+        let own = top.map(|top| self.project(paths, top).mcp_servers).unwrap_or_default();
+        self.mcp_servers.clone().into_iter().chain(own).map(|(name, server)| (name, server.0)).collect()
     }
 
     /// Lists the projects that have settings, each under its real path, even if the file names it through a link.

@@ -6,6 +6,8 @@ pub mod process;
 pub mod waits;
 mod workspace;
 
-pub use file::{Config, Guards, InForce, Limit, Limits, OnDiverged, ProjectConfig, SandboxSettings};
+pub use file::{
+    Config, EngineConfig, Guards, InForce, Limit, Limits, OnDiverged, ProjectConfig, SandboxSettings, servers_in_json,
+};
 pub use paths::{Paths, Shim};
 pub use workspace::Workspace;

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use crate::model::error::{Doing, Result, error};
 use crate::model::handle::Handle;
-use crate::model::name::{ProviderName, WorkspaceName};
+use crate::model::name::{EngineName, KeyName, ProviderName, WorkspaceName};
 
 #[derive(Debug, Clone)]
 pub struct Paths {
@@ -114,7 +114,31 @@ impl Paths {
         self.keys().join(workspace.map_or_else(|| provider.to_string(), |workspace| format!("{provider}@{workspace}")))
     }
 
-    /// The place that holds an agent's goal and instructions from Start until litany has made the agent.
+    /// The file of a key for MCP servers. No provider's name has a `+`.
+    pub fn mcp_key_file(&self, key: &KeyName) -> PathBuf {
+        self.keys().join(format!("mcp+{key}"))
+    }
+
+    /// The folder that holds a folder for each program that the user has signed in to. Jobs cannot read it.
+    pub fn logins(&self) -> PathBuf {
+        self.data().join("logins")
+    }
+
+    pub fn login(&self, engine: &EngineName) -> PathBuf {
+        self.logins().join(engine.as_str())
+    }
+
+    /// The file that says that a sign-in has succeeded. yog opens nothing in the login's own folder.
+    pub fn login_mark(&self, engine: &EngineName) -> PathBuf {
+        self.state().join(format!("signed-in.{engine}"))
+    }
+
+    /// The folder that holds the socket of each MCP server that runs for an agent.
+    pub fn mcp_sockets(&self, agent: Handle) -> PathBuf {
+        self.runtime.join("yog").join(format!("{agent}.mcp"))
+    }
+
+    /// The place that holds an agent's goal and instructions from Start until its conversation is made.
     pub fn first_prompt(&self, agent: Handle) -> PathBuf {
         self.data().join("births").join(agent.as_str())
     }
@@ -184,7 +208,8 @@ impl Paths {
     /// Makes yog's folders, which only the user may enter.
     pub fn create(&self) -> Result<()> {
         use std::os::unix::fs::DirBuilderExt;
-        for folder in [self.workspaces(), self.keys(), self.data().join("libexec"), self.state(), self.cache()] {
+        let libexec = self.data().join("libexec");
+        for folder in [self.workspaces(), self.keys(), self.logins(), libexec, self.state(), self.cache()] {
             let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder);
             made.doing(format_args!("create {}", folder.display()))?;
         }

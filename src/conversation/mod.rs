@@ -5,6 +5,7 @@
 pub mod configs;
 mod first_prompt;
 pub mod mail;
+pub mod program;
 mod reader;
 mod steps;
 mod tools;
@@ -15,6 +16,7 @@ pub mod workspace;
 use std::path::PathBuf;
 
 pub use self::first_prompt::FirstPrompt;
+use self::program::Folder;
 pub use self::reader::{Reader, Reading};
 pub use self::tools::EngineTools;
 pub use self::transcript::Transcript;
@@ -27,7 +29,7 @@ use crate::model::name::{AgentId, WorkspaceName};
 use crate::substrate::litany::repo::Repo;
 use crate::substrate::litany::{debris, host};
 
-/// One agent's conversation. Making this value opens nothing.
+/// One agent's conversation, which is litany's or else a program's. Making this value opens nothing.
 pub struct Conversation<'a> {
     paths: &'a Paths,
     workspace: Workspace,
@@ -54,8 +56,16 @@ impl<'a> Conversation<'a> {
         Repo::open(&self.workspace)
     }
 
+    /// Returns the conversation's folder, if a program conducts it.
+    fn of_program(&self) -> Option<Folder> {
+        Folder::of(&self.workspace, self.id)
+    }
+
     /// Names the conversation as it is now, so that a fork can go on from here. Returns `None` if it is gone.
     pub fn version(&self) -> Result<Option<String>> {
+        if let Some(folder) = self.of_program() {
+            return Ok(Some(folder.length().to_string()));
+        }
         Ok(self.repo()?.tip(self.id)?.map(|tip| tip.to_string()))
     }
 
@@ -76,7 +86,10 @@ impl<'a> Conversation<'a> {
 
     /// The directory that the agent's tools run in now, if the engine has been given one.
     pub fn directory(&self) -> Option<PathBuf> {
-        self.repo().ok()?.cwd(self.id)
+        match self.of_program() {
+            Some(folder) => Some(folder.made()?.directory),
+            None => self.repo().ok()?.cwd(self.id),
+        }
     }
 
     /// Lists the conversation's own files, or reads the one at `path`. Returns `None` if the conversation is gone.
@@ -87,6 +100,9 @@ impl<'a> Conversation<'a> {
 
     /// Deletes the conversation and those of its descendants, unless it is gone already.
     pub fn delete(&self) -> Result<()> {
+        if let Some(folder) = self.of_program() {
+            return folder.delete(&self.workspace, self.id);
+        }
         // A conversation that cannot be read may still be there.
         if self.exists() == Ok(false) {
             return Ok(());

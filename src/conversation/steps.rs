@@ -1,37 +1,58 @@
 //! A conversation's model calls.
 
+use super::program::{Folder, Log};
 use super::{Conversation, Transcript};
-use crate::model::error::{Result, error};
+use crate::model::error::{Result, bail, error};
 use crate::model::facts::Registration;
 use crate::model::limits::REPLY_BYTES;
 use crate::model::step::{Prompt, Step};
-use crate::model::text::head;
+use crate::model::text::{head, one_line};
 use crate::model::time::Usec;
-use crate::model::transcript::Author;
+use crate::model::transcript::{Author, Part};
+use crate::substrate::litany::Layout;
 use crate::substrate::litany::steps::Record;
-use crate::substrate::litany::{Layout, sent};
+use crate::substrate::sent;
 
 impl Conversation<'_> {
     fn record(&self, step: u32) -> Record {
         Record::new(&self.workspace, self.id, step)
     }
 
+    /// Reads the log, if a program conducts the conversation. A damaged one reads as empty, and the record says so.
+    fn programs_log(&self) -> Option<(Folder, Log)> {
+        let folder = self.of_program()?;
+        let log = folder.log().unwrap_or_default();
+        Some((folder, log))
+    }
+
     /// Lists the numbers of the conversation's model calls, in order.
     pub fn step_numbers(&self) -> Vec<u32> {
-        self.workspace.step_numbers(self.id)
+        match self.programs_log() {
+            Some((_, log)) => log.steps.iter().map(|step| step.step).collect(),
+            None => self.workspace.step_numbers(self.id),
+        }
     }
 
     pub fn last_step(&self) -> Option<u32> {
         self.step_numbers().pop()
     }
 
-    pub fn step(&self, step: u32) -> Step {
-        self.record(step).step()
+    /// Reads the steps with these numbers.
+    pub fn steps(&self, numbers: &[u32]) -> Vec<Step> {
+        match self.programs_log() {
+            Some((_, log)) => {
+                numbers.iter().filter_map(|number| log.steps.get(number.checked_sub(1)? as usize).cloned()).collect()
+            }
+            None => numbers.iter().map(|number| self.record(*number).step()).collect(),
+        }
     }
 
     /// Describes the tool call of a step that has begun and has no result, and says when it began.
     pub fn open_tool_call(&self, step: u32) -> Option<(String, Usec)> {
-        self.record(step).open_tool_call()
+        let Some((folder, log)) = self.programs_log() else { return self.record(step).open_tool_call() };
+        let (entry, began) = &log.entries[log.open_calls.first()?.1 as usize - 1];
+        let call = folder.read::<Vec<Part>>(entry.parts).ok()?.pop()?;
+        Some((format!("{}: {}", call.tool?, one_line(&call.text, 200)), *began))
     }
 
     /// Names the conversation as a step's model call saw it.
@@ -43,6 +64,10 @@ impl Conversation<'_> {
 
     /// Returns the number of the last entry from before the first model call since `time`.
     pub fn last_entry_before(&self, transcript: &Transcript, time: Usec) -> u32 {
+        if let Some((_, log)) = self.programs_log() {
+            let first_new = log.entries.iter().position(|(entry, at)| entry.author == Author::Model && *at >= time);
+            return first_new.map_or(transcript.last_number(), |before| before as u32);
+        }
         let later_steps =
             self.step_numbers().into_iter().rev().take_while(|step| self.record(*step).answered() >= time);
         let replies = transcript.entries().iter().rev().filter(|entry| entry.author == Author::Model);
@@ -51,9 +76,12 @@ impl Conversation<'_> {
 
     /// Returns what the engine composed for a step, and what the provider was sent.
     pub fn prompt(&self, agent: &Registration, step: u32) -> Result<Prompt> {
+        if let Some(folder) = self.of_program() {
+            return self.programs_prompt(agent, &folder, step);
+        }
         let record = self.record(step);
         let mut request = record.request()?;
-        let sent = sent::read(&self.workspace, self.id, step)?;
+        let sent = sent::read(&|step| self.workspace.sent(self.id, step), step)?;
         if let Some(sent) = &sent {
             request.make_whole(&self.repo()?, self.id, sent.last_entry)?;
         }
@@ -67,6 +95,21 @@ impl Conversation<'_> {
             sent,
             sent_omitted_bytes: sent_omitted_bytes.flatten(),
         })
+    }
+
+    /// A program composes its request in the provider's own form, so the two are the same.
+    fn programs_prompt(&self, agent: &Registration, folder: &Folder, step: u32) -> Result<Prompt> {
+        let sent = sent::read(&|step| folder.sent_file(step), step)?;
+        let Some((sent, record)) = sent.zip(self.steps(&[step]).pop()) else {
+            bail!(
+                Refused,
+                "step {step} of agent {} did not pass through yog, so `yog step` has no prompt to show",
+                agent.handle
+            );
+        };
+        let (request, omitted_bytes) = half_a_reply(&String::from_utf8_lossy(&sent.body));
+        let (sent, file) = (Some(request.clone()), folder.sent_file(step));
+        Ok(Prompt { step: record, request, omitted_bytes, file, sent, sent_omitted_bytes: omitted_bytes })
     }
 }
 

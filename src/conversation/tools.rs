@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::Conversation;
-use crate::model::error::{Doing, Result};
+use crate::model::error::{Doing, Result, bail};
 use crate::model::name::AgentId;
 use crate::substrate::litany::host;
 
@@ -19,6 +19,9 @@ pub struct EngineTools<'a> {
 
 impl EngineTools<'_> {
     fn run(&self, tool: &str, input: Value) -> Result<String> {
+        if self.conversation.of_program().is_some() {
+            bail!(Refused, "not run: only litany's agents can do that");
+        }
         let Conversation { paths, workspace, id } = &self.conversation;
         host::tool(paths, workspace, (id, self.call), self.directory.unwrap_or(&workspace.path), tool, &input)
     }

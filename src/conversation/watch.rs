@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use inotify::WatchMask;
 
-use super::Conversation;
+use super::{Conversation, program};
 use crate::config::Workspace;
 use crate::model::name::AgentId;
 use crate::substrate::litany::Layout;
@@ -18,7 +18,7 @@ pub const ENTRIES: WatchMask = WatchMask::CREATE.union(WatchMask::DELETE).union(
 pub enum Folder {
     /// It is on the way to the others, and matters when one of those appears in it.
     Outer,
-    /// Its entries are named by agent id: branches, marks and steps.
+    /// Its entries are named by agent id: branches, marks, steps and programs' conversations.
     ByAgent,
     /// It holds the inboxes. Releasing a driver's lock makes no event, but opening and closing the locked inbox does.
     Inboxes,
@@ -42,7 +42,9 @@ pub fn folders(workspace: &Workspace) -> Vec<(PathBuf, WatchMask, Folder)> {
         folders.push((workspace.path.join(outer), ENTRIES, Folder::Outer));
     }
     let marks = MARK_KINDS.map(|kind| format!("repo.git/refs/litany/{kind}"));
-    for by_agent in ["repo.git/refs/heads/agents", "steps"].into_iter().chain(marks.iter().map(String::as_str)) {
+    for by_agent in
+        ["repo.git/refs/heads/agents", "steps", program::FOLDER].into_iter().chain(marks.iter().map(String::as_str))
+    {
         folders.push((workspace.path.join(by_agent), ENTRIES | WatchMask::CLOSE_WRITE, Folder::ByAgent));
     }
     folders.push((workspace.path.join("inbox"), ENTRIES | WatchMask::OPEN | WatchMask::CLOSE_NOWRITE, Folder::Inboxes));
@@ -52,8 +54,8 @@ pub fn folders(workspace: &Workspace) -> Vec<(PathBuf, WatchMask, Folder)> {
 impl Folder {
     /// Says what an event for the entry `name` means, if anything.
     pub fn change(self, name: &str) -> Option<Change> {
-        const ON_THE_WAY: [&str; 9] =
-            ["repo.git", "refs", "heads", "agents", "litany", "inbox", "steps", "packed-refs", "HEAD"];
+        const ON_THE_WAY: [&str; 10] =
+            ["repo.git", "refs", "heads", "agents", "litany", "inbox", "steps", "packed-refs", "HEAD", program::FOLDER];
         match self {
             Self::Outer if MARK_KINDS.contains(&name) => Some(Change::NewFolder),
             Self::Outer => ON_THE_WAY.contains(&name).then_some(Change::Workspace),
@@ -70,7 +72,10 @@ pub fn changed_unwatched(workspace: &Workspace) -> Vec<AgentId> {
 
 impl Conversation<'_> {
     /// The folders that change while a driver is in the model call `step`, or begins the next.
-    pub fn live_folders(&self, step: u32) -> [PathBuf; 2] {
-        [self.workspace.steps(self.id), self.workspace.step(self.id, step)]
+    pub fn live_folders(&self, step: u32) -> Vec<PathBuf> {
+        match self.of_program() {
+            Some(folder) => vec![folder.path().to_owned()],
+            None => vec![self.workspace.steps(self.id), self.workspace.step(self.id, step)],
+        }
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use super::program::Folder;
 use crate::config::{Paths, Workspace};
 use crate::model::error::Result;
 use crate::model::name::AgentId;
@@ -25,7 +26,11 @@ pub struct Listed {
 /// Lists the conversations that are not among `known`, each parent before its children.
 pub fn list_new(workspace: &Workspace, known: &HashSet<AgentId>) -> Result<Vec<Listed>> {
     let repo = Repo::open(workspace)?;
-    Ok(listed(workspace, &repo, repo.agents()?.into_iter().filter(|id| !known.contains(id))))
+    Ok(listed(
+        workspace,
+        &repo,
+        repo.agents()?.into_iter().chain(Folder::ids(workspace)).filter(|id| !known.contains(id)),
+    ))
 }
 
 /// Lists a conversation's ancestors from the root down, and then the conversation itself.
@@ -35,11 +40,15 @@ pub fn list_with_ancestors(workspace: &Workspace, id: &AgentId) -> Result<Vec<Li
 }
 
 fn listed(workspace: &Workspace, repo: &Repo, ids: impl Iterator<Item = AgentId>) -> Vec<Listed> {
-    ids.filter(|id| repo.is_made(workspace, id)).map(|id| Listed { name: repo.name(&id), id }).collect()
+    let listed = |id: AgentId| match Folder::of(workspace, &id) {
+        Some(folder) => Some(Listed { name: folder.made().map(|made| made.name), id }),
+        None => repo.is_made(workspace, &id).then(|| Listed { name: repo.name(&id), id }),
+    };
+    ids.filter_map(listed).collect()
 }
 
 pub fn count(workspace: &Workspace) -> Result<usize> {
-    Ok(Repo::open(workspace)?.agents()?.len())
+    Ok(Repo::open(workspace)?.agents()?.len() + Folder::ids(workspace).len())
 }
 
 /// What the operator can do about a workspace that cannot be read.

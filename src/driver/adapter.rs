@@ -23,7 +23,8 @@ use crate::store::ledger::Purpose;
 use crate::store::{agents, turns, windows};
 use crate::substrate::brazen::Reply;
 use crate::substrate::litany::request::Request;
-use crate::substrate::litany::{events, sent, shelf, steps};
+use crate::substrate::litany::{Layout, events, shelf, steps};
+use crate::substrate::sent;
 use crate::verbs::agents::read;
 use crate::verbs::policy;
 use crate::verbs::policy::calls::ToolCall;
@@ -102,7 +103,7 @@ fn record(cx: &Context, agent: &Registration, progress: Progress<'_>) -> Result<
         Progress::Sending(body, last_entry) => {
             let workspace = Workspace::named(&cx.paths, &agent.workspace);
             let id = id_of(agent)?;
-            sent::write(&workspace, id, read::step_number(cx, agent, None)?, body, last_entry)
+            sent::write(&|step| workspace.sent(id, step), read::step_number(cx, agent, None)?, body, last_entry)
         }
         Progress::OverLimit(call, why) => policy::spend::park(cx, agent, call, why),
         Progress::Retrying(retry) => outage::note(cx, agent, retry),

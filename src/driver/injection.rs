@@ -3,8 +3,7 @@
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
-use litany::cmd::{InjectedTool, RoutedCall, RoutedCapture, ToolInjection};
-use serde_json::json;
+use litany::cmd::{InjectedTool, RoutedCall, RoutedCapture, ToolInjection, prelude};
 
 use crate::config::Workspace;
 use crate::config::process::{self, AGENT_VARIABLE};
@@ -14,13 +13,11 @@ use crate::lifecycle::drivers;
 use crate::model::environment::Environment;
 use crate::model::error::{Result, bail};
 use crate::model::facts::Registration;
+use crate::model::mcp::Declaration;
 use crate::model::policy::Confinement;
 use crate::registry::{register, survey};
 use crate::store::agents;
 use crate::tools::{self, Answer, Call};
-
-/// The roles that litany uses for its own upkeep. The `dispatch` tool does not offer them.
-const UPKEEP_ROLES: [&str; 3] = ["compactor", "reviewer", "titler"];
 
 pub struct Tools<'a> {
     cx: &'a Context,
@@ -56,17 +53,12 @@ impl<'a> Tools<'a> {
     }
 
     fn declarations(&self, agent: &Registration) -> Result<Vec<InjectedTool>> {
-        let (granted, resolved) = tools::granted(self.cx, agent)?;
-        let roles = resolved.roles.iter().map(|role| role.role.as_str()).filter(|role| !UPKEEP_ROLES.contains(role));
-        let roles = json!(Vec::from_iter(roles));
-        let declare = |tool: &tools::Tool| {
-            let (description, mut input_schema) = tool.declaration();
-            if let Some(role) = input_schema.pointer_mut("/properties/role") {
-                role["enum"] = roles.clone();
-            }
-            InjectedTool { name: tool.name.into(), input_schema, description: Some(description) }
+        let inject = |Declaration { name, description, schema }| InjectedTool {
+            name,
+            input_schema: schema,
+            description: Some(description),
         };
-        Ok(granted.into_iter().map(declare).collect())
+        Ok(tools::declarations(self.cx, agent, prelude::stop_flag())?.into_iter().map(inject).collect())
     }
 
     fn answer(&self, routed: &RoutedCall<'_>) -> Result<Answer> {
@@ -76,7 +68,8 @@ impl<'a> Tools<'a> {
         // When a directory is gone, litany falls back to the conversation's own worktree, where no command should run.
         let directory = Some(routed.cwd).filter(|cwd| !cwd.starts_with(routed.workspace));
         let RoutedCall { id, name, input, stop, .. } = *routed;
-        Call { cx: self.cx, agent, id, name, input, directory, stop, confinement: Confinement::AsConfigured }.answer()
+        let (longest_wait, confinement) = (tools::LONGEST_WAIT, Confinement::AsConfigured);
+        Call { cx: self.cx, agent, id, name, input, directory, stop, longest_wait, confinement }.answer()
     }
 }
 

@@ -1,8 +1,10 @@
-//! What runs inside an agent's unit: litany's loop, and everything that it calls back into yog for.
+//! What runs inside an agent's unit: litany's loop with everything that it calls back into yog for, or else the driver
+//! of a [`program`].
 
 pub mod adapter;
 pub mod control;
 mod injection;
+pub mod program;
 mod surroundings;
 
 use std::os::unix::process::CommandExt;
@@ -23,6 +25,7 @@ use crate::model::error::{Doing, Result, bail};
 use crate::model::facts::{Registration, Turn};
 use crate::model::handle::Handle;
 use crate::registry::{find, register, survey};
+use crate::store::agents;
 use crate::store::runs::{self, Report, Wake};
 use crate::substrate::litany::{PIN_FOLDER, debris, host, inbox};
 use crate::work::{checkpoints, gate};
@@ -33,8 +36,11 @@ type Editor<'a> = &'a dyn Fn(&Path) -> std::io::Result<()>;
 /// The main process of a driver's unit.
 pub fn drive(cx: &Context, agent: Handle, unit: &str) -> Result<ExitCode> {
     prelude::install_stop_handler();
-    let outcome = first_command(cx, agent, unit).and_then(|command| match command {
-        Some(command) => run(cx, command, &no_editor),
+    let outcome = launch::admitted(cx, agent, unit).and_then(|admitted| match admitted {
+        Some(agent) if agent.program().is_some() => {
+            program::drive(cx, &agent, unit, prelude::stop_flag()).map(|()| Outcome::Quiet)
+        }
+        Some(agent) => run(cx, first_command(cx, &agent)?, &no_editor),
         None => Ok(Outcome::Quiet),
     });
     // `prompt` prints the agent's id, which the journal has no use for.
@@ -42,26 +48,41 @@ pub fn drive(cx: &Context, agent: Handle, unit: &str) -> Result<ExitCode> {
     finish_driving(cx, outcome)
 }
 
-/// Prepares the agent for a drive, and returns the litany command that begins it. Returns `None` if this unit may not
-/// drive the agent.
-fn first_command(cx: &Context, agent: Handle, unit: &str) -> Result<Option<Command>> {
+/// Does what comes before any engine's work: a new worktree's set-up or the wait for a gate, and a checkpoint.
+fn prepare(cx: &Context, agent: &Registration) -> Result<()> {
     let is_stopped = || prelude::stop_flag().load(Ordering::SeqCst);
-    let Some(agent) = launch::admitted(cx, agent, unit)? else { return Ok(None) };
-    let workspace = Workspace::named(&cx.paths, &agent.workspace);
-    match &agent.id {
-        Some(id) => {
-            debris::remove(&workspace, id);
-            gate::await_end(cx, &agent, is_stopped)?;
-            checkpoints::before_work(cx, &agent);
-            compact_if_asked(cx, &agent)?;
-            Ok(Some(Command::Advance(cmd::advance::Args { workspace: workspace.path, agent: id.to_string() })))
-        }
-        None => {
-            setup::set_up(cx, &agent, is_stopped)?;
-            checkpoints::before_work(cx, &agent);
-            prompt_command(cx, agent.handle, workspace).map(Some)
-        }
+    match agent.id {
+        Some(_) => gate::await_end(cx, agent, is_stopped)?,
+        None => setup::set_up(cx, agent, is_stopped)?,
     }
+    checkpoints::before_work(cx, agent);
+    Ok(())
+}
+
+/// Prepares the agent for a drive, and returns the litany command that begins it.
+fn first_command(cx: &Context, agent: &Registration) -> Result<Command> {
+    let workspace = Workspace::named(&cx.paths, &agent.workspace);
+    let Some(id) = &agent.id else {
+        prepare(cx, agent)?;
+        return prompt_command(cx, agent.handle, workspace);
+    };
+    debris::remove(&workspace, id);
+    prepare(cx, agent)?;
+    compact_if_asked(cx, agent)?;
+    Ok(Command::Advance(cmd::advance::Args { workspace: workspace.path, agent: id.to_string() }))
+}
+
+/// Has this process reach providers the way that the person who started the agent does.
+///
+/// # Safety
+///
+/// The process must have no other thread yet.
+pub unsafe fn use_agents_network(cx: &Context, agent: &Registration) -> Result<()> {
+    for (name, value) in cx.db.read(|db| agents::environment(db, agent.root))?.unwrap_or_default().for_model_calls() {
+        // SAFETY: the caller has promised it.
+        unsafe { std::env::set_var(name, value) };
+    }
+    Ok(())
 }
 
 /// Returns the command that makes the agent's conversation. litany reads each pinned text from a file.

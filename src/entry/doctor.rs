@@ -1,4 +1,4 @@
-//! `yog doctor`, which checks the installation. It starts nothing, and works whether or not the service does.
+//! `yog doctor`, which checks the installation. It does not start the service, and works without it.
 
 use std::process::ExitCode;
 
@@ -6,6 +6,7 @@ use crate::bus::Client;
 use crate::cli::{self, Out};
 use crate::config::{Paths, Shim};
 use crate::context::Context;
+use crate::driver::program::trial;
 use crate::model::error::Result;
 use crate::model::health::{Check, Grade};
 use crate::model::options::Paging;
@@ -19,7 +20,11 @@ pub fn run(cx: &Context, out: Out) -> ExitCode {
         (Check::failed("service", cause.message, "fix the failures below, then run `yog install`"), None)
     });
     // The server's own checks are preferred, because it has its own PATH and knows about its watches.
-    let checks: Vec<Check> = [service].into_iter().chain(from_server.unwrap_or_else(|| doctor::checks(cx))).collect();
+    let mut checks = Vec::from_iter([service].into_iter().chain(from_server.unwrap_or_else(|| doctor::checks(cx))));
+    // Programs are on the PATH of the user's shell. Without systemd or git, their trials could only fail.
+    if !checks.iter().any(|check| check.status == Grade::Failed && ["systemd", "git"].contains(&check.check.as_str())) {
+        checks.extend(trial::checks(cx));
+    }
     report(out, &checks)
 }
 

@@ -2,6 +2,7 @@
 
 mod doctor;
 mod install;
+mod login;
 mod serve;
 mod shims;
 mod substrates;
@@ -18,6 +19,7 @@ use crate::config::{Paths, Shim, process};
 use crate::context::Context;
 use crate::desktop;
 use crate::model::error::{Doing, Result, bail};
+use crate::model::name::EngineName;
 use crate::store::Durability;
 
 const AFTER_HELP: &str = "\
@@ -46,9 +48,17 @@ enum Command {
         #[arg(short = 'C', long, value_name = "DIR", default_value = ".", hide_default_value = true)]
         directory: PathBuf,
     },
-    /// Serve the verbs to another assistant, over MCP on standard input and output
+    /// List the programs that can conduct agents, and sign in to one
+    #[command(subcommand)]
+    Engine(EngineCommand),
+    /// Give agents the tools of your MCP servers; with no command, serve the verbs to another assistant
+    ///
+    /// It serves them over MCP, on standard input and output.
+    #[command(args_conflicts_with_subcommands = true)]
     Mcp {
-        /// Also offer the verbs that loosen policy or delete data
+        #[command(subcommand)]
+        command: Option<cli::McpCommand>,
+        /// Also serve the verbs that loosen policy or delete data
         #[arg(long)]
         allow_unsafe: bool,
     },
@@ -82,6 +92,25 @@ enum Command {
     Bz {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<String>,
+    },
+}
+
+#[derive(Subcommand)]
+enum EngineCommand {
+    /// List the engines, with who pays for each and how to install one that is missing
+    List(cli::Project),
+    /// Sign in to your subscription with the program's own command; its new agents then use that
+    ///
+    /// The login stays in a folder that no agent's command can read. To use a key for one agent all the same, start it
+    /// with --model PROVIDER/MODEL.
+    Login {
+        /// An engine's name, such as claude
+        engine: EngineName,
+    },
+    /// Sign out, so that the engine's new agents use a key again
+    Logout {
+        /// An engine's name, such as claude
+        engine: EngineName,
     },
 }
 
@@ -121,7 +150,9 @@ fn run(Arguments { mut globals, command }: Arguments) -> Result<ExitCode> {
         Command::Top { agent, directory } => {
             crate::tui::run(&client()?, agent.as_deref(), &directory).map(|()| ExitCode::SUCCESS)
         }
-        Command::Mcp { allow_unsafe } => crate::mcp::serve(&client()?, allow_unsafe).map(|()| ExitCode::SUCCESS),
+        Command::Engine(EngineCommand::List(project)) => cli::list_engines(&globals.connect()?, out, &project),
+        Command::Mcp { command: Some(command), .. } => command.run(&globals.connect()?, out),
+        Command::Mcp { allow_unsafe, .. } => crate::mcp::serve(&client()?, allow_unsafe).map(|()| ExitCode::SUCCESS),
         Command::Notify if globals.host.is_none() => {
             bail!(
                 InvalidArgs,
@@ -143,6 +174,8 @@ fn run(Arguments { mut globals, command }: Arguments) -> Result<ExitCode> {
         Command::Manual { folder } => clap_mangen::generate_to(self::command(), folder)
             .map(|()| ExitCode::SUCCESS)
             .doing("write the manual pages"),
+        Command::Engine(EngineCommand::Login { engine }) => login::sign_in(&context()?, out, &engine),
+        Command::Engine(EngineCommand::Logout { engine }) => login::sign_out(&context()?, out, &engine),
         Command::Install => install::install(&context()?, out),
         Command::Uninstall => install::uninstall(&context()?, out),
         Command::Doctor => Ok(doctor::run(&context()?, out)),

@@ -24,6 +24,9 @@ enum UnitCommand {
     DriverEnded { agent: Handle, unit: String },
     Gate { job: Handle },
     Host,
+    Mcp,
+    Program,
+    Relay,
     Step,
     JobEnded { job: Handle, unit: String },
     Tool { name: String, page_bytes: usize },
@@ -47,6 +50,9 @@ pub fn run(cx: &Context, shim: Shim) -> Result<ExitCode> {
             UnitCommand::DriverEnded { agent, unit } => exit_hook(|exit| drivers::driver_ended(cx, agent, &unit, exit)),
             UnitCommand::Gate { job } => gate::run(cx, job),
             UnitCommand::Step => confined::serve(),
+            UnitCommand::Mcp => job::mcp::host::run(),
+            UnitCommand::Program => job::program::host(),
+            UnitCommand::Relay => driver::program::relay(),
             UnitCommand::Host => job::host::run(),
             UnitCommand::JobEnded { job, unit } => {
                 exit_hook(|exit| lifecycle::jobs::job_ended(cx, job, &unit, exit, Cgroup::own()))
@@ -93,10 +99,9 @@ fn exit_hook(record: impl FnOnce(&Exit) -> Result<()>) -> Result<ExitCode> {
 /// Makes one model call for litany. Without a provider, it makes the summary that the operator asked for.
 fn call_model(cx: &Context, provider: Option<&str>) -> Result<ExitCode> {
     let agent = process::agent().map(|handle| cx.db.read(|db| agents::get(db, handle))).transpose()?.flatten();
-    let environment = agent.as_ref().map(|agent| cx.db.read(|db| agents::environment(db, agent.root))).transpose()?;
-    for (name, value) in environment.flatten().unwrap_or_default().for_model_calls() {
+    if let Some(agent) = &agent {
         // SAFETY: there is no other thread yet.
-        unsafe { std::env::set_var(name, value) };
+        unsafe { driver::use_agents_network(cx, agent) }?;
     }
     match (provider, &agent) {
         (Some(provider), _) => adapter::run(cx, agent.as_ref(), provider).map(Into::into).doing("answer litany"),

@@ -88,7 +88,7 @@ pub fn walls(
     plan.walls(&cx.paths, environment)
 }
 
-fn allowed(cx: &Context, confines: &Confines) -> Result<Vec<PathBuf>> {
+pub(super) fn allowed(cx: &Context, confines: &Confines) -> Result<Vec<PathBuf>> {
     Ok(cx
         .db
         .read(policy::allowed)?
@@ -124,6 +124,15 @@ pub fn described(cx: &Context, confines: &Confines) -> Result<String> {
         text += &format!(" Exactly `{}`, at the project's top, runs outside it.", rule.command);
     }
     Ok(text)
+}
+
+/// Returns the folders in which this agent, or another of its project, may have put a program.
+pub fn within_agents_reach(cx: &Context, confines: &Confines) -> Result<Vec<PathBuf>> {
+    let mut folders = writable(cx, confines, &guards(cx, confines))?;
+    folders.push(confines.project.clone());
+    // Whoever opens their whole home has no place left to install a program.
+    folders.retain(|folder| !cx.paths.home.starts_with(folder));
+    Ok(folders)
 }
 
 fn writable(cx: &Context, confines: &Confines, guards: &Guards) -> Result<Vec<PathBuf>> {

@@ -4,6 +4,7 @@ use super::{cause, launch, timer};
 use crate::config::process::boot_id;
 use crate::context::Context;
 use crate::conversation::{Conversation, mail};
+use crate::job::mcp;
 use crate::model::error::Result;
 use crate::model::facts::{Ending, Facts, Registration, Run, Summary, Turn};
 use crate::model::handle::Handle;
@@ -13,7 +14,7 @@ use crate::model::time::Usec;
 use crate::registry::{find, register, survey};
 use crate::store::agents;
 use crate::store::runs::{self, Begun, Notes, Report, Wake};
-use crate::systemd::Exit;
+use crate::systemd::{Exit, names};
 use crate::work::{checkpoints, gate, place};
 
 pub struct DriverEnd<'a> {
@@ -58,6 +59,14 @@ impl<'a> DriverEnd<'a> {
     /// Whether a parent is to hear of this end. It is not told of an interruption, and is not woken during a shutdown.
     pub fn concerns_parent(&self) -> bool {
         !self.was_interrupted && !self.is_from_outside()
+    }
+
+    /// Ends the driver's program and its MCP servers, which must write no file after the checkpoint.
+    pub fn stop_helpers(&self, cx: &Context) -> Result<()> {
+        if self.agent.program().is_some() {
+            cx.systemd.stop(&[names::program(&self.run.unit)])?;
+        }
+        mcp::stop(cx, self.agent.handle)
     }
 
     pub fn write_row(&self, cx: &Context) -> Result<()> {

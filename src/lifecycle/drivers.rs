@@ -99,7 +99,7 @@ pub fn driver_ended(cx: &Context, agent: Handle, unit: &str, exit: &Exit) -> Res
 
     // The run stays open through these steps, so that whoever waits for the agent finds them done. One that fails
     // must not keep the agent running, so its error waits until the end.
-    let mut outcomes = vec![end.write_row(cx)];
+    let mut outcomes = vec![end.stop_helpers(cx), end.write_row(cx)];
     if end.concerns_parent() {
         outcomes.push(tell_parent(cx, agent, &end.status, &end.summary));
     }

@@ -40,7 +40,7 @@ macro_rules! tools {
 }
 
 tools! {
-    Runs start("goal"; "directory worktree task name model budget_usd workspace") = "Agents.start",
+    Runs start("goal"; "directory worktree task name engine model budget_usd workspace") = "Agents.start",
         "Start a coding agent, and get its record at once. It knows only its goal and the project's files. With `task`, it claims that task and the goal may be empty.";
     Reads wait("agent"; "seconds") = "Agents.get",
         "Wait until an agent, its children and its jobs are at rest. If `busy` is still true in the record, call again.";
@@ -78,7 +78,7 @@ tools! {
     Runs create_task("title"; "directory body priority tags needs parent") = "Tasks.create", "Add a task to a project's backlog.";
     Runs update_task("task"; "directory title body note priority tags needs") = "Tasks.update", "Change a task, or add a note to it.";
     Runs close_task("task"; "directory note") = "Tasks.close", "Run the repository's gate on a task's work, and deliver it. Poll the job that you get.";
-    Runs start_fleet(""; "directory cap model budget_usd") = "Tasks.start_fleet", "Keep `cap` agents working through a project's ready tasks. Finished work waits for review.";
+    Runs start_fleet(""; "directory cap engine model budget_usd") = "Tasks.start_fleet", "Keep `cap` agents working through a project's ready tasks. Finished work waits for review.";
     Acts stop_fleet(""; "directory") = "Tasks.stop_fleet", "Have a project's fleet start no more agents.";
     Unsafe answer("agent verdict"; "call scope reason") = "Policy.answer", "Pass or refuse an agent's held call.";
     Unsafe allow("path"; "directory") = "Policy.allow", "Let a project's agents write one more path.";
@@ -107,6 +107,7 @@ fn schema(name: &str) -> Value {
             "string",
             "A folder of the project. Without it, the one that yog mcp was started in, or for list_agents any.",
         ),
+        "engine" => ("string", "What conducts the agent: litany, claude, codex, gemini or opencode."),
         "expand" => ("array", "Parts to show uncut, such as 12.1."),
         "force" => ("boolean", "Although another has the claim."),
         "handle" | "job" => ("string", "Six characters, such as K7M2QX."),

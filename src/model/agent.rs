@@ -7,10 +7,11 @@ use strum::{Display, VariantArray, VariantNames};
 
 use super::attention::Signal;
 use super::delivery::MergeState;
+use super::engine::Payment;
 use super::failure::{Cause, Retry};
 use super::handle::Handle;
 pub use super::held::Held;
-use super::name::{AgentId, ProviderName, TaskId, WorkspaceName};
+use super::name::{AgentId, EngineName, ProviderName, TaskId, WorkspaceName};
 use super::spend::Usd;
 use super::time::Usec;
 use super::window;
@@ -56,6 +57,10 @@ pub struct Agent {
     /// The latest job of that Merge, or the op of that Discard.
     pub merge_job: Option<Handle>,
     pub task: Option<TaskId>,
+    /// The program that conducts the agent. It is absent if litany does.
+    pub engine: Option<EngineName>,
+    /// Who pays for that program's model calls.
+    pub payment: Option<Payment>,
     pub provider: Option<ProviderName>,
     pub model: Option<String>,
     pub created_usec: Usec,

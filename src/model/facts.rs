@@ -1,4 +1,4 @@
-//! What is known about an agent: what yog wrote down, and what litany's files show.
+//! What is known about an agent: what yog wrote down, and what its conversation shows.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::agent::{Held, StopReason};
 use super::attention::Signal;
 use super::delivery::Merge;
+use super::engine::Program;
 use super::error::{Result, bail};
 use super::failure::{Failure, Retry};
 use super::handle::Handle;
@@ -25,7 +26,7 @@ use super::window::{self, Fill, Window};
 pub struct Registration {
     pub handle: Handle,
     pub workspace: WorkspaceName,
-    /// litany's id for the agent. It is absent until litany has made the agent, a moment after Start.
+    /// The id of the agent's conversation. It is absent until the first driver has made that, a moment after Start.
     pub id: Option<AgentId>,
     pub name: Option<String>,
     pub parent: Option<Handle>,
@@ -83,6 +84,17 @@ impl Registration {
         self.setup.as_ref().map(|setup| &setup.place)
     }
 
+    /// Returns the program that conducts the agent, unless litany does.
+    pub fn program(&self) -> Option<&Program> {
+        self.setup.as_ref()?.program.as_ref()
+    }
+
+    /// Refuses a verb that only litany can do.
+    pub fn require_litany(&self, verb: &str) -> Result<()> {
+        let Some(Program { engine, .. }) = self.program() else { return Ok(()) };
+        bail!(Refused, "agent {} has the engine {engine}, and `yog {verb}` works only with litany", self.handle)
+    }
+
     /// Returns the window of the agent's model, as of its latest model call.
     pub fn window(&self) -> Window {
         self.fill.map_or(window::ASSUMED, |fill| fill.window)
@@ -99,6 +111,9 @@ pub struct Setup {
     pub model_pinned: bool,
     /// The effort that was asked for at the start, which outranks the roles' too.
     pub effort: Option<Effort>,
+    /// It is absent if the engine is litany.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub program: Option<Program>,
 }
 
 /// The role that an agent plays and the config that it began from, as its branch showed them at one commit.
@@ -175,7 +190,7 @@ pub struct Run {
     pub boot: String,
 }
 
-/// Why a driver ended early, when litany's files cannot say.
+/// Why a driver ended early, when the conversation cannot say.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Ending {
     pub reason: StopReason,
@@ -209,7 +224,7 @@ pub struct Position {
     pub entry: u32,
 }
 
-/// What litany's files show of an agent.
+/// What an agent's conversation shows of it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     pub title: String,

@@ -7,6 +7,7 @@ pub mod catalog;
 pub mod checkpoint;
 pub mod conventions;
 pub mod delivery;
+pub mod engine;
 pub mod environment;
 pub mod error;
 #[cfg(test)]
@@ -26,6 +27,7 @@ pub mod keys;
 pub mod leftover;
 pub mod limits;
 pub mod lookup;
+pub mod mcp;
 pub mod name;
 pub mod op;
 pub mod options;

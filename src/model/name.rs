@@ -55,6 +55,34 @@ checked_name!(
     |text| require_word("config", text)
 );
 checked_name!(ProviderName, |text| require_word("provider", text));
+checked_name!(EngineName, |text| require_word("engine", text));
+checked_name!(
+    /// The name of one of the user's MCP servers. The names of its tools begin with it.
+    ServerName,
+    |text: &str| {
+        let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'));
+        let has_plain_ends = text.starts_with(|c: char| c.is_ascii_alphabetic()) && !text.ends_with('_');
+        if !is_plain || !has_plain_ends || text.len() > 24 || text.contains("__") {
+            bail!(
+                InvalidArgs,
+                "{} is not a valid name for an MCP server; use up to 24 letters, digits, '-' and single '_', starting \
+                 with a letter",
+                quoted(text)
+            );
+        }
+        Ok(())
+    }
+);
+checked_name!(
+    /// The name of a key for MCP servers, as it stands in `${NAME}`.
+    KeyName,
+    |text: &str| {
+        if text.is_empty() || text.len() > 64 || !text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+            bail!(InvalidArgs, "{} is not a valid key name; use letters, digits and '_', as in GITHUB_TOKEN", quoted(text));
+        }
+        Ok(())
+    }
+);
 checked_name!(
     /// A role of litany's, such as `worker` or `compactor`.
     RoleName,
@@ -104,6 +132,13 @@ impl WorkspaceName {
     }
 }
 
+impl EngineName {
+    /// The engine that is linked into yog. Every other one is a program.
+    pub fn litany() -> Self {
+        Self("litany".into())
+    }
+}
+
 impl Default for ConfigName {
     fn default() -> Self {
         Self("default".into())
@@ -124,6 +159,11 @@ impl RoleName {
 
 impl AgentId {
     const GENERATION_LEN: usize = "YYYYMMDDTHHMMSSZ-01234567".len();
+
+    /// Makes an id of litany's form for a root agent that is made at `time`.
+    pub fn at(time: jiff::Timestamp) -> Self {
+        Self(format!("{}-{:08x}", time.strftime("%Y%m%dT%H%M%SZ"), time.subsec_nanosecond()))
+    }
 
     pub fn parent(&self) -> Option<Self> {
         let end = self.0.len().checked_sub(Self::GENERATION_LEN + 1)?;

@@ -121,6 +121,16 @@ pub enum Verb {
     Revoke,
     #[strum(serialize = "policy.restore")]
     Restore,
+    #[strum(serialize = "engine.login")]
+    EngineLogin,
+    #[strum(serialize = "engine.logout")]
+    EngineLogout,
+    #[strum(serialize = "mcp.allow")]
+    McpAllow,
+    #[strum(serialize = "mcp.key")]
+    McpKey,
+    #[strum(serialize = "mcp.start")]
+    McpStart,
     #[strum(serialize = "monitor.arm")]
     Arm,
     #[strum(serialize = "monitor.disarm")]

@@ -11,7 +11,7 @@ use super::environment::Environment;
 use super::error::{Result, error};
 use super::handle::Handle;
 use super::job::JobState;
-use super::name::{AgentName, ConfigName, ProviderName, RoleName, WorkspaceName};
+use super::name::{AgentName, ConfigName, EngineName, ProviderName, RoleName, WorkspaceName};
 use super::policy::{Judge, Reach, Verdict};
 use super::provider::{Auth, Effort, Key, Protocol};
 use super::spend::{Grouping, Usd};
@@ -45,6 +45,8 @@ options! {
         /// The task to claim, in whose worktree the agent works. The goal may then be empty.
         task: Option<String>,
         name: Option<AgentName>,
+        /// What conducts the agent. The default is the project's, as `config.yaml` has it.
+        engine: Option<EngineName>,
         role: Option<RoleName>,
         provider: Option<ProviderName>,
         model: Option<String>,
@@ -318,8 +320,10 @@ options! {
 
     Fan {
         directory: Option<PathBuf>,
-        /// The number of attempts. The default is one for each of `models`.
+        /// The number of attempts. The default is one for each of `engines` or of `models`.
         count: Option<u32>,
+        /// The engines, which the attempts take in turn.
+        engines: Vec<EngineName>,
         /// The models, which the attempts take in turn.
         models: Vec<String>,
         workspace: Option<WorkspaceName>,
@@ -337,6 +341,7 @@ options! {
         directory: Option<PathBuf>,
         cap: Option<u32>,
         auto_close: bool,
+        engine: Option<EngineName>,
         workspace: Option<WorkspaceName>,
         model: Option<String>,
         budget_usd: Option<Usd>,
@@ -373,6 +378,23 @@ options! {
         limit: Option<u32>,
         after: Option<String>,
     }
+
+    /// Programs are looked for on the `PATH` of `environment`. The default is that of the project at `directory`.
+    Engines { directory: Option<PathBuf>, environment: Option<Environment>, limit: Option<u32>, after: Option<String> }
+
+    /// With `directory`, McpServers also lists the servers of that project, and those of its `.mcp.json`.
+    McpServers { directory: Option<PathBuf>, limit: Option<u32>, after: Option<String> }
+
+    AllowMcp {
+        /// Any directory of the project.
+        directory: Option<PathBuf>,
+        /// The content that the caller has seen. If the file has another by now, the call is refused.
+        digest: Option<String>,
+        /// Take back every content that was allowed for the project.
+        remove: bool,
+    }
+
+    SetMcpKey { key: Option<Key>, remove: bool }
 
     AddProvider {
         workspace: Option<WorkspaceName>,

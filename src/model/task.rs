@@ -8,7 +8,7 @@ use strum::{Display, VariantArray, VariantNames};
 use super::agent::State;
 use super::attention::Signal;
 use super::handle::Handle;
-use super::name::{TaskId, WorkspaceName};
+use super::name::{EngineName, TaskId, WorkspaceName};
 use super::progress::{Progress, Supervisor};
 use super::spend::Usd;
 use super::time::Usec;
@@ -132,6 +132,8 @@ pub struct Task {
 pub struct Attempt {
     pub agent: Handle,
     pub state: State,
+    /// It is absent if the engine is litany.
+    pub engine: Option<EngineName>,
     pub model: Option<String>,
     pub branch: Option<String>,
     /// Whether the agent no longer works on the task.
@@ -155,6 +157,8 @@ pub struct Fleet {
     pub model: Option<String>,
     /// The budget of each agent's tree.
     pub budget_usd: Option<Usd>,
+    /// Without one, each agent gets the project's.
+    pub engine: Option<EngineName>,
     /// The agent whose provider error paused the fleet.
     pub paused_by: Option<Handle>,
     /// Why it starts nothing for now.

@@ -5,7 +5,8 @@ use strum::{Display, VariantArray, VariantNames};
 
 use super::error::{Error, Result, error};
 use super::handle::Handle;
-use super::text::{head, quoted};
+use super::limits::DESCRIPTION_BYTES;
+use super::text::{head, one_line, quoted};
 use super::word::impl_word;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
@@ -57,6 +58,14 @@ impl Part {
             description: None,
             omitted_bytes: None,
         }
+    }
+
+    /// Makes the part for a tool call. Its text is the command, or any other tool's input as JSON.
+    pub fn tool_call(entry: u32, block: usize, id: String, tool: String, input: &serde_json::Value) -> Self {
+        let command = input["command"].as_str().filter(|_| tool == "bash");
+        let text = command.map_or_else(|| input.to_string(), str::to_owned);
+        let description = command.and(input["description"].as_str()).map(|text| one_line(text, DESCRIPTION_BYTES));
+        Self { tool: Some(tool), call: Some(id), description, ..Self::new(entry, block, PartKind::ToolCall, text) }
     }
 
     pub fn place(&self) -> Place {
@@ -140,7 +149,8 @@ pub struct Entry {
     pub fingerprint: i64,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Author {
     Operator,
     /// Another agent, or a job.

@@ -127,6 +127,8 @@ fn record(facts: Facts<'_>, status: &Status, descendants: Descendants, raised: &
         merge: merge.map(|merge| merge.state),
         merge_job: merge.filter(|merge| merge.state != MergeState::Discarded).and_then(|merge| merge.job),
         task: registration.assignment.as_ref().map(|assignment| assignment.id.clone()),
+        engine: registration.program().map(|program| program.engine.clone()),
+        payment: registration.program().map(|program| program.payment),
         provider: setup.filter(|setup| model == Some(&setup.model.model)).map(|setup| setup.model.provider.clone()),
         model: model.cloned(),
         created_usec: registration.created,

@@ -23,6 +23,8 @@ pub enum Source {
     Server,
     Table,
     Assumed,
+    /// The agent's program has said so.
+    Engine,
 }
 impl_word!(Source);
 

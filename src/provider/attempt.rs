@@ -16,12 +16,12 @@ use crate::store::ledger::{self, Purpose};
 use crate::substrate::brazen::{Assembler, Client, Meter, Reply, complaint};
 
 /// These four lists hold the reasons for the end of a reply that brazen passes on as the server spelt them.
-const REFUSALS: [&str; 7] =
+pub(super) const REFUSALS: [&str; 7] =
     ["content_filter", "RECITATION", "SPII", "IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "MODEL_ARMOR", "LANGUAGE"];
-const MALFORMED: [&str; 4] =
+pub(super) const MALFORMED: [&str; 4] =
     ["MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS"];
-const FULL_WINDOW: [&str; 2] = ["model_context_window_exceeded", "model_length"];
-const SERVER_FAULTS: [&str; 3] = ["error", "abort", "insufficient_system_resource"];
+pub(super) const FULL_WINDOW: [&str; 2] = ["model_context_window_exceeded", "model_length"];
+pub(super) const SERVER_FAULTS: [&str; 3] = ["error", "abort", "insufficient_system_resource"];
 
 pub enum Outcome {
     Answered(Reply, Usage),
@@ -139,10 +139,7 @@ impl Attempt<'_> {
         // brazen misses some errors in a stream, and then says only that the stream ended early.
         if let Some(mut complaint) = extras.complaint.or(self.complaint) {
             complaint.retry_after = extras.retry_after.or(complaint.retry_after);
-            // Providers quote a key that they refuse, and what they say ends up in rows.
-            if let Some(key) = self.target.endpoint.key.as_ref().filter(|key| key.0.len() >= 4) {
-                complaint.message = complaint.message.replace(&key.0, "[key]");
-            }
+            complaint.message = self.target.without_key(&complaint.message);
             return Ok(Outcome::Failed(complaint));
         }
         let with_status = |status, message: &str| Complaint { status: Some(status), ..Complaint::passing(message) };

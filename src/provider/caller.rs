@@ -79,9 +79,7 @@ impl Caller<'_> {
     pub(super) fn call(self, target: &mut Target, request: &Request) -> Result<(Reply, Usage), Unanswered> {
         let mut retry = None;
         let answered = self.attempt_until_answered(target, request, &mut retry);
-        if retry.is_some_and(|retry| !retry.parked) {
-            (self.report)(Progress::Retrying(None))?;
-        }
+        self.end_retrying(retry)?;
         answered
     }
 
@@ -110,17 +108,9 @@ impl Caller<'_> {
             let ended = || (self.report)(Progress::CallEnded(Some(&complaint.sentence())));
             match diagnosis {
                 Diagnosis::Passing(cause, after) => {
-                    let Some(next) = self.next_retry(retry.as_ref(), &complaint, after) else {
-                        return Err(fail(cause));
-                    };
-                    let next = retry.insert(next);
-                    (self.report)(Progress::Retrying(Some(next)))?;
-                    if next.parked {
+                    if !self.await_retry(target, retry, &complaint, after)? {
                         return Err(fail(cause));
                     }
-                    ended()?;
-                    std::thread::sleep(next.at_usec.since(Usec::now()));
-                    target.reconnect(self.db)?;
                 }
                 Diagnosis::OutputLimit(tokens) if (1..target.most_output_tokens()).contains(&tokens) => {
                     target.learn(self.db, |learned| learned.most_output_tokens = Some(tokens))?;
@@ -139,8 +129,34 @@ impl Caller<'_> {
         }
     }
 
+    /// Waits until a failed attempt is to be made again, and says whether it is. It is not if its time has run out, or
+    /// if the agent is to wait without a process.
+    pub(super) fn await_retry(
+        self,
+        target: &mut Target,
+        retry: &mut Option<Retry>,
+        complaint: &Complaint,
+        after: Option<Duration>,
+    ) -> Result<bool> {
+        let Some(next) = self.next_retry(retry.as_ref(), complaint, after) else { return Ok(false) };
+        let next = retry.insert(next);
+        (self.report)(Progress::Retrying(Some(next)))?;
+        if next.parked {
+            return Ok(false);
+        }
+        (self.report)(Progress::CallEnded(Some(&complaint.sentence())))?;
+        std::thread::sleep(next.at_usec.since(Usec::now()));
+        target.reconnect(self.db)?;
+        Ok(true)
+    }
+
+    /// Reports that the retrying has ended, unless the agent waits for it without a process.
+    pub(super) fn end_retrying(self, retry: Option<Retry>) -> Result<()> {
+        if retry.is_some_and(|retry| !retry.parked) { (self.report)(Progress::Retrying(None)) } else { Ok(()) }
+    }
+
     /// Checks that neither the operator nor a spending limit forbids the call.
-    fn require_allowed(self, target: &Target) -> Result<()> {
+    pub(super) fn require_allowed(self, target: &Target) -> Result<()> {
         if let Some(agent) = self.agent.filter(|_| self.purpose != Purpose::Monitor) {
             agent.require_sound()?;
         }

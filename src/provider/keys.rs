@@ -4,9 +4,20 @@ use std::io::Write;
 use std::path::Path;
 
 use crate::config::Paths;
-use crate::model::error::{Doing, Result};
+use crate::model::error::{Doing, Result, bail};
+use crate::model::limits::{KEY_BYTES, require_text};
 use crate::model::provider::{Key, Provider};
 use crate::substrate::brazen::Endpoint;
+
+/// Returns a key without the blanks that a paste or a pipe puts around it.
+pub fn checked(key: Key) -> Result<Key> {
+    let text = key.0.trim_start_matches('\u{feff}').trim();
+    require_text("key", text, KEY_BYTES)?;
+    if !text.bytes().all(|byte| byte.is_ascii_graphic()) {
+        bail!(InvalidArgs, "the key has a blank, a line break or a character that is not ASCII; give the key alone");
+    }
+    Ok(Key(text.to_owned()))
+}
 
 pub fn write(path: &Path, key: &Key) -> Result<()> {
     let write = || {

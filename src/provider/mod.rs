@@ -5,6 +5,7 @@ mod caller;
 pub mod keys;
 mod probe;
 pub mod prompt;
+pub mod relay;
 pub mod spending;
 mod target;
 mod transport;
@@ -14,6 +15,8 @@ use std::io::{Read, Write};
 
 pub use self::caller::{Caller, Progress, Unanswered};
 pub use self::target::Target;
+pub use self::transport::is_loopback;
+pub use self::wire::USUAL_TOKENS_PER_BYTE;
 use crate::config::{InForce, Paths};
 use crate::model::error::Result;
 use crate::model::provider::Provider;

@@ -11,6 +11,11 @@ use crate::store::settings::CEILING;
 pub fn obstacle(db: &Connection, Account { purpose, agent, provider, model }: Account<'_>) -> Result<Option<String>> {
     let ceiling = CEILING.get(db)?;
     let tree = agent.filter(|_| purpose != Purpose::Monitor).map(|agent| (agent.root, agent.budget));
+    if ceiling.is_some()
+        && let Some(why) = tree.and(agent).and_then(|agent| agent.program()?.why_unmetered())
+    {
+        return Ok(Some(format!("a daily ceiling is set, and {why}; to go on, lift it: yog ceiling --off")));
+    }
     if (ceiling.is_some() || tree.is_some_and(|(_, budget)| budget.usd.is_some()))
         && ledger::price(db, provider, model)?.is_none()
     {

@@ -30,14 +30,14 @@ pub struct Target {
 }
 
 impl Target {
-    /// Looks up a model and its provider. It asks the server about a model that is not in yog's table, once a day.
-    pub fn open(db: &Db, workspace: Option<&WorkspaceName>, choice: ModelChoice) -> Result<Self> {
+    /// Looks up a model and its provider, and asks the server nothing.
+    pub fn look_up(db: &Db, workspace: Option<&WorkspaceName>, choice: ModelChoice) -> Result<Self> {
         let ModelChoice { provider, model, max_output_tokens, effort } = choice;
         let endpoint = endpoint(db, workspace, &provider)?;
         let (learned, operators_window) = db.read(|db| {
             Ok((learned::get(db, &endpoint.provider.url, &model)?, learned::window(db, &provider, &model)?))
         })?;
-        let mut target = Self {
+        Ok(Self {
             dialect: Dialect::of(&endpoint.provider),
             family: Family::of(&model),
             workspace: workspace.cloned(),
@@ -48,7 +48,12 @@ impl Target {
             learned,
             guessed_tokens: None,
             operators_window,
-        };
+        })
+    }
+
+    /// Does what [`Self::look_up`] does, and asks the server about a model that is not in yog's table, once a day.
+    pub fn open(db: &Db, workspace: Option<&WorkspaceName>, choice: ModelChoice) -> Result<Self> {
+        let mut target = Self::look_up(db, workspace, choice)?;
         // A server on this machine may serve anything under a hosted model's name.
         let is_unknown = target.family.is_none()
             || target.protocol() == Protocol::OllamaChat
@@ -86,8 +91,17 @@ impl Target {
         &self.endpoint.provider.name
     }
 
-    pub(super) fn protocol(&self) -> Protocol {
+    pub fn protocol(&self) -> Protocol {
         self.endpoint.provider.protocol
+    }
+
+    /// Takes the key out of what the server has said. Providers quote one that they refuse, and their words end up in
+    /// rows and conversations.
+    pub(super) fn without_key(&self, said: &str) -> String {
+        match self.endpoint.key.as_ref().filter(|key| key.0.len() >= 4) {
+            Some(key) => said.replace(&key.0, "[key]"),
+            None => said.to_owned(),
+        }
     }
 
     /// Names this model on this server. Reasoning is sent back only to the origin that wrote it.

@@ -42,7 +42,7 @@ pub fn dump(server: &Server, _: [&str; 0], options: Paging) -> Result<Vec<Wait>>
         let call = conversation.and_then(|conversation| match agent.state {
             State::InFlight => {
                 let model = agent.model.as_deref().unwrap_or("its model");
-                Some((format!("model call {step}, to {model}"), conversation.step(step).started_usec))
+                Some((format!("model call {step}, to {model}"), conversation.steps(&[step]).pop()?.started_usec))
             }
             _ => conversation.open_tool_call(step).map(|(call, since)| (format!("the tool {call}"), since)),
         });

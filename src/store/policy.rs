@@ -79,6 +79,21 @@ pub fn set_allowed(db: &Connection, project: &Path, path: &Path, allowed: bool) 
     Ok(db.run(sql, [project.to_string_lossy(), path.to_string_lossy()])? > 0)
 }
 
+/// Whether the operator has allowed this content of a project's `.mcp.json`.
+pub fn is_mcp_allowed(db: &Connection, project: &Path, digest: &str) -> Result<bool> {
+    let sql = "SELECT 1 FROM allowed_mcp WHERE project = ? AND digest = ?";
+    Ok(db.one::<u8>(sql, (project.to_string_lossy(), digest), first)?.is_some())
+}
+
+pub fn allow_mcp(db: &Connection, project: &Path, digest: &str) -> Result<()> {
+    db.run("INSERT OR IGNORE INTO allowed_mcp VALUES (?, ?)", (project.to_string_lossy(), digest)).map(drop)
+}
+
+/// Takes back every content that was allowed for a project, and says whether there was any.
+pub fn forget_mcp(db: &Connection, project: &Path) -> Result<bool> {
+    Ok(db.run("DELETE FROM allowed_mcp WHERE project = ?", [project.to_string_lossy()])? > 0)
+}
+
 /// Returns the last entry of an agent's conversation that the monitor has seen.
 pub fn monitored(db: &Connection, agent: Handle) -> Result<Option<u32>> {
     Ok(db.one("SELECT monitored FROM agents WHERE handle = ?", [agent], first)?.flatten())

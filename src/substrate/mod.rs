@@ -1,10 +1,12 @@
-//! All knowledge of litany, balls, brazen and git: their files, their commands and their faults.
+//! All knowledge of litany, balls, brazen, git and the agent programs: their files, their commands and their faults.
 
 pub mod balls;
 pub mod brazen;
 pub mod directory;
 pub mod git;
 pub mod litany;
+pub mod program;
+pub mod sent;
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;

@@ -1,7 +1,7 @@
 //! The names of yog's units.
 
 use crate::model::handle::Handle;
-use crate::model::name::WorkspaceName;
+use crate::model::name::{ServerName, WorkspaceName};
 use crate::model::time::Usec;
 
 pub const SERVER: &str = "yog.service";
@@ -9,6 +9,16 @@ pub const SERVER: &str = "yog.service";
 /// Names the `n`th driver of an agent.
 pub fn driver(agent: Handle, n: u32) -> String {
     format!("yog-agent-{agent}-{n}.service")
+}
+
+/// Names the unit of the program that a driver runs, after the driver's own.
+pub fn program(driver: &str) -> String {
+    driver.replacen("yog-agent-", "yog-program-", 1)
+}
+
+/// Names the unit in which one of the user's MCP servers runs for an agent.
+pub fn mcp_server(agent: Handle, server: &ServerName) -> String {
+    format!("yog-mcp-{agent}-{server}.service")
 }
 
 /// Names the `n`th run of a job.

@@ -62,6 +62,13 @@ impl Input for Message {
     fn run(self, call: &Call<'_>) -> Result<Answer> {
         // The engine knows names and ids, and no handles.
         let known = find::agent(call.cx, &self.agent).ok().filter(|agent| agent.workspace == call.agent.workspace);
+        if let Some(program) = known.as_ref().and_then(|agent| agent.program()) {
+            bail!(
+                Refused,
+                "not sent: that agent has the engine {}, and only the operator can write to it",
+                program.engine
+            );
+        }
         let agent = known.and_then(|agent| agent.id).map_or(self.agent, |id| id.to_string());
         call.engine()?.message(&agent, &self.content)?;
         Ok(Block::Remark("Sent.".into()).into())

@@ -3,6 +3,8 @@
 mod agents;
 mod files;
 mod lookup;
+mod mcp;
+pub mod own;
 mod shell;
 mod skill;
 mod subfolders;
@@ -11,7 +13,7 @@ mod task;
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -19,25 +21,31 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use self::files::serve_confined;
-pub use self::table::{TOOLS, Tool};
+pub use self::shell::LONGEST_WAIT;
+use self::table::{TOOLS, Tool};
 use crate::context::Context;
 use crate::conversation::{Conversation, EngineTools};
-use crate::job::{confines, fold};
+use crate::job::{confines, fold, mcp as servers};
 use crate::model::block::Block;
 use crate::model::error::{Result, bail, error};
 use crate::model::facts::Registration;
 use crate::model::job::AWAIT_JOBS;
+use crate::model::mcp::{Declaration, server_of};
+use crate::model::name::RoleName;
 use crate::model::op::Verb;
 use crate::model::policy::Site;
 use crate::model::policy::circles::Outcome;
 use crate::model::policy::{Act, Class, Confinement, JudgedCall, ToolVerdict};
-use crate::model::provider::ResolvedRole;
 use crate::model::window::Window;
 use crate::registry::find;
 use crate::store::{self, agents as register};
+use crate::substrate::program::Engine;
 use crate::verbs::action::{Action, Caller};
 use crate::verbs::policy::calls::{self, ToolCall};
 use crate::work::checkpoints;
+
+/// The roles that litany uses for its own upkeep. The `dispatch` tool does not offer them.
+const UPKEEP_ROLES: [&str; 3] = ["compactor", "reviewer", "titler"];
 
 /// One tool call, with the agent that makes it.
 pub struct Call<'a> {
@@ -49,6 +57,8 @@ pub struct Call<'a> {
     /// Where the agent is, unless that directory is gone or it was never given one.
     pub directory: Option<&'a Path>,
     pub stop: &'a AtomicBool,
+    /// The longest that the call may wait for a job.
+    pub longest_wait: Duration,
     /// Where its command runs. Only its verdict changes that.
     pub confinement: Confinement,
 }
@@ -80,16 +90,62 @@ fn parse<T: DeserializeOwned>(input: &Value) -> Result<T> {
         .map_err(|wrong| error!(InvalidArgs, "not run: the arguments are wrong: {wrong}"))
 }
 
-/// Returns the tools that an agent has now, and the roles of its config.
-pub fn granted(cx: &Context, agent: &Registration) -> Result<(Vec<&'static Tool>, ResolvedRole)> {
-    let known = cx.db.read(|db| register::role_origin(db, agent.handle))?;
-    let resolved = Conversation::required(&cx.paths, agent)?.role(known.as_ref())?;
-    if let Some(origin) = &resolved.to_keep {
-        cx.db.write(|db| register::set_role_origin(db, agent.handle, origin))?;
+/// The tools that an agent has now.
+struct Granted {
+    tools: Vec<&'static Tool>,
+    /// The roles that its children can play.
+    roles: Vec<RoleName>,
+}
+
+impl Granted {
+    fn to(cx: &Context, agent: &Registration) -> Result<Self> {
+        let mut granted = match agent.program() {
+            Some(program) => {
+                let own = Engine::named(&cx.config(), &program.engine)?.file_tools(program.payment);
+                Self { tools: TOOLS.iter().filter(|tool| tool.is_for_program(own)).collect(), roles: Vec::new() }
+            }
+            None => Self::by_role(cx, agent)?,
+        };
+        granted.tools.retain(|tool| tool.name != task::NAME || agent.assignment.is_some());
+        Ok(granted)
     }
-    let list = resolved.roles.iter().find(|role| role.role == resolved.role).map_or(&[][..], |role| &role.tools);
-    let has = |tool: &&Tool| tool.is_granted_by(list) && (tool.name != task::NAME || agent.assignment.is_some());
-    Ok((TOOLS.iter().filter(has).collect(), resolved))
+
+    fn by_role(cx: &Context, agent: &Registration) -> Result<Self> {
+        let known = cx.db.read(|db| register::role_origin(db, agent.handle))?;
+        let resolved = Conversation::required(&cx.paths, agent)?.role(known.as_ref())?;
+        if let Some(origin) = &resolved.to_keep {
+            cx.db.write(|db| register::set_role_origin(db, agent.handle, origin))?;
+        }
+        let list = resolved.roles.iter().find(|role| role.role == resolved.role).map_or(&[][..], |role| &role.tools);
+        let tools = TOOLS.iter().filter(|tool| tool.is_granted_by(list)).collect();
+        let roles = resolved.roles.into_iter().map(|role| role.role);
+        Ok(Self { tools, roles: roles.filter(|role| !UPKEEP_ROLES.contains(&role.as_str())).collect() })
+    }
+
+    /// A server's tool may do anything, so only an agent that can run commands gets those.
+    fn has_servers(&self) -> bool {
+        self.tools.iter().any(|tool| tool.name == "bash")
+    }
+
+    fn run_of(&self, name: &str) -> Option<fn(&Call<'_>) -> Result<Answer>> {
+        match server_of(name) {
+            Some(_) => self.has_servers().then_some(mcp::run),
+            None => self.tools.iter().find(|tool| tool.name == name).map(|tool| tool.run),
+        }
+    }
+}
+
+/// Declares the tools that an agent has now: yog's own, and then those of the user's MCP servers.
+pub fn declarations(cx: &Context, agent: &Registration, stop: &AtomicBool) -> Result<Vec<Declaration>> {
+    let granted = Granted::to(cx, agent)?;
+    let mut declarations = Vec::from_iter(granted.tools.iter().map(|tool| tool.declaration()));
+    for role in declarations.iter_mut().filter_map(|declared| declared.schema.pointer_mut("/properties/role")) {
+        role["enum"] = serde_json::json!(granted.roles);
+    }
+    if granted.has_servers() {
+        declarations.extend(servers::tools(cx, agent, &|| stop.load(Ordering::SeqCst))?);
+    }
+    Ok(declarations)
 }
 
 pub fn judge(cx: &Context, agent: &Registration, call: &ToolCall<'_>) -> Result<JudgedCall> {
@@ -98,8 +154,18 @@ pub fn judge(cx: &Context, agent: &Registration, call: &ToolCall<'_>) -> Result<
             // A command whose arguments are wrong does not run, so there is nothing to hold.
             vec![Act::tool(tool.name, if tool.class == Class::Unknown { Class::Read } else { tool.class })]
         }),
+        None if server_of(call.name).is_some() => vec![Act::tool(call.name, Class::Mcp)],
         None => vec![Act::tool(call.name, Class::Unknown)],
     })
+}
+
+/// Takes a checkpoint before a call that may delete a file, or put another version in its place.
+fn save_what_it_discards(cx: &Context, agent: &Registration, judged: &JudgedCall) -> Result<()> {
+    if !judged.acts.iter().any(Act::discards_files) {
+        return Ok(());
+    }
+    checkpoints::before_command(cx, agent, &judged.shown)
+        .map_err(|cause| error!(Failed, "not run: it may discard files, and they cannot be saved first: {cause}"))
 }
 
 impl Call<'_> {
@@ -109,7 +175,7 @@ impl Call<'_> {
         if self.is_stopped() {
             bail!(Refused, "not run: the agent was stopped");
         }
-        let Some(tool) = granted(cx, agent)?.0.into_iter().find(|tool| tool.name == name) else {
+        let Some(run) = Granted::to(cx, agent)?.run_of(name) else {
             bail!(Refused, "not run: you have no tool named {name}");
         };
         // The engine has usually asked for this verdict already, but not if the agent follows a workflow that yog has
@@ -124,9 +190,9 @@ impl Call<'_> {
         if is_unconfined {
             cx.db.write(|db| store::policy::forget_call(db, agent.handle))?;
         }
-        let saved = self.save_what_it_discards(&judged);
+        let saved = save_what_it_discards(cx, agent, &judged);
         let began = Instant::now();
-        let answer = saved.and_then(|()| (tool.run)(&Call { confinement: judged.confinement, ..*self }));
+        let answer = saved.and_then(|()| run(&Call { confinement: judged.confinement, ..*self }));
         if is_unconfined {
             // The job has taken the operator's variables, unless it could not start.
             store::private::take_environment(&cx.paths.lent_environment(agent.handle));
@@ -141,14 +207,6 @@ impl Call<'_> {
         })?;
         let Answer { blocks, status } = answer?;
         Ok(Answer { blocks: fold::block(&cx.paths, &cx.db, blocks, self.window()?.result_bytes())?, status })
-    }
-
-    fn save_what_it_discards(&self, judged: &JudgedCall) -> Result<()> {
-        if !judged.acts.iter().any(Act::discards_files) {
-            return Ok(());
-        }
-        checkpoints::before_command(self.cx, self.agent, &judged.shown)
-            .map_err(|cause| error!(Failed, "not run: it may discard files, and they cannot be saved first: {cause}"))
     }
 
     fn is_stopped(&self) -> bool {

@@ -26,7 +26,7 @@ use crate::store::{agents, jobs, runs};
 use crate::verbs::jobs::{run, terminal};
 use crate::verbs::policy::parse;
 
-pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(600);
+pub const LONGEST_WAIT: Duration = Duration::from_secs(600);
 /// How long a command is waited for, unless the model says.
 const USUAL_WAIT: Duration = Duration::from_secs(30);
 /// An exit hook that takes longer than this to deliver a result has been killed.
@@ -315,7 +315,7 @@ fn release(call: &Call<'_>, job: &Entry) -> Result<Entry> {
 
 /// Waits for a claimed job to end, for at most `wait`, and then releases it.
 fn watch(call: &Call<'_>, job: Entry, wait: Duration) -> Result<Entry> {
-    release(call, &output::await_end(call.cx, job, wait.min(LONGEST_WAIT), |_| call.is_stopped())?)
+    release(call, &output::await_end(call.cx, job, wait.min(call.longest_wait), |_| call.is_stopped())?)
 }
 
 /// The answer for a job: its result, its screen, or its output so far.

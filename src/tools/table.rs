@@ -10,8 +10,10 @@ use super::{Answer, Call, Input, agents, lookup, parse, shell, skill, task};
 use crate::context::Context;
 use crate::model::error::Result;
 use crate::model::job::{AWAIT_JOBS, MISSING_TOOL};
+use crate::model::mcp::Declaration;
 use crate::model::policy::Site;
 use crate::model::policy::{Act, Class};
+use crate::substrate::program::FileTools;
 
 pub struct Tool {
     pub name: &'static str,
@@ -52,6 +54,10 @@ pub const TOOLS: &[Tool] = &[
     tool::<shell::AwaitJobs>(AWAIT_JOBS, &["bash"], Class::Read),
     tool::<agents::Missing>(MISSING_TOOL, &[], Class::Read),
 ];
+
+/// The tools that need nothing of litany's, beside the file tools.
+const FOR_PROGRAMS: [&str; 9] =
+    ["bash", "job", "read_tool_output", "load_skill", "ask", "search", "resolve", "note", task::NAME];
 
 const ANY: &str = "*";
 
@@ -94,11 +100,21 @@ impl Tool {
         self.grants.iter().copied()
     }
 
-    /// Returns the tool's description, and the schema of its input.
-    pub fn declaration(&self) -> (String, Value) {
+    /// Whether a program with these file tools of its own gets the tool.
+    pub fn is_for_program(&self, own: FileTools) -> bool {
+        match (self.confined, own) {
+            (None, _) => FOR_PROGRAMS.contains(&self.name),
+            (Some(_), FileTools::All) => false,
+            (Some(_), FileTools::Writing) => self.class == Class::Read,
+            (Some(_), FileTools::None | FileTools::Unknown) => true,
+        }
+    }
+
+    pub fn declaration(&self) -> Declaration {
         let mut schema = (self.schema)();
         let description = schema.as_object_mut().and_then(|schema| schema.remove("description"));
-        (description.as_ref().and_then(Value::as_str).unwrap_or_default().to_owned(), schema)
+        let description = description.as_ref().and_then(Value::as_str).unwrap_or_default().to_owned();
+        Declaration { name: self.name.into(), description, schema }
     }
 }
 

@@ -31,6 +31,7 @@ pub mod model;
 pub mod ops;
 pub mod pictures;
 pub mod policy;
+pub mod programs;
 mod repo;
 mod session;
 pub mod ssh;
@@ -54,7 +55,7 @@ pub use model::{
 pub use repo::{PAUSE, Repo};
 pub use serde_json::{Value, json};
 pub use session::{
-    Form, NO_USER_NAMESPACES, in_both_forms, is_inside, is_run_for_other_tests, run_inside, session, session_main,
-    session_within, without_user_namespaces,
+    Form, NO_USER_NAMESPACES, ONLY_LOOPBACK, in_both_forms, is_inside, is_run_for_other_tests, offline, run_inside,
+    session, session_main, session_main_with, session_within, without_user_namespaces,
 };
 pub use yog::{KEY, MODEL, PROVIDER, Yog};

@@ -68,6 +68,20 @@ pub fn without_user_namespaces(body: impl FnOnce()) {
     session(body);
 }
 
+/// The variable that gives a session a network with nothing but loopback in it.
+pub const ONLY_LOOPBACK: (&str, &str) = ("YOG_TEST_ONLY_LOOPBACK", "1");
+
+/// The whole of a `#[test]` that runs a real agent program, in a session that has this form of the sandbox.
+pub fn offline(form: Form, body: impl FnOnce()) {
+    if is_inside() {
+        assert_eq!(Form::of_this_session(), form);
+        return session(body);
+    }
+    let variables = [ONLY_LOOPBACK, NO_USER_NAMESPACES];
+    let variables = if form == Form::Landlock { &variables[..] } else { &variables[..1] };
+    run_inside(std::thread::current().name().expect("a test's thread has its name"), variables);
+}
+
 /// Runs a test in a new session, where it has these `YOG_TEST_…` variables and must call [`session`].
 pub fn run_inside(test: &str, variables: &[(&str, &str)]) {
     run_inside_within(TIMEOUT, test, variables);
@@ -89,11 +103,16 @@ fn run_inside_within(timeout: Duration, test: &str, variables: &[(&str, &str)]) 
 
 /// The whole of a `main`. Arguments go in, and output comes out as it is written.
 pub fn session_main(timeout: Duration, body: impl FnOnce()) -> ExitCode {
+    session_main_with(timeout, &[], body)
+}
+
+/// As [`session_main`], in a session that has these `YOG_TEST_…` variables.
+pub fn session_main_with(timeout: Duration, variables: &[(&str, &str)], body: impl FnOnce()) -> ExitCode {
     if is_inside() {
         run_or_show_session(body);
         return ExitCode::SUCCESS;
     }
-    let status = rig(timeout).args(std::env::args_os().skip(1)).status().unwrap();
+    let status = rig(timeout).args(std::env::args_os().skip(1)).envs(variables.iter().copied()).status().unwrap();
     status.code().map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8))
 }
 

@@ -10,6 +10,7 @@ use crate::cli::table::{Cell, cell, fields, maybe, styled, table, whole};
 use crate::model::agent::{Agent, Started, State, StopReason};
 use crate::model::attention::Signal;
 use crate::model::delivery::MergeState;
+use crate::model::engine::Payment;
 use crate::model::failure::Retry;
 use crate::model::handle::Handle;
 use crate::model::spend::Usd;
@@ -108,10 +109,17 @@ pub fn agent(agent: &Agent) -> String {
         ("branch", agent.branch.as_ref().map(cell)),
         ("merge", agent.merge.map(cell)),
         ("snapshot", agent.snapshot.as_ref().map(cell)),
+        ("engine", agent.engine.as_ref().map(cell)),
         ("model", model(agent).map(cell)),
         ("window", window(agent).map(cell)),
         ("tokens", Some(cell(tokens))),
-        ("cost", agent.cost_usd.map(|cost| cell(Usd(cost))).or((agent.input_tokens > 0).then(|| cell("unpriced")))),
+        (
+            "cost",
+            agent
+                .cost_usd
+                .map(|cost| cell(format_args!("{}{estimated}", Usd(cost))))
+                .or((agent.input_tokens > 0).then(|| cell("unpriced"))),
+        ),
         ("budget", agent.budget_usd.map(cell)),
         ("token budget", agent.budget_tokens.map(cell)),
         ("started", Some(cell(local_time(agent.created_usec)))),
@@ -186,6 +194,7 @@ fn window(agent: &Agent) -> Option<String> {
         Source::Operator => "as you set it",
         Source::Refusal => "as the server's refusal showed",
         Source::Server => "as the server says",
+        Source::Engine => "as its program says",
         Source::Table => "by yog's table",
         Source::Assumed => "assumed; set it with `yog model --window`",
     };
@@ -198,12 +207,17 @@ fn window(agent: &Agent) -> Option<String> {
 
 fn model(agent: &Agent) -> Option<String> {
     let model = agent.model.as_ref()?;
-    Some(agent.provider.as_ref().map_or_else(|| model.clone(), |provider| format!("{model} on {provider}")))
+    Some(match (agent.payment, &agent.provider) {
+        (Some(Payment::Subscription), _) => format!("{model} on your subscription"),
+        (Some(Payment::OwnAccount), _) | (_, None) => model.clone(),
+        (_, Some(provider)) => format!("{model} on {provider}"),
+    })
 }
 
 pub fn started(Started { agent, limits, .. }: &Started) -> String {
     let place = agent.directory.as_deref().map(|directory| format!(" in {}", short(directory))).unwrap_or_default();
-    let model = model(agent).map(|model| format!(", with {model}")).unwrap_or_default();
+    let engine = agent.engine.as_ref().map(|engine| format!("{engine} and ")).unwrap_or_default();
+    let model = model(agent).map(|model| format!(", with {engine}{model}")).unwrap_or_default();
     let limits = paint(DIM, format_args!("In force: {}", limits.join("; ")));
     format!("Started {}{}\n{limits}\n", paint(ACCENT.bold(), agent.handle), paint(PLAIN, place + &model))
 }

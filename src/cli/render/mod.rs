@@ -46,7 +46,7 @@ fn local_time(moment: Usec) -> String {
 }
 
 /// A path with `~` for the home directory.
-fn short(path: &Path) -> String {
+pub fn short(path: &Path) -> String {
     match std::env::home_dir().and_then(|home| Some(path.strip_prefix(home).ok()?.to_owned())) {
         Some(below) => Path::new("~").join(below).display().to_string(),
         None => path.display().to_string(),

@@ -3,6 +3,7 @@
 use super::{ago, millis, short};
 use crate::cli::out::{ACCENT, BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, lines, paint};
 use crate::cli::table::{Cell, cell, fields, maybe, styled, table};
+use crate::model::name::EngineName;
 use crate::model::spend::Usd;
 use crate::model::task::{Attempt, Column, Fleet, Task};
 use crate::model::text::count;
@@ -115,12 +116,13 @@ pub fn attempts(task: &Task) -> String {
             signed(BAD, '-', attempt.removed_lines),
             maybe(attempt.cost_usd.map(Usd)),
             cell(millis(attempt.duration_ms)),
+            cell(attempt.engine.clone().unwrap_or_else(EngineName::litany)),
             maybe(attempt.model.as_ref()),
         ]
     };
     let none = format!("No agent has worked on it. To start some: yog task fan {}", task.id);
     table(
-        ["AGENT", "STATE", "FILES", "ADDED", "REMOVED", "COST", "TIME", "MODEL"],
+        ["AGENT", "STATE", "FILES", "ADDED", "REMOVED", "COST", "TIME", "ENGINE", "MODEL"],
         task.attempts.iter().map(row),
         &none,
     )

@@ -1,3 +1,24 @@
+engine: claude
+engines:
+  claude:
+    model: claude-opus-5
+  helper:
+    command: helper --acp
+    protocol: openai_chat
+    env:
+      HELPER_URL: "{url}"
+    write:
+      - ~/.helper
+mcp_servers:
+  browser:
+    command: npx
+    args:
+      - browser-mcp
+    timeout: 2m
+  tracker:
+    url: https://tracker.example.org/mcp
+    headers:
+      Authorization: Bearer ${TRACKER_TOKEN}
 environment:
   allow:
     - NPM_TOKEN
@@ -57,6 +78,7 @@ desktop:
   keep_awake: no
 projects:
   ~/shop:
+    engine: codex
     copy:
       - .env
     setup: npm ci

@@ -1,20 +1,27 @@
 //! The settings for single projects, for fleets, and for checkpoints.
 
+use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
 
+use super::engines::{ServerConfig, engine_name};
 use super::jobs::LimitsConfig;
 use super::policy::{ProjectPolicy, SandboxConfig};
 use super::section;
 use super::values::{Count, Size, Span};
 use crate::model::checkpoint::Cap;
+use crate::model::name::{EngineName, ServerName};
 use crate::model::progress::RetryPolicy;
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProjectConfig {
+    #[serde(deserialize_with = "engine_name")]
+    pub(super) engine: Option<EngineName>,
+    #[serde(deserialize_with = "section")]
+    pub(super) mcp_servers: BTreeMap<ServerName, ServerConfig>,
     /// Files and folders that a new worktree gets from the project's checkout.
     #[serde(deserialize_with = "inside_paths")]
     pub copy: Vec<PathBuf>,
@@ -38,8 +45,14 @@ impl ProjectConfig {
     /// Returns only the settings that hold an agent back, if there are any.
     pub(super) fn protections(&self) -> Option<Self> {
         let policy = ProjectPolicy { confined: self.policy.confined.protections(), unconfined: Vec::new() };
-        let own =
-            Self { copy: Vec::new(), setup: Vec::new(), sandbox: self.sandbox.protections(), policy, ..self.clone() };
+        let own = Self {
+            gate: self.gate.clone(),
+            pull_request: self.pull_request.clone(),
+            sandbox: self.sandbox.protections(),
+            policy,
+            limits: self.limits.clone(),
+            ..Self::default()
+        };
         (own != Self::default()).then_some(own)
     }
 }

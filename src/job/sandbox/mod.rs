@@ -46,6 +46,8 @@ pub enum Work {
     Untrusted,
     /// git puts delivered work into the user's checkout, and moves the branch there.
     Delivery,
+    /// A program that the user has signed in to. It alone can read and refresh the login.
+    SignedIn,
 }
 
 /// How a job is confined. Without a sandbox, neither part is there.
@@ -102,6 +104,10 @@ impl Plan<'_> {
         // The settings may be a link into a repository of dotfiles that the agent works on.
         sandbox.read_only.extend(paths.config_file().canonicalize());
         sandbox.hidden = secrets::all(paths, settings);
+        if self.work == Work::SignedIn {
+            let logins = paths.logins().canonicalize().doing("find the login")?;
+            sandbox.hidden.retain(|path| path.canonicalize().ok().as_ref() != Some(&logins));
+        }
         sandbox.hidden.push(paths.runtime.clone());
         Ok(sandbox)
     }
@@ -121,7 +127,9 @@ impl Plan<'_> {
     fn with_landlock(self, mut sandbox: Sandbox) -> Walls {
         let mut shared_git = None;
         match (&self.confines.git, self.work) {
-            (Some(folders), Work::Untrusted) => shared_git = git::open_with_landlock(&mut sandbox, folders),
+            (Some(folders), Work::Untrusted | Work::SignedIn) => {
+                shared_git = git::open_with_landlock(&mut sandbox, folders)
+            }
             // git must make files at the top of the checkout and in `.git`, so nothing in those can stay closed.
             (Some(folders), Work::Delivery) => {
                 sandbox.writable.push(folders.common.clone());
@@ -130,7 +138,7 @@ impl Plan<'_> {
             }
             (None, _) => {}
         }
-        Walls { unit: None, host: Some(Enclosure::Landlock(Landlocked { sandbox, shared_git })) }
+        Walls { unit: None, host: Some(Enclosure::Landlock(Landlocked { sandbox, shared_git, only_port: None })) }
     }
 }
 

@@ -55,7 +55,7 @@ pub fn all(paths: &Paths, settings: &SandboxSettings) -> Vec<PathBuf> {
     let mut named = Vec::from_iter(usual.chain([paths.keys()]).chain(settings.hide.iter().cloned()));
     let home = paths.home.canonicalize().unwrap_or_else(|_| paths.home.clone());
     let linked = Vec::from_iter(named.iter().flat_map(|folder| links_in(folder)).filter(|to| may_be_secret(to, &home)));
-    named.push(paths.state());
+    named.extend([paths.state(), paths.logins()]);
     // A history file is often a link to /dev/null, which must stay as it is.
     named.retain(|path| path.metadata().map_or(true, |own| own.is_dir() || own.is_file()));
     let real = Vec::from_iter(named.iter().filter_map(|path| path.canonicalize().ok()));

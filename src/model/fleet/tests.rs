@@ -43,6 +43,7 @@ fn cap(cap: u32) -> World {
         workspace: None,
         model: None,
         budget_usd: None,
+        engine: None,
         paused_by: None,
         why: None,
         notices,

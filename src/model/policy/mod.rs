@@ -33,6 +33,8 @@ pub enum Class {
     Network,
     /// The command cannot be parsed, or what it runs is known only once it runs.
     Unknown,
+    /// A tool of one of the user's MCP servers, of which yog cannot know what it does.
+    Mcp,
     Publish,
     Destructive,
     Secret,
@@ -173,7 +175,7 @@ impl Act {
         const GIT_SUBCOMMANDS: [&str; 11] =
             ["am", "checkout", "cherry-pick", "clean", "merge", "rebase", "reset", "restore", "rm", "stash", "switch"];
         match (self.class, self.program()) {
-            (Class::Destructive | Class::Unknown, _) => true,
+            (Class::Destructive | Class::Unknown | Class::Mcp, _) => true,
             (Class::Read, _) | (_, None) => false,
             (_, Some("git")) => GIT_SUBCOMMANDS.iter().any(|subcommand| self.has_word(subcommand)),
             (_, Some("find")) => self.has_word("-delete"),
@@ -230,7 +232,7 @@ impl Rules {
     pub fn for_class(&self, class: Class) -> ToolVerdict {
         self.classes.get(&class).copied().unwrap_or(match class {
             Class::Read | Class::Write | Class::Process | Class::Network => ToolVerdict::Pass,
-            Class::Unknown | Class::Publish | Class::Destructive => ToolVerdict::Hold,
+            Class::Unknown | Class::Mcp | Class::Publish | Class::Destructive => ToolVerdict::Hold,
             Class::Secret => ToolVerdict::Refuse,
         })
     }
@@ -287,6 +289,7 @@ impl Rules {
             Class::Process => "runs a program",
             Class::Network => "uses the network",
             Class::Unknown => "cannot be parsed, or does not show what it will run",
+            Class::Mcp => "is a tool of an MCP server",
             Class::Publish => "publishes",
             Class::Destructive => "is destructive",
             Class::Secret => "reaches for a secret",

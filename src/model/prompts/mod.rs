@@ -29,3 +29,6 @@ impl Prompt {
         self.earlier.contains(&format!("{:x}", Sha256::digest(text)).as_str())
     }
 }
+
+/// What an agent program is told beside its own system prompt.
+pub const FOR_PROGRAMS: &str = include_str!("program.md");

@@ -118,8 +118,14 @@ fn a_model_that_was_asked_for_by_name_outranks_that_of_the_latest_call() {
     let started = |model_pinned| {
         let provider = "local".parse().unwrap();
         let model = ModelChoice { provider, model: "coder".into(), max_output_tokens: None, effort: None };
-        let setup =
-            Setup { title: "Greet".into(), place: Place::at("/shop".into()), model, model_pinned, effort: None };
+        let setup = Setup {
+            title: "Greet".into(),
+            place: Place::at("/shop".into()),
+            model,
+            model_pinned,
+            effort: None,
+            program: None,
+        };
         finished().with(|it| it.registration.setup = Some(setup))
     };
     let called = |example: Example| example.with(|it| it.summary.model = Some("other".into()));

@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::stream::{self, Extras};
-use super::{Wire, anthropic, append, items, replayed_blocks};
+use super::{Wire, anthropic, append, items, remove, replayed_blocks};
 use crate::model::catalog::Thinking;
+use crate::model::mcp;
 use crate::model::replay::{Call, Item, THOUGHT_SIGNATURE};
 
 /// What Google says to send for a call that has no signature, such as one that another model made.
@@ -35,6 +36,16 @@ pub fn amend(wire: &Wire<'_>, body: &mut Value) {
     for (result, id) in parts.filter_map(|part| part.get_mut("functionResponse")).zip(ids) {
         if let Some(id) = id {
             result["id"] = id.into();
+        }
+    }
+    // `parameters` takes only a small part of JSON Schema, and an MCP server may use all of it.
+    for tool in
+        body.get_mut("tools").into_iter().flat_map(items).flat_map(|tools| items(&mut tools["functionDeclarations"]))
+    {
+        if tool["name"].as_str().and_then(mcp::server_of).is_some()
+            && let Some(schema) = remove(tool, "parameters")
+        {
+            tool["parametersJsonSchema"] = schema;
         }
     }
     if let Some(effort) = wire.target.effort {

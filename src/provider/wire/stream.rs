@@ -13,7 +13,7 @@ use crate::model::replay::Replay;
 use crate::provider::transport;
 
 /// The most of a response that is read. No model writes this much.
-const MOST_BYTES: u64 = 256 << 20;
+pub const MOST_BYTES: u64 = 256 << 20;
 const DONE: &[u8] = b"[DONE]";
 
 /// What a response held that brazen does not pass on.
@@ -120,7 +120,7 @@ impl Iterator for Tap {
 }
 
 /// The error that a frame holds, in any of the shapes that servers give it.
-fn complaint(frame: &Value, is_error: bool) -> Option<Complaint> {
+pub fn complaint(frame: &Value, is_error: bool) -> Option<Complaint> {
     let nested = [&frame["error"], &frame["response"]["error"], &frame["choices"][0]["error"]];
     let is_error = is_error || frame["type"] == "error" || frame["object"] == "error";
     let error = nested.into_iter().find(|error| error.is_object() || error.is_string()).or(is_error.then_some(frame))?;

@@ -66,6 +66,11 @@ impl Log {
         written.map(drop).doing(format_args!("write {}", self.path().display()))
     }
 
+    /// Keeps this log's rows out of the journal, whichever process writes them. That is for a log that is thrown away.
+    pub fn keep_from_journal(&self) -> Result<()> {
+        File::create(self.folder.join(relay::OFF)).map(drop).doing("keep the rows out of the journal")
+    }
+
     /// Gives the file and the journal the rows that each has missed.
     pub fn catch_up(&self) -> Result<()> {
         loop {

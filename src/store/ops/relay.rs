@@ -12,6 +12,8 @@ use crate::systemd::journal;
 
 /// The file in the state folder that holds the mark. Only the holder of the log's lock touches it.
 const MARK: &str = "ops.relayed";
+/// With this file beside it, no row is sent.
+pub const OFF: &str = "ops.unrelayed";
 
 /// How far one call of the relay got.
 #[derive(Debug, PartialEq)]
@@ -43,7 +45,7 @@ impl<'a> Relay<'a> {
     }
 
     pub fn send_up_to(self, end: Spot) -> Progress {
-        if self.from == end {
+        if self.from == end || self.log.folder.join(OFF).exists() {
             return Progress::Done;
         }
         match self.send_batch(end) {

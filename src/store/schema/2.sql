@@ -71,3 +71,6 @@ CREATE TABLE agent_commits (id TEXT PRIMARY KEY) WITHOUT ROWID;
 
 -- When agents were at work in each work tree. What they changed stays there after they and their checkpoints have gone.
 CREATE TABLE shifts (checkout TEXT, began INTEGER, ended INTEGER NOT NULL, PRIMARY KEY (checkout, began)) WITHOUT ROWID;
+
+-- The contents of each project's `.mcp.json` that the operator has allowed.
+CREATE TABLE allowed_mcp (project TEXT, digest TEXT, PRIMARY KEY (project, digest)) WITHOUT ROWID;

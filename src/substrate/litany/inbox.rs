@@ -16,7 +16,7 @@ use crate::model::facts::Mail;
 use crate::model::handle::Handle;
 use crate::model::name::AgentId;
 use crate::model::time::Usec;
-use crate::model::transcript::Part;
+use crate::model::transcript::{Author, Part};
 
 /// The sender that litany treats as the operator.
 pub const OPERATOR: &str = "user";
@@ -113,15 +113,31 @@ pub fn waiting(workspace: &Workspace, agent: &AgentId) -> Option<Mail> {
     Some(Mail { count: times.len() as u32, newest: times.into_iter().max()? })
 }
 
-/// The waiting mail as parts, oldest first. They are numbered by their place in this list.
-pub fn read(workspace: &Workspace, agent: &AgentId) -> Vec<Part> {
+fn oldest_first(workspace: &Workspace, agent: &AgentId) -> Vec<Waiting> {
     let mut letters: Vec<Waiting> = letters(&workspace.inbox(agent)).collect();
     letters.sort_by_cached_key(|letter| (modified(&letter.path), letter.number));
+    letters
+}
+
+/// The waiting mail as parts, oldest first. They are numbered by their place in this list.
+pub fn read(workspace: &Workspace, agent: &AgentId) -> Vec<Part> {
     // A driver may take a letter at any moment.
     let part = |(letter, number): (Waiting, u32)| {
         Some(mail_part(number, &letter.sender, &String::from_utf8_lossy(&std::fs::read(letter.path).ok()?)))
     };
-    letters.into_iter().zip(1..).filter_map(part).collect()
+    oldest_first(workspace, agent).into_iter().zip(1..).filter_map(part).collect()
+}
+
+/// The files of the waiting mail, oldest first.
+pub fn files(workspace: &Workspace, agent: &AgentId) -> Vec<PathBuf> {
+    oldest_first(workspace, agent).into_iter().map(|letter| letter.path).collect()
+}
+
+/// Reads a letter that has left its inbox, and says who wrote it.
+pub fn read_letter(file: &Path) -> std::io::Result<(Author, Part)> {
+    let text = String::from_utf8_lossy(&std::fs::read(file)?).into_owned();
+    let sender = header_field(&text, "from").unwrap_or_default();
+    Ok((if sender == OPERATOR { Author::Operator } else { Author::OtherSender }, mail_part(1, sender, &text)))
 }
 
 /// The text of the operator's first message that waits.

@@ -25,6 +25,11 @@ pub trait Layout {
         self.steps(agent).join(format!("{number:03}"))
     }
 
+    /// The file in which yog keeps the body that a step sent.
+    fn sent(&self, agent: &AgentId, number: u32) -> PathBuf {
+        self.step(agent, number).join("sent")
+    }
+
     /// The folder where litany has the agent's branch checked out.
     fn worktree(&self, agent: &AgentId) -> PathBuf {
         self.top().join("agents").join(agent.as_str())

@@ -14,7 +14,6 @@ pub mod request;
 pub mod response;
 pub mod results;
 mod role;
-pub mod sent;
 pub mod settings;
 pub mod shelf;
 pub mod steps;

@@ -115,7 +115,7 @@ impl Reader {
         // The inbox is read last. Opening it raises an event, so after a later failure the agent would be read again
         // for ever.
         summary.mail = inbox::waiting(&self.workspace, agent);
-        let settled = stamp.modified.iter().all(|at| *at < listed.before(CLOCK_TICK) || at.since(listed).as_secs() > 0);
+        let settled = stamp.modified.iter().all(|at| is_settled(*at, listed));
         Ok(Some(Reading { summary, stamp: settled.then_some(stamp), earlier_usage, earlier_steps }))
     }
 }
@@ -173,6 +173,11 @@ fn read_marks(repo: &Repo, agent: &AgentId, tip: ObjectId, ids: MarkIds) -> Resu
     })
 }
 
-pub(super) fn modified(path: &Path) -> Usec {
+/// Whether a file that was `modified` then will have another time after any change that comes later than `read`.
+pub fn is_settled(modified: Usec, read: Usec) -> bool {
+    modified < read.before(CLOCK_TICK) || modified.since(read).as_secs() > 0
+}
+
+pub fn modified(path: &Path) -> Usec {
     path.metadata().and_then(|file| file.modified()).map(Usec::from).unwrap_or_default()
 }

@@ -8,10 +8,8 @@ use super::dialogue::{take_replay, text_of};
 use super::repo::Repo;
 use super::{results, unescape_model};
 use crate::model::error::{Doing, Result};
-use crate::model::limits::DESCRIPTION_BYTES;
 use crate::model::name::AgentId;
 use crate::model::replay::Replay;
-use crate::model::text::one_line;
 use crate::model::transcript::{Part, PartKind};
 
 /// One file of the transcript, not yet read.
@@ -157,12 +155,7 @@ fn block_part(number: u32, at: usize, block: Content) -> Option<Part> {
     Some(match block {
         Content::Text(text) => part(PartKind::Text, text),
         Content::Thinking { text, .. } => part(PartKind::Thinking, text),
-        Content::ToolUse { id, name, input, .. } => {
-            let command = input.get("command").and_then(|command| command.as_str()).filter(|_| name == "bash");
-            let text = command.map_or_else(|| input.to_string(), str::to_owned);
-            let description = command.and(input["description"].as_str()).map(|text| one_line(text, DESCRIPTION_BYTES));
-            Part { tool: Some(name), call: Some(id), description, ..part(PartKind::ToolCall, text) }
-        }
+        Content::ToolUse { id, name, input, .. } => Part::tool_call(number, at, id, name, &input),
         Content::ToolResult { tool_use_id, content, is_error } => {
             let text = results::for_operator(&text_of(content)).to_owned();
             Part { call: Some(tool_use_id), is_error: Some(is_error), ..part(PartKind::ToolResult, text) }

@@ -17,6 +17,7 @@ use crate::verbs::once;
 /// its next model call.
 pub fn compact(cx: &Context, op: &mut Op, [agent]: [&str; 1], Compact { focus }: Compact) -> Result<Agent> {
     let agent = find::for_action(cx, op, agent)?;
+    agent.require_litany("compact")?;
     if let Some(focus) = &focus {
         require_text("focus", focus, TITLE_BYTES)?;
     }

@@ -14,6 +14,7 @@ use crate::verbs::workspaces::prepare;
 /// From its next step on, the agent follows another config, plays another role, or both.
 pub fn retarget(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: Retarget) -> Result<Agent> {
     let agent = find::for_action(cx, op, agent)?;
+    agent.require_litany("retarget")?;
     let config = options.config.unwrap_or_default();
     let roles = prepare::configure(cx, &Workspace::named(&cx.paths, &agent.workspace), &config)?;
     op.summary = format!("Moved agent {} to the config {config}", agent.handle);
@@ -28,6 +29,7 @@ pub fn retarget(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: Retarget
 /// From its next step on, the agent and its descendants take `workflow.yaml` from another config.
 pub fn set_workflow(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: SetWorkflow) -> Result<Agent> {
     let agent = find::for_action(cx, op, agent)?;
+    agent.require_litany("workflow")?;
     op.summary = match &options.config {
         Some(config) => {
             prepare::configure(cx, &Workspace::named(&cx.paths, &agent.workspace), config)?;

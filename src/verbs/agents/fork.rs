@@ -10,6 +10,7 @@ use crate::conversation::{self, Conversation};
 use crate::model::agent::Started;
 use crate::model::error::{Result, bail};
 use crate::model::facts::{Place, Registration};
+use crate::model::name::EngineName;
 use crate::model::op::Op;
 use crate::model::options::{Fork, Start};
 use crate::registry::{find, survey};
@@ -21,6 +22,7 @@ use crate::work::checkpoints;
 
 pub fn fork(cx: &Context, op: &mut Op, [agent, goal]: [&str; 2], options: Fork) -> Result<Started> {
     let mut source = find::for_action(cx, op, agent)?;
+    source.require_litany("fork")?;
     if options.turn.is_some() {
         if options.step.is_some() || options.directory.is_some() || options.worktree == Some(false) {
             bail!(
@@ -82,6 +84,7 @@ fn start_options(cx: &Context, source: &Registration, files: Option<&Entry>, opt
         base,
         task: None,
         name: options.name,
+        engine: Some(EngineName::litany()),
         role: options.role,
         provider: pinned.map(|choice| choice.provider.clone()),
         model: options.model.or(pinned.map(|choice| choice.model.clone())),

@@ -9,7 +9,7 @@ use super::footprint::{self, Footprint};
 use crate::config::{Workspace, process};
 use crate::context::{Context, Lock};
 use crate::conversation::{self, FirstPrompt};
-use crate::job::confines;
+use crate::job::{confines, mcp};
 use crate::model::environment::Environment;
 use crate::model::error::{Result, bail};
 use crate::model::facts::{Place, Registration, Run, Setup};
@@ -18,14 +18,15 @@ use crate::model::limits::{TEXT_BYTES, require_text};
 use crate::model::name::{AgentName, RoleName, TaskId};
 use crate::model::options::Start;
 use crate::model::progress::Supervisor;
-use crate::model::provider::{ModelChoice, Role};
+use crate::model::provider::Role;
 use crate::model::spend::Budget;
 use crate::model::text::title;
 use crate::store::agents::{self, NewRoot};
 use crate::store::runs::{self, Begun, Wake};
 use crate::store::{self, handles};
 use crate::verbs::once::{Step, Stored};
-use crate::verbs::workspaces::{models, prepare};
+use crate::verbs::workspaces::engines::{self, Chosen};
+use crate::verbs::workspaces::prepare;
 use crate::work::place::Wanted;
 use crate::work::tasks::claims::{self, Joining};
 use crate::work::tasks::{LoadedTask, backlog};
@@ -73,7 +74,7 @@ struct Checked {
     attachments: Attachments,
     environment: Environment,
     workspace: Workspace,
-    model: ModelChoice,
+    chosen: Chosen,
     notices: Vec<String>,
     withheld: Vec<String>,
 }
@@ -148,10 +149,10 @@ fn check(cx: &Context, goal: &str, task: Option<&LoadedTask>, options: &Start) -
     let mut environment = options.environment.clone().unwrap_or_default().completed_by(process::environment())?;
     let withheld = cx.withhold_secrets(&mut environment, options.allow_env.clone());
     let workspace = prepare::for_new_agents(cx, options.workspace.as_ref())?;
-    let role = options.role.clone().unwrap_or_else(RoleName::worker);
-    let model = models::choose(cx, &workspace, &role, options.provider.as_ref(), options.model.as_deref())?;
-    Role::named(&prepare::ensure(cx, &workspace)?, &role)?;
-    Ok(Checked { goal, wanted, pins, attachments, environment, workspace, model, notices, withheld })
+    let mut chosen = engines::choose(cx, &workspace, wanted.top(), &environment, options)?;
+    notices.append(&mut chosen.notices);
+    Role::named(&prepare::ensure(cx, &workspace)?, &options.role.clone().unwrap_or_else(RoleName::worker))?;
+    Ok(Checked { goal, wanted, pins, attachments, environment, workspace, chosen, notices, withheld })
 }
 
 struct NewAgent<'a> {
@@ -171,7 +172,7 @@ impl NewAgent<'_> {
         checked: Checked,
     ) -> Result<Stored<Registered>> {
         let Self { footprint, name, occasion, options } = self;
-        let Checked { goal, wanted, mut pins, attachments, environment, workspace, model, mut notices, withheld } =
+        let Checked { goal, wanted, mut pins, attachments, environment, workspace, chosen, mut notices, withheld } =
             checked;
         let handle = footprint.agent;
         let source = if let Occasion::Fork(source) = occasion { Some(source) } else { None };
@@ -203,14 +204,18 @@ impl NewAgent<'_> {
             ));
         }
 
+        notices.extend(mcp::named::notice(cx, &confines));
+
         pins.insert(0, briefing(&place, task.as_ref().map(|task| &task.spec.id)));
         let point = source.and_then(|source| source.point.as_ref());
         let (role, directory) = (options.role.clone(), place.directory.clone());
         let first = FirstPrompt { goal, name, role, from: point.map(|point| point.version.clone()), directory, pins };
         first.save(&cx.paths, handle)?;
 
-        let model_pinned = options.model.is_some();
-        let setup = Setup { title: title(&first.goal), place, model, model_pinned, effort: options.effort };
+        let Chosen { program, model, .. } = chosen;
+        // A program's record shows the model that it really calls.
+        let model_pinned = options.model.is_some() && program.is_none();
+        let setup = Setup { title: title(&first.goal), place, model, model_pinned, effort: options.effort, program };
         step.commit(|db, op| {
             let (workspace, name) = (&workspace.name, &first.name);
             agents::insert_root(

@@ -54,7 +54,7 @@ pub fn steps(cx: &Context, [agent]: [&str; 1], options: Paging) -> Result<Vec<St
     let agent = find::agent(cx, agent)?;
     let Some(conversation) = Conversation::of(&cx.paths, &agent) else { return Ok(Vec::new()) };
     let numbers = options.apply(conversation.step_numbers(), u32::to_string)?;
-    Ok(numbers.into_iter().map(|number| conversation.step(number)).collect())
+    Ok(conversation.steps(&numbers))
 }
 
 pub fn step(cx: &Context, [agent]: [&str; 1], options: options::Step) -> Result<Prompt> {
@@ -80,6 +80,7 @@ pub fn inbox(cx: &Context, [agent]: [&str; 1], options: Paging) -> Result<Vec<Pa
 /// Lists the conversation's own files: its goal, its instructions, its summaries and its transcript.
 pub fn files(cx: &Context, [agent]: [&str; 1], Files { path, limit, after }: Files) -> Result<Vec<File>> {
     let agent = find::agent(cx, agent)?;
+    agent.require_litany("files")?;
     let files = match Conversation::of(&cx.paths, &agent) {
         Some(conversation) => conversation.files(path.as_deref())?.ok_or_else(|| conversation::gone(&agent))?,
         None => Vec::new(),

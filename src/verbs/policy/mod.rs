@@ -3,6 +3,7 @@
 pub mod answers;
 pub mod calls;
 mod disk;
+pub mod mcp;
 pub mod monitor;
 pub mod parse;
 pub mod rules;

@@ -5,6 +5,7 @@ use crate::context::Context;
 use crate::job::confines;
 use crate::lifecycle::{drivers, launch};
 use crate::model::agent::Agent;
+use crate::model::engine::{Payment, Program};
 use crate::model::error::{Result, bail};
 use crate::model::facts::Registration;
 use crate::model::health::Done;
@@ -107,6 +108,9 @@ pub fn set_budget(
     if (usd.is_some() || tokens.is_some()) == off {
         bail!(InvalidArgs, "give the option `usd` or `tokens`, or else the option `off`");
     }
+    if let Some(why) = agent.program().and_then(Program::why_unmetered).filter(|_| usd.is_some()) {
+        bail!(Refused, "{why}; give it a budget in tokens");
+    }
     let budget = if off {
         Budget::default()
     } else {
@@ -131,6 +135,9 @@ pub fn limits_on(cx: &Context, agent: &Registration) -> Result<Vec<String>> {
     }
     if limits.is_empty() {
         limits.push("no spending limit".into());
+    }
+    if agent.program().is_some_and(|program| program.payment != Payment::Key) {
+        limits.push("spend is an estimate, which is counted between turns".into());
     }
     let guards = confines::guards_of_tree(cx, agent.root)?;
     limits.push(match confines::form(cx, &guards) {

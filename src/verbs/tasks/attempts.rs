@@ -1,11 +1,13 @@
 //! Fan and Retire: several agents on one task, each in a worktree of its own.
 
+use std::collections::HashSet;
+
 use super::read;
+use crate::config::process;
 use crate::context::Context;
 use crate::model::error::{Result, bail};
 use crate::model::handle::Handle;
 use crate::model::limits::MOST_ATTEMPTS;
-use crate::model::name::RoleName;
 use crate::model::op::{Op, Verb};
 use crate::model::options::{self, Fan, Retire};
 use crate::model::progress::Stage;
@@ -17,31 +19,36 @@ use crate::store::tasks;
 use crate::verbs::action::Caller;
 use crate::verbs::agents::{start, stop};
 use crate::verbs::once;
-use crate::verbs::workspaces::{models, prepare};
+use crate::verbs::workspaces::{engines, prepare};
 use crate::work::tasks::{LoadedTask, claims};
 
 pub fn fan(cx: &Context, op: &mut Op, [task]: [&str; 1], options: Fan) -> Result<Task> {
     let task = LoadedTask::for_action(cx, op, task, options.directory.as_deref())?;
-    let wanted = options.count.unwrap_or(if options.models.is_empty() { 2 } else { options.models.len() as u32 });
-    if !(1..=MOST_ATTEMPTS).contains(&wanted) || options.models.len() > wanted as usize {
-        bail!(InvalidArgs, "a fan has from 1 to {MOST_ATTEMPTS} attempts, and at least one for each model");
+    let kinds = options.engines.len().max(options.models.len());
+    let wanted = options.count.unwrap_or(if kinds == 0 { 2 } else { kinds as u32 });
+    if !(1..=MOST_ATTEMPTS).contains(&wanted) || kinds > wanted as usize {
+        bail!(InvalidArgs, "a fan has from 1 to {MOST_ATTEMPTS} attempts, and at least one for each engine and model");
     }
-    // The models are checked first, so that a misspelt one starts none of them.
+    let (mut engines, mut models) = (options.engines.iter().cycle(), options.models.iter().cycle());
+    let attempt = |_| options::Start {
+        task: Some(task.entry.handle.to_string()),
+        workspace: options.workspace.clone(),
+        engine: engines.next().cloned(),
+        model: models.next().cloned(),
+        budget_usd: options.budget_usd,
+        environment: options.environment.clone(),
+        allow_env: options.allow_env.clone(),
+        ..Default::default()
+    };
+    let starts = Vec::from_iter((0..wanted).map(attempt));
+    // All are checked first, so that a misspelt model or a missing program starts none of them.
     let workspace = prepare::for_new_agents(cx, options.workspace.as_ref())?;
-    for model in &options.models {
-        models::choose(cx, &workspace, &RoleName::worker(), None, Some(model))?;
+    let environment = options.environment.clone().unwrap_or_default().completed_by(process::environment())?;
+    let mut notices = Vec::new();
+    for start in &starts {
+        notices.extend(engines::choose(cx, &workspace, Some(&task.project.top), &environment, start)?.notices);
     }
-    let (mut models, mut notices) = (options.models.iter().cycle(), Vec::new());
-    for number in 1..=wanted {
-        let start = options::Start {
-            task: Some(task.entry.handle.to_string()),
-            workspace: options.workspace.clone(),
-            model: models.next().cloned(),
-            budget_usd: options.budget_usd,
-            environment: options.environment.clone(),
-            allow_env: options.allow_env.clone(),
-            ..Default::default()
-        };
+    for (start, number) in starts.into_iter().zip(1..) {
         match Caller::within(op, "fan", number).call(cx, Verb::AgentStart, start::attempt, [""], start) {
             Ok(started) if number == 1 => notices.extend(started.notices),
             Ok(_) => {}
@@ -49,6 +56,8 @@ pub fn fan(cx: &Context, op: &mut Op, [task]: [&str; 1], options: Fan) -> Result
             Err(cause) => notices.push(format!("attempt {number} did not start: {cause}")),
         }
     }
+    let mut said = HashSet::new();
+    notices.retain(|notice| said.insert(notice.clone()));
     op.summary = format!("Started {} at task {}: {}", count(wanted, "attempt"), task.spec.id, task.spec.title);
     read::full_record(cx, &task.reload(cx)?, notices)
 }

@@ -3,38 +3,40 @@
 use std::path::{Path, PathBuf};
 
 use super::moves::Mover;
+use crate::config::process;
 use crate::context::{Context, Lock};
 use crate::model::error::{Result, bail};
 use crate::model::health::Done;
 use crate::model::limits::MOST_AGENTS;
-use crate::model::name::RoleName;
 use crate::model::op::Op;
-use crate::model::options::{OfTask, Paging, StartFleet};
+use crate::model::options::{OfTask, Paging, Start, StartFleet};
 use crate::model::progress::Event;
 use crate::model::task::Fleet;
 use crate::model::text::count;
 use crate::store::{private, tasks};
 use crate::substrate::balls::Project;
 use crate::verbs::once;
-use crate::verbs::workspaces::{models, prepare};
+use crate::verbs::workspaces::{engines, prepare};
 use crate::work::tasks::backlog::{operator_environment, set_up};
 use crate::work::{self, existing_directory};
 
 /// Starts a project's fleet. A second call changes the fleet, ends its pause, and gives the tasks that never started
 /// their tries back.
 pub fn start(cx: &Context, op: &mut Op, _: [&str; 0], options: StartFleet) -> Result<Fleet> {
-    let StartFleet { directory, cap, auto_close, workspace, model, budget_usd, environment, allow_env } = options;
+    let StartFleet { directory, cap, auto_close, engine, workspace, model, budget_usd, environment, allow_env } =
+        options;
     let Some(cap @ 1..=MOST_AGENTS) = cap else {
         bail!(InvalidArgs, "option `cap` is needed: how many agents may run at once, from 1 to {MOST_AGENTS}");
     };
     let project = work::tasks::project(cx, directory.as_deref())?;
     op.cwd = Some(project.top.clone());
     let home = prepare::for_new_agents(cx, workspace.as_ref())?;
-    models::choose(cx, &home, &RoleName::worker(), None, model.as_deref())?;
+    let start = Start { engine: engine.clone(), model: model.clone(), budget_usd, ..Start::default() };
+    let variables = environment.clone().unwrap_or_default().completed_by(process::environment())?;
+    let mut notices = engines::choose(cx, &home, Some(&project.top), &variables, &start)?.notices;
     let operators = operator_environment(cx, &project, environment)?;
     drop(set_up(cx, &project)?);
 
-    let mut notices = Vec::new();
     let has_checks =
         !cx.config().project(&cx.paths, &project.top).gate.is_empty() || project.checkout()?.has_pre_commit_hook();
     if auto_close && !has_checks {
@@ -54,6 +56,7 @@ pub fn start(cx: &Context, op: &mut Op, _: [&str; 0], options: StartFleet) -> Re
         workspace,
         model,
         budget_usd,
+        engine,
         paused_by: None,
         why: None,
         notices: Vec::new(),

@@ -160,12 +160,13 @@ impl<'a> Mover<'a> {
         };
         match action {
             Move::Start => {
-                let Fleet { project, workspace, model, budget_usd, auto_close, .. } = self.fleet.clone();
+                let Fleet { project, workspace, engine, model, budget_usd, auto_close, .. } = self.fleet.clone();
                 let (task, directory) = (Some(entry.id.to_string()), Some(project));
                 let options = options::Start {
                     task,
                     directory,
                     workspace,
+                    engine,
                     model,
                     budget_usd,
                     environment,

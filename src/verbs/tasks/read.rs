@@ -46,6 +46,7 @@ pub fn record(around: &Around<'_>, spec: &TaskSpec, entry: &Entry, workers: &[Wo
     let attempt = |(worker, agent): &(&Worker, Arc<Agent>)| Attempt {
         agent: agent.handle,
         state: agent.state,
+        engine: agent.engine.clone(),
         model: agent.model.clone(),
         branch: agent.branch.clone(),
         released: worker.released,

@@ -3,6 +3,7 @@
 pub mod configs;
 pub mod create;
 pub mod delete;
+pub mod engines;
 pub mod models;
 pub mod prepare;
 pub mod providers;

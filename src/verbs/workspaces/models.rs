@@ -79,16 +79,21 @@ pub(super) fn choice(
     max_output_tokens: Option<u32>,
     effort: Option<Effort>,
 ) -> Result<ModelChoice> {
+    let model = checked_id(model)?;
+    if max_output_tokens == Some(0) {
+        bail!(InvalidArgs, "option `max_output_tokens`: it must be above zero");
+    }
+    let max_output_tokens = max_output_tokens.or(Some(provider.protocol.default_output_tokens()));
+    Ok(ModelChoice { provider: provider.name.clone(), model, max_output_tokens, effort })
+}
+
+pub(super) fn checked_id(model: &str) -> Result<String> {
     // The id is escaped and becomes part of a file name.
     require_text("model id", model, WORD_BYTES / 2)?;
     if model.contains(|c: char| c.is_whitespace() || c.is_control()) || model == "tool" {
         bail!(InvalidArgs, "{model:?} is not a model id; use the id that the provider lists");
     }
-    if max_output_tokens == Some(0) {
-        bail!(InvalidArgs, "option `max_output_tokens`: it must be above zero");
-    }
-    let max_output_tokens = max_output_tokens.or(Some(provider.protocol.default_output_tokens()));
-    Ok(ModelChoice { provider: provider.name.clone(), model: model.to_owned(), max_output_tokens, effort })
+    Ok(model.to_owned())
 }
 
 fn named(known: &[Provider], name: &ProviderName) -> Result<Provider> {
@@ -117,9 +122,7 @@ pub fn choose(
     let Some(first) = known.first() else { return Err(no_provider()) };
     let usual = usual_choice(workspace, role, &known, &settings)?;
     let Some(model) = model else {
-        if provider.is_some() {
-            bail!(InvalidArgs, "a provider was named with no model; name both");
-        }
+        named_provider(&known, provider, None)?;
         return usual.ok_or_else(|| error!(NotEnabled, "no model is chosen; run `yog model {} MODEL`", first.name));
     };
     let (provider, model) = provider_for(&known, provider, model, usual.as_ref())?;
@@ -149,19 +152,27 @@ fn provider_for<'a>(
     model: &'a str,
     usual: Option<&ModelChoice>,
 ) -> Result<(Provider, &'a str)> {
-    if let Some(name) = asked {
-        return Ok((named(known, name)?, model));
-    }
-    if let Some((prefix, id)) = model.split_once('/')
-        && let Ok(name) = prefix.parse()
-        && let Ok(provider) = named(known, &name)
-    {
-        return Ok((provider, id));
+    if let Some(named) = named_provider(known, asked, Some(model))? {
+        return Ok(named);
     }
     match (usual, known) {
         (Some(usual), _) => Ok((named(known, &usual.provider)?, model)),
         (None, [only]) => Ok((only.clone(), model)),
         (None, _) => bail!(Ambiguous, "several providers could serve {model}; write it as PROVIDER/{model}"),
+    }
+}
+
+/// Returns the provider that the caller has named, by itself or as `PROVIDER/` before the model, with the model's id.
+pub(super) fn named_provider<'a>(
+    known: &[Provider],
+    asked: Option<&ProviderName>,
+    model: Option<&'a str>,
+) -> Result<Option<(Provider, &'a str)>> {
+    let by_prefix = |(prefix, id): (&str, &'a str)| Some((named(known, &prefix.parse().ok()?).ok()?, id));
+    match (asked, model) {
+        (Some(name), Some(model)) => Ok(Some((named(known, name)?, model))),
+        (Some(_), None) => bail!(InvalidArgs, "a provider was named with no model; name both"),
+        (None, model) => Ok(model.and_then(|model| model.split_once('/')).and_then(by_prefix)),
     }
 }
 

@@ -9,7 +9,7 @@ use crate::model::limits::{KEY_BYTES, require_text};
 use crate::model::name::ProviderName;
 use crate::model::op::Op;
 use crate::model::options::{AddProvider, Listing, Scope};
-use crate::model::provider::{AddedProvider, Key, ModelSetting, Protocol, Provider};
+use crate::model::provider::{AddedProvider, ModelSetting, Protocol, Provider};
 use crate::model::servers::Preset;
 use crate::provider::keys;
 use crate::store::{learned, providers};
@@ -33,7 +33,7 @@ pub fn add(cx: &Context, op: &mut Op, [name]: [&str; 1], options: AddProvider) -
     let protocol = options.protocol.or(old.as_ref().map(|old| old.protocol));
     let protocol = protocol.unwrap_or_else(|| Preset::protocol_for(name.as_str(), url));
     let url = base_url(url, protocol)?;
-    let key = options.key.map(checked_key).transpose()?;
+    let key = options.key.map(keys::checked).transpose()?;
 
     // A new key is sent in the protocol's own way, unless it is said to be a token.
     let auth = options.auth.or(old.as_ref().and_then(|old| old.auth).filter(|_| key.is_none()));
@@ -85,15 +85,6 @@ fn base_url(text: &str, protocol: Protocol) -> Result<String> {
         Protocol::GoogleGenerativeAi => base.trim_end_matches("/v1beta").to_owned(),
         Protocol::OllamaChat => base.trim_end_matches("/api/chat").trim_end_matches("/v1").to_owned(),
     })
-}
-
-fn checked_key(key: Key) -> Result<Key> {
-    let text = key.0.trim_start_matches('\u{feff}').trim();
-    require_text("key", text, KEY_BYTES)?;
-    if !text.bytes().all(|byte| byte.is_ascii_graphic()) {
-        bail!(InvalidArgs, "the key has a blank, a line break or a character that is not ASCII; give the key alone");
-    }
-    Ok(Key(text.to_owned()))
 }
 
 /// Removes a provider, its key, and the model settings that need it.

@@ -12,6 +12,10 @@ use super::{Protocol, Server};
 /// yog's line before the images of results that cannot hold them. It is no message of the user's.
 const IMAGES_FOLLOW: &str = "[The images of the results";
 
+/// How each program names a tool of yog's. A dot ends the name of a namespace.
+const PREFIXES: [&str; 4] = ["mcp__yog__", "mcp__yog.", "mcp_yog_", "yog_"];
+const MAIL: &str = "---\nfrom: ";
+
 pub struct Request {
     pub protocol: Protocol,
     pub(super) server: Server,
@@ -25,6 +29,8 @@ pub struct Request {
     pub entries: Vec<Entry>,
     /// The bytes of each image in it.
     pub images: Vec<Vec<u8>>,
+    /// Whether an agent program has made it, and not litany.
+    pub(super) is_programs: bool,
     bytes: usize,
 }
 
@@ -50,6 +56,7 @@ impl Request {
             system: [&body["system"], &body["instructions"], &body["systemInstruction"]["parts"]].map(text_of).concat(),
             entries: Vec::new(),
             images: Vec::new(),
+            is_programs: memchr::memmem::find(&received.body, b"# Working under yog").is_some(),
             bytes: received.body.len(),
             body: Value::Null,
         };
@@ -57,6 +64,10 @@ impl Request {
             .iter()
             .flat_map(|key| list(&body[key]))
             .for_each(|message| request.take(message));
+        // A program adds reminders of its own, which are no messages.
+        request
+            .entries
+            .retain(|entry| !request.is_programs || !matches!(entry, Entry::User(text) if !text.starts_with(MAIL)));
         Self { body, ..request }
     }
 
@@ -65,7 +76,7 @@ impl Request {
         let content = message.get("parts").unwrap_or(&message["content"]);
         match message["role"].as_str().or(message["type"].as_str()).unwrap_or_default() {
             "system" | "developer" => self.system += &text_of(content),
-            "assistant" | "model" | "function_call" => match self.entries.last_mut() {
+            "assistant" | "model" | "function_call" | "custom_tool_call" => match self.entries.last_mut() {
                 Some(Entry::Assistant(text, calls)) if self.protocol == Protocol::Responses => {
                     *text += &text_of(content);
                     calls.extend(calls_of(message));
@@ -74,12 +85,14 @@ impl Request {
             },
             "reasoning" => {}
             "tool" => self.entries.push(Entry::ToolResult(text_of(content))),
-            "function_call_output" => self.entries.push(Entry::ToolResult(text_of(&message["output"]))),
+            "function_call_output" | "custom_tool_call_output" => {
+                self.entries.push(Entry::ToolResult(text_of(&message["output"])))
+            }
             _ if content.is_string() => {
                 // Ollama's messages are one text each, so mail is known by its header.
                 let text = text_of(content);
                 let (pins, mail) =
-                    text.split_at(text.rfind("---\nfrom: ").filter(|_| self.protocol == Protocol::Ollama).unwrap_or(0));
+                    text.split_at(text.rfind(MAIL).filter(|_| self.protocol == Protocol::Ollama).unwrap_or(0));
                 self.entries.extend(
                     [pins, mail]
                         .into_iter()
@@ -104,7 +117,9 @@ impl Request {
                 .filter(|inner| inner["type"] == "image")
                 .for_each(|image| self.take_users_block(image));
         } else if let Some(result) = block.get("functionResponse") {
-            self.entries.push(Entry::ToolResult(text_of(&result["response"]["result"])));
+            self.entries.push(Entry::ToolResult(
+                ["result", "output", "error"].map(|key| text_of(&result["response"][key])).concat(),
+            ));
         } else if !text_of(&block["text"]).starts_with(IMAGES_FOLLOW) {
             self.entries.push(Entry::User(text_of(&block["text"])));
         }
@@ -133,8 +148,12 @@ impl Request {
         self.system.starts_with("You summarise") || self.prompt().contains("[From yog] Your window is nearly full")
     }
 
-    /// The agent's goal, which litany keeps in the system prompt.
+    /// The agent's goal, which litany keeps in the system prompt. For a program it is the operator's first message.
     pub fn goal(&self) -> &str {
+        if self.is_programs {
+            let goal = self.messages().into_iter().find_map(|text| text.strip_prefix("---\nfrom: user\n---\n"));
+            return goal.unwrap_or_default().trim_end();
+        }
         let goal = self.system.strip_prefix("<goal>\n").and_then(|rest| rest.rsplit_once("\n</goal>"));
         goal.map_or("", |(goal, _)| goal)
     }
@@ -148,6 +167,7 @@ impl Request {
     /// The last message from the operator or another agent, without litany's header.
     pub fn prompt(&self) -> &str {
         let message = self.messages().pop().unwrap_or_default();
+        let message = if self.is_programs { message.trim_end() } else { message };
         message.strip_prefix("---\n").and_then(|rest| rest.split_once("\n---\n")).map_or(message, |(_, text)| text)
     }
 
@@ -183,10 +203,27 @@ impl Request {
         list(tools).iter().map(|tool| tool.get("function").unwrap_or(tool)).collect()
     }
 
+    /// The name of each tool that is offered. Codex puts its tools in namespaces, and may declare them in the input.
+    pub fn tool_names(&self) -> Vec<String> {
+        let in_input = list(&self.body["input"]).iter().flat_map(|item| list(&item["tools"]));
+        let names = |tool: &Value| match (text_of(tool.get("name").unwrap_or(&tool["type"])), list(&tool["tools"])) {
+            (name, []) => vec![name],
+            (space, inner) => inner.iter().map(|tool| format!("{space}.{}", text_of(&tool["name"]))).collect(),
+        };
+        self.tools().into_iter().chain(in_input).flat_map(names).collect()
+    }
+
+    /// The name under which a tool is offered. So one script serves litany and every program.
+    pub fn offered(&self, tool: &str) -> Option<String> {
+        self.tool_names()
+            .into_iter()
+            .find(|name| name == tool || PREFIXES.iter().any(|prefix| name.strip_prefix(prefix) == Some(tool)))
+    }
+
     /// The input schema of an offered tool.
     pub fn tool(&self, name: &str) -> Option<&Value> {
         let tool = self.tools().into_iter().find(|tool| tool["name"] == name)?;
-        tool.get("input_schema").or(tool.get("parameters"))
+        tool.get("input_schema").or(tool.get("parameters")).or(tool.get("parametersJsonSchema"))
     }
 
     /// The whole body, for checking that something is nowhere in it.

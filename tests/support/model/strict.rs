@@ -109,7 +109,11 @@ pub fn bindings(body: &Value) -> Vec<String> {
 
 fn anthropic(request: &Request) -> Checked {
     let body = &request.body;
-    only_fields(body, "model max_tokens system messages tools tool_choice stream thinking output_config service_tier")?;
+    // The betas that Claude Code asks for bring further fields, and messages with the role `system`.
+    let has_betas = request.headers.get("anthropic-beta").is_some_and(|betas| betas.contains("claude-code"));
+    let known =
+        "model max_tokens system messages tools tool_choice stream thinking output_config service_tier metadata";
+    only_fields(body, &format!("{known} {}", if has_betas { "context_management safeguards" } else { "" }))?;
     require(request.headers.contains_key("anthropic-version"), "anthropic-version: header is required")?;
     match body["thinking"]["type"].as_str() {
         Some("enabled") => {
@@ -124,11 +128,14 @@ fn anthropic(request: &Request) -> Checked {
 
     let (messages, bindings) = (list(&body["messages"]), bindings(body));
     require(messages[0]["role"] == "user", "the first message must use the user role")?;
-    require(messages[messages.len() - 1]["role"] == "user", "This model does not support assistant message prefill")?;
+    let is_spoken = |message: &&Value| !has_betas || message["role"] != "system";
+    let last = messages.iter().rfind(is_spoken).unwrap();
+    require(last["role"] == "user", "This model does not support assistant message prefill")?;
     let (mut ids, mut open) = (Vec::new(), Vec::new());
-    for (at, message) in messages.iter().enumerate() {
+    for (at, message) in messages.iter().enumerate().filter(|(_, message)| is_spoken(message)) {
         let blocks = list(&message["content"]);
-        require(!blocks.is_empty(), format!("messages.{at}: all messages must have non-empty content"))?;
+        let has_text = message["content"].as_str().is_some_and(|text| !text.trim().is_empty());
+        require(has_text || !blocks.is_empty(), format!("messages.{at}: all messages must have non-empty content"))?;
         let results = blocks.iter().take_while(|block| block["type"] == "tool_result");
         let answered: Vec<&Value> = results.map(|block| &block["tool_use_id"]).collect();
         require(
@@ -234,9 +241,10 @@ fn responses(request: &Request) -> Checked {
     let body = &request.body;
     let known =
         "model instructions input tools max_output_tokens reasoning include store stream prompt_cache_key service_tier";
-    only_fields(body, known)?;
+    only_fields(body, &format!("{known} tool_choice parallel_tool_calls text client_metadata"))?;
     cache_key(body)?;
-    list(&body["tools"]).iter().try_for_each(|tool| openai_schema(&tool["parameters"]))?;
+    let mut functions = list(&body["tools"]).iter().filter(|tool| tool["type"] == "function");
+    functions.try_for_each(|tool| openai_schema(&tool["parameters"]))?;
     let (items, mut open) = (list(&body["input"]), Vec::new());
     for (at, item) in items.iter().enumerate() {
         match item["type"].as_str().unwrap_or_default() {
@@ -248,9 +256,11 @@ fn responses(request: &Request) -> Checked {
                 )?;
                 require(item["encrypted_content"] == signature(item["id"].as_str()), "invalid_encrypted_content")?;
             }
-            "function_call" => open.push(&item["call_id"]),
-            "function_call_output" => {
-                require(item["output"].is_string(), "Invalid type for 'output'")?;
+            "function_call" | "custom_tool_call" => open.push(&item["call_id"]),
+            "function_call_output" | "custom_tool_call_output" => {
+                let is_content = |part: &Value| part["type"] == "input_text" || part["type"] == "input_image";
+                let is_list = item["output"].as_array().is_some_and(|parts| parts.iter().all(is_content));
+                require(item["output"].is_string() || is_list, "Invalid type for 'output'")?;
                 require(
                     !open.is_empty() && open.remove(0) == &item["call_id"],
                     "No tool call found for function call output",
@@ -273,7 +283,9 @@ fn gemini_schema(schema: &Value) -> Checked {
 fn gemini(request: &Request) -> Checked {
     let body = &request.body;
     only_fields(body, "systemInstruction contents tools generationConfig")?;
-    list(&body["tools"][0]["functionDeclarations"]).iter().try_for_each(|tool| gemini_schema(&tool["parameters"]))?;
+    let declarations = list(&body["tools"][0]["functionDeclarations"]).iter();
+    let mut restricted = declarations.filter(|tool| !tool["parametersJsonSchema"].is_object());
+    restricted.try_for_each(|tool| gemini_schema(&tool["parameters"]))?;
     let mut open = Vec::new();
     for content in list(&body["contents"]) {
         let parts = list(&content["parts"]);

@@ -279,6 +279,17 @@ fn of_policy<'a>(member: &str, shop: &'a Backlog) -> Option<Case<'a>> {
             let options = json!({"directory": shop.repo.dir(), "remove": true});
             case("policy.allow", &["/var/tmp"], options, move |_| assert_lacks(&rules(), "/var/tmp"))
         }
+        "AllowMcp" => {
+            shop.repo.write(".mcp.json", r#"{"mcpServers": {"kit": {"command": "kit"}}}"#);
+            shop.call("Policy.AllowMcp", &[], json!({}));
+            case("mcp.allow", &[], json!({"directory": shop.repo.dir(), "remove": true}), |_| {
+                assert_eq!(shop.call("Policy.McpServers", &[], json!({}))[0]["allowed"], false);
+            })
+        }
+        "SetMcpKey" => {
+            yog.bus.call("Policy.SetMcpKey", &["TOKEN"], json!({"key": "a-token"}));
+            case("mcp.key", &["TOKEN"], json!({"remove": true}), |_| assert!(!data().join("keys/mcp+TOKEN").exists()))
+        }
         "Revoke" => case("policy.revoke", &[&done()], none, |own| assert_eq!(own["revoked"], true)),
         "Restore" => {
             let agent = done();

@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use landlock::{
-    ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr, RulesetCreatedAttr,
-    RulesetError,
+    ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, NetPort, PathBeneath, Ruleset, RulesetAttr,
+    RulesetCreatedAttr, RulesetError,
 };
 use rustix::fs::{FileType, Mode, OFlags};
 
@@ -17,10 +17,17 @@ use crate::systemd::sandbox::Sandbox;
 /// The version of Ubuntu 24.04. Nothing newer is used, so the sandbox is the same on every kernel that has it.
 const VERSION: ABI = ABI::V4;
 
-pub fn restrict_this_thread(sandbox: &Sandbox) -> Result<(), RulesetError> {
+/// With `only_port`, the thread can connect to no other TCP port.
+pub fn restrict_this_thread(sandbox: &Sandbox, only_port: Option<u16>) -> Result<(), RulesetError> {
     let every_right = AccessFs::from_all(VERSION);
-    let mut rules =
-        Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(every_right)?.create()?;
+    let rules = Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(every_right)?;
+    let mut rules = match only_port {
+        Some(port) => {
+            let rules = rules.handle_access(AccessNet::ConnectTcp)?.create()?;
+            rules.add_rule(NetPort::new(port, AccessNet::ConnectTcp))?
+        }
+        None => rules.create()?,
+    };
     for (path, rights) in grants(sandbox) {
         // A path may have gone meanwhile. A link needs no rule, since its target's counts.
         let Ok(opened) = rustix::fs::open(&path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())

@@ -69,6 +69,30 @@ pub fn deny(has_network: bool) -> io::Result<()> {
     install(&rules, 0).map(drop)
 }
 
+/// Denies this thread the ways to the network that Landlock's rules for TCP ports do not cover.
+pub fn deny_all_but_tcp() -> io::Result<()> {
+    let unreachable = libc::SECCOMP_RET_ERRNO | libc::ENETUNREACH as u32;
+    let socket = |argument, mask, value| Call::with_bits(libc::SYS_socket, argument, mask, value);
+    let fast_open = |number, flags| Call::with_bits(number, flags, libc::MSG_FASTOPEN, libc::MSG_FASTOPEN);
+    let kinds = [
+        (socket(0, !0, libc::AF_NETLINK), libc::SECCOMP_RET_ALLOW),
+        (socket(1, 0xf, libc::SOCK_STREAM), libc::SECCOMP_RET_ALLOW),
+        (Call::any(libc::SYS_socket), unreachable),
+        // Such a send connects by itself.
+        (fast_open(libc::SYS_sendto, 3), unreachable),
+        (fast_open(libc::SYS_sendmsg, 2), unreachable),
+        (fast_open(libc::SYS_sendmmsg, 3), unreachable),
+    ];
+    install(&kinds, 0)?;
+    // A stream may also be of another protocol than TCP. Every filter of a thread has to allow a call.
+    let protocols = [
+        (socket(2, !0, 0), libc::SECCOMP_RET_ALLOW),
+        (socket(2, !0, libc::IPPROTO_TCP), libc::SECCOMP_RET_ALLOW),
+        (Call::any(libc::SYS_socket), unreachable),
+    ];
+    install(&protocols, 0).map(drop)
+}
+
 /// Has each of these calls wait for an answer on the descriptor that is returned.
 pub fn pass_to_listener(calls: &[Call]) -> io::Result<OwnedFd> {
     let rules = Vec::from_iter(calls.iter().map(|call| (*call, libc::SECCOMP_RET_USER_NOTIF)));

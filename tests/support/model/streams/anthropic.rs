@@ -46,7 +46,7 @@ impl Stream for Messages<'_> {
             json!({"input_tokens": input - cache_write, "cache_creation_input_tokens": cache_write, "output_tokens": 1})
         });
         vec![json!({"type": "message_start", "message": {
-            "id": "msg_scripted", "type": "message", "role": "assistant", "model": self.request.model,
+            "id": format!("msg_{}", super::number()), "type": "message", "role": "assistant", "model": self.request.model,
             "content": [], "usage": usage,
         }})]
     }

@@ -60,7 +60,13 @@ pub fn send(request: &Request, reply: Reply, mut response: Response) -> Result<(
     for part in reply.parts {
         let mut call = |name: &str, input: &Value| {
             calls += 1;
-            stream.call(&Call { index: calls - 1, id: call_id(request), name, input })
+            let offered = request.offered(name);
+            stream.call(&Call {
+                index: calls - 1,
+                id: call_id(request),
+                name: offered.as_deref().unwrap_or(name),
+                input,
+            })
         };
         let frames = match part {
             Part::Call { name, input } => call(&name, &input),

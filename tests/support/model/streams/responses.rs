@@ -58,7 +58,8 @@ impl Stream for Responses<'_> {
         if self.open.as_ref().is_none_or(|(open, ..)| *open != kind) {
             frames = self.close("commentary");
             let id = format!("{prefix}_{}", number());
-            frames.push(self.frame("output_item.added", json!({"item": {"type": item, "id": id}})));
+            let item = json!({"type": item, "id": id, "role": "assistant", "content": [], "summary": []});
+            frames.push(self.frame("output_item.added", json!({"item": item})));
             if kind == Prose::Text {
                 frames.push(
                     self.frame("content_part.added", json!({"content_index": 0, "part": {"type": "output_text"}})),
@@ -76,6 +77,16 @@ impl Stream for Responses<'_> {
         let id = format!("fc_{}", number());
         let mut item =
             json!({"type": "function_call", "id": id, "call_id": call.id, "name": call.name, "arguments": ""});
+        if let Some((namespace, name)) = call.name.split_once('.') {
+            (item["namespace"], item["name"]) = (namespace.into(), name.into());
+        }
+        // The input of a custom tool is a text, such as a patch or JavaScript.
+        if call.input.is_string() {
+            (item["type"], item["input"]) = ("custom_tool_call".into(), call.input.clone());
+            item.as_object_mut().unwrap().remove("arguments");
+            frames.push(self.finish_item(item));
+            return frames;
+        }
         frames.push(self.frame("output_item.added", json!({"item": item})));
         frames.extend(call.pieces().map(|piece| self.frame("function_call_arguments.delta", json!({"delta": piece}))));
         item["arguments"] = call.input.to_string().into();
@@ -87,15 +98,17 @@ impl Stream for Responses<'_> {
         let mut frames = self.close("final_answer");
         let usage = usage.map(|Usage { input, output, cache_write }| {
             let details = json!({"cached_tokens": 0, "cache_write_tokens": cache_write});
-            json!({"input_tokens": input, "output_tokens": output, "input_tokens_details": details})
+            json!({"input_tokens": input, "output_tokens": output, "total_tokens": input + output, "input_tokens_details": details})
         });
         let (status, reason) = match ending {
             Ending::Whole => ("completed", None),
             Ending::Refusal => ("incomplete", Some("content_filter")),
             Ending::CutOff | Ending::FullWindow => ("incomplete", Some("max_output_tokens")),
         };
-        let response =
-            json!({"status": status, "incomplete_details": {"reason": reason}, "output": self.done, "usage": usage});
+        let response = json!({
+            "id": "resp_scripted", "status": status, "incomplete_details": {"reason": reason}, "output": self.done,
+            "usage": usage,
+        });
         frames.push(json!({"type": format!("response.{status}"), "response": response}));
         frames
     }

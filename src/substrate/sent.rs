@@ -1,17 +1,14 @@
-//! The body that a provider was sent in each step, kept beside litany's own records of the step.
+//! The body that a provider was sent in each step.
 //!
 //! A body is mostly the one before it, so it is compressed against that one.
 
 use std::io::{self, Read, Write};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Layout;
-use crate::config::Workspace;
 use crate::model::error::{Doing, Result};
-use crate::model::name::AgentId;
 
-const FILE: &str = "sent";
 /// How often, in steps, a body is compressed on its own. That bounds the work of reading one.
 const CHAIN_STEPS: u32 = 32;
 /// zstd may look back 128 MiB, which is more than any two bodies.
@@ -30,10 +27,13 @@ pub struct Sent {
     pub last_entry: u32,
 }
 
-pub fn write(workspace: &Workspace, agent: &AgentId, step: u32, body: &[u8], last_entry: u32) -> Result<()> {
+/// Gives the file of each step of one conversation.
+type Files<'a> = &'a dyn Fn(u32) -> PathBuf;
+
+pub fn write(file_of: Files<'_>, step: u32, body: &[u8], last_entry: u32) -> Result<()> {
     let previous = match step % CHAIN_STEPS {
         0 => None,
-        _ => read(workspace, agent, step - 1).ok().flatten(),
+        _ => read(file_of, step - 1).ok().flatten(),
     };
     let header = Header { last_entry, is_against_previous: previous.is_some() };
     let previous = previous.map(|sent| sent.body).unwrap_or_default();
@@ -45,8 +45,8 @@ pub fn write(workspace: &Workspace, agent: &AgentId, step: u32, body: &[u8], las
         encoder.long_distance_matching(true)?;
         encoder.write_all(body)?;
         // An attempt replaces the one before it, perhaps while someone reads that.
-        let file = workspace.step(agent, step).join(FILE);
-        let staged = workspace.step(agent, step).join("sent.new");
+        let file = file_of(step);
+        let staged = file.with_extension("new");
         std::fs::write(&staged, encoder.finish()?)?;
         std::fs::rename(staged, file)
     };
@@ -54,15 +54,15 @@ pub fn write(workspace: &Workspace, agent: &AgentId, step: u32, body: &[u8], las
 }
 
 /// Reads what a step sent. Returns `None` if its call was never made, or was made by a yog that kept no such record.
-pub fn read(workspace: &Workspace, agent: &AgentId, step: u32) -> Result<Option<Sent>> {
+pub fn read(file_of: Files<'_>, step: u32) -> Result<Option<Sent>> {
     let what = format!("read what step {step} sent");
-    let bytes = match std::fs::read(workspace.step(agent, step).join(FILE)) {
+    let bytes = match std::fs::read(file_of(step)) {
         Err(missing) if missing.kind() == io::ErrorKind::NotFound => return Ok(None),
         read => read.doing(&what)?,
     };
     let (header, frame) = bytes.split_at(memchr::memchr(b'\n', &bytes).map_or(0, |at| at + 1));
     let Header { last_entry, is_against_previous } = serde_json::from_slice(header).doing(&what)?;
-    let previous = if is_against_previous && step > 0 { read(workspace, agent, step - 1)? } else { None };
+    let previous = if is_against_previous && step > 0 { read(file_of, step - 1)? } else { None };
     let previous = previous.map(|sent| sent.body).unwrap_or_default();
     let mut body = Vec::with_capacity(previous.len());
     zstd::Decoder::with_ref_prefix(frame, &previous).and_then(|mut frame| frame.read_to_end(&mut body)).doing(&what)?;

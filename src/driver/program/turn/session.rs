@@ -1,0 +1,123 @@
+//! Opens the program's session, and prompts it until the turn is over.
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::ending::Next;
+use super::{Prompt, Turn};
+use crate::conversation::program::Event;
+use crate::driver::program::texts;
+use crate::model::error::{Result, bail};
+use crate::substrate::program::acp;
+
+/// A program may go on replaying a session for a moment after it has said that it is loaded.
+const REPLAY_PAUSE: Duration = Duration::from_millis(100);
+
+/// What the prompts of an open session are made with.
+struct Opened {
+    /// What goes before the first.
+    opening: Vec<String>,
+    takes_images: bool,
+}
+
+impl Turn {
+    pub(super) fn converse(&mut self) -> Result<()> {
+        let Some(Opened { mut opening, takes_images }) = self.open_session()? else { return Ok(()) };
+        loop {
+            let writer = &mut self.recorder.writer;
+            writer.take_mail()?;
+            if writer.log().unheard().next().is_none() {
+                writer.add_message(texts::YOG, texts::GO_ON)?;
+            }
+            let mut blocks = Vec::new();
+            for text in opening.drain(..).chain(texts::unheard(&writer.folder, writer.log())?) {
+                blocks.extend(if takes_images {
+                    texts::with_images(&self.driver, &text)?
+                } else {
+                    vec![texts::text_block(&text)]
+                });
+            }
+            let last_entry = writer.log().last_entry();
+            self.prompt = Some(Prompt {
+                last_entry,
+                pause: None,
+                cancelled: None,
+                has_spoken: false,
+                has_failed: false,
+                plan_limit: None,
+            });
+            self.begin_prompt()?;
+            let response = self.ask("session/prompt", json!({ "sessionId": self.session, "prompt": blocks }))?;
+            if self.conclude(response)? == Next::Rest {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Notes that the program has what the prompt brought. Until then, the next prompt would bring it again.
+    pub(super) fn note_heard(&mut self) -> Result<()> {
+        let (Some(prompt), log) = (&self.prompt, self.recorder.writer.log()) else { return Ok(()) };
+        if log.heard == prompt.last_entry {
+            return Ok(());
+        }
+        self.recorder.writer.add(Event::Heard { session: self.session.clone(), entry: prompt.last_entry })
+    }
+
+    /// Returns `None` if the driver is stopped first, or the program is not signed in.
+    fn open_session(&mut self) -> Result<Option<Opened>> {
+        let about = json!({ "name": "yog", "version": env!("CARGO_PKG_VERSION") });
+        let hello = json!({ "protocolVersion": acp::VERSION, "clientCapabilities": {}, "clientInfo": about });
+        let Some(initialized) = self.require("initialize", hello)? else { return Ok(None) };
+        if initialized["protocolVersion"] != acp::VERSION {
+            let title = self.driver.engine.title();
+            bail!(
+                Failed,
+                "{title} speaks version {} of ACP, and yog speaks {}",
+                initialized["protocolVersion"],
+                acp::VERSION
+            );
+        }
+        let mut opening = Vec::new();
+        if !self.resume(&initialized)? {
+            match self.ask("session/new", self.launch.session.clone())? {
+                None => return Ok(None),
+                Some(Err(cause)) => return self.fail_with(&cause).map(|()| None),
+                Some(Ok(opened)) => self.session = opened["sessionId"].as_str().unwrap_or_default().to_owned(),
+            }
+            let writer = &self.recorder.writer;
+            opening.extend(self.launch.preamble.as_ref().map(|text| texts::from_sender(texts::YOG, text)));
+            if writer.log().heard > 0 {
+                opening.push(texts::recap(&writer.folder, writer.log())?);
+            }
+        }
+        if let Some(mode) = self.launch.mode
+            && self.require("session/set_mode", json!({ "sessionId": self.session, "modeId": mode }))?.is_none()
+        {
+            return Ok(None);
+        }
+        Ok(Some(Opened { opening, takes_images: acp::takes_images(&initialized) }))
+    }
+
+    /// Takes the conversation's session up again, and says whether that worked.
+    fn resume(&mut self, initialized: &Value) -> Result<bool> {
+        let earlier = self.recorder.writer.log().session.clone();
+        let Some((session, method)) = earlier.zip(acp::resume_method(initialized)) else { return Ok(false) };
+        let mut params = self.launch.session.clone();
+        params["sessionId"] = session.as_str().into();
+        match self.ask(method, params)? {
+            Some(Ok(_)) => self.session = session,
+            Some(Err(cause)) if cause.code != acp::AUTHENTICATION_REQUIRED => {
+                let title = self.driver.engine.title();
+                let text =
+                    format!("{title} could not take its session up again ({cause}), so it goes on in a new one.");
+                self.recorder.writer.add_message(texts::YOG, &text)?;
+                return Ok(false);
+            }
+            Some(Err(_)) | None => return Ok(false),
+        }
+        let deadline = Instant::now() + super::PAUSE_TIME;
+        while method == "session/load" && Instant::now() < deadline && self.take_event(REPLAY_PAUSE)? {}
+        Ok(true)
+    }
+}

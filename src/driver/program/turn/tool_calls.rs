@@ -1,0 +1,222 @@
+//! The turn's tool calls. They are judged and run one at a time, since an agent can wait for only one answer.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde_json::Value;
+
+use super::{Event, Pause, Turn};
+use crate::conversation::program::Notify;
+use crate::driver::program::calls::{Answer, Call, Ran};
+use crate::driver::program::texts;
+use crate::driver::program::tool_server::Caller;
+use crate::job::fold;
+use crate::model::block::Block;
+use crate::model::error::Result;
+use crate::model::policy::circles::CallDigest;
+use crate::model::window::ASSUMED;
+use crate::substrate::program::acp::{self, Progress};
+use crate::tools::own;
+use crate::verbs::policy::runaways;
+
+/// The most calls that may wait their turn. No model makes as many in one reply.
+const MOST_WAITING: usize = 256;
+
+/// Who waits for a call's outcome.
+enum Asker {
+    /// The program's MCP client.
+    Tools(Caller),
+    /// The program itself, with the id and the options of its request for permission.
+    Permission(Value, Value),
+}
+
+struct Running {
+    call: Call,
+    asker: Asker,
+    /// Once this is set, the program no longer waits for the outcome.
+    stop: Arc<AtomicBool>,
+}
+
+#[derive(Default)]
+pub struct ToolCalls {
+    /// The calls that the program has reported and not yet ended, by its own ids.
+    reported: HashMap<String, acp::ToolCall>,
+    /// The ids of those whose further updates mean nothing.
+    done: HashSet<String>,
+    waiting: VecDeque<(Call, Asker)>,
+    running: Option<Running>,
+    /// A call of the program's own that the operator has passed. It may be made once.
+    leave: Option<CallDigest>,
+}
+
+impl ToolCalls {
+    pub fn with_leave(leave: Option<CallDigest>) -> Self {
+        Self { leave, ..Self::default() }
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.running.is_some()
+    }
+
+    /// Has the running call return at once. Its job goes on unless the operator is ending the agent.
+    pub fn stop_running(&self) {
+        if let Some(running) = &self.running {
+            running.stop.store(true, Ordering::SeqCst);
+        }
+    }
+
+    pub fn withdraw(&mut self, request: &Value) {
+        let is_meant = |asker: &Asker| matches!(asker, Asker::Tools(caller) if caller.request == *request);
+        self.waiting.retain(|(_, asker)| !is_meant(asker));
+        if self.running.as_ref().is_some_and(|running| is_meant(&running.asker)) {
+            self.stop_running();
+        }
+    }
+
+    /// Forgets the calls of a prompt that has ended.
+    pub fn forget_prompts(&mut self) {
+        self.reported.clear();
+        self.done.clear();
+    }
+
+    fn merge(&mut self, update: &Value) -> acp::ToolCall {
+        let call = self.reported.entry(acp::ToolCall::id_in(update).to_owned()).or_default();
+        call.merge(update);
+        call.clone()
+    }
+}
+
+impl Turn {
+    pub(super) fn take_call(&mut self, caller: Caller, name: String, input: Value) -> Result<()> {
+        if !self.is_metered() {
+            // Each call stands for a model call that the driver has not seen.
+            runaways::count_model_call(&self.driver.cx, &self.driver.agent_now()?)?;
+        }
+        // Its id is given once its entry has a number.
+        self.enqueue(Call::Yogs { id: String::new(), name, input }, Asker::Tools(caller))
+    }
+
+    pub(super) fn take_permission_request(&mut self, id: Value, params: &Value) -> Result<()> {
+        let call = self.calls.merge(&params["toolCall"]);
+        let asker = Asker::Permission(id, params["options"].clone());
+        if call.is_yogs {
+            return self.tell(&asker, None);
+        }
+        if self.calls.leave.take_if(|leave| *leave == own::digest(&call)).is_some() {
+            self.recorder.call(&Call::Own(call))?;
+            return self.tell(&asker, None);
+        }
+        self.enqueue(Call::Own(call), asker)
+    }
+
+    fn enqueue(&mut self, call: Call, asker: Asker) -> Result<()> {
+        if self.calls.waiting.len() >= MOST_WAITING {
+            return Err(self.fault(&format!("has more than {MOST_WAITING} tool calls open at once")));
+        }
+        self.note_heard()?;
+        self.calls.waiting.push_back((call, asker));
+        self.run_next()
+    }
+
+    /// Starts the next waiting call on a thread of its own. While the program is paused, none runs.
+    pub(super) fn run_next(&mut self) -> Result<()> {
+        while !self.calls.is_running()
+            && let Some((mut call, asker)) = self.calls.waiting.pop_front()
+        {
+            let refusal = match self.paused() {
+                Some(Pause::Held) => Some(texts::BEHIND_HELD),
+                None if self.prompt.is_some() && self.response.is_none() => None,
+                _ => Some(texts::PAUSED),
+            };
+            if let Some(refusal) = refusal {
+                self.calls.done.insert(call.id().to_owned());
+                self.tell(&asker, Some(&Answer::error(refusal)))?;
+                continue;
+            }
+            if let Call::Yogs { id, .. } = &mut call {
+                *id = format!("call_{}", self.recorder.writer.log().last_entry() + 1);
+            }
+            // A program may ask more than once about one call.
+            if !self.recorder.is_open(call.id()) {
+                self.recorder.call(&call)?;
+            }
+            let stop = Arc::<AtomicBool>::default();
+            let (driver, sender, own, stopped) = (self.driver.clone(), self.sender.clone(), call.clone(), stop.clone());
+            std::thread::spawn(move || sender.send(Event::Ran(own.run(&driver, &stopped, || Ok(())))).is_ok());
+            self.calls.running = Some(Running { call, asker, stop });
+        }
+        Ok(())
+    }
+
+    pub(super) fn take_outcome(&mut self, ran: Result<Ran>) -> Result<()> {
+        let Some(Running { call, asker, stop }) = self.calls.running.take() else { return Ok(()) };
+        self.written = 0;
+        match ran? {
+            Ran::Allowed => self.tell(&asker, None)?,
+            Ran::Held(judged) => {
+                self.recorder.hold(&call, &judged)?;
+                self.calls.done.insert(call.id().to_owned());
+                self.pause(Pause::Held);
+                self.tell(&asker, Some(&Answer::of(texts::HELD)))?;
+            }
+            Ran::Answered(answer) => {
+                // A refusal of permission cannot carry its reason.
+                let has_reached_program = matches!(asker, Asker::Tools(_)) && !stop.load(Ordering::SeqCst);
+                self.recorder.result(
+                    &call,
+                    &answer,
+                    if has_reached_program { Notify::Never } else { Notify::ByPrompt },
+                )?;
+                self.calls.done.insert(call.id().to_owned());
+                self.tell(&asker, Some(&answer))?;
+            }
+        }
+        self.run_next()
+    }
+
+    /// Gives an asker the answer. Without one, it gets leave to run the call itself.
+    fn tell(&self, asker: &Asker, answer: Option<&Answer>) -> Result<()> {
+        match (asker, answer) {
+            (Asker::Permission(id, options), _) => self.program.respond(id, acp::permission(options, answer.is_none())),
+            (Asker::Tools(caller), Some(answer)) => caller.answer(&self.driver, answer)?,
+            (Asker::Tools(_), None) => unreachable!("yog runs its own tools"),
+        }
+        Ok(())
+    }
+
+    pub(super) fn take_call_update(&mut self, update: &Value) -> Result<()> {
+        let id = acp::ToolCall::id_in(update);
+        if self.calls.done.contains(id) && !self.calls.reported.contains_key(id) {
+            return Ok(());
+        }
+        let call = self.calls.merge(update);
+        if call.progress == Progress::Open {
+            return Ok(());
+        }
+        self.calls.reported.remove(id);
+        if self.calls.done.insert(id.to_owned()) && !call.is_yogs {
+            self.record_own(call)?;
+        }
+        // Where model calls pass through the driver, the next one marks this moment more surely.
+        if !self.is_metered() && self.calls.reported.is_empty() && !self.calls.is_running() {
+            self.note_heard()?;
+            self.between_steps();
+        }
+        Ok(())
+    }
+
+    /// Records a call that the program has run itself, whether or not it asked first.
+    fn record_own(&mut self, call: acp::ToolCall) -> Result<()> {
+        let cx = &self.driver.cx;
+        own::count(cx, &self.driver.agent, &call)?;
+        let output = Block::Text(call.output.replace('\0', "\u{2400}"));
+        let text = fold::block(&cx.paths, &cx.db, output, ASSUMED.result_bytes())?.plain();
+        let answer = Answer { text, is_error: call.progress == Progress::Failed };
+        let call = Call::Own(call);
+        if !self.recorder.is_open(call.id()) {
+            self.recorder.call(&call)?;
+        }
+        self.recorder.result(&call, &answer, Notify::Never)
+    }
+}

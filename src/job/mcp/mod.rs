@@ -1,0 +1,218 @@
+//! The user's MCP servers. For each one, an agent has a unit whose host holds the connection to the server, and answers
+//! the driver on a socket. So a server keeps its state from one step to the next, and ends with the driver.
+
+pub mod host;
+pub mod named;
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, FileExt};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use self::host::{Brief, Output, Request};
+use super::sandbox::{Walls, Work};
+use super::{confines, protocol};
+use crate::context::{Context, units};
+use crate::model::error::{Doing, Result, bail, error};
+use crate::model::facts::Registration;
+use crate::model::handle::Handle;
+use crate::model::mcp::{Declaration, Server, Transport};
+use crate::model::name::ServerName;
+use crate::model::op::Verb;
+use crate::model::text::count;
+use crate::provider::keys;
+use crate::systemd::{Service, names};
+
+/// The most tools that an agent gets from its servers. OpenAI takes 128 in one request, and yog has tools too.
+const MOST_TOOLS: usize = 100;
+/// A shorter value is no secret, and might be found in any text.
+const LEAST_KEY_BYTES: usize = 8;
+/// A host answers within its server's own time. This much later, it must be stuck itself.
+const HOST_GRACE: Duration = Duration::from_secs(5);
+
+/// One of an agent's servers.
+struct Hosted<'a> {
+    cx: &'a Context,
+    agent: &'a Registration,
+    name: ServerName,
+    server: Server,
+}
+
+/// Starts the agent's servers, unless they run, and lists their tools.
+///
+/// A server that fails gets one row that says why, and is left out until the agent's next driver.
+pub fn tools(cx: &Context, agent: &Registration, is_stopped: &dyn Fn() -> bool) -> Result<Vec<Declaration>> {
+    // A driver that was started by hand has no exit hook, which is what ends the servers.
+    if agent.run.is_none() {
+        return Ok(Vec::new());
+    }
+    let servers = named::for_agents(cx, &confines::of_agent(cx, agent)?)?;
+    let servers = servers.into_iter().map(|(name, server)| Hosted { cx, agent, name, server });
+    // All are started before any is asked, so that they start side by side.
+    let started = Vec::from_iter(servers.filter(|own| !own.failure_mark().exists()).map(|own| (own.start(), own)));
+    let mut tools = Vec::new();
+    for (started, hosted) in started {
+        let listed = started.and_then(|is_new| {
+            let own: Vec<Declaration> = hosted.ask(&Request::List, is_stopped)?;
+            if tools.len() + own.len() > MOST_TOOLS {
+                bail!(
+                    LimitExceeded,
+                    "with its {} tools, the agent's servers would have more than {MOST_TOOLS}",
+                    own.len()
+                );
+            }
+            Ok((is_new, own))
+        });
+        match listed {
+            Ok((is_new, own)) => {
+                if is_new {
+                    hosted.record(Ok(own.len()))?;
+                }
+                tools.extend(own);
+            }
+            Err(_) if is_stopped() => {}
+            Err(cause) => {
+                File::create(hosted.failure_mark()).doing("note that an MCP server has failed")?;
+                cx.systemd.begin_stop(&hosted.unit())?;
+                hosted.record(Err(cause))?;
+            }
+        }
+    }
+    Ok(tools)
+}
+
+/// Calls a server's tool, by the name under which it was offered.
+pub fn call(
+    cx: &Context,
+    agent: &Registration,
+    name: ServerName,
+    (tool, arguments): (&str, &Value),
+    is_stopped: &dyn Fn() -> bool,
+) -> Result<Output> {
+    let Some(server) = named::for_agents(cx, &confines::of_agent(cx, agent)?)?.remove(&name) else {
+        bail!(Refused, "not run: you have no tool named {tool}");
+    };
+    let hosted = Hosted { cx, agent, name, server };
+    hosted.start()?;
+    hosted.ask(&Request::Call { tool: tool.to_owned(), arguments: arguments.clone() }, is_stopped)
+}
+
+/// Ends the servers of an agent whose driver has ended.
+pub fn stop(cx: &Context, agent: Handle) -> Result<()> {
+    let folder = cx.paths.mcp_sockets(agent);
+    let Ok(entries) = std::fs::read_dir(&folder) else { return Ok(()) };
+    let servers = entries.flatten().filter_map(|entry| entry.path().file_stem()?.to_str()?.parse().ok());
+    cx.systemd.stop(&Vec::from_iter(servers.map(|server| names::mcp_server(agent, &server))))?;
+    std::fs::remove_dir_all(&folder).doing("remove the sockets of MCP servers")
+}
+
+impl Hosted<'_> {
+    fn unit(&self) -> String {
+        names::mcp_server(self.agent.handle, &self.name)
+    }
+
+    fn socket(&self) -> PathBuf {
+        self.cx.paths.mcp_sockets(self.agent.handle).join(self.name.as_str())
+    }
+
+    fn failure_mark(&self) -> PathBuf {
+        self.socket().with_extension("failed")
+    }
+
+    /// Starts the unit unless it runs, and says whether it had to.
+    fn start(&self) -> Result<bool> {
+        let Self { cx, agent, name, server } = self;
+        let what = format!("start the MCP server {name}");
+        if UnixStream::connect(self.socket()).is_ok() {
+            return Ok(false);
+        }
+        std::fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(cx.paths.mcp_sockets(agent.handle))
+            .doing(&what)?;
+        let confines = confines::of_agent(cx, agent)?;
+        let mut environment = cx.environment_of(agent)?;
+        let transport = named::with_keys(cx, &server.transport, &environment)?;
+        let walls = match transport {
+            Transport::Stdio { .. } => {
+                environment = environment.for_commands().unattended();
+                confines::walls(cx, &confines, Work::Untrusted, cx.paths.tmp(agent.root), &mut environment)?
+            }
+            // The host then runs no code but yog's.
+            Transport::Http { .. } => Walls::default(),
+        };
+        let limits = confines::guards(cx, &confines).limits;
+        let server = Server { transport, timeout: server.timeout };
+        let brief =
+            Brief { name: name.clone(), server, directory: confines.directory, environment, enclosure: walls.host };
+        let stdio = || -> io::Result<_> {
+            let briefing = File::from(rustix::fs::memfd_create("brief", rustix::fs::MemfdFlags::CLOEXEC)?);
+            briefing.write_all_at(&serde_json::to_vec(&brief)?, 0)?;
+            let _ = std::fs::remove_file(self.socket());
+            let nowhere = File::options().write(true).open("/dev/null")?;
+            Ok([briefing.into(), UnixListener::bind(self.socket())?.into(), nowhere.into()])
+        };
+        cx.systemd.start(&Service {
+            name: self.unit(),
+            description: format!("yog MCP server {name} of agent {}", agent.handle),
+            slices: names::slices(&agent.workspace, agent.root),
+            command: units::command(cx, &["mcp"]),
+            exit_hook: Vec::new(),
+            environment: units::environment(cx),
+            limits: Some(limits.job()),
+            time_limit: None,
+            slice_limits: Some(limits.tree()),
+            stdio: Some(stdio().doing(&what)?),
+            sandbox: walls.unit,
+        })?;
+        Ok(true)
+    }
+
+    fn ask<T: DeserializeOwned>(&self, request: &Request, is_stopped: &dyn Fn() -> bool) -> Result<T> {
+        let what = format!("reach the MCP server {}, which may have run out of memory", self.name);
+        let mut host = UnixStream::connect(self.socket()).doing(&what)?;
+        host.set_write_timeout(Some(HOST_GRACE)).and_then(|()| host.set_read_timeout(Some(HOST_GRACE))).doing(&what)?;
+        host.write_all(&protocol::frame(request)).doing(&what)?;
+        let deadline = Instant::now() + request.time_limit(&self.server) + HOST_GRACE;
+        let pause = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+        while !matches!(poll(&mut [PollFd::new(&host, PollFlags::IN)], Some(&pause)), Ok(1..)) {
+            if is_stopped() {
+                bail!(Failed, "the call was given up, because you were stopped; the server may have acted on it");
+            }
+            if Instant::now() > deadline {
+                self.cx.systemd.stop(&[self.unit()])?;
+                bail!(Failed, "the MCP server {} did not answer, and was ended", self.name);
+            }
+        }
+        // An answer goes to the model or into a row, and may quote the URL, a header or a variable.
+        let mut answer = protocol::read_frame::<Value>(&host).doing(&what)?.to_string();
+        for key in keys::all(&self.cx.paths).iter().filter(|key| key.len() >= LEAST_KEY_BYTES) {
+            answer = answer.replace(Value::from(key.as_str()).to_string().trim_matches('"'), "[key]");
+        }
+        serde_json::from_str(&answer).doing("read the server's answer")?
+    }
+
+    /// Writes the row of a server's start, with the number of its tools.
+    fn record(&self, outcome: Result<usize>) -> Result<()> {
+        let Self { cx, agent, name, .. } = self;
+        let mut op = cx.new_op(Verb::McpStart, format!("agent {}", agent.handle))?;
+        op.set_agent(agent);
+        op.unit = Some(self.unit());
+        op.argv = vec![name.to_string()];
+        match outcome {
+            Ok(tools) => {
+                let tools = count(tools, "tool");
+                op.summary = format!("Agent {} has {tools} from the MCP server {name}", agent.handle);
+            }
+            Err(cause) => op.fail(&error!(Failed, "the agent goes on without the MCP server {name}: {cause}")),
+        }
+        cx.record(op)
+    }
+}

@@ -1,0 +1,95 @@
+//! Claude Code on a subscription. The login is a dummy, and the scripted model stands in for the plan's server.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use crate::support::model::http_answer;
+use crate::support::programs::{CLAUDE, await_no_agent_units, cli_with_programs};
+use crate::support::*;
+
+const TOKEN: &str = "sk-ant-oat01-dummy";
+
+/// Only the sign-in and the sign-out are scripted, since the real ones need a browser and a server.
+fn sign_in(script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Yog {
+    let yog = Yog::without_provider(script);
+    let login = json!({"claudeAiOauth": {
+        "accessToken": TOKEN, "refreshToken": "none", "expiresAt": 4e12, "scopes": ["user:inference"],
+        "subscriptionType": "max",
+    }});
+    let file = "\"$CLAUDE_CONFIG_DIR/.credentials.json\"";
+    let cases = format!("'--cli auth login') echo '{login}' > {file};; '--cli auth logout') rm {file};;");
+    write_program(home().join("bin/claude"), &format!("case $* in {cases} *) exec claude-agent-acp;; esac"));
+    let url = yog.model.url(Protocol::Anthropic);
+    yog.configure(&format!(
+        "engines:\n  claude:\n    command: ~/bin/claude\n    env: {{ANTHROPIC_BASE_URL: '{url}'}}\n"
+    ));
+    assert_contains(&cli_with_programs(&["engine", "login", "claude"]).ok(), "use your subscription");
+    yog
+}
+
+#[test]
+fn the_login_is_the_programs_alone_and_a_limit_in_dollars_is_refused() {
+    offline(Form::Namespaces, || {
+        let login = data().join("logins/claude/.credentials.json");
+        let file = login.clone();
+        let yog = sign_in(move |request| match request.round() {
+            0 => call("write_file", json!({"path": "look", "content": format!("cat {}", file.display())})),
+            1 => bash("sh look"),
+            2 => call("read_file", json!({"path": file})),
+            _ => say("Done."),
+        });
+        let repo = Repo::new("project");
+        let start =
+            |more: &[&str]| cli_with_programs(&["start", "x", "--engine", "claude"]).args(more).dir(&repo).run();
+        assert_contains(&start(&["--budget", "5"]).stderr, "cannot hold it to dollars");
+        cli(&["ceiling", "5"]).ok();
+        assert_contains(&start(&[]).stderr, "a daily ceiling is set");
+        cli(&["ceiling", "--off"]).ok();
+
+        let agent = CLAUDE.start(&repo, &format!("look at @{}", login.display()));
+        assert_has(&yog.finish(&agent), json!({"payment": "subscription", "input_tokens": 400}));
+        let last = yog.model.last();
+        assert_eq!(last.headers["authorization"], format!("Bearer {TOKEN}"));
+        assert!(last.tool_names().iter().all(|tool| tool.starts_with("mcp__yog__")), "{:?}", last.tool_names());
+        assert!(repo.has("look") && last.results().len() == 3);
+        assert_lacks(&last.everything(), TOKEN);
+        assert_lacks(&(journal::everything() + &read(ops::file())), TOKEN);
+        assert_contains(&cli(&["show", &agent]).ok(), "estimate");
+        yog.bus.refused("Refused", "Policy.SetBudget", &[&agent], json!({"usd": 1}));
+
+        cli_with_programs(&["engine", "logout", "claude"]).ok();
+        yog.message(&agent, "more");
+        assert_contains(yog.rest(&agent).text("failure"), "yog engine login claude");
+        assert_contains(&cli_with_programs(&["engine", "login", "codex"]).run().stderr, "needs a key");
+    });
+}
+
+#[test]
+fn at_its_plans_limit_an_agent_parks_until_that_resets() {
+    offline(Form::Landlock, || {
+        let was_limited = AtomicBool::new(false);
+        let yog = sign_in(move |request| {
+            if was_limited.swap(true, SeqCst) {
+                return obey(request);
+            }
+            let reset = format!("anthropic-ratelimit-unified-reset: {}", jiff::Timestamp::now().as_second() + 12);
+            let headers = [
+                "anthropic-ratelimit-unified-status: rejected",
+                "anthropic-ratelimit-unified-representative-claim: five_hour",
+                &reset,
+            ];
+            http_answer(
+                429,
+                &headers,
+                json!({"type": "error", "error": {"type": "rate_limit_error", "message": "Limit"}}),
+            )
+        });
+        let repo = Repo::new("project");
+        let agent = CLAUDE.start_with(&repo, "run: echo work > work", &["--no-worktree"]).text("handle").to_owned();
+        let parked = ops::await_row(json!({"verb": "agent.exit", "agent": agent}));
+        assert_has(&parked, json!({"reason": "retry"}));
+        assert_contains(parked.text("summary"), "the subscription's limit is reached");
+        await_no_agent_units();
+        yog.await_agent(&agent, json!({"state": "quiescent", "busy": false, "step": 2}));
+        assert_eq!(repo.read("work"), "work\n");
+    });
+}
