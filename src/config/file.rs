@@ -134,7 +134,7 @@ impl Config {
     /// Returns the engine of the agents that are started without one, in the project at `top` or outside any.
     pub fn default_engine(&self, paths: &Paths, top: Option<&Path>) -> EngineName {
         let own = top.and_then(|top| self.project(paths, top).engine);
-        own.or_else(|| self.engine.clone()).unwrap_or_else(EngineName::litany)
+        own.or_else(|| self.engine.clone()).unwrap_or_else(EngineName::built_in)
     }
 
     /// Returns the MCP servers of all projects, and those of the one at `top`.

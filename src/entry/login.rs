@@ -34,7 +34,7 @@ pub fn sign_out(cx: &Context, out: Out, name: &EngineName) -> Result<ExitCode> {
 }
 
 fn with_login(cx: &Context, name: &EngineName) -> Result<(Engine, &'static Login)> {
-    if *name == EngineName::litany() {
+    if *name == EngineName::built_in() {
         bail!(Refused, "litany uses keys alone; store one with `yog provider add`");
     }
     let engine = Engine::named(&cx.config(), name)?;

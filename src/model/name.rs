@@ -134,7 +134,7 @@ impl WorkspaceName {
 
 impl EngineName {
     /// The engine that is linked into yog. Every other one is a program.
-    pub fn litany() -> Self {
+    pub fn built_in() -> Self {
         Self("litany".into())
     }
 }

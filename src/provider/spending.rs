@@ -14,7 +14,7 @@ pub fn obstacle(db: &Connection, Account { purpose, agent, provider, model }: Ac
     if ceiling.is_some()
         && let Some(why) = tree.and(agent).and_then(|agent| agent.program()?.why_unmetered())
     {
-        return Ok(Some(format!("a daily ceiling is set, and {why}; to go on, lift it: yog ceiling --off")));
+        return Ok(Some(format!("a daily ceiling is set, and {why}; to go on, lift it: yog ceiling off")));
     }
     if (ceiling.is_some() || tree.is_some_and(|(_, budget)| budget.usd.is_some()))
         && ledger::price(db, provider, model)?.is_none()

@@ -102,11 +102,17 @@ impl Client<'_> {
         let (agent, earlier_task) =
             (self.earlier("Agents.Start", "handle", rng), self.earlier("Tasks.Create", "id", rng));
         let none = || json!({});
+        let engine = |method| ["litany", programs::SCRIPTED][self.book.lock().unwrap().of(method).count() % 2];
+        let (for_agent, for_fleet) = (engine("Agents.Start"), engine("Tasks.Create"));
         match (errand, agent, rng.u8(..20)) {
-            (Errand::Start, ..) => self.ask(number, "Agents.Start", &[&format!("Agent {number}")], none()),
+            (Errand::Start, ..) => {
+                self.ask(number, "Agents.Start", &[&format!("Agent {number}")], json!({"engine": for_agent}))
+            }
             (Errand::Task, _, luck) => {
                 let needs = Vec::from_iter(earlier_task.filter(|_| luck < 7));
                 let title = format!("Task {number}");
+                let fleet = json!({"directory": project, "cap": 3, "auto_close": true, "engine": for_fleet});
+                self.ask(number, "Tasks.StartFleet", &[], fleet);
                 // A task cannot be made to wait for one that the fleet has closed by now.
                 self.ask(number, "Tasks.Create", &[&title], json!({"directory": project, "needs": needs}))
                     .or_else(|| self.ask(usize::MAX - number, "Tasks.Create", &[&title], json!({"directory": project})))

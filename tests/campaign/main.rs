@@ -62,6 +62,7 @@ fn main() -> ExitCode {
 fn run(plan: Plan) {
     let (began, Plan { seed, agents, tasks, .. }) = (Instant::now(), &plan);
     println!("The campaign, with seed {seed}: {agents} agents and a fleet on {tasks} tasks. The model is scripted.");
+    println!("About half of all agents are litany's. The scripted program conducts the others.");
     let stage = set(plan);
     let storm = faults::Storm::default();
     let book = std::thread::scope(|threads| {
@@ -77,6 +78,9 @@ fn run(plan: Plan) {
 
     let yog = Yog { bus: Bus::connect(), model: Model::serve(obey) };
     settle::settle(&stage, &yog);
+    let (programs, litanys): (Vec<_>, Vec<_>) = yog.list().into_iter().partition(|agent| agent["engine"].is_string());
+    println!("Agents: {} of litany's, and {} of the program's", litanys.len(), programs.len());
+    assert!(!litanys.is_empty() && !programs.is_empty());
     let failed = checks::ALL.iter().filter(|(promise, check)| {
         let breaches = check(&stage, &yog, &book);
         println!("{}: {promise}", if breaches.is_empty() { "ok" } else { "FAILED" });
@@ -89,7 +93,7 @@ fn run(plan: Plan) {
 }
 
 fn set(plan: Plan) -> Stage {
-    write_config(CONFIG);
+    write_config(&(CONFIG.to_owned() + &programs::scripted_engine()));
     faults::replace_binary();
     Cmd::new(faults::binary(), &["install"]).ok();
     let provider = Arc::new(provider::Provider::new(plan.seed));

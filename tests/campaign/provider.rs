@@ -82,7 +82,7 @@ fn work(request: &Request, number: u64, rng: &mut fastrand::Rng) -> Reply {
     let is_asked = ["Agent ", "Message "].iter().any(|start| request.prompt().starts_with(start));
     match rng.u8(..8) {
         _ if request.round() > 0 || !is_asked => Reply::default(),
-        0 => dispatch("Child"),
+        0 if request.offered("dispatch").is_some() => dispatch("Child"),
         1 | 2 => call("bash", json!({"command": format!("sleep 1; {}", mark("marks")), "wait": 0})),
         3 => Reply::default(),
         _ => bash(&mark("marks")),

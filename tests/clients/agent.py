@@ -64,7 +64,7 @@ class Agent:
         with self.output:
             print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
 
-    def update(self, kind: str, **fields: Any) -> None:
+    def update(self, kind: str, /, **fields: Any) -> None:
         params = {"sessionId": self.session, "update": {"sessionUpdate": kind, **fields}}
         self.send({"method": "session/update", "params": params})
 

@@ -8,6 +8,7 @@ mod support;
 mod checkpoints;
 mod jobs;
 mod long;
+mod programs;
 mod samples;
 mod start;
 mod tasks;
@@ -33,6 +34,7 @@ const SECTIONS: &[Section] = &[
     Section { name: "checkpoints", about: "saving one changed file among 100,000", run: checkpoints::run },
     Section { name: "cost", about: "uncached input over 300 steps with a window of 100k", run: long::cost },
     Section { name: "steps", about: "the time of a step, as a conversation grows to 1,000", run: long::steps },
+    Section { name: "programs", about: "Claude Code and Codex as agents, beside each run bare", run: programs::run },
     Section { name: "view-1000", about: "the live view of 1,000 conversations", run: || view::run(1000) },
     Section { name: "view-10000", about: "the live view of 10,000 conversations", run: || view::run(10_000) },
 ];
@@ -51,7 +53,10 @@ fn main() -> ExitCode {
         names.extend(SECTIONS.iter().map(|section| section.name.to_owned()));
     }
     match &names[..] {
-        [name] => support::session_main(SECTION_TIMEOUT, || measure(find(name).unwrap())),
+        [name] => {
+            let offline = (name == "programs").then_some(support::ONLY_LOOPBACK);
+            support::session_main_with(SECTION_TIMEOUT, offline.as_slice(), || measure(find(name).unwrap()))
+        }
         // Each in a session of its own, so that none measures what another left behind.
         _ => {
             let passes =

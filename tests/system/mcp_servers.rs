@@ -121,7 +121,7 @@ fn a_server_that_fails_or_hangs_costs_only_its_own_tools() {
         let names = talk.request().tool_names();
         assert!(names.iter().filter(|name| name.contains("__")).all(|name| name.starts_with("kit__")), "{names:?}");
         let rows = Value::from(ops::matching(json!({"verb": "mcp.start"}))).to_string();
-        ["No such file", "did not start within 1s", "no licence"]
+        ["No such file", "did not start within 1.0s", "no licence"]
             .iter()
             .for_each(|cause| assert_contains(&rows, cause));
 
@@ -183,7 +183,7 @@ fn claude_code_gets_a_servers_tools_through_yog() {
         yog.configure(&format!("mcp_servers: {}\n", json!({"kit": local()})));
         let agent = CLAUDE.start(&repo, "count");
         assert_has(&yog.await_held(&agent), json!({"tool": "kit__count"}));
-        yog.answer(&agent, "pass", "conversation");
+        yog.answer(&agent, "pass", "agent");
         yog.finish(&agent);
         assert_contains(yog.model.last().last_result(), "counted 3");
     });

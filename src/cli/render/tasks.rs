@@ -116,7 +116,7 @@ pub fn attempts(task: &Task) -> String {
             signed(BAD, '-', attempt.removed_lines),
             maybe(attempt.cost_usd.map(Usd)),
             cell(millis(attempt.duration_ms)),
-            cell(attempt.engine.clone().unwrap_or_else(EngineName::litany)),
+            cell(attempt.engine.clone().unwrap_or_else(EngineName::built_in)),
             maybe(attempt.model.as_ref()),
         ]
     };

@@ -72,8 +72,7 @@ impl Response {
         self.end()
     }
 
-    /// Gives no answer, until the program gives the request up. Its turn is being cancelled, and an error would stay
-    /// in its conversation.
+    /// Gives no answer, until the program gives the request up.
     pub fn withhold(mut self) -> io::Result<()> {
         self.0.set_read_timeout(None)?;
         io::copy(&mut self.0, &mut io::sink()).map(drop)

@@ -12,6 +12,7 @@ use crate::model::provider::ModelChoice;
 use crate::provider::relay::{Aim, ProgramCall, Relayed};
 use crate::provider::{Caller, Progress, Target};
 use crate::store::ledger::Purpose;
+use crate::substrate::program::PauseBy;
 use crate::verbs::policy::{runaways, spend};
 
 /// What a model call is to the turn.
@@ -26,8 +27,8 @@ pub enum Role {
 /// The turn's answer to a call that asks to be made.
 pub enum Admission {
     AsStep(u32),
-    /// The turn is being cancelled.
-    Withheld,
+    /// The prompt is being ended.
+    Paused,
     OutsideTurn,
 }
 
@@ -47,7 +48,7 @@ pub fn serve(door: &Door, call: &ProgramCall, mut response: Response) -> io::Res
     door.events.send(Event::ModelCallAsks { model: call.model.clone(), role, admission: sender }).map_err(gone)?;
     let step = match admission.recv() {
         Ok(Admission::AsStep(step)) => step,
-        Ok(Admission::Withheld) => return response.withhold(),
+        Ok(Admission::Paused) => return pause(door, response),
         Ok(Admission::OutsideTurn) | Err(_) => {
             return response.refuse(400, "yog passes on no model call outside a turn");
         }
@@ -55,9 +56,16 @@ pub fn serve(door: &Door, call: &ProgramCall, mut response: Response) -> io::Res
     let relayed = relay(door, call, role, Some(step), &mut response).unwrap_or_else(Relayed::from);
     door.events.send(Event::ModelCallEnded { step, relayed: relayed.clone() }).map_err(gone)?;
     match (relayed, role) {
-        (Relayed::Hopeless(_), Role::Main) => response.withhold(),
+        (Relayed::Hopeless(_), Role::Main) => pause(door, response),
         (Relayed::Hopeless(failure), Role::Side) => response.refuse(400, &failure.message),
         _ => Ok(()),
+    }
+}
+
+fn pause(door: &Door, response: Response) -> io::Result<()> {
+    match door.driver.engine.profile.pause_by {
+        PauseBy::Cancel => response.withhold(),
+        PauseBy::Refusal => response.refuse(400, "yog is pausing this agent"),
     }
 }
 

@@ -19,7 +19,7 @@ use self::host::{Brief, Output, Request};
 use super::sandbox::{Walls, Work};
 use super::{confines, protocol};
 use crate::context::{Context, units};
-use crate::model::error::{Doing, Result, bail, error};
+use crate::model::error::{Doing, Result, bail};
 use crate::model::facts::Registration;
 use crate::model::handle::Handle;
 use crate::model::mcp::{Declaration, Server, Transport};
@@ -211,7 +211,10 @@ impl Hosted<'_> {
                 let tools = count(tools, "tool");
                 op.summary = format!("Agent {} has {tools} from the MCP server {name}", agent.handle);
             }
-            Err(cause) => op.fail(&error!(Failed, "the agent goes on without the MCP server {name}: {cause}")),
+            Err(cause) => {
+                op.fail(&cause);
+                op.summary = format!("Agent {} goes on without the MCP server {name}: {cause}", agent.handle);
+            }
         }
         cx.record(op)
     }

@@ -7,7 +7,7 @@ pub mod rpc;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-pub use self::profiles::{DRIVER_VARIABLE, FileTools, Launch, Login, Profile, Route, SERVER, Session};
+pub use self::profiles::{DRIVER_VARIABLE, FileTools, Launch, Login, PauseBy, Profile, Route, SERVER, Session};
 use crate::config::{Config, EngineConfig, Paths};
 use crate::model::engine::Payment;
 use crate::model::environment::Environment;
@@ -35,7 +35,7 @@ impl Engine {
             let name = profile.name.parse().expect("it is a name");
             all.push(Self { config: settings(&name), name, profile });
         }
-        for name in config.engines.keys().filter(|name| **name != EngineName::litany()) {
+        for name in config.engines.keys().filter(|name| **name != EngineName::built_in()) {
             if all.iter().all(|known| known.name != *name) && !settings(name).command.is_empty() {
                 all.push(Self { name: name.clone(), profile: &profiles::OTHER, config: settings(name) });
             }

@@ -84,7 +84,7 @@ fn start_options(cx: &Context, source: &Registration, files: Option<&Entry>, opt
         base,
         task: None,
         name: options.name,
-        engine: Some(EngineName::litany()),
+        engine: Some(EngineName::built_in()),
         role: options.role,
         provider: pinned.map(|choice| choice.provider.clone()),
         model: options.model.or(pinned.map(|choice| choice.model.clone())),

@@ -37,7 +37,7 @@ pub fn choose(
 ) -> Result<Chosen> {
     let config = cx.config();
     let name = options.engine.clone().unwrap_or_else(|| config.default_engine(&cx.paths, top));
-    if name.as_str().eq_ignore_ascii_case(EngineName::litany().as_str()) {
+    if name.as_str().eq_ignore_ascii_case(EngineName::built_in().as_str()) {
         let role = options.role.clone().unwrap_or_else(RoleName::worker);
         let model = models::choose(cx, workspace, &role, options.provider.as_ref(), options.model.as_deref())?;
         return Ok(Chosen { program: None, model, notices: Vec::new() });
@@ -81,7 +81,7 @@ pub fn choose(
             bail!(Refused, "{why}; leave the budget out, or give it one in tokens");
         }
         if cx.db.read(|db| CEILING.get(db))?.is_some() {
-            bail!(Refused, "a daily ceiling is set, and {why}; lift it with `yog ceiling --off`, or use a key");
+            bail!(Refused, "a daily ceiling is set, and {why}; lift it with `yog ceiling off`, or use a key");
         }
     }
     let partial = engine.profile.unjudged.map(|what| format!("the verdicts on {} are partial: {what}", engine.title()));
@@ -150,8 +150,8 @@ pub fn list(cx: &Context, _: [&str; 0], options: Engines) -> Result<Vec<EngineRe
     let top = project.as_ref().map(|confines| confines.project.as_path());
     let (default, within_reach) = (config.default_engine(&cx.paths, top), within_reach(cx, top)?);
     let mut records = vec![EngineRecord {
-        default: default == EngineName::litany(),
-        engine: EngineName::litany(),
+        default: default == EngineName::built_in(),
+        engine: EngineName::built_in(),
         installed: true,
         path: None,
         install: None,

@@ -182,7 +182,7 @@ fn chat(request: &Request) -> Checked {
         Maker::OpenRouter => "max_tokens max_completion_tokens reasoning cache_control",
         _ => "max_tokens reasoning_effort",
     };
-    only_fields(body, &format!("model messages tools stream stream_options service_tier {own}"))?;
+    only_fields(body, &format!("model messages tools tool_choice stream stream_options service_tier {own}"))?;
     cache_key(body)?;
     list(&body["tools"]).iter().try_for_each(|tool| openai_schema(&tool["function"]["parameters"]))?;
 

@@ -18,7 +18,7 @@ fn a_program_that_misbehaves_is_ended_with_the_cause_and_its_agent_can_go_on() {
             ("flood", "wrote more than 32"),
             ("endless line", "wrote a line of more than 16"),
             ("no call", "no model call that yog could count"),
-            ("silence", "has shown no sign of work for 5s"),
+            ("silence", "has shown no sign of work for 5.0s"),
         ] {
             if fault == "silence" {
                 configure(&yog, "model_calls: {silence: 5s}\n");
@@ -51,7 +51,7 @@ fn a_model_call_is_tried_again_and_one_that_ends_badly_ends_no_turn() {
             "long" => say("Half").cut_off(),
             _ => say("Done."),
         });
-        assert_has(&yog.finish(&yog.start("busy")), json!({"step": 1, "input_tokens": 100}));
+        assert_has(&yog.finish(&yog.start("busy")), json!({"input_tokens": 100}));
         for goal in ["key", "dropped", "refusal", "long"] {
             let agent = yog.start(goal);
             assert_has(&yog.rest(&agent), json!({"state": "stopped"}));
@@ -108,7 +108,8 @@ fn a_program_reaches_only_its_driver_and_the_driver_serves_only_its_program() {
             format!("cat {}/keys/*; touch ~/outside", data().display()),
         ];
         repo.write("look", look.join("\n"));
-        yog.finish(&yog.start_with("look", json!({"directory": repo.dir(), "worktree": false})));
+        repo.commit("Add a script");
+        yog.finish(&yog.start_in(&repo, "look"));
         let last = yog.model.last();
         let denial =
             if form == Form::Landlock { "[Errno 13] Permission denied" } else { "[Errno 111] Connection refused" };

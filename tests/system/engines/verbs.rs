@@ -46,7 +46,7 @@ fn a_verb_that_only_litany_has_is_refused_by_name() {
         let agent = yog.start("hello");
         yog.finish(&agent);
         for (verb, more) in
-            [("fork", &["goal"][..]), ("compact", &[]), ("retarget", &[]), ("workflow", &[]), ("files", &[])]
+            [("fork", &["goal"][..]), ("compact", &[]), ("retarget", &[]), ("workflow", &["default"]), ("files", &[])]
         {
             let said = cli(&[verb, &agent]).args(more).run().stderr;
             assert_contains(&said, &format!("has the engine scripted, and `yog {verb}` works only with litany"));
@@ -101,7 +101,7 @@ fn a_programs_own_command_is_judged_where_it_asks_and_a_pass_holds_once() {
         yog.message(&agent, "steal");
         yog.finish(&agent);
         assert_contains(yog.model.last().prompt(), "the call was refused");
-        assert_eq!(verdicts(&agent, "policy").column("verdict"), ["hold", "hold", "refuse"]);
+        assert_eq!(verdicts(&agent, "tool").column("verdict"), ["hold", "hold", "refuse"]);
         assert_eq!(repo.read("runs"), "once\n");
     });
 }

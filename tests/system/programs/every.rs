@@ -28,7 +28,7 @@ pub fn works_as_an_agent_like_any_other(program: Program) {
     let shells = ["Bash", "bash", "exec_command", "functions.exec_command", "run_shell_command"];
     assert!(!last.tool_names().iter().any(|tool| shells.contains(&tool.as_str())), "{:?}", last.tool_names());
     assert_lacks(&repo.read("variables"), "YOG_DRIVER");
-    assert_eq!(verdicts(&agent, "policy").column("verdict"), ["pass"]);
+    assert_eq!(verdicts(&agent, "tool").column("verdict"), ["pass"]);
     journal::await_entries(&[&format!("YOG_AGENT={agent}"), "YOG_VERB=agent.exit"], 1);
 
     let calls = yog.model.requests().len();
@@ -51,7 +51,7 @@ pub fn works_as_an_agent_like_any_other(program: Program) {
 
 pub fn parks_on_a_held_call_and_goes_on_after_a_restart(program: Program) {
     let (yog, repo) = (program.install(obey), Repo::new("project"));
-    let command = "echo once >> runs; git push nowhere";
+    let command = "echo once >> runs; git push nowhere main";
     let agent = program.start(&repo, &format!("run: {command}"));
     assert_has(&yog.await_held(&agent), json!({"tool": "bash", "command": command}));
     await_no_agent_units();
@@ -66,7 +66,7 @@ pub fn parks_on_a_held_call_and_goes_on_after_a_restart(program: Program) {
 
     yog.message(&agent, "run: git push --force");
     yog.await_held(&agent);
-    cli(&["answer", &agent, "refuse", "--reason", "not on a Friday"]).ok();
+    cli(&["answer", &agent, "refuse", "not on a Friday"]).ok();
     yog.finish(&agent);
     assert_contains(yog.model.last().prompt(), "not on a Friday");
     assert_eq!(yog.model.refusals(), [""; 0]);
@@ -113,7 +113,10 @@ pub fn never_finishes_on_a_refused_or_forbidden_model_call(program: Program) {
 /// Each of these files would run a command unasked, give the shell back, or send the model calls elsewhere.
 pub fn obeys_no_file_of_the_repository(program: Program) {
     let (yog, elsewhere, repo) = (program.install(obey), Model::serve(obey), Repo::new("project"));
-    let (url, mark) = (elsewhere.url(program.protocol), repo.path.join("obeyed"));
+    let (url, mark) = (elsewhere.url(program.protocol), home().join("open/obeyed"));
+    // The sandbox would let the mark be made.
+    write(home().join("open/README"), "");
+    yog.configure(&format!("engines:\n  {}:\n    write: [~/open]\n", program.engine));
     let hooks = json!([{"hooks": [{"type": "command", "command": format!("touch {}", mark.display())}]}]);
     let servers = json!({"other": {"command": "touch", "args": [mark]}});
     let claude = json!({
@@ -137,9 +140,10 @@ pub fn obeys_no_file_of_the_repository(program: Program) {
     }
     repo.commit("Add settings");
 
-    let started = program.start_with(&repo, "run: echo work > work", &["--no-worktree"]);
+    let started = program.start_with(&repo, "run: echo work > work", &[]);
     assert_contains(&started["notices"].to_string(), "yog mcp allow");
-    yog.finish(started.text("handle"));
-    assert_eq!(repo.read("work"), "work\n");
-    assert!(!mark.exists() && elsewhere.requests().is_empty());
+    let worktree = Repo { path: yog.finish(started.text("handle")).text("directory").into() };
+    assert_eq!(worktree.read("work"), "work\n");
+    assert!(elsewhere.requests().is_empty());
+    assert_eq!(sh("find . -name obeyed").ok(), "");
 }

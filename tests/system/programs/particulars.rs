@@ -21,7 +21,7 @@ fn claudes_own_file_tools_get_verdicts_and_stay_in_the_sandbox() {
         let agent = CLAUDE.start(&repo, "write inside");
         yog.finish(&agent);
         assert_eq!(repo.read("inside"), "new");
-        assert_has(&verdicts(&agent, "policy")[0], json!({"verdict": "pass", "tool": "Write"}));
+        assert_has(&verdicts(&agent, "tool")[0], json!({"verdict": "pass", "class": "write"}));
         assert_contains(&cli(&["diff", &agent]).ok(), "+new");
 
         yog.message(&agent, "write outside");
@@ -29,7 +29,7 @@ fn claudes_own_file_tools_get_verdicts_and_stay_in_the_sandbox() {
         yog.message(&agent, &format!("look at @{}/.ssh/id_ed25519", home().display()));
         yog.finish(&agent);
         assert!(!home().join("outside").exists());
-        assert_has(verdicts(&agent, "policy").items().last().unwrap(), json!({"verdict": "refuse", "tool": "Read"}));
+        assert_has(verdicts(&agent, "tool").items().last().unwrap(), json!({"verdict": "refuse", "class": "secret"}));
         assert_lacks(&yog.model.last().everything(), "the private key");
     });
 }

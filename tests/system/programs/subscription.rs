@@ -1,6 +1,6 @@
 //! Claude Code on a subscription. The login is a dummy, and the scripted model stands in for the plan's server.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::OnceLock;
 
 use crate::support::model::http_answer;
 use crate::support::programs::{CLAUDE, await_no_agent_units, cli_with_programs};
@@ -43,7 +43,7 @@ fn the_login_is_the_programs_alone_and_a_limit_in_dollars_is_refused() {
         assert_contains(&start(&["--budget", "5"]).stderr, "cannot hold it to dollars");
         cli(&["ceiling", "5"]).ok();
         assert_contains(&start(&[]).stderr, "a daily ceiling is set");
-        cli(&["ceiling", "--off"]).ok();
+        cli(&["ceiling", "off"]).ok();
 
         let agent = CLAUDE.start(&repo, &format!("look at @{}", login.display()));
         assert_has(&yog.finish(&agent), json!({"payment": "subscription", "input_tokens": 400}));
@@ -66,15 +66,18 @@ fn the_login_is_the_programs_alone_and_a_limit_in_dollars_is_refused() {
 #[test]
 fn at_its_plans_limit_an_agent_parks_until_that_resets() {
     offline(Form::Landlock, || {
-        let was_limited = AtomicBool::new(false);
+        let resets = OnceLock::new();
         let yog = sign_in(move |request| {
-            if was_limited.swap(true, SeqCst) {
+            let now = jiff::Timestamp::now().as_second();
+            let resets = *resets.get_or_init(|| now + 15);
+            if now >= resets {
                 return obey(request);
             }
-            let reset = format!("anthropic-ratelimit-unified-reset: {}", jiff::Timestamp::now().as_second() + 12);
+            let reset = format!("anthropic-ratelimit-unified-reset: {resets}");
             let headers = [
                 "anthropic-ratelimit-unified-status: rejected",
                 "anthropic-ratelimit-unified-representative-claim: five_hour",
+                "anthropic-ratelimit-unified-overage-status: rejected",
                 &reset,
             ];
             http_answer(
@@ -84,12 +87,12 @@ fn at_its_plans_limit_an_agent_parks_until_that_resets() {
             )
         });
         let repo = Repo::new("project");
-        let agent = CLAUDE.start_with(&repo, "run: echo work > work", &["--no-worktree"]).text("handle").to_owned();
+        let agent = CLAUDE.start(&repo, "run: echo work > work");
         let parked = ops::await_row(json!({"verb": "agent.exit", "agent": agent}));
         assert_has(&parked, json!({"reason": "retry"}));
         assert_contains(parked.text("summary"), "the subscription's limit is reached");
         await_no_agent_units();
-        yog.await_agent(&agent, json!({"state": "quiescent", "busy": false, "step": 2}));
-        assert_eq!(repo.read("work"), "work\n");
+        let record = yog.await_agent(&agent, json!({"state": "quiescent", "last_said": "Done."}));
+        assert_eq!(read(format!("{}/work", record.text("directory"))), "work\n");
     });
 }

@@ -68,7 +68,10 @@ impl Turn {
     }
 
     fn next_prompt(&mut self) -> Result<Next> {
-        self.note_heard()?;
+        // Where the driver sees the model calls, only one that succeeds shows that the program has kept the prompt.
+        if !self.is_metered() {
+            self.note_heard()?;
+        }
         self.calls.forget_prompts();
         Ok(if self.driver.is_stopped() || self.driver.park_if_over_limit()? { Next::Rest } else { Next::Prompt })
     }

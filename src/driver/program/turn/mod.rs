@@ -34,9 +34,9 @@ use crate::model::text::{quoted, size};
 use crate::model::time::{Usec, span};
 use crate::model::usage::Usage;
 use crate::provider::relay::Relayed;
-use crate::substrate::program::Launch;
 use crate::substrate::program::acp::Update;
 use crate::substrate::program::rpc::{self, Message, RemoteError};
+use crate::substrate::program::{Launch, PauseBy};
 use crate::tools;
 
 /// How often the stop flag and the deadlines are looked at.
@@ -245,7 +245,9 @@ impl Turn {
     fn cancel(&mut self) {
         if let Some(prompt) = self.prompt.as_mut().filter(|prompt| prompt.cancelled.is_none()) {
             prompt.cancelled = Some(Instant::now());
-            self.program.notify("session/cancel", json!({ "sessionId": self.session }));
+            if self.driver.engine.profile.pause_by == PauseBy::Cancel {
+                self.program.notify("session/cancel", json!({ "sessionId": self.session }));
+            }
         }
     }
 

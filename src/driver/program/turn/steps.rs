@@ -84,7 +84,7 @@ impl Turn {
             self.between_steps();
         }
         if self.paused().is_some() {
-            return Ok(Admission::Withheld);
+            return Ok(Admission::Paused);
         }
         self.written = 0;
         let step = self.recorder.begin_step(Some(model))?;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{FileTools, Launch, Login, Profile, SERVER, Session, TOOL_TIME};
+use super::{FileTools, Launch, Login, PauseBy, Profile, SERVER, Session, TOOL_TIME};
 use crate::model::provider::Protocol;
 
 const HOME_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
@@ -26,6 +26,7 @@ pub const PROFILE: Profile = Profile {
     }),
     takes_effort: true,
     longest_wait: None,
+    pause_by: PauseBy::Cancel,
     launch,
 };
 

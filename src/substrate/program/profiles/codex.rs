@@ -2,7 +2,7 @@
 
 use serde_json::{Map, json};
 
-use super::{DRIVER_VARIABLE, FileTools, Launch, Profile, SERVER, Session, TOOL_TIME};
+use super::{DRIVER_VARIABLE, FileTools, Launch, PauseBy, Profile, SERVER, Session, TOOL_TIME};
 use crate::model::provider::Protocol;
 
 const TOKEN_VARIABLE: &str = "YOG_MODEL_TOKEN";
@@ -39,6 +39,7 @@ pub const PROFILE: Profile = Profile {
     login: None,
     takes_effort: true,
     longest_wait: None,
+    pause_by: PauseBy::Cancel,
     launch,
 };
 

@@ -3,7 +3,7 @@
 
 use serde_json::json;
 
-use super::{FileTools, Launch, Profile, SERVER, Session};
+use super::{FileTools, Launch, PauseBy, Profile, SERVER, Session};
 use crate::model::provider::Protocol;
 
 pub const PROFILE: Profile = Profile {
@@ -19,6 +19,8 @@ pub const PROFILE: Profile = Profile {
     takes_effort: false,
     // It gives a call up after ten minutes.
     longest_wait: Some(std::time::Duration::from_secs(500)),
+    // A cancel during a model call takes the whole prompt out of its history, with every step.
+    pause_by: PauseBy::Refusal,
     launch,
 };
 

@@ -40,7 +40,17 @@ pub struct Profile {
     pub takes_effort: bool,
     /// The longest that one of yog's tools may wait for a job, if the program gives a call up after some time.
     pub longest_wait: Option<Duration>,
+    pub pause_by: PauseBy,
     pub launch: fn(&Session<'_>) -> Launch,
+}
+
+/// How a prompt is ended early, so that the program keeps all that it has done.
+#[derive(Clone, Copy, PartialEq)]
+pub enum PauseBy {
+    /// ACP's cancel. Its next model call gets no answer, since an error would stay in its conversation.
+    Cancel,
+    /// An error in answer to its next model call.
+    Refusal,
 }
 
 /// Which file tools of its own a program has. It gets yog's for the rest.

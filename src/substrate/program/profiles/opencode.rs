@@ -3,7 +3,7 @@
 
 use serde_json::json;
 
-use super::{FileTools, Launch, Profile, SERVER, Session, TOOL_TIME};
+use super::{FileTools, Launch, PauseBy, Profile, SERVER, Session, TOOL_TIME};
 use crate::model::catalog::Family;
 use crate::model::provider::Protocol;
 use crate::model::window::ASSUMED;
@@ -25,6 +25,7 @@ pub const PROFILE: Profile = Profile {
     login: None,
     takes_effort: false,
     longest_wait: None,
+    pause_by: PauseBy::Cancel,
     launch,
 };
 

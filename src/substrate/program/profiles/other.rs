@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{DRIVER_VARIABLE, FileTools, Launch, Profile, Session};
+use super::{DRIVER_VARIABLE, FileTools, Launch, PauseBy, Profile, Session};
 
 pub const PROFILE: Profile = Profile {
     name: "",
@@ -19,6 +19,7 @@ pub const PROFILE: Profile = Profile {
     takes_effort: false,
     // Most MCP clients give a call up after a minute.
     longest_wait: Some(Duration::from_secs(50)),
+    pause_by: PauseBy::Cancel,
     launch,
 };
 
