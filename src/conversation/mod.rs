@@ -100,8 +100,8 @@ impl<'a> Conversation<'a> {
 
     /// Deletes the conversation and those of its descendants, unless it is gone already.
     pub fn delete(&self) -> Result<()> {
-        if let Some(folder) = self.of_program() {
-            return folder.delete(&self.workspace, self.id);
+        if Folder::delete(&self.workspace, self.id)? {
+            return Ok(());
         }
         // A conversation that cannot be read may still be there.
         if self.exists() == Ok(false) {

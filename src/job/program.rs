@@ -118,14 +118,20 @@ impl Unit {
         Ok(self.listener.local_addr().doing("find the program's port")?.port())
     }
 
-    /// Has the host run the program.
-    pub fn run(&mut self, command: Vec<String>, directory: PathBuf, environment: Environment) -> Result<()> {
+    /// Has the host run the program, which may have a port of its own.
+    pub fn run(
+        &mut self,
+        command: Vec<String>,
+        directory: PathBuf,
+        environment: Environment,
+        own_port: Option<u16>,
+    ) -> Result<()> {
         let (mut enclosure, port) = (self.enclosure.take(), self.port()?);
         // Without a network of its own, the program shares the machine's loopback.
         if let Some(Enclosure::Landlock(landlocked)) = &mut enclosure
             && !landlocked.sandbox.network
         {
-            landlocked.only_port = Some(port);
+            landlocked.only_ports = Vec::from_iter(own_port.into_iter().chain([port]));
         }
         let brief = Brief { command, directory, environment, enclosure };
         self.input.write_all(&protocol::frame(&brief)).doing("start the agent's program")

@@ -44,8 +44,9 @@ pub struct Landlocked {
     pub sandbox: Sandbox,
     /// The git folder that a linked worktree shares with the user's checkout.
     pub shared_git: Option<std::path::PathBuf>,
-    /// The one TCP port that can be reached although the network is off.
-    pub only_port: Option<u16>,
+    /// The TCP ports that can be reached although the network is off.
+    #[serde(default)]
+    pub only_ports: Vec<u16>,
 }
 
 /// The mounts that a host makes for a job in the sandbox.

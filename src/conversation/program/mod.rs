@@ -114,12 +114,17 @@ impl Folder {
         (!bytes.is_empty()).then(|| (Live::Text(String::from_utf8_lossy(&bytes).into_owned()), bytes.len() as u64))
     }
 
-    /// Removes the conversation at once for all readers, and then its files.
-    pub(super) fn delete(&self, workspace: &Workspace, id: &AgentId) -> Result<()> {
-        let removed = self.0.with_file_name(format!(".deleted-{id}"));
-        std::fs::rename(&self.0, &removed).doing("delete the agent")?;
-        git::remove_folder(&removed);
+    /// Removes a program's conversation at once for all readers, and then its files. Says whether there were any.
+    pub(super) fn delete(workspace: &Workspace, id: &AgentId) -> Result<bool> {
+        let removed = workspace.path.join(FOLDER).join(format!(".deleted-{id}"));
+        if let Some(folder) = Self::of(workspace, id) {
+            std::fs::rename(folder.0, &removed).doing("delete the agent")?;
+        }
+        if !removed.exists() {
+            return Ok(false);
+        }
         git::remove_folder(&workspace.inbox(id));
-        Ok(())
+        git::remove_folder(&removed);
+        Ok(true)
     }
 }

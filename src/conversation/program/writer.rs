@@ -18,6 +18,7 @@ use crate::model::name::AgentId;
 use crate::model::text::{one_line, title};
 use crate::model::time::Usec;
 use crate::model::transcript::{Author, Part, PartKind};
+use crate::substrate::git;
 use crate::substrate::litany::inbox::{self, OPERATOR};
 
 const WRITE: &str = "write the conversation";
@@ -45,19 +46,19 @@ impl Writer {
     pub fn create(workspace: &Workspace, first: &FirstPrompt) -> Result<AgentId> {
         let what = "make the conversation";
         let id = AgentId::at(jiff::Timestamp::now());
-        let programs = workspace.path.join(FOLDER);
-        std::fs::create_dir_all(&programs).doing(what)?;
-        let staging = tempfile::Builder::new().prefix(".new").tempdir_in(&programs).doing(what)?;
-        let folder = Folder(staging.path().to_owned());
+        // A second try for this agent finds what a killed first one has left.
+        let staging = workspace.path.join(FOLDER).join(format!(".new-{}", first.name));
+        git::remove_folder(&staging);
+        let folder = Folder(staging.clone());
+        std::fs::create_dir_all(folder.0.join("sent")).doing(what)?;
         std::fs::write(folder.0.join(INSTRUCTIONS), first.pins.join("\n\n")).doing(what)?;
-        std::fs::create_dir(folder.0.join("sent")).doing(what)?;
         let mut writer = Self::with(workspace, &id, folder, Log::default())?;
         let made = Made { name: first.name.clone(), title: title(&first.goal), directory: first.directory.clone() };
         writer.add(Event::Made(made))?;
         writer.add_message(OPERATOR, &first.goal)?;
         writer.sync()?;
-        File::open(staging.path().join(INSTRUCTIONS)).and_then(|file| file.sync_all()).doing(what)?;
-        std::fs::rename(staging.path(), Folder::at(workspace, &id).0).doing(what)?;
+        File::open(staging.join(INSTRUCTIONS)).and_then(|file| file.sync_all()).doing(what)?;
+        std::fs::rename(&staging, Folder::at(workspace, &id).0).doing(what)?;
         Ok(id)
     }
 

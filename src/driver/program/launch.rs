@@ -1,6 +1,7 @@
 //! Starts an agent's program as its profile says.
 
 use std::io::Write;
+use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 
 use super::{Driver, texts};
@@ -59,6 +60,7 @@ pub fn start(driver: &Driver, unit: &str, folder: &Folder) -> Result<Launched> {
         instructions: &texts::instructions(driver, folder)?,
         relay: &units::command(cx, &["relay"]),
         driver: &format!("{port} {token}"),
+        spare_port: spare_port().doing("find a free port")?,
     };
     let launch = (engine.profile.launch)(&session);
     for (path, text) in &launch.files {
@@ -73,7 +75,7 @@ pub fn start(driver: &Driver, unit: &str, folder: &Folder) -> Result<Launched> {
     environment.0.insert(DRIVER_VARIABLE.into(), session.driver.to_owned());
     // A runtime may read settings from the directory that it is started in, as Bun does.
     let start_in: PathBuf = if engine.has_profile() { home.join("empty") } else { directory };
-    unit.run(command, start_in, environment)?;
+    unit.run(command, start_in, environment, launch.own_port)?;
     Ok(Launched { unit, launch, token, protocol })
 }
 
@@ -101,6 +103,10 @@ fn protocol(Driver { cx, agent, program, model, engine, .. }: &Driver) -> Result
         bail!(Refused, "the provider {} now speaks {protocol}, which {} does not", model.provider, engine.title());
     }
     Ok(Some(protocol))
+}
+
+fn spare_port() -> std::io::Result<u16> {
+    Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port())
 }
 
 /// Writes a file in the program's own folder. It is removed first, since it may have become a link.

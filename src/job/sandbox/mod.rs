@@ -138,7 +138,10 @@ impl Plan<'_> {
             }
             (None, _) => {}
         }
-        Walls { unit: None, host: Some(Enclosure::Landlock(Landlocked { sandbox, shared_git, only_port: None })) }
+        Walls {
+            unit: None,
+            host: Some(Enclosure::Landlock(Landlocked { sandbox, shared_git, only_ports: Vec::new() })),
+        }
     }
 }
 

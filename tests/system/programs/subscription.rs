@@ -32,7 +32,7 @@ fn the_login_is_the_programs_alone_and_a_limit_in_dollars_is_refused() {
         let login = data().join("logins/claude/.credentials.json");
         let file = login.clone();
         let yog = sign_in(move |request| match request.round() {
-            0 => call("write_file", json!({"path": "look", "content": format!("cat {}", file.display())})),
+            0 => call("write", json!({"path": "look", "content": format!("cat {}", file.display())})),
             1 => bash("sh look"),
             2 => call("read_file", json!({"path": file})),
             _ => say("Done."),

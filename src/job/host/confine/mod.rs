@@ -40,7 +40,7 @@ pub fn run<T: Send>(enclosure: Option<&Enclosure>, work: impl FnOnce() -> Result
 
 /// Starts the helper for git's locks, if one is needed, and returns the function that confines a thread.
 fn prepare_landlock(landlocked: &Landlocked) -> io::Result<impl FnOnce() -> io::Result<()> + Send> {
-    let Landlocked { sandbox, shared_git, only_port } = landlocked;
+    let Landlocked { sandbox, shared_git, only_ports } = landlocked;
     // A command that could trace the confined thread could write the memory of the free ones.
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     let (sender, listeners) = mpsc::channel();
@@ -49,9 +49,9 @@ fn prepare_landlock(landlocked: &Landlocked) -> io::Result<impl FnOnce() -> io::
             .spawn(move || listeners.recv().map(|listener| git_locks::serve(listener, &folder)))?;
     }
     Ok(move || {
-        paths::restrict_this_thread(sandbox, *only_port).map_err(io::Error::other)?;
-        seccomp::deny(sandbox.network || only_port.is_some())?;
-        if only_port.is_some() {
+        paths::restrict_this_thread(sandbox, only_ports).map_err(io::Error::other)?;
+        seccomp::deny(sandbox.network || !only_ports.is_empty())?;
+        if !only_ports.is_empty() {
             seccomp::deny_all_but_tcp()?;
         }
         if shared_git.is_some() {

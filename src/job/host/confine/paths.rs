@@ -17,17 +17,14 @@ use crate::systemd::sandbox::Sandbox;
 /// The version of Ubuntu 24.04. Nothing newer is used, so the sandbox is the same on every kernel that has it.
 const VERSION: ABI = ABI::V4;
 
-/// With `only_port`, the thread can connect to no other TCP port.
-pub fn restrict_this_thread(sandbox: &Sandbox, only_port: Option<u16>) -> Result<(), RulesetError> {
+/// With any `only_ports`, the thread can connect to no other TCP port.
+pub fn restrict_this_thread(sandbox: &Sandbox, only_ports: &[u16]) -> Result<(), RulesetError> {
     let every_right = AccessFs::from_all(VERSION);
     let rules = Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(every_right)?;
-    let mut rules = match only_port {
-        Some(port) => {
-            let rules = rules.handle_access(AccessNet::ConnectTcp)?.create()?;
-            rules.add_rule(NetPort::new(port, AccessNet::ConnectTcp))?
-        }
-        None => rules.create()?,
-    };
+    let mut rules = if only_ports.is_empty() { rules } else { rules.handle_access(AccessNet::ConnectTcp)? }.create()?;
+    for port in only_ports {
+        rules = rules.add_rule(NetPort::new(*port, AccessNet::ConnectTcp))?;
+    }
     for (path, rights) in grants(sandbox) {
         // A path may have gone meanwhile. A link needs no rule, since its target's counts.
         let Ok(opened) = rustix::fs::open(&path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())

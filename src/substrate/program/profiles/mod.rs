@@ -91,6 +91,8 @@ pub struct Session<'a> {
     pub relay: &'a [String],
     /// The value of [`DRIVER_VARIABLE`], which the program has in its environment.
     pub driver: &'a str,
+    /// A free port on loopback, for a program that is a client of a server in itself.
+    pub spare_port: u16,
 }
 
 impl Session<'_> {
@@ -124,6 +126,8 @@ pub struct Launch {
     pub environment: Vec<(String, String)>,
     /// The files that it must find. They are written anew at each start, since it could have changed them.
     pub files: Vec<(PathBuf, String)>,
+    /// The port on which it must be able to reach itself.
+    pub own_port: Option<u16>,
     /// The parameters of `session/new`.
     pub session: Value,
     /// The mode that the session is put into.
@@ -140,6 +144,7 @@ impl Launch {
             arguments: Vec::new(),
             environment: Vec::new(),
             files: Vec::new(),
+            own_port: None,
             session: json!({ "cwd": session.directory.to_string_lossy(), "mcpServers": [server] }),
             mode: None,
             preamble: None,

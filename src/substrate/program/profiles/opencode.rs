@@ -62,7 +62,10 @@ fn launch(session: &Session<'_>) -> Launch {
         config["small_model"] = config["model"].clone();
     }
     launch.files.push((instructions, session.instructions.to_owned()));
-    launch.arguments.push("acp".into());
+    launch.arguments.extend(["acp".into(), format!("--port={}", session.spare_port)]);
+    launch.own_port = Some(session.spare_port);
+    // Its server runs commands for any client, and may be on the machine's own loopback.
+    launch.set("OPENCODE_SERVER_PASSWORD", session.driver);
     launch.set("OPENCODE_CONFIG_CONTENT", config);
     launch.set("OPENCODE_PURE", 1);
     for part in ["AUTOUPDATE", "CLAUDE_CODE", "DEFAULT_PLUGINS", "EXTERNAL_SKILLS", "MODELS_FETCH", "PROJECT_CONFIG"] {
