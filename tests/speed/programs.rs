@@ -147,6 +147,8 @@ fn prompt(program: &mut Child, repo: &Repo) {
         answer["result"].clone()
     };
     ask("initialize", json!({"protocolVersion": 1, "clientCapabilities": {}}));
-    let session = ask("session/new", json!({"cwd": repo.dir(), "mcpServers": []}));
+    // Claude Code would make one more call, to suggest the next prompt.
+    let options = json!({"claudeCode": {"options": {"promptSuggestions": false}}});
+    let session = ask("session/new", json!({"cwd": repo.dir(), "mcpServers": [], "_meta": options}));
     ask("session/prompt", json!({"sessionId": session["sessionId"], "prompt": [{"type": "text", "text": GOAL}]}));
 }

@@ -99,7 +99,11 @@ pub fn call(
         bail!(Refused, "not run: you have no tool named {tool}");
     };
     let hosted = Hosted { cx, agent, name, server };
-    hosted.start()?;
+    if hosted.start()? {
+        let tools = hosted.ask::<Vec<Declaration>>(&Request::List, is_stopped).map(|tools| tools.len());
+        hosted.record(tools.clone())?;
+        tools?;
+    }
     hosted.ask(&Request::Call { tool: tool.to_owned(), arguments: arguments.clone() }, is_stopped)
 }
 
