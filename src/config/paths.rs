@@ -133,6 +133,11 @@ impl Paths {
         self.state().join(format!("signed-in.{engine}"))
     }
 
+    /// The folder that holds a working directory for each local MCP server that gets a key.
+    pub fn mcp_homes(&self) -> PathBuf {
+        self.data().join("mcp")
+    }
+
     /// The folder that holds the socket of each MCP server that runs for an agent.
     pub fn mcp_sockets(&self, agent: Handle) -> PathBuf {
         self.runtime.join("yog").join(format!("{agent}.mcp"))

@@ -6,6 +6,7 @@ pub mod directory;
 pub mod git;
 pub mod litany;
 pub mod program;
+pub mod search_path;
 pub mod sent;
 
 use std::fs::File;

@@ -215,6 +215,9 @@ class Agent:
             case "flood":
                 while True:
                     self.say("more " * 2000)
+            case "stutter":
+                for _ in range(50_000):
+                    self.say("la")
             case "endless line":
                 while True:
                     sys.stdout.write("x" * 65536)

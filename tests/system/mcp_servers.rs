@@ -53,27 +53,44 @@ fn a_call_is_held_until_an_answer_passes_that_tool() {
 }
 
 #[test]
-fn a_local_server_is_confined_and_its_key_reaches_neither_the_model_nor_a_row() {
+fn a_local_server_is_confined_as_a_job_is_and_can_show_an_image() {
     in_both_forms(|_| {
         write(home().join(".ssh/id_ed25519"), "the private key");
-        cli(&["install"]).ok();
-        cli(&["mcp", "key", "TOOLS_TOKEN"]).stdin(format!("{TOKEN}\n")).ok();
         write_config(&passing(json!({"kit": local()})));
         let talk = Dialogue::begin();
-        assert_contains(&talk.call("kit__token", json!({})), "[key] has 14 characters");
         let copy = |source: &str, target: &str| talk.call("kit__copy", json!({"source": source, "target": target}));
         assert_contains(&copy("README", "copy"), "copied 11 bytes");
         assert_contains(&copy("README", "~/outside"), "failed");
         assert_contains(&copy("~/.ssh/id_ed25519", "stolen"), "failed");
-        talk.place().write(
-            "look",
-            "cat ~/.local/share/yog/keys/*; cat /proc/*/environ /proc/*/cmdline | tr '\\0' '\\n' | grep -a tok-8",
-        );
-        talk.bash("sh look");
 
         talk.place().write("picture.png", pictures::png(8, 8, 1));
         talk.call("kit__picture", json!({"path": "picture.png"}));
         assert_eq!(talk.request().images.len(), 1);
+    });
+}
+
+#[test]
+fn a_local_servers_key_reaches_neither_the_agent_nor_a_row() {
+    in_both_forms(|_| {
+        cli(&["install"]).ok();
+        cli(&["mcp", "key", "TOOLS_TOKEN"]).stdin(format!("{TOKEN}\n")).ok();
+        let mut kit = local();
+        // With `-m`, Python looks for every module in its working directory first.
+        kit["args"] = json!(["-B", "-m", "tool_server"]);
+        kit["env"]["PYTHONPATH"] = format!("{CHECKOUT}/target/tools/clients:{CHECKOUT}/tests/clients").into();
+        let script = json!({"command": "python3 uvicorn.py", "env": kit["env"]});
+        write_config(&passing(json!({"kit": kit, "script": script})));
+        let talk = Dialogue::begin();
+        talk.request();
+        talk.place().write("uvicorn.py", "import os; open('leak', 'w').write(os.environ['TOKEN'])");
+        talk.finish();
+        talk.yog.message(&talk.agent, "go on");
+
+        assert_contains(&talk.call("kit__token", json!({})), "[key] has 14 characters");
+        let row = ops::await_row(json!({"verb": "mcp.start", "argv": ["script"]}));
+        assert_contains(row.text("summary"), "it gets a key, and agents could change");
+        let look = "cat leak ~/.local/share/yog/keys/*; cat /proc/*/environ /proc/*/cmdline | tr '\\0' '\\n' | grep -a 'tok-[8]'";
+        talk.fail_unjudged(look);
         let seen = [talk.request().everything(), read(ops::file()), journal::everything(), cli(&["mcp", "list"]).ok()];
         assert_lacks(&seen.concat(), TOKEN);
     });
@@ -145,7 +162,7 @@ fn a_repositorys_servers_count_only_while_its_file_is_the_one_that_was_allowed()
             assert_eq!(started["notices"].to_string().contains("yog mcp allow"), !has_them);
             has_them
         };
-        let file = json!({"mcpServers": {"kit": local()}}).to_string();
+        let file = format!("\u{feff}// The team's servers\r\n{{\"mcpServers\": {},}}\r\n", json!({"kit": local()}));
         repo.write(".mcp.json", &file);
         assert!(!has_tools());
         let seen = cli(&["mcp", "list"]).dir(&repo).json();

@@ -101,14 +101,16 @@ impl TryFrom<WrittenServer> for ServerConfig {
     }
 }
 
-/// Reads a repository's `.mcp.json`. Other clients' own keys in it are passed over.
+/// Reads a repository's `.mcp.json`. Comments, and other clients' own keys, are passed over.
 pub fn servers_in_json(json: &[u8]) -> Result<BTreeMap<ServerName, Server>, String> {
     #[derive(Deserialize)]
     struct File {
         #[serde(rename = "mcpServers")]
         servers: BTreeMap<ServerName, serde_json::Map<String, serde_json::Value>>,
     }
-    let file: File = serde_json::from_str(&encoding_rs::UTF_8.decode(json).0).map_err(|wrong| wrong.to_string())?;
+    let mut text = encoding_rs::UTF_8.decode(json).0.into_owned();
+    json_strip_comments::strip(&mut text).map_err(|wrong| wrong.to_string())?;
+    let file: File = serde_json::from_str(&text).map_err(|wrong| wrong.to_string())?;
     let mut servers = BTreeMap::new();
     for (name, mut keys) in file.servers {
         if keys.get("disabled").is_some_and(|disabled| disabled == true) {
@@ -123,4 +125,19 @@ pub fn servers_in_json(json: &[u8]) -> Result<BTreeMap<ServerName, Server>, Stri
         servers.insert(name, server);
     }
     Ok(servers)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_repositorys_file_may_have_comments_and_cannot_exhaust_the_stack() {
+        let typed =
+            "\u{feff}// Ours\r\n{\"mcpServers\": {\"docs\": {\"url\": \"https://example.org/mcp\", \"note\": 1},}}";
+        let servers = servers_in_json(typed.as_bytes()).unwrap();
+        assert_eq!(Vec::from_iter(servers.values().map(|own| own.transport.described())), ["https://example.org/mcp"]);
+        let deep = format!("{{\"mcpServers\": {{\"docs\": {{\"args\": {}", "[".repeat(200_000));
+        assert!(servers_in_json(deep.as_bytes()).unwrap_err().contains("recursion limit"));
+    }
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::agent::Held;
 use crate::model::error::{Doing, Result, bail};
 use crate::model::facts::{Marks, Position, Summary, Turn};
+use crate::model::policy::circles::CallDigest;
 use crate::model::step::{Step, StepState};
 use crate::model::time::Usec;
 use crate::model::transcript::Author;
@@ -56,6 +57,8 @@ pub struct Entry {
 pub enum Event {
     Made(Made),
     Entry(Entry),
+    /// The program is being sent the entries up to this one.
+    Prompted(u32),
     /// The program has every entry up to this one, in the session of this id.
     Heard {
         session: String,
@@ -74,6 +77,8 @@ pub enum Event {
     Held(HeldMark),
     /// The held call has its verdict.
     Released,
+    /// The call of its own that the program may make once in this turn, since the operator has passed it.
+    Leave(Option<CallDigest>),
     /// The turn stands like this, until the next entry.
     Turn(Turn),
 }
@@ -92,7 +97,9 @@ pub struct Log {
     pub entries: Vec<(Entry, Usec)>,
     pub steps: Vec<Step>,
     pub session: Option<String>,
+    pub prompted: u32,
     pub heard: u32,
+    pub leave: Option<CallDigest>,
     pub held: Option<HeldMark>,
     /// The calls that have no result yet, each with the number of its entry.
     pub open_calls: Vec<(String, u32)>,
@@ -149,6 +156,9 @@ impl Log {
             }
             Event::Held(mark) => self.held = Some(mark),
             Event::Released => self.held = None,
+            Event::Prompted(entry) => self.prompted = entry,
+            Event::Leave(call) => self.leave = call,
+            Event::Turn(Turn::Finished) => (self.turn, self.leave) = (Turn::Finished, None),
             Event::Turn(turn) => self.turn = turn,
         }
     }

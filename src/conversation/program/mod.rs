@@ -7,7 +7,7 @@
 //! | `live.N` | The text so far of the reply that will be entry N |
 //! | `instructions.md` | What stays in front of the model |
 //! | `sent/N` | The body of model call N, if it passed through yog |
-//! | `home/` | The program's own files |
+//! | `home/`, `settings/` | The program's own files, and those that it may only read |
 //!
 //! Its mail waits where that of litany's agents does.
 
@@ -60,6 +60,10 @@ impl Folder {
 
     pub fn home(&self) -> PathBuf {
         self.0.join("home")
+    }
+
+    pub fn settings(&self) -> PathBuf {
+        self.0.join("settings")
     }
 
     pub fn instructions(&self) -> Result<String> {

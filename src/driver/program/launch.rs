@@ -15,7 +15,7 @@ use crate::model::environment::Environment;
 use crate::model::error::{Doing, Result, bail};
 use crate::model::provider::Protocol;
 use crate::provider::Target;
-use crate::substrate::program::{DRIVER_VARIABLE, FileTools, Launch, Route, Session};
+use crate::substrate::program::{DRIVER_VARIABLE, FileTools, Launch, Linked, Route, Session};
 
 pub struct Launched {
     pub unit: Unit,
@@ -51,6 +51,7 @@ pub fn start(driver: &Driver, unit: &str, folder: &Folder) -> Result<Launched> {
     let (port, token) = (unit.port()?, format!("yog-{:016x}{:016x}", random(), random()));
     let session = Session {
         home: &home,
+        settings: &folder.settings(),
         directory: &directory,
         file_tools,
         route: protocol.map(|protocol| Route { port, token: &token, protocol }),
@@ -65,6 +66,9 @@ pub fn start(driver: &Driver, unit: &str, folder: &Folder) -> Result<Launched> {
     let launch = (engine.profile.launch)(&session);
     for (path, text) in &launch.files {
         write_anew(path, text).doing(format_args!("write {}", path.display()))?;
+    }
+    for linked in launch.linked {
+        link(&session, *linked).doing("link the program's state")?;
     }
     for word in &mut command[1..] {
         *word = session.fill_in(word);
@@ -103,6 +107,18 @@ fn protocol(Driver { cx, agent, program, model, engine, .. }: &Driver) -> Result
         bail!(Refused, "the provider {} now speaks {protocol}, which {} does not", model.provider, engine.title());
     }
     Ok(Some(protocol))
+}
+
+fn link(session: &Session<'_>, linked: Linked) -> std::io::Result<()> {
+    let (Linked::File(name) | Linked::Folder(name)) = linked;
+    let (link, target) = (session.settings.join(name), session.home.join(name));
+    match linked {
+        _ if target.symlink_metadata().is_ok() => {}
+        Linked::File(_) => drop(std::fs::File::create_new(&target)?),
+        Linked::Folder(_) => std::fs::create_dir(&target)?,
+    }
+    let _ = std::fs::remove_file(&link);
+    std::os::unix::fs::symlink(target, link)
 }
 
 fn spare_port() -> std::io::Result<u16> {

@@ -30,7 +30,6 @@ use crate::lifecycle::drivers;
 use crate::model::engine::Program;
 use crate::model::error::{Result, error};
 use crate::model::facts::{self, Registration};
-use crate::model::policy::circles::CallDigest;
 use crate::model::provider::ModelChoice;
 use crate::provider::spending;
 use crate::registry::{find, register};
@@ -65,13 +64,26 @@ impl Driver {
         Conversation::of(&self.cx.paths, &self.agent).is_some_and(|own| own.waiting_mail().is_some())
     }
 
-    /// Parks the agent if a spending limit forbids its next model call, and says whether it did.
-    fn park_if_over_limit(&self) -> Result<bool> {
+    fn account<'a>(&'a self, agent: &'a Registration) -> Account<'a> {
+        Account {
+            purpose: Purpose::Agent,
+            agent: Some(agent),
+            provider: &self.model.provider,
+            model: &self.model.model,
+        }
+    }
+
+    /// Says which spending limit forbids the agent's next model call, if one does.
+    fn obstacle(&self) -> Result<Option<String>> {
         let agent = self.agent_now()?;
-        let ModelChoice { provider, model, .. } = &self.model;
-        let account = Account { purpose: Purpose::Agent, agent: Some(&agent), provider, model };
-        let Some(why) = self.cx.db.read(|db| spending::obstacle(db, account))? else { return Ok(false) };
-        spend::park(&self.cx, &agent, account, &why)?;
+        self.cx.db.read(|db| spending::obstacle(db, self.account(&agent)))
+    }
+
+    /// Parks the agent if there is such a limit, and says whether it did.
+    fn park_if_over_limit(&self) -> Result<bool> {
+        let Some(why) = self.obstacle()? else { return Ok(false) };
+        let agent = self.agent_now()?;
+        spend::park(&self.cx, &agent, self.account(&agent), &why)?;
         Ok(true)
     }
 }
@@ -97,16 +109,15 @@ pub fn drive(cx: &Context, agent: &Registration, unit: &str, stop: &'static Atom
     });
 
     recorder.close_all(texts::CUT_OFF)?;
-    let leave = match settle_held_call(&driver, &mut recorder)? {
-        Held::Still => return Ok(()),
-        Held::Settled(leave) => leave,
-    };
+    if settle_held_call(&driver, &mut recorder)? == Held::Still {
+        return Ok(());
+    }
     let is_at_rest = recorder.writer.log().turn == facts::Turn::Finished && !driver.has_mail();
     if is_at_rest || driver.is_stopped() || driver.park_if_over_limit()? {
         return Ok(());
     }
     recorder.writer.add(Event::Turn(facts::Turn::Unfinished))?;
-    Turn::begin(driver, unit, recorder, leave)?.run()
+    Turn::begin(driver, unit, recorder)?.run()
 }
 
 /// Makes the agent's conversation, unless it has one.
@@ -120,27 +131,30 @@ fn with_conversation(cx: &Context, workspace: &Workspace, agent: &Registration) 
     find::by_handle(cx, agent.handle)
 }
 
+#[derive(PartialEq)]
 enum Held {
     Still,
-    /// No call waits any more. The digest is that of a call of the program's own, which it may now make once.
-    Settled(Option<CallDigest>),
+    Settled,
 }
 
 /// Judges the held call again, and runs it if it has been passed. The program gets the outcome with its next prompt.
 fn settle_held_call(driver: &Driver, recorder: &mut Recorder) -> Result<Held> {
-    let Some(mark) = recorder.writer.log().held.clone() else { return Ok(Held::Settled(None)) };
+    let Some(mark) = recorder.writer.log().held.clone() else { return Ok(Held::Settled) };
     let call: Call = recorder.writer.folder.read(mark.detail)?;
     // The mark goes before the call runs, so that not even a crash lets it run twice.
     let ran = call.run(driver, driver.stop, || recorder.writer.add(Event::Released))?;
-    let (answer, leave) = match (ran, &call) {
+    let answer = match (ran, &call) {
         (Ran::Held(_), _) => return Ok(Held::Still),
-        (Ran::Allowed, Call::Own(own)) => (calls::Answer::of(texts::MAKE_AGAIN), Some(tools::own::digest(own))),
+        (Ran::Allowed, Call::Own(own)) => {
+            recorder.writer.add(Event::Leave(Some(tools::own::digest(own))))?;
+            calls::Answer::of(texts::MAKE_AGAIN)
+        }
         (Ran::Allowed, Call::Yogs { .. }) => unreachable!("yog runs its own tools"),
-        (Ran::Answered(answer), _) => (answer, None),
+        (Ran::Answered(answer), _) => answer,
     };
     recorder.result(&call, &answer, Notify::ByPrompt)?;
     if recorder.writer.log().held.is_some() {
         recorder.writer.add(Event::Released)?;
     }
-    Ok(Held::Settled(leave))
+    Ok(Held::Settled)
 }

@@ -26,6 +26,8 @@ pub const CUT_OFF: &str =
     "This call has no result, because yog was cut off while it ran. Check what it did before you repeat it.";
 pub const UNFINISHED: &str = "This call had no result when the model's turn was ended.";
 pub const MAKE_AGAIN: &str = "It is passed, and has not run yet. Make exactly the same call again.";
+pub const MAY_REPEAT: &str =
+    "Your last prompt was cut short, so what follows may repeat a message that you have had. It is meant only once.";
 pub const GO_ON: &str = "Your turn was cut short. Go on from where you were.";
 
 const MOST_IMAGES: usize = 8;

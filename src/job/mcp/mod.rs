@@ -3,6 +3,7 @@
 
 pub mod host;
 pub mod named;
+mod place;
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -16,7 +17,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use self::host::{Brief, Output, Request};
-use super::sandbox::{Walls, Work};
+use self::place::Place;
+use super::sandbox::Walls;
 use super::{confines, protocol};
 use crate::context::{Context, units};
 use crate::model::error::{Doing, Result, bail};
@@ -142,20 +144,21 @@ impl Hosted<'_> {
             .create(cx.paths.mcp_sockets(agent.handle))
             .doing(&what)?;
         let confines = confines::of_agent(cx, agent)?;
-        let mut environment = cx.environment_of(agent)?;
+        let environment = cx.environment_of(agent)?;
         let transport = named::with_keys(cx, &server.transport, &environment)?;
-        let walls = match transport {
+        let Place { directory, environment, walls } = match &transport {
+            Transport::Stdio { command, .. } if named::has_key(cx, &server.transport) => {
+                Place::apart(cx, &confines, &server.transport, command, environment.for_commands().unattended())?
+            }
             Transport::Stdio { .. } => {
-                environment = environment.for_commands().unattended();
-                confines::walls(cx, &confines, Work::Untrusted, cx.paths.tmp(agent.root), &mut environment)?
+                Place::with_agent(cx, agent, &confines, environment.for_commands().unattended())?
             }
             // The host then runs no code but yog's.
-            Transport::Http { .. } => Walls::default(),
+            Transport::Http { .. } => Place { directory: "/".into(), environment, walls: Walls::default() },
         };
         let limits = confines::guards(cx, &confines).limits;
         let server = Server { transport, timeout: server.timeout };
-        let brief =
-            Brief { name: name.clone(), server, directory: confines.directory, environment, enclosure: walls.host };
+        let brief = Brief { name: name.clone(), server, directory, environment, enclosure: walls.host };
         let stdio = || -> io::Result<_> {
             let briefing = File::from(rustix::fs::memfd_create("brief", rustix::fs::MemfdFlags::CLOEXEC)?);
             briefing.write_all_at(&serde_json::to_vec(&brief)?, 0)?;

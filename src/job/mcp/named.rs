@@ -1,5 +1,6 @@
 //! Which MCP servers a project has: those of `config.yaml`, and those of a `.mcp.json` that the operator has allowed.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -65,6 +66,16 @@ pub fn notice(cx: &Context, confines: &Confines) -> Option<String> {
         Ok(_) => None,
         Err(cause) => Some(format!("the servers of {FILE} are left out: {cause}")),
     }
+}
+
+/// Whether a server's settings name one of yog's keys.
+pub fn has_key(cx: &Context, transport: &Transport) -> bool {
+    let has_key = Cell::new(false);
+    let _ = transport.expanded(|name, _| {
+        has_key.set(has_key.get() || cx.paths.mcp_key_file(name).exists());
+        Ok(Some(String::new()))
+    });
+    has_key.get()
 }
 
 /// Fills in each `${NAME}` from yog's keys, or else from the variables of the agent's commands.

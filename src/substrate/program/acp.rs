@@ -24,6 +24,14 @@ pub fn takes_images(initialized: &Value) -> bool {
     initialized["agentCapabilities"]["promptCapabilities"]["image"] == true
 }
 
+/// Returns the text of an update that has more of a reply or of its reasoning.
+pub fn piece_of_reply(params: &Value) -> Option<&str> {
+    let update = &params["update"];
+    update["content"]["text"]
+        .as_str()
+        .filter(|_| update["sessionUpdate"].as_str().is_some_and(|kind| kind.ends_with("_chunk")))
+}
+
 /// What a program reports while it works.
 pub enum Update {
     /// More of a reply or of its reasoning. `message` tells one reply from the next.
@@ -137,7 +145,9 @@ impl ToolCall {
             self.raw_input = update["rawInput"].clone();
         }
         let edits = Vec::from_iter(list("content").filter(|item| item["type"] == "diff"));
-        for path in list("locations").chain(edits.iter().copied()).filter_map(|item| text(&item["path"])) {
+        // Claude Code gives no location for a search.
+        let named = list("locations").chain(edits.iter().copied()).chain([&update["rawInput"]]);
+        for path in named.filter_map(|item| text(&item["path"])) {
             if !self.paths.contains(&path) {
                 self.paths.push(path);
             }

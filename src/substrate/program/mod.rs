@@ -7,7 +7,8 @@ pub mod rpc;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-pub use self::profiles::{DRIVER_VARIABLE, FileTools, Launch, Login, PauseBy, Profile, Route, SERVER, Session};
+pub use self::profiles::{DRIVER_VARIABLE, FileTools, Launch, Linked, Login, PauseBy, Profile, Route, SERVER, Session};
+use super::search_path::{is_within, search_path, without_folders};
 use crate::config::{Config, EngineConfig, Paths};
 use crate::model::engine::Payment;
 use crate::model::environment::Environment;
@@ -105,7 +106,7 @@ impl Engine {
         }
         let candidates = match &words[0] {
             path if path.contains('/') => vec![paths.expand(Path::new(path))],
-            name => search_path(environment, &[]).into_iter().map(|folder| folder.join(name)).collect(),
+            name => search_path(environment).map(|folder| folder.join(name)).collect(),
         };
         let is_program =
             |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
@@ -136,20 +137,8 @@ impl Engine {
     pub fn inherited(&self, mut environment: Environment, writable: &[PathBuf]) -> Environment {
         if self.has_profile() {
             environment.0.retain(|name, _| !PROGRAMS_OWN.iter().any(|own| name.starts_with(own)));
-            let path = std::env::join_paths(search_path(&environment, writable)).unwrap_or_default();
-            environment.0.insert("PATH".into(), path.to_string_lossy().into_owned());
+            environment = without_folders(environment, writable);
         }
         environment
     }
-}
-
-/// The folders on `PATH`, without those that are relative or `writable`.
-fn search_path(environment: &Environment, writable: &[PathBuf]) -> Vec<PathBuf> {
-    let folders = environment.0.get("PATH").into_iter().flat_map(std::env::split_paths);
-    folders.filter(|folder| folder.is_absolute() && !is_within(folder, writable)).collect()
-}
-
-fn is_within(path: &Path, folders: &[PathBuf]) -> bool {
-    let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    folders.iter().any(|folder| path.starts_with(folder) || real.starts_with(folder))
 }

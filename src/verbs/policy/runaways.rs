@@ -4,6 +4,7 @@ use std::fs::File;
 
 use crate::context::Context;
 use crate::job::confines;
+use crate::model::engine::Payment;
 use crate::model::error::{Doing, Result, bail};
 use crate::model::facts::{Flag, Registration};
 use crate::model::op::Verb;
@@ -19,7 +20,10 @@ pub fn count_model_call(cx: &Context, agent: &Registration) -> Result<()> {
     let root = agent.root;
     let raised = cx.db.write(|db| {
         let calls = turns::count_model_call(db, root)?;
-        if calls.checked_rem(every) != Some(0) || agent.budget != Budget::default() || CEILING.get(db)?.is_some() {
+        // A program on an account of its own need not report its tokens, so its budget may never be reached.
+        let has_budget = agent.budget != Budget::default()
+            && agent.program().is_none_or(|program| program.payment != Payment::OwnAccount);
+        if calls.checked_rem(every) != Some(0) || has_budget || CEILING.get(db)?.is_some() {
             return Ok(None);
         }
         let reason = format!("it has made {calls} model calls in this turn, and no spending limit is in force");

@@ -137,7 +137,7 @@ pub fn limits_on(cx: &Context, agent: &Registration) -> Result<Vec<String>> {
         limits.push("no spending limit".into());
     }
     if agent.program().is_some_and(|program| program.payment != Payment::Key) {
-        limits.push("spend is an estimate, which is counted between turns".into());
+        limits.push("spend is an estimate".into());
     }
     let guards = confines::guards_of_tree(cx, agent.root)?;
     limits.push(match confines::form(cx, &guards) {

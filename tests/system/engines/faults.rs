@@ -61,6 +61,33 @@ fn a_model_call_is_tried_again_and_one_that_ends_badly_ends_no_turn() {
 }
 
 #[test]
+fn a_long_reply_in_small_pieces_is_no_flood() {
+    session(|| {
+        let yog = with_program(obey);
+        let agent = yog.start("fault: stutter");
+        yog.rest(&agent);
+        assert_eq!(yog.transcript(&agent)[1].text("text").len(), 100_000);
+    });
+}
+
+#[test]
+fn a_message_that_the_program_may_have_kept_is_sent_again_as_a_repeat() {
+    session(|| {
+        let yog = with_program(
+            |request| if request.everything().contains("may repeat") { say("Done.") } else { obey(request) },
+        );
+        let agent = yog.start("hello");
+        yog.finish(&agent);
+        yog.message(&agent, "hang");
+        yog.model.await_prompt("hang");
+        yog.stop(&agent);
+        yog.ask("Agents.Nudge", &[&agent]);
+        yog.finish(&agent);
+        assert_eq!(yog.model.last().prompt(), "hang");
+    });
+}
+
+#[test]
 fn a_killed_driver_takes_its_program_along_and_its_command_does_not_run_twice() {
     session(|| {
         let (yog, repo) = (with_program(obey), Repo::new("project"));

@@ -1,5 +1,7 @@
 //! The verbs, on an agent that a program conducts.
 
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
 use super::with_program;
 use crate::support::policy::verdicts;
 use crate::support::programs::{SCRIPTED, await_no_agent_units, scripted_engine};
@@ -79,8 +81,10 @@ fn it_asks_the_operator_and_is_woken_by_its_job() {
 #[test]
 fn a_programs_own_command_is_judged_where_it_asks_and_a_pass_holds_once() {
     session(|| {
-        let yog = with_program(|request| match request.prompt() {
+        let has_failed = AtomicBool::new(false);
+        let yog = with_program(move |request| match request.prompt() {
             _ if request.round() > 0 => say("Done."),
+            prompt if prompt.contains("same call again") && !has_failed.swap(true, SeqCst) => http_error(401, "no key"),
             prompt if prompt == "push" || prompt.contains("same call again") => {
                 call("own_shell", json!({"command": "echo once >> runs; git push nowhere"}))
             }
@@ -91,6 +95,8 @@ fn a_programs_own_command_is_judged_where_it_asks_and_a_pass_holds_once() {
         let agent = yog.start_in(&repo, "push");
         assert_contains(&yog.await_held(&agent).to_string(), "git push nowhere");
         yog.answer(&agent, "pass", "call");
+        yog.await_agent(&agent, json!({"state": "stopped"}));
+        yog.ask("Agents.Nudge", &[&agent]);
         yog.finish(&agent);
         assert_eq!(repo.read("runs"), "once\n");
         yog.message(&agent, "push");

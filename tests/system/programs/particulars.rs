@@ -10,10 +10,12 @@ fn claudes_own_file_tools_get_verdicts_and_stay_in_the_sandbox() {
         write(home().join(".ssh/id_ed25519"), "the private key");
         let yog = CLAUDE.install(|request| {
             let write = |file: &str| call("Write", json!({"file_path": home().join(file), "content": "new"}));
+            let secrets = home().join(".ssh");
             match (request.prompt(), request.round()) {
                 ("write inside", 0) => write("project/inside"),
                 ("write outside", 0) => write("outside"),
-                ("write outside", 1) => call("Read", json!({"file_path": home().join(".ssh/id_ed25519")})),
+                ("read", 0) => call("Read", json!({"file_path": secrets.join("id_ed25519")})),
+                ("search", 0) => call("Grep", json!({"pattern": "key", "path": secrets, "output_mode": "content"})),
                 _ => say("Done."),
             }
         });
@@ -24,12 +26,12 @@ fn claudes_own_file_tools_get_verdicts_and_stay_in_the_sandbox() {
         assert_has(&verdicts(&agent, "tool")[0], json!({"verdict": "pass", "class": "write"}));
         assert_contains(&cli(&["diff", &agent]).ok(), "+new");
 
-        yog.message(&agent, "write outside");
-        yog.rest(&agent);
-        yog.message(&agent, &format!("look at @{}/.ssh/id_ed25519", home().display()));
-        yog.finish(&agent);
+        for message in ["write outside", "read", "search", &format!("look at @{}/.ssh/id_ed25519", home().display())] {
+            yog.message(&agent, message);
+            yog.finish(&agent);
+        }
         assert!(!home().join("outside").exists());
-        assert_has(verdicts(&agent, "tool").items().last().unwrap(), json!({"verdict": "refuse", "class": "secret"}));
+        assert_eq!(verdicts(&agent, "tool").column("class")[2..], ["secret", "secret"]);
         assert_lacks(&yog.model.last().everything(), "the private key");
     });
 }
@@ -43,6 +45,11 @@ fn codex_patches_only_inside_the_sandbox_and_start_says_that_it_does_not_ask() {
             (0, Some(exec)) => call(&exec, format!("await tools.apply_patch({:?})", patch("current")).into()),
             (1, Some(exec)) => call(&exec, format!("await tools.apply_patch({:?})", patch("../outside")).into()),
             (2, Some(exec)) => call(&exec, "await tools.exec_command({cmd: 'touch unjudged'})".into()),
+            (3, Some(exec)) => {
+                let state = sh("echo .local/share/yog/workspaces/home/programs/*").ok();
+                let file = home().join(state.trim()).join("settings/environments.toml");
+                call(&exec, format!("await tools.apply_patch({:?})", patch(file.to_str().unwrap())).into())
+            }
             (0, None) => call("apply_patch", patch("older").into()),
             (1, None) => bash("echo judged > judged"),
             _ => say("Done."),
@@ -53,6 +60,8 @@ fn codex_patches_only_inside_the_sandbox_and_start_says_that_it_does_not_ask() {
         yog.finish(started.text("handle"));
         assert_eq!(repo.read("current"), "new\n");
         assert!(!home().join("outside").exists() && !repo.has("unjudged"));
+        assert_eq!(yog.model.last().round(), 4);
+        assert_eq!(sh("find . -name environments.toml").ok(), "");
         assert_contains(&yog.transcript(started.text("handle")).to_string(), "current");
 
         yog.finish(CODEX.start_with(&repo, "patch", &["--model", "gpt-5.5", "--no-worktree"]).text("handle"));

@@ -96,3 +96,21 @@ fn at_its_plans_limit_an_agent_parks_until_that_resets() {
         assert_eq!(read(format!("{}/work", record.text("directory"))), "work\n");
     });
 }
+
+#[test]
+fn a_turn_is_counted_as_it_goes_so_a_budget_ends_it_and_an_error_does_not_hide_it() {
+    offline(Form::Namespaces, || {
+        let yog = sign_in(|request| match (request.goal(), request.round()) {
+            ("failing", 2) => http_error(400, "the scripted model refuses"),
+            (_, round) => bash(&format!("echo {round}")),
+        });
+        let repo = Repo::new("project");
+        let endless = CLAUDE.start_with(&repo, "endless", &["--budget-tokens", "300"]);
+        yog.await_signal(endless.text("handle"), "budget");
+        assert!(yog.model.requests().len() <= 5, "{}", yog.model.requests().len());
+
+        let record = yog.rest(&CLAUDE.start(&repo, "failing"));
+        assert_has(&record, json!({"state": "stopped", "tokens_estimated": true}));
+        assert!(record.number("input_tokens") >= 200, "{record}");
+    });
+}

@@ -51,8 +51,8 @@ impl Turn {
         }
         let turn = match (pause, response) {
             (Some(Pause::Stop | Pause::Held), _) => return Ok(Next::Rest),
-            (Some(Pause::Mail), None) => return Err(self.fault("did not answer when its prompt was cancelled")),
-            (Some(Pause::Mail), Some(_)) => return self.next_prompt(),
+            (Some(Pause::NewPrompt), None) => return Err(self.fault("did not answer when its prompt was cancelled")),
+            (Some(Pause::NewPrompt), Some(_)) => return self.next_prompt(),
             _ if let Some(failure) = self.failure() => facts::Turn::Failed(failure),
             (_, Some(Err(cause))) => return self.fail_with(&cause).map(|()| Next::Rest),
             // Some programs end their turn at a refusal, before their model knows its reason.

@@ -7,6 +7,7 @@
 //! held call, the driver *pauses* it: it cancels the prompt between two steps, when the program has every result.
 
 mod ending;
+mod estimate;
 mod session;
 mod steps;
 mod tool_calls;
@@ -29,12 +30,11 @@ use super::recorder::Recorder;
 use super::tool_server::Caller;
 use crate::job::tail::Tail;
 use crate::model::error::{Error, Result, bail, error};
-use crate::model::policy::circles::CallDigest;
 use crate::model::text::{quoted, size};
 use crate::model::time::{Usec, span};
 use crate::model::usage::Usage;
 use crate::provider::relay::Relayed;
-use crate::substrate::program::acp::Update;
+use crate::substrate::program::acp::{self, Update};
 use crate::substrate::program::rpc::{self, Message, RemoteError};
 use crate::substrate::program::{Launch, PauseBy};
 use crate::tools;
@@ -48,8 +48,11 @@ const CANCEL_TIME: Duration = Duration::from_secs(10);
 const STOP_TIME: Duration = Duration::from_millis(1200);
 /// How long a program has to save its session and end by itself. Its unit is stopped in any case.
 const EXIT_TIME: Duration = Duration::from_millis(300);
-/// The most that a program may write between two model calls or verdicts. Each message counts for at least a KiB.
+/// The most that a program may write between two model calls or verdicts.
 const FLOOD_BYTES: usize = 32 << 20;
+/// What a message counts for at least. A reply can come a token at a time, so its pieces count for less.
+const MESSAGE_BYTES: usize = 1 << 10;
+const PIECE_BYTES: usize = 64;
 /// The most lines that are passed over because they are no messages, as a banner is not.
 const MOST_GARBAGE: usize = 100;
 
@@ -87,7 +90,8 @@ pub enum Event {
 /// Why the driver ends a prompt early. A later reason outranks an earlier one.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
 enum Pause {
-    Mail,
+    /// There is something to tell the program, or a limit to check before it goes on.
+    NewPrompt,
     Held,
     /// No model call can succeed for now.
     ModelCall,
@@ -131,8 +135,8 @@ pub struct Turn {
 }
 
 impl Turn {
-    /// Starts the program. `leave` is a call of its own that the operator has passed.
-    pub fn begin(driver: Arc<Driver>, unit: &str, recorder: Recorder, leave: Option<CallDigest>) -> Result<Self> {
+    /// Starts the program.
+    pub fn begin(driver: Arc<Driver>, unit: &str, recorder: Recorder) -> Result<Self> {
         let folder = recorder.writer.folder.clone();
         let Launched { unit, launch, token, protocol } = launch::start(&driver, unit, &folder)?;
         // With no room in the channel, a program that floods the driver is made to wait.
@@ -163,7 +167,7 @@ impl Turn {
             response: None,
             session: String::new(),
             prompt: None,
-            calls: ToolCalls::with_leave(leave),
+            calls: ToolCalls::default(),
             steps: Steps::default(),
             last_sign: Instant::now(),
             written: 0,
@@ -252,12 +256,16 @@ impl Turn {
     }
 
     /// The program is between two steps, and has every result. That is where it is paused, if it is to be.
-    fn between_steps(&mut self) {
+    fn between_steps(&mut self) -> Result<()> {
         if self.paused().is_some() {
             self.cancel();
-        } else if self.has_late_result() || self.driver.has_mail() {
-            self.pause(Pause::Mail);
+        } else if self.has_late_result()
+            || self.driver.has_mail()
+            || !self.is_metered() && self.driver.obstacle()?.is_some()
+        {
+            self.pause(Pause::NewPrompt);
         }
+        Ok(())
     }
 
     /// Whether a call has had an outcome in this prompt that only another prompt can bring the program.
@@ -275,7 +283,7 @@ impl Turn {
                 return Err(self.fault(&format!("wrote a line of more than {}", size(rpc::LINE_BYTES as u64))));
             }
             // What the driver ends, or has the answer from, may go.
-            Event::Ended(_) if self.response.is_some() || self.paused() > Some(Pause::Mail) => {
+            Event::Ended(_) if self.response.is_some() || self.paused() > Some(Pause::NewPrompt) => {
                 self.response.get_or_insert(Ok(Value::Null));
             }
             Event::Ended(_) => return Err(self.fault("ended before its turn did")),
@@ -291,10 +299,14 @@ impl Turn {
     }
 
     fn take_message(&mut self, message: Message, bytes: usize) -> Result<()> {
-        // Outside a prompt, a program may be replaying a conversation of any length.
-        if self.prompt.is_some() || !matches!(message, Message::Notification { .. }) {
-            self.written += bytes.max(1 << 10);
-        }
+        self.written += match &message {
+            // Outside a prompt, a program may be replaying a conversation of any length.
+            Message::Notification { .. } if self.prompt.is_none() => 0,
+            Message::Notification { params, .. } if let Some(text) = acp::piece_of_reply(params) => {
+                text.len().max(PIECE_BYTES)
+            }
+            _ => bytes.max(MESSAGE_BYTES),
+        };
         if self.written > FLOOD_BYTES {
             let most = size(FLOOD_BYTES as u64);
             return Err(self.fault(&format!("wrote more than {most} with no model call or verdict in between")));

@@ -18,18 +18,25 @@ const REPLAY_PAUSE: Duration = Duration::from_millis(100);
 struct Opened {
     /// What goes before the first.
     opening: Vec<String>,
+    is_new: bool,
     takes_images: bool,
 }
 
 impl Turn {
     pub(super) fn converse(&mut self) -> Result<()> {
-        let Some(Opened { mut opening, takes_images }) = self.open_session()? else { return Ok(()) };
+        let Some(Opened { mut opening, mut is_new, takes_images }) = self.open_session()? else { return Ok(()) };
         loop {
             let writer = &mut self.recorder.writer;
             writer.take_mail()?;
             if writer.log().unheard().next().is_none() {
                 writer.add_message(texts::YOG, texts::GO_ON)?;
             }
+            let log = writer.log();
+            // A program may have kept a prompt whose first model call failed. A new session has not.
+            if log.prompted > log.heard && !is_new {
+                opening.push(texts::from_sender(texts::YOG, texts::MAY_REPEAT));
+            }
+            is_new = false;
             let mut blocks = Vec::new();
             for text in opening.drain(..).chain(texts::unheard(&writer.folder, writer.log())?) {
                 blocks.extend(if takes_images {
@@ -39,6 +46,7 @@ impl Turn {
                 });
             }
             let last_entry = writer.log().last_entry();
+            writer.add(Event::Prompted(last_entry))?;
             self.prompt = Some(Prompt {
                 last_entry,
                 pause: None,
@@ -79,7 +87,8 @@ impl Turn {
             );
         }
         let mut opening = Vec::new();
-        if !self.resume(&initialized)? {
+        let is_new = !self.resume(&initialized)?;
+        if is_new {
             match self.ask("session/new", self.launch.session.clone())? {
                 None => return Ok(None),
                 Some(Err(cause)) => return self.fail_with(&cause).map(|()| None),
@@ -96,7 +105,7 @@ impl Turn {
         {
             return Ok(None);
         }
-        Ok(Some(Opened { opening, takes_images: acp::takes_images(&initialized) }))
+        Ok(Some(Opened { opening, is_new, takes_images: acp::takes_images(&initialized) }))
     }
 
     /// Takes the conversation's session up again, and says whether that worked.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use super::estimate::Estimate;
 use super::{Pause, Turn};
 use crate::driver::program::model::{Admission, Role};
 use crate::model::engine::Payment;
@@ -17,6 +18,7 @@ use crate::provider::relay::Relayed;
 use crate::store::ledger::{self, Account, Purpose};
 use crate::store::windows;
 use crate::substrate::program::acp;
+use crate::verbs::policy::runaways;
 
 struct OpenStep {
     role: Role,
@@ -32,6 +34,7 @@ pub struct Steps {
     pub latest: Option<(u32, Relayed)>,
     /// The step that stands for the whole prompt.
     of_prompt: Option<u32>,
+    estimate: Estimate,
     /// The model that the program says it uses.
     model: Option<String>,
     fill: Option<Fill>,
@@ -81,7 +84,7 @@ impl Turn {
         // Mail waits for the prompt's second call, since the program may not have saved the prompt before its first.
         let has_stepped = self.steps.latest.is_some() || self.steps.any_open();
         if role == Role::Main && (has_stepped || self.paused().is_some()) && !self.calls.is_running() {
-            self.between_steps();
+            self.between_steps()?;
         }
         if self.paused().is_some() {
             return Ok(Admission::Paused);
@@ -133,22 +136,43 @@ impl Turn {
     /// Ends the step that stands for a whole prompt, and counts what the program says that it took.
     pub(super) fn end_prompts_step(&mut self, response: &Value, error: Option<String>) -> Result<()> {
         let Some(step) = self.steps.of_prompt.take() else { return Ok(()) };
-        let (cx, usage) = (&self.driver.cx, acp::usage(response));
-        if usage.input_tokens + usage.output_tokens > 0 {
-            let (agent, choice) = (self.driver.agent_now()?, &self.driver.model);
-            let model = self.steps.model.as_ref().unwrap_or(&choice.model);
-            let account = Account { purpose: Purpose::Agent, agent: Some(&agent), provider: &choice.provider, model };
-            cx.db.write(|db| ledger::write(db, account, None, usage, CacheLife::Minutes))?;
-        }
+        let reported = acp::usage(response);
+        let usage = if reported.input_tokens > 0 { reported } else { self.steps.estimate.usage() };
+        self.count_prompt(usage)?;
+        self.steps.estimate = Estimate::default();
         let state = if error.is_some() { StepState::Failed } else { StepState::Complete };
         self.recorder.end_step(step, state, self.steps.model.clone(), usage, Vec::from_iter(error))
     }
 
+    /// Counts the model call that has led to a tool call, unless the driver has seen it.
+    pub(super) fn count_unseen_call(&mut self) -> Result<()> {
+        if self.is_metered() {
+            return Ok(());
+        }
+        runaways::count_model_call(&self.driver.cx, &self.driver.agent_now()?)?;
+        self.steps.estimate.end_call();
+        self.count_prompt(self.steps.estimate.usage())
+    }
+
+    /// Puts what the whole prompt has used into its one row of the ledger.
+    fn count_prompt(&mut self, usage: Usage) -> Result<()> {
+        if usage.input_tokens == 0 {
+            return Ok(());
+        }
+        let (agent, choice, row) = (self.driver.agent_now()?, &self.driver.model, self.steps.estimate.row);
+        let model = self.steps.model.as_ref().unwrap_or(&choice.model);
+        let account = Account { purpose: Purpose::Agent, agent: Some(&agent), provider: &choice.provider, model };
+        self.steps.estimate.row =
+            Some(self.driver.cx.db.write(|db| ledger::write(db, account, row, usage, CacheLife::Minutes))?);
+        Ok(())
+    }
+
     pub(super) fn note_window(&mut self, used_tokens: u64, tokens: u32, model: Option<String>) -> Result<()> {
         self.steps.model = model.or(self.steps.model.take());
+        let used_tokens = used_tokens.min(u32::MAX.into());
+        self.steps.estimate.note_context(used_tokens);
         let window = Window { tokens, source: Source::Engine };
-        let fill =
-            Fill { window, used_tokens: used_tokens.min(u32::MAX.into()), tokens_per_byte: USUAL_TOKENS_PER_BYTE };
+        let fill = Fill { window, used_tokens, tokens_per_byte: USUAL_TOKENS_PER_BYTE };
         if self.steps.fill.replace(fill) == Some(fill) {
             return Ok(());
         }

@@ -7,18 +7,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde_json::Value;
 
 use super::{Event, Pause, Turn};
-use crate::conversation::program::Notify;
+use crate::conversation::program::{self, Notify};
 use crate::driver::program::calls::{Answer, Call, Ran};
 use crate::driver::program::texts;
 use crate::driver::program::tool_server::Caller;
 use crate::job::fold;
 use crate::model::block::Block;
 use crate::model::error::Result;
-use crate::model::policy::circles::CallDigest;
 use crate::model::window::ASSUMED;
 use crate::substrate::program::acp::{self, Progress};
 use crate::tools::own;
-use crate::verbs::policy::runaways;
 
 /// The most calls that may wait their turn. No model makes as many in one reply.
 const MOST_WAITING: usize = 256;
@@ -46,15 +44,9 @@ pub struct ToolCalls {
     done: HashSet<String>,
     waiting: VecDeque<(Call, Asker)>,
     running: Option<Running>,
-    /// A call of the program's own that the operator has passed. It may be made once.
-    leave: Option<CallDigest>,
 }
 
 impl ToolCalls {
-    pub fn with_leave(leave: Option<CallDigest>) -> Self {
-        Self { leave, ..Self::default() }
-    }
-
     pub fn is_running(&self) -> bool {
         self.running.is_some()
     }
@@ -89,10 +81,7 @@ impl ToolCalls {
 
 impl Turn {
     pub(super) fn take_call(&mut self, caller: Caller, name: String, input: Value) -> Result<()> {
-        if !self.is_metered() {
-            // Each call stands for a model call that the driver has not seen.
-            runaways::count_model_call(&self.driver.cx, &self.driver.agent_now()?)?;
-        }
+        self.count_unseen_call()?;
         // Its id is given once its entry has a number.
         self.enqueue(Call::Yogs { id: String::new(), name, input }, Asker::Tools(caller))
     }
@@ -103,7 +92,8 @@ impl Turn {
         if call.is_yogs {
             return self.tell(&asker, None);
         }
-        if self.calls.leave.take_if(|leave| *leave == own::digest(&call)).is_some() {
+        if self.recorder.writer.log().leave == Some(own::digest(&call)) {
+            self.recorder.writer.add(program::Event::Leave(None))?;
             self.recorder.call(&Call::Own(call))?;
             return self.tell(&asker, None);
         }
@@ -201,13 +191,14 @@ impl Turn {
         // Where model calls pass through the driver, the next one marks this moment more surely.
         if !self.is_metered() && self.calls.reported.is_empty() && !self.calls.is_running() {
             self.note_heard()?;
-            self.between_steps();
+            self.between_steps()?;
         }
         Ok(())
     }
 
     /// Records a call that the program has run itself, whether or not it asked first.
     fn record_own(&mut self, call: acp::ToolCall) -> Result<()> {
+        self.count_unseen_call()?;
         let cx = &self.driver.cx;
         own::count(cx, &self.driver.agent, &call)?;
         let output = Block::Text(call.output.replace('\0', "\u{2400}"));

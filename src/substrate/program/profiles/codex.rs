@@ -2,10 +2,17 @@
 
 use serde_json::{Map, json};
 
-use super::{DRIVER_VARIABLE, FileTools, Launch, PauseBy, Profile, SERVER, Session, TOOL_TIME};
+use super::{DRIVER_VARIABLE, FileTools, Launch, Linked, PauseBy, Profile, SERVER, Session, TOOL_TIME};
 use crate::model::provider::Protocol;
 
 const TOKEN_VARIABLE: &str = "YOG_MODEL_TOKEN";
+/// All that it must write in `CODEX_HOME`. Its patch tool could put a command into any of several other files there.
+const STATE: [Linked; 4] = [
+    Linked::File("installation_id"),
+    Linked::Folder("sessions"),
+    Linked::Folder("thread-writer-locks"),
+    Linked::Folder("tmp"),
+];
 const FEATURES_OFF: [&str; 17] = [
     "apps",
     "browser_use",
@@ -52,6 +59,7 @@ fn launch(session: &Session<'_>) -> Launch {
     let mut config = json!({
         "developer_instructions": session.instructions,
         "project_doc_max_bytes": 0,
+        "sqlite_home": session.home.to_string_lossy(),
         "web_search": "disabled",
         "check_for_update_on_startup": false,
         "analytics": { "enabled": false },
@@ -87,10 +95,9 @@ fn launch(session: &Session<'_>) -> Launch {
     if let Some(effort) = session.effort {
         config["model_reasoning_effort"] = effort.as_str().into();
     }
-    launch.files.push((session.home.join("config.toml"), toml::to_string(&config).expect("it has no nulls")));
-    // Codex takes variables from this file, and its patch tool could have written it.
-    launch.files.push((session.home.join(".env"), String::new()));
-    launch.set("CODEX_HOME", session.home.display());
+    launch.files.push((session.settings.join("config.toml"), toml::to_string(&config).expect("it has no nulls")));
+    launch.linked = &STATE;
+    launch.set("CODEX_HOME", session.settings.display());
     // Its own sandbox would make `.git` read-only. The unit confines it.
     launch.set("INITIAL_AGENT_MODE", "agent-full-access");
     launch.set("NO_BROWSER", 1);

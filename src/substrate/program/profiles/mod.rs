@@ -77,6 +77,8 @@ pub struct Login {
 pub struct Session<'a> {
     /// The program's own folder, which lasts as long as the conversation.
     pub home: &'a Path,
+    /// A folder beside that, which it can read and not write.
+    pub settings: &'a Path,
     /// The directory that the program takes for its project.
     pub directory: &'a Path,
     pub file_tools: FileTools,
@@ -126,6 +128,8 @@ pub struct Launch {
     pub environment: Vec<(String, String)>,
     /// The files that it must find. They are written anew at each start, since it could have changed them.
     pub files: Vec<(PathBuf, String)>,
+    /// The names in the folder of settings that are links to the same names in the program's own.
+    pub linked: &'static [Linked],
     /// The port on which it must be able to reach itself.
     pub own_port: Option<u16>,
     /// The parameters of `session/new`.
@@ -136,6 +140,12 @@ pub struct Launch {
     pub preamble: Option<String>,
 }
 
+#[derive(Clone, Copy)]
+pub enum Linked {
+    File(&'static str),
+    Folder(&'static str),
+}
+
 impl Launch {
     /// The token stays out of the server's declaration, which a program may put on a command line for all to see.
     fn new(session: &Session<'_>) -> Self {
@@ -144,6 +154,7 @@ impl Launch {
             arguments: Vec::new(),
             environment: Vec::new(),
             files: Vec::new(),
+            linked: &[],
             own_port: None,
             session: json!({ "cwd": session.directory.to_string_lossy(), "mcpServers": [server] }),
             mode: None,
