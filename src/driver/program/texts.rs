@@ -10,8 +10,8 @@ use crate::job::content::Content;
 use crate::model::error::{Doing, Result};
 use crate::model::image;
 use crate::model::prompts::FOR_PROGRAMS;
-use crate::model::text::clip;
-use crate::model::transcript::{Part, PartKind};
+use crate::model::text::{clip, one_line};
+use crate::model::transcript::{Author, Part, PartKind};
 use crate::store::blobs;
 use crate::substrate::program::FileTools;
 
@@ -51,14 +51,24 @@ pub fn instructions(driver: &Driver, folder: &Folder) -> Result<String> {
 pub fn unheard(folder: &Folder, log: &Log) -> Result<Vec<String>> {
     let mut texts = Vec::new();
     for entry in log.unheard() {
-        for Part { kind, from, tool, text, .. } in folder.read::<Vec<Part>>(entry.parts)? {
+        for Part { kind, from, tool, call, text, .. } in folder.read::<Vec<Part>>(entry.parts)? {
             texts.push(match kind {
                 PartKind::Message => from_sender(&from.unwrap_or_default(), &text),
-                _ => from_sender(YOG, &format!("The outcome of your call of {}:\n{text}", tool.unwrap_or_default())),
+                _ => {
+                    let (tool, input) = (tool.unwrap_or_default(), input_of(folder, log, call)?);
+                    from_sender(YOG, &format!("This is the outcome of your call of {tool}, with {input}\n\n{text}"))
+                }
             });
         }
     }
     Ok(texts)
+}
+
+/// Returns the start of a call's command or input.
+fn input_of(folder: &Folder, log: &Log, call: Option<String>) -> Result<String> {
+    let made = log.entries.iter().rfind(|(entry, _)| entry.author == Author::Model && entry.call == call);
+    let parts: Vec<Part> = made.map(|(entry, _)| folder.read(entry.parts)).transpose()?.unwrap_or_default();
+    Ok(parts.last().map(|part| one_line(&part.text, 200)).unwrap_or_default())
 }
 
 pub fn from_sender(sender: &str, text: &str) -> String {

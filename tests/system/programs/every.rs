@@ -68,6 +68,7 @@ pub fn parks_on_a_held_call_and_goes_on_after_a_restart(program: Program) {
     yog.await_held(&agent);
     cli(&["answer", &agent, "refuse", "not on a Friday"]).ok();
     yog.finish(&agent);
+    assert_contains(yog.model.last().prompt(), "your call of bash, with git push --force");
     assert_contains(yog.model.last().prompt(), "not on a Friday");
     assert_eq!(yog.model.refusals(), [""; 0]);
 }
