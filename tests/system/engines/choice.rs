@@ -30,7 +30,7 @@ fn the_flag_outranks_the_projects_engine_which_outranks_the_general_one() {
 fn an_engine_that_cannot_run_is_refused_with_its_remedy_and_nothing_is_started() {
     session(|| {
         let (yog, repo) = (Yog::ready(), Repo::new("project"));
-        let folders = ["/usr/bin".into(), home().join("bin"), repo.path.join("bin")];
+        let folders = [home().join("bin"), repo.path.join("bin")];
         let path = std::env::join_paths(folders).unwrap().into_string().unwrap();
         let refusal = |name: &str, mut options: Value| {
             (options["directory"], options["environment"]) = (repo.dir().into(), json!({"PATH": path}));
@@ -77,7 +77,7 @@ fn a_program_on_an_account_of_its_own_has_estimated_tokens_and_no_limit_in_dolla
         yog.message(agent, "more");
         yog.await_signal(agent, "budget");
 
-        // It is not a turn of the model's that reaches for the client's files, so this one ends well.
+        // The driver is not confined, so it must read, write and run nothing for a program.
         let reaching = yog.start_with("fault: reach", json!({"engine": "own"}));
         yog.finish(&reaching);
         assert_eq!(yog.transcript(&reaching)[1].text("text").matches("gave -32601").count(), 3);

@@ -131,7 +131,12 @@ fn context_in(folder: &Path, users: &Context, engine: &Engine) -> Result<Context
         "write": Vec::from_iter(own.write.iter().map(|path| path.0.to_string_lossy())),
     });
     let has_sandbox = users.config().general_guards(&users.paths).sandbox.enabled;
-    let config = json!({ "engines": { engine.name.as_str(): settings }, "sandbox": { "enabled": has_sandbox } });
+    let config = json!({
+        "engines": { engine.name.as_str(): settings },
+        "sandbox": { "enabled": has_sandbox },
+        // So the agent also ends soon if doctor is interrupted, and its model has gone.
+        "model_calls": { "retry_for": "2s", "silence": TRIAL_TIME.as_secs() },
+    });
     let file = paths.config_file();
     let written = std::fs::create_dir_all(file.parent().unwrap_or(folder))
         .and_then(|()| std::fs::write(&file, format!("{config}\n")));
