@@ -1,21 +1,20 @@
 engine: claude
 engines:
-  claude:
-    model: claude-opus-5
-  helper:
+  my-helper:
+    model: coder
     command: helper --acp
     protocol: openai_chat
     env:
-      HELPER_URL: "{url}"
+      HELPER_FLAGS: --url={url}
     write:
       - ~/.helper
 mcp_servers:
-  browser:
+  web-browser:
     command: npx
     args:
       - browser-mcp
     timeout: 2m
-  tracker:
+  team-tracker:
     url: https://tracker.example.org/mcp
     headers:
       Authorization: Bearer ${TRACKER_TOKEN}
