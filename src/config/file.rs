@@ -143,6 +143,11 @@ impl Config {
         self.mcp_servers.clone().into_iter().chain(own).map(|(name, server)| (name, server.0)).collect()
     }
 
+    /// Whether the file names an MCP server for any project.
+    pub fn has_mcp_servers(&self) -> bool {
+        !self.mcp_servers.is_empty() || self.projects.values().flatten().any(|own| !own.mcp_servers.is_empty())
+    }
+
     /// Lists the projects that have settings, each under its real path, even if the file names it through a link.
     pub fn real_projects(&self, paths: &Paths) -> impl Iterator<Item = (PathBuf, &ProjectConfig)> {
         self.projects.iter().filter_map(|(top, own)| Some((paths.expand(&top.0).canonicalize().ok()?, own.as_ref()?)))

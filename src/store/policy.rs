@@ -85,6 +85,10 @@ pub fn is_mcp_allowed(db: &Connection, project: &Path, digest: &str) -> Result<b
     Ok(db.one::<u8>(sql, (project.to_string_lossy(), digest), first)?.is_some())
 }
 
+pub fn has_allowed_mcp(db: &Connection) -> Result<bool> {
+    Ok(db.one::<u8>("SELECT 1 FROM allowed_mcp LIMIT 1", (), first)?.is_some())
+}
+
 pub fn allow_mcp(db: &Connection, project: &Path, digest: &str) -> Result<()> {
     db.run("INSERT OR IGNORE INTO allowed_mcp VALUES (?, ?)", (project.to_string_lossy(), digest)).map(drop)
 }

@@ -33,6 +33,7 @@ fn a_call_is_held_until_an_answer_passes_that_tool() {
         write_config(&format!("mcp_servers: {}\n", json!({"kit": local()})));
         let talk = Dialogue::begin();
         assert!(talk.request().tool("kit__count").is_some());
+        assert!(talk.yog.ask("Policy.Rules", &[]).column("class").contains(&"mcp"));
         talk.reply(call("kit__count", json!({})));
         assert_has(&talk.yog.await_held(&talk.agent), json!({"tool": "kit__count"}));
         await_no_agent_units();

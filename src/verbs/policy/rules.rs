@@ -118,7 +118,10 @@ fn all_rules(cx: &Context) -> Result<Vec<RuleRecord>> {
     };
     let everywhere = config.general_guards(&cx.paths).rules;
     let mut records = Vec::new();
-    for &class in <Class as clap::ValueEnum>::value_variants() {
+    // Until there is a server, no call can be of the class `mcp`.
+    let has_servers = config.has_mcp_servers() || cx.db.read(policy::has_allowed_mcp)?;
+    let is_in_use = |class: &&Class| **class != Class::Mcp || has_servers || everywhere.classes.contains_key(class);
+    for &class in <Class as clap::ValueEnum>::value_variants().iter().filter(is_in_use) {
         records.push(RuleRecord::Class { class, verdict: everywhere.for_class(class), project: None });
     }
     records.extend(everywhere.rules.into_iter().map(|rule| record(rule, None)));
