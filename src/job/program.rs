@@ -64,13 +64,13 @@ impl Unit {
     pub fn start(
         cx: &Context,
         agent: &Registration,
+        confines: &Confines,
         driver_unit: &str,
         access: &Access<'_>,
         environment: &mut Environment,
     ) -> Result<Self> {
         let what = "start the agent's program";
-        let confines = confines::of_agent(cx, agent)?;
-        let guards = confines::guards(cx, &confines);
+        let guards = confines::guards(cx, confines);
         let walls = match confines::form(cx, &guards) {
             Some(form) => {
                 // A program's calls cannot get past the driver if it has no network.
@@ -79,8 +79,8 @@ impl Unit {
                 let mut allowed = Vec::from_iter(access.writable.iter().filter_map(|path| path.canonicalize().ok()));
                 let home = access.home.canonicalize().doing(what)?;
                 let (confines, tmp) = if access.has_file_tools {
-                    allowed.extend(confines::allowed(cx, &confines)?.into_iter().chain([home]));
-                    (confines, cx.paths.tmp(agent.root))
+                    allowed.extend(confines::allowed(cx, confines)?.into_iter().chain([home]));
+                    (confines.clone(), cx.paths.tmp(agent.root))
                 } else {
                     (Confines { directory: home.clone(), project: home.clone(), git: None }, home.join("tmp"))
                 };

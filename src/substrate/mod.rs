@@ -29,8 +29,7 @@ fn output(command: &mut Command, what: &str, input: &[u8]) -> Result<Output> {
 /// Runs a command to its end, however it ends.
 pub fn run(command: &mut Command, what: &str, input: &[u8]) -> Result<Output> {
     // The input is not a pipe: a command that answers as it reads would fill the other one, and both would wait.
-    let stdin = File::from(rustix::fs::memfd_create("input", rustix::fs::MemfdFlags::CLOEXEC).doing(what)?);
-    stdin.write_all_at(input, 0).doing(what)?;
+    let stdin = file_in_memory(input).doing(what)?;
     let child = command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
     let child = child.doing(format_args!("{what}: {} did not start", command.get_program().display()))?;
     waits::on(format_args!("process {}, to {what}", child.id()), || child.wait_with_output()).doing(what)
@@ -46,4 +45,11 @@ pub fn require_success(output: Output, what: &str) -> Result<Output> {
         );
     }
     Ok(output)
+}
+
+/// Returns a file with these bytes that is on no disk, for another process to read from its start.
+pub fn file_in_memory(bytes: &[u8]) -> std::io::Result<File> {
+    let file = File::from(rustix::fs::memfd_create("input", rustix::fs::MemfdFlags::CLOEXEC)?);
+    file.write_all_at(bytes, 0)?;
+    Ok(file)
 }

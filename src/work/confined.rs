@@ -26,6 +26,7 @@ use crate::model::error::{Doing, Result, bail};
 use crate::model::facts::Registration;
 use crate::model::handle::Handle;
 use crate::store::private;
+use crate::substrate::file_in_memory;
 use crate::substrate::git::confined::{self, checks, fill, land, products};
 use crate::substrate::git::{Access, remove_folder};
 use crate::systemd::sandbox::TURN_OFF;
@@ -122,8 +123,7 @@ impl<'a> Confined<'a> {
         let brief = Brief { step, project: self.project.clone(), top: top.to_owned(), environment, enclosure };
 
         // The step reads its brief from this file, and puts its result in its place.
-        let mut file = File::from(rustix::fs::memfd_create("step", rustix::fs::MemfdFlags::CLOEXEC).doing(what)?);
-        file.write_all_at(&serde_json::to_vec(&brief).doing(what)?, 0).doing(what)?;
+        let mut file = file_in_memory(&serde_json::to_vec(&brief).doing(what)?).doing(what)?;
         let (mut output, writer) = io::pipe().doing(what)?;
         let stdio = [file.try_clone().doing(what)?.into(), writer.try_clone().doing(what)?.into(), writer.into()];
         let started = cx.systemd.start(&Service {

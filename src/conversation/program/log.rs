@@ -67,6 +67,7 @@ pub enum Event {
     StepBegan {
         model: Option<String>,
     },
+    /// Without a `model`, the step keeps the one that it began with.
     StepEnded {
         step: u32,
         state: StepState,

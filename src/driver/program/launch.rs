@@ -46,7 +46,7 @@ pub fn start(driver: &Driver, unit: &str, folder: &Folder) -> Result<Launched> {
     }
     let access =
         Access { home: &home, writable, has_file_tools: file_tools != FileTools::None, payment: program.payment };
-    let mut unit = Unit::start(cx, agent, unit, &access, &mut environment)?;
+    let mut unit = Unit::start(cx, agent, &confines, unit, &access, &mut environment)?;
 
     let (port, token) = (unit.port()?, format!("yog-{:016x}{:016x}", random(), random()));
     let session = Session {
@@ -58,7 +58,7 @@ pub fn start(driver: &Driver, unit: &str, folder: &Folder) -> Result<Launched> {
         login: login.as_deref(),
         model: program.model.as_deref(),
         effort: agent.setup.as_ref().and_then(|setup| setup.effort),
-        instructions: &texts::instructions(driver, folder)?,
+        instructions: &texts::instructions(driver, &confines, folder)?,
         relay: &units::command(cx, &["relay"]),
         driver: &format!("{port} {token}"),
         spare_port: spare_port().doing("find a free port")?,

@@ -6,9 +6,7 @@ use super::calls::{Answer, Call};
 use crate::conversation::program::{Event, HeldMark, Notify, Writer};
 use crate::model::error::Result;
 use crate::model::policy::JudgedCall;
-use crate::model::step::{Step, StepState};
 use crate::model::transcript::{Author, Part, PartKind};
-use crate::model::usage::Usage;
 
 /// A longer reply goes on in a further entry, so that it need not be held in memory.
 const REPLY_BYTES: usize = 1 << 20;
@@ -109,21 +107,5 @@ impl Recorder {
             self.result_of(&call, tool, &Answer::error(text), Notify::ByPrompt)?;
         }
         Ok(())
-    }
-
-    /// Ends a step, unless it has ended already. Without a `model`, it keeps the one that it began with.
-    pub fn end_step(
-        &mut self,
-        step: u32,
-        state: StepState,
-        model: Option<String>,
-        usage: Usage,
-        errors: Vec<String>,
-    ) -> Result<()> {
-        let is_open = |own: &Step| own.state == StepState::Open;
-        if !self.writer.log().steps.get(step as usize - 1).is_some_and(is_open) {
-            return Ok(());
-        }
-        self.writer.add(Event::StepEnded { step, state, model, usage, errors })
     }
 }

@@ -8,6 +8,7 @@ use crate::conversation::program::{Folder, Log};
 use crate::job::confines;
 use crate::job::content::Content;
 use crate::model::error::{Doing, Result};
+use crate::model::facts::Confines;
 use crate::model::image;
 use crate::model::prompts::FOR_PROGRAMS;
 use crate::model::text::{clip, one_line};
@@ -35,9 +36,8 @@ const MOST_IMAGES: usize = 8;
 const RECAP_BYTES: usize = 96 << 10;
 
 /// Returns what stays in front of the model.
-pub fn instructions(driver: &Driver, folder: &Folder) -> Result<String> {
-    let confines = confines::of_agent(&driver.cx, &driver.agent)?;
-    let mut text = format!("{FOR_PROGRAMS}- Sandbox: {}\n", confines::described(&driver.cx, &confines)?);
+pub fn instructions(driver: &Driver, confines: &Confines, folder: &Folder) -> Result<String> {
+    let mut text = format!("{FOR_PROGRAMS}- Sandbox: {}\n", confines::described(&driver.cx, confines)?);
     if driver.engine.file_tools(driver.program.payment) == FileTools::None {
         text += "- Your program was started in an empty directory. That is not the project, whatever else you are told \
                  of it. Read and change files only with yog's tools.\n";

@@ -7,7 +7,7 @@ mod place;
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, FileExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -29,6 +29,7 @@ use crate::model::name::ServerName;
 use crate::model::op::Verb;
 use crate::model::text::count;
 use crate::provider::keys;
+use crate::substrate::file_in_memory;
 use crate::systemd::{Service, names};
 
 /// The most tools that an agent gets from its servers. OpenAI takes 128 in one request, and yog has tools too.
@@ -160,8 +161,7 @@ impl Hosted<'_> {
         let server = Server { transport, timeout: server.timeout };
         let brief = Brief { name: name.clone(), server, directory, environment, enclosure: walls.host };
         let stdio = || -> io::Result<_> {
-            let briefing = File::from(rustix::fs::memfd_create("brief", rustix::fs::MemfdFlags::CLOEXEC)?);
-            briefing.write_all_at(&serde_json::to_vec(&brief)?, 0)?;
+            let briefing = file_in_memory(&serde_json::to_vec(&brief)?)?;
             let _ = std::fs::remove_file(self.socket());
             let nowhere = File::options().write(true).open("/dev/null")?;
             Ok([briefing.into(), UnixListener::bind(self.socket())?.into(), nowhere.into()])

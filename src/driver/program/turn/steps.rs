@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::estimate::Estimate;
 use super::{Pause, Turn};
+use crate::conversation::program::Event;
 use crate::driver::program::model::{Admission, Role};
 use crate::model::engine::Payment;
 use crate::model::error::Result;
@@ -15,7 +16,7 @@ use crate::model::usage::Usage;
 use crate::model::window::{Fill, Source, Window};
 use crate::provider::USUAL_TOKENS_PER_BYTE;
 use crate::provider::relay::Relayed;
-use crate::store::ledger::{self, Account, Purpose};
+use crate::store::ledger::{self, Account};
 use crate::store::windows;
 use crate::substrate::program::acp;
 use crate::verbs::policy::runaways;
@@ -109,7 +110,7 @@ impl Turn {
                 StepState::Failed
             }
         };
-        self.recorder.end_step(step, state, None, usage, errors)?;
+        self.recorder.writer.add(Event::StepEnded { step, state, model: None, usage, errors })?;
         if role == Role::Side {
             return Ok(());
         }
@@ -141,7 +142,8 @@ impl Turn {
         self.count_prompt(usage)?;
         self.steps.estimate = Estimate::default();
         let state = if error.is_some() { StepState::Failed } else { StepState::Complete };
-        self.recorder.end_step(step, state, self.steps.model.clone(), usage, Vec::from_iter(error))
+        let (model, errors) = (self.steps.model.clone(), Vec::from_iter(error));
+        self.recorder.writer.add(Event::StepEnded { step, state, model, usage, errors })
     }
 
     /// Counts the model call that has led to a tool call, unless the driver has seen it.
@@ -161,7 +163,7 @@ impl Turn {
         }
         let (agent, choice, row) = (self.driver.agent_now()?, &self.driver.model, self.steps.estimate.row);
         let model = self.steps.model.as_ref().unwrap_or(&choice.model);
-        let account = Account { purpose: Purpose::Agent, agent: Some(&agent), provider: &choice.provider, model };
+        let account = Account { model, ..self.driver.account(&agent) };
         self.steps.estimate.row =
             Some(self.driver.cx.db.write(|db| ledger::write(db, account, row, usage, CacheLife::Minutes))?);
         Ok(())
