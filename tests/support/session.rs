@@ -98,7 +98,10 @@ fn run_inside_within(timeout: Duration, test: &str, variables: &[(&str, &str)]) 
     let output = String::from_utf8_lossy(&output);
     print!("{output}");
     assert!(status.code() != Some(RIG_CANNOT_START), "the session could not start; the lines above say why");
-    assert!(status.success() && output.contains(PASSED), "the test failed in its session ({status}); see above");
+    // The end of a long log may be all that is read, so the cause is said again there.
+    let cause: Vec<_> = output.lines().skip_while(|line| !line.contains("panicked at")).take(12).collect();
+    let has_passed = status.success() && output.contains(PASSED);
+    assert!(has_passed, "the test failed in its session ({status}); see above\n{}", cause.join("\n"));
 }
 
 /// The whole of a `main`. Arguments go in, and output comes out as it is written.

@@ -119,6 +119,18 @@ fn a_program_that_has_lost_its_session_is_told_the_conversation_so_far() {
     });
 }
 
+/// Posts nothing to a URL, and prints the status or the error's name.
+const REACH: &str = r#"
+import errno, socket, sys, urllib.parse
+url = urllib.parse.urlsplit(sys.argv[1])
+try:
+    with socket.create_connection((url.hostname, url.port)) as peer:
+        peer.sendall(f"POST {url.path or '/'} HTTP/1.1\r\nHost: {url.netloc}\r\nContent-Length: 0\r\n\r\n".encode())
+        print("HTTP", peer.makefile().readline().split()[1])
+except OSError as error:
+    print(errno.errorcode[error.errno])
+"#;
+
 #[test]
 fn a_program_reaches_only_its_driver_and_the_driver_serves_only_its_program() {
     in_both_forms(|form| {
@@ -127,21 +139,19 @@ fn a_program_reaches_only_its_driver_and_the_driver_serves_only_its_program() {
             _ => say("Done."),
         });
         let (repo, provider) = (Repo::new("project"), yog.model.url(Protocol::Anthropic));
-        let reach =
-            |url: &str| format!("python3 -c \"import urllib.request as u; u.urlopen('{url}', b'')\" 2>&1 | tail -1");
+        repo.write("reach.py", REACH);
         let look = [
-            format!("echo provider: $({})", reach(&provider)),
-            format!("echo driver: $({})", reach("$MODEL_URL/v1/messages")),
+            format!("echo provider: $(/usr/bin/python3 reach.py {provider} 2>&1)"),
+            "echo driver: $(/usr/bin/python3 reach.py $MODEL_URL/v1/messages 2>&1)".to_owned(),
             format!("cat {}/keys/*; touch ~/outside", data().display()),
         ];
         repo.write("look", look.join("\n"));
         repo.commit("Add a script");
         yog.finish(&yog.start_in(&repo, "look"));
         let last = yog.model.last();
-        let denial =
-            if form == Form::Landlock { "[Errno 13] Permission denied" } else { "[Errno 111] Connection refused" };
-        assert_contains(last.last_result(), &format!("provider: urllib.error.URLError: <urlopen error {denial}"));
-        assert_contains(last.last_result(), "driver: urllib.error.HTTPError: HTTP Error 401");
+        let denial = if form == Form::Landlock { "EACCES" } else { "ECONNREFUSED" };
+        assert_contains(last.last_result(), &format!("provider: {denial}"));
+        assert_contains(last.last_result(), "driver: HTTP 401");
         assert_lacks(last.last_result(), KEY);
         assert!(!home().join("outside").exists());
     });
