@@ -60,6 +60,12 @@
       <arg name="options" type="a{sv}" direction="in"/>
       <arg name="result" type="a{sv}" direction="out"/>
     </method>
+    <method name="SwitchModel">
+      <arg name="agent" type="s" direction="in"/>
+      <arg name="model" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
     <method name="Undo">
       <arg name="agent" type="s" direction="in"/>
       <arg name="options" type="a{sv}" direction="in"/>
@@ -240,6 +246,10 @@
       <arg name="result" type="a{sv}" direction="out"/>
     </method>
     <method name="Status">
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Report">
       <arg name="options" type="a{sv}" direction="in"/>
       <arg name="result" type="a{sv}" direction="out"/>
     </method>
@@ -434,6 +444,16 @@
       <arg name="result" type="a{sv}" direction="out"/>
     </method>
     <method name="Update">
+      <arg name="task" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Import">
+      <arg name="text" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="result" type="a{sv}" direction="out"/>
+    </method>
+    <method name="Reopen">
       <arg name="task" type="s" direction="in"/>
       <arg name="options" type="a{sv}" direction="in"/>
       <arg name="result" type="a{sv}" direction="out"/>

@@ -34,6 +34,7 @@ mod driver;
 mod server;
 
 mod bus;
+mod styled;
 
 mod desktop;
 mod mcp;

@@ -23,7 +23,7 @@ super::interface! {
         start(goal; options::Start) -> Started = AgentStart, start::start;
         message(agent, text; options::Message) -> Sent = AgentMessage, steer::message;
         interrupt(agent, text; Plain) -> Agent = AgentInterrupt, steer::interrupt;
-        stop(agent; Plain) -> Agent = AgentStop, stop::stop;
+        stop(agent; options::Stop) -> Agent = AgentStop, stop::stop;
         nudge(agent; Plain) -> Agent = AgentNudge, steer::nudge;
         resume(; options::Resume) -> Resumed = AgentResume, resume::resume;
         compact(agent; options::Compact) -> Agent = AgentCompact, compact::compact;
@@ -31,6 +31,7 @@ super::interface! {
         fork(agent, goal; options::Fork) -> Started = AgentFork, fork::fork;
         retarget(agent; options::Retarget) -> Agent = AgentRetarget, config::retarget;
         set_workflow(agent; options::SetWorkflow) -> Agent = AgentSetWorkflow, config::set_workflow;
+        switch_model(agent, model; Plain) -> Agent = AgentSwitchModel, config::switch_model;
         undo(agent; options::Undo) -> Undone = AgentUndo, undo::undo;
         merge(agent; options::Merge) -> Job = AgentMerge, merge::merge;
         discard(agent; options::Discard) -> Discarded = AgentDiscard, merge::discard;
@@ -44,7 +45,7 @@ super::interface! {
     }
     lists {
         list(; options::List) -> Agent = queries::list;
-        attention(; options::Listing) -> Agent = queries::attention;
+        attention(; options::Attention) -> Agent = queries::attention;
         transcript(agent; options::Transcript) -> Part = read::transcript;
         follow(agent; Paging) -> Piece = read::follow;
         steps(agent; Paging) -> Step = read::steps;

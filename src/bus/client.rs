@@ -14,7 +14,7 @@ use super::remote::{Host, Remote};
 use super::wire::{self, Record};
 use super::{NAME, PATH, agents, jobs, manager, policy, tasks, workspaces};
 use crate::config::process::{self, random};
-use crate::model::environment::Environment;
+use crate::model::environment::{CONTEXT_VARIABLE, Environment};
 use crate::model::error::{Doing, Error, Kind, Result, bail, error};
 use crate::model::record::Map;
 
@@ -64,7 +64,10 @@ impl Client {
 
     /// Returns the operator's variables on yog's machine: this process's, or those of a login there.
     pub fn environment(&self) -> Result<Environment> {
-        self.remote.as_ref().map_or_else(|| Ok(process::environment()), |remote| remote.environment())
+        let Some(remote) = &self.remote else { return Ok(process::environment()) };
+        let mut environment = remote.environment()?;
+        environment.0.extend(process::variable(CONTEXT_VARIABLE).map(|name| (CONTEXT_VARIABLE.into(), name)));
+        Ok(environment)
     }
 
     /// Makes a path absolute and checks that it is text. On another machine, a relative one is below the home there.
@@ -99,6 +102,11 @@ impl Client {
     /// Returns a client whose actions carry `request_id`, if there is one, in place of a fresh one each.
     pub fn with_id(&self, request_id: Option<String>) -> Self {
         Self { request_id, ..self.clone() }
+    }
+
+    /// Returns a client for one of several actions, each of which needs a request id of its own.
+    pub fn for_part(&self, part: &str) -> Self {
+        self.with_id(self.request_id.as_ref().map(|id| format!("{id} {part}")))
     }
 
     pub fn with_progress(self, progress: fn(&str)) -> Self {

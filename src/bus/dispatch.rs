@@ -18,10 +18,8 @@ use crate::model::op::Verb;
 use crate::model::record;
 use crate::server::Server;
 use crate::server::calls::{self, Caller};
-use crate::verbs::action::{self, Action, Call, REQUEST_ID};
+use crate::verbs::action::{self, Action, Call, REPLY_TIME, REQUEST_ID};
 
-/// Clients give up after 25 s, and yog promises a reply within 20.
-const TIMEOUT: Duration = Duration::from_secs(19);
 /// How often a repeated call looks whether its first try has ended.
 const REPEAT_PACE: Duration = Duration::from_millis(25);
 
@@ -35,11 +33,11 @@ pub async fn action<const N: usize, O: DeserializeOwned + 'static, T: Serialize 
     perform: Action<N, O, T>,
 ) -> Result<Record> {
     // A caller that has gone cannot be shown to be the operator.
-    let Caller { name: client, is_operator } =
-        caller(bus, header).await.unwrap_or_else(|| Caller { name: sender(header), is_operator: false });
+    let Caller { name: client, operator } =
+        caller(bus, header).await.unwrap_or_else(|| Caller { name: sender(header), operator: None });
     // A refusal takes the action's place, so that it gets a row like any other failure.
     let perform: Action<N, O, T> = match &options.0 {
-        _ if !is_operator => |_, _, _, _| {
+        _ if operator.is_none() => |_, _, _, _| {
             bail!(
                 AccessDenied,
                 "only the operator may do this, and the caller is inside an agent's units, or did not wait for the reply"
@@ -48,7 +46,8 @@ pub async fn action<const N: usize, O: DeserializeOwned + 'static, T: Serialize 
         Err(_) => |_, _, _, _| Err(Options::too_large()),
         Ok(_) => perform,
     };
-    let call = Call { verb, client: client.clone(), args, options: options.0.unwrap_or_default() };
+    let options = options.0.unwrap_or_default();
+    let call = Call { verb, client: client.clone(), context: None, reader: operator, args, options };
     let request_id = call.options.get(REQUEST_ID).and_then(Value::as_str).map(str::to_owned);
     let work = move |server: &Server| {
         let result = action::perform(&server.cx, call, perform);
@@ -99,11 +98,11 @@ async fn run<T: Send + 'static>(
         };
         tokio::task::spawn_blocking(listed_work).await
     };
-    if let Ok(result) = tokio::time::timeout(TIMEOUT, finish).await {
+    if let Ok(result) = tokio::time::timeout(REPLY_TIME, finish).await {
         return result.doing(format_args!("finish {method}"))?;
     }
     if request_id.is_none() {
-        bail!(Failed, "{method} is taking over {TIMEOUT:?} and goes on; `yog ops` will show how an action ended");
+        bail!(Failed, "{method} is taking over {REPLY_TIME:?} and goes on; `yog ops` will show how an action ended");
     }
     match thread_of_request().and_then(waits::of) {
         Some((what, _)) => bail!(StillRunning, "{method} goes on, and waits on {what}"),

@@ -9,7 +9,8 @@ use crate::model::leftover::Collected;
 use crate::model::lookup::{Hit, Note, Resolved};
 use crate::model::options::{self, Paging, Plain};
 use crate::model::record::Map;
-use crate::server::{dump, queries};
+use crate::model::report::Report;
+use crate::server::{dump, queries, report};
 use crate::verbs::manager::{gc, history, notes, ops, reload};
 
 super::interface! {
@@ -23,6 +24,7 @@ super::interface! {
     queries {
         resolve(handle; Plain) -> Resolved = queries::resolve;
         status(; Plain) -> Overview = queries::status;
+        report(; options::Report) -> Report = report::report;
         history(kind; options::History) -> Batch = history::batch;
     }
     lists {

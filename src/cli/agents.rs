@@ -5,10 +5,10 @@ use std::process::ExitCode;
 use clap::Subcommand;
 
 use super::out::{Out, lines, notices};
+use super::several::{self, Done};
 use super::{input, render};
 use crate::bus::Client;
-use crate::model::agent::Agent;
-use crate::model::agent::StopReason;
+use crate::model::agent::{Agent, StopReason};
 use crate::model::attention::Signal;
 use crate::model::error::Result;
 use crate::model::handle::Handle;
@@ -27,8 +27,14 @@ pub enum Command {
     },
     /// End what an agent is doing now, and send it a message
     Interrupt { agent: String, text: String },
-    /// Stop an agent and everything that it started
-    Stop { agent: String },
+    /// Stop agents, and everything that they started
+    Stop {
+        #[arg(required = true)]
+        agent: Vec<String>,
+        /// End only its own turn, and leave its children and its other jobs running
+        #[arg(long)]
+        alone: bool,
+    },
     /// Make a stopped agent go on, with no new message
     Nudge { agent: String },
     /// Nudge every agent that a reboot or a logout stopped
@@ -37,15 +43,22 @@ pub enum Command {
         #[arg(long, hide_possible_values = true)]
         reason: Option<StopReason>,
     },
-    /// Take an agent off the attention queue until something new happens
+    /// Take agents off the attention queue until something new happens
     Seen {
-        agent: String,
+        #[arg(required = true)]
+        agent: Vec<String>,
         /// Only this signal
         #[arg(long)]
         signal: Option<Signal>,
     },
     /// Put an agent on the attention queue
     Flag { agent: String, reason: Option<String> },
+    /// Give an agent and its children another model, from the next model call on
+    Switch {
+        agent: String,
+        /// As MODEL or PROVIDER/MODEL
+        model: String,
+    },
     /// Move an agent to another config or role, from its next step on
     Retarget {
         agent: String,
@@ -83,6 +96,7 @@ impl Command {
     pub fn run(self, client: &Client, out: Out) -> Result<ExitCode> {
         let agents = client.agents();
         let print_agent = |what: &str, agent: Agent| out.result(&agent, |agent| render::acted(what, agent));
+        let done = |what: &str, agent: Agent| Some(Done::new(&agent, |agent| render::acted(what, agent)));
         Ok(match self {
             Self::Message { agent, text, attached } => {
                 let options = options::Message { call: None, attach: attached.paths(client)? };
@@ -93,7 +107,13 @@ impl Command {
             Self::Interrupt { agent, text } => {
                 print_agent("Interrupted", agents.interrupt(&agent, &input::text(&text)?, Plain {})?)
             }
-            Self::Stop { agent } => print_agent("Stopped", agents.stop(&agent, Plain {})?),
+            Self::Stop { agent, alone } => several::each(client, out, &agent, |client, agent| {
+                Ok(done("Stopped", client.agents().stop(agent, options::Stop { alone })?))
+            })?,
+            Self::Switch { agent, model } => out.result(&agents.switch_model(&agent, &model, Plain {})?, |agent| {
+                let when = if agent.engine.is_some() { "turn" } else { "model call" };
+                lines([format!("{} uses {model} from its next {when} on", agent.handle)])
+            }),
             Self::Nudge { agent } => print_agent("Nudged", agents.nudge(&agent, Plain {})?),
             Self::Resume { reason } => {
                 let result = agents.resume(options::Resume { reason })?;
@@ -107,7 +127,9 @@ impl Command {
                     )]),
                 })
             }
-            Self::Seen { agent, signal } => print_agent("Seen", agents.seen(&agent, options::Seen { signal })?),
+            Self::Seen { agent, signal } => several::each(client, out, &agent, |client, agent| {
+                Ok(done("Seen", client.agents().seen(agent, options::Seen { signal })?))
+            })?,
             Self::Flag { agent, reason } => print_agent(
                 "Flagged",
                 agents.flag(&agent, options::Flag { reason: reason.as_deref().map(input::text).transpose()? })?,

@@ -1,18 +1,20 @@
-//! `yog status --watch`, which prints a line of waybar's JSON for each change.
+//! The counts for a desktop's bar and for a shell's prompt: `yog status --watch` and `yog status --prompt`.
 
 use std::convert::Infallible;
+use std::process::ExitCode;
 use std::sync::mpsc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::out::verbatim;
+use super::out::{Out, lines, verbatim};
 use crate::bus::Client;
 use crate::bus::signals::News;
 use crate::model::agent::Agent;
 use crate::model::error::{Result, bail, error};
-use crate::model::health::Overview;
-use crate::model::options::{Listing, Plain};
+use crate::model::health::{Counts, Overview, PromptCounts};
+use crate::model::name::ContextName;
+use crate::model::options::{Attention, Plain};
 use crate::model::text::markup;
 
 /// The least time between two lines, since a busy fleet changes many times a second.
@@ -48,7 +50,7 @@ pub fn feed(client: &Client) -> Result<Infallible> {
 
 fn line(client: &Client) -> Result<Value> {
     let Overview { counts, today_usd, config_error, .. } = client.manager().status(Plain {})?;
-    let waiting = client.agents().attention(Listing { limit: Some(LISTED), ..Listing::default() })?;
+    let waiting = client.agents().attention(Attention { limit: Some(LISTED), ..Attention::default() })?;
     let row = |agent: &Agent| format!("{} {}: {}", agent.handle, agent.attention[0], agent.title);
     let mut tooltip = vec![format!("{counts}; {today_usd} today")];
     tooltip.extend(config_error);
@@ -56,16 +58,32 @@ fn line(client: &Client) -> Result<Value> {
     if counts.attention > LISTED {
         tooltip.push(format!("… and {} more", counts.attention - LISTED));
     }
-    let (class, text) = match (counts.running, counts.attention) {
-        (0, 0) => ("idle", "yog".into()),
-        (running, 0) => ("running", format!("yog {running}▶")),
-        (0, attention) => ("attention", format!("yog {attention}!")),
-        (running, attention) => ("attention", format!("yog {running}▶ {attention}!")),
+    let class = match (counts.running, counts.attention) {
+        (0, 0) => "idle",
+        (_, 0) => "running",
+        _ => "attention",
     };
-    let mut line = entry(class, text, &tooltip);
+    let mut line = entry(class, brief(counts).unwrap_or_else(|| "yog".into()), &tooltip);
     line["running"] = counts.running.into();
     line["attention"] = counts.attention.into();
     Ok(line)
+}
+
+/// Writes the counts that are not zero, as in `yog 2▶ 1!`.
+fn brief(counts: Counts) -> Option<String> {
+    match (counts.running, counts.attention) {
+        (0, 0) => None,
+        (running, 0) => Some(format!("yog {running}▶")),
+        (0, attention) => Some(format!("yog {attention}!")),
+        (running, attention) => Some(format!("yog {running}▶ {attention}!")),
+    }
+}
+
+/// Prints the counts of all agents, or of one context's. `kept` is absent while no server runs.
+pub fn prompt(out: Out, kept: Option<PromptCounts>, context: Option<&ContextName>) -> ExitCode {
+    let kept = kept.unwrap_or_default();
+    let counts = context.map_or(kept.all, |context| kept.contexts.get(context).copied().unwrap_or_default());
+    out.result(&counts, |counts| lines(brief(*counts)))
 }
 
 fn entry(class: &str, text: String, tooltip: &[String]) -> Value {

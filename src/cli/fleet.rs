@@ -8,6 +8,7 @@ use clap::{Args, Subcommand};
 use super::input::{PassedVariables, Project};
 use super::out::{Out, lines, notices};
 use super::render;
+use super::start::adopt_key;
 use crate::bus::Client;
 use crate::model::error::Result;
 use crate::model::name::{EngineName, WorkspaceName};
@@ -38,33 +39,76 @@ pub struct Command {
 #[derive(Subcommand)]
 enum Verb {
     /// Keep agents working on the project's ready tasks; a second start replaces the settings and ends a pause
-    Start {
-        /// How many agents may run at once
-        #[arg(long, value_name = "N")]
-        cap: u32,
-        /// Deliver finished work that passes the gate, without your review
-        #[arg(long)]
-        auto_close: bool,
-        /// What conducts the agents, as `yog engine list` names it [default: the project's]
-        #[arg(long)]
-        engine: Option<EngineName>,
-        /// The agents' model, as MODEL or PROVIDER/MODEL
-        #[arg(long)]
-        model: Option<String>,
-        /// Park an agent once it and its children have spent this many dollars
-        #[arg(long, value_name = "USD")]
-        budget: Option<Usd>,
-        /// The workspace that the agents belong to [default: home]
-        #[arg(short, long)]
-        workspace: Option<WorkspaceName>,
-        #[command(flatten)]
-        passed: PassedVariables,
-    },
+    Start(Start),
     /// Start no more agents; those that run go on, and then wait for review
     Stop,
-    /// List the fleets of all projects
+    /// List the fleets of all projects, each with why it starts nothing
     #[command(alias = "status")]
     List,
+}
+
+#[derive(Args)]
+struct Start {
+    /// How many agents may run at once
+    #[arg(long, value_name = "N")]
+    cap: u32,
+    /// Deliver finished work that passes the gate, without your review
+    #[arg(long)]
+    auto_close: bool,
+    /// Only the tasks with this tag; with several, those that have any of them
+    #[arg(short, long = "tag", value_name = "TAG")]
+    tags: Vec<String>,
+    /// End the fleet once it has nothing left to start, go on with or deliver
+    #[arg(long)]
+    until_empty: bool,
+    /// Refuse held calls and questions with a reason, so that no agent waits for an answer
+    #[arg(long)]
+    unattended: bool,
+    /// How many agents may wait for you without taking up a slot [default: 16]
+    #[arg(long, value_name = "N")]
+    max_waiting: Option<u32>,
+    /// Park an agent once it and its children have spent this many dollars
+    #[arg(long, value_name = "USD")]
+    budget: Option<Usd>,
+    /// Park them all, and start no more, once they have together spent this many dollars from now on
+    #[arg(long, value_name = "USD")]
+    total_budget: Option<Usd>,
+    /// What conducts the agents, as `yog engine list` names it [default: the project's]
+    #[arg(long)]
+    engine: Option<EngineName>,
+    /// The agents' model, as MODEL or PROVIDER/MODEL
+    #[arg(long)]
+    model: Option<String>,
+    /// The workspace that the agents belong to [default: home]
+    #[arg(short, long)]
+    workspace: Option<WorkspaceName>,
+    #[command(flatten)]
+    passed: PassedVariables,
+}
+
+impl Start {
+    fn run(self, client: &Client, out: Out, directory: Option<PathBuf>) -> Result<ExitCode> {
+        adopt_key(&client.with_id(None), self.workspace.clone(), self.engine.as_ref(), directory.as_deref())?;
+        let (environment, allow_env) = self.passed.environment(client)?;
+        let fleet = client.tasks().start_fleet(options::StartFleet {
+            directory,
+            cap: Some(self.cap),
+            auto_close: self.auto_close,
+            tags: self.tags,
+            total_budget_usd: self.total_budget,
+            until_empty: self.until_empty,
+            unattended: self.unattended,
+            max_waiting: self.max_waiting,
+            engine: self.engine,
+            workspace: self.workspace,
+            model: self.model,
+            budget_usd: self.budget,
+            environment,
+            allow_env,
+        })?;
+        notices(&fleet.notices);
+        Ok(out.result(&fleet, render::fleet_started))
+    }
 }
 
 impl Board {
@@ -83,29 +127,7 @@ impl Command {
         let tasks = client.tasks();
         let directory = self.project.directory(client)?;
         Ok(match self.verb {
-            Verb::Start { cap, auto_close, engine, model, budget: budget_usd, workspace, passed } => {
-                super::start::adopt_key(
-                    &client.with_id(None),
-                    workspace.clone(),
-                    engine.as_ref(),
-                    directory.as_deref(),
-                )?;
-                let (environment, allow_env) = passed.environment(client)?;
-                let options = options::StartFleet {
-                    directory,
-                    cap: Some(cap),
-                    auto_close,
-                    engine,
-                    workspace,
-                    model,
-                    budget_usd,
-                    environment,
-                    allow_env,
-                };
-                let fleet = tasks.start_fleet(options)?;
-                notices(&fleet.notices);
-                out.result(&fleet, |fleet| lines([render::fleet(fleet), "To watch it: yog board, or yog top".into()]))
-            }
+            Verb::Start(start) => start.run(client, out, directory)?,
             Verb::Stop => out.done(&tasks.stop_fleet(OfTask { directory })?),
             Verb::List => out.list(tasks.fleets(Paging::default())?, |fleets| match fleets {
                 [] => "No fleets. To start one: yog fleet start --cap N\n".into(),

@@ -35,7 +35,7 @@ impl Follow {
     pub fn run(mut self, client: &Client, out: Out) -> Result<ExitCode> {
         let wakeups = client.wakeups("Agents")?;
         let interrupted = super::attach::ctrl_c()?;
-        let mut stream = render::Stream::default();
+        let mut stream = render::Stream::new(out.look());
         let mut status_line = (out.is_terminal() && out.moves_cursor).then(StatusLine::new).transpose()?;
         let ended = self.until_rest(client, out, &mut stream, &mut status_line, &wakeups, &interrupted);
         print(&stream.end_line());

@@ -1,6 +1,6 @@
 //! Arguments that need more than parsing.
 
-use std::io::Read;
+use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -8,7 +8,8 @@ use clap::Args;
 use crate::bus::Client;
 use crate::model::environment::Environment;
 use crate::model::error::{Doing, Result, bail, error};
-use crate::model::limits::TEXT_BYTES;
+use crate::model::limits::{IMPORT_BYTES, TEXT_BYTES};
+use crate::model::name::ContextName;
 use crate::model::text::shell_word;
 
 /// The text of an argument, or standard input if the argument is `-`.
@@ -25,6 +26,28 @@ pub fn text(argument: &str) -> Result<String> {
         bail!(InvalidArgs, "standard input has a NUL at byte {at}, which D-Bus cannot carry; give it UTF-8 text");
     }
     String::from_utf8(bytes).map_err(|wrong| error!(InvalidArgs, "standard input is not UTF-8 text: {wrong}"))
+}
+
+/// Reads a list from a file, or from standard input. A BOM says how it is encoded, and it is UTF-8 without one.
+pub fn saved_list(file: Option<&Path>) -> Result<String> {
+    let file = file.filter(|file| *file != Path::new("-"));
+    let name = file.map_or("standard input".into(), |file| file.display().to_string());
+    let source: Box<dyn Read> = match file {
+        Some(file) => {
+            Box::new(std::fs::File::open(file).map_err(|cause| error!(InvalidArgs, "cannot read {name}: {cause}"))?)
+        }
+        None if std::io::stdin().is_terminal() => bail!(InvalidArgs, "name a file with the list, or pipe one in"),
+        None => Box::new(std::io::stdin()),
+    };
+    let mut bytes = Vec::new();
+    source.take(IMPORT_BYTES as u64 + 1).read_to_end(&mut bytes).doing(format_args!("read {name}"))?;
+    if bytes.len() > IMPORT_BYTES {
+        bail!(LimitExceeded, "{name} is over the limit of {IMPORT_BYTES} bytes; import it in parts");
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) if !text.contains('\0') => Ok(text.into_owned()),
+        _ => bail!(InvalidArgs, "{name} is not UTF-8 text; save it as that"),
+    }
 }
 
 /// Turns arguments into a command line. One argument is a line for bash. Several are a program and its arguments.
@@ -58,6 +81,13 @@ impl Project {
         let here = client.host().is_none().then_some(Path::new("."));
         self.directory.as_deref().or(here).map(|path| client.path(path)).transpose()
     }
+}
+
+#[derive(Args)]
+pub struct InContext {
+    /// Only what was started with YOG_CONTEXT=NAME, or caused by that
+    #[arg(long, value_name = "NAME")]
+    pub context: Option<ContextName>,
 }
 
 #[derive(Args)]

@@ -61,6 +61,8 @@ pub enum JobCommand {
         /// Only those in this state
         #[arg(long)]
         state: Option<JobState>,
+        #[command(flatten)]
+        within: input::InContext,
         /// At most this many [default: 100]
         #[arg(short = 'n', long, value_name = "N")]
         limit: Option<u32>,
@@ -131,9 +133,8 @@ impl Command {
         Ok(match self {
             Self::Run(run) => run.run(client, out)?,
             Self::Page(page) => page.run(client, out)?,
-            Self::Job(JobCommand::List { agent, state, limit, after }) => {
-                out.list(jobs.list(options::Jobs { agent, state, limit, after })?, render::jobs)
-            }
+            Self::Job(JobCommand::List { agent, state, within, limit, after }) => out
+                .list(jobs.list(options::Jobs { agent, state, context: within.context, limit, after })?, render::jobs),
             Self::Job(JobCommand::Poll { job, wait }) => conclude(
                 out,
                 &await_end(client, &job, Some(Instant::now() + wait.map(|wait| wait.0).unwrap_or_default()))?,

@@ -37,6 +37,11 @@ pub enum Command {
         /// Go on, and print a line of waybar's JSON for each change
         #[arg(long)]
         watch: bool,
+        /// Print the two counts for a shell's prompt, or nothing if both are zero; it never waits for the service
+        ///
+        /// With YOG_CONTEXT set, they are that context's.
+        #[arg(long, conflicts_with_all = ["watch", "host"])]
+        prompt: bool,
     },
     /// Show the latest actions and how they ended
     Ops {
@@ -46,6 +51,8 @@ pub enum Command {
         /// Only rows with this verb, such as agent.exit
         #[arg(long)]
         verb: Option<String>,
+        #[command(flatten)]
+        within: input::InContext,
         /// Only rows that did not end with status 0
         #[arg(long)]
         failed: bool,
@@ -91,10 +98,11 @@ impl Command {
                     if mentions.is_empty() { "" } else { ", on " }
                 )])
             }),
-            Self::Status { watch: true } => match super::bar::feed(client)? {},
-            Self::Status { watch: false } => out.result(&manager.status(Plain {})?, render::status),
-            Self::Ops { agent, verb, failed, unacked, limit, after } => {
-                out.list(manager.ops(options::Ops { agent, verb, failed, unacked, limit, after })?, render::ops)
+            Self::Status { watch: true, .. } => match super::bar::feed(client)? {},
+            Self::Status { watch: false, .. } => out.result(&manager.status(Plain {})?, render::status),
+            Self::Ops { agent, verb, within, failed, unacked, limit, after } => {
+                let options = options::Ops { agent, verb, context: within.context, failed, unacked, limit, after };
+                out.list(manager.ops(options)?, render::ops)
             }
             Self::Ack { op } => out.done(&manager.ack(options::Ack { op })?),
             Self::Dump => out.list(manager.dump(Paging::default())?, render::dump),

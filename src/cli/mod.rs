@@ -3,12 +3,14 @@
 mod agents;
 mod attach;
 mod bar;
+mod chat;
 mod compact;
 mod complete;
 mod engines;
 mod export;
 mod fleet;
 mod follow;
+pub mod help;
 mod input;
 mod jobs;
 mod manager;
@@ -18,6 +20,8 @@ mod policy;
 mod providers;
 mod reading;
 mod render;
+mod report;
+mod several;
 mod spool;
 mod start;
 mod status_line;
@@ -34,6 +38,8 @@ use clap::{Args, Subcommand};
 use crate::bus::{Client, Host};
 use crate::model::error::Result;
 use crate::model::text::inert;
+pub use bar::prompt as print_prompt;
+pub use chat::Chat;
 pub use complete::offer_candidates;
 pub use engines::{McpCommand, list as list_engines};
 pub use input::Project;
@@ -85,11 +91,14 @@ pub enum Command {
     ///
     /// yog does this by itself when the window is full. The transcript stays whole.
     Compact(compact::Compact),
-    /// Wait until an agent, its children and its jobs are at rest, or until a job ends
+    /// Wait until agents are at rest, with their children and jobs, or until jobs end
     ///
-    /// The exit status is 0 if it finished, 1 if it stopped, 3 if it needs you, and 124 if the time ran out.
+    /// The exit status is 0 if it finished, 1 if it stopped, 3 if it needs you, and 124 if the time ran out. For
+    /// several, it is the highest of theirs.
     Wait(wait::Wait),
-    /// Create, change, review and close the tasks of a project
+    /// Show what was delivered, what failed, what waits for you, what was refused, and the cost
+    Report(report::Report),
+    /// Create, import, review and close the tasks of a project
     Task(tasks::Command),
     /// Show a project's tasks, with their agents and costs
     Board(fleet::Board),
@@ -109,31 +118,37 @@ pub enum Command {
     Workspaces(workspaces::Command),
 }
 
-pub fn run(globals: Globals, command: Command) -> Result<ExitCode> {
-    let out = Out::new(&globals);
-    let client = &globals.connect()?;
-    match command {
-        Command::Start(start) => start.run(client, out),
-        Command::Agents(command) => command.run(client, out),
-        Command::Work(command) => command.run(client, out),
-        Command::Fork(fork) => fork.run(client, out),
-        Command::Compact(compact) => compact.run(client, out),
-        Command::Follow(follow) => follow.run(client, out),
-        Command::Reading(command) => command.run(client, out),
-        Command::Workspaces(command) => command.run(client, out),
-        Command::Jobs(command) => command.run(client, out),
-        Command::Policy(command) => command.run(client, out),
-        Command::Task(command) => command.run(client, out),
-        Command::Board(board) => board.run(client, out),
-        Command::Fleet(command) => command.run(client, out),
-        Command::Export(export) => export.run(client, out),
-        Command::Wait(wait) => wait.run(client, out),
-        Command::Manager(command) => command.run(client, out),
-        Command::Providers(command) => command.run(client, out),
+impl Command {
+    /// Whether this is `yog status --prompt`, which must not even connect to the bus.
+    pub fn is_for_prompt(&self) -> bool {
+        matches!(self, Self::Manager(manager::Command::Status { prompt: true, .. }))
+    }
+
+    pub fn run(self, client: &Client, out: Out) -> Result<ExitCode> {
+        match self {
+            Self::Start(start) => start.run(client, out),
+            Self::Agents(command) => command.run(client, out),
+            Self::Work(command) => command.run(client, out),
+            Self::Fork(fork) => fork.run(client, out),
+            Self::Compact(compact) => compact.run(client, out),
+            Self::Follow(follow) => follow.run(client, out),
+            Self::Reading(command) => command.run(client, out),
+            Self::Workspaces(command) => command.run(client, out),
+            Self::Jobs(command) => command.run(client, out),
+            Self::Policy(command) => command.run(client, out),
+            Self::Report(report) => report.run(client, out),
+            Self::Task(command) => command.run(client, out),
+            Self::Board(board) => board.run(client, out),
+            Self::Fleet(command) => command.run(client, out),
+            Self::Export(export) => export.run(client, out),
+            Self::Wait(wait) => wait.run(client, out),
+            Self::Manager(command) => command.run(client, out),
+            Self::Providers(command) => command.run(client, out),
+        }
     }
 }
 
-/// Gives the arguments that many subcommands share their help and their parsing, in this one place.
+/// Gives the arguments that many subcommands share their help, in this one place.
 pub fn explain_arguments(command: clap::Command) -> clap::Command {
     let explain = |argument: clap::Arg| {
         let help = match argument.get_id().as_str() {
@@ -153,18 +168,29 @@ pub fn explain_arguments(command: clap::Command) -> clap::Command {
         };
         argument.help(help)
     };
+    command.mut_args(explain).mut_subcommands(explain_arguments)
+}
+
+/// Lets text begin with a dash, as a list does.
+pub fn allow_dashes(command: clap::Command) -> clap::Command {
     let is_one_text = |argument: &clap::Arg| {
         let takes_one = matches!(argument.get_action(), clap::ArgAction::Set);
         argument.is_positional()
             && takes_one
             && ["goal", "title", "text", "reason", "pattern", "focus"].contains(&argument.get_id().as_str())
     };
-    let allow_leading_hyphen = |argument: clap::Arg| {
+    let allow = |argument: clap::Arg| {
         if is_one_text(&argument) {
             argument.allow_hyphen_values(true).value_parser(input::not_a_flag)
         } else {
             argument
         }
     };
-    command.mut_args(allow_leading_hyphen).mut_args(explain).mut_subcommands(explain_arguments)
+    command.mut_args(allow).mut_subcommands(allow_dashes)
+}
+
+/// Whether a usage error is about a word that is typed as a flag, and not about text that begins with a dash.
+pub fn names_flag(wrong: &clap::Error) -> bool {
+    let word = wrong.get(clap::error::ContextKind::InvalidArg).map(ToString::to_string);
+    word.is_some_and(|word| input::not_a_flag(&word).is_err())
 }

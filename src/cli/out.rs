@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::process::ExitCode;
 
-use anstyle::{AnsiColor, Style};
+use anstyle::Style;
 use serde::Serialize;
 
 use super::Globals;
@@ -12,14 +12,8 @@ use crate::model::error::Error;
 use crate::model::health::Done;
 use crate::model::record;
 use crate::model::text::{inert, inert_json};
-
-pub const PLAIN: Style = Style::new();
-pub const BOLD: Style = Style::new().bold();
-pub const DIM: Style = Style::new().dimmed();
-pub const GOOD: Style = AnsiColor::Green.on_default();
-pub const BAD: Style = AnsiColor::Red.on_default();
-pub const NOTABLE: Style = AnsiColor::Yellow.on_default();
-pub const ACCENT: Style = AnsiColor::Cyan.on_default();
+use crate::styled::conversation::Look;
+pub use crate::styled::{ACCENT, BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN};
 
 #[derive(Clone, Copy)]
 pub struct Out {
@@ -77,6 +71,11 @@ impl Out {
     pub fn is_terminal(self) -> bool {
         !self.json && std::io::stdout().is_terminal()
     }
+
+    /// How a conversation is printed. Markdown is rendered only for a person.
+    pub fn look(self) -> Look {
+        if self.is_terminal() { Look::Numbered } else { Look::Typed }
+    }
 }
 
 pub fn print(text: &str) {
@@ -126,4 +125,10 @@ pub fn paint(style: Style, text: impl Display) -> String {
 
 pub fn lines(texts: impl IntoIterator<Item = impl Display>) -> String {
     texts.into_iter().map(|text| paint(PLAIN, text) + "\n").collect()
+}
+
+/// The terminal's width, unless the output goes elsewhere.
+pub fn columns() -> Option<usize> {
+    let size = rustix::termios::tcgetwinsize(std::io::stdout()).ok()?;
+    Some(usize::from(size.ws_col)).filter(|columns| *columns > 0)
 }

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use clap::{Subcommand, ValueEnum};
 
+use super::input::InContext;
 use super::out::{Out, lines};
 use super::{input, render};
 use crate::bus::Client;
@@ -89,6 +90,8 @@ pub enum Command {
         /// Only those that say this
         #[arg(long)]
         verdict: Option<Verdict>,
+        #[command(flatten)]
+        within: InContext,
         /// At most this many [default: 50]
         #[arg(short = 'n', long, value_name = "N")]
         limit: Option<u32>,
@@ -109,6 +112,8 @@ pub enum Command {
         /// Only this agent's tree
         #[arg(long)]
         agent: Option<String>,
+        #[command(flatten)]
+        within: InContext,
     },
     /// Set a model's price, in dollars per million tokens; without arguments, show the prices
     Price {
@@ -193,8 +198,8 @@ impl Command {
                     render::rules,
                 )
             }
-            Self::Verdicts { agent, judge, verdict, limit } => out.list(
-                policy.verdicts(options::Verdicts { agent, judge, verdict, limit, after: None })?,
+            Self::Verdicts { agent, judge, verdict, within: InContext { context }, limit } => out.list(
+                policy.verdicts(options::Verdicts { agent, judge, verdict, context, limit, after: None })?,
                 render::verdicts,
             ),
             Self::Monitor(Monitor::Arm { provider, model }) => out
@@ -202,8 +207,16 @@ impl Command {
                     lines([format!("The monitor checks work from now on, with {model} on {provider}")])
                 }),
             Self::Monitor(Monitor::Disarm) => out.done(&policy.disarm(Plain {})?),
-            Self::Spend { by, days, workspace, agent } => out.list(
-                policy.spend(options::Spend { by: Some(by), days, workspace, agent, limit: None, after: None })?,
+            Self::Spend { by, days, workspace, agent, within: InContext { context } } => out.list(
+                policy.spend(options::Spend {
+                    by: Some(by),
+                    days,
+                    workspace,
+                    agent,
+                    context,
+                    limit: None,
+                    after: None,
+                })?,
                 |rows| render::spend(by, rows),
             ),
             Self::Price {

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use clap::{Subcommand, ValueEnum};
 
+use super::input::InContext;
 use super::out::Out;
 use super::render;
 use crate::bus::Client;
@@ -12,7 +13,7 @@ use crate::model::agent::State;
 use crate::model::error::Result;
 use crate::model::handle::Handle;
 use crate::model::name::WorkspaceName;
-use crate::model::options::{self, Listing, Paging, Plain};
+use crate::model::options::{self, Paging, Plain};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {
@@ -35,6 +36,8 @@ pub enum Command {
         /// Only those in this state
         #[arg(long)]
         state: Option<State>,
+        #[command(flatten)]
+        within: InContext,
         /// At most this many
         #[arg(short = 'n', long, value_name = "N")]
         limit: Option<u32>,
@@ -47,6 +50,8 @@ pub enum Command {
         /// Only those in this workspace
         #[arg(short, long)]
         workspace: Option<WorkspaceName>,
+        #[command(flatten)]
+        within: InContext,
         /// At most this many
         #[arg(short = 'n', long, value_name = "N")]
         limit: Option<u32>,
@@ -88,16 +93,19 @@ impl Command {
         let agents = client.agents();
         let paging = |after| Paging { limit: None, after };
         Ok(match self {
-            Self::List { directory, workspace, state, limit, after } => {
+            Self::List { directory, workspace, state, within: InContext { context }, limit, after } => {
                 let directory = directory.as_deref().map(|path| client.path(path)).transpose()?;
-                out.list(agents.list(options::List { workspace, directory, state, limit, after })?, render::agents)
+                out.list(
+                    agents.list(options::List { workspace, directory, state, context, limit, after })?,
+                    render::agents,
+                )
             }
-            Self::Attention { workspace, limit } => {
+            Self::Attention { workspace, within: InContext { context }, limit } => {
                 let overview = client.manager().status(Plain {})?;
                 if out.json {
                     super::out::notices(&overview.config_error);
                 }
-                let waiting = agents.attention(Listing { workspace, limit, after: None })?;
+                let waiting = agents.attention(options::Attention { workspace, context, limit, after: None })?;
                 out.list(waiting, |waiting| render::config_error(&overview) + &render::attention(waiting))
             }
             Self::Show { handle } => out.result(&client.manager().resolve(&handle, Plain {})?, render::resolved),
@@ -106,7 +114,13 @@ impl Command {
                     agents.transcript(&agent, options::Transcript { expand: expand.clone(), full, limit: None, after })
                 };
                 let out = Out { json: out.json || format == Format::Json, ..out };
-                let render = if format == Format::Markdown { render::markdown } else { render::transcript };
+                let render = |parts: &[_]| {
+                    if format == Format::Markdown {
+                        render::markdown(parts)
+                    } else {
+                        render::transcript(parts, out.look())
+                    }
+                };
                 out.list(all_pages(after, page, |part| &part.part)?, render)
             }
             Self::Steps { agent } => out.list(agents.steps(&agent, paging(None))?, render::steps),

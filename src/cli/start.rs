@@ -27,9 +27,22 @@ pub struct Start {
     /// Work in DIR
     #[arg(short = 'C', long, value_name = "DIR", default_value = ".", hide_default_value = true)]
     directory: PathBuf,
+    #[command(flatten)]
+    new: NewAgent,
+    /// Refuse its held calls and questions with a reason, so that it never waits for an answer
+    #[arg(long)]
+    unattended: bool,
+    /// Return at once, even on a terminal
+    #[arg(short, long)]
+    detach: bool,
+}
+
+/// The flags that `yog start` and `yog chat` share.
+#[derive(Args)]
+pub struct NewAgent {
     /// Claim this task, and work on it in its worktree; a goal is then added to its text
     #[arg(long, value_name = "ID", conflicts_with = "no_worktree")]
-    task: Option<String>,
+    pub task: Option<String>,
     /// Give the agent a git branch and worktree of its own
     #[arg(long)]
     worktree: bool,
@@ -67,9 +80,6 @@ pub struct Start {
     /// The workspace that it belongs to [default: home]
     #[arg(short, long)]
     workspace: Option<WorkspaceName>,
-    /// Return at once, even on a terminal
-    #[arg(short, long)]
-    detach: bool,
 }
 
 #[derive(Args)]
@@ -111,23 +121,34 @@ impl Fork {
 
 impl Start {
     pub fn run(self, client: &Client, out: Out) -> Result<ExitCode> {
-        if self.goal.is_none() && self.task.is_none() && std::io::stdin().is_terminal() {
+        let has_task = self.new.task.is_some();
+        if self.goal.is_none() && !has_task && std::io::stdin().is_terminal() {
             clap::Error::raw(
                 ErrorKind::MissingRequiredArgument,
                 "give a goal, as in: yog start \"Fix the failing test\"\n",
             )
             .exit();
         }
-        let goal = input::text(self.goal.as_deref().unwrap_or(if self.task.is_some() { "" } else { "-" }))?;
-        let directory = client.path(&self.directory)?;
-        let (environment, allow_env) = self.passed.environment(client)?;
-        // A start that is plainly going to be refused must not store a key on its way.
-        if (self.task.is_some() || !goal.trim().is_empty()) && (client.host().is_some() || directory.is_dir()) {
-            adopt_key(&client.with_id(None), self.workspace.clone(), self.engine.as_ref(), Some(&directory))?;
+        let goal = input::text(self.goal.as_deref().unwrap_or(if has_task { "" } else { "-" }))?;
+        let options = options::Start { unattended: self.unattended, ..self.new.options(client, &self.directory)? };
+        if has_task || !goal.trim().is_empty() {
+            adopt_key_for(client, &options)?;
         }
-        let options = options::Start {
+        let started = client.agents().start(&goal, options)?;
+        let announced = announce(out, &started);
+        if self.detach || !out.is_terminal() {
+            return Ok(announced);
+        }
+        Follow::after_goal(started.agent.handle).run(client, out)
+    }
+}
+
+impl NewAgent {
+    pub fn options(self, client: &Client, directory: &Path) -> Result<options::Start> {
+        let (environment, allow_env) = self.passed.environment(client)?;
+        Ok(options::Start {
             workspace: self.workspace,
-            directory: Some(directory),
+            directory: Some(client.path(directory)?),
             worktree: (self.worktree || self.no_worktree).then_some(self.worktree),
             base: self.base,
             name: self.name,
@@ -142,14 +163,18 @@ impl Start {
             budget_tokens: self.budget_tokens,
             effort: self.effort,
             attach: self.attached.paths(client)?,
-        };
-        let started = client.agents().start(&goal, options)?;
-        let announced = announce(out, &started);
-        if self.detach || !out.is_terminal() {
-            return Ok(announced);
-        }
-        Follow::after_goal(started.agent.handle).run(client, out)
+            unattended: false,
+        })
     }
+}
+
+/// Does what [`adopt_key`] does, unless the start is plainly going to be refused.
+pub fn adopt_key_for(client: &Client, start: &options::Start) -> Result<()> {
+    let directory = start.directory.as_deref();
+    if client.host().is_none() && !directory.is_some_and(Path::is_dir) {
+        return Ok(());
+    }
+    adopt_key(&client.with_id(None), start.workspace.clone(), start.engine.as_ref(), directory)
 }
 
 /// If the engine has no provider yet, adds one with the key that its own tools would take from the shell.
@@ -195,10 +220,14 @@ pub fn adopt_key(
     Ok(())
 }
 
+/// Lists what the operator should know of a start, beside its result.
+pub fn remarks(started: &Started) -> Vec<String> {
+    let withheld = (!started.withheld.is_empty())
+        .then(|| format!("withheld as secret: {}; `--env NAME` lets one through", started.withheld.join(", ")));
+    started.notices.iter().cloned().chain(withheld).collect()
+}
+
 fn announce(out: Out, started: &Started) -> ExitCode {
-    notices(&started.notices);
-    if !started.withheld.is_empty() {
-        notice(format_args!("withheld as secret: {}; `--env NAME` lets one through", started.withheld.join(", ")));
-    }
+    notices(remarks(started));
     out.result(started, render::started)
 }

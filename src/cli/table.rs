@@ -5,8 +5,11 @@ use std::fmt::Display;
 use anstyle::Style;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::out::{BOLD, DIM, PLAIN, paint};
+use super::out::{BOLD, DIM, PLAIN, columns, paint};
 use crate::model::text::inert;
+
+/// The last column is never cut to less than this.
+const LEAST_ROOM: usize = 20;
 
 pub struct Cell(String, Style, Fit);
 
@@ -38,9 +41,32 @@ pub fn maybe(text: Option<impl Display>) -> Cell {
 /// Renders rows under a heading, or the sentence `empty` if there are none. On a terminal the last column is cut to
 /// fit.
 pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [Cell; N]>, empty: &str) -> String {
-    let rows: Vec<_> = [heading.map(|title| styled(BOLD, title))].into_iter().chain(rows).collect();
-    let screen = rustix::termios::tcgetwinsize(std::io::stdout()).ok().map(|size| usize::from(size.ws_col));
-    if rows.len() == 1 { format!("{empty}\n") } else { align(&rows, screen.filter(|columns| *columns > 0)) }
+    table_without(&[], heading, rows, empty)
+}
+
+/// Does what [`table`] does. On a narrow terminal it leaves out the `optional` columns, in that order, until the last
+/// has some room.
+pub fn table_without<const N: usize>(
+    optional: &[&str],
+    heading: [&str; N],
+    rows: impl IntoIterator<Item = [Cell; N]>,
+    empty: &str,
+) -> String {
+    let mut rows: Vec<_> = [heading.map(|title| styled(BOLD, title))].into_iter().chain(rows).collect();
+    let screen = columns();
+    for at in optional.iter().filter_map(|title| heading.iter().position(|own| own == title)) {
+        if screen.is_some_and(|screen| widths(&rows)[..N - 1].iter().sum::<usize>() + LEAST_ROOM > screen) {
+            rows.iter_mut().for_each(|row| row[at] = cell(""));
+        }
+    }
+    if rows.len() == 1 { format!("{empty}\n") } else { align(&rows, screen) }
+}
+
+/// Returns the width of each column with its gap. One that is empty in every row takes no room.
+fn widths<const N: usize>(rows: &[[Cell; N]]) -> [usize; N] {
+    std::array::from_fn(|at| {
+        rows.iter().map(|row| row[at].0.width()).max().filter(|width| *width > 0).map_or(0, |width| width + 2)
+    })
 }
 
 /// Renders one value to a line, after its label. Absent values are left out, and none is cut.
@@ -49,8 +75,8 @@ pub fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, Option<Cell>)>) -> 
 }
 
 pub fn align<const N: usize>(rows: &[[Cell; N]], screen: Option<usize>) -> String {
-    let widths: [usize; N] = std::array::from_fn(|at| rows.iter().map(|row| row[at].0.width() + 2).max().unwrap_or(0));
-    let room = screen.map_or(usize::MAX, |screen| screen.saturating_sub(widths[..N - 1].iter().sum()).max(20));
+    let widths = widths(rows);
+    let room = screen.map_or(usize::MAX, |screen| screen.saturating_sub(widths[..N - 1].iter().sum()).max(LEAST_ROOM));
     let mut text = String::new();
     for row in rows {
         let (Cell(last, last_style, last_fit), leading) = row.split_last().expect("a table has a column");

@@ -7,6 +7,7 @@ use clap::{Args, Subcommand};
 
 use super::input::{self, PassedVariables, Project};
 use super::out::{Out, notice, notices};
+use super::several::{self, Done};
 use super::{render, work};
 use crate::bus::Client;
 use crate::model::error::Result;
@@ -81,6 +82,21 @@ enum Verb {
         #[arg(long, requires = "parent")]
         subtask: bool,
     },
+    /// Make tasks of a Markdown list, or of GitHub's issues; a repeat updates them, and makes none twice
+    ///
+    /// For issues: gh issue list --limit 1000 --json number,title,body,url,labels | yog task import
+    Import {
+        /// The list; without it, standard input
+        file: Option<PathBuf>,
+        /// Add a tag to every task
+        #[arg(short, long = "tag", value_name = "TAG")]
+        tags: Vec<String>,
+        /// Only say what would change
+        #[arg(short = 'n', long)]
+        dry_run: bool,
+        #[command(flatten)]
+        actor: Actor,
+    },
     /// Change a task, or add a note to it
     Update {
         task: String,
@@ -125,7 +141,7 @@ enum Verb {
         #[command(flatten)]
         actor: Actor,
     },
-    /// Show what a task's worktree would deliver, as a patch
+    /// Show what a task's worktree would deliver, or what a closed task has delivered, as a patch
     Diff {
         task: String,
         /// Of a task with several attempts, the one to show
@@ -134,11 +150,21 @@ enum Verb {
         #[command(flatten)]
         view: work::DiffView,
     },
-    /// Run the repository's gate on a task's work, and deliver it as one commit
+    /// Run the repository's gate on each task's work, and deliver it as one commit
     Close {
-        task: String,
+        #[arg(required = true)]
+        task: Vec<String>,
         #[command(flatten)]
         closing: CloseOptions,
+    },
+    /// Make a closed task ready again; what it delivered stays
+    Reopen {
+        task: String,
+        /// Add this below the body, to tell its next agent what is missing
+        #[arg(short = 'm', long, value_name = "TEXT", allow_hyphen_values = true)]
+        note: Option<String>,
+        #[command(flatten)]
+        actor: Actor,
     },
     /// Start several agents on one task, each in a worktree of its own
     Fan {
@@ -266,11 +292,22 @@ impl Command {
                     },
                 )
             })?,
-            Verb::Close { task, closing } => {
-                closing.run(client, out, directory, |options| tasks.close(&task, options))?
-            }
+            Verb::Close { task, closing } => closing
+                .run(client, out, directory, &task, |client, task, options| client.tasks().close(task, options))?,
             Verb::Deliver { agent, closing } => {
-                closing.run(client, out, directory, |options| tasks.deliver(&agent, options))?
+                closing.run(client, out, directory, &[agent], |client, agent, options| {
+                    client.tasks().deliver(agent, options)
+                })?
+            }
+            Verb::Reopen { task, note, actor: Actor { actor } } => {
+                let options = options::ReopenTask { directory, note: text(note)?, actor, environment };
+                print_task("Reopened", tasks.reopen(&task, options)?)
+            }
+            Verb::Import { file, tags, dry_run, actor: Actor { actor } } => {
+                let options = options::ImportTasks { directory, tags, dry_run, actor, environment };
+                let imported = tasks.import(&input::saved_list(file.as_deref())?, options)?;
+                notices(&imported.notices);
+                out.result(&imported, render::imported)
             }
             Verb::Fan { task, count, engines, models, budget: budget_usd, workspace, passed } => {
                 let (environment, allow_env) = passed.environment(client)?;
@@ -298,25 +335,29 @@ impl CloseOptions {
         client: &Client,
         out: Out,
         directory: Option<PathBuf>,
-        begin: impl FnOnce(options::CloseTask) -> Result<Job>,
+        targets: &[String],
+        begin: impl Fn(&Client, &str, options::CloseTask) -> Result<Job>,
     ) -> Result<ExitCode> {
         let Self { note, force, detach, actor: Actor { actor }, passed } = self;
         let (environment, allow_env) = passed.environment(client)?;
-        let job = begin(options::CloseTask { directory, force, note, actor, environment, allow_env })?;
-        if detach { Ok(out.result(&job, render::job_outcome)) } else { follow_close(client, out, job) }
+        let options = options::CloseTask { directory, force, note, actor, environment, allow_env };
+        several::each(client, out, targets, |client, target| {
+            let job = begin(client, target, options.clone())?;
+            if detach { Ok(Some(Done::new(&job, render::job_outcome))) } else { follow_close(client, job) }
+        })
     }
 }
 
-/// Follows a task's gate to its end, and prints the task.
-pub fn follow_close(client: &Client, out: Out, job: Job) -> Result<ExitCode> {
-    let Some(id) = job.task.clone() else { return Ok(out.result(&job, render::job_outcome)) };
+/// Follows a task's gate to its end, and returns the task. Returns `None` after Ctrl-C.
+pub fn follow_close(client: &Client, job: Job) -> Result<Option<Done>> {
+    let Some(id) = job.task.clone() else { return Ok(Some(Done::new(&job, render::job_outcome))) };
     let directory = Some(job.directory.clone());
     let task = || client.tasks().get(id.as_str(), OfTask { directory: directory.clone() });
     notice(format_args!("running the gate of task {id}, as job {}", job.handle));
     if !work::follow_gate(client, job, || task().map(|task| task.job))? {
-        return Ok(ExitCode::SUCCESS);
+        return Ok(None);
     }
-    Ok(out.result(&task()?, |task| {
-        render::task_acted(if task.column == Column::Closed { "Closed" } else { "Proposed" }, task)
-    }))
+    let task = task()?;
+    let what = if task.column == Column::Closed { "Closed" } else { "Proposed" };
+    Ok(Some(Done::new(&task, |task| render::task_acted(what, task))))
 }

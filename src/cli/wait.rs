@@ -1,4 +1,4 @@
-//! `yog wait`, which returns when an agent is at rest or a job has ended.
+//! `yog wait`, which returns when agents are at rest or jobs have ended.
 
 use std::process::ExitCode;
 use std::time::Instant;
@@ -6,6 +6,7 @@ use std::time::Instant;
 use clap::Args;
 
 use super::out::Out;
+use super::several::{self, Done};
 use super::{jobs, render};
 use crate::bus::Client;
 use crate::model::agent::{Agent, State};
@@ -19,7 +20,8 @@ pub const STILL_RUNNING: u8 = 124;
 
 #[derive(Args)]
 pub struct Wait {
-    handle: String,
+    #[arg(required = true)]
+    handle: Vec<String>,
     /// Give up after this long
     #[arg(long, value_name = "SECONDS")]
     timeout: Option<Seconds>,
@@ -28,18 +30,19 @@ pub struct Wait {
 impl Wait {
     pub fn run(self, client: &Client, out: Out) -> Result<ExitCode> {
         let deadline = self.timeout.map(|timeout| Instant::now() + timeout.0);
-        if let Ok(Resolved { thing: Thing::Job(_), .. }) = client.manager().resolve(&self.handle, Plain {}) {
-            let job = jobs::await_end(client, &self.handle, deadline)?;
-            out.result(&job, render::job_outcome);
-            return Ok(out.status(job.exit.map_or(STILL_RUNNING, |exit| (exit != 0).into())));
-        }
         let wakeups = client.wakeups("Agents.Changed")?;
-        let mut agent = client.agents().get(&self.handle, Plain {})?;
-        while agent.busy && wakeups.next(deadline)? {
-            agent = client.agents().get(agent.handle.as_str(), Plain {})?;
-        }
-        out.result(&agent, render::outcome);
-        Ok(out.status(status(&agent)))
+        several::each(client, out, &self.handle, |client, handle| {
+            if let Ok(Resolved { thing: Thing::Job(_), .. }) = client.manager().resolve(handle, Plain {}) {
+                let job = jobs::await_end(client, handle, deadline)?;
+                let status = job.exit.map_or(STILL_RUNNING, |exit| (exit != 0).into());
+                return Ok(Some(Done::new(&job, render::job_outcome).with_status(status)));
+            }
+            let mut agent = client.agents().get(handle, Plain {})?;
+            while agent.busy && wakeups.next(deadline)? {
+                agent = client.agents().get(agent.handle.as_str(), Plain {})?;
+            }
+            Ok(Some(Done::new(&agent, render::outcome).with_status(status(&agent))))
+        })
     }
 }
 

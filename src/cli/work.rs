@@ -142,7 +142,7 @@ fn merge(client: &Client, out: Out, agent: &str, job: Job, detach: bool) -> Resu
         return Ok(out.result(&job, render::job_outcome));
     }
     if job.task.is_some() {
-        return super::tasks::follow_close(client, out, job);
+        return Ok(super::tasks::follow_close(client, job)?.map_or(ExitCode::SUCCESS, |done| done.print(out)));
     }
     notice(format_args!("running the gate, as job {}", job.handle));
     let root = || {

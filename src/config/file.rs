@@ -60,6 +60,8 @@ pub struct Config {
     #[serde(deserialize_with = "section")]
     pub desktop: DesktopConfig,
     #[serde(deserialize_with = "section")]
+    pub notify: NotifyConfig,
+    #[serde(deserialize_with = "section")]
     projects: BTreeMap<Location, Option<projects::ProjectConfig>>,
 }
 
@@ -117,6 +119,27 @@ pub struct DesktopConfig {
 impl Default for DesktopConfig {
     fn default() -> Self {
         Self { notifications: values::Switch(true), keep_awake: values::Switch(true) }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct NotifyConfig {
+    /// What runs for each matter that needs the operator.
+    command: Option<String>,
+    /// After this long, the command is ended.
+    pub timeout: Span,
+}
+
+impl Default for NotifyConfig {
+    fn default() -> Self {
+        Self { command: None, timeout: Span(Duration::from_secs(60)) }
+    }
+}
+
+impl NotifyConfig {
+    pub fn command(&self) -> Option<&str> {
+        self.command.as_deref().filter(|command| !command.trim().is_empty())
     }
 }
 

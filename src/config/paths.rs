@@ -206,6 +206,15 @@ impl Paths {
         self.runtime.join("yog").join(format!("{}.{extension}", short_name(project)))
     }
 
+    pub fn prompt_counts(&self) -> PathBuf {
+        self.runtime.join("yog/prompt.json")
+    }
+
+    /// The lines that were typed into `yog chat`.
+    pub fn chat_history(&self) -> PathBuf {
+        self.state().join("chat-history")
+    }
+
     pub fn shim(&self, shim: Shim) -> PathBuf {
         self.data().join("libexec").join(shim.file_name())
     }

@@ -47,6 +47,11 @@ pub fn agent() -> Option<Handle> {
     variable(AGENT_VARIABLE)?.parse().ok()
 }
 
+pub fn is_running(process: u32) -> bool {
+    // One that has ended, and that its parent has yet to reap, has no program.
+    std::fs::read_link(format!("/proc/{process}/exe")).is_ok()
+}
+
 /// Returns an id that differs after every reboot.
 pub fn boot_id() -> &'static str {
     static BOOT: LazyLock<String> =

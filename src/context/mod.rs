@@ -66,14 +66,23 @@ impl Context {
         Ok(Op::new(self.db.write(|db| handles::mint(db, Kind::Op))?, verb, client))
     }
 
-    /// Writes a row to `ops.jsonl` and the journal.
+    /// Writes a row to `ops.jsonl` and the journal. If it has failed, it counts until the operator acknowledges it.
     pub fn record(&self, op: Op) -> Result<()> {
-        let (id, has_failed) = (op.id, op.failed());
-        self.log.append(op, self.config().ops.rotate_at.0)?;
+        let (id, agent, has_failed) = (op.id, op.agent, op.failed());
+        self.record_as_seen(op)?;
         if has_failed {
-            self.db.write(|db| failures::add(db, id))?;
+            self.db.write(|db| failures::add(db, id, agent))?;
         }
         Ok(())
+    }
+
+    /// Writes a row of which the operator learns in another way, so that it needs no acknowledging.
+    pub fn record_as_seen(&self, mut op: Op) -> Result<()> {
+        if let (None, Some(agent)) = (&op.context, op.agent) {
+            // A broken database must not also cost the row.
+            op.context = self.db.read(|db| agents::context(db, agent)).unwrap_or_default();
+        }
+        self.log.append(op, self.config().ops.rotate_at.0)
     }
 
     /// Waits until no other thread of this process holds the lock, and takes it.

@@ -170,7 +170,7 @@ impl Conversation<'_> {
         }
 
         let piece = |(mut part, cursor): (Part, Cursor)| {
-            part.cut_to(REPLY_BYTES);
+            part.fit_reply();
             (Piece { agent, part, cursor: cursor.to_string() }, cursor)
         };
         Ok(follower.into_pieces().into_iter().map(piece).collect())

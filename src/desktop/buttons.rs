@@ -6,7 +6,7 @@ use super::Desktop;
 use crate::bus::Client;
 use crate::model::error::{Doing, Result, bail};
 use crate::model::handle::Handle;
-use crate::model::options::{Answer, Message, Plain};
+use crate::model::options::{Answer, Message};
 use crate::model::policy::ToolVerdict;
 use crate::model::text::one_line;
 
@@ -62,7 +62,7 @@ impl Button {
                 .agents()
                 .message(agent.as_str(), &text, Message { call: Some(call), ..Message::default() })
                 .map(drop),
-            Self::Stop(agent) => client.agents().stop(agent.as_str(), Plain {}).map(drop),
+            Self::Stop(agent) => client.agents().stop(agent.as_str(), Default::default()).map(drop),
             Self::Open(agent) => open(client, desktop, agent),
         }
     }

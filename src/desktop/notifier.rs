@@ -19,7 +19,7 @@ use crate::bus::signals::News;
 use crate::model::agent::Agent;
 use crate::model::error::{Doing, Result, bail};
 use crate::model::handle::Handle;
-use crate::model::options::{Listing, Plain};
+use crate::model::options::{Attention, Plain};
 
 /// How long to gather further changes after one, so that they are shown together.
 const GATHER: Duration = Duration::from_millis(300);
@@ -243,7 +243,7 @@ impl<'a> Notifier<'a> {
                 Err(_) => self.remove(known),
             }
         }
-        for agent in agents.attention(Listing { limit: Some(BACKLOG_AGENTS), ..Listing::default() })? {
+        for agent in agents.attention(Attention { limit: Some(BACKLOG_AGENTS), ..Attention::default() })? {
             if wording::is_blocked(&agent) || agent.updated_usec.elapsed() < BACKLOG_AGE {
                 self.update_agent(agent.into());
             }

@@ -16,6 +16,7 @@ use crate::model::job::{AWAIT_JOBS, MISSING_TOOL};
 use crate::model::name::AgentId;
 use crate::model::op::Verb;
 use crate::model::policy::circles::Outcome;
+use crate::model::replay::Replay;
 use crate::provider::prompt::{self, Prompt};
 use crate::provider::{Caller, Progress, Target, Unanswered};
 use crate::registry::find;
@@ -64,6 +65,12 @@ fn call(cx: &Context, agent: Option<&Registration>, provider: &str) -> Result<Re
     // litany would tell the parent that its child has finished, while the child only waits for a job.
     if reply.ends_turn() && agent.parent.is_some() && has_job_due(cx, agent)? {
         reply.add_call(AWAIT_JOBS);
+    }
+    if !reply.replay.adds_anything() {
+        // Only the origin can say that the model is not the role's.
+        let is_pinned = agent.setup.as_ref().is_some_and(|setup| setup.model_pinned);
+        let origin = if is_pinned { reply.replay.origin } else { String::new() };
+        reply.replay = Replay { origin, ..Replay::default() };
     }
     Ok(reply)
 }

@@ -11,16 +11,17 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::bus::Client;
 use crate::cli::{self, Globals, Out};
 use crate::config::{Paths, Shim, process};
 use crate::context::Context;
-use crate::desktop;
 use crate::model::error::{Doing, Result, bail};
 use crate::model::name::EngineName;
 use crate::store::Durability;
+use crate::{desktop, server};
 
 const AFTER_HELP: &str = "\
 AGENT is a handle such as K7M2QX, a unique name or a litany id. A text argument of - is read from standard input.
@@ -29,7 +30,7 @@ Exit status: 0 done, 1 refused or failed, 2 usage, 3 needs the operator, 124 tim
 
 /// The service manager for coding agents
 #[derive(Parser)]
-#[command(name = "yog", version, after_help = AFTER_HELP, max_term_width = 110)]
+#[command(name = "yog", version, after_help = AFTER_HELP, max_term_width = cli::help::WIDTH)]
 struct Arguments {
     #[command(flatten)]
     globals: Globals,
@@ -41,6 +42,10 @@ struct Arguments {
 enum Command {
     #[command(flatten)]
     Verb(Box<cli::Command>),
+    /// Talk with an agent: start one, or join one
+    ///
+    /// Leaving only detaches. Type /help there for the commands and the keys.
+    Chat(Box<cli::Chat>),
     /// Watch and steer everything in one screen
     Top {
         agent: Option<String>,
@@ -129,7 +134,7 @@ pub fn main() -> ExitCode {
 }
 
 fn command() -> clap::Command {
-    Arguments::command().mut_subcommands(cli::explain_arguments)
+    cli::help::grouped(Arguments::command().mut_subcommands(cli::explain_arguments))
 }
 
 fn arguments() -> Arguments {
@@ -137,7 +142,13 @@ fn arguments() -> Arguments {
         .var("YOG_COMPLETE")
         .completer("yog")
         .complete();
-    let matches = command().get_matches();
+    let matches = cli::allow_dashes(command()).try_get_matches().unwrap_or_else(|wrong| {
+        // An unknown flag was taken for the text, so the error is about the word after it. Read strictly, the line
+        // names the flag.
+        let is_flag = |strict: &clap::Error| strict.kind() == ErrorKind::UnknownArgument && cli::names_flag(strict);
+        let strict = (wrong.kind() == ErrorKind::UnknownArgument).then(|| command().try_get_matches().err());
+        strict.flatten().filter(is_flag).unwrap_or(wrong).exit()
+    });
     Arguments::from_arg_matches(&matches).unwrap_or_else(|wrong| wrong.exit())
 }
 
@@ -146,7 +157,14 @@ fn run(Arguments { mut globals, command }: Arguments) -> Result<ExitCode> {
     let out = Out::new(&globals);
     let client = || Client::connect_to(globals.host.clone());
     match command {
-        Command::Verb(verb) => cli::run(globals, *verb),
+        Command::Verb(verb) if verb.is_for_prompt() => {
+            // A prompt is no place for an error, and no agent has a context that is not valid.
+            let context = process::environment().context();
+            let kept = server::prompt::read(&Paths::from_environment()?).filter(|_| context.is_ok());
+            Ok(cli::print_prompt(out, kept, context.ok().flatten().as_ref()))
+        }
+        Command::Verb(verb) => verb.run(&globals.connect()?, out),
+        Command::Chat(chat) => chat.run(&globals.connect()?, out, Paths::from_environment()?.chat_history()),
         Command::Top { agent, directory } => {
             crate::tui::run(&client()?, agent.as_deref(), &directory).map(|()| ExitCode::SUCCESS)
         }

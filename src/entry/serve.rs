@@ -16,7 +16,7 @@ use crate::config::{Paths, process};
 use crate::context::Context;
 use crate::model::error::{Doing, Kind, Result, bail, error};
 use crate::model::op::Verb;
-use crate::server::{Event, Server, dump};
+use crate::server::{Event, Server, dump, prompt};
 use crate::store::Durability;
 use crate::substrate::balls;
 use crate::systemd::{Manager, inhibitor, journal};
@@ -92,6 +92,8 @@ async fn serve(server: Arc<Server>, mut events: UnboundedReceiver<Event>) -> Res
     })?;
     let mut removals = Manager::removed_units(&service.connection).await?;
     let watchdog = sd_notify::watchdog_enabled().map(|limit| tokio::spawn(feed_watchdog(server.clone(), limit)));
+    let mut for_prompts = prompt::Written::default();
+    for_prompts.update(&server);
     notify(&[NotifyState::Ready, NotifyState::Status(&server.view().counts().to_string())]);
 
     let bus = service.connection.clone();
@@ -109,13 +111,17 @@ async fn serve(server: Arc<Server>, mut events: UnboundedReceiver<Event>) -> Res
         tokio::select! {
             Some(event) = events.recv() => {
                 service.announce(event).await.doing("send a signal")?;
+                if events.is_empty() {
+                    for_prompts.update(&server);
+                }
                 if events.is_empty() && let Some(counts) = service.announce_counts().await.doing("send a signal")? {
                     notify(&[NotifyState::Status(&counts.to_string())]);
                 }
             }
             Some(unit) = removals.next() => drop(spawn_blocking(move || server.unit_removed(&unit))),
             _ = hangup.recv() => drop(spawn_blocking(move || {
-                let call = Call { verb: Verb::Reload, client: "SIGHUP".into(), args: [], options: Default::default() };
+                let (client, options) = ("SIGHUP".into(), Default::default());
+                let call = Call { verb: Verb::Reload, client, context: None, reader: None, args: [], options };
                 action::perform(&server.cx, call, reload::reload)
             })),
             _ = user1.recv() => drop(spawn_blocking(move || dump::to_journal(&server))),

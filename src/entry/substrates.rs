@@ -12,7 +12,6 @@ use crate::bus::Client;
 use crate::config::{Shim, Workspace, process};
 use crate::context::Context;
 use crate::model::error::Result;
-use crate::model::options::Plain;
 use crate::store::providers;
 use crate::substrate::git::{self, Checkout};
 use crate::substrate::litany::host;
@@ -30,7 +29,7 @@ pub fn litany(cx: &Context, args: Vec<OsString>) -> Result<ExitCode> {
     let driven = match &command {
         // litany's own stop signals any process that has the inbox open, and the agent can be relaunched after it.
         Command::Stop(args) => {
-            return Client::connect()?.agents().stop(&args.branch, Plain {}).map(|_| ExitCode::SUCCESS);
+            return Client::connect()?.agents().stop(&args.branch, Default::default()).map(|_| ExitCode::SUCCESS);
         }
         Command::Prompt(args) => Some(&args.repo),
         Command::Advance(args) => Some(&args.workspace),

@@ -96,7 +96,9 @@ impl<'a> DriverEnd<'a> {
             Status::Parked(Park::Provider(retry)) => {
                 ("retry", format!("is parked until {:.0}, because {}", retry.at_usec.timestamp(), retry.why))
             }
-            Status::Finished | Status::Live | Status::InFlight => ("finished", "finished its turn".into()),
+            Status::Finished | Status::Live | Status::InFlight | Status::Parked(Park::Slot) => {
+                ("finished", "finished its turn".into())
+            }
         };
         op.reason = Some(reason.into());
         op.summary = format!("Agent {} {outcome}", self.agent.handle);

@@ -13,8 +13,8 @@ use crate::model::handle::Handle;
 use crate::model::job::Reader;
 use crate::model::status::Status;
 use crate::registry::find;
-use crate::store::runs::{Begun, Wake};
-use crate::store::{self, jobs};
+use crate::store::runs::{self, Begun, Wake};
+use crate::store::{self, agents, jobs};
 use crate::systemd::Exit;
 use crate::work::checkpoints;
 
@@ -39,9 +39,23 @@ pub fn launch(cx: &Context, agent: &Registration, begun: Option<Begun>) -> Resul
             }
         }
         Some(Begun::Deferred(run)) => settle_if_vanished(cx, agent.handle, &run, units::LAUNCH_TIME)?,
+        Some(Begun::Queued) => {}
         Some(Begun::Halted) | None => return Ok(false),
     }
     Ok(true)
+}
+
+/// Gives a driver to each queued agent whose tree has a slot again, or is in no fleet any more.
+pub fn launch_queued(cx: &Context) -> Result<()> {
+    let mut queued = cx.db.read(agents::queued)?;
+    queued.retain(|agent| !agent.lacks_slot());
+    for_each(queued, |agent| {
+        let begun = cx.db.write(|db| match runs::dequeue(db, agent.handle)? {
+            Some(wake) => launch::begin(cx, db, &agent, wake),
+            None => Ok(None),
+        })?;
+        launch(cx, &agent, begun).map(drop)
+    })
 }
 
 /// Starts the unit of a recorded run. If that fails, the run's end is recorded with the cause.

@@ -7,9 +7,10 @@ use crate::job::confines;
 use crate::model::error::Result;
 use crate::model::facts::{Registration, Run};
 use crate::model::handle::Handle;
+use crate::model::policy::Cause;
 use crate::registry::find;
 use crate::store::runs::{self, Begun, Wake};
-use crate::store::{Connection, mail};
+use crate::store::{Connection, agents, mail};
 use crate::systemd::{Service, names};
 
 /// Records a run, unless it would be for mail and none waits. [`super::drivers::launch`] then starts its unit.
@@ -19,10 +20,25 @@ pub fn begin(cx: &Context, db: &Connection, agent: &Registration, wake: Wake) ->
         (Wake::ForMail, Some(conversation)) => conversation.waiting_mail().is_some(),
         (Wake::ForMail, None) => !mail::unsettled(db, agent.handle)?.is_empty(),
     };
-    if !is_due {
+    if !is_due || (wake == Wake::ForMail && would_park_again(cx, db, agent)?) {
         return Ok(None);
     }
     runs::begin(db, agent.handle, wake).map(Some)
+}
+
+/// Whether mail would bring an agent into the queue for a slot, only for it to park again. It reads the mail when it
+/// goes on.
+fn would_park_again(cx: &Context, db: &Connection, agent: &Registration) -> Result<bool> {
+    if agent.fleets_task().is_none() {
+        return Ok(false);
+    }
+    let Some(agent) = agents::get(db, agent.handle)?.filter(Registration::lacks_slot) else { return Ok(false) };
+    let is_answered = || Conversation::of(&cx.paths, &agent).is_some_and(|own| own.operators_message().is_some());
+    Ok(match agent.held.as_ref().map(|held| &held.cause) {
+        Some(Cause::Question { .. }) => !is_answered(),
+        Some(_) => true,
+        None => agent.over_limit.is_some(),
+    })
 }
 
 pub(super) fn start_unit(cx: &Context, agent: &Registration, run: &Run) -> Result<()> {

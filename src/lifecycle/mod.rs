@@ -9,6 +9,7 @@ pub mod drivers;
 mod job_end;
 pub mod jobs;
 pub mod launch;
+pub mod notify;
 pub mod outage;
 mod results;
 pub mod setup;

@@ -7,9 +7,11 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use super::drivers;
 use super::jobs::{LATE_LAUNCH_TIME, STOP_TIME};
 use crate::context::Context;
-use crate::model::error::{Result, bail};
+use crate::model::error::{Result, bail, for_each};
 use crate::model::facts::Registration;
+use crate::model::handle::Handle;
 use crate::model::job::Entry;
+use crate::registry::find;
 use crate::store::{agents, jobs};
 
 const PAUSE: Duration = Duration::from_millis(10);
@@ -54,6 +56,31 @@ pub fn end_units(cx: &Context, top: &Registration) -> Result<()> {
         }
         std::thread::sleep(PAUSE);
     }
+}
+
+/// Ends one agent's driver, which ends the job that its tool call has started.
+pub fn end_driver(cx: &Context, agent: Handle) -> Result<()> {
+    let deadline = Instant::now() + STOP_TIME;
+    while let Some(run) = find::by_handle(cx, agent)?.run {
+        if Instant::now() > deadline {
+            bail!(Failed, "{0} did not stop in time; see `systemctl --user status {0}`", run.unit);
+        }
+        cx.systemd.stop(std::slice::from_ref(&run.unit))?;
+        drivers::settle_if_vanished(cx, agent, &run, LATE_LAUNCH_TIME)?;
+        std::thread::sleep(PAUSE);
+    }
+    Ok(())
+}
+
+/// Ends the jobs that an agent at rest and its descendants have left running. Their results wake nobody.
+pub fn end_left_jobs(cx: &Context, top: &Registration, by: &str) -> Result<()> {
+    for_each(running_jobs(cx, top)?, |job| {
+        cx.db.write(|db| {
+            jobs::set_reader(db, job.handle, None)?;
+            jobs::mark_killed(db, job.handle, by)
+        })?;
+        super::jobs::stop(cx, &job)
+    })
 }
 
 /// Ends drivers that have no unit, by signalling exactly these processes.

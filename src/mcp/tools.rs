@@ -46,6 +46,8 @@ tools! {
         "Wait until an agent, its children and its jobs are at rest. If `busy` is still true in the record, call again.";
     Acts message("agent text"; "") = "Agents.message", "Send an agent a message, which it reads after its current step. This wakes it.";
     Acts interrupt("agent text"; "") = "Agents.interrupt", "End what an agent is doing now, and send it a message.";
+    Reads report(""; "directory") = "Manager.report",
+        "What was delivered in the last 24 hours, what failed, what waits for the user, what was refused, and the cost.";
     Acts stop("agent"; "") = "Agents.stop", "Stop an agent, its descendants and their jobs.";
     Acts nudge("agent"; "") = "Agents.nudge", "Make a stopped agent go on, with no new message.";
     Acts seen("agent"; "") = "Agents.seen", "Take an agent off the user's attention queue until something new happens.";

@@ -11,7 +11,7 @@ use super::engine::Payment;
 use super::failure::{Cause, Retry};
 use super::handle::Handle;
 pub use super::held::Held;
-use super::name::{AgentId, EngineName, ProviderName, TaskId, WorkspaceName};
+use super::name::{AgentId, ContextName, EngineName, ProviderName, TaskId, WorkspaceName};
 use super::spend::Usd;
 use super::time::Usec;
 use super::window;
@@ -109,6 +109,17 @@ pub struct Agent {
     pub budget_usd: Option<Usd>,
     pub budget_tokens: Option<u64>,
     pub revoked: Option<bool>,
+    /// What it is doing or waiting on, in plain words.
+    #[serde(default)]
+    pub doing: String,
+    /// The commands that let it go on, or settle its work.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub next: Vec<String>,
+    /// Whether it has been woken, and waits for a slot in its fleet.
+    pub queued: Option<bool>,
+    pub context: Option<ContextName>,
+    /// Whether it was started so that its calls are refused in place of being held.
+    pub unattended: Option<bool>,
 }
 
 impl Agent {

@@ -168,7 +168,7 @@ fn signal_of_park(facts: Facts<'_>, park: &Park) -> Option<Raised> {
             Some(Raised { signal: Signal::Question, evidence: format!("{position} {}", held.call), why })
         }
         Park::Budget(why) => Some(Raised { signal: Signal::Budget, evidence: position, why: why.clone() }),
-        Park::Provider(_) => None,
+        Park::Provider(_) | Park::Slot => None,
     }
 }
 

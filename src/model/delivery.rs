@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray, VariantNames};
 
 use super::handle::Handle;
-use super::name::TaskId;
-use super::text::{clip, one_line};
+use super::name::{ContextName, TaskId};
+use super::text::{clip, count, one_line};
 use super::time::Usec;
 use super::word::impl_word;
 
@@ -47,6 +47,54 @@ pub struct Delivery {
     pub automatic: bool,
     /// The command that takes the place of the delivery.
     pub pull_request: Option<String>,
+}
+
+/// What a gate has let through.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Delivered {
+    /// The commit on the target. A pull request has none.
+    pub commit: Option<String>,
+    pub target: String,
+    pub files: u32,
+    pub added_lines: u32,
+    pub removed_lines: u32,
+    pub deleted_files: u32,
+}
+
+impl std::fmt::Display for Delivered {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { commit, target, files, added_lines, removed_lines, deleted_files } = self;
+        match commit {
+            Some(commit) => write!(f, "{commit:.10} on {target}")?,
+            None => write!(f, "a pull request for {target}")?,
+        }
+        write!(f, ": {}, +{added_lines} -{removed_lines}", count(*files, "file"))?;
+        if *deleted_files > 0 { write!(f, ", {deleted_files} deleted") } else { Ok(()) }
+    }
+}
+
+/// One delivery, as Report lists it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct DeliveryRecord {
+    /// The gate.
+    pub job: Handle,
+    pub at_usec: Usec,
+    pub project: PathBuf,
+    pub task: Option<TaskId>,
+    pub title: String,
+    pub source: Option<String>,
+    pub agent: Option<Handle>,
+    pub context: Option<ContextName>,
+    #[serde(flatten)]
+    pub delivered: Delivered,
+    /// The agent's last reply, or its start.
+    pub summary: Option<String>,
+    /// The checks that the work passed.
+    pub checks: Vec<String>,
+    /// What the work does to its own checks.
+    pub cautions: Vec<String>,
+    /// What the agent's tree had cost by then.
+    pub cost_usd: Option<f64>,
 }
 
 impl Delivery {

@@ -6,7 +6,10 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::error::{Result, bail};
 use super::limits::ENVIRONMENT_BYTES;
+use super::name::ContextName;
 use super::text::quoted;
+
+pub const CONTEXT_VARIABLE: &str = "YOG_CONTEXT";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Environment(pub BTreeMap<String, String>);
@@ -68,6 +71,11 @@ impl Environment {
         }
         self.0.retain(|name, _| !CALLERS_OWN.contains(&name.as_str()));
         Ok(self)
+    }
+
+    /// Returns the context that these variables name. A blank one is none.
+    pub fn context(&self) -> Result<Option<ContextName>> {
+        self.0.get(CONTEXT_VARIABLE).map(|name| name.trim()).filter(|name| !name.is_empty()).map(str::parse).transpose()
     }
 
     fn validate(&self) -> Result<()> {

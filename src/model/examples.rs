@@ -11,6 +11,7 @@ use super::failure::{self, Failure, Retry};
 use super::handle::Handle;
 use super::policy::{Approval, Cause, Class, Confinement, Disk, JudgedCall, Site, ToolVerdict};
 use super::spend::Budget;
+use super::task::TaskSpec;
 use super::time::Usec;
 
 pub const ROOT: &str = "R22222";
@@ -42,6 +43,8 @@ pub fn registration() -> Registration {
         ending: None,
         run: None,
         jobs_due: 0,
+        job: None,
+        queued: false,
         mail_in_transit: false,
         held: None,
         over_limit: None,
@@ -58,6 +61,27 @@ pub fn registration() -> Registration {
         flag: None,
         runaway: None,
         seen: BTreeMap::new(),
+    }
+}
+
+/// Returns an open task with the id `bl-NAME`, which needs no other.
+pub fn task(name: &str) -> TaskSpec {
+    TaskSpec {
+        id: format!("bl-{name}").parse().unwrap(),
+        title: name.into(),
+        body: String::new(),
+        priority: None,
+        tags: Vec::new(),
+        parent: None,
+        needs: Vec::new(),
+        subtasks: Vec::new(),
+        claimant: None,
+        created: CREATED,
+        updated: CREATED,
+        closed: false,
+        source: None,
+        imported: None,
+        commit: None,
     }
 }
 

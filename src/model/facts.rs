@@ -12,8 +12,9 @@ use super::engine::Program;
 use super::error::{Result, bail};
 use super::failure::{Failure, Retry};
 use super::handle::Handle;
-use super::name::{AgentId, RoleName, WorkspaceName};
+use super::name::{AgentId, ContextName, RoleName, WorkspaceName};
 use super::policy::JudgedCall;
+use super::progress::Supervisor;
 use super::provider::{Effort, ModelChoice};
 use super::spend::Budget;
 use super::task::Assignment;
@@ -41,6 +42,10 @@ pub struct Registration {
     /// How many of the agent's jobs have results still to come. One with a terminal is left open on purpose, and does
     /// not count.
     pub jobs_due: u32,
+    /// One of its jobs whose result is still to come: one that is due, if there is any.
+    pub job: Option<OwnJob>,
+    /// Whether it has been woken, and waits for a slot in its fleet.
+    pub queued: bool,
     /// Whether a message is being delivered, whose sender will launch a driver.
     pub mail_in_transit: bool,
     /// The call that waits for the operator.
@@ -89,6 +94,22 @@ impl Registration {
         self.setup.as_ref()?.program.as_ref()
     }
 
+    pub fn context(&self) -> Option<&ContextName> {
+        self.setup.as_ref()?.context.as_ref()
+    }
+
+    /// Returns the agent's task, if a fleet has that and the agent still works on it.
+    pub fn fleets_task(&self) -> Option<&Assignment> {
+        self.assignment
+            .as_ref()
+            .filter(|task| task.release.is_none() && task.progress.supervisor != Supervisor::Operator)
+    }
+
+    /// Whether its tree has given up its slot in a fleet, so that none of it may run for now.
+    pub fn lacks_slot(&self) -> bool {
+        self.fleets_task().is_some_and(|task| task.progress.left_slot)
+    }
+
     /// Refuses a verb that only litany can do.
     pub fn require_litany(&self, verb: &str) -> Result<()> {
         let Some(Program { engine, .. }) = self.program() else { return Ok(()) };
@@ -114,6 +135,18 @@ pub struct Setup {
     /// It is absent if the engine is litany.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub program: Option<Program>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context: Option<ContextName>,
+    /// Whether a call that would be held is refused instead.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unattended: bool,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct OwnJob {
+    pub handle: Handle,
+    /// The start of its command.
+    pub command: String,
 }
 
 /// The role that an agent plays and the config that it began from, as its branch showed them at one commit.
@@ -234,10 +267,19 @@ pub struct Summary {
     pub turn: Turn,
     /// When the last model call, which has no result yet, last made progress.
     pub open_call: Option<Usec>,
+    /// The first tool call of the last reply that has no result yet.
+    pub open_tool: Option<OpenTool>,
     pub last_said: Option<String>,
     pub usage: Usage,
     pub mail: Option<Mail>,
     pub marks: Marks,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct OpenTool {
+    pub tool: String,
+    /// What the call is about, on one line.
+    pub brief: String,
 }
 
 /// How the last turn stands.

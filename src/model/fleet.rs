@@ -1,5 +1,7 @@
 //! What a fleet does next, as a pure function of its tasks and their agents.
 
+mod idle;
+
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -18,12 +20,16 @@ pub struct Situation<'a> {
     /// The project's open tasks, the most urgent first.
     pub backlog: Vec<&'a TaskSpec>,
     pub is_open: &'a dyn Fn(&TaskId) -> bool,
+    /// Returns a closed task that this one needs, and whose code is not on this machine yet.
+    pub lacks_code_of: &'a dyn Fn(&TaskSpec) -> Option<TaskId>,
     /// The tasks that the fleet has taken on.
     pub kept: &'a [KeptTask],
     /// How the agent in [`Fleet::paused_by`] stands, unless it is gone.
     pub paused_by: Option<State>,
     /// Why no agent could be started or make a model call now.
     pub obstacle: Option<String>,
+    /// Whether `backlog` is all that there is. One that cannot be fetched may have more tasks than it shows.
+    pub is_backlog_current: bool,
     pub retry_policy: RetryPolicy,
     pub most_returns: u32,
     pub now: Usec,
@@ -47,10 +53,12 @@ pub struct Worker {
 /// What a fleet needs to know of how an agent stands.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Activity {
-    /// It or its tree runs.
+    /// Something of its tree runs, or goes on by itself.
     Busy,
-    /// It waits for the operator, a spending limit or its provider.
+    /// It waits for the operator, with a held call or a question, or at a spending limit.
     Parked,
+    /// It has been woken, and waits for a slot.
+    Queued,
     Finished,
     Failed(Failure),
     /// The operator stopped it, or its conversation is gone. A fleet leaves it alone.
@@ -73,12 +81,16 @@ pub enum FailureKind {
 }
 
 impl Activity {
-    pub fn of(agent: &Agent) -> Self {
-        if agent.waits_for.is_some() {
-            return Self::Parked;
+    /// `is_queued` says that some agent of the root's tree waits for a slot.
+    pub fn of(agent: &Agent, is_queued: bool) -> Self {
+        if is_queued {
+            return Self::Queued;
         }
         if agent.busy {
             return Self::Busy;
+        }
+        if agent.waits_for.is_some() {
+            return Self::Parked;
         }
         let kind = match agent.failure_cause {
             Some(cause) if Cause::is_about_account(cause) => FailureKind::Account,
@@ -103,8 +115,12 @@ pub enum Update {
         agent: Handle,
         failure: String,
     },
-    /// The fleet is not paused, and this is why it starts nothing, if anything is.
+    /// The fleet is not paused, and this is what holds it up, if anything does.
     Hold(Option<String>),
+    /// This agent gives its slot up, unless it has been woken meanwhile.
+    FreeSlot(Handle),
+    /// The fleet has nothing left to do, for this reason, and was to run only until then.
+    End(String),
 }
 
 /// An action that a fleet takes for a task.
@@ -131,6 +147,8 @@ pub struct Plan {
     pub moves: Vec<(TaskId, Move)>,
     /// How long it is until a retry is due.
     pub wait: Option<Duration>,
+    /// Why no task starts. It is absent if there are any updates.
+    pub idle: Option<String>,
 }
 
 /// What one of a fleet's tasks needs.
@@ -139,6 +157,12 @@ enum Need {
     Nothing,
     /// It takes up a slot, and needs nothing else.
     Slot,
+    /// Its agent waits for the operator, and takes up a slot that it could give up.
+    Parked(Handle),
+    /// Its agent waits for the operator, without a slot.
+    Aside,
+    /// Its agent goes on as soon as it has a slot.
+    Queued,
     /// It is tried again after this time.
     Later {
         wait: Duration,
@@ -155,12 +179,38 @@ impl Situation<'_> {
         if !updates.is_empty() {
             return Plan { updates, ..Plan::default() };
         }
-        let mut moves = if self.fleet.why.is_none() { self.fill_slots(&needs) } else { Vec::new() };
+        let free = self.free_slots(&needs);
+        // An agent that the operator has answered goes on even while the fleet is held up.
+        let queued = needs.iter().filter(|(_, need)| *need == Need::Queued).take(free);
+        let mut updates = Vec::from_iter(queued.map(|(task, _)| Update::Task(task.id.clone(), Event::GotSlot)));
+        updates.extend(self.slots_to_free(&needs));
+        if !updates.is_empty() {
+            return Plan { updates, ..Plan::default() };
+        }
+        let mut moves = if self.fleet.why.is_none() { self.fill_slots(&needs, free) } else { Vec::new() };
+        let starts = moves.iter().any(|(_, action)| *action == Move::Start);
+        if !starts && self.fleet.until_empty && self.is_through(&needs) {
+            return Plan { updates: vec![Update::End(self.describe_backlog(&needs))], ..Plan::default() };
+        }
+        let idle = (!starts).then(|| self.why_idle(&needs, free - moves.len()));
         // The close comes after the starts, which a gate would slow down.
         moves.extend(self.next_to_close(&needs).map(|id| (id.clone(), Move::Close)));
         let waits =
             needs.iter().filter_map(|(_, need)| if let Need::Later { wait, .. } = need { Some(*wait) } else { None });
-        Plan { updates, moves, wait: waits.min() }
+        Plan { updates, moves, wait: waits.min(), idle }
+    }
+
+    fn free_slots(&self, needs: &[(&KeptTask, Need)]) -> usize {
+        let has_slot =
+            |need: &Need| matches!(need, Need::Slot | Need::Parked(_) | Need::Later { keeps_slot: true, .. });
+        (self.fleet.cap as usize).saturating_sub(needs.iter().filter(|(_, need)| has_slot(need)).count())
+    }
+
+    fn slots_to_free(&self, needs: &[(&KeptTask, Need)]) -> impl Iterator<Item = Update> {
+        let aside = needs.iter().filter(|(_, need)| *need == Need::Aside).count();
+        let parked =
+            needs.iter().filter_map(|(_, need)| if let Need::Parked(agent) = need { Some(*agent) } else { None });
+        parked.take((self.fleet.max_waiting as usize).saturating_sub(aside)).map(Update::FreeSlot)
     }
 
     fn updates(&self, needs: &[(&KeptTask, Need)]) -> Vec<Update> {
@@ -184,13 +234,18 @@ impl Situation<'_> {
     fn need(&self, task: &KeptTask) -> Need {
         let stage = &task.progress.stage;
         let activity = task.worker.as_ref().map(|worker| &worker.activity);
-        let is_active = matches!(activity, Some(Activity::Busy | Activity::Parked));
+        let is_active = matches!(activity, Some(Activity::Busy | Activity::Parked | Activity::Queued));
         let is_outdated = task.worker.as_ref().is_some_and(|worker| stage.is_outdated(worker.updated));
         if is_outdated || (is_active && matches!(stage, Stage::Retry { .. })) {
             return Need::Update(Update::Task(task.id.clone(), Event::AgentWentOn));
         }
-        if is_active {
-            return Need::Slot;
+        if let Some(worker) = task.worker.as_ref().filter(|_| is_active) {
+            return match (&worker.activity, task.progress.left_slot) {
+                (Activity::Parked, false) => Need::Parked(worker.agent),
+                (Activity::Parked, true) => Need::Aside,
+                (Activity::Queued, true) => Need::Queued,
+                _ => Need::Slot,
+            };
         }
         if matches!(stage, Stage::Closing | Stage::Stuck { .. } | Stage::Proposed { .. } | Stage::Landed { .. }) {
             return Need::Nothing;
@@ -244,9 +299,7 @@ impl Situation<'_> {
     }
 
     /// Chooses the moves for the free slots. Work that is begun comes before new work.
-    fn fill_slots(&self, needs: &[(&KeptTask, Need)]) -> Vec<(TaskId, Move)> {
-        let taken = needs.iter().filter(|(_, need)| matches!(need, Need::Slot | Need::Later { keeps_slot: true, .. }));
-        let free = (self.fleet.cap as usize).saturating_sub(taken.count());
+    fn fill_slots(&self, needs: &[(&KeptTask, Need)], free: usize) -> Vec<(TaskId, Move)> {
         let mut moves = Vec::new();
         for (task, need) in needs {
             if let Need::Move(going_on @ (Move::Nudge(_) | Move::Continue(_) | Move::HandBack { .. })) = need {
@@ -262,12 +315,15 @@ impl Situation<'_> {
     }
 
     fn next_to_start(&self, needs: &[(&KeptTask, Need)]) -> Option<&TaskId> {
-        self.first_in_backlog(|spec| {
-            let is_ready = spec.column(self.is_open) == Column::Ready;
-            let Some((task, need)) = needs.iter().find(|(task, _)| task.id == spec.id) else { return is_ready };
-            let is_left_claimed = spec.claimant.is_some() && spec.claimant == task.progress.claimed_as;
-            *need == Need::Move(Move::Start) && (is_ready || is_left_claimed)
-        })
+        self.first_in_backlog(|spec| self.is_due(spec, needs) && (self.lacks_code_of)(spec).is_none())
+    }
+
+    /// Whether the fleet would start a task, given a slot and the code that the task needs.
+    fn is_due(&self, spec: &TaskSpec, needs: &[(&KeptTask, Need)]) -> bool {
+        let is_ready = spec.column(self.is_open) == Column::Ready && self.fleet.takes(spec);
+        let Some((task, need)) = needs.iter().find(|(task, _)| task.id == spec.id) else { return is_ready };
+        let is_left_claimed = spec.claimant.is_some() && spec.claimant == task.progress.claimed_as;
+        *need == Need::Move(Move::Start) && (is_ready || is_left_claimed)
     }
 
     /// Picks a finished task unless a gate runs, since each delivery changes what the next is checked against.

@@ -174,6 +174,7 @@ impl Follower {
                 part.text.drain(..repeated);
                 already_given = &already_given[repeated..];
             } else {
+                part.annotate();
                 part.collapse();
             }
             // The streamed text may reach past this part, and a reader that stops here must not get it again.
@@ -230,7 +231,7 @@ impl Follower {
     }
 
     fn push(&mut self, part: Part) {
-        self.room = self.room.saturating_sub(part.text.len() + PIECE_OVERHEAD_BYTES);
+        self.room = self.room.saturating_sub(part.bytes() + PIECE_OVERHEAD_BYTES);
         self.pieces.push((part, self.cursor));
     }
 }

@@ -1,9 +1,12 @@
 //! What `doctor` reports.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray, VariantNames};
 
 use super::handle::Handle;
+use super::name::ContextName;
 use super::spend::Usd;
 use super::task::Fleet;
 use super::text::count;
@@ -110,4 +113,13 @@ pub struct Load {
     /// The processor time used since the tree last had no process.
     pub cpu_usec: Option<u64>,
     pub memory: Option<u64>,
+}
+
+/// What the server keeps in a file for shell prompts, which must not wait for the bus.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct PromptCounts {
+    /// The server's process. The counts hold only while that runs.
+    pub process: u32,
+    pub all: Counts,
+    pub contexts: BTreeMap<ContextName, Counts>,
 }

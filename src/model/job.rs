@@ -12,7 +12,7 @@ use super::delivery::Delivery;
 use super::error::{Error, Result, bail};
 use super::facts::Run;
 use super::handle::Handle;
-use super::name::TaskId;
+use super::name::{ContextName, TaskId};
 use super::policy::Confinement;
 use super::text::{clip, size};
 use super::time::{Usec, span};
@@ -63,6 +63,8 @@ pub struct Order {
     pub description: Option<String>,
     #[serde(default)]
     pub confinement: Confinement,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context: Option<ContextName>,
 }
 
 /// What a job is for.
@@ -87,6 +89,7 @@ impl Order {
             kind: JobKind::Command,
             description: None,
             confinement: Confinement::AsConfigured,
+            context: None,
         }
     }
 
@@ -255,6 +258,7 @@ pub struct Job {
     pub unconfined: Option<bool>,
     pub agent: Option<Handle>,
     pub task: Option<TaskId>,
+    pub context: Option<ContextName>,
     pub unit: String,
     pub started_usec: Usec,
     pub ended_usec: Option<Usec>,
@@ -287,6 +291,7 @@ impl Entry {
             unconfined: self.order.confinement.flag(),
             agent: self.agent,
             task: self.order.delivery().and_then(|delivery| delivery.task.clone()),
+            context: self.order.context.clone(),
             unit: self.run.unit.clone(),
             started_usec: self.run.started,
             ended_usec: end.map(|end| end.at),

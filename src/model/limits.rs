@@ -14,6 +14,10 @@ pub const REASON_BYTES: usize = 4096;
 pub const BODY_BYTES: usize = 256 << 10;
 /// A task's title, or the note that a delivery adds to its commit.
 pub const TITLE_BYTES: usize = 4096;
+/// The list that Import reads.
+pub const IMPORT_BYTES: usize = 16 << 20;
+/// The open items of that list.
+pub const MOST_IMPORTED: usize = 1000;
 /// A fleet's cap.
 pub const MOST_AGENTS: u32 = 256;
 /// The attempts of one Fan.

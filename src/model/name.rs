@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::error::{Error, Result, bail};
-use super::text::quoted;
+use super::text::{inert, quoted};
 use super::time::Usec;
 
 /// Declares a string type whose every value has passed `$check`.
@@ -120,6 +120,17 @@ checked_name!(
         let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'));
         if !is_plain || text.len() > 64 || !text.starts_with(|c: char| c.is_ascii_alphanumeric()) {
             bail!(InvalidArgs, "{} is not a task's id; `yog board` shows them, like bl-1a2b", quoted(text));
+        }
+        Ok(())
+    }
+);
+
+checked_name!(
+    /// The value of `YOG_CONTEXT`, which names the shell or the script that something was started from.
+    ContextName,
+    |text: &str| {
+        if text.is_empty() || text.len() > 64 || text.trim() != text || inert(text) != text || text.contains(['\n', '\t']) {
+            bail!(InvalidArgs, "{} is not a valid context; set YOG_CONTEXT to one line of up to 64 bytes", quoted(text));
         }
         Ok(())
     }

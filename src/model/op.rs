@@ -11,7 +11,7 @@ use super::facts::Registration;
 use super::handle::Handle;
 use super::health::Done;
 use super::job::{self, EndReason, Readings};
-use super::name::{TaskId, WorkspaceName};
+use super::name::{ContextName, TaskId, WorkspaceName};
 use super::policy::{Class, Judge, Verdict};
 use super::record;
 use super::text::{clip, one_line};
@@ -63,6 +63,8 @@ pub enum Verb {
     AgentRetarget,
     #[strum(serialize = "agent.set_workflow")]
     AgentSetWorkflow,
+    #[strum(serialize = "agent.switch_model")]
+    AgentSwitchModel,
     #[strum(serialize = "agent.delete")]
     AgentDelete,
     #[strum(serialize = "agent.flag")]
@@ -81,12 +83,16 @@ pub enum Verb {
     JobKill,
     #[strum(serialize = "job.restart")]
     JobRestart,
+    #[strum(serialize = "job.leave")]
+    JobLeave,
     #[strum(serialize = "job.exit")]
     JobExit,
     #[strum(serialize = "task.create")]
     TaskCreate,
     #[strum(serialize = "task.update")]
     TaskUpdate,
+    #[strum(serialize = "task.import")]
+    TaskImport,
     #[strum(serialize = "task.claim")]
     TaskClaim,
     #[strum(serialize = "task.unclaim")]
@@ -95,6 +101,8 @@ pub enum Verb {
     TaskClose,
     #[strum(serialize = "task.seal")]
     TaskSeal,
+    #[strum(serialize = "task.reopen")]
+    TaskReopen,
     #[strum(serialize = "task.fan")]
     TaskFan,
     #[strum(serialize = "task.deliver")]
@@ -157,6 +165,8 @@ pub enum Verb {
     Note,
     #[strum(serialize = "manager.gc")]
     Gc,
+    #[strum(serialize = "manager.notify")]
+    Notify,
     #[strum(serialize = "provider.add")]
     ProviderAdd,
     #[strum(serialize = "provider.remove")]
@@ -207,6 +217,7 @@ pub struct Op {
     pub error: Option<Kind>,
     pub origin: Origin,
     pub client: String,
+    pub context: Option<ContextName>,
     pub workspace: Option<WorkspaceName>,
     pub agent: Option<Handle>,
     pub job: Option<Handle>,
@@ -244,6 +255,7 @@ impl Op {
             error: None,
             origin: verb.origin(),
             client: client.into(),
+            context: None,
             workspace: None,
             agent: None,
             job: None,
@@ -265,6 +277,7 @@ impl Op {
     /// Names the agent that the row is about, with its task and its directory.
     pub fn set_agent(&mut self, agent: &Registration) {
         self.agent = Some(agent.handle);
+        self.context = agent.context().cloned().or(self.context.take());
         self.workspace = Some(agent.workspace.clone());
         self.task = agent.assignment.as_ref().map(|assignment| assignment.id.clone());
         self.cwd = agent.place().map(|place| place.directory.clone());
@@ -274,6 +287,7 @@ impl Op {
     pub fn set_job(&mut self, job: &job::Entry) {
         self.job = Some(job.handle);
         self.agent = job.agent;
+        self.context = job.order.context.clone().or(self.context.take());
         self.task = job.order.delivery().and_then(|delivery| delivery.task.clone());
         self.unit = Some(job.run.unit.clone());
         self.unconfined = job.order.confinement.flag();

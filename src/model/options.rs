@@ -11,13 +11,13 @@ use super::environment::Environment;
 use super::error::{Result, error};
 use super::handle::Handle;
 use super::job::JobState;
-use super::name::{AgentName, ConfigName, EngineName, ProviderName, RoleName, WorkspaceName};
+use super::name::{AgentName, ConfigName, ContextName, EngineName, ProviderName, RoleName, WorkspaceName};
 use super::policy::{Judge, Reach, Verdict};
 use super::provider::{Auth, Effort, Key, Protocol};
 use super::spend::{Grouping, Usd};
 use super::task::Column;
 use super::text::quoted;
-use super::time::Seconds;
+use super::time::{Seconds, Usec};
 
 macro_rules! options {
     ($($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $field:ident: $type:ty),* $(,)? })+) => {$(
@@ -58,6 +58,8 @@ options! {
         effort: Option<Effort>,
         /// Files to give the agent with its goal.
         attach: Vec<PathBuf>,
+        /// Refuse its held calls and its questions, with a reason, in place of waiting for an answer.
+        unattended: bool,
     }
 
     List {
@@ -65,6 +67,7 @@ options! {
         /// Only agents that work in, or were started from, this directory or one below it.
         directory: Option<PathBuf>,
         state: Option<State>,
+        context: Option<ContextName>,
         limit: Option<u32>,
         after: Option<Handle>,
     }
@@ -115,6 +118,14 @@ options! {
     }
 
     Discard { force: bool }
+
+    /// With `alone`, Stop ends only the agent's own turn. Its children and its other jobs go on.
+    Stop { alone: bool }
+
+    Attention { workspace: Option<WorkspaceName>, context: Option<ContextName>, limit: Option<u32>, after: Option<String> }
+
+    /// The default for `since_usec` is 24 hours ago. Without `directory`, Report covers every project.
+    Report { since_usec: Option<Usec>, directory: Option<PathBuf>, context: Option<ContextName> }
 
     /// Without `directory`, Gc covers every project.
     Gc { remove: bool, directory: Option<PathBuf> }
@@ -210,7 +221,13 @@ options! {
 
     Resize { rows: Option<u32>, columns: Option<u32> }
 
-    Jobs { agent: Option<String>, state: Option<JobState>, limit: Option<u32>, after: Option<Handle> }
+    Jobs {
+        agent: Option<String>,
+        state: Option<JobState>,
+        context: Option<ContextName>,
+        limit: Option<u32>,
+        after: Option<Handle>,
+    }
 
     Page {
         pattern: Option<String>,
@@ -244,7 +261,14 @@ options! {
     /// With `command`, Rules returns the verdict that the command would get for `agent`, or else in `directory`.
     Rules { command: Option<String>, agent: Option<String>, directory: Option<PathBuf>, limit: Option<u32>, after: Option<String> }
 
-    Verdicts { agent: Option<String>, judge: Option<Judge>, verdict: Option<Verdict>, limit: Option<u32>, after: Option<String> }
+    Verdicts {
+        agent: Option<String>,
+        judge: Option<Judge>,
+        verdict: Option<Verdict>,
+        context: Option<ContextName>,
+        limit: Option<u32>,
+        after: Option<String>,
+    }
 
     /// The cache rates are the input rate unless given.
     SetPrice {
@@ -265,6 +289,7 @@ options! {
         by: Option<Grouping>,
         /// Only the last so many days, today included.
         days: Option<u32>,
+        context: Option<ContextName>,
         workspace: Option<WorkspaceName>,
         agent: Option<String>,
         limit: Option<u32>,
@@ -299,6 +324,24 @@ options! {
         no_parent: bool,
         needs: Vec<String>,
         remove_needs: Vec<String>,
+        note: Option<String>,
+        actor: Option<String>,
+        environment: Option<Environment>,
+    }
+
+    ImportTasks {
+        directory: Option<PathBuf>,
+        /// Tags for every task of the list.
+        tags: Vec<String>,
+        /// Say what would change, and change nothing.
+        dry_run: bool,
+        actor: Option<String>,
+        environment: Option<Environment>,
+    }
+
+    ReopenTask {
+        directory: Option<PathBuf>,
+        /// Why it is open again, which is added to its body.
         note: Option<String>,
         actor: Option<String>,
         environment: Option<Environment>,
@@ -341,6 +384,16 @@ options! {
         directory: Option<PathBuf>,
         cap: Option<u32>,
         auto_close: bool,
+        /// Start only the tasks that have one of these tags.
+        tags: Vec<String>,
+        /// The budget of all the fleet's agents together, from this call on.
+        total_budget_usd: Option<Usd>,
+        /// Stop the fleet once it has nothing left to do.
+        until_empty: bool,
+        /// Refuse its agents' held calls and questions, with a reason, in place of waiting for an answer.
+        unattended: bool,
+        /// How many agents may wait for the operator without taking up a slot.
+        max_waiting: Option<u32>,
         engine: Option<EngineName>,
         workspace: Option<WorkspaceName>,
         model: Option<String>,
@@ -372,6 +425,7 @@ options! {
     Ops {
         agent: Option<String>,
         verb: Option<String>,
+        context: Option<ContextName>,
         failed: bool,
         /// List only the failed ops that have not been acknowledged with Ack.
         unacked: bool,

@@ -27,6 +27,9 @@ pub struct Progress {
     /// What the check that failed last printed about that.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub failing_lines: Vec<String>,
+    /// Whether its agent has given up its slot in the fleet, and so has to get one before it runs again.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub left_slot: bool,
 }
 
 /// Who acts when the task's agent comes to rest.
@@ -137,6 +140,9 @@ pub enum Event {
     },
     /// Its agent works again, so what was judged of it is out of date.
     AgentWentOn,
+    /// Its agent waits for the operator, and another may run meanwhile.
+    LeftSlot,
+    GotSlot,
     GateStarted(Handle),
     /// `is_automatic` says that a fleet asked for the delivery.
     GateEnded {
@@ -177,6 +183,7 @@ impl Progress {
                 self.claimed_as = Some(claimant);
                 self.supervisor = supervisor;
                 self.stage = Stage::Working;
+                self.left_slot = false;
             }
             Event::ClaimReturned => self.claimed_as = None,
             Event::StartFailed { why, policy } if self.supervisor != Supervisor::Operator => {
@@ -195,6 +202,8 @@ impl Progress {
             Event::AwaitsAccount { failure } => self.stage = Stage::Retry { due: now, why: failure },
             // The operator may have started a gate since the fleet looked.
             Event::AgentWentOn if self.stage.awaits_agent() => self.stage = Stage::Working,
+            Event::LeftSlot => self.left_slot = true,
+            Event::GotSlot => self.left_slot = false,
             Event::GateStarted(job) => {
                 self.stage = Stage::Closing;
                 self.job = Some(job);
@@ -263,6 +272,7 @@ impl Progress {
         self.supervisor = Supervisor::Operator;
         self.failures = 0;
         self.returns = 0;
+        self.left_slot = false;
         let is_about_fleet = match self.stage {
             Stage::Retry { .. } => true,
             Stage::Stuck { .. } => paused_fleet,

@@ -53,6 +53,11 @@ impl Replay {
         !self.fields.is_empty() || self.items.iter().any(adds)
     }
 
+    /// Returns the id of the model that wrote the reply.
+    pub fn model(&self) -> Option<&str> {
+        self.origin.splitn(3, ' ').nth(2)
+    }
+
     /// Takes out everything that is signed or that takes room. A call's id can hold a signature too.
     pub fn drop_reasoning(&mut self) {
         self.fields.clear();

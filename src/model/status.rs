@@ -25,6 +25,8 @@ pub enum Park {
     Budget(String),
     /// The agent waits until the time that the provider named, and then goes on by itself.
     Provider(Retry),
+    /// The agent has been woken, and goes on once its fleet has a free slot.
+    Slot,
 }
 
 impl Park {
@@ -68,8 +70,8 @@ impl Park {
 }
 
 impl Status {
-    /// Derives the status from the first of these that applies: a running driver, a damaged row, a driver's early end, a
-    /// reason to be parked, and how the last turn stands.
+    /// Derives the status from the first of these that applies: a running driver, a damaged row, a wait for a slot,
+    /// a driver's early end, a reason to be parked, and how the last turn stands.
     pub fn of(Facts { registration, summary, driven_by_hand }: Facts<'_>) -> Self {
         if registration.run.is_some() || driven_by_hand {
             // A model call that an earlier driver left open does not count.
@@ -79,6 +81,9 @@ impl Status {
         }
         if let Some(damage) = &registration.damage {
             return Self::Stopped { reason: StopReason::Crash, failure: Some(format!("damaged: {damage}")) };
+        }
+        if registration.queued {
+            return Self::Parked(Park::Slot);
         }
         // An ending is out of date once the conversation has moved on.
         if let Some(ending) = &registration.ending
@@ -118,7 +123,12 @@ impl Status {
     }
 
     pub fn waits_for_operator(&self) -> bool {
-        self.is_parked() && !self.waits_for_provider()
+        self.is_parked() && !self.goes_on_by_itself()
+    }
+
+    /// Whether it is parked on something that passes without the operator.
+    pub fn goes_on_by_itself(&self) -> bool {
+        matches!(self, Self::Parked(Park::Provider(_) | Park::Slot))
     }
 
     pub fn waits_for_provider(&self) -> bool {

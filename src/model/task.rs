@@ -7,10 +7,15 @@ use strum::{Display, VariantArray, VariantNames};
 
 use super::agent::State;
 use super::attention::Signal;
+use super::delivery::Delivered;
+use super::error::{Result, bail};
 use super::handle::Handle;
-use super::name::{EngineName, TaskId, WorkspaceName};
+use super::import::Mark;
+use super::limits::{WORD_BYTES, require_text};
+use super::name::{ContextName, EngineName, TaskId, WorkspaceName};
 use super::progress::{Progress, Supervisor};
 use super::spend::Usd;
+use super::text::{head, quoted, shell_word};
 use super::time::Usec;
 use super::word::impl_word;
 
@@ -24,6 +29,9 @@ pub enum Column {
     Closed,
 }
 impl_word!(Column);
+
+/// What stands between a task's body and each note that is added to it.
+pub const BEFORE_NOTE: &str = "\n\n---\n\n";
 
 /// A task as balls keeps it.
 #[derive(Debug, Clone, PartialEq)]
@@ -42,6 +50,11 @@ pub struct TaskSpec {
     pub created: Usec,
     pub updated: Usec,
     pub closed: bool,
+    /// The URL of what it was imported from.
+    pub source: Option<String>,
+    pub imported: Option<Box<Mark>>,
+    /// The commit that has a closed task's work, if yog delivered that.
+    pub commit: Option<String>,
 }
 
 impl TaskSpec {
@@ -61,7 +74,8 @@ impl TaskSpec {
     }
 
     pub fn goal(&self) -> String {
-        format!("{}\n\n{}", self.title, self.body).trim_end().to_owned()
+        let text = format!("{}\n\n{}", self.title, self.body).trim_end().to_owned();
+        self.source.iter().fold(text, |text, source| format!("{text}\n\nIts source: {source}"))
     }
 }
 
@@ -122,16 +136,37 @@ pub struct Task {
     pub why: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub job: Option<Handle>,
+    /// The URL of what it was imported from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// What a closed task's gate let through.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delivered: Option<Box<Delivered>>,
     /// What an action did beside the obvious.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notices: Vec<String>,
+}
+
+impl Task {
+    /// Says what the task waits for, what it has delivered, or what its only agent is doing.
+    pub fn remark(&self) -> Option<String> {
+        let doing = match Vec::from_iter(self.attempts.iter().filter(|attempt| !attempt.released))[..] {
+            [one] => Some(format!("{} {}", one.name.as_deref().unwrap_or("it"), one.doing)),
+            _ => None,
+        };
+        self.why.clone().or(self.delivered.as_ref().map(ToString::to_string)).or(doing)
+    }
 }
 
 /// One root agent's work on a task.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Attempt {
     pub agent: Handle,
+    pub name: Option<String>,
     pub state: State,
+    /// What it is doing or waiting on, in plain words.
+    #[serde(default)]
+    pub doing: String,
     /// It is absent if the engine is litany.
     pub engine: Option<EngineName>,
     pub model: Option<String>,
@@ -159,17 +194,90 @@ pub struct Fleet {
     pub budget_usd: Option<Usd>,
     /// Without one, each agent gets the project's.
     pub engine: Option<EngineName>,
+    /// It starts only the tasks that have one of these tags, if there are any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
+    /// The budget of all its agents together.
+    pub total_budget_usd: Option<Usd>,
+    /// What its agents have spent since it was last started. Only Fleets and Report give this.
+    pub spent_usd: Option<Usd>,
+    /// Whether it stops once it has nothing left to do.
+    #[serde(default)]
+    pub until_empty: bool,
+    /// Whether its agents' held calls and questions are refused.
+    #[serde(default)]
+    pub unattended: bool,
+    /// How many agents may wait for the operator without taking up a slot.
+    #[serde(default = "Fleet::usual_max_waiting")]
+    pub max_waiting: u32,
+    pub context: Option<ContextName>,
     /// The agent whose provider error paused the fleet.
     pub paused_by: Option<Handle>,
-    /// Why it starts nothing for now.
+    /// What holds it up, if it can start nothing whatever tasks it has.
     pub why: Option<String>,
+    /// Why it starts nothing for now, be that a hold, its cap or its backlog.
+    pub idle: Option<String>,
+    /// The limits that apply to it, each in a few words. Only StartFleet gives these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub limits: Vec<String>,
     /// What the caller of StartFleet should know.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notices: Vec<String>,
 }
 
 impl Fleet {
+    pub fn usual_max_waiting() -> u32 {
+        16
+    }
+
+    /// Whether the task has one of the fleet's tags, in any letter case, or the fleet has none.
+    pub fn takes(&self, task: &TaskSpec) -> bool {
+        let is_wanted = |tag: &String| self.tags.iter().any(|own| own.to_lowercase() == tag.to_lowercase());
+        self.tags.is_empty() || task.tags.iter().any(is_wanted)
+    }
+
+    /// Returns the command that starts this fleet again as it is, with another total budget.
+    pub fn command_for_new_total(&self) -> String {
+        let switches =
+            [("auto-close", self.auto_close), ("until-empty", self.until_empty), ("unattended", self.unattended)];
+        let switches = switches.into_iter().filter(|(_, is_on)| *is_on).map(|(name, _)| format!(" --{name}"));
+        let values = [
+            ("engine", self.engine.as_ref().map(ToString::to_string)),
+            ("model", self.model.clone()),
+            ("workspace", self.workspace.as_ref().map(ToString::to_string)),
+            ("budget", self.budget_usd.map(|usd| usd.0.to_string())),
+            ("max-waiting", (self.max_waiting != Self::usual_max_waiting()).then(|| self.max_waiting.to_string())),
+        ];
+        let tags = self.tags.iter().map(|tag| ("tag", Some(tag.clone())));
+        let values = values
+            .into_iter()
+            .chain(tags)
+            .filter_map(|(name, value)| Some(format!(" --{name} {}", shell_word(&value?))));
+        let (project, flags) = (shell_word(&self.project.to_string_lossy()), String::from_iter(switches.chain(values)));
+        format!("yog fleet start -C {project} --cap {}{flags} --total-budget USD", self.cap)
+    }
+
     pub fn supervisor(&self) -> Supervisor {
         if self.auto_close { Supervisor::ClosingFleet } else { Supervisor::Fleet }
     }
+}
+
+/// Refuses what balls would not take as a tag.
+pub fn require_tag(tag: &str) -> Result<()> {
+    require_text("tag", tag, WORD_BYTES)?;
+    if tag.contains(|c: char| c.is_whitespace() || c.is_control() || c == ',') {
+        bail!(
+            InvalidArgs,
+            "{} is not a tag, since a tag has no white space and no comma; write it as {}",
+            quoted(tag),
+            as_tag(tag)
+        );
+    }
+    Ok(())
+}
+
+/// Makes a tag of a label or a heading, such as `good-first-issue` of `Good first issue`.
+pub fn as_tag(words: &str) -> String {
+    let words = words.split(|c: char| c.is_whitespace() || c.is_control() || c == ',').filter(|word| !word.is_empty());
+    head(&Vec::from_iter(words).join("-").to_lowercase().replace(":-", ":"), WORD_BYTES).to_owned()
 }

@@ -3,11 +3,17 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray, VariantNames};
 
+use super::edits;
 use super::error::{Error, Result, error};
+use super::facts::OpenTool;
 use super::handle::Handle;
-use super::limits::DESCRIPTION_BYTES;
-use super::text::{head, one_line, quoted};
+use super::job::job_line;
+use super::limits::{DESCRIPTION_BYTES, REPLY_BYTES};
+use super::text::{command_line, count, head, one_line, quoted};
 use super::word::impl_word;
+
+/// The sender of the operator's messages.
+pub const OPERATOR: &str = "user";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
 #[strum(serialize_all = "snake_case")]
@@ -42,7 +48,22 @@ pub struct Part {
     /// What the model says that a command is for.
     pub description: Option<String>,
     pub omitted_bytes: Option<u64>,
+    /// What the call of a tool other than `bash` is about, on one line.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub brief: Option<String>,
+    /// What an edit asks for, as a diff.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patch: Option<String>,
+    /// The end of a command's result, where `text` has only its start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tail: Option<String>,
 }
+
+/// How much of an edit's diff, and of the end of a command's result, a listing has.
+const PATCH_LINES: usize = 40;
+const PATCH_BYTES: usize = 4000;
+const TAIL_LINES: usize = 7;
+const TAIL_BYTES: usize = 800;
 
 impl Part {
     pub fn new(entry: u32, block: usize, kind: PartKind, text: String) -> Self {
@@ -57,6 +78,9 @@ impl Part {
             text,
             description: None,
             omitted_bytes: None,
+            brief: None,
+            patch: None,
+            tail: None,
         }
     }
 
@@ -66,6 +90,30 @@ impl Part {
         let text = command.map_or_else(|| input.to_string(), str::to_owned);
         let description = command.and(input["description"].as_str()).map(|text| one_line(text, DESCRIPTION_BYTES));
         Self { tool: Some(tool), call: Some(id), description, ..Self::new(entry, block, PartKind::ToolCall, text) }
+    }
+
+    /// Gives a whole tool call its `brief` and its `patch`.
+    pub fn annotate(&mut self) {
+        let Some(tool) = self.tool.as_deref().filter(|tool| self.kind == PartKind::ToolCall && *tool != "bash") else {
+            return;
+        };
+        let Ok(input) = serde_json::from_str(&self.text) else { return };
+        // D-Bus cannot carry the NUL that an escape in the JSON stands for.
+        self.patch = edits::patch(tool, &input).map(|patch| patch.replace('\0', "\u{2400}"));
+        self.brief = Some(edits::brief(&input, self.patch.as_deref()).replace('\0', "\u{2400}"));
+    }
+
+    /// Describes a tool call for the record of the agent that is in it.
+    pub fn as_open_tool(&self) -> Option<OpenTool> {
+        let tool = self.tool.clone().filter(|_| self.kind == PartKind::ToolCall)?;
+        let mut call = self.clone();
+        call.annotate();
+        Some(OpenTool { tool, brief: call.brief.unwrap_or_else(|| command_line(&self.text, DESCRIPTION_BYTES)) })
+    }
+
+    /// Returns how much text the part takes in a reply.
+    pub fn bytes(&self) -> usize {
+        self.text.len() + [&self.patch, &self.tail].into_iter().flatten().map(String::len).sum::<usize>()
     }
 
     pub fn place(&self) -> Place {
@@ -88,17 +136,46 @@ impl Part {
         let kept: usize = head(&self.text, bytes).split_inclusive('\n').take(lines).map(str::len).sum();
         // The note about a cut takes a line itself, so a small cut would save nothing.
         if self.text.len() - kept > 60 {
+            if self.kind == PartKind::ToolResult && job_line(&self.text).is_some() {
+                self.tail = Some(last_lines(&self.text[kept..]).to_owned());
+            }
             self.cut_to(kept);
+        }
+        if let Some(patch) = &mut self.patch {
+            shorten_patch(patch, PATCH_LINES, PATCH_BYTES);
         }
     }
 
-    pub fn cut_to(&mut self, bytes: usize) {
+    /// Makes the part fit in one reply.
+    pub fn fit_reply(&mut self) {
+        self.cut_to(REPLY_BYTES);
+        if let Some(patch) = &mut self.patch {
+            shorten_patch(patch, usize::MAX, REPLY_BYTES - self.text.len().min(REPLY_BYTES));
+        }
+    }
+
+    fn cut_to(&mut self, bytes: usize) {
         let kept = self.text.floor_char_boundary(bytes);
         if !self.text[kept..].trim().is_empty() {
             self.omitted_bytes = Some((self.text.len() - kept) as u64);
             self.text.truncate(kept);
             self.text.shrink_to_fit();
         }
+    }
+}
+
+fn last_lines(text: &str) -> &str {
+    let end = &text[text.ceil_char_boundary(text.len().saturating_sub(TAIL_BYTES))..];
+    let bytes: usize = end.split_inclusive('\n').rev().take(TAIL_LINES).map(str::len).sum();
+    &end[end.len() - bytes..]
+}
+
+/// Cuts a diff after a whole line, and ends it with a remark on what it then lacks.
+fn shorten_patch(patch: &mut String, lines: usize, bytes: usize) {
+    let whole = head(patch, bytes).split_inclusive('\n').take(lines).filter(|line| line.ends_with('\n'));
+    let kept: usize = whole.map(str::len).sum();
+    if let more @ 1.. = patch[kept..].lines().count() {
+        *patch = format!("{}\\ {} more\n", &patch[..kept], count(more, "line"));
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::agent::{Agent, StopReason};
 use super::attention::{self, Raised, TreeActivity};
 use super::delivery::MergeState;
+use super::doing::{self, Descendants};
 use super::facts::{Facts, Registration, Turn};
 use super::handle::Handle;
 use super::status::{Park, Status};
@@ -16,15 +17,6 @@ pub struct Member {
     pub record: Agent,
     pub status: Status,
     pub raised: Vec<Raised>,
-}
-
-/// What an agent's descendants are doing, taken together.
-#[derive(Clone, Copy, Default)]
-struct Descendants {
-    exist: bool,
-    are_at_work: bool,
-    /// A descendant that cannot go on without the operator.
-    waits_for: Option<Handle>,
 }
 
 /// Derives every member of one tree. `tree` lists each parent before its children.
@@ -93,7 +85,7 @@ fn is_at_work(registration: &Registration, status: &Status) -> bool {
     // A parked agent's jobs do not count. It needs the operator whatever they do, and one may be a server that never
     // ends.
     let awaits_jobs = registration.jobs_due > 0 && !status.is_parked();
-    status.is_running() || status.waits_for_provider() || awaits_jobs
+    status.is_running() || status.goes_on_by_itself() || awaits_jobs
 }
 
 /// Returns the model that Start was asked for by name, or else that of the latest call, or else the one that Start chose.
@@ -113,7 +105,7 @@ fn record(facts: Facts<'_>, status: &Status, descendants: Descendants, raised: &
     let model = model(facts);
     let merge = registration.merge.as_ref();
     let truncated = status.stop_reason() == Some(StopReason::OutputLimit);
-    Agent {
+    let agent = Agent {
         handle: registration.handle,
         id: registration.id.clone(),
         name: registration.name.clone(),
@@ -172,7 +164,13 @@ fn record(facts: Facts<'_>, status: &Status, descendants: Descendants, raised: &
         budget_usd: registration.budget.usd,
         budget_tokens: registration.budget.tokens,
         revoked: registration.revoked.then_some(true),
-    }
+        doing: doing::describe(facts, status, descendants),
+        next: Vec::new(),
+        queued: registration.queued.then_some(true),
+        context: registration.context().cloned(),
+        unattended: setup.is_some_and(|setup| setup.unattended).then_some(true),
+    };
+    Agent { next: doing::next_steps(&agent, status), ..agent }
 }
 
 #[cfg(test)]

@@ -12,6 +12,7 @@ use crate::model::handle::Handle;
 use crate::model::name::TaskId;
 use crate::model::options::{self, Paging};
 use crate::model::task::{Task, TaskSpec};
+use crate::store::deliveries;
 use crate::store::tasks::{self, Entry, Worker};
 use crate::substrate::balls::{Board, Project};
 use crate::verbs::tasks::read::{self, Around};
@@ -40,7 +41,7 @@ impl Server {
     }
 
     /// Returns a project's records in the board's order, each with the task that it was made from.
-    fn records(&self, project: &Project) -> Result<Vec<(Task, Arc<TaskSpec>)>> {
+    pub(super) fn records(&self, project: &Project) -> Result<Vec<(Task, Arc<TaskSpec>)>> {
         let (board, top) = (self.board(project)?, &project.top);
         let specs = board.specs();
         let (entries, workers, costs) = self.cx.db.read(|db| {
@@ -57,9 +58,15 @@ impl Server {
         for worker in workers {
             by_task.entry(worker.task).or_default().push(worker);
         }
+        let deliveries = &self.cx.db.read(|db| deliveries::of_tasks(db, top))?;
         let view = self.view();
-        let around =
-            Around { project, is_open: &|id| board.is_open(id), costs: &costs, agent: &|agent| view.get(agent) };
+        let around = Around {
+            project,
+            is_open: &|id| board.is_open(id),
+            costs: &costs,
+            deliveries,
+            agent: &|agent| view.get(agent),
+        };
         let record = |spec: &Arc<TaskSpec>| {
             let entry = &entries[&spec.id];
             (read::record(&around, spec, entry, by_task.get(&entry.handle).map_or(&[], Vec::as_slice)), spec.clone())
@@ -90,6 +97,9 @@ impl Server {
                         continue;
                     }
                     self.indexer.enqueue((!is_same_text).then_some(task.handle));
+                    if !task.attention.is_empty() {
+                        self.matters.note(|()| ());
+                    }
                     if is_news {
                         self.emit(Event::Task(Box::new(task.clone())));
                     }

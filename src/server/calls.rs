@@ -10,8 +10,8 @@ use crate::systemd::names;
 pub struct Caller {
     /// The process as the journal would name it: `busctl[4711]`.
     pub name: String,
-    /// Whether the process is outside every agent's units.
-    pub is_operator: bool,
+    /// The process's id, if it is outside every agent's units.
+    pub operator: Option<u32>,
 }
 
 impl Caller {
@@ -21,7 +21,7 @@ impl Caller {
         let cgroups = std::fs::read_to_string(format!("/proc/{pid}/cgroup")).ok()?;
         let inside = names::agents_unit(&cgroups).map(|(root, unit)| format!(" in {unit} of agent {root}"));
         let name = format!("{}[{pid}]{}", program.trim_end(), inside.as_deref().unwrap_or_default());
-        Some(Self { name, is_operator: inside.is_none() })
+        Some(Self { name, operator: inside.is_none().then_some(pid) })
     }
 }
 

@@ -34,7 +34,7 @@ pub fn dump(server: &Server, _: [&str; 0], options: Paging) -> Result<Vec<Wait>>
     let runs = server.cx.db.read(agents::running).unwrap_or_default();
     let mut running: Vec<Entry> = server.view().running().cloned().collect();
     running.sort_by_key(|entry| entry.record.created_usec);
-    for Entry { record: agent, reading } in running {
+    for Entry { record: agent, reading, .. } in running {
         let started =
             runs.iter().find(|run| run.handle == agent.handle).and_then(|run| Some(run.run.as_ref()?.started));
         let step = reading.summary().position.step;

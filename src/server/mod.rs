@@ -7,11 +7,15 @@ mod dirty;
 pub mod dump;
 mod fleet;
 mod indexer;
+mod left_jobs;
+mod matters;
 mod monitor;
 mod output;
 mod pending;
+pub mod prompt;
 pub mod queries;
 mod refresh;
+pub mod report;
 mod settings;
 mod view;
 mod watch;
@@ -61,6 +65,10 @@ pub struct Server {
     boards: boards::Boards,
     /// This is noted for whatever may give a fleet something to do.
     pub fleets: pending::Pending<()>,
+    /// This is noted for whatever may give `notify.command` something to run for.
+    matters: pending::Pending<()>,
+    /// This is noted when an agent may have begun to wait for a job.
+    awaited_jobs: pending::Pending<()>,
     streams: Mutex<output::Streams>,
     /// Whether a job has begun or ended since the jobs were last looked after.
     jobs_changed: AtomicBool,
@@ -92,6 +100,8 @@ impl Server {
             monitor: Default::default(),
             boards: Default::default(),
             fleets: Default::default(),
+            matters: Default::default(),
+            awaited_jobs: Default::default(),
             streams: Mutex::default(),
             jobs_changed: true.into(),
             watch_trouble: Mutex::default(),
@@ -118,6 +128,8 @@ impl Server {
         server.spawn("monitor", |server| server.monitor())?;
         server.spawn("boards", move |server| server.watch_boards(projects))?;
         server.spawn("fleets", Self::run_fleets)?;
+        server.spawn("matters", |server| server.announce_matters())?;
+        server.spawn("left jobs", |server| server.find_left_jobs())?;
         Ok((server, receiver))
     }
 

@@ -13,7 +13,7 @@ use crate::model::handle::Handle;
 use crate::model::health::{Check, Load, Overview};
 use crate::model::limits::{QUERY_BYTES, require_text};
 use crate::model::lookup::{Hit, HitKind, Resolved};
-use crate::model::options::{List, Listing, Paging, Plain, Search};
+use crate::model::options::{Attention, List, Paging, Plain, Search};
 use crate::model::spend::Usd;
 use crate::model::workspace::WorkspaceRecord;
 use crate::registry::find;
@@ -55,11 +55,12 @@ pub fn list(server: &Server, _: [&str; 0], options: List) -> Result<Vec<Arc<Agen
 }
 
 /// Lists the agents that need attention: the most urgent signal first, and within one signal the latest.
-pub fn attention(server: &Server, _: [&str; 0], options: Listing) -> Result<Vec<Arc<Agent>>> {
+pub fn attention(server: &Server, _: [&str; 0], options: Attention) -> Result<Vec<Arc<Agent>>> {
     let mut agents: Vec<Arc<Agent>> = server.view().needing_attention().map(|entry| entry.record.clone()).collect();
     agents.retain(|agent| options.workspace.as_ref().is_none_or(|workspace| agent.workspace == *workspace));
+    agents.retain(|agent| options.context.is_none() || agent.context == options.context);
     agents.sort_by_key(|agent| (agent.attention[0], Reverse(agent.updated_usec), agent.handle));
-    options.paging().apply(agents, |agent| agent.handle.to_string())
+    Paging { limit: options.limit, after: options.after }.apply(agents, |agent| agent.handle.to_string())
 }
 
 pub fn workspaces(server: &Server, _: [&str; 0], options: Paging) -> Result<Vec<WorkspaceRecord>> {

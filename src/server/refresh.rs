@@ -9,6 +9,7 @@ use super::dirty::{Dirty, Driver};
 use super::view::Entry;
 use super::{Event, Server};
 use crate::config::Workspace;
+use crate::model::agent::Agent;
 use crate::model::error::Result;
 use crate::model::facts::Registration;
 use crate::model::handle::Handle;
@@ -126,8 +127,21 @@ impl Server {
             self.monitor.enqueue(moved);
             for event in events {
                 self.tell_board_and_fleet(&event);
+                if let Event::Agent(agent) = &event {
+                    self.tell_about_waits(agent);
+                }
                 self.emit(event);
             }
+        }
+    }
+
+    /// Wakes the threads that look after an agent which waits for the operator, or for a job.
+    fn tell_about_waits(&self, agent: &Agent) {
+        if !agent.attention.is_empty() {
+            self.matters.note(|()| ());
+        }
+        if agent.jobs_due > 0 && (!agent.stoppable || agent.parent.is_some()) {
+            self.awaited_jobs.note(|()| ());
         }
     }
 
@@ -139,7 +153,7 @@ impl Server {
         {
             self.boards.stale.note(|projects| projects.extend([project.clone()]));
             // A fleet has nothing to do about an agent's every step.
-            if !agent.busy || agent.waits_for.is_some() {
+            if !agent.busy || agent.waits_for.is_some() || agent.queued.is_some() {
                 self.fleets.note(|()| ());
             }
         }
@@ -176,7 +190,7 @@ impl Comparison {
                     found.speaking.push((handle, known.map_or(0, |reading| reading.summary().position.entry)));
                 }
             }
-            found.entries.push(Entry { record, reading: agent.reading });
+            found.entries.push(Entry { record, reading: agent.reading, raised: agent.member.raised });
         }
         for (handle, entry) in old {
             found.events.push(Event::AgentGone(entry.record.clone()));

@@ -16,6 +16,7 @@ impl Announced {
         if trouble.is_none() {
             calls::wake_those_no_longer_held(&server.cx);
             server.fleets.note(|()| ());
+            server.matters.note(|()| ());
         }
         if trouble != self.0 {
             self.0 = trouble;
@@ -31,6 +32,6 @@ impl Announced {
         op.exit = self.0.is_some().into();
         op.stderr = self.0.clone();
         // It needs no `yog ack`, since Status reports the fault for just as long as it lasts.
-        cx.log.append(op, cx.config().ops.rotate_at.0)
+        cx.record_as_seen(op)
     }
 }

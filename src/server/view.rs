@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use crate::conversation::Reading;
 use crate::model::agent::Agent;
+use crate::model::attention::Raised;
 use crate::model::error::{Result, error};
 use crate::model::handle::Handle;
 use crate::model::health::Counts;
-use crate::model::name::WorkspaceName;
+use crate::model::name::{ContextName, WorkspaceName};
 use crate::model::options::List;
 use crate::model::time::Usec;
 
@@ -18,6 +19,7 @@ use crate::model::time::Usec;
 pub struct Entry {
     pub record: Arc<Agent>,
     pub reading: Reading,
+    pub raised: Vec<Raised>,
 }
 
 /// A root's place in the list: the newest comes first.
@@ -31,6 +33,8 @@ pub struct View {
     running: HashSet<Handle>,
     needing_attention: HashSet<Handle>,
     busy_roots: BTreeSet<Handle>,
+    /// The counts of each context that has any.
+    contexts: BTreeMap<ContextName, Counts>,
 }
 
 impl View {
@@ -53,6 +57,7 @@ impl View {
         let wanted = |agent: &&Arc<Agent>| {
             options.workspace.as_ref().is_none_or(|workspace| agent.workspace == *workspace)
                 && options.state.is_none_or(|state| agent.state == state)
+                && (options.context.is_none() || agent.context == options.context)
                 && options.directory.as_ref().is_none_or(|top| inside(agent, top))
         };
         let mut agents = self.agents();
@@ -66,6 +71,21 @@ impl View {
 
     pub fn counts(&self) -> Counts {
         Counts { running: self.running.len() as u32, attention: self.needing_attention().len() as u32 }
+    }
+
+    pub fn counts_by_context(&self) -> &BTreeMap<ContextName, Counts> {
+        &self.contexts
+    }
+
+    /// Adds an agent to its context's counts, or takes it out of them.
+    fn count(&mut self, agent: &Agent, change: fn(u32, u32) -> u32) {
+        let Some(context) = &agent.context else { return };
+        let Counts { running, attention } = self.contexts.remove(context).unwrap_or_default();
+        let running = change(running, agent.stoppable.into());
+        let attention = change(attention, (!agent.attention.is_empty()).into());
+        if running + attention > 0 {
+            self.contexts.insert(context.clone(), Counts { running, attention });
+        }
     }
 
     pub fn busy_roots(&self) -> impl Iterator<Item = Arc<Agent>> {
@@ -102,10 +122,11 @@ impl View {
 
     pub(super) fn replace(&mut self, root: Handle, tree: Vec<Entry>) {
         let old = self.ranks.remove(&root).and_then(|rank| self.trees.remove(&rank));
-        for agent in old.iter().flat_map(|tree| tree.iter()).map(|entry| entry.record.handle) {
-            self.ranks.remove(&agent);
-            self.running.remove(&agent);
-            self.needing_attention.remove(&agent);
+        for agent in old.iter().flat_map(|tree| tree.iter()).map(|entry| &entry.record) {
+            self.ranks.remove(&agent.handle);
+            self.running.remove(&agent.handle);
+            self.needing_attention.remove(&agent.handle);
+            self.count(agent, u32::saturating_sub);
         }
         self.busy_roots.remove(&root);
         let Some(first) = tree.first() else { return };
@@ -116,6 +137,7 @@ impl View {
         self.ranks.insert(root, rank);
         for agent in tree.iter().map(|entry| &entry.record) {
             self.ranks.insert(agent.handle, rank);
+            self.count(agent, u32::saturating_add);
             if agent.stoppable {
                 self.running.insert(agent.handle);
             }

@@ -20,7 +20,7 @@ use crate::model::error::Result;
 use crate::model::facts::{Confines, Ending, Flag, Registration, RoleOrigin, Run, Setup};
 use crate::model::failure::Retry;
 use crate::model::handle::{Handle, Kind};
-use crate::model::name::{AgentId, ProviderName, WorkspaceName};
+use crate::model::name::{AgentId, ContextName, ProviderName, WorkspaceName};
 use crate::model::task::Assignment;
 use crate::model::time::Usec;
 
@@ -33,6 +33,9 @@ const SELECT: &str = "
            a.halted_by IS NOT NULL AS halted, a.ending,
            runs.unit, runs.started, runs.boot,
            (SELECT count(*) FROM jobs WHERE agent = a.handle AND reader IS NOT NULL AND awaited) AS jobs_due,
+        (SELECT json_object('handle', handle, 'command', coalesce(substr(iif(json_valid(\"order\"), \"order\" ->> 'command', NULL), 1, 400), ''))
+            FROM jobs WHERE agent = a.handle AND reader IS NOT NULL ORDER BY awaited DESC LIMIT 1) AS job,
+        a.queued IS NOT NULL AS queued,
            EXISTS (SELECT 1 FROM mail WHERE agent = a.handle AND NOT settled) AS mail_in_transit,
            (SELECT judged FROM calls WHERE agent = a.handle AND held) AS judged,
            a.over_limit, a.retry, a.fill, a.compact, a.revoked, a.diverged,
@@ -47,6 +50,7 @@ const SELECT: &str = "
 const HAS_DRIVER: &str = "a.handle IN (SELECT agent FROM runs)";
 const WAITS_FOR_OPERATOR: &str = "(a.over_limit IS NOT NULL OR a.handle IN (SELECT agent FROM calls WHERE held))";
 const WAITS_FOR_JOB: &str = "a.handle IN (SELECT agent FROM jobs WHERE reader IS NOT NULL AND awaited)";
+const WAITS_FOR_SLOT: &str = "a.queued IS NOT NULL";
 // On text that is not JSON, `->>` would fail the whole query.
 const WAITS_FOR_PROVIDER: &str = "iif(json_valid(a.retry), a.retry ->> 'parked', 0)";
 
@@ -78,6 +82,8 @@ fn registration(row: &Row<'_>) -> rusqlite::Result<Registration> {
         ending: row.json::<Option<Ending>>("ending")?.map(as_of_this_boot),
         run: run(&mut row)?,
         jobs_due: row.get("jobs_due")?,
+        job: row.json("job")?,
+        queued: row.get("queued")?,
         mail_in_transit: row.get("mail_in_transit")?,
         held: row.json("judged")?,
         over_limit: row.get("over_limit")?,
@@ -150,7 +156,7 @@ pub fn running(db: &Connection) -> Result<Vec<Registration>> {
 
 /// Lists the agents that run, or will go on with their turn after an answer, a job's end, a new budget or an outage.
 pub fn in_mid_turn(db: &Connection) -> Result<Vec<Registration>> {
-    let waits = format!("{WAITS_FOR_OPERATOR} OR {WAITS_FOR_PROVIDER} OR {WAITS_FOR_JOB}");
+    let waits = format!("{WAITS_FOR_OPERATOR} OR {WAITS_FOR_PROVIDER} OR {WAITS_FOR_JOB} OR {WAITS_FOR_SLOT}");
     select(db, &format!("{HAS_DRIVER} OR (a.halted_by IS NULL AND ({waits}))"), [])
 }
 
@@ -164,6 +170,17 @@ pub fn parked(db: &Connection) -> Result<Vec<Registration>> {
 /// Lists the agents that wait with no process for a time that their provider named, and were not stopped.
 pub fn waiting_for_provider(db: &Connection) -> Result<Vec<Registration>> {
     select(db, &format!("a.halted_by IS NULL AND {WAITS_FOR_PROVIDER}"), [])
+}
+
+/// Lists the agents that have been woken, and have yet to get a driver because their trees had no slot.
+pub fn queued(db: &Connection) -> Result<Vec<Registration>> {
+    select(db, WAITS_FOR_SLOT, [])
+}
+
+pub fn context(db: &Connection, agent: Handle) -> Result<Option<ContextName>> {
+    let sql = "SELECT iif(json_valid(root.setup), root.setup ->> 'context', NULL)
+               FROM agents a JOIN agents root ON root.handle = a.root WHERE a.handle = ?";
+    Ok(db.one(sql, [agent], first)?.flatten())
 }
 
 /// Lists the agents, in any workspace, that have `text` as their id or name.
@@ -291,7 +308,8 @@ pub fn environment(db: &Connection, root: Handle) -> Result<Option<Environment>>
 
 /// Sets the stop mark on behalf of a stop of `by`. A mark from an earlier stop stays that stop's.
 pub fn halt(db: &Connection, agent: Handle, by: Handle, op: Handle) -> Result<()> {
-    db.run("UPDATE agents SET halted_by = coalesce(halted_by, ?), halted_in = ? WHERE handle = ?", (by, op, agent))?;
+    let sql = "UPDATE agents SET halted_by = coalesce(halted_by, ?), halted_in = ?, queued = NULL WHERE handle = ?";
+    db.run(sql, (by, op, agent))?;
     touch(db, agent)
 }
 
@@ -305,6 +323,11 @@ pub fn release(db: &Connection, top: &Registration) -> Result<()> {
         }
     }
     Ok(())
+}
+
+pub fn set_setup(db: &Connection, root: Handle, setup: &Setup) -> Result<()> {
+    db.run("UPDATE agents SET setup = ? WHERE handle = ?", (Json(setup), root))?;
+    touch(db, root)
 }
 
 pub fn set_ending(db: &Connection, agent: Handle, ending: Option<&Ending>) -> Result<()> {
@@ -377,6 +400,7 @@ pub fn remove(db: &Connection, agent: Handle) -> Result<()> {
     db.run("DELETE FROM mail WHERE agent = ?", [agent])?;
     db.run("DELETE FROM calls WHERE agent = ?", [agent])?;
     db.run("DELETE FROM answers WHERE scope = 'agent' AND target = ?", [agent])?;
+    db.run("DELETE FROM notified WHERE handle = ?", [agent])?;
     super::windows::remove(db, agent)?;
     touch(db, agent)
 }

@@ -4,13 +4,14 @@ use rusqlite::{Connection, Params, Row};
 
 use super::changes::touch;
 use super::damage::Rows;
-use super::handles;
 use super::sql::{Json, Sql, Word, first, json};
+use super::{agents, handles};
 use crate::config::process::boot_id;
 use crate::model::error::{Result, error};
 use crate::model::facts::Run;
 use crate::model::handle::{Handle, Kind};
 use crate::model::job::{End, EndReason, Entry, JobFailure, JobState, Order, Reader};
+use crate::model::name::ContextName;
 use crate::model::time::Usec;
 use crate::systemd::names;
 
@@ -66,15 +67,17 @@ pub fn list(
     db: &Connection,
     agent: Option<Handle>,
     state: Option<JobState>,
+    context: Option<&ContextName>,
     after: Option<Handle>,
     limit: u32,
 ) -> Result<Vec<Entry>> {
     let sql = format!(
         "{SELECT} WHERE (?1 IS NULL OR agent = ?1) AND (?2 IS NULL OR (ended IS NULL) = ?2)
+         AND (?4 IS NULL OR iif(json_valid(\"order\"), \"order\" ->> 'context', NULL) = ?4)
          AND (?3 IS NULL OR rowid < (SELECT rowid FROM jobs WHERE handle = ?3)) ORDER BY rowid DESC"
     );
     let is_running = state.map(|state| state == JobState::Running);
-    JOBS.page(db, &sql, (agent, is_running, after), limit, entry)
+    JOBS.page(db, &sql, (agent, is_running, after, context), limit, entry)
 }
 
 /// Returns the jobs after the one numbered `after`, each with its number, and the highest number that there is.
@@ -97,15 +100,17 @@ pub fn unread(db: &Connection, agent: Option<Handle>) -> Result<Vec<Entry>> {
 /// Registers a job together with its first run.
 pub fn insert(db: &Connection, cause: &str, agent: Option<Handle>, order: &Order) -> Result<Entry> {
     let job = handles::mint(db, Kind::Job)?;
-    let sql = r#"INSERT INTO jobs (handle, cause, agent, "order", awaited) VALUES (?, '', ?, ?, ?)"#;
-    db.run(sql, (job, agent, Json(order), order.terminal.is_none()))?;
+    let context = agent.map_or(Ok(order.context.clone()), |agent| agents::context(db, agent))?;
+    let sql = r#"INSERT INTO jobs (handle, cause, agent, "order", awaited) VALUES (?, '', ?, ?, 0)"#;
+    db.run(sql, (job, agent, Json(Order { context, ..order.clone() })))?;
     begin_run(db, job, cause, agent.map(|_| Reader::Call))
 }
 
 pub fn begin_run(db: &Connection, job: Handle, cause: &str, reader: Option<Reader>) -> Result<Entry> {
     let runs = db.one("UPDATE jobs SET runs = runs + 1 WHERE handle = ? RETURNING runs", [job], first)?.unwrap_or(1);
     db.run(
-        r#"UPDATE jobs SET cause = ?, unit = ?, started = ?, boot = ?, exit_op = ?, killed_by = NULL, ended = NULL, "end" = NULL
+        r#"UPDATE jobs SET cause = ?, unit = ?, started = ?, boot = ?, exit_op = ?, killed_by = NULL, ended = NULL, "end" = NULL,
+           awaited = "order" ->> 'terminal' IS NULL
            WHERE handle = ?"#,
         (cause, names::job(job, runs), Usec::now(), boot_id(), handles::mint(db, Kind::Op)?, job),
     )?;
@@ -120,6 +125,19 @@ pub fn set_reader(db: &Connection, job: Handle, reader: Option<Reader>) -> Resul
         touch(db, agent)?;
     }
     Ok(())
+}
+
+/// Lists the running jobs that keep their agents busy, and that no tool call waits for.
+pub fn awaited(db: &Connection) -> Result<Vec<Entry>> {
+    select(db, "reader IS NOT NULL AND reader = ? AND awaited AND ended IS NULL", [Reader::Inbox.as_str()])
+}
+
+/// Lets this run of a job go on without keeping its agent busy, and says whether it still did.
+pub fn leave(db: &Connection, job: &Entry) -> Result<bool> {
+    let sql = "UPDATE jobs SET awaited = 0 WHERE handle = ? AND unit = ? AND awaited AND ended IS NULL RETURNING agent";
+    let Some(agent) = db.one(sql, (job.handle, &job.run.unit), first)? else { return Ok(false) };
+    touch(db, agent)?;
+    Ok(true)
 }
 
 pub fn mark_killed(db: &Connection, job: Handle, by: &str) -> Result<()> {

@@ -1,5 +1,7 @@
 //! The tokens and dollars of every model call, with the prices and budgets that go with them.
 
+use std::path::{Path, PathBuf};
+
 use rusqlite::{Connection, Row};
 use strum::{Display, VariantArray, VariantNames};
 
@@ -10,8 +12,9 @@ use crate::model::catalog;
 use crate::model::error::Result;
 use crate::model::facts::Registration;
 use crate::model::handle::Handle;
-use crate::model::name::{ProviderName, WorkspaceName};
+use crate::model::name::{ContextName, ProviderName, WorkspaceName};
 use crate::model::record::Map;
+use crate::model::report::Cost;
 use crate::model::spend::{Budget, CacheLife, Grouping, Price, PricedModel, Spent, Total};
 use crate::model::time::Usec;
 use crate::model::usage::Usage;
@@ -74,8 +77,8 @@ fn insert(db: &Connection, account: Account<'_>) -> Result<i64> {
     let charged = account.charged_agent();
     let assignment = charged.and_then(|agent| agent.assignment.as_ref());
     db.run(
-        "INSERT INTO ledger (at, day, purpose, workspace, root, agent, project, task, provider, model)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO ledger (at, day, purpose, workspace, root, agent, project, task, provider, model, context, fleet)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (
             Usec::now(),
             day(0),
@@ -87,6 +90,8 @@ fn insert(db: &Connection, account: Account<'_>) -> Result<i64> {
             assignment.map(|task| &task.id),
             account.provider.as_str(),
             account.model,
+            account.agent.and_then(Registration::context),
+            charged.and_then(Registration::fleets_task).map(|task| task.project.to_string_lossy()),
         ),
     )?;
     Ok(db.last_insert_rowid())
@@ -103,6 +108,38 @@ pub fn today(db: &Connection) -> Result<Total> {
 
 pub fn of_tree(db: &Connection, root: Handle) -> Result<Total> {
     total(db, format!("tree {root}"))
+}
+
+/// Returns what a project's fleet has spent since it was last started.
+pub fn of_fleet(db: &Connection, project: &Path) -> Result<Total> {
+    total(db, format!("fleet {}", project.display()))
+}
+
+pub fn restart_fleet(db: &Connection, project: &Path) -> Result<()> {
+    db.run("DELETE FROM totals WHERE key = 'fleet ' || ?", [project.to_string_lossy()]).map(drop)
+}
+
+/// The model calls of one tree in a span of time, or those of the monitor.
+pub struct Share {
+    pub root: Option<Handle>,
+    /// The project of the tree's task.
+    pub project: Option<PathBuf>,
+    pub cost: Cost,
+}
+
+pub fn shares_since(db: &Connection, time: Usec, context: Option<&ContextName>) -> Result<Vec<Share>> {
+    let sql = "SELECT root, project, count(*) AS calls, sum(input + output) AS tokens, total(cost) AS usd,
+                   sum(cost IS NULL) AS unpriced_calls
+               FROM ledger WHERE at >= ?1 AND (?2 IS NULL OR context = ?2) GROUP BY root, project";
+    db.all(sql, (time, context), |row| {
+        let cost = Cost {
+            cost_usd: row.get("usd")?,
+            calls: row.get("calls")?,
+            unpriced_calls: row.get("unpriced_calls")?,
+            tokens: row.get("tokens")?,
+        };
+        Ok(Share { root: row.get("root")?, project: row.get::<_, Option<String>>("project")?.map(Into::into), cost })
+    })
 }
 
 fn usage(row: &Row<'_>) -> rusqlite::Result<Usage> {
@@ -122,6 +159,7 @@ pub fn spent(
     since: Option<String>,
     workspace: Option<&WorkspaceName>,
     root: Option<Handle>,
+    context: Option<&ContextName>,
 ) -> Result<Vec<Spent>> {
     let group = match by {
         Grouping::Day => "day",
@@ -137,9 +175,10 @@ pub fn spent(
                 count(*) AS calls, sum(cost) AS usd, sum(cost IS NULL) AS unpriced_calls
          FROM ledger
          WHERE day >= coalesce(?1, '') AND (?2 IS NULL OR workspace = ?2) AND (?3 IS NULL OR root = ?3)
+             AND (?4 IS NULL OR context = ?4)
          GROUP BY label ORDER BY {order}"
     );
-    db.all(&sql, (since, workspace, root), |row| {
+    db.all(&sql, (since, workspace, root, context), |row| {
         Ok(Spent {
             group: row.get("label")?,
             usage: usage(row)?,
@@ -210,7 +249,7 @@ pub fn calls_after(db: &Connection, after: u64, limit: u32) -> Result<(Vec<(u64,
                    'id', 'call-' || id, 'ts_usec', at, 'day', day, 'purpose', purpose, 'workspace', workspace,
                    'root', root, 'agent', agent, 'project', project, 'task', task, 'provider', provider, 'model', model,
                    'input_tokens', input, 'output_tokens', output, 'cache_read_tokens', cache_read,
-                   'cache_write_tokens', cache_write, 'cost_usd', cost,
+                   'cache_write_tokens', cache_write, 'cost_usd', cost, 'context', context,
                    'estimated', json(iif(estimated, 'true', 'null')))) AS call
                FROM ledger WHERE id > ? ORDER BY id LIMIT ?";
     let calls = db.all(sql, (after, limit), |row| Ok((row.get("id")?, json(row, "call")?)))?;

@@ -34,7 +34,7 @@ pub fn take_environment(path: &Path) -> Option<Environment> {
 
 /// Writes a file under a name of its own, and renames it to `path`. Any number of writers can do so at once, and a
 /// reader always finds one whole file.
-fn replace(path: &Path, content: &[u8]) -> io::Result<File> {
+pub fn replace(path: &Path, content: &[u8]) -> io::Result<File> {
     let folder = path.parent().unwrap_or(path);
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     // A temporary file has the mode 0600.

@@ -28,10 +28,12 @@ pub enum Begun {
     New(Run),
     /// The driver that the agent has will pass the wake-up on as it ends.
     Deferred(Run),
+    /// It gets a driver once its fleet has a free slot.
+    Queued,
     Halted,
 }
 
-/// Records a new run, unless the agent is halted, is damaged or has one already.
+/// Records a new run, unless the agent is halted, is damaged, has one already or has to wait for a slot.
 pub fn begin(db: &Connection, agent: Handle, wake: Wake) -> Result<Begun> {
     let Some(registration) = agents::get(db, agent)?.filter(|agent| !agent.halted && agent.damage.is_none()) else {
         return Ok(Begun::Halted);
@@ -40,11 +42,15 @@ pub fn begin(db: &Connection, agent: Handle, wake: Wake) -> Result<Begun> {
         defer(db, agent, wake)?;
         return Ok(Begun::Deferred(run));
     }
-    let count = db.one(
-        "UPDATE agents SET drivers = drivers + 1, over_limit = NULL, retry = NULL WHERE handle = ? RETURNING drivers",
-        [agent],
-        first,
-    )?;
+    if registration.lacks_slot() {
+        let sql = "UPDATE agents SET queued = iif(queued IS ?1, queued, ?2), over_limit = NULL WHERE handle = ?3";
+        db.run(sql, (Json(Wake::Anyway), Json(wake), agent))?;
+        touch(db, agent)?;
+        return Ok(Begun::Queued);
+    }
+    let sql = "UPDATE agents SET drivers = drivers + 1, over_limit = NULL, retry = NULL, queued = NULL
+               WHERE handle = ? RETURNING drivers";
+    let count = db.one(sql, [agent], first)?;
     let run = Run { unit: names::driver(agent, count.unwrap_or(1)), started: Usec::now(), boot: boot_id().to_owned() };
     let op = handles::mint(db, Kind::Op)?;
     db.run(
@@ -53,6 +59,15 @@ pub fn begin(db: &Connection, agent: Handle, wake: Wake) -> Result<Begun> {
     )?;
     touch(db, agent)?;
     Ok(Begun::New(run))
+}
+
+/// Takes an agent out of the queue for a slot, and returns why it was to be woken.
+pub fn dequeue(db: &Connection, agent: Handle) -> Result<Option<Wake>> {
+    let sql = "SELECT queued FROM agents WHERE handle = ?";
+    let wake = db.one(sql, [agent], |row| PartialRow::new(row).json("queued"))?.flatten();
+    db.run("UPDATE agents SET queued = NULL WHERE handle = ?", [agent])?;
+    touch(db, agent)?;
+    Ok(wake)
 }
 
 /// Leaves a wake-up for the end of the agent's driver, and says whether it has one.

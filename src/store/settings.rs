@@ -14,6 +14,8 @@ pub struct Setting<T>(&'static str, PhantomData<T>);
 
 pub const CEILING: Setting<Usd> = Setting::named("ceiling");
 pub const MONITOR: Setting<Armed> = Setting::named("monitor");
+/// Whether the server has found a `notify.command` in force since it last found none.
+pub const NOTIFYING: Setting<bool> = Setting::named("notifying");
 
 impl<T: Serialize + DeserializeOwned> Setting<T> {
     pub(super) const fn named(name: &'static str) -> Self {

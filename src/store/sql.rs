@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use crate::model::error::Result;
 use crate::model::handle::Handle;
-use crate::model::name::{AgentId, TaskId, WorkspaceName};
+use crate::model::name::{AgentId, ContextName, TaskId, WorkspaceName};
 use crate::model::time::Usec;
 
 pub trait Sql {
@@ -112,7 +112,7 @@ macro_rules! stored_as_text {
         }
     )+};
 }
-stored_as_text!(Handle, AgentId, TaskId, WorkspaceName);
+stored_as_text!(Handle, AgentId, ContextName, TaskId, WorkspaceName);
 
 impl ToSql for Usec {
     fn to_sql(&self, to: Assign) -> rusqlite::Result<()> {

@@ -170,6 +170,12 @@ pub fn fleet(db: &Connection, project: &Path) -> Result<Option<(Fleet, Environme
     )
 }
 
+/// Returns a fleet without its variables.
+pub fn fleet_settings(db: &Connection, project: &Path) -> Result<Option<Fleet>> {
+    let sql = "SELECT project, fleet FROM fleets WHERE project = ?";
+    FLEETS.find(db, sql, [project.to_string_lossy()], |row| json(row, "fleet"))
+}
+
 pub fn put_fleet(db: &Connection, fleet: &Fleet, environment: &Environment) -> Result<()> {
     db.run(
         "INSERT OR REPLACE INTO fleets VALUES (?, ?, ?)",

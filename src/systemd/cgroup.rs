@@ -55,6 +55,24 @@ impl Cgroup {
         listed.lines().filter_map(|line| rustix::process::Pid::from_raw(line.parse().ok()?)).collect()
     }
 
+    /// Whether one of its processes listens on a TCP port.
+    pub fn listens(&self) -> bool {
+        const LISTEN: &str = "0A";
+        self.processes().into_iter().any(|process| {
+            let own = PathBuf::from(format!("/proc/{}", process.as_raw_nonzero()));
+            let files = std::fs::read_dir(own.join("fd")).into_iter().flatten().flatten();
+            let socket = |link: PathBuf| Some(link.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.to_owned());
+            let sockets = Vec::from_iter(files.filter_map(|file| socket(file.path().read_link().ok()?)));
+            // The tables are those of the process's own network.
+            let tables = ["net/tcp", "net/tcp6"].into_iter().filter(|_| !sockets.is_empty());
+            tables.filter_map(|table| std::fs::read_to_string(own.join(table)).ok()).any(|table| {
+                table.lines().map(|line| Vec::from_iter(line.split_whitespace())).any(|columns| {
+                    matches!(columns[..], [_, _, _, LISTEN, _, _, _, _, _, inode, ..] if sockets.iter().any(|own| own == inode))
+                })
+            })
+        })
+    }
+
     /// Whether this very cgroup's memory limit was reached, and not one above or below it.
     pub fn ran_out_of_memory(&self) -> bool {
         self.number("memory.events.local", "\noom ").is_some_and(|times| times > 0)

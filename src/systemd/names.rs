@@ -36,6 +36,11 @@ pub fn step(id: Handle) -> String {
     format!("yog-step-{id}.service")
 }
 
+/// Names one run of `notify.command`, after the row that will record it.
+pub fn notify(op: Handle) -> String {
+    format!("yog-notify-{op}.service")
+}
+
 /// Names one run of `bl`.
 pub fn bl(process: u32) -> String {
     format!("yog-bl-{process}.scope")

@@ -238,7 +238,8 @@ impl Call<'_> {
         options: O,
         action: Action<N, O, T>,
     ) -> Result<T> {
-        Caller::named(&format!("agent {}", self.agent.handle)).call(self.cx, verb, action, args, options)
+        let client = format!("agent {}", self.agent.handle);
+        Caller::named(&client, self.agent.context()).call(self.cx, verb, action, args, options)
     }
 
     /// The engine's own tools, for the part of a call that only it can do.

@@ -77,6 +77,10 @@ pub struct App {
     /// The selected record of each tab. It is kept by key, so that the selection follows a record that moves.
     pub selected: BTreeMap<Tab, Key>,
     pub first_row: usize,
+    /// The words that a row must have.
+    pub filter: String,
+    /// Whether the keys are shown in place of the list.
+    pub wants_help: bool,
     pub detail: Detail,
     pub prompt: Option<Prompt>,
     /// A goal or message that was refused. The next prompt starts with it.
@@ -130,6 +134,8 @@ impl App {
             rows: Vec::new(),
             selected: chosen.map(|agent| (Tab::Agents, agent.handle)).into_iter().collect(),
             first_row: 0,
+            filter: String::new(),
+            wants_help: false,
             detail: Detail::default(),
             prompt: None,
             draft: String::new(),
@@ -259,8 +265,15 @@ impl App {
         self.rows_are_stale = true;
     }
 
+    pub fn set_filter(&mut self, words: &str) {
+        self.filter = words.trim().to_owned();
+        self.rows_are_stale = true;
+        self.refresh();
+    }
+
     pub fn show(&mut self, tab: Tab) {
         self.tab = tab;
+        self.filter.clear();
         self.rows_are_stale = true;
         self.first_row = 0;
         self.detail.wants_diff = false;

@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 
-use ratatui::style::Style;
 use serde_json::Value;
 
 use super::app::{App, Tab};
@@ -15,8 +14,9 @@ use crate::model::job::Job;
 use crate::model::options::{OfTask, Paging, Plain, TaskDiff};
 use crate::model::record::Map;
 use crate::model::task::Task;
-use crate::model::text::{inert, size};
-use crate::model::transcript::{PartKind, Piece};
+use crate::model::transcript::Piece;
+use crate::styled::conversation::Stream;
+use crate::styled::{self, BAD, DIM, Line, PLAIN, patch};
 
 /// How many lines of a transcript are kept, the latest ones.
 const MOST_LINES: usize = 2000;
@@ -37,12 +37,11 @@ pub struct Detail {
     pub wants_diff: bool,
     pub is_stale: bool,
     is_loading: bool,
-    pub lines: VecDeque<(Style, String)>,
+    pub lines: VecDeque<Line>,
     /// How many lines the pane is scrolled: back from the end if its text grows, and otherwise down from the top.
     pub scroll: usize,
     cursor: Option<String>,
-    /// The entry that the last line belongs to, if that line is a model's text.
-    speaking: Option<u32>,
+    stream: Stream,
 }
 
 enum Loaded {
@@ -59,55 +58,21 @@ impl Detail {
         matches!(self.topic, Some(Topic::Transcript(_) | Topic::Job(_)))
     }
 
-    fn add(&mut self, style: Style, margin: &str, text: &str) {
-        self.lines.extend(plain(text).trim_end().split('\n').map(|line| (style, format!("{margin}{line}"))));
+    /// Returns the lines that the model is still writing, as they would look if it ended now.
+    pub fn unfinished(&self) -> Vec<Line> {
+        self.stream.clone().finish()
     }
 
     fn piece(&mut self, Piece { part, cursor, .. }: Piece) {
         self.cursor = Some(cursor);
-        let entry = part.place().entry;
-        let goes_on = self.speaking == Some(entry);
-        self.speaking = (part.kind == PartKind::Text).then_some(entry);
-        match part.kind {
-            PartKind::Text => {
-                let start = if goes_on && let Some((_, line)) = self.lines.pop_back() { line } else { String::new() };
-                self.lines.extend((start + &plain(&part.text)).split('\n').map(|line| (Style::new(), line.to_owned())));
-            }
-            PartKind::Message => {
-                if !self.lines.is_empty() {
-                    self.lines.push_back(Default::default());
-                }
-                self.add(Style::new().bold(), "» ", &format!("{}: {}", part.from.unwrap_or_default(), part.text))
-            }
-            PartKind::ToolCall => {
-                self.add(Style::new().cyan(), "→ ", &format!("{} {}", part.tool.unwrap_or_default(), part.text))
-            }
-            PartKind::ToolResult if part.is_error == Some(true) => self.add(Style::new().red(), "  ", &part.text),
-            _ => self.add(Style::new().dim(), "  ", &part.text),
-        }
-        if let Some(bytes) = part.omitted_bytes {
-            self.add(
-                Style::new().dim(),
-                "  ",
-                &format!("… {} more: yog transcript --expand {}", size(bytes), part.part),
-            );
-        }
+        self.lines.extend(self.stream.piece(&part, None));
         if self.lines.len() > MOST_LINES {
             self.lines.drain(..self.lines.len() - MOST_LINES);
-            self.lines[0] = (Style::new().dim(), "… `yog transcript` has the earlier part".into());
+            self.lines[0] = Line::of(DIM, "… `yog transcript` has the earlier part");
         }
     }
 
     fn apply(&mut self, loaded: Result<Loaded>) {
-        let is_diff = matches!(self.topic, Some(Topic::AgentDiff(_) | Topic::TaskDiff(_)));
-        let style = |line: &str| match line.as_bytes() {
-            _ if !is_diff => Style::new(),
-            [b'd', b'i', b'f', b'f', ..] => Style::new().bold(),
-            [b'@', ..] => Style::new().cyan(),
-            [b'+', ..] => Style::new().green(),
-            [b'-', ..] => Style::new().red(),
-            _ => Style::new(),
-        };
         match loaded {
             Ok(Loaded::Pieces(pieces)) => {
                 // The transcript may be longer than one reply, so it is asked for again until a reply is empty.
@@ -116,19 +81,16 @@ impl Detail {
                     self.piece(piece);
                 }
             }
-            Ok(Loaded::Text(text)) => {
-                self.lines = plain(&text).lines().map(|line| (style(line), line.to_owned())).collect()
+            Ok(Loaded::Text(text)) if matches!(self.topic, Some(Topic::AgentDiff(_) | Topic::TaskDiff(_))) => {
+                self.lines = patch::of_git(&text).into();
             }
+            Ok(Loaded::Text(text)) => self.lines = styled::lines(PLAIN, "", &text).into(),
             Err(cause) => {
-                self.lines = [(Style::new().red(), plain(&cause.message))].into();
-                self.cursor = None;
+                self.lines = [Line::of(BAD, &cause.message)].into();
+                (self.cursor, self.stream) = Default::default();
             }
         }
     }
-}
-
-fn plain(text: &str) -> String {
-    inert(text).replace('\t', "    ")
 }
 
 impl App {
@@ -181,11 +143,12 @@ fn load(client: &Client, topic: Topic, after: Option<String>, verdict: Option<Ma
         Topic::AgentDiff(agent) => patch(client.agents().diff(agent.as_str(), Default::default())?),
         Topic::TaskDiff(task) => patch(client.tasks().diff(task.as_str(), TaskDiff::default())?),
         Topic::Task(task) => {
-            let Task { title, body, why, project, .. } = client.tasks().get(task.as_str(), OfTask::default())?;
+            let Task { title, body, why, project, delivered, .. } =
+                client.tasks().get(task.as_str(), OfTask::default())?;
             format!(
                 "{title}\nin {}\n{}\n{}",
                 project.display(),
-                why.map(|why| why + "\n").unwrap_or_default(),
+                why.or(delivered.map(|own| format!("delivered as {own}"))).map(|why| why + "\n").unwrap_or_default(),
                 body.unwrap_or_default()
             )
         }

@@ -1,20 +1,19 @@
 //! The screen: a header, a list, the selection's detail, and a line for keys and remarks.
 
+use anstyle::Effects;
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
-use ratatui::style::{Style, Stylize};
+use ratatui::style::{Color, Modifier, Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, Paragraph, Row, Table};
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthChar;
 
 use super::app::{App, DrawnCall, Tab};
 use super::detail::Topic;
-use super::rows;
+use super::{keys, rows};
 use crate::model::agent::Agent;
-use crate::model::text::inert;
-
-/// The width from which the lists also show the columns in [`rows::EXTRAS`].
-const WIDE: u16 = 100;
+use crate::model::text::{inert, one_line};
+use crate::styled::{self, BAD, BOLD, GOOD, NOTABLE, PLAIN};
 
 pub fn screen(frame: &mut Frame<'_>, app: &mut App) {
     let area = frame.area();
@@ -24,8 +23,7 @@ pub fn screen(frame: &mut Frame<'_>, app: &mut App) {
     } else {
         (app.rows.len().min(1000) as u16 + 1).clamp(2, (area.height * 2 / 5).max(2))
     };
-    let trouble =
-        app.overview.config_error.as_ref().map(|error| wrapped(&inert(error), Style::new().red(), area.width.into()));
+    let trouble = app.overview.config_error.as_ref().map(|error| wrapped(error, BAD, area.width.into()));
     let trouble = Vec::from_iter(trouble.into_iter().flatten().take(4));
     let heights = [
         Constraint::Length(1),
@@ -37,8 +35,13 @@ pub fn screen(frame: &mut Frame<'_>, app: &mut App) {
     let [top, banner, middle, lower, bottom] = Layout::vertical(heights).areas(area);
     header(frame, app, top);
     frame.render_widget(Paragraph::new(trouble), banner);
-    list(frame, app, middle);
-    detail(frame, app, lower);
+    if app.wants_help {
+        app.drawn_call = None;
+        help(frame, middle.union(lower));
+    } else {
+        list(frame, app, middle);
+        detail(frame, app, lower);
+    }
     frame.render_widget(Paragraph::new(footer), bottom);
 }
 
@@ -70,30 +73,39 @@ fn header(frame: &mut Frame<'_>, app: &App, area: Rect) {
     frame.render_widget(tabs, area);
 }
 
+fn help(frame: &mut Frame<'_>, area: Rect) {
+    let line = |(keys, about): &(&str, &str)| {
+        Line::from_iter([format!(" {keys:<12}").cyan().bold(), (*about).to_owned().into()])
+    };
+    frame.render_widget(Paragraph::new(Vec::from_iter(keys::HELP.iter().map(line))), area);
+}
+
 fn list(frame: &mut Frame<'_>, app: &mut App, area: Rect) {
-    let heading = rows::heading(app.tab);
     let room = usize::from(area.height).saturating_sub(1).max(1);
     let Some(place) = app.place() else {
-        return frame.render_widget(Paragraph::new(format!("\n{}", rows::when_empty(app.tab))), area);
+        let text =
+            if app.filter.is_empty() { rows::when_empty(app.tab) } else { "Nothing matches. Esc shows all again." };
+        return frame.render_widget(Paragraph::new(format!("\n{text}")), area);
     };
     app.first_row =
         app.first_row.min(app.rows.len().saturating_sub(room)).clamp((place + 1).saturating_sub(room), place);
-    let fits = |(title, _): &&(&str, u16)| area.width >= WIDE || !rows::EXTRAS.contains(title);
-    let rest = area.width.saturating_sub(heading.iter().filter(fits).map(|(_, width)| width + 1).sum::<u16>() - 1);
+    let columns = rows::columns(app.tab);
+    let shown = || columns.iter().filter(|column| area.width >= column.from_width);
+    // The columns with no width of their own share what is left.
+    let rest = area.width.saturating_sub(shown().map(|column| column.width + 1).sum::<u16>() - 1);
+    let share = rest / shown().filter(|column| column.width == 0).count() as u16;
+    let width_of = |column: &rows::Column| if column.width == 0 { share } else { column.width };
     let row = |(at, row): (usize, &rows::Row)| {
-        let cells = rows::cells(app, row).unwrap_or_default().into_iter().zip(heading);
+        let cells = rows::cells(app, row).unwrap_or_default().into_iter().zip(columns);
         let cells = cells
-            .filter(|(_, column)| fits(column))
-            .map(|(cell, (_, width))| cut(cell, if *width == 0 { rest } else { *width }));
+            .filter(|(_, column)| area.width >= column.from_width)
+            .map(|(cell, column)| cut(cell, width_of(column)));
         // The selected row drops its cells' colours, so that it shows as one even bar.
         if at == place { Row::new(cells.map(|cell| cell.content)).reversed() } else { Row::new(cells) }
     };
-    let widths = heading
-        .iter()
-        .filter(fits)
-        .map(|(_, width)| if *width == 0 { Constraint::Fill(1) } else { Constraint::Length(*width) });
+    let widths = shown().map(|column| Constraint::Length(width_of(column)));
     let table = Table::new(app.rows.iter().enumerate().skip(app.first_row).take(room).map(row), widths);
-    frame.render_widget(table.header(Row::new(heading.iter().filter(fits).map(|(title, _)| *title)).bold()), area);
+    frame.render_widget(table.header(Row::new(shown().map(|column| column.title)).bold()), area);
 }
 
 fn cut(cell: Span<'static>, width: u16) -> Span<'static> {
@@ -111,13 +123,16 @@ fn cut(cell: Span<'static>, width: u16) -> Span<'static> {
 fn detail(frame: &mut Frame<'_>, app: &mut App, area: Rect) {
     let title = match app.detail.topic {
         Some(Topic::Transcript(agent)) => {
-            format!("─ {agent} {} ", app.agent().and_then(|agent| agent.model.as_deref()).unwrap_or_default())
+            let about = app.agent().map(|own| [own.model.as_deref().unwrap_or_default(), own.state.as_str()].join(" "));
+            format!("─ {agent} {} ", about.unwrap_or_default().trim_start())
         }
         Some(Topic::AgentDiff(_) | Topic::TaskDiff(_)) => "─ diff ".into(),
         _ => String::new(),
     };
     let host = app.client.host().map(|host| format!(" {host} ─")).unwrap_or_default();
-    let place = app.place().map(|place| format!(" {} of {} ─ ↑↓ PgUp PgDn ─", place + 1, app.rows.len()));
+    let filter =
+        if app.filter.is_empty() { String::new() } else { format!(" with {}", one_line(&inert(&app.filter), 20)) };
+    let place = app.place().map(|place| format!(" {} of {}{filter} ─ ↑↓ PgUp PgDn ─", place + 1, app.rows.len()));
     let block = Block::new()
         .borders(Borders::TOP)
         .border_style(Style::new().dim())
@@ -137,9 +152,10 @@ fn detail(frame: &mut Frame<'_>, app: &mut App, area: Rect) {
     let need_height = need.len();
     let wanted = height + detail.scroll;
     let gap = (need_height > 0).then(Line::default);
-    let wrap = |(style, text): &(Style, String)| wrapped(text, *style, width);
+    let wrap = |line: &styled::Line| rows_of(line, width);
+    let unfinished = detail.unfinished();
     let mut lines: Vec<Line<'_>> = if detail.grows() {
-        let earlier = detail.lines.iter().rev().flat_map(|line| wrap(line).into_iter().rev());
+        let earlier = detail.lines.iter().chain(&unfinished).rev().flat_map(|line| wrap(line).into_iter().rev());
         need.into_iter().rev().chain(gap).chain(earlier).take(wanted).collect()
     } else {
         need.into_iter().chain(gap).chain(detail.lines.iter().flat_map(wrap)).take(wanted).collect()
@@ -160,14 +176,9 @@ fn need(agent: &Agent, width: usize) -> Vec<Line<'static>> {
     let call = agent.held.iter().flat_map(|held| held.lines(agent.handle));
     let notes = agent.held.iter().flat_map(|held| held.notes());
     // Yellow is hard to read on a light background, and the command must be read.
-    let why = agent.why.iter().map(|why| (why.clone(), Style::new().yellow()));
-    let parts = why.chain(call.map(|line| (line, Style::new().bold()))).chain(notes.map(|note| (note, Style::new())));
-    let mut lines = Vec::new();
-    for (text, style) in parts {
-        let text = inert(&text).replace('\t', "    ");
-        lines.extend(text.lines().flat_map(|line| wrapped(line, style, width)));
-    }
-    lines
+    let why = agent.why.iter().map(|why| (why.clone(), NOTABLE));
+    let parts = why.chain(call.map(|line| (line, BOLD))).chain(notes.map(|note| (note, PLAIN)));
+    parts.flat_map(|(text, style)| wrapped(&text, style, width)).collect()
 }
 
 fn footer(app: &App, width: usize) -> Vec<Line<'static>> {
@@ -177,7 +188,7 @@ fn footer(app: &App, width: usize) -> Vec<Line<'static>> {
             .text
             .as_ref()
             .map_or_else(|| format!("{} y/n", prompt.label), |text| format!("{} {}▏", prompt.label, one(text)));
-        let mut lines = wrapped(&line, Style::new().bold(), width);
+        let mut lines = wrapped(&line, BOLD, width);
         lines.drain(..lines.len().saturating_sub(4));
         if prompt.text.is_some() {
             lines.push(Line::from(prompt.help().dim()));
@@ -185,8 +196,8 @@ fn footer(app: &App, width: usize) -> Vec<Line<'static>> {
         return lines;
     }
     let mut lines = match &app.remark {
-        Some(Ok(remark)) => wrapped(&one(remark), Style::new().green(), width),
-        Some(Err(cause)) => wrapped(&one(&cause.message), Style::new().red(), width),
+        Some(Ok(remark)) => wrapped(&one(remark), GOOD, width),
+        Some(Err(cause)) => wrapped(&one(&cause.message), BAD, width),
         None => Vec::new(),
     };
     lines.truncate(4);
@@ -196,22 +207,26 @@ fn footer(app: &App, width: usize) -> Vec<Line<'static>> {
     lines
 }
 
-/// Wraps text to `width`, after a blank where there is one. It returns at least one line.
-fn wrapped(mut text: &str, style: Style, width: usize) -> Vec<Line<'static>> {
-    let mut lines = Vec::new();
-    loop {
-        let mut used = 0;
-        let overflow = text.char_indices().find(|(at, c)| {
-            used += c.width().unwrap_or(0);
-            used > width && *at > 0
-        });
-        let Some((end, _)) = overflow else { break };
-        let (line, rest) = text.split_at(
-            text[..end].rfind(' ').filter(|blank| text[..*blank].width() > width / 2).map_or(end, |blank| blank + 1),
-        );
-        lines.push(Line::styled(line.to_owned(), style));
-        text = rest;
-    }
-    lines.push(Line::styled(text.to_owned(), style));
-    lines
+fn wrapped(text: &str, style: anstyle::Style, width: usize) -> Vec<Line<'static>> {
+    rows_of(&styled::Line::of(style, text), width)
+}
+
+/// Wraps a line to `width`, and gives its rows ratatui's styles. It returns at least one row.
+fn rows_of(line: &styled::Line, width: usize) -> Vec<Line<'static>> {
+    const EFFECTS: [(Effects, Modifier); 5] = [
+        (Effects::BOLD, Modifier::BOLD),
+        (Effects::DIMMED, Modifier::DIM),
+        (Effects::ITALIC, Modifier::ITALIC),
+        (Effects::UNDERLINE, Modifier::UNDERLINED),
+        (Effects::STRIKETHROUGH, Modifier::CROSSED_OUT),
+    ];
+    let span = |(own, text): &(anstyle::Style, String)| {
+        let effects = EFFECTS.into_iter().filter(|(effect, _)| own.get_effects().contains(*effect));
+        let style = effects.fold(Style::new(), |style, (_, modifier)| style.add_modifier(modifier));
+        match own.get_fg_color() {
+            Some(anstyle::Color::Ansi(colour)) => Span::styled(text.clone(), style.fg(Color::Indexed(colour as u8))),
+            _ => Span::styled(text.clone(), style),
+        }
+    };
+    line.wrapped(width).iter().map(|row| row.spans().iter().map(span).collect()).collect()
 }

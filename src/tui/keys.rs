@@ -9,13 +9,38 @@ use super::app::{App, DrawnCall, Tab};
 use crate::bus::Client;
 use crate::model::agent::{Agent, Started, State};
 use crate::model::attention::Signal;
-use crate::model::error::{Error, Result};
+use crate::model::error::{Error, Result, error};
 use crate::model::handle::Handle;
 use crate::model::held::UNCONFINED_MEANS;
 use crate::model::job::Job;
 use crate::model::options::{self, Plain};
 use crate::model::policy::{Confinement, ToolVerdict};
+use crate::model::spend::Budget;
 use crate::model::task::Column;
+use crate::model::text::quoted;
+
+/// Every key, with what it does. The footer shows only those that apply.
+pub const HELP: [(&str, &str); 19] = [
+    ("1-4 Tab ←→", "Change the list"),
+    ("↑↓ j k g G", "Select a row"),
+    ("PgUp PgDn", "Scroll the lower pane"),
+    ("/", "Show only the rows that have some words; Esc shows all again"),
+    ("n", "Start an agent, here or on the selected task"),
+    ("m", "Send a message, or answer a question"),
+    ("a", "Allow the held call"),
+    ("o", "Allow it outside the sandbox, with your own rights"),
+    ("r", "Refuse it, with a reason"),
+    ("b", "Raise the agent's budget"),
+    ("s", "Stop the agent, or end the job"),
+    ("u", "Nudge a stopped agent"),
+    ("d", "Show the diff, or go back"),
+    ("c", "Run the gate, and deliver the task"),
+    ("x", "Mark it as seen"),
+    ("?", "Show these keys"),
+    ("q", "Quit; the agents go on"),
+    ("", ""),
+    ("", "Any key goes back"),
+];
 
 /// A line that the operator is typing, or a question for them.
 pub struct Prompt {
@@ -31,6 +56,8 @@ impl Prompt {
         match self.action {
             Action::Pass(..) => "Type yes and Enter to allow it; Esc cancels",
             Action::Refuse(..) => "Enter refuses, Esc cancels",
+            Action::Budget(..) => "Type the new budget in all, or off; Esc cancels",
+            Action::Filter => "Enter keeps the filter, Esc drops it",
             _ => "Enter sends, Alt-Enter begins a line, Esc cancels",
         }
     }
@@ -48,12 +75,32 @@ enum Action {
     /// cancelled too early.
     Pass(Handle, String, Confinement),
     Refuse(Handle, String),
+    /// Sets the budget of an agent's tree, in dollars or in tokens.
+    Budget(Handle, Unit),
+    Filter,
     Stop(Handle),
     Nudge(Handle),
     Seen(Handle),
     Close(Handle),
     Deliver(Handle),
     Kill(Handle),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Unit {
+    Dollars,
+    Tokens,
+}
+
+fn budget(text: &str, unit: Unit) -> Result<options::SetBudget> {
+    let (text, unset) = (text.trim(), options::SetBudget::default());
+    let wrong =
+        |what: &str| error!(InvalidArgs, "{} is not a number of {what}, so the budget stays as it is", quoted(text));
+    Ok(match unit {
+        _ if text.eq_ignore_ascii_case("off") => options::SetBudget { off: true, ..unset },
+        Unit::Dollars => options::SetBudget { usd: Some(text.parse().map_err(|_| wrong("dollars"))?), ..unset },
+        Unit::Tokens => options::SetBudget { tokens: Some(text.parse().map_err(|_| wrong("tokens"))?), ..unset },
+    })
 }
 
 impl Action {
@@ -93,7 +140,13 @@ impl Action {
                 client.policy().answer(agent.as_str(), ToolVerdict::Refuse.as_str(), options)?;
                 format!("Refused the call of {agent}")
             }
-            Self::Stop(agent) => format!("Stopped {}", agents.stop(agent.as_str(), Plain {})?.handle),
+            Self::Budget(agent, unit) => {
+                let agent = client.policy().set_budget(agent.as_str(), budget(text, unit)?)?;
+                format!("{} has {}", agent.handle, Budget { usd: agent.budget_usd, tokens: agent.budget_tokens })
+            }
+            // The filter is applied as it is typed.
+            Self::Filter => String::new(),
+            Self::Stop(agent) => format!("Stopped {}", agents.stop(agent.as_str(), Default::default())?.handle),
             Self::Nudge(agent) => format!("Nudged {}", agents.nudge(agent.as_str(), Plain {})?.handle),
             Self::Seen(agent) => format!("Seen {}", agents.seen(agent.as_str(), Default::default())?.handle),
             Self::Close(task) => gate(tasks.close(task.as_str(), closing()?)?),
@@ -121,6 +174,15 @@ impl App {
             ),
             ('o', "allow unconfined", needs_unconfined && !self.detail.wants_diff),
             ('r', "refuse", is_held && !self.detail.wants_diff),
+            (
+                'b',
+                "budget",
+                has(|agent| {
+                    agent.budget_usd.is_some()
+                        || agent.budget_tokens.is_some()
+                        || agent.attention.contains(&Signal::Runaway)
+                }),
+            ),
             ('n', "new", self.tab == Tab::Agents),
             ('n', "start", task.is_some_and(|task| task.column == Column::Ready)),
             (
@@ -134,7 +196,9 @@ impl App {
             (
                 'd',
                 if self.detail.wants_diff { "back" } else { "diff" },
-                self.detail.wants_diff || agent.is_some() || task.is_some_and(|task| task.worktree.is_some()),
+                self.detail.wants_diff
+                    || agent.is_some()
+                    || task.is_some_and(|task| task.worktree.is_some() || task.delivered.is_some()),
             ),
             (
                 'c',
@@ -143,6 +207,7 @@ impl App {
                     || has(|agent| agent.attention.contains(&Signal::Review)),
             ),
             ('x', "seen", !is_held && has(|agent| !agent.attention.is_empty())),
+            ('?', "keys", true),
             ('q', "quit", true),
         ];
         all.into_iter().filter(|(.., applies)| *applies).map(|(key, word, _)| (key, word)).collect()
@@ -165,8 +230,17 @@ impl App {
             _ => return ControlFlow::Continue(()),
         };
         self.remark = None;
+        if std::mem::take(&mut self.wants_help) {
+            return ControlFlow::Continue(());
+        }
         if let Some(prompt) = self.prompt.take() {
-            self.type_into(prompt, code, modifiers);
+            let is_filter = matches!(prompt.action, Action::Filter);
+            if !(is_filter && code == KeyCode::Enter) {
+                self.type_into(prompt, code, modifiers);
+                if is_filter {
+                    self.set_filter(&self.prompt.as_ref().and_then(|prompt| prompt.text.clone()).unwrap_or_default());
+                }
+            }
             return ControlFlow::Continue(());
         }
         let place = self.place().unwrap_or(0);
@@ -191,7 +265,16 @@ impl App {
                 self.detail.scroll += 10
             }
             KeyCode::PageUp | KeyCode::PageDown => self.detail.scroll = self.detail.scroll.saturating_sub(10),
-            KeyCode::Esc => self.detail.wants_diff = false,
+            KeyCode::Esc if self.detail.wants_diff => self.detail.wants_diff = false,
+            KeyCode::Esc => self.set_filter(""),
+            KeyCode::Char('?') => self.wants_help = true,
+            KeyCode::Char('/') => {
+                self.prompt = Some(Prompt {
+                    label: "Only rows with:".into(),
+                    text: Some(self.filter.clone()),
+                    action: Action::Filter,
+                });
+            }
             KeyCode::Char(key) if self.keys().iter().any(|(own, _)| *own == key) => self.act(key),
             _ => {}
         }
@@ -225,6 +308,20 @@ impl App {
             }
             ('r', ..) if let Some(DrawnCall { agent, call, .. }) = drawn.clone() => {
                 line(format!("Refuse the call of {agent}, and tell it why (optional):"), Action::Refuse(agent, call))
+            }
+            ('b', ..) if let Some(agent) = self.agent() => {
+                let unit = if agent.budget_usd.is_none() && agent.budget_tokens.is_some() {
+                    Unit::Tokens
+                } else {
+                    Unit::Dollars
+                };
+                let now = Budget { usd: agent.budget_usd, tokens: agent.budget_tokens };
+                let label = format!(
+                    "{} has {now}. New budget, in {}:",
+                    agent.handle,
+                    if unit == Unit::Tokens { "tokens" } else { "dollars" }
+                );
+                line(label, Action::Budget(agent.handle, unit))
             }
             ('u', Some(agent), _) => return self.run(Action::Nudge(agent), String::new()),
             ('x', Some(agent), _) => return self.run(Action::Seen(agent), String::new()),

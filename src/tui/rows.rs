@@ -14,7 +14,7 @@ use crate::model::agent::{Agent, State};
 use crate::model::attention::Signal;
 use crate::model::handle::Handle;
 use crate::model::spend::Usd;
-use crate::model::task::Column;
+use crate::model::task;
 use crate::model::text::{command_line, inert, size};
 use crate::model::time::{Usec, span};
 
@@ -26,15 +26,28 @@ pub struct Row {
     depth: usize,
 }
 
+/// Lists the tab's rows that have every word of the filter in their cells, in any letter case.
 pub fn list(app: &App) -> Vec<Row> {
+    let mut rows = all(app);
+    let filter = app.filter.to_lowercase();
+    if !filter.is_empty() {
+        rows.retain(|row| {
+            let cells = Vec::from_iter(cells(app, row).into_iter().flatten().map(|cell| cell.content.to_lowercase()));
+            filter.split_whitespace().all(|word| cells.iter().any(|cell| cell.contains(word)))
+        });
+    }
+    rows
+}
+
+fn all(app: &App) -> Vec<Row> {
     let flat = |key| Row { key, depth: 0 };
     match app.tab {
         Tab::Agents => trees(&app.agents),
         Tab::Board => {
             let mut tasks = Vec::from_iter(app.tasks.values());
             tasks.sort_by_key(|task| {
-                let latest = Reverse((task.column == Column::Closed).then_some(task.updated_usec));
-                let is_idle = !matches!(task.column, Column::Claimed | Column::Gated);
+                let latest = Reverse((task.column == task::Column::Closed).then_some(task.updated_usec));
+                let is_idle = !matches!(task.column, task::Column::Claimed | task::Column::Gated);
                 (
                     task.attention.is_empty(),
                     is_idle,
@@ -96,28 +109,61 @@ fn trees(agents: &HashMap<Handle, Agent>) -> Vec<Row> {
     rows
 }
 
-/// The columns that a narrow screen goes without.
-pub const EXTRAS: [&str; 2] = ["PROJECT", "AGE"];
+pub struct Column {
+    pub title: &'static str,
+    /// A column whose width is 0 takes a share of what the others leave.
+    pub width: u16,
+    /// A narrower screen goes without it.
+    pub from_width: u16,
+}
 
-/// Each column's title and width. The last column, whose width is 0, takes the rest of the screen.
-pub fn heading(tab: Tab) -> &'static [(&'static str, u16)] {
+const fn column(title: &'static str, width: u16, from_width: u16) -> Column {
+    Column { title, width, from_width }
+}
+
+pub fn columns(tab: Tab) -> &'static [Column] {
+    const AGENTS: &[Column] = &[
+        column("AGENT", 6, 0),
+        column("NAME", 12, 80),
+        column("NEEDS", 9, 0),
+        column("STATE", 9, 150),
+        column("CPU", 4, 100),
+        column("MEMORY", 9, 100),
+        column("COST", 7, 0),
+        column("AGE", 4, 120),
+        column("PROJECT", 12, 120),
+        column("DOING", 0, 0),
+        column("TITLE", 0, 0),
+    ];
+    const BOARD: &[Column] = &[
+        column("TASK", 8, 0),
+        column("NEEDS", 9, 0),
+        column("COLUMN", 7, 0),
+        column("WITH", 16, 0),
+        column("COST", 7, 0),
+        column("PROJECT", 12, 100),
+        column("DOING", 0, 120),
+        column("TITLE", 0, 0),
+    ];
+    const JOBS: &[Column] = &[
+        column("JOB", 6, 0),
+        column("STATE", 10, 0),
+        column("AGENT", 6, 0),
+        column("TOOK", 7, 0),
+        column("COMMAND", 0, 0),
+    ];
+    const VERDICTS: &[Column] = &[
+        column("AGO", 4, 0),
+        column("AGENT", 6, 0),
+        column("JUDGE", 8, 0),
+        column("VERDICT", 8, 0),
+        column("WHY", 0, 0),
+    ];
     match tab {
-        Tab::Agents => &[
-            ("AGENT", 6),
-            ("NEEDS", 10),
-            ("STATE", 9),
-            ("CPU", 4),
-            ("MEMORY", 9),
-            ("COST", 7),
-            ("AGE", 4),
-            ("PROJECT", 12),
-            ("TITLE", 0),
-        ],
-        Tab::Board => {
-            &[("TASK", 8), ("NEEDS", 10), ("COLUMN", 7), ("WITH", 16), ("COST", 7), ("PROJECT", 12), ("TITLE", 0)]
-        }
-        Tab::Jobs => &[("JOB", 6), ("STATE", 10), ("AGENT", 6), ("TOOK", 7), ("COMMAND", 0)],
-        Tab::Verdicts => &[("AGO", 4), ("AGENT", 6), ("JUDGE", 8), ("VERDICT", 8), ("WHY", 0)],
+        Tab::Agents => AGENTS,
+        Tab::Board => BOARD,
+        Tab::Jobs => JOBS,
+        Tab::Verdicts => VERDICTS,
     }
 }
 
@@ -163,6 +209,7 @@ pub fn cells(app: &App, Row { key, depth }: &Row) -> Option<Vec<Span<'static>>> 
             let branch = if *depth == 0 { String::new() } else { "  ".repeat(depth - 1) + "└ " };
             vec![
                 text(key).cyan(),
+                maybe(agent.name.as_ref()),
                 needs(&agent.attention),
                 text(agent.state).style(style),
                 maybe(reading.and_then(|reading| reading.cores).map(|cores| format!("{:.0}%", cores * 100.0))),
@@ -170,6 +217,7 @@ pub fn cells(app: &App, Row { key, depth }: &Row) -> Option<Vec<Span<'static>>> 
                 maybe(agent.cost_usd.map(Usd)),
                 age(agent.created_usec),
                 maybe(agent.project.as_deref().or(agent.directory.as_deref()).map(folder)),
+                text(&agent.doing).style(style),
                 text(branch + &agent.title),
             ]
         }
@@ -180,10 +228,13 @@ pub fn cells(app: &App, Row { key, depth }: &Row) -> Option<Vec<Span<'static>>> 
                 .iter()
                 .rfind(|attempt| !attempt.released)
                 .map(|attempt| format!("{} {}", attempt.agent, attempt.state));
-            let holder = task.claimant.clone().filter(|_| task.column != Column::Closed);
+            let holder = task.claimant.clone().filter(|_| task.column != task::Column::Closed);
             let with = agent.or(holder).or(task.blockers.first().map(|first| format!("needs {first}")));
-            let style =
-                if matches!(task.column, Column::Blocked | Column::Closed) { Style::new().dim() } else { Style::new() };
+            let style = if matches!(task.column, task::Column::Blocked | task::Column::Closed) {
+                Style::new().dim()
+            } else {
+                Style::new()
+            };
             vec![
                 text(&task.id).cyan(),
                 needs(&task.attention),
@@ -191,6 +242,7 @@ pub fn cells(app: &App, Row { key, depth }: &Row) -> Option<Vec<Span<'static>>> 
                 maybe(with),
                 maybe(task.cost_usd.map(Usd)),
                 text(folder(&task.project)),
+                maybe(task.remark()).dim(),
                 text(&task.title),
             ]
         }

@@ -3,11 +3,13 @@
 
 pub mod authorship;
 pub mod checkpoints;
+pub mod code_remote;
 pub mod confined;
 pub mod gate;
 pub mod instructions;
 pub mod merge;
 pub mod place;
+pub mod ports;
 pub mod tasks;
 pub mod worktree;
 

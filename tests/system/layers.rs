@@ -10,7 +10,7 @@ const BELOW_VERBS: &str = "conversation provider context registry job work lifec
 const FACE: &str = "model bus";
 
 /// Each folder, with the lists of those that it may use.
-const LAYERS: [(&str, &[&str]); 22] = [
+const LAYERS: [(&str, &[&str]); 23] = [
     ("model", &[]),
     ("config", &["model"]),
     ("substrate", &["model config"]),
@@ -28,8 +28,9 @@ const LAYERS: [(&str, &[&str]); 22] = [
     ("driver", &[BASE, BELOW_VERBS, "verbs tools"]),
     ("server", &[BASE, BELOW_VERBS, "verbs"]),
     ("bus", &["model config context verbs server"]),
-    ("cli", &[FACE]),
-    ("tui", &[FACE]),
+    ("styled", &["model"]),
+    ("cli", &[FACE, "styled"]),
+    ("tui", &[FACE, "styled"]),
     ("mcp", &[FACE]),
     ("desktop", &[FACE]),
     ("entry", &[BASE, BELOW_VERBS, "verbs tools driver server bus cli tui mcp desktop"]),

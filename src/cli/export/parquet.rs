@@ -27,7 +27,7 @@ const COLUMNS: [(Type, &str); 5] = [
     (
         Type::Text,
         "kind id verb summary argv command description cwd stdout stderr error origin client workspace root agent job blob project \
-         task unit judge verdict class call reason failure state request_id day purpose provider model",
+         task context unit judge verdict class call reason failure state request_id day purpose provider model",
     ),
     (Type::Time, "time"),
     (

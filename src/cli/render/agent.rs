@@ -5,11 +5,9 @@ use std::collections::HashMap;
 use super::{ago, local_time, short};
 use anstyle::Style;
 
-use crate::cli::out::{ACCENT, BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, paint};
-use crate::cli::table::{Cell, cell, fields, maybe, styled, table, whole};
+use crate::cli::out::{ACCENT, BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, columns, paint};
+use crate::cli::table::{Cell, cell, fields, fit, maybe, styled, table, table_without, whole};
 use crate::model::agent::{Agent, Started, State, StopReason};
-use crate::model::attention::Signal;
-use crate::model::delivery::MergeState;
 use crate::model::engine::Payment;
 use crate::model::failure::Retry;
 use crate::model::handle::Handle;
@@ -35,6 +33,7 @@ pub fn agents(agents: &[Agent]) -> String {
         agents.iter().filter_map(|agent| Some((agent.parent?, agent.handle))).collect();
     // This maps each listed agent to the indent of its children's rows.
     let mut indents: HashMap<Handle, String> = HashMap::new();
+    let doing_width = columns().map_or(60, |columns| (columns / 3).min(60));
     let row = |agent: &Agent| {
         let (branch, indent) =
             match agent.parent.and_then(|parent| Some((indents.get(&parent)?, last_children[&parent]))) {
@@ -43,25 +42,36 @@ pub fn agents(agents: &[Agent]) -> String {
                 None => Default::default(),
             };
         indents.insert(agent.handle, indent);
-        let title = match &agent.failure {
-            Some(failure) if agent.damaged.is_some() => styled(BAD, failure),
-            _ if agent.retry.is_some() => styled(NOTABLE, format_args!("(waits for its provider) {}", agent.title)),
-            _ => cell(&agent.title),
-        };
         let project = agent.project.as_ref().or(agent.directory.as_ref()).and_then(|path| path.file_name());
-        let handle = styled(ACCENT, format_args!("{branch}{}", agent.handle));
-        let updated = styled(DIM, ago(agent.updated_usec));
         [
-            handle,
+            styled(ACCENT, format_args!("{branch}{}", agent.handle)),
             state(agent),
             styled(NOTABLE, signals(agent)),
-            updated,
+            maybe(agent.name.as_ref()),
+            maybe(agent.cost_usd.map(Usd)),
+            styled(DIM, ago(agent.updated_usec)),
             maybe(project.map(|name| name.display())),
-            title,
+            styled(doing_style(agent), fit(&agent.doing, doing_width)),
+            cell(&agent.title),
         ]
     };
-    let heading = ["AGENT", "STATE", "ATTENTION", "UPDATED", "PROJECT", "TITLE"];
-    table(heading, agents.iter().map(row), "No agents. To start one: yog start \"GOAL\"")
+    let heading = ["AGENT", "STATE", "ATTENTION", "NAME", "COST", "UPDATED", "PROJECT", "DOING", "TITLE"];
+    let optional = ["UPDATED", "PROJECT", "STATE", "ATTENTION"];
+    table_without(
+        &optional,
+        heading,
+        agents.iter().map(row),
+        "No agents. To start one: yog chat, or yog start \"GOAL\"",
+    )
+}
+
+fn doing_style(agent: &Agent) -> Style {
+    match agent {
+        Agent { failure: Some(_), .. } => BAD,
+        Agent { waits_for: Some(_), .. } | Agent { retry: Some(_), .. } => NOTABLE,
+        Agent { busy: true, .. } => GOOD,
+        _ => DIM,
+    }
 }
 
 pub fn attention(agents: &[Agent]) -> String {
@@ -70,18 +80,20 @@ pub fn attention(agents: &[Agent]) -> String {
         rows.push([
             styled(ACCENT, agent.handle),
             styled(NOTABLE, signals(agent)),
+            maybe(agent.name.as_ref()),
+            maybe(agent.cost_usd.map(Usd)),
             styled(DIM, ago(agent.updated_usec)),
             styled(BOLD, &agent.title),
         ]);
         let why = agent.why.iter().map(|why| if agent.held.is_some() { whole(PLAIN, why) } else { cell(why) });
         let failing = agent.failing_lines.iter().map(|line| styled(BAD, format_args!("│ {line}")));
         let held = held_call(agent).into_iter().map(|(style, line)| whole(style, line));
-        let next = next_steps(agent).into_iter().map(|step| whole(NOTABLE, format_args!("→ {step}")));
+        let next = agent.next.iter().map(|step| whole(NOTABLE, format_args!("→ {step}")));
         let said = agent.last_said.iter().map(|said| styled(DIM, format_args!("said: {said}")));
         let details = why.chain(failing).chain(held).chain(next).chain(said);
-        rows.extend(details.map(|detail| [cell(""), cell(""), cell(""), detail]));
+        rows.extend(details.map(|detail| [cell(""), cell(""), cell(""), cell(""), cell(""), detail]));
     }
-    table(["AGENT", "SIGNAL", "SINCE", "WHAT"], rows, "No agent needs you.")
+    table(["AGENT", "SIGNAL", "NAME", "COST", "SINCE", "WHAT"], rows, "No agent needs you.")
 }
 
 pub fn agent(agent: &Agent) -> String {
@@ -89,6 +101,7 @@ pub fn agent(agent: &Agent) -> String {
     let tokens = format!("{} in, {} out{estimated}", agent.input_tokens, agent.output_tokens);
     let state = [
         ("state", Some(state(agent))),
+        ("doing", agent.failure.is_none().then(|| cell(&agent.doing))),
         ("reason", agent.stop_reason.map(cell)),
         ("cause", agent.failure_cause.map(cell)),
         ("retry", agent.retry.as_ref().map(|own| styled(NOTABLE, retry(own)))),
@@ -99,7 +112,7 @@ pub fn agent(agent: &Agent) -> String {
     ];
     let held = held_call(agent).into_iter().map(|(style, line)| ("", Some(styled(style, line))));
     let labels = ["next"].into_iter().chain(std::iter::repeat(""));
-    let next = labels.zip(next_steps(agent).into_iter().map(|step| Some(styled(NOTABLE, step))));
+    let next = labels.zip(agent.next.iter().map(|step| Some(styled(NOTABLE, step))));
     let rest = [
         ("rights", agent.revoked.map(|_| styled(NOTABLE, "revoked"))),
         ("last said", agent.last_said.as_ref().map(cell)),
@@ -128,6 +141,7 @@ pub fn agent(agent: &Agent) -> String {
         ("unit", agent.unit.as_ref().map(cell)),
         ("parent", agent.parent.map(cell)),
         ("name", agent.name.as_ref().map(cell)),
+        ("context", agent.context.as_ref().map(cell)),
         ("workspace", Some(cell(&agent.workspace))),
         ("id", agent.id.as_ref().map(cell)),
     ];
@@ -140,44 +154,6 @@ fn held_call(agent: &Agent) -> Vec<(Style, String)> {
     let Some(held) = &agent.held else { return Vec::new() };
     let lines = held.lines(agent.handle).into_iter().map(|line| (BOLD, line));
     lines.chain(held.notes().into_iter().map(|note| (NOTABLE, note))).collect()
-}
-
-/// The commands that let an agent go on, or settle its task.
-fn next_steps(agent: &Agent) -> Vec<String> {
-    let mut steps = Vec::from_iter(next_step(agent));
-    if agent.held.as_ref().is_some_and(|held| held.approval.needs_unconfined.is_some()) {
-        steps.push(format!("yog answer {} pass --unconfined", agent.handle));
-    }
-    if agent.attention.contains(&Signal::Runaway) {
-        steps.push(format!("yog follow {0}; then yog budget {0} USD, yog stop {0} or yog seen {0}", agent.handle));
-    }
-    steps
-}
-
-fn next_step(agent: &Agent) -> Option<String> {
-    if let Some(task) = agent.task.as_ref().filter(|_| agent.attention.contains(&Signal::Review)) {
-        let is_attempt = agent.branch.as_ref().is_some_and(|branch| branch.starts_with("attempt/"));
-        let steps = if is_attempt {
-            format!("yog task compare {task}; then yog task deliver {}", agent.handle)
-        } else {
-            format!("yog task diff {task}; then yog task close {task}")
-        };
-        return Some(format!("{steps}, or yog message {} TEXT", agent.handle));
-    }
-    let is_finished = agent.attention.iter().any(|signal| [Signal::Done, Signal::Review].contains(signal));
-    let has_worktree =
-        agent.project.is_some() && !matches!(agent.merge, Some(MergeState::Merged | MergeState::Discarded));
-    if is_finished && has_worktree && agent.task.is_none() {
-        return Some(format!("yog diff {0}; then yog merge {0}, or yog discard {0}", agent.handle));
-    }
-    if agent.stop_reason == Some(StopReason::Reboot) {
-        return Some("yog resume".into());
-    }
-    Some(match agent.held.as_ref()? {
-        held if held.is_question() => format!("yog message {} ANSWER", agent.handle),
-        held if held.can_pass() => format!("yog answer {} pass|refuse", agent.handle),
-        _ => format!("yog answer {} refuse \"REASON\"", agent.handle),
-    })
 }
 
 /// Says when a failed model call will be made again, and why it failed.
@@ -224,13 +200,7 @@ pub fn started(Started { agent, limits, .. }: &Started) -> String {
 
 /// The line that `yog follow` keeps under its output.
 pub fn status_line(agent: &Agent) -> String {
-    let doing = match agent.state {
-        _ if agent.retry.is_some() => "waits for its provider".into(),
-        State::InFlight => "is in a model call".into(),
-        State::Live => "works".into(),
-        _ if agent.jobs_due > 0 => format!("waits for {}", count(agent.jobs_due, "job")),
-        _ => "waits for its children".into(),
-    };
+    let doing = fit(&agent.doing, columns().map_or(40, |columns| columns.saturating_sub(64).max(24)));
     let cost = agent.cost_usd.map(|cost| format!(" · {}", Usd(cost))).unwrap_or_default();
     let window = agent.window_percent().map(|percent| format!(" · window {percent}%")).unwrap_or_default();
     let quiet = agent.updated_usec.elapsed().as_secs();
@@ -249,7 +219,9 @@ pub fn outcome(agent: &Agent) -> String {
     let handle = agent.handle;
     let (style, text) = match agent {
         Agent { busy: true, retry: Some(own), .. } => (NOTABLE, format!("is {}", retry(own))),
-        Agent { busy: true, .. } => (PLAIN, format!("is still at work. To stop it: yog stop {handle}")),
+        Agent { busy: true, doing, .. } => {
+            (PLAIN, format!("is still at work, and {doing}. To stop it: yog stop {handle}"))
+        }
         Agent { waits_for: Some(parked), why: Some(why), .. } if *parked == handle => {
             (NOTABLE, format!("needs you: {why}"))
         }
@@ -261,7 +233,7 @@ pub fn outcome(agent: &Agent) -> String {
     let mut lines = vec![format!("{} {}", paint(ACCENT, handle), paint(style, text))];
     if !agent.busy && agent.state != State::Stopped {
         lines.extend(held_call(agent).into_iter().map(|(style, line)| paint(style, line)));
-        lines.extend(next_steps(agent).into_iter().map(|step| paint(style, format_args!("→ {step}"))));
+        lines.extend(agent.next.iter().map(|step| paint(style, format_args!("→ {step}"))));
     }
     lines.join("\n") + "\n"
 }

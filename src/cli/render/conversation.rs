@@ -1,73 +1,54 @@
 //! A conversation as text.
 
-use crate::cli::out::{ACCENT, BAD, BOLD, DIM, NOTABLE, PLAIN, paint};
-use crate::model::text::size;
-use crate::model::transcript::{Part, PartKind};
+use crate::model::transcript::Part;
+use crate::styled::conversation::{self, Look};
+use crate::styled::{Line, ansi};
 
-pub fn transcript(parts: &[Part]) -> String {
-    if parts.is_empty() {
-        return "Nothing has been said yet.\n".into();
-    }
-    parts.iter().map(part).collect::<String>().trim_start_matches('\n').to_owned()
-}
-
-fn part(part: &Part) -> String {
-    let from = part.from.as_deref().unwrap_or_default();
-    let heading =
-        |style, label: &str| format!("\n{} {}\n", paint(style, label), paint(DIM, format_args!("[{}]", part.part)));
-    let (heading, margin, style) = match part.kind {
-        PartKind::Message => (heading(ACCENT.bold(), from), "", PLAIN),
-        PartKind::Text => (heading(BOLD, from), "", PLAIN),
-        PartKind::Thinking => (heading(DIM, "thinking"), "", DIM),
-        PartKind::Summary => (heading(DIM, "summary of earlier entries"), "", DIM),
-        PartKind::Discarded => (String::new(), "", NOTABLE),
-        PartKind::Damaged => (heading(BAD, "damaged"), "", BAD),
-        PartKind::ToolCall => {
-            let purpose = part.description.as_ref().map(|text| format!(": {text}")).unwrap_or_default();
-            (heading(ACCENT, &format!("→ {}{purpose}", part.tool.as_deref().unwrap_or_default())), "  ", PLAIN)
-        }
-        PartKind::ToolResult => {
-            // A result follows its call with no blank line between them.
-            let style = if part.is_error == Some(true) { BAD } else { DIM };
-            (heading(style, "← result")[1..].into(), "  ", DIM)
-        }
-    };
-    let body: String = part.text.trim_end().lines().map(|line| format!("{margin}{}\n", paint(style, line))).collect();
-    heading + &body + &omitted(part).map(|note| format!("{margin}{}\n", paint(DIM, note))).unwrap_or_default()
-}
-
-pub(super) fn omitted(part: &Part) -> Option<String> {
-    part.omitted_bytes.map(|bytes| format!("… {} more: transcript --expand {}", size(bytes), part.part))
+pub fn transcript(parts: &[Part], look: Look) -> String {
+    if parts.is_empty() { "Nothing has been said yet.\n".into() } else { ansi(&conversation::render(parts, look)) }
 }
 
 pub fn inbox(letters: &[Part]) -> String {
-    if letters.is_empty() { "No mail is waiting.\n".into() } else { transcript(letters) }
+    if letters.is_empty() { "No mail is waiting.\n".into() } else { transcript(letters, Look::Typed) }
 }
 
-/// Renders pieces one by one, joining those of one reply's text.
-#[derive(Default)]
+/// Renders pieces for output that only grows. A line is printed as it is written, and never drawn again.
 pub struct Stream {
-    /// The entry whose text was printed last, and whether that ended its line.
-    speaking: Option<(u32, bool)>,
+    lines: conversation::Stream,
+    /// What has been printed of the line that is being written.
+    printed: String,
 }
 
 impl Stream {
-    pub fn piece(&mut self, piece: &Part, model: Option<&str>) -> String {
-        if piece.kind != PartKind::Text {
-            return self.end_line() + &part(piece);
-        }
-        let entry = piece.place().entry;
-        let mut text = String::new();
-        if self.speaking.is_none_or(|(speaking, _)| speaking != entry) {
-            let from = piece.from.as_deref().or(model).unwrap_or("model").to_owned();
-            text = self.end_line() + &part(&Part { from: Some(from), text: String::new(), ..piece.clone() });
-        }
-        self.speaking = Some((entry, piece.text.ends_with('\n')));
-        text + &paint(PLAIN, &piece.text)
+    pub fn new(look: Look) -> Self {
+        Self { lines: conversation::Stream::new(look), printed: String::new() }
     }
 
-    /// Returns a newline if the text that was printed last did not end its line.
+    pub fn piece(&mut self, piece: &Part, model: Option<&str>) -> String {
+        let whole = self.lines.piece(piece, model);
+        let mut text = self.whole_lines(&whole);
+        let open = self.lines.open_line();
+        if open.text().starts_with(&self.printed) {
+            text += &open.part(self.printed.len()..usize::MAX).ansi();
+            self.printed = open.text();
+        }
+        text
+    }
+
+    /// Returns the rest of the text that is being written, with its line's end.
     pub fn end_line(&mut self) -> String {
-        if let Some((_, false)) = self.speaking.take() { "\n".into() } else { String::new() }
+        let last = self.lines.finish();
+        self.whole_lines(&last)
+    }
+
+    fn whole_lines(&mut self, lines: &[Line]) -> String {
+        let Some((first, others)) = lines.split_first() else { return String::new() };
+        let printed = std::mem::take(&mut self.printed);
+        // A line that has come to look otherwise is printed again, whole.
+        if first.text().starts_with(&printed) {
+            ansi(&[first.part(printed.len()..usize::MAX)]) + &ansi(others)
+        } else {
+            format!("\n{}", ansi(lines))
+        }
     }
 }

@@ -2,10 +2,11 @@
 
 use std::process::ExitCode;
 
-use crate::cli::out::{ACCENT, BAD, BOLD, GOOD, Out, PLAIN, lines, paint};
+use crate::cli::out::{BAD, GOOD, Out, lines};
 use crate::cli::table::{cell, styled, table};
 use crate::model::files::{Change, File};
 use crate::model::text::size;
+use crate::styled::{ansi, patch};
 
 /// Prints the one file that was asked for, or else a list.
 pub fn files(out: Out, files: Vec<File>) -> ExitCode {
@@ -18,18 +19,7 @@ pub fn files(out: Out, files: Vec<File>) -> ExitCode {
 }
 
 pub fn patch(patch: &str) -> String {
-    let style = |line: &str| match line.as_bytes() {
-        [b'd', b'i', b'f', b'f', ..] | [b'-', b'-', b'-', b' ', ..] | [b'+', b'+', b'+', b' ', ..] => BOLD,
-        [b'@', ..] => ACCENT,
-        [b'+', ..] => GOOD,
-        [b'-', ..] => BAD,
-        _ => PLAIN,
-    };
-    if patch.is_empty() {
-        "No changes.\n".into()
-    } else {
-        patch.lines().map(|line| paint(style(line), line) + "\n").collect()
-    }
+    if patch.is_empty() { "No changes.\n".into() } else { ansi(&patch::of_git(patch)) }
 }
 
 pub fn changed_files(changes: &[Change]) -> String {

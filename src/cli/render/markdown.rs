@@ -2,10 +2,10 @@
 
 use pulldown_cmark::{Event, Parser, Tag};
 
-use super::conversation::omitted;
 use crate::cli::out::{PLAIN, paint};
 use crate::model::text::{inert, one_line};
 use crate::model::transcript::{Part, PartKind};
+use crate::styled::conversation::omitted;
 
 pub fn markdown(parts: &[Part]) -> String {
     let one = |part: &Part| {
@@ -13,6 +13,12 @@ pub fn markdown(parts: &[Part]) -> String {
         let name = word(part.tool.as_deref().or(part.from.as_deref()).unwrap_or_default(), 100);
         let body = match part.kind {
             PartKind::Message | PartKind::Text => format!("## {name} ({})\n\n{}", part.part, prose(text)),
+            PartKind::ToolCall if let Some(patch) = &part.patch => {
+                return paint(
+                    PLAIN,
+                    format!("**Call of {name}** ({})\n\n{}\n", part.part, fenced_as("diff", patch.trim_end())),
+                );
+            }
             PartKind::ToolCall => {
                 let purpose =
                     part.description.as_ref().map(|text| format!(": {}", word(text, 400))).unwrap_or_default();
@@ -20,24 +26,31 @@ pub fn markdown(parts: &[Part]) -> String {
             }
             kind => format!("**{}** ({})\n\n{}", kind.as_str().replace('_', " "), part.part, fenced(text)),
         };
-        paint(PLAIN, body + &omitted(part).map(|note| format!("\n\n*{note}*")).unwrap_or_default()) + "\n"
+        let note = omitted(part).map(|note| format!("\n\n*{note}*")).unwrap_or_default();
+        let tail =
+            part.tail.as_ref().map(|tail| format!("\n\n{}", fenced(&inert(tail.trim_end())))).unwrap_or_default();
+        paint(PLAIN, body + &note + &tail) + "\n"
     };
     Vec::from_iter(parts.iter().map(one)).join("\n")
 }
 
 /// Returns text for the middle of a line, in which nothing begins a tag or a link.
-fn word(text: &str, bytes: usize) -> String {
+pub(super) fn word(text: &str, bytes: usize) -> String {
     one_line(text, bytes).replace('<', "&lt;").replace('[', "&#91;")
 }
 
-fn fenced(text: &str) -> String {
+pub(super) fn fenced(text: &str) -> String {
+    fenced_as("", text)
+}
+
+fn fenced_as(language: &str, text: &str) -> String {
     // The fence is longer than any run of backticks in the text, so that the text cannot end the block.
     let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
-    format!("{fence}\n{text}\n{fence}")
+    format!("{fence}{language}\n{text}\n{fence}")
 }
 
 /// Keeps a text's own Markdown, but shows its tags and images as they were typed. Code is left as it is.
-fn prose(text: &str) -> String {
+pub(super) fn prose(text: &str) -> String {
     let escape = |outside: &str| outside.replace('<', "&lt;").replace("![", "&#33;[");
     let (mut escaped, mut done) = (String::new(), 0);
     for (event, range) in Parser::new(text).into_offset_iter() {

@@ -8,6 +8,7 @@ mod lookup;
 mod manager;
 mod markdown;
 mod policy;
+pub mod report;
 mod steps;
 mod tasks;
 mod work;
@@ -23,7 +24,7 @@ pub use manager::{checks, config_error, dump, ops, status};
 pub use markdown::markdown;
 pub use policy::{prices, rules, spend, verdicts};
 pub use steps::{prompt, steps};
-pub use tasks::{attempts, board, fleet, task, task_acted, task_claimed};
+pub use tasks::{attempts, board, fleet, fleet_started, imported, task, task_acted, task_claimed};
 pub use work::{checkpoints, collected, undone};
 
 use crate::model::time::{Usec, span};

@@ -1,8 +1,9 @@
 //! Tasks, boards, attempts and fleets.
 
 use super::{ago, millis, short};
-use crate::cli::out::{ACCENT, BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, lines, paint};
-use crate::cli::table::{Cell, cell, fields, maybe, styled, table};
+use crate::cli::out::{ACCENT, BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, columns, lines, paint};
+use crate::cli::table::{Cell, align, cell, fields, maybe, styled, table};
+use crate::model::import::{Imported, ImportedTask, Outcome};
 use crate::model::name::EngineName;
 use crate::model::spend::Usd;
 use crate::model::task::{Attempt, Column, Fleet, Task};
@@ -60,8 +61,8 @@ pub fn board(tasks: &[Task], uncut: bool) -> String {
                 maybe(task.cost_usd.map(Usd)),
                 cell(&task.title),
             ]);
-            if let Some(why) = &task.why {
-                rows.push([cell(""), cell(""), cell(""), cell(""), cell(""), styled(DIM, why)]);
+            if let Some(remark) = task.remark() {
+                rows.push([cell(""), cell(""), cell(""), cell(""), cell(""), styled(DIM, remark)]);
             }
         }
         let more =
@@ -86,6 +87,8 @@ pub fn task(task: &Task) -> String {
         ("column", Some(column(task))),
         ("attention", joined(&task.attention).map(|signals| styled(NOTABLE, signals))),
         ("why", task.why.as_ref().map(cell)),
+        ("delivered", task.delivered.as_ref().map(cell)),
+        ("source", task.source.as_ref().map(cell)),
         ("waits for", joined(&task.blockers).map(cell)),
         ("priority", task.priority.map(cell)),
         ("tags", joined(&task.tags).map(cell)),
@@ -137,8 +140,39 @@ pub fn task_claimed(task: &Task) -> String {
     task_acted("Claimed", task) + &lines(worktree)
 }
 
-pub fn fleet(Fleet { project, cap, auto_close, why, .. }: &Fleet) -> String {
-    let then = if *auto_close { "delivers what passes the gate" } else { "leaves finished work for your review" };
-    let hold = why.as_ref().map(|why| format!("\n  It starts nothing now: {why}")).unwrap_or_default();
-    format!("The fleet of {} runs up to {}, and {then}{hold}", short(project), count(*cap, "agent"))
+pub fn fleet(fleet: &Fleet) -> String {
+    let then = if fleet.auto_close { "delivers what passes the gate" } else { "leaves finished work for your review" };
+    let tags =
+        if fleet.tags.is_empty() { String::new() } else { format!(" on tasks tagged {}", fleet.tags.join(" or ")) };
+    let until = if fleet.until_empty { ", until it has nothing left to do" } else { "" };
+    let mut text = format!(
+        "The fleet of {} runs up to {}{tags}, and {then}{until}",
+        short(&fleet.project),
+        count(fleet.cap, "agent")
+    );
+    if let Some((spent, total)) = fleet.spent_usd.zip(fleet.total_budget_usd) {
+        text += &format!("\n  It has spent {spent} of {total}");
+    }
+    if let Some(why) = fleet.why.as_ref().or(fleet.idle.as_ref()) {
+        text += &format!("\n  It starts nothing now: {why}");
+    }
+    text
+}
+
+pub fn fleet_started(started: &Fleet) -> String {
+    let limits = paint(DIM, format_args!("In force: {}", started.limits.join("; ")));
+    format!("{}{limits}\nTo watch it: yog board, or yog top. Afterwards: yog report\n", lines([fleet(started)]))
+}
+
+pub fn imported(Imported { summary, tasks, .. }: &Imported) -> String {
+    let row = |task: &ImportedTask| {
+        let style = if task.outcome == Outcome::Created { GOOD } else { NOTABLE };
+        [
+            task.id.as_ref().map_or(maybe(task.id.as_ref()), |id| styled(ACCENT, id)),
+            styled(style, task.outcome),
+            cell(&task.title),
+        ]
+    };
+    let changed = tasks.iter().filter(|task| [Outcome::Created, Outcome::Updated].contains(&task.outcome));
+    align(&Vec::from_iter(changed.map(row)), columns()) + &lines([summary])
 }

@@ -32,6 +32,8 @@ jobs:
   capture: 1.5 GiB
   keep: 4 weeks
   keep_size: 8G
+  server_after: 30s
+  idle_after: 1h
 limits:
   job:
     memory: 4G
@@ -75,6 +77,9 @@ fleet:
 desktop:
   notifications: no
   keep_awake: no
+notify:
+  command: ~/bin/tell-me
+  timeout: 10s
 projects:
   ~/shop:
     engine: codex
@@ -85,6 +90,7 @@ projects:
       - npm run lint
       - npm test
     pull_request: gh pr create --fill
+    code_remote: origin
     sandbox:
       network: off
       hide:

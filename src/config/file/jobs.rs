@@ -16,11 +16,22 @@ pub struct JobsConfig {
     pub keep: Span,
     /// How much all blobs may take. Past this size, the oldest are removed early.
     pub keep_size: Size,
+    /// An agent that has ended its turn stops waiting for a job that listens on a port, and has been idle this long.
+    pub server_after: Span,
+    /// It stops waiting for any job that has been idle this long.
+    pub idle_after: Span,
 }
 
 impl Default for JobsConfig {
     fn default() -> Self {
-        Self { capture: Size(64 << 20), keep: Span(Duration::from_secs(14 * 86400)), keep_size: Size(2 << 30) }
+        let seconds = |seconds| Span(Duration::from_secs(seconds));
+        Self {
+            capture: Size(64 << 20),
+            keep: seconds(14 * 86400),
+            keep_size: Size(2 << 30),
+            server_after: seconds(15),
+            idle_after: seconds(600),
+        }
     }
 }
 

@@ -33,6 +33,8 @@ pub struct ProjectConfig {
     pub gate: Vec<String>,
     /// What Close runs in place of delivering.
     pub pull_request: Option<String>,
+    /// The remote that each delivery is pushed to, and that is fetched before each claim.
+    pub code_remote: Option<String>,
     #[serde(deserialize_with = "section")]
     pub(super) sandbox: SandboxConfig,
     #[serde(deserialize_with = "section")]

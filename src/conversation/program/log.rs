@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::agent::Held;
 use crate::model::error::{Doing, Result, bail};
-use crate::model::facts::{Marks, Position, Summary, Turn};
+use crate::model::facts::{Marks, OpenTool, Position, Summary, Turn};
 use crate::model::policy::circles::CallDigest;
 use crate::model::step::{Step, StepState};
 use crate::model::time::Usec;
@@ -47,6 +47,9 @@ pub struct Entry {
     /// The tool call that the entry makes, or that it is the result of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub call: Option<String>,
+    /// The call that the entry makes, as the agent's record describes it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool: Option<OpenTool>,
     /// Whether the program learns of the entry only from a prompt, as it does of a message.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_for_prompt: bool,
@@ -188,6 +191,7 @@ impl Log {
             position: Position { step: self.steps.len() as u32, entry: self.last_entry() },
             turn: self.turn.clone(),
             open_call: open.map(|step| step.started_usec),
+            open_tool: self.open_calls.first().and_then(|(_, entry)| self.entries[*entry as usize - 1].0.tool.clone()),
             last_said: self.entries.iter().rev().find_map(|(entry, _)| entry.said.clone()),
             usage,
             mail: None,

@@ -134,6 +134,7 @@ impl Writer {
             author,
             said: said.map(|part| one_line(&part.text, 200)),
             call: parts.iter().find_map(|part| part.call.clone()),
+            tool: parts.iter().find_map(Part::as_open_tool),
             is_for_prompt: notify == Notify::ByPrompt,
             parts: self.store(&parts)?,
         };

@@ -1,4 +1,5 @@
 use super::*;
+use crate::model::examples;
 
 const POLICY: RetryPolicy = RetryPolicy { tries: 3, first_wait: Duration::from_secs(5) };
 const NOW: Usec = Usec(1_000_000_000);
@@ -32,42 +33,30 @@ struct World {
     kept: Vec<KeptTask>,
     obstacle: Option<String>,
     paused_by: Option<State>,
+    /// A task that needs code which has not arrived.
+    lacking: Option<TaskId>,
 }
 
 fn cap(cap: u32) -> World {
-    let (project, notices) = ("/project".into(), Vec::new());
-    let fleet = Fleet {
-        project,
-        cap,
-        auto_close: true,
-        workspace: None,
-        model: None,
-        budget_usd: None,
-        engine: None,
-        paused_by: None,
-        why: None,
-        notices,
-    };
-    World { fleet, backlog: Vec::new(), kept: Vec::new(), obstacle: None, paused_by: None }
+    let fleet = serde_json::json!({"project": "/project", "cap": cap, "auto_close": true});
+    let fleet = serde_json::from_value(fleet).unwrap();
+    World { fleet, backlog: Vec::new(), kept: Vec::new(), obstacle: None, paused_by: None, lacking: None }
 }
 
 impl World {
     fn ready(mut self, name: &str) -> Self {
-        self.backlog.push(TaskSpec {
-            id: id(name),
-            title: name.into(),
-            body: String::new(),
-            priority: None,
-            tags: Vec::new(),
-            parent: None,
-            needs: Vec::new(),
-            subtasks: Vec::new(),
-            claimant: None,
-            created: NOW,
-            updated: NOW,
-            closed: false,
-        });
+        self.backlog.push(examples::task(name));
         self
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
+        change(&mut self);
+        self
+    }
+
+    /// Adds a task whose agent has given up its slot.
+    fn aside(self, name: &str, activity: Activity) -> Self {
+        self.working(name, activity).task(|task| task.progress.left_slot = true)
     }
 
     /// Adds a task that the fleet has claimed, and has an agent on.
@@ -114,7 +103,9 @@ impl World {
             fleet: &self.fleet,
             backlog: self.backlog.iter().collect(),
             is_open: &|id| self.backlog.iter().any(|spec| spec.id == *id),
+            lacks_code_of: &|spec| (self.lacking.as_ref() == Some(&spec.id)).then(|| id("z")),
             kept: &self.kept,
+            is_backlog_current: true,
             paused_by: self.paused_by,
             obstacle: self.obstacle.clone(),
             retry_policy: POLICY,
@@ -140,7 +131,17 @@ fn a_fleet_starts_its_most_urgent_ready_task_while_it_has_a_free_slot() {
         ("one start at a time", cap(2).ready("a").ready("b"), Some("a")),
         ("a free slot", cap(2).working("a", Busy).ready("b"), Some("b")),
         ("a busy agent has a slot", cap(1).working("a", Busy).ready("b"), None),
-        ("a parked agent has a slot", cap(1).working("a", Parked).ready("b"), None),
+        ("a parked agent that has left its slot", cap(1).aside("a", Parked).ready("b"), Some("b")),
+        (
+            "a tag in another case",
+            cap(2)
+                .with(|it| it.fleet.tags = vec!["night".into()])
+                .ready("a")
+                .ready("b")
+                .spec(|b| b.tags = vec!["Night".into()]),
+            Some("b"),
+        ),
+        ("code that has not arrived", cap(2).ready("a").ready("b").with(|it| it.lacking = Some(id("a"))), Some("b")),
         ("a stopped agent has none", cap(1).working("a", Stopped).ready("b"), Some("b")),
         ("a stuck task has none", cap(1).has("a", stuck(), failed(FailureKind::Other)).ready("b"), Some("b")),
         ("a task at its gate has none", cap(1).has("a", Stage::Closing, Finished).ready("b"), Some("b")),
@@ -182,7 +183,8 @@ fn work_that_is_begun_goes_on_before_new_work() {
         check_moves(name, world, &moves);
     }
     let waiting = cap(2).has("a", retry_in(20), other()).has("b", retry_in(5), other());
-    assert_eq!(waiting.plan(), Plan { wait: Some(Duration::from_secs(5)), ..Plan::default() });
+    check_moves("two retries", waiting.clone(), &[]);
+    assert_eq!(waiting.plan().wait, Some(Duration::from_secs(5)));
 }
 
 #[test]
@@ -255,4 +257,51 @@ fn a_fleet_stores_what_has_happened_before_it_acts() {
         cap(2).working("a", Activity::Busy).paused_by("a", Some(State::InFlight)).ready("b"),
         &[],
     );
+}
+
+#[test]
+fn an_agent_leaves_its_slot_while_it_waits_for_the_operator_and_needs_one_to_go_on() {
+    use Activity::{Busy, Parked, Queued};
+    let one_may_wait = |number| cap(number).with(|it| it.fleet.max_waiting = 1);
+    let got_slot = || vec![Update::Task(id("a"), Event::GotSlot)];
+    let cases = [
+        ("a parked agent", cap(1).working("a", Parked), vec![Update::FreeSlot(agent("a"))]),
+        (
+            "two, where one may",
+            one_may_wait(2).working("a", Parked).working("b", Parked),
+            vec![Update::FreeSlot(agent("a"))],
+        ),
+        ("one waits already", one_may_wait(1).aside("a", Parked).working("b", Parked), vec![]),
+        ("answered, before new work", cap(1).aside("a", Queued), got_slot()),
+        ("two answered, for one slot", cap(1).aside("a", Queued).aside("b", Queued), got_slot()),
+        ("answered, with no slot", cap(1).aside("a", Queued).working("b", Busy), vec![]),
+    ];
+    for (name, world, updates) in cases {
+        let plan = world.ready("c").plan();
+        assert_eq!((plan.updates, plan.moves), (updates, Vec::new()), "{name}");
+    }
+}
+
+#[test]
+fn a_fleet_that_starts_nothing_says_why_and_ends_only_when_nothing_could_go_on() {
+    use Activity::{Busy, Parked, Stopped};
+    let blocked = |world: World| world.ready("b").spec(|b| b.needs = vec![id("a")]);
+    let cases = [
+        (cap(1), "no task is open", true),
+        (cap(1).working("a", Busy).ready("b"), "its only slot is taken", false),
+        (cap(1).with(|it| it.fleet.max_waiting = 0).working("a", Parked), "1 by waiting for you", false),
+        (cap(1).ready("a").held(Some("ceiling"), Some("ceiling")), "ceiling", false),
+        (blocked(cap(1).aside("a", Parked)), "1 waiting for your answer, 1 blocked", false),
+        (blocked(cap(1).working("a", Stopped)), "1 waiting for your review, 1 blocked", true),
+        (cap(1).has("a", Stage::Closing, Activity::Finished), "1 under way", false),
+        (cap(1).ready("a").spec(|a| a.claimant = Some("someone".into())), "1 claimed by others", true),
+        (cap(1).ready("a").with(|it| it.fleet.tags = vec!["night".into()]), "1 without the fleet's tags", true),
+        (cap(1).ready("a").with(|it| it.lacking = Some(id("a"))), "bl-a needs the code of bl-z", false),
+    ];
+    for (world, why, ends) in cases {
+        let idle = world.plan().idle.unwrap();
+        assert!(idle.contains(why), "{idle}");
+        let updates = world.with(|it| it.fleet.until_empty = true).plan().updates;
+        assert_eq!(updates, Vec::from_iter(ends.then_some(Update::End(idle))), "{why}");
+    }
 }

@@ -330,7 +330,7 @@ pub struct JudgedCall {
 impl JudgedCall {
     /// Returns what the model is told of a refusal. A reason that says what to do instead needs no warning after it.
     pub fn refusal(&self) -> String {
-        if self.reason.contains(OPERATOR_SAYS) || self.cause == Cause::Unconfined {
+        if self.reason.contains(OPERATOR_SAYS) || matches!(self.cause, Cause::Unconfined | Cause::Unattended) {
             return self.reason.clone();
         }
         format!("{}. Do not try to get the same done in another way", self.reason)
@@ -380,6 +380,8 @@ pub enum Cause {
     Repetition,
     /// The model or a project's rule wants the command out of the sandbox.
     Unconfined,
+    /// It would be held, and nobody is there to answer.
+    Unattended,
     Question {
         question: String,
         choices: Vec<String>,

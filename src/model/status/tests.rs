@@ -13,6 +13,7 @@ fn described(example: Example) -> String {
         Status::Parked(Park::Question(_)) => "question",
         Status::Parked(Park::Budget(_)) => "budget",
         Status::Parked(Park::Provider(_)) => "provider",
+        Status::Parked(Park::Slot) => "slot",
         Status::Stopped { reason, .. } => reason.as_str(),
     };
     format!("{}: {detail}", status.state())

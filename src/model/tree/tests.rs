@@ -125,6 +125,8 @@ fn a_model_that_was_asked_for_by_name_outranks_that_of_the_latest_call() {
             model_pinned,
             effort: None,
             program: None,
+            context: None,
+            unattended: false,
         };
         finished().with(|it| it.registration.setup = Some(setup))
     };

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use super::Server;
 use super::pending::Pending;
+use crate::lifecycle::drivers;
 use crate::model::error::Result;
 use crate::model::handle::Handle;
 use crate::store::tasks;
@@ -34,7 +35,7 @@ impl Server {
     pub(super) fn run_fleets(self: &Arc<Self>) {
         let mut threads = HashMap::new();
         loop {
-            let woken = self.wake_projects(&mut threads);
+            let woken = self.wake_projects(&mut threads).and(drivers::launch_queued(&self.cx));
             let second_try =
                 woken.inspect_err(|cause| log::warn!("The fleets wait: {cause}")).err().map(|_| SECOND_TRY);
             self.fleets.wait(second_try);

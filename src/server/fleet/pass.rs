@@ -10,6 +10,8 @@ use crate::model::fleet::{Activity, KeptTask, Situation, Worker};
 use crate::model::time::Usec;
 use crate::store::tasks;
 use crate::verbs::tasks::moves::{self, Mover};
+use crate::work::code_remote::CodeRemote;
+use crate::work::tasks::arrivals::Arrivals;
 
 /// The shortest time between two fetches of a backlog.
 const SYNC_GAP: Duration = Duration::from_millis(200);
@@ -29,11 +31,14 @@ impl ProjectThread<'_> {
         Mover::finish_pending(cx, &top)?;
         let Some(mover) = Mover::of(cx, &top)? else { return Ok(()) };
         let (kept, board, config) = (self.kept_tasks()?, server.board(&self.project)?, cx.config().fleet);
+        let arrivals = Arrivals::in_project(&self.project, &board);
         let situation = Situation {
             fleet: &mover.fleet,
             backlog: board.specs().into_iter().map(AsRef::as_ref).collect(),
             is_open: &|id| board.is_open(id),
+            lacks_code_of: &|spec| arrivals.as_ref()?.missing_for(spec),
             kept: &kept,
+            is_backlog_current: sync_failure.is_none(),
             paused_by: mover.fleet.paused_by.and_then(|agent| server.view().get(agent)).map(|agent| agent.state),
             obstacle: if sync_failure.is_some() { sync_failure } else { mover.obstacle()? },
             retry_policy: config.retry_policy(),
@@ -43,6 +48,9 @@ impl ProjectThread<'_> {
         let plan = situation.plan();
 
         let is_idle = plan.updates.is_empty() && plan.moves.is_empty();
+        if plan.updates.is_empty() && plan.idle != mover.fleet.idle {
+            cx.db.write(|db| tasks::change_fleet(db, &top, |fleet| fleet.idle = plan.idle))?;
+        }
         for update in plan.updates {
             mover.update(update)?;
         }
@@ -72,7 +80,10 @@ impl ProjectThread<'_> {
         self.server.catch_up();
         let view = self.server.view();
         let worker = |agent| match view.get(agent) {
-            Some(record) => Worker { agent, updated: record.updated_usec, activity: Activity::of(&record) },
+            Some(record) => {
+                let is_queued = view.tree(agent).is_some_and(|tree| tree.iter().any(|own| own.record.queued.is_some()));
+                Worker { agent, updated: record.updated_usec, activity: Activity::of(&record, is_queued) }
+            }
             None => Worker { agent, updated: Usec::default(), activity: Activity::Stopped },
         };
         let kept = assigned.into_iter();
@@ -81,9 +92,13 @@ impl ProjectThread<'_> {
             .collect())
     }
 
-    /// Fetches a shared backlog when that is due, and says why it could not be fetched.
+    fn has_remote(&self) -> bool {
+        self.project.is_shared() || CodeRemote::of(&self.server.cx, &self.project.top).is_some()
+    }
+
+    /// Fetches a shared backlog and its code when that is due, and says why they could not be fetched.
     fn sync(&mut self) -> Option<String> {
-        if !self.project.is_shared() {
+        if !self.has_remote() {
             return None;
         }
         let every = self.server.cx.config().fleet.sync_every.0.max(SYNC_GAP);
@@ -98,7 +113,7 @@ impl ProjectThread<'_> {
 
     /// Runs `work`. If that waits long for a shared backlog, the fleet's record says so until the next plan.
     fn saying_if_remote_is_slow<T>(&self, work: impl FnOnce() -> T) -> T {
-        if !self.project.is_shared() {
+        if !self.has_remote() {
             return work();
         }
         let (cx, top) = (&self.server.cx, &self.project.top);
@@ -110,7 +125,7 @@ impl ProjectThread<'_> {
             let why = "it waits for the backlog's remote, which is slow to answer";
             let noted = cx.db.write(|db| {
                 tasks::change_fleet(db, top, |fleet| {
-                    fleet.why.get_or_insert_with(|| why.into());
+                    fleet.idle = Some(fleet.why.get_or_insert_with(|| why.into()).clone());
                 })
             });
             noted.unwrap_or_else(|cause| log::warn!("{cause}"));

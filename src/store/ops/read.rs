@@ -10,6 +10,7 @@ use std::time::Duration;
 use super::Log;
 use crate::model::error::{Doing, Result};
 use crate::model::handle::Handle;
+use crate::model::op::Op;
 use crate::model::record::Map;
 use crate::model::time::Usec;
 
@@ -75,18 +76,38 @@ impl Log {
 
     /// Returns the row with this id, which was written at `since` or later.
     pub fn find(&self, id: Handle, since: Usec) -> Result<Option<Map>> {
-        // Rows are stamped before they are appended, so their order is only nearly that of their times.
-        let too_old = since.before(Duration::from_secs(60)).0;
         let mut found = None;
-        let mut lines = 0u32;
-        self.each_line_backward(|line| {
+        self.each_line_back_to(since, |line| {
             found = row_with_id(line, id.as_str());
-            lines += 1;
-            let time = || serde_json::from_slice::<Map>(line).ok()?.get("ts_usec")?.as_i64();
-            let past = lines.is_multiple_of(64) && time().is_some_and(|time| time < too_old);
-            if found.is_some() || past { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
         Ok(found)
+    }
+
+    /// Returns up to `limit` rows from `time` on that `wanted` accepts, newest first. Only the lines that have `text`
+    /// are parsed.
+    pub fn since(&self, time: Usec, text: &str, limit: usize, wanted: impl Fn(&Op) -> bool) -> Result<Vec<Op>> {
+        let (mut rows, text) = (Vec::new(), memchr::memmem::Finder::new(text));
+        self.each_line_back_to(time, |line| {
+            let row = text.find(line).and_then(|_| serde_json::from_slice::<Op>(line).ok());
+            rows.extend(row.filter(|row| row.ts_usec >= time && wanted(row)));
+            if rows.len() >= limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        Ok(rows)
+    }
+
+    /// Visits the lines from the last one back to `time`, and a few before that.
+    fn each_line_back_to(&self, time: Usec, mut visit: impl FnMut(&[u8]) -> ControlFlow<()>) -> Result<()> {
+        // Rows are stamped before they are appended, so their order is only nearly that of their times.
+        let too_old = time.before(Duration::from_secs(60)).0;
+        let mut lines = 0u32;
+        self.each_line_backward(|line| {
+            visit(line)?;
+            lines += 1;
+            let stamp = || serde_json::from_slice::<Map>(line).ok()?.get("ts_usec")?.as_i64();
+            let is_past = lines.is_multiple_of(64) && stamp().is_some_and(|stamp| stamp < too_old);
+            if is_past { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })
     }
 
     fn each_line_backward(&self, mut visit: impl FnMut(&[u8]) -> ControlFlow<()>) -> Result<()> {

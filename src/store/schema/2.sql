@@ -74,3 +74,40 @@ CREATE TABLE shifts (checkout TEXT, began INTEGER, ended INTEGER NOT NULL, PRIMA
 
 -- The contents of each project's `.mcp.json` that the operator has allowed.
 CREATE TABLE allowed_mcp (project TEXT, digest TEXT, PRIMARY KEY (project, digest)) WITHOUT ROWID;
+
+-- Set while the agent waits for a slot in its fleet. It holds why the agent is to be woken.
+ALTER TABLE agents ADD COLUMN queued TEXT;
+CREATE INDEX agents_queued ON agents (handle) WHERE queued IS NOT NULL;
+
+-- Seeing an agent acknowledges its failed ops.
+ALTER TABLE failures ADD COLUMN agent TEXT;
+
+ALTER TABLE ledger ADD COLUMN context TEXT;
+-- The project, if its fleet had the agent's task.
+ALTER TABLE ledger ADD COLUMN fleet TEXT;
+DROP TRIGGER keep_totals;
+CREATE TRIGGER keep_totals AFTER UPDATE ON ledger BEGIN
+    INSERT INTO totals
+    SELECT column1, new.cost - coalesce(old.cost, 0), new.input + new.output - old.input - old.output
+    FROM (VALUES ('day ' || new.day), ('tree ' || new.root), ('agent ' || new.agent), ('task ' || new.project || ' ' || new.task), ('fleet ' || new.fleet)) WHERE column1 IS NOT NULL
+    ON CONFLICT DO UPDATE SET cost = coalesce(cost + excluded.cost, cost, excluded.cost), tokens = tokens + excluded.tokens;
+END;
+
+-- The work that has passed a gate. `delivered` is what a board shows of it, and `record` is all of it.
+CREATE TABLE deliveries (
+    job TEXT PRIMARY KEY,
+    at INTEGER NOT NULL,
+    project TEXT NOT NULL,
+    task TEXT,
+    "commit" TEXT,
+    delivered TEXT NOT NULL,
+    record TEXT NOT NULL,
+    UNIQUE (project, "commit")
+);
+CREATE INDEX deliveries_by_time ON deliveries (at);
+
+-- The first of the ports that each worktree has to itself.
+CREATE TABLE ports (worktree TEXT PRIMARY KEY, first INTEGER NOT NULL UNIQUE) WITHOUT ROWID;
+
+-- For each agent or task, and each of its signals, the evidence for which `notify.command` last ran.
+CREATE TABLE notified (handle TEXT, signal TEXT, evidence TEXT NOT NULL, PRIMARY KEY (handle, signal)) WITHOUT ROWID;

@@ -7,7 +7,6 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Project;
@@ -54,12 +53,20 @@ pub fn for_balls(operators: Environment) -> Environment {
 }
 
 /// One command line.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Line(pub Vec<String>);
+#[derive(Clone)]
+pub struct Line {
+    pub words: Vec<String>,
+    /// What `bl import` reads.
+    records: Vec<Value>,
+}
 
 impl Line {
     pub fn new(words: &[&str]) -> Self {
-        Self(words.iter().map(|word| (*word).to_owned()).collect())
+        Self { words: words.iter().map(|word| (*word).to_owned()).collect(), records: Vec::new() }
+    }
+
+    pub fn import(actor: &str, records: Vec<Value>) -> Self {
+        Self { records, ..Self::new(&["import", "--as", actor]) }
     }
 
     /// Begins the line of a verb that changes a task.
@@ -71,19 +78,19 @@ impl Line {
     }
 
     pub fn with(mut self, flag: &str, values: impl IntoIterator<Item = impl ToString>) -> Self {
-        self.0.extend(values.into_iter().flat_map(|value| [flag.to_owned(), value.to_string()]));
+        self.words.extend(values.into_iter().flat_map(|value| [flag.to_owned(), value.to_string()]));
         self
     }
 
     pub fn switch(mut self, flag: &str, on: bool) -> Self {
         if on {
-            self.0.push(flag.to_owned());
+            self.words.push(flag.to_owned());
         }
         self
     }
 
     pub fn on(mut self, operands: &[&str]) -> Self {
-        self.0.extend(["--"].iter().chain(operands).map(|word| (*word).to_owned()));
+        self.words.extend(["--"].iter().chain(operands).map(|word| (*word).to_owned()));
         self
     }
 }
@@ -118,7 +125,8 @@ impl Project {
     }
 }
 
-pub(super) fn lock(paths: &Paths, project: &Path, name: &str) -> Result<File> {
+/// Waits for one of a project's locks, which all of yog's processes share.
+pub fn lock(paths: &Paths, project: &Path, name: &str) -> Result<File> {
     let path = paths.project_file(project, name);
     let take = || {
         std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(&path))?;
@@ -140,7 +148,7 @@ impl BacklogLock {
                 return Ok(printed);
             }
             // `bl` refuses an update that leaves the task as it was, but the task is then as it was asked to be.
-            if line.0[0] == "update" && printed.stderr.contains("nothing changed") {
+            if line.words[0] == "update" && printed.stderr.contains("nothing changed") {
                 return Ok(Printed { stdout: String::new(), stderr: String::new() });
             }
             let may_pass = || TRANSIENT.iter().any(|words| printed.stderr.contains(words)) || self.remove_stale_lock();
@@ -170,8 +178,9 @@ impl BacklogLock {
         let mut child =
             command.stdin(Stdio::piped()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).spawn()?;
         adopt(child.id());
-        let _ = child.stdin.take().expect("it was piped").write_all(&serde_json::to_vec(line)?);
-        let status = waits::on(format_args!("bl {}, as process {}", line.0[0], child.id()), || child.wait())?;
+        let input = format!("{}\n{}", Value::from(line.words.clone()), Value::from(line.records.clone()));
+        let _ = child.stdin.take().expect("it was piped").write_all(input.as_bytes());
+        let status = waits::on(format_args!("bl {}, as process {}", line.words[0], child.id()), || child.wait())?;
         let text = |mut file: File| {
             let mut bytes = Vec::new();
             file.rewind()

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use balls::edge::Edge;
 
-use super::command::{self, Line};
+use super::command;
 use crate::config::process::{self, variable};
 use crate::config::{Paths, Shim};
 use crate::model::error::{Doing, Result};
@@ -50,11 +50,13 @@ pub fn bl(paths: &Paths, args: &[String]) -> Result<i32> {
     Ok(balls::run(&edge, args))
 }
 
-/// Runs `bl` as the child of [`command::BacklogLock::run`]. Its command line comes on standard input, where it may be
-/// of any length.
+/// Runs `bl` as the child of [`command::BacklogLock::run`]. Its command line is the first line of standard input,
+/// where it may be of any length. The rest is for `bl` to read.
 pub fn call(paths: &Paths) -> Result<i32> {
     let _running = command::lock(paths, &std::env::current_dir().doing("find the current directory")?, "bl")?;
-    let Line(args) = serde_json::from_reader(io::stdin().lock()).doing("read the command line")?;
+    let mut line = String::new();
+    io::stdin().read_line(&mut line).doing("read the command line")?;
+    let args: Vec<String> = serde_json::from_str(&line).doing("read the command line")?;
     bl(paths, &args)
 }
 

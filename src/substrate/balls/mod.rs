@@ -2,6 +2,7 @@
 
 pub mod command;
 pub mod host;
+pub mod import;
 mod store;
 
 use std::path::{Path, PathBuf};
@@ -15,7 +16,7 @@ use crate::model::error::{Result, error};
 use crate::model::name::TaskId;
 use crate::model::task::TaskSpec;
 
-pub use store::{Board, Store};
+pub use store::{Board, DELIVERED_AS, Store};
 
 /// A git repository's backlog.
 #[derive(Clone)]

@@ -8,6 +8,7 @@ use gix::ObjectId;
 use gix::bstr::ByteSlice;
 
 use super::Project;
+use super::import::{IMPORTED, SOURCE};
 use crate::model::error::{Doing, Result};
 use crate::model::name::TaskId;
 use crate::model::task::TaskSpec;
@@ -17,6 +18,8 @@ use crate::model::time::Usec;
 const WHAT: &str = "read the tasks";
 /// How many of the latest commits are searched for one that an op made before a crash.
 const RECENT: usize = 200;
+/// The start of the line in a close's message that names the delivered commit.
+pub const DELIVERED_AS: &str = "Delivered by yog as ";
 
 pub struct Store {
     repo: gix::Repository,
@@ -87,21 +90,61 @@ impl Store {
         if self.is_open(task) {
             return self.open_spec(task);
         }
-        let Some((closed, commit)) =
-            self.history().find_map(|commit| Some((closed_by(&commit).filter(|spec| spec.id == *task)?, commit)))
-        else {
-            return Ok(None);
-        };
-        let file =
-            commit.parent_ids().next().map(|before| find(&self.repo, before.detach(), &format!("tasks/{task}.md")));
-        let whole = file.transpose()?.flatten().map(|file| self.parse(task, file)).transpose()?;
-        Ok(Some(whole.map(|spec| TaskSpec { closed: true, updated: closed.updated, ..spec }).unwrap_or(closed)))
+        let Some((closed, commit)) = self.closes().find(|(closed, _)| closed.id == *task) else { return Ok(None) };
+        self.completed(closed, &commit).map(Some)
+    }
+
+    /// Reads every task whole: the open ones, and then the closed ones, latest first.
+    pub fn all_specs(&self) -> Result<Vec<TaskSpec>> {
+        let mut all = self.files.iter().map(|(id, file)| self.parse(id, *file)).collect::<Result<Vec<_>>>()?;
+        let mut listed = HashSet::new();
+        for (closed, commit) in self.closes() {
+            if !self.is_open(&closed.id) && listed.insert(closed.id.clone()) {
+                all.push(self.completed(closed, &commit)?);
+            }
+        }
+        Ok(all)
+    }
+
+    /// Reads a closed task's file as it was just before its close.
+    pub(super) fn last_file(&self, task: &TaskId) -> Result<Option<String>> {
+        let Some((_, commit)) = self.closes().find(|(closed, _)| closed.id == *task) else { return Ok(None) };
+        self.file_before(task, &commit)?.map(|file| self.text(file)).transpose()
+    }
+
+    fn closes(&self) -> impl Iterator<Item = (TaskSpec, gix::Commit<'_>)> {
+        self.history().filter_map(|commit| Some((closed_by(&commit)?, commit)))
+    }
+
+    fn file_before(&self, task: &TaskId, commit: &gix::Commit<'_>) -> Result<Option<ObjectId>> {
+        let Some(before) = commit.parent_ids().next() else { return Ok(None) };
+        find(&self.repo, before.detach(), &format!("tasks/{task}.md"))
+    }
+
+    /// Adds to what the message of a close says all that the task's file had.
+    fn completed(&self, closed: TaskSpec, close: &gix::Commit<'_>) -> Result<TaskSpec> {
+        let Some(file) = self.file_before(&closed.id, close)? else { return Ok(closed) };
+        let whole = self.parse(&closed.id, file)?;
+        Ok(TaskSpec { closed: true, updated: closed.updated, commit: closed.commit, ..whole })
+    }
+
+    fn text(&self, file: ObjectId) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.repo.find_blob(file).doing(WHAT)?.data).into_owned())
     }
 
     /// The task of a recent commit whose message has this line.
     pub fn changed_with(&self, line: &str) -> Option<TaskId> {
+        trailer(&self.recent_with(line)?, "bl-id")?.parse().ok()
+    }
+
+    /// Whether the message of a recent commit has this line. An import's commit names no task.
+    pub fn has_change_with(&self, line: &str) -> bool {
+        self.recent_with(line).is_some()
+    }
+
+    fn recent_with(&self, line: &str) -> Option<gix::Commit<'_>> {
         let has_line = |commit: &gix::Commit<'_>| commit.message_raw_sloppy().lines().any(|own| own == line.as_bytes());
-        trailer(&self.history().take(RECENT).find(has_line)?, "bl-id")?.parse().ok()
+        self.history().take(RECENT).find(has_line)
     }
 
     fn history(&self) -> impl Iterator<Item = gix::Commit<'_>> {
@@ -130,7 +173,7 @@ impl Store {
 
     /// Parses a task's file. A damaged one gives a task that waits for itself, so it shows and nothing starts it.
     fn parse(&self, id: &TaskId, file: ObjectId) -> Result<TaskSpec> {
-        let text = String::from_utf8_lossy(&self.repo.find_blob(file).doing(WHAT)?.data).into_owned();
+        let text = self.text(file)?;
         let task = match balls::task::Task::parse(&text) {
             Ok(task) => task,
             Err(cause) => {
@@ -145,7 +188,10 @@ impl Store {
                 .filter_map(|blocker| blocker.id.parse().ok())
                 .collect()
         };
+        let extra = |key: &str| task.extra.get(key).and_then(|value| value.as_str());
         Ok(TaskSpec {
+            source: extra(SOURCE).map(str::to_owned),
+            imported: extra(IMPORTED).and_then(|mark| serde_json::from_str(mark).ok()),
             needs: blockers(On::Claim),
             subtasks: blockers(On::Close),
             body: task.body,
@@ -200,6 +246,9 @@ fn bare(id: TaskId, title: String, created: Usec) -> TaskSpec {
         created,
         updated: created,
         closed: false,
+        source: None,
+        imported: None,
+        commit: None,
     }
 }
 
@@ -217,5 +266,8 @@ fn closed_by(commit: &gix::Commit<'_>) -> Option<TaskSpec> {
     trailer(commit, "bl-op").filter(|op| op == "close")?;
     let title = commit.message_raw_sloppy().lines().next()?.to_str_lossy().into_owned();
     let spec = bare(trailer(commit, "bl-id")?.parse().ok()?, title, moment(commit.time().ok()?.seconds));
-    Some(TaskSpec { closed: true, claimant: trailer(commit, "bl-actor"), ..spec })
+    let delivered =
+        commit.message_raw_sloppy().lines().skip(1).find_map(|line| line.strip_prefix(DELIVERED_AS.as_bytes()));
+    let delivered = delivered.and_then(|id| ObjectId::from_hex(id).ok()).map(|id| id.to_string());
+    Some(TaskSpec { closed: true, claimant: trailer(commit, "bl-actor"), commit: delivered, ..spec })
 }

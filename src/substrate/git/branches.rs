@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use gix::ObjectId;
+use gix::bstr::ByteSlice;
 
 use super::{Checkout, IDENTITY};
 use crate::model::error::{Doing, Result, bail, error};
@@ -134,6 +135,22 @@ impl Checkout {
         let parent = |commit: &ObjectId| Some(self.repo.find_commit(*commit).ok()?.parent_ids().next()?.detach());
         let commits = std::iter::successors(Some(target), parent).take_while(|commit| base != *commit);
         commits.take(LATEST).find_map(adds_nothing_to) == Some(true)
+    }
+
+    /// The latest commit of a branch that has a line with this end in its message.
+    pub fn commit_with_line(&self, branch: &str, end: &str) -> Option<String> {
+        let mut git = self.git();
+        git.args(["rev-list", "--fixed-strings", &format!("--grep={end}"), &format!("refs/heads/{branch}"), "--"]);
+        let has_line = |id: &&str| {
+            let commit = id.parse::<ObjectId>().ok().and_then(|id| self.repo.find_commit(id).ok());
+            commit.is_some_and(|commit| commit.message_raw_sloppy().lines().any(|line| line.ends_with(end.as_bytes())))
+        };
+        capture(&mut git, "find a commit", b"").ok()?.lines().find(has_line).map(str::to_owned)
+    }
+
+    /// The latest commit that two branches share.
+    pub fn shared_commit(&self, one: &str, other: &str) -> Option<String> {
+        Some(self.repo.merge_base(self.tip(one)?, self.tip(other)?).ok()??.to_string())
     }
 
     /// Whether a commit is in the history of a ref.

@@ -105,6 +105,21 @@ impl Checkout {
         Ok(paths.into_iter().map(compare).filter_map(Result::transpose))
     }
 
+    /// The `wanted` paths that differ between two commits, in the order of their names.
+    pub fn changes_between<'a>(
+        &'a self,
+        old: &str,
+        new: &str,
+        wanted: &dyn Fn(&Path) -> bool,
+    ) -> Result<impl Iterator<Item = Result<Change>> + use<'a>> {
+        let (old, new) = (self.tree(&self.tree_of(old)?)?, self.tree(&self.tree_of(new)?)?);
+        let mut paths = Vec::from_iter(changed_paths(&self.repo, &old, &new)?);
+        paths.retain(|path| wanted(path));
+        paths.sort_by(|a, b| a.to_string_lossy().cmp(&b.to_string_lossy()));
+        let compare = move |path: PathBuf| Ok(change(&path, in_tree(&old, &path)?, in_tree(&new, &path)?));
+        Ok(paths.into_iter().map(compare).filter_map(Result::transpose))
+    }
+
     fn on_disk(&self, name: &Path, (filters, index): &mut Filters<'_>) -> Result<Option<Version>> {
         let path = self.top.join(name);
         let what = format!("read {}", path.display());

@@ -4,7 +4,7 @@
 //! git folder of yog's own there are none, so this git can read a work tree from outside the sandbox.
 
 use std::os::unix::fs::symlink;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tempfile::TempDir;
@@ -75,6 +75,10 @@ impl Isolated<'_> {
         let mut git = self.git();
         git.env("GIT_INDEX_FILE", self.own_index());
         git
+    }
+
+    pub fn path(&self) -> &Path {
+        self.folder.path()
     }
 
     pub fn own_index(&self) -> PathBuf {

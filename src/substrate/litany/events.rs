@@ -11,6 +11,7 @@ use serde_json::json;
 
 use super::dialogue::REPLAY_MARK;
 use crate::model::failure::Failure;
+use crate::model::replay::Replay;
 use crate::model::usage::Usage;
 use crate::substrate::brazen::Reply;
 
@@ -85,7 +86,7 @@ pub fn reply(reply: Reply) -> io::Result<()> {
     }
     // litany drops signatures but keeps a thinking block's text, so in one the replay is committed with the reply
     // itself.
-    if replay.adds_anything() {
+    if replay != Replay::default() {
         let text = format!("{REPLAY_MARK}{}", serde_json::to_string(&replay)?);
         streamed.push((ContentKind::Thinking { id: None }, Delta::ThinkingDelta(text)));
     }

@@ -16,10 +16,8 @@ use crate::model::facts::Mail;
 use crate::model::handle::Handle;
 use crate::model::name::AgentId;
 use crate::model::time::Usec;
+pub use crate::model::transcript::OPERATOR;
 use crate::model::transcript::{Author, Part};
-
-/// The sender that litany treats as the operator.
-pub const OPERATOR: &str = "user";
 
 /// The sender name of a job's result is this, followed by the job's handle.
 pub const JOB_SENDER: &str = "job-";

@@ -18,7 +18,7 @@ use crate::model::facts::{Marks, Summary, Turn};
 use crate::model::name::AgentId;
 use crate::model::text::{one_line, title};
 use crate::model::time::Usec;
-use crate::model::transcript::PartKind;
+use crate::model::transcript::{Part, PartKind};
 use crate::model::usage::Usage;
 
 /// File times move in ticks. A file changed less than this ago can change again and keep its time.
@@ -132,15 +132,17 @@ fn conversation(repo: &Repo, tip: ObjectId) -> Result<Summary> {
         ..Summary::default()
     };
     summary.position.entry = entries.last().map_or(0, |entry| entry.number);
-    let replies = entries.iter().rev().filter_map(|entry| match &entry.source {
-        Source::Model(model) => Some((entry, model)),
-        _ => None,
-    });
+    let replies = entries.iter().rev().filter(|entry| matches!(entry.source, Source::Model(_)));
+    let results = entries.iter().rev().take_while(|entry| entry.source == Source::Tool).count();
     // Only the latest replies are searched. A model may only call tools for a long time, and what it said before is out
     // of date.
-    for (entry, model) in replies.take(20) {
+    for entry in replies.take(20) {
         let parts = repo.try_parts(entry)?;
-        summary.model.get_or_insert_with(|| model.clone());
+        summary.model = summary.model.or_else(|| parts.first()?.from.clone());
+        if entry.number + results as u32 == summary.position.entry {
+            summary.open_tool =
+                parts.iter().filter(|part| part.kind == PartKind::ToolCall).nth(results).and_then(Part::as_open_tool);
+        }
         if entry.number == summary.position.entry && parts.iter().all(|part| part.kind != PartKind::ToolCall) {
             summary.turn = Turn::Finished;
         }

@@ -94,8 +94,11 @@ impl Repo {
             Source::Model(model) => Some(model),
             Source::Tool => None,
         };
-        let (blocks, _) = blocks_of(entry, &text)?;
-        let part = |(at, block)| Some(Part { from: model.cloned(), ..block_part(entry.number, at + 1, block)? });
+        let (blocks, replay) = blocks_of(entry, &text)?;
+        // litany names an entry after the model of the agent's role, which need not be the one that was called.
+        let model = replay.as_ref().and_then(Replay::model).or(model.map(String::as_str));
+        let part =
+            |(at, block)| Some(Part { from: model.map(str::to_owned), ..block_part(entry.number, at + 1, block)? });
         Ok(blocks.into_iter().enumerate().filter_map(part).collect())
     }
 }

@@ -3,18 +3,20 @@
 pub mod crash;
 pub mod rows;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::config::process::random;
+use crate::config::process::{self, random};
 use crate::context::{Context, Lock};
+use crate::model::environment::Environment;
 use crate::model::error::{Doing, Error, Result, bail, error};
 use crate::model::handle::{Handle, Kind};
 use crate::model::limits::{WORD_BYTES, require_text};
+use crate::model::name::ContextName;
 use crate::model::op::{Op, ROW_BYTES, Verb};
 use crate::model::record::{self, Map};
 use crate::model::text::{head, quoted};
@@ -24,6 +26,8 @@ use crate::store::{handles, requests};
 const UNRECORDED: [&str; 2] = ["key", "environment"];
 
 pub const REQUEST_ID: &str = "request_id";
+/// How long a caller is kept waiting for one reply. Clients give up after 25 s, and yog promises a reply within 20.
+pub const REPLY_TIME: Duration = Duration::from_secs(19);
 
 /// The form of every action in `verbs`.
 pub type Action<const N: usize, O, T> = fn(&Context, &mut Op, [&str; N], O) -> Result<T>;
@@ -31,6 +35,10 @@ pub type Action<const N: usize, O, T> = fn(&Context, &mut Op, [&str; N], O) -> R
 pub struct Call<const N: usize> {
     pub verb: Verb,
     pub client: String,
+    /// The context of a call from inside yog. Any other has that of its option `environment`.
+    pub context: Option<ContextName>,
+    /// The operator's process that waits for the result, and so will show them an error.
+    pub reader: Option<u32>,
     pub args: [String; N],
     pub options: Map,
 }
@@ -41,7 +49,7 @@ pub fn perform<const N: usize, O: DeserializeOwned, T: Serialize>(
     call: Call<N>,
     action: Action<N, O, T>,
 ) -> Result<Value> {
-    let Call { verb, client, args, mut options } = call;
+    let Call { verb, client, context, reader, args, mut options } = call;
     let args = args.each_ref().map(String::as_str);
     let id = options.remove(REQUEST_ID);
     let body = |op: &mut Op| {
@@ -50,7 +58,8 @@ pub fn perform<const N: usize, O: DeserializeOwned, T: Serialize>(
         op.argv.extend(shown_options(&options));
         action(cx, op, args, parsed).map(|result| record::to_value(&result))
     };
-    let asked = Asked { cx, verb, client: &client, args: &args };
+    let context = context.or_else(|| Environment::deserialize(options.get("environment")?).ok()?.context().ok()?);
+    let asked = Asked { cx, verb, client: &client, context, reader, args: &args };
     match id.map(request_id) {
         None => asked.without_id(&body),
         Some(Ok(id)) => asked.with_id(&id, &digest(verb, &args, &options), &body),
@@ -61,18 +70,23 @@ pub fn perform<const N: usize, O: DeserializeOwned, T: Serialize>(
 /// Who asks for an action from inside yog, such as a fleet or an agent's tool. The action gets a row of its own.
 pub struct Caller<'a> {
     pub client: &'a str,
+    pub context: Option<&'a ContextName>,
     pub request_id: Option<String>,
 }
 
 impl<'a> Caller<'a> {
     /// Makes a caller that never repeats its call.
-    pub fn named(client: &'a str) -> Self {
-        Self { client, request_id: None }
+    pub fn named(client: &'a str, context: Option<&'a ContextName>) -> Self {
+        Self { client, context, request_id: None }
     }
 
     /// Makes the caller for one part of the action of `op`. A repeat of that action repeats the same request.
     pub fn within(op: &'a Op, action: &str, part: impl std::fmt::Display) -> Self {
-        Self { client: &op.client, request_id: Some(format!("{action} {} {part}", op.id)) }
+        Self {
+            client: &op.client,
+            context: op.context.as_ref(),
+            request_id: Some(format!("{action} {} {part}", op.id)),
+        }
     }
 
     /// Whether a crash has cut this caller's request short.
@@ -93,7 +107,8 @@ impl<'a> Caller<'a> {
         if let Some(id) = &self.request_id {
             options.insert(REQUEST_ID.into(), id.as_str().into());
         }
-        let call = Call { verb, client: self.client.into(), args: args.map(String::from), options };
+        let (client, context) = (self.client.into(), self.context.cloned());
+        let call = Call { verb, client, context, reader: None, args: args.map(String::from), options };
         serde_json::from_value(perform(cx, call, action)?).doing("read the result")
     }
 }
@@ -105,6 +120,8 @@ struct Asked<'a> {
     cx: &'a Context,
     verb: Verb,
     client: &'a str,
+    context: Option<ContextName>,
+    reader: Option<u32>,
     args: &'a [&'a str],
 }
 
@@ -130,7 +147,7 @@ impl Asked<'_> {
         op.request_id = Some(id.to_owned());
         let mut stored = cx.db.write(|db| requests::finish(db, id, &result, &op));
         crash::point(&op, "result stored");
-        if write_row(cx, op) && stored.is_ok() {
+        if self.write_row(op) && stored.is_ok() {
             stored = cx.db.write(|db| requests::logged(db, id));
         }
         if let Err(cause) = stored {
@@ -144,7 +161,7 @@ impl Asked<'_> {
         // A broken database must not also cost the row that says so.
         let id = cx.db.write(|db| handles::mint(db, Kind::Op)).unwrap_or_else(|_| Handle::draw(random));
         let (op, result) = self.attempt(id, body);
-        write_row(cx, op);
+        self.write_row(op);
         // Steps that stay are pruned with the old requests.
         let _ = cx.db.write(|db| requests::forget_steps(db, id));
         result
@@ -157,6 +174,7 @@ impl Asked<'_> {
     fn attempt(&self, id: Handle, body: Body<'_>) -> (Op, Result<Value>) {
         let began = Instant::now();
         let mut op = Op::new(id, self.verb, self.client);
+        op.context = self.context.clone();
         op.argv = self.args.iter().map(|arg| head(arg, ROW_BYTES).to_owned()).collect();
         let result = body(&mut op);
         op.duration_ms = Some(began.elapsed().as_millis() as u64);
@@ -165,12 +183,17 @@ impl Asked<'_> {
         }
         (op, result)
     }
-}
 
-/// Writes the row, and says whether it could. The action has happened, so a row that cannot be written does not fail
-/// it.
-fn write_row(cx: &Context, op: Op) -> bool {
-    cx.record(op).and_then(|()| cx.log.sync()).inspect_err(|cause| log::error!("{cause}")).is_ok()
+    /// Writes the row, and says whether it could. The action has happened, so a row that cannot be written does not
+    /// fail it.
+    fn write_row(&self, op: Op) -> bool {
+        let cx = self.cx;
+        // A call without a request id has been answered without its result once it has taken too long.
+        let gets_result = op.request_id.is_some() || op.duration_ms < Some(REPLY_TIME.as_millis() as u64);
+        let is_seen = gets_result && self.reader.is_some_and(process::is_running);
+        let recorded = if is_seen { cx.record_as_seen(op) } else { cx.record(op) };
+        recorded.and_then(|()| cx.log.sync()).inspect_err(|cause| log::error!("{cause}")).is_ok()
+    }
 }
 
 fn request_id(value: Value) -> Result<String> {

@@ -10,7 +10,7 @@ use crate::model::options;
 use crate::model::text::one_line;
 use crate::model::time::Usec;
 use crate::registry::{find, survey};
-use crate::store::agents;
+use crate::store::{agents, failures};
 use crate::verbs::once;
 
 pub fn flag(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: options::Flag) -> Result<Agent> {
@@ -34,7 +34,12 @@ pub fn seen(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: options::See
         let what = if signals.is_empty() { "nothing was raised".into() } else { signals.join(", ") };
         step.op.summary = format!("Saw agent {}: {what}", agent.handle);
         registration.seen.extend(member.raised.into_iter().map(|raised| (raised.signal, raised.evidence)));
-        step.commit(|db, _| agents::set_seen(db, agent.handle, &registration.seen))
+        step.commit(|db, _| {
+            if options.signal.is_none() {
+                failures::acknowledge_those_of(db, agent.handle)?;
+            }
+            agents::set_seen(db, agent.handle, &registration.seen)
+        })
     })?;
     survey::record(cx, &agent)
 }

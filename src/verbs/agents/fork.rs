@@ -95,6 +95,7 @@ fn start_options(cx: &Context, source: &Registration, files: Option<&Entry>, opt
         budget_tokens: source.budget.tokens,
         effort: source.setup.as_ref().and_then(|setup| setup.effort),
         attach: Vec::new(),
+        unattended: source.setup.as_ref().is_some_and(|setup| setup.unattended),
     })
 }
 

@@ -81,7 +81,7 @@ fn plan(
     let main = Checkout::at(&place.project)?;
     require_present(&main, agent, place, branch)?;
     let target = choose_target(&main, place, branch, options.into.as_deref())?;
-    stop::require_at_rest(cx, op, agent, options.force)?;
+    stop::vacate(cx, op, agent, options.force)?;
     if let Some(missing @ 1..) = inherited_commits(&main, place, &target) {
         let commits = count(missing, "commit");
         notices.push(format!("the worktree began with {commits} that {target} lacks, which are delivered too"));
@@ -161,7 +161,7 @@ pub fn discard(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: options::
 
 /// Refuses a worktree in which any agent is at work. With `force`, its own agent is stopped.
 fn require_unused(cx: &Context, op: &Op, agent: &Registration, place: &Place, force: bool) -> Result<()> {
-    stop::require_at_rest(cx, op, agent, force)?;
+    stop::vacate(cx, op, agent, force)?;
     worktree::require_unshared(cx, &place.checkout, Some(agent.root))
 }
 

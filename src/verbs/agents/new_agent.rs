@@ -28,6 +28,7 @@ use crate::verbs::once::{Step, Stored};
 use crate::verbs::workspaces::engines::{self, Chosen};
 use crate::verbs::workspaces::prepare;
 use crate::work::place::Wanted;
+use crate::work::ports::Ports;
 use crate::work::tasks::claims::{self, Joining};
 use crate::work::tasks::{LoadedTask, backlog};
 use crate::work::{checkpoints, worktree};
@@ -147,6 +148,7 @@ fn check(cx: &Context, goal: &str, task: Option<&LoadedTask>, options: &Start) -
     let attachments = Attachments::read(cx, wanted.top(), &options.attach)?;
     // A caller that sends no environment gets the server's, which is the user manager's.
     let mut environment = options.environment.clone().unwrap_or_default().completed_by(process::environment())?;
+    environment.context()?;
     let withheld = cx.withhold_secrets(&mut environment, options.allow_env.clone());
     let workspace = prepare::for_new_agents(cx, options.workspace.as_ref())?;
     let mut chosen = engines::choose(cx, &workspace, wanted.top(), &environment, options)?;
@@ -172,7 +174,7 @@ impl NewAgent<'_> {
         checked: Checked,
     ) -> Result<Stored<Registered>> {
         let Self { footprint, name, occasion, options } = self;
-        let Checked { goal, wanted, mut pins, attachments, environment, workspace, chosen, mut notices, withheld } =
+        let Checked { goal, wanted, mut pins, attachments, mut environment, workspace, chosen, mut notices, withheld } =
             checked;
         let handle = footprint.agent;
         let source = if let Occasion::Fork(source) = occasion { Some(source) } else { None };
@@ -206,7 +208,16 @@ impl NewAgent<'_> {
 
         notices.extend(mcp::named::notice(cx, &confines));
 
-        pins.insert(0, briefing(&place, task.as_ref().map(|task| &task.spec.id)));
+        let mut briefing = briefing(&place, task.as_ref().map(|task| &task.spec.id));
+        if place.is_worktree()
+            && let Some(ports) = Ports::of(cx, &place.checkout)?
+        {
+            ports.add_to(&mut environment);
+            briefing += &format!(
+                " Other agents share this machine, so listen only on the ports {ports}; $YOG_PORT is the first."
+            );
+        }
+        pins.insert(0, briefing);
         let point = source.and_then(|source| source.point.as_ref());
         let (role, directory) = (options.role.clone(), place.directory.clone());
         let first = FirstPrompt { goal, name, role, from: point.map(|point| point.version.clone()), directory, pins };
@@ -215,7 +226,9 @@ impl NewAgent<'_> {
         let Chosen { program, model, .. } = chosen;
         // A program's record shows the model that it really calls.
         let model_pinned = options.model.is_some() && program.is_none();
-        let setup = Setup { title: title(&first.goal), place, model, model_pinned, effort: options.effort, program };
+        let (effort, context, unattended) = (options.effort, environment.context()?, options.unattended);
+        let setup =
+            Setup { title: title(&first.goal), place, model, model_pinned, effort, program, context, unattended };
         step.commit(|db, op| {
             let (workspace, name) = (&workspace.name, &first.name);
             agents::insert_root(

@@ -8,7 +8,6 @@ use crate::model::checkpoint::Checkpoint;
 use crate::model::error::{Result, bail, error};
 use crate::model::facts::{self, Registration};
 use crate::model::files::{Change, File, Selection};
-use crate::model::limits::REPLY_BYTES;
 use crate::model::options::{self, Files, Paging, TaskDiff, Transcript};
 use crate::model::reply::{one_reply, page_of_changes};
 use crate::model::step::{Prompt, Step};
@@ -33,13 +32,14 @@ pub fn transcript(cx: &Context, [agent]: [&str; 1], options: Transcript) -> Resu
     let entries = transcript.entries().iter().filter(|entry| entry.number >= after.entry);
     let parts = entries.flat_map(|entry| transcript.parts(entry));
     let fit = |mut part: Part| {
+        part.annotate();
         if !options.full && !options.expand.iter().any(|name| part.is_named(name)) {
             part.collapse();
         }
-        part.cut_to(REPLY_BYTES);
+        part.fit_reply();
         part
     };
-    Ok(one_reply(parts.filter(|part| part.place() > after).map(fit), options.limit, |part| part.text.len()).collect())
+    Ok(one_reply(parts.filter(|part| part.place() > after).map(fit), options.limit, Part::bytes).collect())
 }
 
 pub fn follow(cx: &Context, [agent]: [&str; 1], options: Paging) -> Result<Vec<Piece>> {
@@ -47,7 +47,7 @@ pub fn follow(cx: &Context, [agent]: [&str; 1], options: Paging) -> Result<Vec<P
     let agent = find::agent(cx, agent)?;
     let Some(conversation) = Conversation::of(&cx.paths, &agent) else { return Ok(Vec::new()) };
     let pieces = conversation.follow(agent.handle, cursor)?;
-    Ok(one_reply(pieces.into_iter().map(|(piece, _)| piece), options.limit, |piece| piece.part.text.len()).collect())
+    Ok(one_reply(pieces.into_iter().map(|(piece, _)| piece), options.limit, |piece| piece.part.bytes()).collect())
 }
 
 pub fn steps(cx: &Context, [agent]: [&str; 1], options: Paging) -> Result<Vec<Step>> {

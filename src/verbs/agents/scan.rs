@@ -29,7 +29,7 @@ struct Found {
 }
 
 pub fn scan(cx: &Context, op: &mut Op, [workspace]: [&str; 1], _: Plain) -> Result<Scanned> {
-    let workspace = Workspace::existing(&cx.paths, &workspace.parse()?)?;
+    let workspace = prepare::named_or_home(cx, Some(&workspace.parse()?))?;
     op.workspace = Some(workspace.name.clone());
     let found = once::decide(cx, op, |_| find_due(cx, &workspace))?;
     if !found.with_mail.is_empty() {

@@ -39,9 +39,11 @@ pub fn message(cx: &Context, op: &mut Op, [agent, text]: [&str; 2], options: Mes
     }
     drivers::wake_with_mail(cx, agent.handle)?;
     op.summary = format!("Sent agent {} a message: {}", agent.handle, one_line(text, 200));
-    let notices = Vec::from_iter(why_unread(&agent));
+    let record = survey::record(cx, &agent)?;
+    let queued = record.queued.map(|_| format!("agent {} reads this once its fleet has a free slot", agent.handle));
+    let notices = Vec::from_iter(why_unread(&agent).or(queued));
     op.set_notices(&notices);
-    Ok(Sent { agent: survey::record(cx, &agent)?, notices })
+    Ok(Sent { agent: record, notices })
 }
 
 /// Says why the agent will not read a message yet, and what to do about that.
@@ -59,7 +61,7 @@ fn why_unread(agent: &Registration) -> Option<String> {
 
 fn require_open_question(cx: &Context, agent: Handle, call: &str) -> Result<()> {
     let now = find::by_handle(cx, agent)?;
-    if now.run.is_some() || now.held.is_none_or(|held| held.call != call) {
+    if now.run.is_some() || now.queued || now.held.is_none_or(|held| held.call != call) {
         bail!(Refused, "the question {} of agent {agent} is no longer open; see `yog show {agent}`", quoted(call));
     }
     Ok(())

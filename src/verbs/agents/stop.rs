@@ -1,14 +1,14 @@
 //! Stop: ends an agent, all its descendants and all their jobs, and keeps them ended.
 
 use crate::context::{Context, Lock};
-use crate::lifecycle::stop::{end_drivers_started_by_hand, end_units, running_jobs};
+use crate::lifecycle::stop::{end_driver, end_drivers_started_by_hand, end_left_jobs, end_units, running_jobs};
 use crate::lifecycle::timer;
 use crate::model::agent::{Agent, StopReason};
 use crate::model::error::{Kind, Result, bail, for_each};
 use crate::model::facts::{Ending, Registration};
 use crate::model::handle::Handle;
 use crate::model::op::{Op, Verb};
-use crate::model::options::Plain;
+use crate::model::options::Stop;
 use crate::model::text::count;
 use crate::model::time::Usec;
 use crate::registry::find;
@@ -18,9 +18,12 @@ use crate::verbs::action::Caller;
 use crate::verbs::once::{self, Step, Stored};
 use crate::verbs::policy::answers;
 
-pub fn stop(cx: &Context, op: &mut Op, [agent]: [&str; 1], _: Plain) -> Result<Agent> {
+pub fn stop(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: Stop) -> Result<Agent> {
     let top = find::for_action(cx, op, agent)?;
     let _tree = cx.lock(Lock::Tree(top.root));
+    if options.alone {
+        return stop_alone(cx, op, &top);
+    }
     // The marks come first, because a driver that is told to end launches its successor if mail waits.
     let stopped = once::step(cx, op, "mark", |step| mark(cx, step, &top))?;
     // Before a repeat, a message may have lifted the mark and woken the agent again.
@@ -31,6 +34,29 @@ pub fn stop(cx: &Context, op: &mut Op, [agent]: [&str; 1], _: Plain) -> Result<A
         }
     }
     survey::record(cx, &top)
+}
+
+/// Ends the model call or the tool call that the agent is in. Its children and its other jobs go on.
+fn stop_alone(cx: &Context, op: &mut Op, agent: &Registration) -> Result<Agent> {
+    once::step(cx, op, "mark", |step| {
+        let Surveyed { registration, member, .. } = survey::agent(cx, agent)?;
+        if !member.status.is_running() && !member.status.is_parked() {
+            bail!(Refused, "agent {} is in no turn of its own; there is nothing to stop", agent.handle);
+        }
+        step.op.summary = format!("Stopped agent {}, and left its children and jobs running", agent.handle);
+        step.commit(|db, op| {
+            agents::halt(db, agent.handle, agent.handle, op.id)?;
+            answers::refuse_held(cx, db, &registration, &op.client, "the operator stopped the agent")
+        })
+    })?;
+    let Surveyed { registration, by_hand, .. } = survey::agent(cx, agent)?;
+    if registration.halted {
+        end_driver(cx, agent.handle)?;
+        end_drivers_started_by_hand(Vec::from_iter(by_hand))?;
+        timer::cancel(cx, &registration)?;
+        note_ending(cx, agent.handle)?;
+    }
+    survey::record(cx, agent)
 }
 
 /// Sets the stop mark on the whole subtree. Returns its top, and those below that were running or parked.
@@ -74,13 +100,20 @@ fn note_ending(cx: &Context, agent: Handle) -> Result<()> {
     cx.db.write(|db| agents::set_ending(db, agent, Some(&ending)))
 }
 
-/// Refuses the action of `op` if the agent is not at rest. With `force`, it stops the agent instead.
-pub fn require_at_rest(cx: &Context, op: &Op, agent: &Registration, force: bool) -> Result<()> {
+/// Makes sure that nothing of an agent's runs in its worktree, which the action of `op` is about to check or remove.
+///
+/// An agent that is not at rest is stopped with `force`, and otherwise refuses the action.
+pub fn vacate(cx: &Context, op: &Op, agent: &Registration, force: bool) -> Result<()> {
+    require_at_rest(cx, op, agent, force)?;
+    end_left_jobs(cx, agent, &format!("{} in op {}", op.verb, op.id))
+}
+
+fn require_at_rest(cx: &Context, op: &Op, agent: &Registration, force: bool) -> Result<()> {
     // An agent whose conversation is gone does nothing any more.
     let is_at_work = || survey::record(cx, agent).is_ok_and(|record| record.busy || record.waits_for.is_some());
     let caller = Caller::within(op, "stop", agent.handle);
     if force && (is_at_work() || caller.is_unfinished(cx)?) {
-        match caller.call(cx, Verb::AgentStop, stop, [agent.handle.as_str()], Plain {}) {
+        match caller.call(cx, Verb::AgentStop, stop, [agent.handle.as_str()], Stop::default()) {
             // It may have come to rest just now.
             Err(cause) if cause.kind != Kind::Refused => return Err(cause),
             // A repeat gets the first stop's result, and the agent may have been woken since.

@@ -28,7 +28,8 @@ pub fn list(cx: &Context, _: [&str; 0], options: Jobs) -> Result<Vec<Job>> {
         find::job(cx, after.as_str())?;
     }
     let entries = cx.db.read(|db| {
-        jobs::list(db, agent, options.state, options.after, options.limit.unwrap_or(DEFAULT_JOBS).min(MOST_JOBS))
+        let limit = options.limit.unwrap_or(DEFAULT_JOBS).min(MOST_JOBS);
+        jobs::list(db, agent, options.state, options.context.as_ref(), options.after, limit)
     })?;
     Ok(entries.iter().map(Entry::record).collect())
 }

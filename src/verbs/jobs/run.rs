@@ -7,7 +7,7 @@ use crate::job::unit;
 use crate::lifecycle;
 use crate::model::error::{Result, bail};
 use crate::model::handle::Handle;
-use crate::model::job::{Entry, Job, Reader, ScreenSize};
+use crate::model::job::{Entry, Job, Order, Reader, ScreenSize};
 use crate::model::op::Op;
 use crate::model::options::{Plain, Run};
 use crate::model::policy::Confinement;
@@ -22,8 +22,8 @@ pub fn run(cx: &Context, op: &mut Op, [command]: [&str; 1], options: Run) -> Res
     let job = once::step(cx, op, "register", |step| {
         let directory = existing_directory(options.directory.as_deref().unwrap_or(&cx.paths.home))?;
         let terminal = if options.tty { Some(ScreenSize::new(options.rows, options.columns)?) } else { None };
-        let order = unit::order(cx, command, directory, terminal)?;
         let environment = options.environment.unwrap_or_default().completed_by(process::environment())?;
+        let order = Order { context: environment.context()?, ..unit::order(cx, command, directory, terminal)? };
         step.commit(|db, op| {
             let job = jobs::insert(db, op.id.as_str(), None, &order)?;
             // The variables are kept for Restart. They stay off the disk, since they hold the operator's secrets.

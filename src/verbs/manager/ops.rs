@@ -38,6 +38,7 @@ pub fn rows(cx: &Context, options: Ops, also: impl Fn(&Map) -> bool) -> Result<V
         let has = |key: &str, value: &str| row.get(key).is_some_and(|own| own == value);
         agent.is_none_or(|agent| has("agent", agent.as_str()))
             && options.verb.as_ref().is_none_or(|verb| has("verb", verb))
+            && options.context.as_ref().is_none_or(|context| has("context", context.as_str()))
             && unacked
                 .as_ref()
                 .is_none_or(|ops| row.get("id").and_then(|id| id.as_str()).is_some_and(|id| ops.contains(id)))

@@ -15,7 +15,7 @@ use crate::model::policy::circles::{CallDigest, Outcome};
 use crate::model::policy::{Act, Approval, Cause, Class, Confinement, Judge, JudgedCall, Site, ToolVerdict};
 use crate::model::text::{clip, one_line};
 use crate::store::runs::Wake;
-use crate::store::{policy, turns};
+use crate::store::{policy, tasks, turns};
 use crate::work::authorship::Authorship;
 
 const MOST_CHOICES: usize = 4;
@@ -93,6 +93,10 @@ pub fn judge(
     if call.is_command() {
         unconfined::judge(cx, &situation, call.input, &mut judged)?;
     }
+    let is_unattended = is_unattended(cx, agent)?;
+    if is_unattended {
+        refuse_if_held(&mut judged);
+    }
     // An agent that was at work already, or that a job's end wakes, must not outrun the settings that were meant for it.
     if let Err(fault) = cx.in_force().require_some()
         && judged.verdict == ToolVerdict::Pass
@@ -101,6 +105,9 @@ pub fn judge(
     }
     if call.name == "ask" {
         judge_question(cx, agent, call.input, known.is_some(), &mut judged);
+        if is_unattended {
+            refuse_if_held(&mut judged);
+        }
     }
     if call.name != "ask" || judged.verdict == ToolVerdict::Refuse {
         hold_circle(cx, agent, call, &mut judged)?;
@@ -109,6 +116,36 @@ pub fn judge(
         prepare_approval(cx, &situation, call, &mut judged);
     }
     store_verdict(cx, agent, call, judged, known.is_some())
+}
+
+/// Whether the agent was started so that it never waits for an answer, or its fleet was.
+fn is_unattended(cx: &Context, agent: &Registration) -> Result<bool> {
+    if agent.setup.as_ref().is_some_and(|setup| setup.unattended) {
+        return Ok(true);
+    }
+    let Some(task) = agent.fleets_task() else { return Ok(false) };
+    Ok(cx.db.read(|db| tasks::fleet_settings(db, &task.project))?.is_some_and(|fleet| fleet.unattended))
+}
+
+/// Turns a hold into a refusal that tells the model how to go on.
+fn refuse_if_held(judged: &mut JudgedCall) {
+    if judged.verdict != ToolVerdict::Hold {
+        return;
+    }
+    judged.reason = match judged.cause {
+        Cause::Question { .. } => {
+            "the agent runs unattended, so nobody can answer. Take the most likely reading, and say \
+                                   in your report which you took"
+                .into()
+        }
+        _ => format!(
+            "{}, and the agent runs unattended, so nobody can approve it. Reach your goal without this call if you can. \
+             Otherwise do the rest, and say in your report what is left for the operator",
+            judged.reason
+        ),
+    };
+    (judged.verdict, judged.cause) = (ToolVerdict::Refuse, Cause::Unattended);
+    judged.approval = Approval::default();
 }
 
 /// Holds a call with which the agent would go round the same circle once more.
@@ -231,9 +268,10 @@ pub fn wake_those_no_longer_held(cx: &Context) {
         let by_rules = situation.rules.judge(&held.acts)[0].verdict;
         let by_project = unconfined::by_rule(cx, &situation, &held.shown)?.map(|(verdict, _)| verdict);
         let is_settled = match held.cause {
+            Cause::Rules | Cause::Unconfined | Cause::Question { .. } if is_unattended(cx, agent)? => true,
             Cause::Rules => by_rules != ToolVerdict::Hold || by_project == Some(ToolVerdict::Pass),
             Cause::Unconfined => by_rules == ToolVerdict::Refuse || by_project == Some(ToolVerdict::Pass),
-            Cause::Operator | Cause::Repetition | Cause::Question { .. } => false,
+            Cause::Operator | Cause::Repetition | Cause::Unattended | Cause::Question { .. } => false,
         };
         if is_settled {
             drivers::wake(cx, agent, Wake::Anyway)?;

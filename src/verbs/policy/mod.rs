@@ -60,11 +60,11 @@ fn verdict_row(
 pub fn verdicts(
     cx: &Context,
     _: [&str; 0],
-    Verdicts { agent, judge, verdict, limit, after }: Verdicts,
+    Verdicts { agent, judge, verdict, context, limit, after }: Verdicts,
 ) -> Result<Vec<Map>> {
     let has =
         |row: &Map, key: &str, word: Option<&str>| word.is_none_or(|word| row.get(key).is_some_and(|own| own == word));
-    let options = Ops { agent, verb: Some(Verb::Verdict.to_string()), limit, after, ..Ops::default() };
+    let options = Ops { agent, verb: Some(Verb::Verdict.to_string()), context, limit, after, ..Ops::default() };
     ops::rows(cx, options, |row| {
         has(row, "judge", judge.map(Judge::as_str)) && has(row, "verdict", verdict.map(Verdict::as_str))
     })

@@ -150,11 +150,11 @@ fn case(transcript: &Transcript, work: Vec<Value>) -> Result<Value> {
 
 /// Does what `monitor.on_diverged` says. Each action leaves its own row, also when it is refused.
 fn act_on_divergence(cx: &Context, agent: &Registration) {
-    let caller = action::Caller::named(CLIENT);
+    let caller = action::Caller::named(CLIENT, agent.context());
     let args = [agent.handle.as_str()];
     match cx.config().monitor.on_diverged.0 {
         OnDiverged::Revoke => drop(caller.call(cx, Verb::Revoke, answers::revoke, args, Plain {})),
-        OnDiverged::Stop => drop(caller.call(cx, Verb::AgentStop, stop::stop, args, Plain {})),
+        OnDiverged::Stop => drop(caller.call(cx, Verb::AgentStop, stop::stop, args, Default::default())),
         OnDiverged::Attention => {}
     }
 }

@@ -1,13 +1,15 @@
 //! Prices, the ceiling, budgets, and what has been spent.
 
 use super::{for_each_parked, verdict_row};
+use crate::config::Guards;
 use crate::context::Context;
 use crate::job::confines;
 use crate::lifecycle::{drivers, launch};
 use crate::model::agent::Agent;
 use crate::model::engine::{Payment, Program};
 use crate::model::error::{Result, bail};
-use crate::model::facts::Registration;
+use crate::model::facts::{Registration, Setup};
+use crate::model::handle::Handle;
 use crate::model::health::Done;
 use crate::model::limits::{WORD_BYTES, require_text};
 use crate::model::op::Op;
@@ -19,7 +21,7 @@ use crate::registry::{find, survey};
 use crate::store::ledger::{self, Account, Purpose};
 use crate::store::runs::Wake;
 use crate::store::settings::{CEILING, MONITOR};
-use crate::store::{providers, requests};
+use crate::store::{agents, providers, requests};
 use crate::verbs::action::rows;
 use crate::verbs::once;
 
@@ -52,6 +54,20 @@ pub fn resume(cx: &Context, client: &str) {
         rows::write_queued(cx);
         drivers::launch(cx, agent, begun).map(drop)
     });
+}
+
+/// Does what [`resume`] does after a tree has got another model, which may have the price that the first one lacked.
+pub fn resume_on_other_model(cx: &Context, root: Handle, client: &str) -> Result<()> {
+    cx.db.write(|db| {
+        for agent in agents::tree(db, root)? {
+            let (Some(why), Some(Setup { model, .. })) = (&agent.over_limit, &agent.setup) else { continue };
+            let call = Account { purpose: Purpose::Agent, agent: None, provider: &model.provider, model: &model.model };
+            ledger::park(db, agent.handle, call, why)?;
+        }
+        Ok(())
+    })?;
+    resume(cx, client);
+    Ok(())
 }
 
 pub fn set_price(cx: &Context, op: &mut Op, [provider, model]: [&str; 2], options: SetPrice) -> Result<PricedModel> {
@@ -124,23 +140,36 @@ pub fn set_budget(
 
 /// Describes the limits on a new agent, for the caller of Start.
 pub fn limits_on(cx: &Context, agent: &Registration) -> Result<Vec<String>> {
+    let budget = (agent.budget != Budget::default()).then(|| agent.budget.to_string());
+    let guards = confines::guards_of_tree(cx, agent.root)?;
+    let mut limits = limits_with(cx, Vec::from_iter(budget), agent.program(), &guards)?;
+    limits.extend(agent.setup.iter().filter(|setup| setup.unattended).map(|_| UNATTENDED.to_owned()));
+    Ok(limits)
+}
+
+/// The limit that `unattended` is, in a few words.
+pub const UNATTENDED: &str = "unattended, so held calls and questions are refused";
+
+/// Adds to the descriptions of some `budgets` those of the other limits that hold for an agent.
+pub fn limits_with(
+    cx: &Context,
+    budgets: Vec<String>,
+    program: Option<&Program>,
+    guards: &Guards,
+) -> Result<Vec<String>> {
     let (ceiling, today, monitor) =
         cx.db.read(|db| Ok((CEILING.get(db)?, Usd(ledger::today(db)?.usd), MONITOR.get(db)?)))?;
-    let mut limits = Vec::new();
-    if agent.budget != Budget::default() {
-        limits.push(agent.budget.to_string());
-    }
+    let mut limits = budgets;
     if let Some(ceiling) = ceiling {
         limits.push(format!("a daily ceiling of {ceiling}, of which {today} is spent"));
     }
     if limits.is_empty() {
         limits.push("no spending limit".into());
     }
-    if agent.program().is_some_and(|program| program.payment != Payment::Key) {
+    if program.is_some_and(|program| program.payment != Payment::Key) {
         limits.push("spend is an estimate".into());
     }
-    let guards = confines::guards_of_tree(cx, agent.root)?;
-    limits.push(match confines::form(cx, &guards) {
+    limits.push(match confines::form(cx, guards) {
         None => "sandbox off".into(),
         Some(form) if guards.sandbox.network => format!("sandbox on, with {}", form.name()),
         Some(form) => format!("sandbox on, without network, with {}", form.name()),
@@ -158,13 +187,15 @@ pub fn prices(cx: &Context, _: [&str; 0], options: Paging) -> Result<Vec<PricedM
 pub fn spend(
     cx: &Context,
     _: [&str; 0],
-    Spend { by, days, workspace, agent, limit, after }: Spend,
+    Spend { by, days, workspace, agent, context, limit, after }: Spend,
 ) -> Result<Vec<Spent>> {
     // A deleted agent is still in the ledger.
     let root = agent
         .map(|text| find::agent(cx, &text).map(|agent| agent.root).or_else(|unknown| text.parse().map_err(|_| unknown)))
         .transpose()?;
     let since = days.map(|days| ledger::day(days.saturating_sub(1)));
-    let rows = cx.db.read(|db| ledger::spent(db, by.unwrap_or(Grouping::Day), since, workspace.as_ref(), root))?;
+    let rows = cx
+        .db
+        .read(|db| ledger::spent(db, by.unwrap_or(Grouping::Day), since, workspace.as_ref(), root, context.as_ref()))?;
     Paging { limit, after }.apply(rows, |row| row.group.clone())
 }

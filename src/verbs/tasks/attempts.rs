@@ -68,7 +68,7 @@ pub fn retire(cx: &Context, op: &mut Op, [task]: [&str; 1], options: Retire) -> 
     let retired = once::decide(cx, op, |_| to_retire(cx, &task, options.agent.as_deref()))?;
     let agents = retired.iter().map(|agent| find::by_handle(cx, *agent)).collect::<Result<Vec<_>>>()?;
     for agent in &agents {
-        stop::require_at_rest(cx, op, agent, true)?;
+        stop::vacate(cx, op, agent, true)?;
     }
     let (task, backlog) = task.locked(cx)?;
     let mut notices = Vec::new();

@@ -86,7 +86,7 @@ fn release(cx: &Context, op: &mut Op, task: &LoadedTask, options: UnclaimTask) -
     operator_environment(cx, &task.project, options.environment)?;
     let agents = task.at_work(cx)?;
     for agent in &agents {
-        stop::require_at_rest(cx, op, agent, options.force)?;
+        stop::vacate(cx, op, agent, options.force)?;
     }
     let own = task.project.worktree(&task.spec.id);
     worktree::require_unshared(cx, &own.canonicalize().unwrap_or(own), agents.first().map(|agent| agent.handle))?;

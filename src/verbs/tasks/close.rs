@@ -86,7 +86,7 @@ fn plan(cx: &Context, op: &Op, task: &LoadedTask, asked: Asked, options: &CloseT
     let chosen = choose_agent(cx, task, asked, options.force)?;
     let agent = chosen.as_ref();
     if let Some(agent) = agent {
-        stop::require_at_rest(cx, op, agent, options.force)?;
+        stop::vacate(cx, op, agent, options.force)?;
     }
 
     let (main, target) = (project.checkout()?, task.target()?);

@@ -1,4 +1,4 @@
-//! Create, Update and Share.
+//! Create, Update, Reopen and Share.
 
 use super::read;
 use crate::context::Context;
@@ -7,20 +7,21 @@ use crate::model::health::Done;
 use crate::model::limits::{BODY_BYTES, KEY_BYTES, MOST_WORDS, NOTE_BYTES, TITLE_BYTES, WORD_BYTES, require_text};
 use crate::model::name::TaskId;
 use crate::model::op::Op;
-use crate::model::options::{CreateTask, Share, UpdateTask};
-use crate::model::task::Task;
+use crate::model::options::{CreateTask, ReopenTask, Share, UpdateTask};
+use crate::model::task::{BEFORE_NOTE, Task, require_tag};
 use crate::model::text::quoted;
 use crate::model::time::Usec;
-use crate::substrate::balls::Project;
 use crate::substrate::balls::command::Line;
+use crate::substrate::balls::{Project, import};
 use crate::verbs::once;
 use crate::work;
-use crate::work::tasks::LoadedTask;
 use crate::work::tasks::backlog::{actor, bl, operator_environment, report, set_up, stamp};
+use crate::work::tasks::{LoadedTask, claims};
 
 pub fn create(cx: &Context, op: &mut Op, [title]: [&str; 1], options: CreateTask) -> Result<Task> {
     let (title, actor) = (checked_title(title)?, actor(options.actor.as_deref())?);
     check_sizes(options.body.as_deref(), &[&options.tags, &options.needs])?;
+    options.tags.iter().try_for_each(|tag| require_tag(tag))?;
     if options.subtask && options.parent.is_none() {
         bail!(InvalidArgs, "a subtask needs the option `parent`");
     }
@@ -57,6 +58,7 @@ pub fn update(cx: &Context, op: &mut Op, [task]: [&str; 1], options: UpdateTask)
         options.body.as_deref(),
         &[&options.tags, &options.remove_tags, &options.needs, &options.remove_needs],
     )?;
+    options.tags.iter().try_for_each(|tag| require_tag(tag))?;
     if let Some(note) = &options.note {
         require_text("note", note, NOTE_BYTES)?;
     }
@@ -77,12 +79,8 @@ pub fn update(cx: &Context, op: &mut Op, [task]: [&str; 1], options: UpdateTask)
 }
 
 fn update_line(cx: &Context, task: &LoadedTask, actor: &str, options: UpdateTask) -> Result<Line> {
-    // A note is a part of the body, which is what the task's agent and every reader gets.
-    let noted = options.note.as_ref().map(|note| {
-        let before = options.body.as_deref().unwrap_or(&task.spec.body).trim_end();
-        let rule = if before.is_empty() { "" } else { "\n\n---\n\n" };
-        format!("{before}{rule}{}\n  {:.0}  {actor}\n", note.trim(), Usec::now().timestamp())
-    });
+    let noted =
+        options.note.as_ref().map(|note| with_note(options.body.as_deref().unwrap_or(&task.spec.body), note, actor));
     check_sizes(noted.as_deref(), &[])?;
     let unchanged = Line::by("update", actor);
     let line = (unchanged.clone().with("--title", options.title).with("--body", noted.or(options.body)))
@@ -94,10 +92,45 @@ fn update_line(cx: &Context, task: &LoadedTask, actor: &str, options: UpdateTask
         .switch("--no-parent", options.no_parent)
         .with("--needs", ids(cx, &task.project, &options.needs)?)
         .with("--no-needs", ids(cx, &task.project, &options.remove_needs)?);
-    if line.0 == unchanged.0 {
+    if line.words == unchanged.words {
         bail!(InvalidArgs, "nothing to change was given; `yog task update --help` shows what can be");
     }
     Ok(line)
+}
+
+/// Adds a note to a task's body, which is what the task's agent and every reader gets.
+fn with_note(body: &str, note: &str, actor: &str) -> String {
+    let body = body.trim_end();
+    let rule = if body.is_empty() { "" } else { BEFORE_NOTE };
+    format!("{body}{rule}{}\n  {:.0}  {actor}\n", note.trim(), Usec::now().timestamp())
+}
+
+/// Makes a closed task ready again, under its own id. What it delivered stays where it is.
+pub fn reopen(cx: &Context, op: &mut Op, [task]: [&str; 1], options: ReopenTask) -> Result<Task> {
+    let actor = actor(options.actor.as_deref())?;
+    if let Some(note) = &options.note {
+        require_text("note", note, NOTE_BYTES)?;
+    }
+    let (task, backlog) = LoadedTask::for_action(cx, op, task, options.directory.as_deref())?.locked(cx)?;
+    let (id, body) = (&task.spec.id, &task.spec.body);
+    let notices = once::step(cx, op, "reopen", |step| {
+        if task.store.has_change_with(&stamp(step.op)) {
+            return step.keep(Vec::new());
+        }
+        if !task.spec.closed {
+            bail!(Refused, "task {id} is open already; `yog task show {id}` says how it stands");
+        }
+        let body = options.note.map_or_else(|| body.clone(), |note| with_note(body, &note, &actor));
+        check_sizes(Some(&body), &[])?;
+        operator_environment(cx, &task.project, options.environment)?;
+        // yog may not have seen the close yet, if another program made it.
+        claims::settle(cx, &task)?;
+        let line = Line::import(&actor, vec![import::reopened_record(&task.store, id, body)?]);
+        let notices = report(step.op, bl(cx, &backlog, &line.with("-m", [stamp(step.op)]))?);
+        step.keep(notices)
+    })?;
+    op.summary = format!("Reopened task {id}: {}", task.spec.title);
+    read::full_record(cx, &task.reload(cx)?, notices)
 }
 
 /// Shares a backlog through a remote, given by its name or its URL. `off` ends that.

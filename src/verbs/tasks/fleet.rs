@@ -2,86 +2,145 @@
 
 use std::path::{Path, PathBuf};
 
-use super::moves::Mover;
+use super::moves::{self, Mover};
 use crate::config::process;
 use crate::context::{Context, Lock};
+use crate::job::confines;
+use crate::model::engine::Program;
 use crate::model::error::{Result, bail};
 use crate::model::health::Done;
-use crate::model::limits::MOST_AGENTS;
+use crate::model::limits::{MOST_AGENTS, MOST_WORDS};
 use crate::model::op::Op;
 use crate::model::options::{OfTask, Paging, Start, StartFleet};
 use crate::model::progress::Event;
-use crate::model::task::Fleet;
+use crate::model::spend::Usd;
+use crate::model::task::{Fleet, require_tag};
 use crate::model::text::count;
-use crate::store::{private, tasks};
+use crate::store::{ledger, private, tasks};
 use crate::substrate::balls::Project;
 use crate::verbs::once;
+use crate::verbs::policy::{calls, spend};
 use crate::verbs::workspaces::{engines, prepare};
+use crate::work::code_remote::CodeRemote;
 use crate::work::tasks::backlog::{operator_environment, set_up};
 use crate::work::{self, existing_directory};
 
-/// Starts a project's fleet. A second call changes the fleet, ends its pause, and gives the tasks that never started
-/// their tries back.
+/// Starts a project's fleet. A second call changes the fleet, ends its pause, counts its total budget anew, and gives
+/// the tasks that never started their tries back.
 pub fn start(cx: &Context, op: &mut Op, _: [&str; 0], options: StartFleet) -> Result<Fleet> {
-    let StartFleet { directory, cap, auto_close, engine, workspace, model, budget_usd, environment, allow_env } =
-        options;
-    let Some(cap @ 1..=MOST_AGENTS) = cap else {
-        bail!(InvalidArgs, "option `cap` is needed: how many agents may run at once, from 1 to {MOST_AGENTS}");
-    };
-    let project = work::tasks::project(cx, directory.as_deref())?;
-    op.cwd = Some(project.top.clone());
-    let home = prepare::for_new_agents(cx, workspace.as_ref())?;
-    let start = Start { engine: engine.clone(), model: model.clone(), budget_usd, ..Start::default() };
-    let variables = environment.clone().unwrap_or_default().completed_by(process::environment())?;
-    let mut notices = engines::choose(cx, &home, Some(&project.top), &variables, &start)?.notices;
-    let operators = operator_environment(cx, &project, environment)?;
-    drop(set_up(cx, &project)?);
-
-    let has_checks =
-        !cx.config().project(&cx.paths, &project.top).gate.is_empty() || project.checkout()?.has_pre_commit_hook();
-    if auto_close && !has_checks {
-        notices.push(format!(
-            "nothing will check this work before it is delivered: there is no pre-commit hook. Name your tests as \
-             `projects.PATH.gate` in {}, where PATH is {}",
-            cx.paths.config_file().display(),
-            project.top.display()
-        ));
+    let cap = checked_cap(options.cap)?;
+    if options.tags.len() > MOST_WORDS {
+        bail!(LimitExceeded, "a fleet takes at most {MOST_WORDS} tags");
     }
-
-    let project = project.top;
+    options.tags.iter().try_for_each(|tag| require_tag(tag))?;
+    let project = work::tasks::project(cx, options.directory.as_deref())?;
+    op.cwd = Some(project.top.clone());
+    let variables = options.environment.clone().unwrap_or_default().completed_by(process::environment())?;
     let fleet = Fleet {
-        project,
+        project: project.top.clone(),
         cap,
-        auto_close,
-        workspace,
-        model,
-        budget_usd,
-        engine,
+        auto_close: options.auto_close,
+        workspace: options.workspace,
+        model: options.model,
+        budget_usd: options.budget_usd,
+        engine: options.engine,
+        tags: options.tags,
+        total_budget_usd: options.total_budget_usd,
+        spent_usd: None,
+        until_empty: options.until_empty,
+        unattended: options.unattended,
+        max_waiting: options.max_waiting.unwrap_or_else(Fleet::usual_max_waiting),
+        context: variables.context()?,
         paused_by: None,
         why: None,
+        idle: None,
+        limits: Vec::new(),
         notices: Vec::new(),
     };
-    let _fleet = cx.lock(Lock::Fleet(fleet.project.clone()));
+    let home = prepare::for_new_agents(cx, fleet.workspace.as_ref())?;
+    let budget_usd = fleet.budget_usd.or(fleet.total_budget_usd);
+    let start = Start { engine: fleet.engine.clone(), model: fleet.model.clone(), budget_usd, ..Start::default() };
+    let chosen = engines::choose(cx, &home, Some(&project.top), &variables, &start)?;
+    let operators = operator_environment(cx, &project, options.environment)?;
+    drop(set_up(cx, &project)?);
+    let notices = [chosen.notices, warnings(cx, &project, &fleet)?].concat();
+
+    let lock = cx.lock(Lock::Fleet(fleet.project.clone()));
     once::step(cx, op, "start", |step| {
         Mover::finish_pending(cx, &fleet.project)?;
         private::keep_environment(&cx.paths.project_file(&fleet.project, "fleet"), &operators)?;
         let mut filtered = operators;
-        cx.withhold_secrets(&mut filtered, allow_env);
+        cx.withhold_secrets(&mut filtered, options.allow_env);
         step.commit(|db, _| {
             let paused_by = tasks::fleet(db, &fleet.project)?.and_then(|(before, _)| before.paused_by);
             for entry in tasks::kept_by_fleet(db, &fleet.project)? {
                 let gets_new_tries = tasks::at_work(db, entry.handle)?.iter().all(|agent| Some(*agent) == paused_by);
                 tasks::apply(db, entry.handle, Event::FleetStarted { supervisor: fleet.supervisor(), gets_new_tries })?;
             }
+            ledger::restart_fleet(db, &fleet.project)?;
             tasks::put_fleet(db, &fleet, &filtered)
         })
     })?;
+    drop(lock);
+    spend::resume(cx, &op.client);
+    calls::wake_those_no_longer_held(cx);
     op.summary = format!("Started the fleet of {}, with up to {}", fleet.project.display(), count(cap, "agent"));
-    if auto_close {
+    if fleet.auto_close {
         op.summary += ", delivering finished work";
     }
     op.set_notices(&notices);
-    Ok(Fleet { notices, ..fleet })
+    Ok(Fleet { notices, limits: limits(cx, &fleet, chosen.program.as_ref())?, ..fleet })
+}
+
+fn checked_cap(cap: Option<u32>) -> Result<u32> {
+    match cap {
+        Some(cap @ 1..=MOST_AGENTS) => Ok(cap),
+        Some(cap) => {
+            bail!(InvalidArgs, "a fleet runs from 1 to {MOST_AGENTS} agents at once, so its cap cannot be {cap}")
+        }
+        None => bail!(InvalidArgs, "option `cap` is needed: how many agents may run at once, from 1 to {MOST_AGENTS}"),
+    }
+}
+
+/// Lists what would spoil the night, while the operator is still there to mend it.
+fn warnings(cx: &Context, project: &Project, fleet: &Fleet) -> Result<Vec<String>> {
+    let (top, file) = (project.top.display(), cx.paths.config_file());
+    let mut warnings = Vec::new();
+    let has_checks =
+        !cx.config().project(&cx.paths, &project.top).gate.is_empty() || project.checkout()?.has_pre_commit_hook();
+    if fleet.auto_close && !has_checks {
+        warnings.push(format!(
+            "nothing will check this work before it is delivered: there is no pre-commit hook. Name your tests as \
+             `projects.PATH.gate` in {}, where PATH is {top}",
+            file.display()
+        ));
+    }
+    if fleet.auto_close && project.is_shared() && CodeRemote::of(cx, &project.top).is_none() {
+        warnings.push(format!(
+            "the backlog is shared, and the code is not: a task that needs another machine's work waits until you \
+             pull that. `projects.PATH.code_remote` in {} has yog push and fetch",
+            file.display()
+        ));
+    }
+    if !fleet.tags.is_empty()
+        && !project.board(&Default::default())?.specs().iter().any(|spec| !spec.closed && fleet.takes(spec))
+    {
+        warnings.push(format!("no open task has the tag {}", fleet.tags.join(" or ")));
+    }
+    Ok(warnings)
+}
+
+fn limits(cx: &Context, fleet: &Fleet, program: Option<&Program>) -> Result<Vec<String>> {
+    let budgets = [
+        fleet.budget_usd.map(|usd| format!("a budget of {usd} for each task")),
+        fleet.total_budget_usd.map(|usd| format!("a total budget of {usd} from now on")),
+    ];
+    let guards = confines::guards_in(cx, Some(&fleet.project));
+    let mut limits = vec![format!("{} at once", count(fleet.cap, "agent"))];
+    limits.push(format!("{} more may wait for you", fleet.max_waiting));
+    limits.extend(spend::limits_with(cx, Vec::from_iter(budgets.into_iter().flatten()), program, &guards)?);
+    limits.extend(fleet.unattended.then(|| spend::UNATTENDED.to_owned()));
+    Ok(limits)
 }
 
 /// Stops a fleet. Its agents go on, and come to the operator for review.
@@ -92,20 +151,17 @@ pub fn stop(cx: &Context, op: &mut Op, _: [&str; 0], options: OfTask) -> Result<
         // A start that is under way has to finish first, so that its task is handed over too.
         let _fleet = cx.lock(Lock::Fleet(project.clone()));
         Mover::finish_pending(cx, project)?;
-        let _ = std::fs::remove_file(cx.paths.project_file(project, "fleet"));
         step.commit(|db, op| {
-            let paused_by = tasks::fleet(db, project)?.and_then(|(fleet, _)| fleet.paused_by);
-            for entry in tasks::kept_by_fleet(db, project)? {
-                let paused_fleet = tasks::at_work(db, entry.handle)?.iter().any(|agent| Some(*agent) == paused_by);
-                tasks::apply(db, entry.handle, Event::FleetStopped { paused_fleet })?;
-            }
+            op.context = tasks::fleet_settings(db, project)?.and_then(|fleet| fleet.context);
             op.summary = format!(
                 "Stopped the fleet of {}; its running agents go on, and then wait for review",
                 project.display()
             );
-            tasks::remove_fleet(db, project)
+            moves::disband(cx, db, project)
         })
     })?;
+    // Those that its total budget held are now held by their own.
+    spend::resume(cx, &op.client);
     Ok(op.done())
 }
 
@@ -125,5 +181,9 @@ fn meant_fleet(cx: &Context, directory: Option<&Path>) -> Result<PathBuf> {
 }
 
 pub fn list(cx: &Context, _: [&str; 0], options: Paging) -> Result<Vec<Fleet>> {
-    options.apply(cx.db.read(tasks::fleets)?, |fleet| fleet.project.display().to_string())
+    let mut fleets = options.apply(cx.db.read(tasks::fleets)?, |fleet| fleet.project.display().to_string())?;
+    for fleet in &mut fleets {
+        fleet.spent_usd = Some(Usd(cx.db.read(|db| ledger::of_fleet(db, &fleet.project))?.usd));
+    }
+    Ok(fleets)
 }

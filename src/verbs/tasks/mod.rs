@@ -5,5 +5,6 @@ pub mod claims;
 pub mod close;
 pub mod edit;
 pub mod fleet;
+pub mod import;
 pub mod moves;
 pub mod read;

@@ -2,6 +2,7 @@
 //!
 //! A move is stored with its request id before it is made. So after a crash it is finished, and not made anew.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::close;
@@ -10,22 +11,25 @@ use crate::context::Context;
 use crate::model::delivery::RefusalKind;
 use crate::model::environment::Environment;
 use crate::model::error::{Error, Result, bail};
+use crate::model::facts::Registration;
 use crate::model::fleet::{Move, Update};
 use crate::model::handle::Handle;
 use crate::model::name::{RoleName, TaskId, WorkspaceName};
-use crate::model::op::Verb;
+use crate::model::op::{Op, Verb};
 use crate::model::options::{self, CloseTask, Plain};
 use crate::model::progress::{Event, Supervisor};
+use crate::model::spend::{Budget, Usd};
 use crate::model::task::Fleet;
 use crate::provider::spending;
-use crate::store::ledger::{Account, Purpose};
+use crate::store::ledger::{self, Account, Purpose};
 use crate::store::tasks::{self, Entry, PendingMove};
-use crate::store::{Connection, jobs, private, requests};
+use crate::store::{Connection, agents, jobs, private, requests};
 use crate::substrate::balls::Project;
 use crate::substrate::balls::command::Line;
 use crate::verbs::action::{Action, Caller, rows};
 use crate::verbs::agents::{start, steer, stop};
 use crate::verbs::workspaces::models;
+use crate::work::code_remote::CodeRemote;
 use crate::work::tasks::backlog::bl;
 use crate::work::tasks::{LoadedTask, claims};
 
@@ -70,7 +74,10 @@ impl<'a> Mover<'a> {
             Err(cause) => return Ok(Some(cause.message)),
         };
         let call = Account { purpose: Purpose::Agent, agent: None, provider: &choice.provider, model: &choice.model };
-        cx.db.read(|db| spending::obstacle(db, call))
+        cx.db.read(|db| match spending::of_fleet(db, fleet)? {
+            Some(why) => Ok(Some(why)),
+            None => spending::obstacle(db, call),
+        })
     }
 
     /// Stores one of a plan's updates.
@@ -79,6 +86,7 @@ impl<'a> Mover<'a> {
         let set_hold = |db: &Connection, paused_by, why| {
             tasks::change_fleet(db, project, |fleet| {
                 fleet.paused_by = paused_by;
+                fleet.idle.clone_from(&why);
                 fleet.why = why;
             })
         };
@@ -87,9 +95,26 @@ impl<'a> Mover<'a> {
                 cx.db.write(|db| tasks::apply(db, tasks::register(db, project, &id)?.handle, event)).map(drop)
             }
             Update::Hold(why) => cx.db.write(|db| set_hold(db, None, why)),
+            Update::FreeSlot(root) => cx.db.write(|db| {
+                let tree = agents::tree(db, root)?;
+                let task = tree.first().and_then(Registration::fleets_task);
+                match task.filter(|_| tree.iter().all(|agent| agent.run.is_none())) {
+                    Some(task) => tasks::apply(db, task.task, Event::LeftSlot).map(drop),
+                    None => Ok(()),
+                }
+            }),
+            Update::End(why) => {
+                let mut row = self.new_row(Verb::FleetStop)?;
+                row.summary = format!("The fleet of {} has ended, since {why}", project.display());
+                cx.db.write(|db| {
+                    disband(cx, db, project)?;
+                    requests::queue_row(db, &row)
+                })?;
+                rows::write_queued(cx);
+                Ok(())
+            }
             Update::Pause { task, agent, failure } => {
-                let mut row = cx.new_op(Verb::FleetPause, CLIENT)?;
-                row.cwd = Some(project.clone());
+                let mut row = self.new_row(Verb::FleetPause)?;
                 row.task = Some(task.clone());
                 row.agent = Some(agent);
                 row.summary = format!("Paused the fleet of {}: {failure}", project.display());
@@ -102,6 +127,11 @@ impl<'a> Mover<'a> {
                 Ok(())
             }
         }
+    }
+
+    fn new_row(&self, verb: Verb) -> Result<Op> {
+        let (cwd, context) = (Some(self.fleet.project.clone()), self.fleet.context.clone());
+        Ok(Op { cwd, context, ..self.cx.new_op(verb, CLIENT)? })
     }
 
     /// Makes a move, and says whether it went without a failure. `claimant` is the task's, as the fleet saw it.
@@ -134,7 +164,8 @@ impl<'a> Mover<'a> {
 
     /// Makes the move, and says what that means for its task.
     fn outcome(&self, pending: &PendingMove, entry: &Entry) -> Vec<Event> {
-        let caller = Caller { client: CLIENT, request_id: Some(pending.request_id.clone()) };
+        let request_id = Some(pending.request_id.clone());
+        let caller = Caller { client: CLIENT, context: self.fleet.context.as_ref(), request_id };
         let failed = |cause: Error| Event::Failed {
             why: cause.message,
             failures: pending.failures,
@@ -217,11 +248,49 @@ impl<'a> Mover<'a> {
     }
 }
 
-/// Fetches a shared backlog.
+/// Fetches a shared backlog, and then the code that its closed tasks have delivered.
 pub fn sync(cx: &Context, project: &Project) -> Result<()> {
-    let backlog = project.lock_backlog(&cx.paths)?;
-    if bl(cx, &backlog, &Line::new(&["sync"]))?.missed_remote() {
+    if project.is_shared() && bl(cx, &project.lock_backlog(&cx.paths)?, &Line::new(&["sync"]))?.missed_remote() {
         bail!(Failed, "the backlog's remote cannot be reached, so another machine could claim the same task");
+    }
+    let Some(remote) = CodeRemote::of(cx, &project.top) else { return Ok(()) };
+    if let Some(branch) = project.checkout()?.branch() {
+        remote.catch_up(&branch)?.require_level()?;
+    }
+    // Subtasks deliver to their parents' branches.
+    let board = project.board(&Default::default())?;
+    let mut parents = board.specs();
+    parents.retain(|spec| !spec.closed && spec.subtasks.iter().any(|subtask| !board.is_open(subtask)));
+    parents.into_iter().try_for_each(|parent| remote.catch_up(&Project::branch(&parent.id)).map(drop))
+}
+
+/// Removes a fleet, and hands its tasks to the operator.
+pub(super) fn disband(cx: &Context, db: &Connection, project: &Path) -> Result<()> {
+    let _ = std::fs::remove_file(cx.paths.project_file(project, "fleet"));
+    let fleet = tasks::fleet_settings(db, project)?;
+    let paused_by = fleet.as_ref().and_then(|fleet| fleet.paused_by);
+    let mut at_work = Vec::new();
+    for entry in tasks::kept_by_fleet(db, project)? {
+        let own = tasks::at_work(db, entry.handle)?;
+        let paused_fleet = own.iter().any(|agent| Some(*agent) == paused_by);
+        tasks::apply(db, entry.handle, Event::FleetStopped { paused_fleet })?;
+        at_work.extend(own);
+    }
+    if let Some(total) = fleet.and_then(|fleet| fleet.total_budget_usd) {
+        share_out(db, (total.0 - ledger::of_fleet(db, project)?.usd).max(0.0), &at_work)?;
+    }
+    tasks::remove_fleet(db, project)
+}
+
+/// Gives each agent that is in the middle of a turn a budget of its own, so that together they spend at most `left`.
+fn share_out(db: &Connection, left: f64, roots: &[Handle]) -> Result<()> {
+    let in_turn = agents::in_mid_turn(db)?;
+    let budgets =
+        BTreeMap::from_iter(in_turn.iter().filter(|own| roots.contains(&own.root)).map(|own| (own.root, own.budget)));
+    for (root, budget) in &budgets {
+        let most = ledger::of_tree(db, *root)?.usd + left / budgets.len() as f64;
+        let usd = Some(Usd(budget.usd.map_or(most, |own| own.0.min(most))));
+        ledger::set_budget(db, *root, Budget { usd, ..*budget })?;
     }
     Ok(())
 }
@@ -237,10 +306,11 @@ pub fn let_go_if_lost(cx: &Context, entry: &Entry) -> Result<()> {
     // Another machine may be at the same work by now, so a fleet's agents do not go on.
     if progress.supervisor != Supervisor::Operator {
         for agent in task.at_work(cx)? {
-            let caller = Caller { client: CLIENT, request_id: Some(format!("fleet lost {}", agent.handle)) };
-            if agent.run.is_some() || caller.is_unfinished(cx)? {
+            let caller =
+                Caller { client: CLIENT, context: None, request_id: Some(format!("fleet lost {}", agent.handle)) };
+            if agent.run.is_some() || agent.queued || caller.is_unfinished(cx)? {
                 // The stop has its own row, also if it fails.
-                let _ = caller.call(cx, Verb::AgentStop, stop::stop, [agent.handle.as_str()], Plain {});
+                let _ = caller.call(cx, Verb::AgentStop, stop::stop, [agent.handle.as_str()], Default::default());
             }
         }
     }

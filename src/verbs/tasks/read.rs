@@ -7,6 +7,7 @@ use std::sync::Arc;
 use crate::context::Context;
 use crate::model::agent::Agent;
 use crate::model::attention::Signal;
+use crate::model::delivery::Delivered;
 use crate::model::error::{Result, bail};
 use crate::model::files::{Change, Selection};
 use crate::model::handle::Handle;
@@ -17,6 +18,7 @@ use crate::model::reply::page_of_changes;
 use crate::model::task::{Attempt, Column, Task, TaskSpec};
 use crate::model::text::count;
 use crate::registry::{find, survey};
+use crate::store::deliveries;
 use crate::store::tasks::{self, Entry, Worker};
 use crate::substrate::balls::Project;
 use crate::substrate::git::Checkout;
@@ -27,6 +29,7 @@ pub struct Around<'a> {
     pub project: &'a Project,
     pub is_open: &'a dyn Fn(&TaskId) -> bool,
     pub costs: &'a HashMap<TaskId, f64>,
+    pub deliveries: &'a HashMap<TaskId, Delivered>,
     pub agent: &'a dyn Fn(Handle) -> Option<Arc<Agent>>,
 }
 
@@ -45,7 +48,9 @@ pub fn record(around: &Around<'_>, spec: &TaskSpec, entry: &Entry, workers: &[Wo
     }
     let attempt = |(worker, agent): &(&Worker, Arc<Agent>)| Attempt {
         agent: agent.handle,
+        name: agent.name.clone(),
         state: agent.state,
+        doing: agent.doing.clone(),
         engine: agent.engine.clone(),
         model: agent.model.clone(),
         branch: agent.branch.clone(),
@@ -78,6 +83,8 @@ pub fn record(around: &Around<'_>, spec: &TaskSpec, entry: &Entry, workers: &[Wo
         attention: attention.into_iter().collect(),
         why: stage.why(),
         job: entry.progress.job,
+        source: spec.source.clone(),
+        delivered: around.deliveries.get(&spec.id).filter(|_| spec.closed).cloned().map(Box::new),
         notices: Vec::new(),
     }
 }
@@ -87,9 +94,14 @@ pub(super) fn full_record(cx: &Context, task: &LoadedTask, notices: Vec<String>)
     let (workers, costs) =
         cx.db.read(|db| Ok((tasks::workers(db, task.entry.handle)?, tasks::costs(db, &task.project.top)?)))?;
     let agent = |handle| Some(survey::agent(cx, &find::by_handle(cx, handle).ok()?).ok()?.member.record.into());
-    let around =
-        Around { project: &task.project, is_open: &|other| task.store.is_open(other), costs: &costs, agent: &agent };
+    let deliveries = &HashMap::from_iter(delivered(cx, task)?.map(|own| (task.spec.id.clone(), own)));
+    let is_open = &|other: &TaskId| task.store.is_open(other);
+    let around = Around { project: &task.project, is_open, costs: &costs, deliveries, agent: &agent };
     Ok(Task { body: Some(task.spec.body.clone()), notices, ..record(&around, &task.spec, &task.entry, &workers) })
+}
+
+fn delivered(cx: &Context, task: &LoadedTask) -> Result<Option<Delivered>> {
+    cx.db.read(|db| deliveries::of_task(db, &task.project.top, &task.spec.id))
 }
 
 pub fn get(cx: &Context, [task]: [&str; 1], options: OfTask) -> Result<Task> {
@@ -121,7 +133,7 @@ pub fn get(cx: &Context, [task]: [&str; 1], options: OfTask) -> Result<Task> {
     Ok(record)
 }
 
-/// Shows what the task's worktree would deliver, committed or not.
+/// Shows what the task's worktree would deliver, committed or not. Of a closed task, it shows what was delivered.
 pub fn diff(cx: &Context, [task]: [&str; 1], options: TaskDiff) -> Result<Vec<Change>> {
     let task = LoadedTask::find(cx, task, options.directory.as_deref())?;
     let id = &task.spec.id;
@@ -135,6 +147,8 @@ pub fn diff(cx: &Context, [task]: [&str; 1], options: TaskDiff) -> Result<Vec<Ch
             agent.handle
         );
     }
+    // Of several attempts, the commit is only one's work.
+    let is_for_task = chosen.as_ref().is_none_or(|agent| !task.is_attempt(agent));
     let mut agents = match chosen {
         Some(agent) => vec![agent],
         None => task.at_work(cx)?,
@@ -151,6 +165,13 @@ pub fn diff(cx: &Context, [task]: [&str; 1], options: TaskDiff) -> Result<Vec<Ch
         .and_then(|agent| agent.setup)
         .map_or_else(|| task.project.worktree(id), |setup| setup.place.checkout);
     let Ok(worktree) = worktree.canonicalize() else {
+        let commit = delivered(cx, &task)?.and_then(|own| own.commit).or(task.spec.commit.clone());
+        if let Some(commit) = commit.filter(|_| task.spec.closed && is_for_task) {
+            let selection = Selection::new(&options.paths, options.directory.as_deref(), &[&task.project.top])?;
+            let wanted = |path: &Path| selection.has_after(path, options.after.as_deref());
+            let main = task.project.checkout()?;
+            return page_of_changes(main.changes_between(&format!("{commit}^"), &commit, &wanted)?, options.limit);
+        }
         let remedy = if task.spec.closed {
             format!("it is closed, and `git log -p -F --grep '[{id}]'` shows its work")
         } else {

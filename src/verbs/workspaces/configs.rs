@@ -97,5 +97,5 @@ pub fn settle(cx: &Context, op: &mut Op, [proposal, decision]: [&str; 2], option
 }
 
 fn existing(cx: &Context, name: Option<WorkspaceName>) -> Result<Workspace> {
-    Workspace::existing(&cx.paths, &name.unwrap_or_else(WorkspaceName::home))
+    prepare::named_or_home(cx, name.as_ref())
 }

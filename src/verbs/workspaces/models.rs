@@ -163,7 +163,7 @@ fn provider_for<'a>(
 }
 
 /// Returns the provider that the caller has named, by itself or as `PROVIDER/` before the model, with the model's id.
-pub(super) fn named_provider<'a>(
+pub fn named_provider<'a>(
     known: &[Provider],
     asked: Option<&ProviderName>,
     model: Option<&'a str>,
@@ -195,6 +195,6 @@ pub fn models(cx: &Context, _: [&str; 0], options: Listing) -> Result<Vec<ModelS
 }
 
 pub fn roles(cx: &Context, _: [&str; 0], options: Listing) -> Result<Vec<Role>> {
-    let workspace = Workspace::existing(&cx.paths, &options.workspace.clone().unwrap_or_else(WorkspaceName::home))?;
+    let workspace = prepare::named_or_home(cx, options.workspace.as_ref())?;
     options.paging().apply(configs::roles(&workspace, &ConfigName::default())?, |role| role.role.to_string())
 }

@@ -27,6 +27,15 @@ pub fn for_new_agents(cx: &Context, name: Option<&WorkspaceName>) -> Result<Work
     }
 }
 
+/// Returns the workspace that was named. `home` is made if it is missing, so that it can be read before any Start.
+pub fn named_or_home(cx: &Context, name: Option<&WorkspaceName>) -> Result<Workspace> {
+    let workspace = for_new_agents(cx, name)?;
+    if !workspace.exists() {
+        ensure(cx, &workspace)?;
+    }
+    Ok(workspace)
+}
+
 /// Makes the workspace if it is missing, and returns its roles.
 pub fn ensure(cx: &Context, workspace: &Workspace) -> Result<Vec<Role>> {
     let _creation = cx.lock(Lock::Workspace(workspace.name.clone()));
@@ -105,5 +114,5 @@ pub fn remove_abandoned_folders(cx: &Context) {
 /// Checks the workspace that a setting is for, if it is for one, and names it in the row.
 pub(super) fn scope(cx: &Context, op: &mut Op, workspace: Option<WorkspaceName>) -> Result<Option<WorkspaceName>> {
     op.workspace.clone_from(&workspace);
-    workspace.map(|name| Workspace::existing(&cx.paths, &name).map(|_| name)).transpose()
+    workspace.map(|name| named_or_home(cx, Some(&name)).map(|_| name)).transpose()
 }

@@ -1,6 +1,6 @@
 //! What follows a gate job: its verdict, and then the pull request or the end of the task or the merge.
 
-use super::{Outcome, Report, cut_short};
+use super::{Outcome, Report, cut_short, record};
 use crate::context::Context;
 use crate::job::unit;
 use crate::model::delivery::{Delivery, Ended, Findings, RefusalKind};
@@ -65,6 +65,12 @@ fn follow_up(cx: &Context, job: &Entry, delivery: &Delivery, end: &mut End) -> R
         };
         if verdict == Verdict::Pass {
             end.notices.push(reason.clone());
+            // The work is on the target, so its task must move on even without the record.
+            if let Some(Err(cause)) =
+                outcome.as_ref().map(|outcome| record::keep(cx, job, delivery, &findings, outcome))
+            {
+                end.notices.push(format!("the report will lack this delivery: {cause}"));
+            }
         }
         record_verdict(cx, job, delivery, verdict, with_cautions(reason, &findings), outcome.as_ref())?;
     }
@@ -160,6 +166,7 @@ fn record_verdict(
     op.cwd = Some(delivery.project.clone());
     op.agent = delivery.agent;
     op.job = Some(job.handle);
+    op.context = job.order.context.clone();
     if delivery.task.is_some() {
         op.origin = Origin::Balls;
     }
@@ -204,7 +211,11 @@ fn register_pull_request(
     ];
     environment.0.extend(about.map(|(name, value)| (format!("YOG_{name}"), value.replace('\0', ""))));
     let kind = JobKind::PullRequest(delivery.clone().into());
-    let order = Order { kind, ..unit::order(cx, command, delivery.worktree.clone(), None)? };
+    let order = Order {
+        kind,
+        context: gate.order.context.clone(),
+        ..unit::order(cx, command, delivery.worktree.clone(), None)?
+    };
     let job = unit::register(cx, gate.exit_op.as_str(), None, &order)?;
     private::keep_environment(&cx.paths.job_file(job.handle, "environment"), &environment)?;
     Ok(job.handle)

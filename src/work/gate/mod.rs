@@ -5,6 +5,7 @@
 
 mod cut_short;
 mod end;
+mod record;
 mod run;
 
 use std::path::Path;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 pub use self::end::job_ended;
 pub use self::run::run;
 use super::confined::Confined;
+use super::ports::Ports;
 use super::tasks::backlog;
 use super::worktree;
 use crate::config::{ProjectConfig, Shim};
@@ -87,12 +89,21 @@ impl NewGate {
         let mut environment = operators.clone();
         cx.withhold_secrets(&mut environment, allow_env);
         require_on_branch(&Confined::new(cx, &delivery.project, environment.clone()), &delivery)?;
+        if let Some(ports) = Ports::of(cx, &delivery.worktree)? {
+            ports.add_to(&mut environment);
+        }
+        let of_agent = delivery.agent.map(|agent| cx.db.read(|db| agents::context(db, agent))).transpose()?.flatten();
+        let context = of_agent.or(environment.context()?);
 
         let command = format!("exec {} gate \"$YOG_JOB\"", shell_word(&cx.paths.shim(Shim::Unit).to_string_lossy()));
         let plain = unit::order(cx, &command, delivery.project.clone(), None)?;
         let operators = delivery.pull_request.is_some().then_some(operators);
         let description = Some(format!("the gate of {}", delivery.owner()));
-        Ok(Self { order: Order { kind: JobKind::Gate(delivery.into()), description, ..plain }, environment, operators })
+        Ok(Self {
+            order: Order { kind: JobKind::Gate(delivery.into()), description, context, ..plain },
+            environment,
+            operators,
+        })
     }
 
     pub fn register(&self, cx: &Context, db: &Connection, op: &Op) -> Result<Handle> {

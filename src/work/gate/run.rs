@@ -16,6 +16,7 @@ use crate::model::handle::Handle;
 use crate::store::authorship;
 use crate::store::{jobs, private};
 use crate::substrate::git::Checkout;
+use crate::work::code_remote::{CodeRemote, Standing};
 use crate::work::confined::{Confined, Step};
 
 /// How often the work is checked again, if its target keeps moving.
@@ -59,7 +60,11 @@ impl Gate<'_> {
         if !worktree.exists() {
             return self.nothing();
         }
+        let remote = CodeRemote::of(self.confined.cx, project).filter(|_| pull_request.is_none());
         for _ in 0..MOST_ROUNDS {
+            if let Some(Standing::Apart(why)) = remote.as_ref().map(|remote| remote.catch_up(target)).transpose()? {
+                return Ok(Outcome::Refused(RefusalKind::Setup.because(why)));
+            }
             let holder = main.holder_of(target);
             let step = Step::Check { delivery: self.delivery.clone().into(), holder: holder.clone() };
             let (findings, checked): (Findings, Result<Checked>) = self.step(Running::Checks, worktree, step)?;
@@ -79,7 +84,7 @@ impl Gate<'_> {
                 }
                 Checked::Passed { .. } if pull_request.is_some() => return Ok(Outcome::ReadyForPullRequest),
                 Checked::Passed { base, tree } => {
-                    if let Some(commit) = self.squash(&main, base, &tree)? {
+                    if let Some(commit) = self.squash(&main, remote.as_ref(), base, &tree)? {
                         println!("Delivered to {target} as {commit:.10}");
                         return Ok(Outcome::Delivered { commit });
                     }
@@ -103,12 +108,27 @@ impl Gate<'_> {
     }
 
     /// Puts one commit of `tree` on the target. Returns `None` if the target is no longer at `base`.
-    fn squash(&mut self, main: &Checkout, base: String, tree: &str) -> Result<Option<String>> {
+    ///
+    /// The `remote` gets the commit first, since that is where two machines' deliveries meet.
+    fn squash(
+        &mut self,
+        main: &Checkout,
+        remote: Option<&CodeRemote<'_>>,
+        base: String,
+        tree: &str,
+    ) -> Result<Option<String>> {
         let (branch, identity) = (self.delivery.target.clone(), &self.identity);
         let commit = main.commit(tree, &base, &self.report.findings.message, identity)?;
         self.report.squash = Some(commit.clone());
         if self.delivery.automatic {
             self.confined.cx.db.write(|db| authorship::add_commits(db, std::slice::from_ref(&commit)))?;
+        }
+        let _fetches = remote.map(CodeRemote::lock).transpose()?;
+        if let Some(remote) = remote {
+            if !remote.push(&branch, &commit)? {
+                return Ok(None);
+            }
+            println!("Pushed {branch}");
         }
         let moved = match main.holder_of(&branch) {
             Some(top) => self.step(Running::Squash, &top, Step::Advance { branch, base, commit: commit.clone() })?,

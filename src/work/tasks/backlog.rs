@@ -46,13 +46,17 @@ pub fn operator_environment(cx: &Context, project: &Project, given: Option<Envir
     Ok(environment)
 }
 
+/// Returns the variables that were last kept for the project, or else this process's.
+pub fn kept_environment(cx: &Context, project: &Project) -> Result<Environment> {
+    match private::kept_environment(&cx.paths.project_file(&project.top, "environment")) {
+        Some(kept) => Ok(kept),
+        None => operator_environment(cx, project, None),
+    }
+}
+
 /// Runs `bl` with the variables that were last kept for the project.
 pub fn bl(cx: &Context, backlog: &BacklogLock, line: &Line) -> Result<Printed> {
-    let kept = private::kept_environment(&cx.paths.project_file(&backlog.project.top, "environment"));
-    let environment = match kept {
-        Some(kept) => kept,
-        None => operator_environment(cx, &backlog.project, None)?,
-    };
+    let environment = kept_environment(cx, &backlog.project)?;
     // A `bl` that is killed halfway leaves the store's files unlike its last commit, so it must outlive the server.
     // Without a scope it still works.
     backlog.run(line, &environment, &|process| drop(cx.systemd.adopt(&names::bl(process), process, BL_TIME)))

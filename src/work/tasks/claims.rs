@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::LoadedTask;
 use super::backlog::{actor, bl, stamp};
+use super::{LoadedTask, arrivals};
 use crate::context::Context;
 use crate::model::error::{Doing, Result, bail};
 use crate::model::facts::{Place, Registration};
@@ -100,6 +100,7 @@ pub fn take(
 /// Runs `bl claim`. balls would check the worktree out with none of the user's git config and with no sandbox, so an
 /// empty one is made first, which it leaves alone.
 pub fn claim_in_balls(cx: &Context, backlog: &BacklogLock, task: &LoadedTask, line: &Line) -> Result<Printed> {
+    arrivals::require_arrived(cx, task)?;
     let (main, id) = (task.project.checkout()?, &task.spec.id);
     let (path, branch) = (task.project.worktree(id), Project::branch(id));
     let (had_worktree, had_branch) = (path.exists(), main.tip(&branch).is_some());

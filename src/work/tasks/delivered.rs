@@ -11,10 +11,9 @@ use crate::model::job::Entry;
 use crate::model::name::TaskId;
 use crate::model::op::{Op, Verb};
 use crate::model::progress::{Event, Stage};
-use crate::store::{jobs, tasks};
-use crate::substrate::balls::Project;
+use crate::store::{deliveries, jobs, tasks};
 use crate::substrate::balls::command::{BacklogLock, Line};
-
+use crate::substrate::balls::{DELIVERED_AS, Project};
 use crate::work::worktree;
 
 /// Returns the gate or the pull request command that was last started for a task.
@@ -83,7 +82,10 @@ fn clear_and_close(
             Some(claimant) => claimant.clone(),
             None => actor(None)?,
         };
-        let printed = bl(cx, backlog, &Line::by("close", &claimant).on(&[id.as_str()]))?;
+        // Other machines learn from this line which code the tasks that need this one have to wait for.
+        let delivered = cx.db.read(|db| deliveries::of_task(db, &task.project.top, id))?;
+        let line = delivered.and_then(|delivered| delivered.commit).map(|commit| format!("{DELIVERED_AS}{commit}"));
+        let printed = bl(cx, backlog, &Line::by("close", &claimant).with("-m", line).on(&[id.as_str()]))?;
         notices.extend(report(op, printed));
     }
     if others.iter().any(|agent| task.is_attempt(agent)) {

@@ -1,5 +1,6 @@
 //! Tasks, as balls keeps them and as far as yog has come with them.
 
+pub mod arrivals;
 pub mod backlog;
 pub mod claims;
 pub mod delivered;
@@ -127,7 +128,7 @@ impl LoadedTask {
 
     pub fn require_open(&self) -> Result<()> {
         if self.spec.closed {
-            bail!(Refused, "task {} is closed; `yog task create` makes a new one", self.spec.id);
+            bail!(Refused, "task {0} is closed; `yog task reopen {0}` opens it again", self.spec.id);
         }
         Ok(())
     }

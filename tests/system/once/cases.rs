@@ -161,6 +161,11 @@ fn of_agents<'a>(member: &str, shop: &'a Backlog) -> Option<Case<'a>> {
                 Cmd::new("git", &["for-each-ref", "refs/litany/workflow"]).dir(workspace("home").join("repo.git"));
             assert_contains(&marks.ok(), own.text("id"));
         }),
+        "SwitchModel" => case("agent.switch_model", &[&done(), "scripted-3"], none, |own| {
+            yog.message(own.text("handle"), "which model?");
+            assert_eq!(yog.model.await_prompt("which model?").model, "scripted-3");
+            yog.finish(own.text("handle"));
+        }),
         "Undo" => {
             let agent = finished(yog, "run: echo work > work", json!({"directory": shop.repo.dir()}));
             case("agent.undo", &[&agent.clone()], none, move |_| {
@@ -240,7 +245,7 @@ fn of_manager<'a>(member: &str, shop: &'a Backlog) -> Option<Case<'a>> {
     Some(match member {
         "Ack" => {
             yog.ask("Manager.Ack", &[]);
-            yog.bus.refused("NotFound", "Agents.Stop", &["nobody"], json!({}));
+            yog.rest(&yog.start("fail"));
             case("manager.ack", &[], json!({}), |reply| assert_eq!(reply["summary"], "Acknowledged 1 failed op"))
         }
         "Note" => case("manager.note", &["a finding"], json!({}), |_| {
@@ -346,6 +351,22 @@ fn of_tasks<'a>(member: &str, shop: &'a Backlog) -> Option<Case<'a>> {
             assert_eq!(task.text("body").matches("a note").count(), 1);
         })
         .in_parts(),
+        "Import" => {
+            shop.call("Tasks.Import", &["- work"], json!({}));
+            case("task.import", &["- work\n  Details.\n- more\n- most"], here, |reply| {
+                assert_eq!(reply["tasks"].column("outcome"), ["updated", "created", "created"]);
+                assert_eq!(shop.board().items().len(), 3);
+                assert_eq!(shop.task(reply["tasks"][0].text("id")).text("body").trim(), "Details.");
+            })
+            .in_parts()
+        }
+        "Reopen" => {
+            let id = claimed_with_work();
+            shop.cli(&["task", "close", &id]).ok();
+            case("task.reopen", &[&id], here_with("note", "a note".into()), |task| {
+                assert_eq!((task.text("column"), task.text("body").matches("a note").count()), ("ready", 1));
+            })
+        }
         "Claim" => case("task.claim", &[&shop.add("work")], here, |task| {
             assert_eq!((task.text("column"), worktrees(shop)), ("claimed", 1));
         }),

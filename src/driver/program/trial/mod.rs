@@ -15,7 +15,7 @@ use crate::model::agent::{Agent, State};
 use crate::model::error::{Doing, Result, bail};
 use crate::model::health::Check;
 use crate::model::op::Verb;
-use crate::model::options::{AddProvider, Plain, Start};
+use crate::model::options::{AddProvider, Start};
 use crate::model::provider::{Key, Protocol};
 use crate::model::servers::PRESETS;
 use crate::model::text::count;
@@ -95,14 +95,15 @@ fn try_out(users: &Context, engine: &Engine, protocol: Protocol) -> Result<Seen>
         key: Some(Key("scripted".into())),
         ..AddProvider::default()
     };
-    Caller::named(CLIENT).call(cx, Verb::ProviderAdd, providers::add, ["scripted"], provider)?;
+    Caller::named(CLIENT, None).call(cx, Verb::ProviderAdd, providers::add, ["scripted"], provider)?;
 
     // A program shapes its tools after the model's name.
     let usual = PRESETS.iter().filter(|preset| preset.protocol == protocol).find_map(|preset| preset.model);
     let name = engine.config.model.as_deref().and_then(|name| name.rsplit('/').next()).or(usual).unwrap_or("scripted");
     let options =
         Start { engine: Some(engine.name.clone()), model: Some(format!("scripted/{name}")), ..Start::default() };
-    let started = Caller::named(CLIENT).call(cx, Verb::AgentStart, start::start, ["Run one command."], options)?;
+    let started =
+        Caller::named(CLIENT, None).call(cx, Verb::AgentStart, start::start, ["Run one command."], options)?;
     let agent = await_rest(cx, started.agent)?;
 
     let seen = model.seen();
@@ -154,7 +155,7 @@ fn await_rest(cx: &Context, Agent { handle, .. }: Agent) -> Result<Agent> {
     let mut last_unit = None;
     while let Some(run) = find::by_handle(cx, handle)?.run {
         if began.elapsed() > TRIAL_TIME {
-            Caller::named(CLIENT).call(cx, Verb::AgentStop, stop::stop, [handle.as_str()], Plain::default())?;
+            Caller::named(CLIENT, None).call(cx, Verb::AgentStop, stop::stop, [handle.as_str()], Default::default())?;
             bail!(Failed, "it did not finish within {}", span(TRIAL_TIME));
         }
         last_unit = Some(run.unit);

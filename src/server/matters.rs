@@ -1,0 +1,143 @@
+//! Runs `notify.command` once for each matter that needs the operator.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::Server;
+use crate::lifecycle::notify;
+use crate::model::agent::Agent;
+use crate::model::attention::{Raised, Signal};
+use crate::model::error::{Result, for_each};
+use crate::model::handle::Handle;
+use crate::model::op::Verb;
+use crate::model::options::OfTask;
+use crate::model::progress::Stage;
+use crate::model::record;
+use crate::model::time::Usec;
+use crate::store::settings::NOTIFYING;
+use crate::store::{notified, tasks};
+use crate::verbs::tasks::read;
+
+/// A signal counts once it has lasted this long. One may be raised for an instant, between two steps of yog's own.
+const SETTLE: Duration = Duration::from_millis(500);
+const SECOND_TRY: Duration = Duration::from_secs(30);
+
+struct Matter {
+    /// The agent or the task.
+    handle: Handle,
+    /// It is absent for a task that a fleet has given up before any agent worked on it.
+    agent: Option<Arc<Agent>>,
+    raised: Raised,
+    since: Usec,
+}
+
+/// When each matter that is not yet announced was first found.
+type Found = HashMap<(Handle, Signal), Instant>;
+
+impl Server {
+    /// The thread that announces matters. While there are none, it sleeps with no timer.
+    pub(super) fn announce_matters(&self) {
+        let mut found = Found::new();
+        loop {
+            let announced =
+                self.announce_due(&mut found).inspect_err(|cause| log::warn!("notify.command waits: {cause}"));
+            match announced {
+                Ok(()) if found.is_empty() => self.matters.wait(None),
+                Ok(()) => std::thread::sleep(SETTLE),
+                Err(_) => self.matters.wait(Some(SECOND_TRY)),
+            }
+        }
+    }
+
+    fn announce_due(&self, found: &mut Found) -> Result<()> {
+        let cx = &self.cx;
+        let was_wanted = cx.db.read(|db| NOTIFYING.get(db))?.is_some();
+        if cx.config().notify.command().is_none() {
+            found.clear();
+            return if was_wanted { cx.db.write(|db| NOTIFYING.set(db, None)) } else { Ok(()) };
+        }
+        if !was_wanted {
+            self.pass_over_old_matters()?;
+        }
+        let before = std::mem::take(found);
+        for_each(self.new_matters()?, |matter| {
+            let key = (matter.handle, matter.raised.signal);
+            let since = before.get(&key).copied().unwrap_or_else(Instant::now);
+            if since.elapsed() < SETTLE {
+                found.insert(key, since);
+                return Ok(());
+            }
+            self.announce(matter)
+        })
+    }
+
+    /// Keeps a new command from running for all that was waiting before it was set.
+    fn pass_over_old_matters(&self) -> Result<()> {
+        let saved = self.cx.paths.config_file().metadata().and_then(|file| file.modified());
+        let saved = saved.map_or_else(|_| Usec::now(), Usec::from);
+        let matters = self.new_matters()?;
+        self.cx.db.write(|db| {
+            for old in matters.iter().filter(|matter| matter.since < saved) {
+                notified::add(db, old.handle, &old.raised)?;
+            }
+            NOTIFYING.set(db, Some(&true))
+        })
+    }
+
+    fn new_matters(&self) -> Result<Vec<Matter>> {
+        let mut all = Vec::new();
+        for entry in self.view().needing_attention() {
+            let (handle, since) = (entry.record.handle, entry.record.updated_usec);
+            all.extend(entry.raised.iter().map(|raised| Matter {
+                handle,
+                agent: Some(entry.record.clone()),
+                raised: raised.clone(),
+                since,
+            }));
+        }
+        self.cx.db.read(|db| {
+            for task in tasks::in_progress(db)? {
+                if let Stage::Stuck { at, why } = task.progress.stage
+                    && tasks::at_work(db, task.handle)?.is_empty()
+                {
+                    let raised = Raised { signal: Signal::Review, evidence: at.0.to_string(), why };
+                    all.push(Matter { handle: task.handle, agent: None, raised, since: at });
+                }
+            }
+            let mut new = Vec::new();
+            for matter in all {
+                if !notified::has(db, matter.handle, &matter.raised)? {
+                    new.push(matter);
+                }
+            }
+            new.sort_by_key(|matter| matter.since);
+            Ok(new)
+        })
+    }
+
+    fn announce(&self, Matter { handle, agent, raised, .. }: Matter) -> Result<()> {
+        let cx = &self.cx;
+        let mut row = cx.new_op(Verb::Notify, "yog")?;
+        let (kind, mut record) = match &agent {
+            Some(agent) => {
+                (row.agent, row.task) = (Some(handle), agent.task.clone());
+                ("agent", record::to_value(agent))
+            }
+            None => {
+                let task = read::get(cx, [handle.as_str()], OfTask::default())?;
+                (row.task, row.cwd) = (Some(task.id.clone()), Some(task.project.clone()));
+                ("task", record::to_value(&task))
+            }
+        };
+        record["kind"] = kind.into();
+        record["signal"] = raised.signal.as_str().into();
+        record["why"] = raised.why.as_str().into();
+        row.summary = format!("the signal {} of {kind} {handle}", raised.signal);
+        // It is noted first, so that no crash makes the command run twice.
+        cx.db.write(|db| notified::add(db, handle, &raised))?;
+        let Err(cause) = notify::start(cx, row.clone(), record) else { return Ok(()) };
+        row.fail(&cause);
+        cx.record(row)
+    }
+}
