@@ -107,7 +107,12 @@ impl Stream {
             PartKind::Discarded => (None, lines(NOTABLE, "", &part.text)),
             PartKind::Damaged => (Some((BAD, "damaged".into())), lines(BAD, "", &part.text)),
             PartKind::ToolCall => return self.call(part),
-            PartKind::ToolResult if is_compact => return result_lines(part, result),
+            PartKind::ToolResult if is_compact => {
+                let mut lines = result_lines(part, result);
+                // Every tool's result begins so, and a command's ends with its status too.
+                lines.drain(..usize::from(part.text.starts_with("Exit code: 0\n")));
+                return lines;
+            }
             PartKind::ToolResult => {
                 return [vec![self.heading(result, "← result", part)], result_lines(part, DIM)].concat();
             }

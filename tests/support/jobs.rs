@@ -11,6 +11,9 @@ pub fn until(file: &str) -> String {
     format!("until [ -e {file} ]; do sleep 0.05; done")
 }
 
+/// A shell command that serves its directory on the first port of its worktree, for ever.
+pub const SERVE: &str = "python3 -m http.server --bind 127.0.0.1 $YOG_PORT";
+
 /// What `seq` prints.
 pub fn seq(numbers: RangeInclusive<u32>) -> String {
     numbers.map(|number| format!("{number}\n")).collect()

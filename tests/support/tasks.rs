@@ -96,7 +96,22 @@ impl Backlog {
         self.call("Tasks.StartFleet", &[], json!({"cap": cap, "auto_close": auto_close}));
     }
 
-    /// The fleet's record, once it says why it starts nothing.
+    /// The fleet's record, once its reason for starting nothing has these words.
+    #[track_caller]
+    pub fn await_idle(&self, words: &str) -> Value {
+        let says = |fleet: &Value| fleet["idle"].as_str().is_some_and(|why| why.contains(words));
+        await_some(&format!("the fleet to say {words:?}"), || {
+            Some(self.yog.ask("Tasks.Fleets", &[])[0].clone()).filter(says)
+        })
+    }
+
+    /// The handle of the task's first agent, once it has one.
+    #[track_caller]
+    pub fn await_agent(&self, id: &str) -> String {
+        await_some(&format!("an agent on task {id}"), || Some(self.task(id)["agents"][0].as_str()?.to_owned()))
+    }
+
+    /// The fleet's record, once something holds it up.
     #[track_caller]
     pub fn await_hold(&self) -> Value {
         let fleet = || self.yog.ask("Tasks.Fleets", &[])[0].clone();

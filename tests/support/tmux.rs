@@ -39,6 +39,17 @@ impl Terminal {
         self.tmux(&["send-keys", key]);
     }
 
+    /// Pastes text, as a terminal does for a program that has asked to be told of pastes.
+    pub fn paste(&self, text: &str) {
+        self.tmux(&["set-buffer", "--", text]);
+        self.tmux(&["paste-buffer", "-p"]);
+    }
+
+    /// The screen and what has scrolled off it, with the escape codes of its colours.
+    pub fn coloured(&self) -> String {
+        self.tmux(&["capture-pane", "-p", "-e", "-S", "-"])
+    }
+
     pub fn resize(&self, rows: u32, columns: u32) {
         self.tmux(&["resize-window", "-x", &columns.to_string(), "-y", &rows.to_string()]);
     }

@@ -186,7 +186,7 @@ fn ack_quiets_one_failed_op_or_all_and_keeps_their_rows() {
         let yog = Yog::ready();
         let unacked = || yog.bus.call("Manager.Ops", &[], json!({"unacked": true}));
         yog.rest(&yog.start("fail"));
-        yog.bus.refused("NotFound", "Agents.Stop", &["nobody"], json!({}));
+        yog.rest(&yog.start("fail"));
         let failed = await_some("two failed ops", || Some(unacked()).filter(|rows| rows.items().len() == 2));
         assert_contains(&cli(&["status"]).ok(), "2 failed ops");
 
@@ -197,8 +197,8 @@ fn ack_quiets_one_failed_op_or_all_and_keeps_their_rows() {
         assert_has(&yog.ask("Manager.Status", &[]), json!({"failed_ops": 0}));
         assert_eq!(yog.bus.call("Manager.Ops", &[], json!({"failed": true})), failed);
 
-        yog.bus.refused("NotFound", "Agents.Stop", &["nobody"], json!({}));
-        assert_eq!(unacked().column("verb"), ["agent.stop"]);
+        yog.rest(&yog.start("fail"));
+        await_true("a new failure to count", || unacked().column("verb") == ["agent.exit"]);
     });
 }
 

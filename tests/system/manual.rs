@@ -8,7 +8,7 @@ use crate::support::*;
 const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// The fenced blocks of a page that are marked with this language.
-fn blocks(page: &str, language: &str) -> Vec<String> {
+pub fn blocks(page: &str, language: &str) -> Vec<String> {
     let fence = Regex::new(&format!("(?ms)^```{language}\n(.*?)^```")).unwrap();
     let found =
         Vec::from_iter(fence.captures_iter(&read(format!("{CHECKOUT}/{page}"))).map(|block| block[1].to_owned()));
@@ -17,7 +17,7 @@ fn blocks(page: &str, language: &str) -> Vec<String> {
 }
 
 /// Each command of a page's `console` blocks, with the output that is shown for it.
-fn examples(page: &str) -> Vec<(String, String)> {
+pub fn examples(page: &str) -> Vec<(String, String)> {
     let example = Regex::new(r"(?m)^\$ ((?:.*[\\|]\n)*.*)\n((?:(?:[^$\n].*)?\n)*)").unwrap();
     let text = blocks(page, "console").concat();
     example.captures_iter(&text).map(|found| (found[1].to_owned(), found[2].to_owned())).collect()
@@ -25,7 +25,7 @@ fn examples(page: &str) -> Vec<(String, String)> {
 
 /// Whether each line that is shown was printed, in that order. Handles, amounts and blanks may differ, and `…` stands
 /// for any text.
-fn is_printed(shown: &str, printed: &str) -> bool {
+pub fn is_printed(shown: &str, printed: &str) -> bool {
     let varying = Regex::new(r"\b(bl-[0-9a-f]+|[2-9A-Y]{6}\b|\d[\d.]*(m?s\b)?|now\b)").unwrap();
     let plain = |line: &str| varying.replace_all(&Vec::from_iter(line.split_whitespace()).join(" "), "N").into_owned();
     let mut printed = printed.lines().map(plain);

@@ -9,13 +9,13 @@ fn a_transcript_is_collapsed_until_expanded_and_renders_as_text_markdown_or_json
     session(|| {
         let thoughts = format!("First thought.\n{}Last thought.", "Hmm.\n".repeat(40));
         let yog = Yog::scripted(move |request| match request.round() {
-            0 => model::think(&thoughts).then(say("Counting.")).then(bash("echo '```'; seq 1000 1200")),
+            0 => model::think(&thoughts).then(say("Counting.")).then(bash("echo '```'; seq 1070 1120")),
             _ => say("It is **done**."),
         });
         let agent = yog.start("count");
         yog.finish(&agent);
         let transcript = |flags: &[&str]| cli(&["transcript", &agent]).args(flags).ok();
-        let shows = |flags: &[&str]| ["Last thought.", "1199"].map(|end| transcript(flags).contains(end));
+        let shows = |flags: &[&str]| ["Last thought.", "1100"].map(|end| transcript(flags).contains(end));
 
         assert_eq!(shows(&[]), [false, false]);
         assert_contains(&transcript(&[]), "--expand 2.1");

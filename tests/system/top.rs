@@ -48,7 +48,7 @@ fn top_starts_answers_messages_and_stops_an_agent_across_a_restart_of_the_server
         let screen = terminal.await_screen(&["$ git reset --hard; echo made > file", "a allow  r refuse"]);
         let agent = yog.list().into_iter().find(|agent| agent["directory"] == repo.dir()).unwrap();
         let agent = agent.text("handle");
-        assert!(screen.lines().nth(2).unwrap().starts_with(&format!("{agent} held")), "it is not first:\n{screen}");
+        assert!(screen.lines().nth(2).unwrap().starts_with(agent), "it is not first:\n{screen}");
         // Alt-Enter begins a line. What is typed on after a message has gone passes nothing either.
         terminal.press("m");
         terminal.press("M-Enter");
@@ -64,7 +64,7 @@ fn top_starts_answers_messages_and_stops_an_agent_across_a_restart_of_the_server
         terminal.press("a");
         terminal.enter("yes");
         yog.await_signal(agent, "done");
-        terminal.await_screen(&["Exit code: 0", "it finished its turn", "$0.22", "$0.33"]);
+        terminal.await_screen(&["exited with 0", "it finished its turn", "$0.22", "$0.33"]);
         terminal.press("d");
         terminal.await_screen(&["+++ b/file", "+made", "d back"]);
         terminal.press("3");
@@ -89,7 +89,7 @@ fn top_starts_answers_messages_and_stops_an_agent_across_a_restart_of_the_server
         terminal.await_screen(&["it asks: Which database?", "m answer"]);
         terminal.press("m");
         terminal.enter("talk");
-        terminal.await_screen(&["So far", "in-flight", "% ", "1 running"]);
+        terminal.await_screen(&["So far", "in-flight", "1 running"]);
         yog.stop_server();
         terminal.await_screen(&["waiting for yog to start"]);
         gate.open();
@@ -104,7 +104,7 @@ fn top_starts_answers_messages_and_stops_an_agent_across_a_restart_of_the_server
         assert_has(&yog.get(agent), json!({"stop_reason": "operator"}));
         let child = yog.await_child(&yog.start_in(&repo, "delegate: hang"));
         terminal.resize(30, 120);
-        terminal.await_screen(&["PROJECT", &child, "shop         └ hang"]);
+        terminal.await_screen(&["PROJECT", "% ", &child, "└ hang"]);
         for (rows, columns) in [(1, 1), (3, 10), (24, 80)] {
             terminal.resize(rows, columns);
         }
@@ -131,7 +131,7 @@ fn top_takes_a_task_from_the_board_to_main_and_restores_the_terminal_after_any_s
         terminal.await_screen(&[task.text("id"), "ready", "Add a greeting", "n start"]);
         terminal.press("n");
         terminal.press("y");
-        terminal.await_screen(&["review     claimed", "c close"]);
+        terminal.await_screen(&["review    claimed", "c close"]);
         terminal.press("d");
         terminal.await_screen(&["+++ b/greeting", "+hello"]);
         terminal.press("c");
@@ -163,7 +163,7 @@ fn follow_pins_a_status_line_under_its_output_and_gives_the_row_back() {
         let await_pinned = || {
             let is_last = |screen: String| screen.lines().last().is_some_and(|last| last.contains("Ctrl-C detaches"));
             await_true("the status line", || is_last(terminal.screen()));
-            assert_eq!(terminal.screen().matches(&format!(" {agent} is in a model call")).count(), 1);
+            assert_eq!(terminal.screen().matches(&format!(" {agent} thinks")).count(), 1);
         };
         terminal.enter(&format!("yog follow {agent}"));
         terminal.await_screen(&[&full_row]);
@@ -188,5 +188,34 @@ fn follow_pins_a_status_line_under_its_output_and_gives_the_row_back() {
         terminal.await_screen(&["finished its turn"]);
         assert_restored(&terminal);
         assert_lacks(&terminal.text(), "Ctrl-C detaches");
+    });
+}
+
+#[test]
+fn top_lists_its_keys_filters_its_rows_and_raises_a_budget() {
+    session(|| {
+        let yog = Yog::ready();
+        cli(&["price", PROVIDER, MODEL, "1000", "1000"]).ok();
+        let poor = yog.start_with("run: true", json!({"name": "poor", "budget_usd": 0.1}));
+        yog.await_signal(&poor, "budget");
+        yog.finish(&yog.start_with("Paint the shed", json!({"name": "painter"})));
+        let terminal = terminal_in(home());
+        terminal.enter("yog top");
+        terminal.await_screen(&["poor", "waits at a spe", "$0.11", "painter", "? keys"]);
+        terminal.press("?");
+        terminal.await_screen(&["Raise the agent's budget", "Any key goes back"]);
+        terminal.press("q");
+        terminal.enter("/SHED");
+        assert_lacks(&terminal.await_screen(&["1 of 1 with SHED", "? keys"]), "poor");
+        terminal.press("Escape");
+        terminal.await_screen(&["poor", "of 2"]);
+        terminal.press("g");
+        terminal.await_screen(&["b budget"]);
+        terminal.enter("blots");
+        terminal.await_screen(&["is not a number of dollars"]);
+        terminal.press("b");
+        terminal.press("C-u");
+        terminal.enter("$2.50");
+        yog.await_agent(&poor, json!({"budget_usd": 2.5, "attention": ["done"]}));
     });
 }

@@ -94,7 +94,7 @@ impl Editor {
                     return Ok(Input::Line(line));
                 }
                 Signal::HostCommand(_) => return Ok(Input::Interrupt),
-                Signal::CtrlC(dropped) if !dropped.is_empty() => {}
+                Signal::CtrlC(dropped) if !dropped.is_empty() => self.scene.lock().remark(DIM, "  (not sent)"),
                 _ => return Ok(Input::Leave),
             }
         }

@@ -78,7 +78,7 @@ desktop:
   notifications: no
   keep_awake: no
 notify:
-  command: ~/bin/tell-me
+  command: tell-me --loudly
   timeout: 10s
 projects:
   ~/shop:

@@ -3,6 +3,7 @@
 //! It runs outside the sandbox, so it has a git folder of yog's own. The user's global config applies. Of the
 //! repository's, only the file itself is read, since an agent may have written one that it includes.
 
+use std::os::unix::fs::symlink;
 use std::process::{Command, Output};
 
 use gix::ObjectId;
@@ -52,18 +53,14 @@ impl Checkout {
         }
         let listed = read(&["--get-regexp", SETTINGS]);
         let mut settings = Vec::from_iter(listed.split('\0').filter_map(|setting| setting.split_once('\n')));
-        let storage = self.common_folder().join("lfs").display().to_string();
-        settings.insert(0, ("lfs.storage", &storage));
         settings.push(("remote.code.url", if named.is_empty() { remote } else { &named }));
         settings.extend(Some(("remote.code.pushurl", push_url.as_str())).filter(|_| !push_url.is_empty()));
         settings.extend([("core.hooksPath", "/dev/null"), ("gc.auto", "0"), ("maintenance.auto", "false")]);
         let name = (!named.is_empty()).then(|| remote.to_owned());
-        Ok(Remote {
-            checkout: self,
-            folder: self.isolated()?,
-            name,
-            environment: environment.with_git_settings(&settings),
-        })
+        let folder = self.isolated()?;
+        // As the setting `lfs.storage`, this would also hold for a remote on this machine.
+        symlink(self.common_folder().join("lfs"), folder.path().join("lfs")).doing("make a temporary git folder")?;
+        Ok(Remote { checkout: self, folder, name, environment: environment.with_git_settings(&settings) })
     }
 }
 

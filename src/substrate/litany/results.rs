@@ -6,11 +6,16 @@ use crate::model::job::{JobState, state_in_result};
 const SUCCESS: &str = "Exit code: 0\n";
 
 /// A result as the operator reads it. A job that still runs has no exit code.
-pub(super) fn for_operator(result: &str) -> &str {
+pub(super) fn for_operator(result: &str) -> String {
     match state_in_result(result) {
-        Some(JobState::Running) => result.strip_prefix(SUCCESS).unwrap_or(result),
-        _ => result,
+        Some(JobState::Running) => result.strip_prefix(SUCCESS).unwrap_or(result).into(),
+        _ => refusal(result).unwrap_or_else(|| result.into()),
     }
+}
+
+fn refusal(result: &str) -> Option<String> {
+    let (_, rest) = result.strip_prefix('"')?.split_once("\" was refused by ")?;
+    Some(format!("not run: the call was refused: {}", rest.split_once("Tool control): ")?.1))
 }
 
 /// A result as the model reads it. litany's own sentences cite a document that the model does not have.
@@ -27,9 +32,7 @@ pub fn for_model(result: &str) -> String {
         "This call has no result, because you were stopped while it ran. What it had done by then stands.".into()
     } else if rest.starts_with("did not return: ") {
         "This call has no result, because yog was cut off while it ran. Check what it did before you repeat it.".into()
-    } else if let Some((_, reason)) = rest.split_once("Tool control): ") {
-        format!("not run: the call was refused: {reason}")
     } else {
-        result.into()
+        refusal(result).unwrap_or_else(|| result.into())
     }
 }

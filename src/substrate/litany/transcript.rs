@@ -160,7 +160,7 @@ fn block_part(number: u32, at: usize, block: Content) -> Option<Part> {
         Content::Thinking { text, .. } => part(PartKind::Thinking, text),
         Content::ToolUse { id, name, input, .. } => Part::tool_call(number, at, id, name, &input),
         Content::ToolResult { tool_use_id, content, is_error } => {
-            let text = results::for_operator(&text_of(content)).to_owned();
+            let text = results::for_operator(&text_of(content));
             Part { call: Some(tool_use_id), is_error: Some(is_error), ..part(PartKind::ToolResult, text) }
         }
         _ => return None,

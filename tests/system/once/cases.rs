@@ -246,6 +246,7 @@ fn of_manager<'a>(member: &str, shop: &'a Backlog) -> Option<Case<'a>> {
         "Ack" => {
             yog.ask("Manager.Ack", &[]);
             yog.rest(&yog.start("fail"));
+            await_true("the failure to count", || yog.ask("Manager.Status", &[])["failed_ops"] == 1);
             case("manager.ack", &[], json!({}), |reply| assert_eq!(reply["summary"], "Acknowledged 1 failed op"))
         }
         "Note" => case("manager.note", &["a finding"], json!({}), |_| {

@@ -11,8 +11,9 @@ use crate::support::view::workspace;
 use crate::support::*;
 
 /// The keys that follow an agent or a job as it goes on, between the first try and the repeat.
-const MOVING: [&str; 10] = [
+const MOVING: [&str; 11] = [
     "state",
+    "doing",
     "id",
     "updated_usec",
     "input_tokens",
@@ -108,7 +109,7 @@ fn effects(shop: &Backlog) -> Vec<String> {
         "provider FROM providers",
         "setting FROM models",
         "price FROM prices",
-        "fleet FROM fleets",
+        "json_remove(fleet, '$.idle') FROM fleets",
     ];
     let rows = |table: &&str| {
         let (columns, rest) = table.split_once(" FROM ").unwrap();
