@@ -126,18 +126,19 @@ fn of_work(Facts { registration, summary, .. }: Facts<'_>) -> String {
     }
 }
 
-/// Lists the commands that let an agent go on, or settle its work.
+/// Lists the commands that let an agent go on, or settle its work. Each can be run alone, once a word in capitals is
+/// filled in.
 pub fn next_steps(agent: &Agent, status: &Status) -> Vec<String> {
     let handle = agent.handle;
     let mut steps = Vec::new();
     match status {
         Status::Parked(Park::Question(_)) => steps.push(format!("yog message {handle} ANSWER")),
         Status::Parked(Park::Held(held)) => {
-            let answers = if held.can_pass() { "pass|refuse" } else { "refuse \"REASON\"" };
-            steps.push(format!("yog answer {handle} {answers}"));
-            if held.approval.needs_unconfined.is_some() {
-                steps.push(format!("yog answer {handle} pass --unconfined"));
-            }
+            steps.extend(held.can_pass().then(|| format!("yog answer {handle} pass")));
+            steps.extend(
+                held.approval.needs_unconfined.as_ref().map(|_| format!("yog answer {handle} pass --unconfined")),
+            );
+            steps.push(format!("yog answer {handle} refuse REASON"));
         }
         // The sentence about a spending limit ends with the command that lifts it.
         Status::Parked(Park::Budget(why)) => {
@@ -156,25 +157,25 @@ pub fn next_steps(agent: &Agent, status: &Status) -> Vec<String> {
         _ => {}
     }
     if agent.attention.contains(&Signal::Runaway) {
-        steps
-            .push(format!("yog follow {handle}; then yog budget {handle} USD, yog stop {handle} or yog seen {handle}"));
+        steps.extend(["follow", "stop", "seen"].map(|verb| format!("yog {verb} {handle}")));
+        steps.push(format!("yog budget {handle} USD"));
     }
     steps
 }
 
 /// Returns the commands that review and deliver a root agent's work, if it has a worktree.
-pub fn review(agent: &Agent) -> Option<String> {
+pub fn review(agent: &Agent) -> Vec<String> {
     let handle = agent.handle;
-    if let Some(task) = &agent.task {
-        let is_attempt = agent.branch.as_ref().is_some_and(|branch| branch.starts_with("attempt/"));
-        let steps = if is_attempt {
-            format!("yog task compare {task}; then yog task deliver {handle}")
-        } else {
-            format!("yog task diff {task}; then yog task close {task}")
-        };
-        return Some(format!("{steps}, or yog message {handle} TEXT"));
-    }
+    let is_attempt = agent.branch.as_ref().is_some_and(|branch| branch.starts_with("attempt/"));
     let has_worktree =
         agent.project.is_some() && !matches!(agent.merge, Some(MergeState::Merged | MergeState::Discarded));
-    has_worktree.then(|| format!("yog diff {handle}; then yog merge {handle}, or yog discard {handle}"))
+    let message = format!("yog message {handle} TEXT");
+    match &agent.task {
+        Some(task) if is_attempt => {
+            vec![format!("yog task compare {task}"), format!("yog task deliver {handle}"), message]
+        }
+        Some(task) => vec![format!("yog task diff {task}"), format!("yog task close {task}"), message],
+        None if has_worktree => ["diff", "merge", "discard"].map(|verb| format!("yog {verb} {handle}")).into(),
+        None => Vec::new(),
+    }
 }

@@ -140,7 +140,7 @@ impl Report {
     }
 
     fn add_agent_on_task(&mut self, root: &Agent, matter: Matter, task: &TaskStanding<'_>) {
-        let next = if root.state == State::Stopped { root.next.clone() } else { Vec::from_iter(doing::review(root)) };
+        let next = if root.state == State::Stopped { root.next.clone() } else { doing::review(root) };
         let stage = if task.stage.is_outdated(root.updated_usec) { &Stage::Working } else { task.stage };
         match (stage, task.supervisor) {
             (Stage::Stuck { why, .. }, _) | (Stage::Returned { why, .. }, Supervisor::Operator | Supervisor::Fleet) => {
@@ -168,13 +168,13 @@ impl Report {
             }
         } else if let Some(why) = signal.and(root.why.clone()) {
             let next = if root.next.is_empty() {
-                vec![format!("yog show {0}; then yog seen {0}", root.handle)]
+                ["show", "seen"].map(|verb| format!("yog {verb} {}", root.handle)).into()
             } else {
                 matter.next
             };
             self.waiting.push(Matter { why, next, ..matter });
         } else if is_recent && !is_settled {
-            let (lines, next) = (Vec::from_iter(root.last_said.clone()), Vec::from_iter(doing::review(root)));
+            let (lines, next) = (Vec::from_iter(root.last_said.clone()), doing::review(root));
             self.finished.push(Matter { lines, next, ..matter });
         }
     }

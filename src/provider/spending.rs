@@ -2,6 +2,7 @@
 
 use crate::model::error::Result;
 use crate::model::facts::Registration;
+use crate::model::name::ProviderName;
 use crate::model::spend::Usd;
 use crate::model::task::Fleet;
 use crate::store::ledger::{self, Account, Purpose};
@@ -22,11 +23,9 @@ pub fn obstacle(db: &Connection, Account { purpose, agent, provider, model }: Ac
     let fleet = fleets_task.map(|task| tasks::fleet_settings(db, &task.project)).transpose()?.flatten();
     let has_total = fleet.as_ref().is_some_and(|fleet| fleet.total_budget_usd.is_some());
     if (ceiling.is_some() || has_total || tree.is_some_and(|(_, budget)| budget.usd.is_some()))
-        && ledger::price(db, provider, model)?.is_none()
+        && let Some(why) = lack_of_price(db, provider, model)?
     {
-        return Ok(Some(format!(
-            "a dollar limit is set, and {model} has no price; give it one, in dollars per million tokens: yog price {provider} {model} INPUT OUTPUT"
-        )));
+        return Ok(Some(why));
     }
     let today = ledger::today(db)?.usd;
     if let Some(ceiling) = ceiling.filter(|ceiling| reached(today, ceiling)) {
@@ -50,6 +49,13 @@ pub fn obstacle(db: &Connection, Account { purpose, agent, provider, model }: Ac
             spent.tokens
         )
     })))
+}
+
+/// Says that a dollar limit cannot be kept with this model, if it has no price.
+pub fn lack_of_price(db: &Connection, provider: &ProviderName, model: &str) -> Result<Option<String>> {
+    Ok(ledger::price(db, provider, model)?.is_none().then(|| format!(
+            "a dollar limit is set, and {model} has no price; give it one, in dollars per million tokens: yog price {provider} {model} INPUT OUTPUT"
+)))
 }
 
 /// Says that a fleet has spent its total budget, if it has.

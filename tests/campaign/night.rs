@@ -104,7 +104,7 @@ fn run() {
 
     for matter in report["waiting"].items() {
         let command = matter["next"][0].as_str().unwrap();
-        sh(&command.replace("ANSWER", "SQLite").replace("pass|refuse", "refuse").replace("USD", "5")).ok();
+        sh(&command.replace("ANSWER", "SQLite").replace("USD", "5")).ok();
     }
     watch_until(&shop, "the fleet to end", || shop.yog.ask("Tasks.Fleets", &[]) == json!([]));
     check_report(&shop, &names(|_| true), &[]);

@@ -103,7 +103,7 @@ fn the_recipe_for_a_phone_pushes_a_held_call_and_no_agent_can_read_its_token() {
         dialogue.hold("git push");
         let message = receive_push(&listener);
         assert_contains(&message, "git push");
-        assert_contains(&message, &format!("\nyog answer {} pass|refuse", dialogue.agent));
+        assert_contains(&message, &format!("\nyog answer {} pass\n", dialogue.agent));
         assert_has(&ops::await_row(json!({"verb": "manager.notify"})), json!({"exit": 0}));
     });
 }

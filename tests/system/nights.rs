@@ -103,6 +103,9 @@ fn stopping_a_fleet_lets_an_answered_agent_go_on_and_stopping_the_agent_takes_it
 fn a_fleet_keeps_to_its_tag_and_its_total_budget_and_names_the_command_that_goes_on() {
     session(|| {
         let shop = Backlog::new();
+        let unpriced =
+            shop.cli(&["fleet", "start", "--cap", "1", "--tag", "none", "--total-budget", "1"]).exits(0).stderr;
+        assert!(unpriced.contains("has no price") && unpriced.contains("no open task has the tag none"), "{unpriced}");
         // Each model call costs $0.11, and each task takes two.
         cli(&["price", PROVIDER, MODEL, "1000", "1000"]).ok();
         let other = shop.add_with("other", json!({"priority": 0}));

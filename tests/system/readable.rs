@@ -51,10 +51,7 @@ fn an_agent_says_what_it_is_doing_and_the_tables_show_that_with_its_name_and_cos
         await_doing(&format!("runs {PAUSE}"));
         dialogue.repo.resume();
         dialogue.hold("git push");
-        assert_eq!(
-            await_doing("waits for your approval: git push")["next"][0],
-            format!("yog answer {agent} pass|refuse")
-        );
+        assert_eq!(await_doing("waits for your approval: git push")["next"][0], format!("yog answer {agent} pass"));
         let row = cli(&["list"]).ok();
         for part in ["mender", "$0.22", "waits for your approval: git push"] {
             assert_contains(&row, part);

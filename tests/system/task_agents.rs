@@ -32,7 +32,7 @@ fn an_agent_works_in_its_tasks_worktree_and_raises_review_until_the_task_is_clos
         shop.yog.finish(&agent);
         shop.await_review(&id);
         assert_contains(&shop.cli(&["task", "diff", &id]).ok(), "+hello\n+world");
-        assert_contains(&cli(&["attention"]).ok(), &format!("yog task diff {id}; then yog task close {id}"));
+        assert_contains(&cli(&["attention"]).ok(), &format!("yog task diff {id} · yog task close {id}"));
         shop.cli(&["task", "close", &id]).ok();
         assert_eq!(shop.repo.read("greeting"), "hello\nworld\n");
         shop.yog.await_agent(&agent, json!({"attention": []}));

@@ -88,7 +88,7 @@ pub fn attention(agents: &[Agent]) -> String {
         let why = agent.why.iter().map(|why| if agent.held.is_some() { whole(PLAIN, why) } else { cell(why) });
         let failing = agent.failing_lines.iter().map(|line| styled(BAD, format_args!("│ {line}")));
         let held = held_call(agent).into_iter().map(|(style, line)| whole(style, line));
-        let next = agent.next.iter().map(|step| whole(NOTABLE, format_args!("→ {step}")));
+        let next = (!agent.next.is_empty()).then(|| whole(NOTABLE, format_args!("→ {}", agent.next.join(" · "))));
         let said = agent.last_said.iter().map(|said| styled(DIM, format_args!("said: {said}")));
         let details = why.chain(failing).chain(held).chain(next).chain(said);
         rows.extend(details.map(|detail| [cell(""), cell(""), cell(""), cell(""), cell(""), detail]));

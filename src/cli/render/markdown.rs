@@ -35,7 +35,7 @@ pub fn markdown(parts: &[Part]) -> String {
 }
 
 /// Returns text for the middle of a line, in which nothing begins a tag or a link.
-pub(super) fn word(text: &str, bytes: usize) -> String {
+fn word(text: &str, bytes: usize) -> String {
     one_line(text, bytes).replace('<', "&lt;").replace('[', "&#91;")
 }
 

@@ -2,7 +2,7 @@
 
 use anstyle::Style;
 
-use super::markdown::{fenced, prose, word};
+use super::markdown::{fenced, prose};
 use super::{local_time, short};
 use crate::cli::out::{ACCENT, BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, columns, paint};
 use crate::model::delivery::DeliveryRecord;
@@ -166,9 +166,21 @@ fn detail_lines(detail: &Detail) -> Vec<Line> {
     }
 }
 
+/// Writes one line so that only what it has between backticks is markup.
+fn words(text: &str) -> String {
+    let line = one_line(text, 2000);
+    let escaped = |text: &str| {
+        let escape = |c: char| if r"\`*_~<[#&".contains(c) { format!("\\{c}") } else { c.into() };
+        String::from_iter(text.chars().map(escape))
+    };
+    if line.contains("``") || line.matches('`').count() % 2 == 1 {
+        return escaped(&line);
+    }
+    let part = |(at, text): (usize, &str)| if at % 2 == 1 { format!("`{text}`") } else { escaped(text) };
+    line.split('`').enumerate().map(part).collect()
+}
+
 pub fn markdown(report: &Report) -> String {
-    let words =
-        |text: &str| word(&one_line(text, 2000).replace('\\', r"\\").replace('*', r"\*").replace('_', r"\_"), 4000);
     let sections = sections(report);
     let mut blocks = vec![format!("# {}", words(&title(report)))];
     blocks.extend(overview(report, &sections).iter().map(|sentence| words(sentence) + "."));
@@ -176,22 +188,26 @@ pub fn markdown(report: &Report) -> String {
         blocks.push(format!("## {title}"));
         for Entry { names, title, details } in entries {
             blocks.push(format!("### {names}: {}", words(&title)));
-            let commands = details
-                .iter()
-                .filter_map(|own| if let Detail::Command(line) = own { Some(line.as_str()) } else { None });
-            let commands = Vec::from_iter(commands).join("\n");
-            for detail in &details {
-                match detail {
-                    Detail::Words(text) => blocks.push(format!("- {}", words(text))),
-                    Detail::Caution(text) => blocks.push(format!("- **{}**", words(text))),
-                    Detail::Verbatim(lines) => blocks.push(fenced(&inert(&lines.join("\n")))),
-                    Detail::Summary(text) => blocks.push(format!("> {}", prose(&inert(text)).replace('\n', "\n> "))),
-                    Detail::Command(_) => {}
-                }
-            }
-            blocks.extend((!commands.is_empty()).then(|| fenced(&commands)));
+            blocks.extend(details.iter().map(|detail| match detail {
+                Detail::Words(text) => format!("- {}", words(text)),
+                Detail::Caution(text) => format!("- **{}**", words(text)),
+                Detail::Verbatim(lines) => fenced(&inert(&lines.join("\n"))),
+                Detail::Summary(text) => format!("> {}", prose(&inert(text)).replace('\n', "\n> ")),
+                Detail::Command(command) => format!("- → {}", words(&format!("`{command}`"))),
+            }));
         }
         blocks.extend(rest(more));
     }
     paint(PLAIN, blocks.join("\n\n")) + "\n"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_of_markdown_has_no_markup_but_its_code() {
+        assert_eq!(words("__init__ <b> fails `test_a <b>`"), r"\_\_init\_\_ \<b> fails `test_a <b>`");
+        assert_eq!(words("a ` and ![x](y)"), r"a \` and !\[x](y)");
+    }
 }

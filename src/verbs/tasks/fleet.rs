@@ -13,9 +13,11 @@ use crate::model::limits::{MOST_AGENTS, MOST_WORDS};
 use crate::model::op::Op;
 use crate::model::options::{OfTask, Paging, Start, StartFleet};
 use crate::model::progress::Event;
+use crate::model::provider::ModelChoice;
 use crate::model::spend::Usd;
 use crate::model::task::{Fleet, require_tag};
 use crate::model::text::count;
+use crate::provider::spending;
 use crate::store::{ledger, private, tasks};
 use crate::substrate::balls::Project;
 use crate::verbs::once;
@@ -63,7 +65,7 @@ pub fn start(cx: &Context, op: &mut Op, _: [&str; 0], options: StartFleet) -> Re
     let chosen = engines::choose(cx, &home, Some(&project.top), &variables, &start)?;
     let operators = operator_environment(cx, &project, options.environment)?;
     drop(set_up(cx, &project)?);
-    let notices = [chosen.notices, warnings(cx, &project, &fleet)?].concat();
+    let notices = [chosen.notices, warnings(cx, &project, &fleet, &chosen.model)?].concat();
 
     let lock = cx.lock(Lock::Fleet(fleet.project.clone()));
     once::step(cx, op, "start", |step| {
@@ -103,7 +105,7 @@ fn checked_cap(cap: Option<u32>) -> Result<u32> {
 }
 
 /// Lists what would spoil the night, while the operator is still there to mend it.
-fn warnings(cx: &Context, project: &Project, fleet: &Fleet) -> Result<Vec<String>> {
+fn warnings(cx: &Context, project: &Project, fleet: &Fleet, model: &ModelChoice) -> Result<Vec<String>> {
     let (top, file) = (project.top.display(), cx.paths.config_file());
     let mut warnings = Vec::new();
     let has_checks =
@@ -121,6 +123,10 @@ fn warnings(cx: &Context, project: &Project, fleet: &Fleet) -> Result<Vec<String
              pull that. `projects.PATH.code_remote` in {} has yog push and fetch",
             file.display()
         ));
+    }
+    if fleet.budget_usd.or(fleet.total_budget_usd).is_some() {
+        let unpriced = cx.db.read(|db| spending::lack_of_price(db, &model.provider, &model.model))?;
+        warnings.extend(unpriced.map(|why| format!("its agents will park at once, since {why}")));
     }
     if !fleet.tags.is_empty()
         && !project.board(&Default::default())?.specs().iter().any(|spec| !spec.closed && fleet.takes(spec))
