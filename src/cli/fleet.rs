@@ -61,7 +61,7 @@ struct Start {
     /// End the fleet once it has nothing left to start, go on with or deliver
     #[arg(long)]
     until_empty: bool,
-    /// Refuse held calls and questions with a reason, so that no agent waits for an answer
+    /// Refuse held calls and questions with a reason, so that agents find another way
     #[arg(long)]
     unattended: bool,
     /// How many agents may wait for you without taking up a slot [default: 16]

@@ -29,7 +29,7 @@ pub struct Start {
     directory: PathBuf,
     #[command(flatten)]
     new: NewAgent,
-    /// Refuse its held calls and questions with a reason, so that it never waits for an answer
+    /// Refuse its held calls and questions with a reason, so that it finds another way
     #[arg(long)]
     unattended: bool,
     /// Return at once, even on a terminal

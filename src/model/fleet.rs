@@ -30,6 +30,8 @@ pub struct Situation<'a> {
     pub obstacle: Option<String>,
     /// Whether `backlog` is all that there is. One that cannot be fetched may have more tasks than it shows.
     pub is_backlog_current: bool,
+    /// Whether a delivery could be pushed, if it has to be. A gate would otherwise only use up its tries.
+    pub can_deliver: bool,
     pub retry_policy: RetryPolicy,
     pub most_returns: u32,
     pub now: Usec,
@@ -117,8 +119,8 @@ pub enum Update {
     },
     /// The fleet is not paused, and this is what holds it up, if anything does.
     Hold(Option<String>),
-    /// This agent gives its slot up, unless it has been woken meanwhile.
-    FreeSlot(Handle),
+    /// The agent of this task gives its slot up, unless it has been woken meanwhile.
+    FreeSlot(TaskId, Handle),
     /// The fleet has nothing left to do, for this reason, and was to run only until then.
     End(String),
 }
@@ -158,7 +160,7 @@ enum Need {
     /// It takes up a slot, and needs nothing else.
     Slot,
     /// Its agent waits for the operator, and takes up a slot that it could give up.
-    Parked(Handle),
+    Parked,
     /// Its agent waits for the operator, without a slot.
     Aside,
     /// Its agent goes on as soon as it has a slot.
@@ -201,16 +203,22 @@ impl Situation<'_> {
     }
 
     fn free_slots(&self, needs: &[(&KeptTask, Need)]) -> usize {
-        let has_slot =
-            |need: &Need| matches!(need, Need::Slot | Need::Parked(_) | Need::Later { keeps_slot: true, .. });
+        let has_slot = |need: &Need| matches!(need, Need::Slot | Need::Parked | Need::Later { keeps_slot: true, .. });
         (self.fleet.cap as usize).saturating_sub(needs.iter().filter(|(_, need)| has_slot(need)).count())
     }
 
-    fn slots_to_free(&self, needs: &[(&KeptTask, Need)]) -> impl Iterator<Item = Update> {
+    fn slots_to_free(&self, needs: &[(&KeptTask, Need)]) -> Vec<Update> {
         let aside = needs.iter().filter(|(_, need)| *need == Need::Aside).count();
-        let parked =
-            needs.iter().filter_map(|(_, need)| if let Need::Parked(agent) = need { Some(*agent) } else { None });
-        parked.take((self.fleet.max_waiting as usize).saturating_sub(aside)).map(Update::FreeSlot)
+        let parked = needs.iter().filter(|(_, need)| *need == Need::Parked);
+        let parked = parked.take((self.fleet.max_waiting as usize).saturating_sub(aside));
+        // Work that is left to the operator takes up no slot, so a message must not let its agent run without one.
+        let left = needs.iter().filter(|(KeptTask { progress, worker, .. }, need)| {
+            let is_at_gate = matches!(progress.stage, Stage::Closing | Stage::Landed { .. });
+            let has_paused_fleet = worker.as_ref().map(|worker| worker.agent) == self.fleet.paused_by;
+            *need == Need::Nothing && !progress.left_slot && !is_at_gate && !has_paused_fleet
+        });
+        let free = |(task, _): &(&KeptTask, Need)| Some(Update::FreeSlot(task.id.clone(), task.worker.as_ref()?.agent));
+        parked.chain(left).filter_map(free).collect()
     }
 
     fn updates(&self, needs: &[(&KeptTask, Need)]) -> Vec<Update> {
@@ -241,7 +249,7 @@ impl Situation<'_> {
         }
         if let Some(worker) = task.worker.as_ref().filter(|_| is_active) {
             return match (&worker.activity, task.progress.left_slot) {
-                (Activity::Parked, false) => Need::Parked(worker.agent),
+                (Activity::Parked, false) => Need::Parked,
                 (Activity::Parked, true) => Need::Aside,
                 (Activity::Queued, true) => Need::Queued,
                 _ => Need::Slot,
@@ -330,7 +338,10 @@ impl Situation<'_> {
     fn next_to_close(&self, needs: &[(&KeptTask, Need)]) -> Option<&TaskId> {
         let finished: Vec<&TaskId> =
             needs.iter().filter(|(_, need)| *need == Need::Move(Move::Close)).map(|(task, _)| &task.id).collect();
-        if finished.is_empty() || self.kept.iter().any(|task| task.progress.stage == Stage::Closing) {
+        if finished.is_empty()
+            || !self.can_deliver
+            || self.kept.iter().any(|task| task.progress.stage == Stage::Closing)
+        {
             return None;
         }
         self.first_in_backlog(|spec| finished.contains(&&spec.id))

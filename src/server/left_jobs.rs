@@ -6,16 +6,22 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use super::Server;
+use crate::config::Config;
 use crate::job::output;
+use crate::model::agent::Agent;
 use crate::model::error::{Result, for_each};
+use crate::model::facts::Registration;
 use crate::model::job::{AWAIT_JOBS, Entry};
 use crate::model::op::Verb;
+use crate::model::options::Message;
+use crate::model::progress::Supervisor;
 use crate::model::text::command_line;
 use crate::model::time::span;
 use crate::registry::find;
 use crate::store::{jobs, requests};
 use crate::systemd::cgroup::Cgroup;
-use crate::verbs::action::rows;
+use crate::verbs::action::{Caller, rows};
+use crate::verbs::agents::steer;
 use crate::work::checkpoints;
 
 /// How often the awaited jobs are looked at, while there are any.
@@ -26,6 +32,7 @@ const IDLE_SHARE: f64 = 0.1;
 /// What one run of a job has done since its agent began to wait for it.
 struct Watched {
     cgroup: Cgroup,
+    began: Instant,
     looked: Instant,
     cpu_usec: u64,
     output_bytes: u64,
@@ -37,7 +44,7 @@ impl Watched {
     fn new(cgroup: Cgroup) -> Self {
         let now = Instant::now();
         let cpu_usec = cgroup.readings().cpu_usec.unwrap_or(0);
-        Self { cgroup, looked: now, cpu_usec, output_bytes: 0, last_work: now, last_output: now }
+        Self { cgroup, began: now, looked: now, cpu_usec, output_bytes: 0, last_work: now, last_output: now }
     }
 
     fn look(&mut self, output_bytes: u64) {
@@ -51,8 +58,12 @@ impl Watched {
         (self.looked, self.cpu_usec, self.output_bytes) = (now, cpu_usec, output_bytes);
     }
 
-    /// Says why the job is taken to have been left running, if it is.
-    fn why_left(&self, server_after: Duration, idle_after: Duration) -> Option<String> {
+    /// Says why the job is taken to have been left running, if it is. `most` bounds the wait for one that is at work.
+    fn why_left(&self, config: &Config, most: Option<Duration>) -> Option<String> {
+        if let Some(most) = most.filter(|most| self.began.elapsed() >= *most) {
+            return Some(format!("it has not ended in {}", span(most)));
+        }
+        let (server_after, idle_after) = (config.jobs.server_after.0, config.jobs.idle_after.0);
         let (calm, silent) = (self.last_work.elapsed(), self.last_work.max(self.last_output).elapsed());
         if silent >= idle_after {
             return Some(format!("it has been idle for {}", span(idle_after)));
@@ -82,7 +93,7 @@ impl Server {
         let mut awaited = cx.db.read(jobs::awaited)?;
         awaited.retain(|job| self.only_waits(job));
         watched.retain(|unit, _| awaited.iter().any(|job| job.run.unit == *unit));
-        let config = cx.config().jobs;
+        let config = cx.config();
         for_each(&awaited, |job| {
             let Some(own) = watched.get_mut(&job.run.unit) else {
                 let cgroup = cx.systemd.cgroup(Some(&job.run.unit));
@@ -90,7 +101,9 @@ impl Server {
                 return Ok(());
             };
             own.look(output::capture(cx, job).map_or(0, |capture| capture.total));
-            own.why_left(config.server_after.0, config.idle_after.0).map_or(Ok(()), |why| self.leave(job, &why))
+            let Some(agent) = job.agent.map(|agent| find::by_handle(cx, agent)).transpose()? else { return Ok(()) };
+            let most = agent.fleets_task().map(|_| config.fleet.job_wait.0);
+            own.why_left(&config, most).map_or(Ok(()), |why| self.leave(&agent, job, &why))
         })?;
         Ok(!awaited.is_empty())
     }
@@ -103,24 +116,46 @@ impl Server {
             if entry.record.stoppable {
                 open_tool.is_some_and(|call| call.tool == AWAIT_JOBS)
             } else {
-                entry.record.busy
+                let Agent { busy, handle, waits_for, retry, queued, .. } = &*entry.record;
+                *busy && *waits_for != Some(*handle) && retry.is_none() && queued.is_none()
             }
         })
     }
 
-    fn leave(&self, job: &Entry, why: &str) -> Result<()> {
+    fn leave(&self, agent: &Registration, job: &Entry, why: &str) -> Result<()> {
         let cx = &self.cx;
-        let Some(agent) = job.agent.map(|agent| find::by_handle(cx, agent)).transpose()? else { return Ok(()) };
+        self.warn_before_delivery(agent, job, why)?;
         let mut row = cx.new_op(Verb::JobLeave, "yog")?;
-        row.set_agent(&agent);
+        row.set_agent(agent);
         row.set_job(job);
         let command = command_line(&job.order.command, 200);
         row.summary = format!("Agent {} no longer waits for job {}, since {why}: {command}", agent.handle, job.handle);
         cx.db.write(|db| if jobs::leave(db, job)? { requests::queue_row(db, &row) } else { Ok(()) })?;
         rows::write_queued(cx);
-        if agent.run.is_none() {
-            checkpoints::after_work(cx, &agent, None);
+        if find::by_handle(cx, agent.handle)?.run.is_none() {
+            checkpoints::after_work(cx, agent, None);
         }
+        Ok(())
+    }
+
+    /// A quiet test run can look like a server. So before a fleet ends the job and delivers the work, the agent gets its
+    /// say. It gets that once, since it might otherwise start a new server at each warning.
+    fn warn_before_delivery(&self, agent: &Registration, job: &Entry, why: &str) -> Result<()> {
+        let cx = &self.cx;
+        let is_delivered = agent.fleets_task().is_some_and(|task| task.progress.supervisor == Supervisor::ClosingFleet);
+        if !is_delivered || cx.db.read(|db| jobs::has_left_one(db, agent.handle))? {
+            return Ok(());
+        }
+        let text = format!(
+            "You have ended your turn while job {} still runs, and {why}. When you next end your turn, yog ends such jobs \
+ and delivers your work as it is. If you need the result, poll the job with a `wait` until it has ended. \
+ Otherwise give your final report again.",
+            job.handle
+        );
+        let caller =
+            Caller { client: "fleet", context: agent.context(), request_id: Some(format!("left {}", job.run.unit)) };
+        // A message that fails has its own row, and must not keep the task from its gate.
+        let _ = caller.call(cx, Verb::AgentMessage, steer::message, [agent.handle.as_str(), &text], Message::default());
         Ok(())
     }
 }

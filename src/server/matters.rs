@@ -1,6 +1,7 @@
 //! Runs `notify.command` once for each matter that needs the operator.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,7 +11,7 @@ use crate::model::agent::Agent;
 use crate::model::attention::{Raised, Signal};
 use crate::model::error::{Result, for_each};
 use crate::model::handle::Handle;
-use crate::model::op::Verb;
+use crate::model::op::{Op, Verb};
 use crate::model::options::OfTask;
 use crate::model::progress::Stage;
 use crate::model::record;
@@ -34,33 +35,38 @@ struct Matter {
 
 /// When each matter that is not yet announced was first found.
 type Found = HashMap<(Handle, Signal), Instant>;
+/// The same for the fleets that are held up, by their projects.
+type Halts = HashMap<PathBuf, Instant>;
 
 impl Server {
     /// The thread that announces matters. While there are none, it sleeps with no timer.
     pub(super) fn announce_matters(&self) {
-        let mut found = Found::new();
+        let (mut found, mut halts) = (Found::new(), Halts::new());
         loop {
-            let announced =
-                self.announce_due(&mut found).inspect_err(|cause| log::warn!("notify.command waits: {cause}"));
+            let announced = self
+                .announce_due(&mut found, &mut halts)
+                .inspect_err(|cause| log::warn!("notify.command waits: {cause}"));
             match announced {
-                Ok(()) if found.is_empty() => self.matters.wait(None),
+                Ok(()) if found.is_empty() => {
+                    self.matters.wait((!halts.is_empty()).then(|| self.cx.config().fleet.sync_every.0.max(SETTLE)))
+                }
                 Ok(()) => std::thread::sleep(SETTLE),
                 Err(_) => self.matters.wait(Some(SECOND_TRY)),
             }
         }
     }
 
-    fn announce_due(&self, found: &mut Found) -> Result<()> {
+    fn announce_due(&self, found: &mut Found, halts: &mut Halts) -> Result<()> {
         let cx = &self.cx;
         let was_wanted = cx.db.read(|db| NOTIFYING.get(db))?.is_some();
+        let (before, halts_before) = (std::mem::take(found), std::mem::take(halts));
         if cx.config().notify.command().is_none() {
-            found.clear();
             return if was_wanted { cx.db.write(|db| NOTIFYING.set(db, None)) } else { Ok(()) };
         }
         if !was_wanted {
             self.pass_over_old_matters()?;
         }
-        let before = std::mem::take(found);
+        *halts = self.announce_halts(&halts_before)?;
         for_each(self.new_matters()?, |matter| {
             let key = (matter.handle, matter.raised.signal);
             let since = before.get(&key).copied().unwrap_or_else(Instant::now);
@@ -70,6 +76,35 @@ impl Server {
             }
             self.announce(matter)
         })
+    }
+
+    /// Announces each fleet that has been held up for longer than two fetches, and returns those that have not yet.
+    fn announce_halts(&self, before: &Halts) -> Result<Halts> {
+        let cx = &self.cx;
+        let (mut fleets, told) = cx.db.read(|db| Ok((tasks::fleets(db)?, notified::held_fleets(db)?)))?;
+        // The agent that has paused a fleet raises a signal of its own.
+        fleets.retain(|fleet| fleet.why.is_some() && fleet.paused_by.is_none());
+        for project in told.iter().filter(|project| fleets.iter().all(|fleet| fleet.project != **project)) {
+            cx.db.write(|db| notified::remove_fleet(db, project))?;
+        }
+        let mut halts = Halts::new();
+        for fleet in fleets.into_iter().filter(|fleet| !told.contains(&fleet.project)) {
+            let since = before.get(&fleet.project).copied().unwrap_or_else(Instant::now);
+            if since.elapsed() / 2 < cx.config().fleet.sync_every.0 {
+                halts.insert(fleet.project, since);
+                continue;
+            }
+            let (mut row, mut record) = (cx.new_op(Verb::Notify, "yog")?, record::to_value(&fleet));
+            let title = format!("The fleet of {}", fleet.project.display());
+            row.summary = format!("the halt of the fleet of {}", fleet.project.display());
+            record["kind"] = "fleet".into();
+            record["signal"] = "halted".into();
+            record["title"] = title.into();
+            cx.db.write(|db| notified::add_fleet(db, &fleet.project))?;
+            (row.cwd, row.context) = (Some(fleet.project), fleet.context);
+            self.run_command(row, record)?;
+        }
+        Ok(halts)
     }
 
     /// Keeps a new command from running for all that was waiting before it was set.
@@ -136,6 +171,11 @@ impl Server {
         row.summary = format!("the signal {} of {kind} {handle}", raised.signal);
         // It is noted first, so that no crash makes the command run twice.
         cx.db.write(|db| notified::add(db, handle, &raised))?;
+        self.run_command(row, record)
+    }
+
+    fn run_command(&self, mut row: Op, record: serde_json::Value) -> Result<()> {
+        let cx = &self.cx;
         let Err(cause) = notify::start(cx, row.clone(), record) else { return Ok(()) };
         row.fail(&cause);
         cx.record(row)

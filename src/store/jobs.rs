@@ -140,6 +140,12 @@ pub fn leave(db: &Connection, job: &Entry) -> Result<bool> {
     Ok(true)
 }
 
+/// Whether one of an agent's jobs has been through [`leave`].
+pub fn has_left_one(db: &Connection, agent: Handle) -> Result<bool> {
+    let sql = r#"SELECT 1 FROM jobs WHERE agent = ? AND NOT awaited AND iif(json_valid("order"), "order" ->> 'terminal', 1) IS NULL"#;
+    Ok(db.one(sql, [agent], first::<bool>)?.is_some())
+}
+
 pub fn mark_killed(db: &Connection, job: Handle, by: &str) -> Result<()> {
     db.run("UPDATE jobs SET killed_by = ? WHERE handle = ? AND ended IS NULL", (by, job)).map(drop)
 }

@@ -1,5 +1,7 @@
 //! The matters for which `notify.command` has run.
 
+use std::path::{Path, PathBuf};
+
 use rusqlite::Connection;
 
 use super::sql::{Sql, first};
@@ -15,4 +17,17 @@ pub fn has(db: &Connection, handle: Handle, raised: &Raised) -> Result<bool> {
 pub fn add(db: &Connection, handle: Handle, raised: &Raised) -> Result<()> {
     let sql = "INSERT OR REPLACE INTO notified VALUES (?, ?, ?)";
     db.run(sql, (handle, raised.signal.as_str(), &raised.evidence)).map(drop)
+}
+
+/// Lists the projects whose fleets are held up, as far as the command has been told.
+pub fn held_fleets(db: &Connection) -> Result<Vec<PathBuf>> {
+    db.all("SELECT handle FROM notified WHERE signal = 'halted'", [], |row| first::<String>(row).map(PathBuf::from))
+}
+
+pub fn add_fleet(db: &Connection, project: &Path) -> Result<()> {
+    db.run("INSERT OR REPLACE INTO notified VALUES (?, 'halted', '')", [project.to_string_lossy()]).map(drop)
+}
+
+pub fn remove_fleet(db: &Connection, project: &Path) -> Result<()> {
+    db.run("DELETE FROM notified WHERE handle = ?", [project.to_string_lossy()]).map(drop)
 }

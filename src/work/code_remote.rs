@@ -53,13 +53,20 @@ impl<'a> CodeRemote<'a> {
 
     /// Fetches a branch, and moves it on to the remote's tip if it is only behind that.
     pub fn catch_up(&self, branch: &str) -> Result<Standing> {
-        let (_lock, main) = (self.lock()?, self.project.checkout()?);
-        let Some(theirs) = self.open(&main)?.fetch(branch)? else { return Ok(Standing::Level) };
+        let (lock, main) = (self.lock()?, self.project.checkout()?);
+        let top = main.top.display();
+        let Some(theirs) = self.open(&main)?.fetch(branch)? else {
+            drop(lock);
+            return match main.branch().filter(|own| own != branch && branch.starts_with("work/")) {
+                // A parent task's branch is yog's to publish. The commits that it began from are not.
+                Some(own) => self.catch_up(&own),
+                None => Ok(Standing::Apart(format!("the code's remote lacks {branch} of {top}; push it first"))),
+            };
+        };
         main.ensure_branch(branch, &theirs.to_string())?;
         let Some(ours) = main.tip(branch).filter(|ours| *ours != theirs) else { return Ok(Standing::Level) };
         if !main.descends_from(theirs, ours) {
             let remedy = if main.descends_from(ours, theirs) { "push them" } else { "pull, and push them" };
-            let top = main.top.display();
             return Ok(Standing::Apart(format!(
                 "{branch} in {top} has commits that the code's remote lacks; {remedy} first"
             )));

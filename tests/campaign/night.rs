@@ -9,7 +9,6 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use support::jobs::SERVE;
-use support::model::Entry;
 use support::tasks::{Backlog, title};
 use support::*;
 
@@ -43,8 +42,7 @@ impl Habit {
 
 fn work(request: &Request) -> Reply {
     let name = title(request);
-    let replies = request.entries.iter().filter(|entry| matches!(entry, Entry::Assistant(..))).count();
-    match (replies, Habit::of(name["task-".len()..].parse().unwrap())) {
+    match (request.replies(), Habit::of(name["task-".len()..].parse().unwrap())) {
         (0, Habit::Works) => bash("ls"),
         (0, Habit::Asks) => call("ask", json!({"question": "Which database?"})),
         (0, Habit::IsHeld) => bash("git push"),

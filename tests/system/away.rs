@@ -52,6 +52,23 @@ fn the_command_runs_once_for_each_matter_with_the_record_only_on_its_input() {
 }
 
 #[test]
+fn a_fleet_that_is_held_up_is_one_matter_for_as_long_as_that_lasts() {
+    session(|| {
+        let shop = Backlog::new();
+        shop.yog.configure("fleet: {sync_every: 100ms}\nnotify: {command: cat >> told}");
+        shop.fleet(1, true);
+        for number in 1..=2 {
+            cli(&["ceiling", "5"]).ok();
+            let told = await_told(number);
+            assert_eq!(told.column("signal"), vec!["halted"; number]);
+            assert_contains(told[0].text("why"), "has no price");
+            cli(&["ceiling", "off"]).ok();
+            shop.await_closed(&shop.add(&format!("work{number}")));
+        }
+    });
+}
+
+#[test]
 fn a_command_that_hangs_or_fails_delays_nothing_and_leaves_a_row() {
     session(|| {
         let yog = Yog::ready();

@@ -67,6 +67,9 @@ fn a_chat_starts_an_agent_takes_several_lines_and_is_joined_again_after_leaving(
         terminal.enter("er");
         terminal.await_screen(&["Got 6 bytes"]);
         assert_eq!(terminal.text().matches("So far, so good").count(), 1);
+        yog.finish(&agent);
+        cli(&["delete", &agent]).ok();
+        terminal.await_screen(&["has been deleted", "ready>"]);
     });
 }
 

@@ -30,7 +30,13 @@ fn a_markdown_list_becomes_tasks_and_a_repeat_updates_them_and_makes_none_twice(
 
         shop.call("Tasks.Update", &[round], json!({"note": "Use cents.", "priority": 1}));
         shop.cli(&["task", "close", slow]).ok();
+        shop.call("Tasks.Update", &[round], json!({"title": "My own words"}));
+        shop.cli(&["task", "import", "TODO.md", "--tag", "more"]).ok();
+        assert_has(&shop.task(round), json!({"title": "My own words", "tags": ["cart", "tonight", "more"]}));
+        shop.claim(round);
         let edited = list.replace("9.999", "10.001").replace("Slow checkout", "Slow pay") + "- [ ] New\n";
+        let tried = shop.cli(&["task", "import", "--dry-run"]).stdin(&edited).exits(0);
+        assert_contains(&tried.stderr, &format!("work has begun on the old text of {round}"));
         assert_eq!(import(edited.into(), &[]).column("outcome"), ["updated", "closed", "created"]);
         let task = shop.task(round);
         assert!(task.text("body").starts_with("It shows 10.001") && task.text("body").contains("Use cents."), "{task}");

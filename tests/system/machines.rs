@@ -197,6 +197,35 @@ fn a_delivery_that_loses_the_race_to_the_remote_is_checked_again_and_large_files
     });
 }
 
+#[test]
+fn a_fleet_publishes_no_commit_of_the_operators_and_outlasts_an_outage_of_the_codes_remote() {
+    session(|| {
+        let (gate, held) = Gate::pair();
+        let shop = Backlog::scripted(move |request| after(&held).then(work(request)));
+        let [remote, away] = ["remote.git", "away.git"].map(|name| home().join(name));
+        shop.repo.git(&["init", "--quiet", "--bare", "../remote.git"]);
+        shop.repo.git(&["remote", "add", "origin", remote.to_str().unwrap()]);
+        shop.yog.configure("fleet: {tries: 1, sync_every: 2s}\nprojects: {~/shop: {code_remote: origin}}");
+        let parent = shop.add("whole");
+        let part = shop.add_with("part", json!({"parent": parent, "subtask": true}));
+        shop.claim(&part).write("part", "part");
+        assert_contains(&shop.cli(&["task", "close", &part]).exits(1).stderr, "lacks main");
+        assert_eq!(shop.repo.git(&["ls-remote", "origin"]), "");
+        shop.repo.git(&["push", "--quiet", "origin", "main"]);
+        shop.cli(&["task", "close", &part]).ok();
+
+        shop.fleet(1, true);
+        gate.await_arrivals(1);
+        std::fs::rename(&remote, &away).unwrap();
+        gate.open();
+        shop.yog.finish(&shop.await_agent(&parent));
+        shop.await_idle("cannot fetch main");
+        std::fs::rename(&away, &remote).unwrap();
+        shop.await_closed(&parent);
+        assert_eq!(shop.repo.git(&["ls-tree", "--name-only", "origin/main"]), "README\npart\nwhole");
+    });
+}
+
 /// Serves a bare repository on loopback, which is all that sessions have in common. Returns its URL.
 fn serve(remote: &Path) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();

@@ -5,8 +5,7 @@ use crate::support::*;
 
 /// The tasks `asks` and `pushes` park their agents first. Every task then writes a file.
 fn parks(request: &Request) -> Reply {
-    let replies = request.entries.iter().filter(|entry| matches!(entry, model::Entry::Assistant(..))).count();
-    match (title(request), replies) {
+    match (title(request), request.replies()) {
         ("asks", 0) => call("ask", json!({"question": "Which database?"})),
         ("pushes", 0) => bash("git push"),
         (name @ ("asks" | "pushes"), 1) => bash(&format!("touch {name}")),
@@ -141,5 +140,24 @@ fn the_total_budget_of_a_stopped_fleet_still_binds_its_agents() {
             shop.yog.await_signal(&shop.await_agent(id), "budget");
         }
         assert_eq!(shop.yog.model.requests().len(), 4);
+    });
+}
+
+#[test]
+fn a_message_to_an_agent_whose_work_waits_for_review_waits_for_a_slot_too() {
+    session(|| {
+        let (gate, held) = Gate::pair();
+        let shop =
+            Backlog::scripted(
+                move |request| if title(request) == "slow" { after(&held).then(work(request)) } else { work(request) },
+            );
+        let [first, _] = add_in_order(&shop, ["first", "slow"]);
+        shop.fleet(1, false);
+        gate.await_arrivals(1);
+        let agent = shop.await_agent(&first);
+        assert_has(&shop.yog.message(&agent, "run: touch more"), json!({"queued": true}));
+        gate.open();
+        shop.yog.finish(&agent);
+        assert!(shop.worktree(&first).has("more"));
     });
 }

@@ -135,6 +135,11 @@ impl Worker {
                             Some(error!(Failed, "the connection to yog's bus is lost; the agents go on"));
                         return self.waker.leave();
                     }
+                    Event::News(News::AgentGone(gone)) if Some(gone) == self.agent => {
+                        let mut scene = self.scene.lock();
+                        (scene.agent, scene.fault) = (None, Some(error!(NotFound, "agent {gone} has been deleted")));
+                        return self.waker.leave();
+                    }
                     Event::News(news) => has_changed |= self.concerns_chat(&news),
                     Event::End => is_last = true,
                 }
@@ -157,7 +162,7 @@ impl Worker {
         match news {
             // A descendant's next held call may leave the agent's own record as it was.
             News::Agent(agent) => Some(agent.handle) == self.agent || (agent.parent.is_some() && agent.held.is_some()),
-            News::AgentGone(agent) | News::Output(agent) => Some(*agent) == self.agent,
+            News::Output(agent) => Some(*agent) == self.agent,
             News::ServerUp => true,
             _ => false,
         }

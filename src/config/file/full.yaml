@@ -74,6 +74,7 @@ fleet:
   retry_after: 500ms
   returns: 1
   sync_every: 1h
+  job_wait: 2h
 desktop:
   notifications: no
   keep_awake: no

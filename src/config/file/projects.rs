@@ -106,12 +106,20 @@ pub struct FleetConfig {
     pub returns: Count,
     /// How often a shared backlog is fetched.
     pub sync_every: Span,
+    /// How long an agent that has ended its turn may wait for a job, whatever that does.
+    pub job_wait: Span,
 }
 
 impl Default for FleetConfig {
     fn default() -> Self {
         let seconds = |seconds| Span(Duration::from_secs(seconds));
-        Self { tries: Count(3), retry_after: seconds(5), returns: Count(3), sync_every: seconds(30) }
+        Self {
+            tries: Count(3),
+            retry_after: seconds(5),
+            returns: Count(3),
+            sync_every: seconds(30),
+            job_wait: seconds(3600),
+        }
     }
 }
 

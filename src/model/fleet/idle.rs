@@ -29,11 +29,11 @@ impl Standing {
             Self::Ready => "ready",
             Self::AtWork => "under way",
             Self::Parked => "waiting for your answer",
-            Self::LeftToOperator => "waiting for your review",
+            Self::LeftToOperator => "left to you",
             Self::Proposed => "waiting to be merged",
             Self::LacksCode => "waiting for code from another machine",
             Self::Blocked => "blocked",
-            Self::ClaimedByOthers => "claimed by others",
+            Self::ClaimedByOthers => "claimed outside the fleet",
             Self::LacksTags => "without the fleet's tags",
         }
     }
@@ -51,7 +51,7 @@ impl Situation<'_> {
             1 => "its only slot is taken".into(),
             cap => format!("all its {cap} slots are taken"),
         };
-        match needs.iter().filter(|(_, need)| matches!(need, Need::Parked(_))).count() {
+        match needs.iter().filter(|(_, need)| *need == Need::Parked).count() {
             0 => full,
             parked => format!(
                 "{full}, {parked} by waiting for you, since no more than {} may wait without one (--max-waiting)",
@@ -93,7 +93,7 @@ impl Situation<'_> {
     fn standing(&self, spec: &TaskSpec, needs: &[(&KeptTask, Need)]) -> Standing {
         let has_subtasks = spec.subtasks.iter().any(self.is_open);
         match needs.iter().find(|(task, _)| task.id == spec.id) {
-            Some((_, Need::Parked(_) | Need::Aside)) => Standing::Parked,
+            Some((_, Need::Parked | Need::Aside)) => Standing::Parked,
             Some((task, Need::Nothing)) => match task.progress.stage {
                 Stage::Closing | Stage::Landed { .. } => Standing::AtWork,
                 Stage::Proposed { .. } => Standing::Proposed,

@@ -98,6 +98,16 @@ impl World {
         self
     }
 
+    /// Stores that the agents which are left to the operator have given up their slots.
+    fn settled(mut self) -> Self {
+        let updates = self.plan().updates;
+        for task in &mut self.kept {
+            task.progress.left_slot |=
+                updates.iter().any(|update| matches!(update, Update::FreeSlot(id, _) if *id == task.id));
+        }
+        self
+    }
+
     fn plan(&self) -> Plan {
         let situation = Situation {
             fleet: &self.fleet,
@@ -106,6 +116,7 @@ impl World {
             lacks_code_of: &|spec| (self.lacking.as_ref() == Some(&spec.id)).then(|| id("z")),
             kept: &self.kept,
             is_backlog_current: true,
+            can_deliver: true,
             paused_by: self.paused_by,
             obstacle: self.obstacle.clone(),
             retry_policy: POLICY,
@@ -117,7 +128,7 @@ impl World {
 }
 
 fn check_moves(name: &str, world: World, moves: &[(&str, Move)]) {
-    let plan = world.plan();
+    let plan = world.settled().plan();
     let moves = Vec::from_iter(moves.iter().map(|(task, action)| (id(task), action.clone())));
     assert_eq!((plan.updates, plan.moves), (Vec::new(), moves), "{name}");
 }
@@ -265,11 +276,16 @@ fn an_agent_leaves_its_slot_while_it_waits_for_the_operator_and_needs_one_to_go_
     let one_may_wait = |number| cap(number).with(|it| it.fleet.max_waiting = 1);
     let got_slot = || vec![Update::Task(id("a"), Event::GotSlot)];
     let cases = [
-        ("a parked agent", cap(1).working("a", Parked), vec![Update::FreeSlot(agent("a"))]),
+        ("a parked agent", cap(1).working("a", Parked), vec![Update::FreeSlot(id("a"), agent("a"))]),
         (
             "two, where one may",
             one_may_wait(2).working("a", Parked).working("b", Parked),
-            vec![Update::FreeSlot(agent("a"))],
+            vec![Update::FreeSlot(id("a"), agent("a"))],
+        ),
+        (
+            "one that is left to the operator",
+            cap(1).working("a", Activity::Stopped),
+            vec![Update::FreeSlot(id("a"), agent("a"))],
         ),
         ("one waits already", one_may_wait(1).aside("a", Parked).working("b", Parked), vec![]),
         ("answered, before new work", cap(1).aside("a", Queued), got_slot()),
@@ -292,9 +308,9 @@ fn a_fleet_that_starts_nothing_says_why_and_ends_only_when_nothing_could_go_on()
         (cap(1).with(|it| it.fleet.max_waiting = 0).working("a", Parked), "1 by waiting for you", false),
         (cap(1).ready("a").held(Some("ceiling"), Some("ceiling")), "ceiling", false),
         (blocked(cap(1).aside("a", Parked)), "1 waiting for your answer, 1 blocked", false),
-        (blocked(cap(1).working("a", Stopped)), "1 waiting for your review, 1 blocked", true),
+        (blocked(cap(1).aside("a", Stopped)), "1 left to you, 1 blocked", true),
         (cap(1).has("a", Stage::Closing, Activity::Finished), "1 under way", false),
-        (cap(1).ready("a").spec(|a| a.claimant = Some("someone".into())), "1 claimed by others", true),
+        (cap(1).ready("a").spec(|a| a.claimant = Some("someone".into())), "1 claimed outside the fleet", true),
         (cap(1).ready("a").with(|it| it.fleet.tags = vec!["night".into()]), "1 without the fleet's tags", true),
         (cap(1).ready("a").with(|it| it.lacking = Some(id("a"))), "bl-a needs the code of bl-z", false),
     ];

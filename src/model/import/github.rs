@@ -32,8 +32,11 @@ pub(super) fn is_json(text: &str) -> bool {
 
 /// Reads a list of issues, one issue on each line, or several pages one after another.
 pub(super) fn read(text: &str) -> Result<List> {
-    let mut values = Vec::new();
-    for value in serde_json::Deserializer::from_str(text).into_iter() {
+    let (mut values, mut text) = (Vec::new(), text.to_owned());
+    // Taking the last issue out by hand leaves a comma.
+    json_strip_comments::strip(&mut text)
+        .map_err(|wrong| error!(InvalidArgs, "the list is not whole JSON: {wrong}"))?;
+    for value in serde_json::Deserializer::from_str(&text).into_iter() {
         flatten(value.map_err(|wrong| error!(InvalidArgs, "the list is not whole JSON: {wrong}"))?, &mut values);
     }
     let (mut items, mut pull_requests) = (Vec::new(), 0);

@@ -30,6 +30,8 @@ struct Listed {
     is_outermost: bool,
     /// The tag of the heading that it is under.
     heading: Option<String>,
+    /// Whether a heading above it, at any level, says that it is done.
+    is_done: bool,
 }
 
 pub(super) fn read(text: &str) -> Result<List> {
@@ -44,8 +46,12 @@ pub(super) fn read(text: &str) -> Result<List> {
         }
         let is_work = if uses_boxes { has_box(listed) } else { listed.is_outermost };
         if is_work {
-            taken_to = listed.range.end;
-            items.extend(item(&text[listed.range.clone()], listed.heading.as_deref()));
+            let own = &text[listed.range.clone()];
+            // An open box below a ticked one is work that is left.
+            if checkbox(own) != Some(true) {
+                taken_to = listed.range.end;
+            }
+            items.extend(item(own, listed));
         } else if all.get(at + 1).is_none_or(|next| next.range.start >= listed.range.end) {
             passed_over += 1;
         }
@@ -64,17 +70,24 @@ pub(super) fn read(text: &str) -> Result<List> {
 
 /// Lists the items in the order in which they begin.
 fn listed(text: &str) -> Vec<Listed> {
-    let (mut all, mut depth, mut heading) = (Vec::new(), 0, None);
+    let (mut all, mut depth, mut heading, mut done_from) = (Vec::new(), 0, None, None);
     for (event, range) in Parser::new_ext(text, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS).into_offset_iter() {
         match event {
             Event::Start(Tag::Item) => {
-                all.push(Listed { range, is_outermost: depth == 0, heading: heading.clone() });
+                all.push(Listed {
+                    range,
+                    is_outermost: depth == 0,
+                    heading: heading.clone(),
+                    is_done: done_from.is_some(),
+                });
                 depth += 1;
             }
             Event::End(TagEnd::Item) => depth -= 1,
             // The first level is the title of the whole file.
             Event::Start(Tag::Heading { level, .. }) if depth == 0 => {
                 let words = text[range].lines().next().unwrap_or_default().trim_matches(|c: char| !c.is_alphanumeric());
+                let says_done = ["done", "completed"].contains(&as_tag(words).as_str());
+                done_from = done_from.filter(|above| *above < level).or(says_done.then_some(level));
                 heading = (level != HeadingLevel::H1).then(|| as_tag(words));
             }
             _ => {}
@@ -89,7 +102,7 @@ fn checkbox(item: &str) -> Option<bool> {
 }
 
 /// Reads an item's own text. Its first line is the title, as it was typed, since `__init__` is no emphasis there.
-fn item(text: &str, heading: Option<&str>) -> Option<Item> {
+fn item(text: &str, listed: &Listed) -> Option<Item> {
     let marker = MARKER.captures(text)?;
     let begin = marker
         .get(1)
@@ -102,11 +115,9 @@ fn item(text: &str, heading: Option<&str>) -> Option<Item> {
         None => (first.to_owned(), URL.find(first).map(|url| url.as_str().to_owned())),
     };
     let wrapped_in = |mark: &str| title.strip_prefix(mark)?.strip_suffix(mark).filter(|inner| !inner.contains(mark));
-    let is_done = checkbox(text) == Some(true)
-        || wrapped_in("~~").is_some()
-        || heading.is_some_and(|tag| ["done", "completed"].contains(&tag));
+    let is_done = checkbox(text) == Some(true) || wrapped_in("~~").is_some() || listed.is_done;
     let item = Item::new(wrapped_in("**").or(wrapped_in("~~")).unwrap_or(&title), &without_indent(rest));
-    (!item.title.is_empty()).then(|| Item { tags: Vec::from_iter(heading.map(str::to_owned)), source, is_done, ..item })
+    (!item.title.is_empty()).then(|| Item { tags: Vec::from_iter(listed.heading.clone()), source, is_done, ..item })
 }
 
 /// Takes away the white space that every line begins with.

@@ -14,7 +14,7 @@ use super::error::{Result, bail};
 use super::limits::{BODY_BYTES, IMPORT_BYTES, MOST_IMPORTED, MOST_WORDS, TITLE_BYTES, require_text};
 use super::name::TaskId;
 use super::task::{BEFORE_NOTE, TaskSpec};
-use super::text::{count, quoted};
+use super::text::{quoted, some_of};
 use super::word::impl_word;
 
 /// One piece of work in a list.
@@ -23,9 +23,13 @@ pub struct Item {
     pub title: String,
     pub body: String,
     pub tags: Vec<String>,
+    /// The tags that the caller gives every item. They are no part of the item, so a later import keeps them.
+    pub given_tags: Vec<String>,
     pub source: Option<String>,
     /// The issue's number, in a list that has no URLs.
     number: Option<u64>,
+    /// Whether another item of the list has the same issue, which then tells neither apart.
+    shares_issue: bool,
     /// Whether the list has it ticked or closed.
     pub is_done: bool,
 }
@@ -36,6 +40,7 @@ pub struct Item {
 enum Identity {
     Url(String),
     Number(u64),
+    /// The item's tags and its title, since the same title may stand under several headings.
     Title(String),
 }
 
@@ -89,13 +94,11 @@ impl List {
     /// Reads a Markdown list, or the JSON of `gh issue list`. Each item also gets `tags`.
     pub fn read(text: &str, tags: &[String]) -> Result<Self> {
         require_text("list", text, IMPORT_BYTES)?;
+        // A list that was saved from a terminal, or from `jq -C`, has colours.
+        let text = anstream::adapter::strip_str(text).to_string();
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
         let mut list = if github::is_json(&text) { github::read(&text)? } else { markdown::read(&text)? };
-        let (mut seen, listed) = (HashSet::new(), list.items.len());
-        list.items.retain(|item| seen.insert((item.identity(), item.is_done)));
-        if let repeats @ 1.. = listed - list.items.len() {
-            list.notices.push(format!("left out {}, each the same as an earlier one", count(repeats, "item")));
-        }
+        list.tell_apart();
         let open = list.items.iter().filter(|item| !item.is_done).count();
         if open > MOST_IMPORTED {
             bail!(
@@ -104,12 +107,29 @@ impl List {
             );
         }
         for item in list.items.iter_mut().filter(|item| !item.is_done) {
-            item.tags.extend_from_slice(tags);
+            item.given_tags = tags.to_vec();
             let mut seen = HashSet::new();
             item.tags.retain(|tag| !tag.is_empty() && seen.insert(tag.clone()));
             item.check()?;
         }
         Ok(list)
+    }
+
+    /// Makes sure that no two items are the same one.
+    fn tell_apart(&mut self) {
+        let mut titles: HashMap<Identity, HashSet<String>> = HashMap::new();
+        for item in &self.items {
+            titles.entry(item.identity()).or_default().insert(item.title.to_lowercase());
+        }
+        for item in &mut self.items {
+            item.shares_issue = titles[&item.identity()].len() > 1;
+        }
+        let mut seen = HashSet::new();
+        let repeats = Vec::from_iter(self.items.extract_if(.., |item| !seen.insert((item.identity(), item.is_done))));
+        if !repeats.is_empty() {
+            let titles = some_of(repeats.iter().map(|item| quoted(&item.title)));
+            self.notices.push(format!("left out, since the list has it twice: {titles}"));
+        }
     }
 }
 
@@ -131,7 +151,7 @@ impl Item {
                 "the {what} of {title} is {bytes} bytes, over the limit of {limit}; nothing was imported"
             );
         }
-        if self.tags.len() > MOST_WORDS {
+        if self.all_tags().len() > MOST_WORDS {
             bail!(LimitExceeded, "{} has over {MOST_WORDS} tags; nothing was imported", quoted(&self.title));
         }
         Ok(())
@@ -146,10 +166,20 @@ impl Item {
                 && parts.next().is_some_and(|kind| ["issues", "pull", "merge_requests"].contains(&kind))
         };
         match (issue.filter(is_issue), self.number) {
-            (Some(url), _) => Identity::Url(url.to_lowercase()),
-            (None, Some(number)) => Identity::Number(number),
-            (None, None) => Identity::Title(self.title.to_lowercase()),
+            (Some(url), _) if !self.shares_issue => Identity::Url(url.to_lowercase()),
+            (None, Some(number)) if !self.shares_issue => Identity::Number(number),
+            _ => Identity::Title(format!("{}: {}", self.tags.join(" "), self.title.to_lowercase())),
         }
+    }
+
+    pub fn all_tags(&self) -> Vec<String> {
+        let mut seen = HashSet::new();
+        self.tags.iter().chain(&self.given_tags).filter(|tag| seen.insert(*tag)).cloned().collect()
+    }
+
+    /// Whether the item is another than when its task was last imported.
+    pub fn has_changed(&self, task: &TaskSpec) -> bool {
+        task.imported.as_deref() != Some(&self.mark())
     }
 
     pub fn mark(&self) -> Mark {
@@ -163,8 +193,10 @@ impl Item {
         match task {
             None => Outcome::Created,
             Some(task) if task.closed => Outcome::Closed,
-            Some(task) if task.imported.as_deref() == Some(&self.mark()) => Outcome::Unchanged,
-            Some(_) => Outcome::Updated,
+            Some(task) if self.has_changed(task) || self.given_tags.iter().any(|tag| !task.tags.contains(tag)) => {
+                Outcome::Updated
+            }
+            Some(_) => Outcome::Unchanged,
         }
     }
 
@@ -186,7 +218,7 @@ impl Item {
 
     /// Lists the tags that the item gave its task before, and no longer has.
     pub fn dropped_tags<'a>(&'a self, task: &'a TaskSpec) -> impl Iterator<Item = &'a String> {
-        task.imported.iter().flat_map(|mark| &mark.tags).filter(|tag| !self.tags.contains(tag))
+        task.imported.iter().flat_map(|mark| &mark.tags).filter(|tag| !self.all_tags().contains(tag))
     }
 }
 
@@ -209,9 +241,10 @@ pub fn matches<'a>(items: &[Item], tasks: &'a [TaskSpec]) -> Vec<Option<&'a Task
     let mut found = Vec::from_iter(items.iter().map(|item| by_identity.get(&item.identity()).copied()));
     let mut taken = HashSet::<&TaskId>::from_iter(found.iter().flatten().map(|task| &task.id));
     for (item, found) in items.iter().zip(&mut found).filter(|(_, found)| found.is_none()) {
-        let kind = discriminant(&item.identity());
-        let may_be_same =
-            |task: &&TaskSpec| task.imported.as_ref().is_none_or(|mark| discriminant(&mark.identity) != kind);
+        let own = item.identity();
+        let is_other_issue =
+            |mark: &Mark| !matches!(own, Identity::Title(_)) && discriminant(&mark.identity) == discriminant(&own);
+        let may_be_same = |task: &&TaskSpec| !task.imported.as_deref().is_some_and(is_other_issue);
         let candidates = by_title.get(&item.title.to_lowercase()).into_iter().flatten().copied();
         *found = candidates.filter(may_be_same).find(|task| taken.insert(&task.id));
     }

@@ -18,6 +18,7 @@ fn a_list_is_read_as_people_type_it() {
         "- one\n- two",
         "\u{feff}* one\r\n\r\n+ two\r\n",
         "- one\r- two\r",
+        "- one\n\x1b[32m- two\x1b[0m",
         "# Tonight\n\nSome words.\n\n1. one\n2) two\n",
         "    - one\n    - two\n",
         "• one\n•\ttwo",
@@ -26,7 +27,8 @@ fn a_list_is_read_as_people_type_it() {
         "- [ ]one\n-\u{a0}[\u{a0}] two",
         "---\ntags:\n- meta\n---\n- **one**\n- two <!-- soon -->\n-\n\n```\n- code\n```\n<!--\n- hidden\n-->\n",
         "- Group\n  - [ ] one\n  - [ ] two",
-        "- one\n- two\n- ONE\n\n## Done\n- three",
+        "- one\n- two\n- ONE\n\n## Done\n### May\n- three",
+        "# Done\n- three\n# Next\n- [ ] one\n- [x] over\n  - [ ] two",
     ] {
         assert_eq!(read(text), ["one", "two"], "{text:?}");
     }
@@ -46,6 +48,12 @@ fn an_item_keeps_its_words_its_details_its_heading_and_its_link() {
 }
 
 #[test]
+fn items_that_share_a_title_or_an_issue_are_kept_apart() {
+    assert_eq!(read("## Cart\n- Test\n## Pay\n- Test"), ["Test [cart]", "Test [pay]"]);
+    assert_eq!(read("- Front of https://example.org/issues/7\n- Back of https://example.org/issues/7").len(), 2);
+}
+
+#[test]
 fn issues_are_read_from_a_list_from_lines_and_from_pages() {
     let one = r#"{"number":1,"title":" One ","body":"a\r\nb","url":"https://example.org/issues/1","labels":[{"name":"Type: Bug"}]}"#;
     let two = r#"{"title":"Two","body":null,"url":"https://api.example.org/2","html_url":"https://example.org/issues/2","labels":["x"]}"#;
@@ -55,6 +63,7 @@ fn issues_are_read_from_a_list_from_lines_and_from_pages() {
         format!("[\n {one},{two},{others}]"),
         format!("{one}\n{two}\n"),
         format!("[{one}][{two}]"),
+        format!("[{one},\n// Later\n{two},\n]"),
         format!("[[{one}],[{two}]]"),
     ] {
         assert_eq!(read(&text), wanted, "{text}");

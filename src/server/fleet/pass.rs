@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::ProjectThread;
 use crate::context::Lock;
 use crate::model::error::Result;
-use crate::model::fleet::{Activity, KeptTask, Situation, Worker};
+use crate::model::fleet::{Activity, KeptTask, Move, Situation, Update, Worker};
 use crate::model::time::Usec;
 use crate::store::tasks;
 use crate::verbs::tasks::moves::{self, Mover};
@@ -25,7 +25,8 @@ impl ProjectThread<'_> {
         let Some((fleet, _)) = cx.db.read(|db| tasks::fleet(db, &top))? else { return Ok(()) };
         // The fetch is outside the fleet's lock, so that a remote that hangs does not keep the fleet from being
         // stopped.
-        let sync_failure = if fleet.paused_by.is_none() { self.sync() } else { None };
+        let (began, pushes) = (Instant::now(), CodeRemote::of(cx, &top).is_some());
+        let sync_failure = if fleet.paused_by.is_none() || pushes { self.sync() } else { None };
 
         let _fleet = cx.lock(Lock::Fleet(top.clone()));
         Mover::finish_pending(cx, &top)?;
@@ -39,6 +40,7 @@ impl ProjectThread<'_> {
             lacks_code_of: &|spec| arrivals.as_ref()?.missing_for(spec),
             kept: &kept,
             is_backlog_current: sync_failure.is_none(),
+            can_deliver: !pushes || sync_failure.is_none(),
             paused_by: mover.fleet.paused_by.and_then(|agent| server.view().get(agent)).map(|agent| agent.state),
             obstacle: if sync_failure.is_some() { sync_failure } else { mover.obstacle()? },
             retry_policy: config.retry_policy(),
@@ -46,13 +48,23 @@ impl ProjectThread<'_> {
             now: Usec::now(),
         };
         let plan = situation.plan();
+        // An older fetch does not show that the remote would take a delivery now.
+        let closes = plan.moves.iter().any(|(_, action)| *action == Move::Close);
+        if closes && pushes && self.synced.take_if(|(at, _)| *at < began).is_some() {
+            self.come_back_in(Duration::ZERO);
+            return Ok(());
+        }
 
         let is_idle = plan.updates.is_empty() && plan.moves.is_empty();
         if plan.updates.is_empty() && plan.idle != mover.fleet.idle {
             cx.db.write(|db| tasks::change_fleet(db, &top, |fleet| fleet.idle = plan.idle))?;
         }
         for update in plan.updates {
+            let is_hold = matches!(update, Update::Hold(_));
             mover.update(update)?;
+            if is_hold {
+                server.matters.note(|()| ());
+            }
         }
         for (id, action) in plan.moves {
             let claimant = board.open_spec(&id).and_then(|spec| spec.claimant.clone());

@@ -109,5 +109,6 @@ CREATE INDEX deliveries_by_time ON deliveries (at);
 -- The first of the ports that each worktree has to itself.
 CREATE TABLE ports (worktree TEXT PRIMARY KEY, first INTEGER NOT NULL UNIQUE) WITHOUT ROWID;
 
--- For each agent or task, and each of its signals, the evidence for which `notify.command` last ran.
+-- For each agent or task, and each of its signals, the evidence for which `notify.command` last ran. A fleet
+-- that is held up is here under its project.
 CREATE TABLE notified (handle TEXT, signal TEXT, evidence TEXT NOT NULL, PRIMARY KEY (handle, signal)) WITHOUT ROWID;

@@ -33,7 +33,7 @@ pub fn extras(item: &Item) -> Vec<(&'static str, String)> {
 
 pub fn new_record(id: &TaskId, item: &Item, now: Usec) -> Result<Value> {
     let extra = extras(item).into_iter().map(|(key, value)| (key.to_owned(), value.into())).collect();
-    let (title, body, tags) = (item.title.clone(), item.body.clone(), item.tags.clone());
+    let (title, body, tags) = (item.title.clone(), item.body.clone(), item.all_tags());
     record(id, Task { title, body, tags, extra, created: now.seconds(), updated: now.seconds(), ..Task::default() })
 }
 

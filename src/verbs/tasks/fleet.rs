@@ -18,7 +18,7 @@ use crate::model::spend::Usd;
 use crate::model::task::{Fleet, require_tag};
 use crate::model::text::count;
 use crate::provider::spending;
-use crate::store::{ledger, private, tasks};
+use crate::store::{ledger, notified, private, tasks};
 use crate::substrate::balls::Project;
 use crate::verbs::once;
 use crate::verbs::policy::{calls, spend};
@@ -80,6 +80,7 @@ pub fn start(cx: &Context, op: &mut Op, _: [&str; 0], options: StartFleet) -> Re
                 tasks::apply(db, entry.handle, Event::FleetStarted { supervisor: fleet.supervisor(), gets_new_tries })?;
             }
             ledger::restart_fleet(db, &fleet.project)?;
+            notified::remove_fleet(db, &fleet.project)?;
             tasks::put_fleet(db, &fleet, &filtered)
         })
     })?;
@@ -158,11 +159,15 @@ pub fn stop(cx: &Context, op: &mut Op, _: [&str; 0], options: OfTask) -> Result<
         let _fleet = cx.lock(Lock::Fleet(project.clone()));
         Mover::finish_pending(cx, project)?;
         step.commit(|db, op| {
-            op.context = tasks::fleet_settings(db, project)?.and_then(|fleet| fleet.context);
+            let fleet = tasks::fleet_settings(db, project)?;
             op.summary = format!(
                 "Stopped the fleet of {}; its running agents go on, and then wait for review",
                 project.display()
             );
+            if fleet.as_ref().is_some_and(|fleet| fleet.total_budget_usd.is_some()) {
+                op.summary += ". They share the rest of its total budget, and `yog budget` gives one more";
+            }
+            op.context = fleet.and_then(|fleet| fleet.context);
             moves::disband(cx, db, project)
         })
     })?;

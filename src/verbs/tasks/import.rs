@@ -30,11 +30,15 @@ pub fn import(cx: &Context, op: &mut Op, [text]: [&str; 1], options: ImportTasks
         bail!(Failed, "the backlog's remote cannot be reached, so a task could be made twice; nothing was imported");
     }
 
-    let (tasks, of_done) = once::decide(cx, op, |_| {
+    let (tasks, of_tasks) = once::decide(cx, op, |_| {
         let known = project.store()?.map(|store| store.all_specs()).transpose()?.unwrap_or_default();
-        Ok((plan(&items, &known, options.dry_run)?, about_done(&done, &items, &known)))
+        // The items that are done take part, so that no open one gets the task of one with the same title.
+        let found = matches(&[&items[..], &done].concat(), &known);
+        let (of_open, of_done) = found.split_at(items.len());
+        let notices = about_done(of_done, of_open).into_iter().chain(about_claimed(&items, of_open));
+        Ok((plan(&items, of_open, &known, options.dry_run)?, Vec::from_iter(notices)))
     })?;
-    notices.extend(of_done);
+    notices.extend(of_tasks);
     if let Some(backlog) = &backlog {
         notices.extend(create(cx, op, backlog, &actor, &items, &tasks)?);
         update(cx, op, backlog, &actor, &items, &tasks)?;
@@ -45,8 +49,12 @@ pub fn import(cx: &Context, op: &mut Op, [text]: [&str; 1], options: ImportTasks
 }
 
 /// Decides what becomes of each item.
-fn plan(items: &[Item], known: &[TaskSpec], is_dry_run: bool) -> Result<Vec<ImportedTask>> {
-    let found = matches(items, known);
+fn plan(
+    items: &[Item],
+    found: &[Option<&TaskSpec>],
+    known: &[TaskSpec],
+    is_dry_run: bool,
+) -> Result<Vec<ImportedTask>> {
     let new = if is_dry_run { 0 } else { found.iter().filter(|task| task.is_none()).count() };
     let mut new_ids = import::new_ids(new, known.iter().map(|task| &task.id))?.into_iter();
     let decide = |(item, task): (&Item, Option<&TaskSpec>)| ImportedTask {
@@ -54,20 +62,28 @@ fn plan(items: &[Item], known: &[TaskSpec], is_dry_run: bool) -> Result<Vec<Impo
         title: item.title.clone(),
         outcome: item.outcome(task),
     };
-    Ok(items.iter().zip(found).map(decide).collect())
+    Ok(items.iter().zip(found.iter().copied()).map(decide).collect())
 }
 
 /// Says how many items the list has as done, and which of those still have an open task.
-fn about_done(done: &[Item], open: &[Item], known: &[TaskSpec]) -> Option<String> {
-    let wanted = matches(open, known);
-    let mut left = Vec::from_iter(matches(done, known).into_iter().flatten());
-    left.retain(|task| !task.closed && !wanted.iter().flatten().any(|own| own.id == task.id));
+fn about_done(done: &[Option<&TaskSpec>], open: &[Option<&TaskSpec>]) -> Option<String> {
+    let mut left = Vec::from_iter(done.iter().flatten());
+    left.retain(|task| !task.closed && !open.iter().flatten().any(|own| own.id == task.id));
     let notice = format!("left out {} that the list has as done", count(done.len(), "item"));
     match (done, &left[..]) {
         ([], _) => None,
         (_, []) => Some(notice),
         _ => Some(format!("{notice}; still open here: {}", some_of(left.iter().map(|task| &task.id)))),
     }
+}
+
+/// Names the tasks that change while somebody works on them.
+fn about_claimed(items: &[Item], found: &[Option<&TaskSpec>]) -> Option<String> {
+    let changed = items.iter().zip(found).filter_map(|(item, task)| task.filter(|task| item.has_changed(task)));
+    let claimed = Vec::from_iter(changed.filter(|task| !task.closed && task.claimant.is_some()).map(|task| &task.id));
+    (!claimed.is_empty()).then(|| {
+        format!("work has begun on the old text of {}; `yog message` tells an agent of the change", some_of(claimed))
+    })
 }
 
 fn store(project: &Project) -> Result<Store> {
@@ -110,15 +126,14 @@ fn update(
     {
         let task = id.as_ref().map(|id| store.open_spec(id)).transpose()?.flatten();
         let Some(task) = task.filter(|task| item.outcome(Some(task)) == Outcome::Updated) else { continue };
-        let extras = Vec::from_iter(import::extras(item).into_iter().map(|(key, value)| format!("{key}={value}")));
-        let operands = Vec::from_iter([task.id.as_str()].into_iter().chain(extras.iter().map(String::as_str)));
-        let line = Line::by("update", actor)
-            .with("--title", [&item.title])
-            .with("--body", [item.body_for(&task)])
-            .with("-t", &item.tags)
-            .with("--no-tag", item.dropped_tags(&task))
-            .with("-m", [stamp(op)]);
-        bl(cx, backlog, &line.on(&operands))?;
+        let mut line = Line::by("update", actor).with("-m", [stamp(op)]).with("-t", &item.given_tags);
+        let mut operands = vec![task.id.to_string()];
+        if item.has_changed(&task) {
+            line = line.with("--title", [&item.title]).with("--body", [item.body_for(&task)]);
+            line = line.with("-t", &item.tags).with("--no-tag", item.dropped_tags(&task));
+            operands.extend(import::extras(item).into_iter().map(|(key, value)| format!("{key}={value}")));
+        }
+        bl(cx, backlog, &line.on(&Vec::from_iter(operands.iter().map(String::as_str))))?;
     }
     Ok(())
 }

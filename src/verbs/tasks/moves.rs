@@ -95,13 +95,11 @@ impl<'a> Mover<'a> {
                 cx.db.write(|db| tasks::apply(db, tasks::register(db, project, &id)?.handle, event)).map(drop)
             }
             Update::Hold(why) => cx.db.write(|db| set_hold(db, None, why)),
-            Update::FreeSlot(root) => cx.db.write(|db| {
-                let tree = agents::tree(db, root)?;
-                let task = tree.first().and_then(Registration::fleets_task);
-                match task.filter(|_| tree.iter().all(|agent| agent.run.is_none())) {
-                    Some(task) => tasks::apply(db, task.task, Event::LeftSlot).map(drop),
-                    None => Ok(()),
+            Update::FreeSlot(id, root) => cx.db.write(|db| {
+                if agents::tree(db, root)?.iter().any(|agent| agent.run.is_some()) {
+                    return Ok(());
                 }
+                tasks::apply(db, tasks::register(db, project, &id)?.handle, Event::LeftSlot).map(drop)
             }),
             Update::End(why) => {
                 let mut row = self.new_row(Verb::FleetStop)?;
@@ -282,11 +280,16 @@ pub(super) fn disband(cx: &Context, db: &Connection, project: &Path) -> Result<(
     tasks::remove_fleet(db, project)
 }
 
-/// Gives each agent that is in the middle of a turn a budget of its own, so that together they spend at most `left`.
+/// Gives each agent that may go on by itself a budget of its own, so that together they spend at most `left`.
 fn share_out(db: &Connection, left: f64, roots: &[Handle]) -> Result<()> {
     let in_turn = agents::in_mid_turn(db)?;
-    let budgets =
-        BTreeMap::from_iter(in_turn.iter().filter(|own| roots.contains(&own.root)).map(|own| (own.root, own.budget)));
+    let mut budgets = BTreeMap::new();
+    for root in roots {
+        // The end of a job that was left running wakes its agent.
+        let may_go_on =
+            |own: &&Registration| own.job.is_some() || in_turn.iter().any(|other| other.handle == own.handle);
+        budgets.extend(agents::tree(db, *root)?.iter().find(may_go_on).map(|own| (*root, own.budget)));
+    }
     for (root, budget) in &budgets {
         let most = ledger::of_tree(db, *root)?.usd + left / budgets.len() as f64;
         let usd = Some(Usd(budget.usd.map_or(most, |own| own.0.min(most))));

@@ -16,7 +16,7 @@ use crate::model::handle::Handle;
 use crate::store::authorship;
 use crate::store::{jobs, private};
 use crate::substrate::git::Checkout;
-use crate::work::code_remote::{CodeRemote, Standing};
+use crate::work::code_remote::CodeRemote;
 use crate::work::confined::{Confined, Step};
 
 /// How often the work is checked again, if its target keeps moving.
@@ -62,8 +62,8 @@ impl Gate<'_> {
         }
         let remote = CodeRemote::of(self.confined.cx, project).filter(|_| pull_request.is_none());
         for _ in 0..MOST_ROUNDS {
-            if let Some(Standing::Apart(why)) = remote.as_ref().map(|remote| remote.catch_up(target)).transpose()? {
-                return Ok(Outcome::Refused(RefusalKind::Setup.because(why)));
+            if let Some(remote) = &remote {
+                remote.catch_up(target)?.require_level()?;
             }
             let holder = main.holder_of(target);
             let step = Step::Check { delivery: self.delivery.clone().into(), holder: holder.clone() };

@@ -184,6 +184,11 @@ impl Request {
         self.turn().iter().filter(|entry| matches!(entry, Entry::Assistant(..))).count()
     }
 
+    /// How many times the model has replied in all.
+    pub fn replies(&self) -> usize {
+        self.entries.iter().filter(|entry| matches!(entry, Entry::Assistant(..))).count()
+    }
+
     /// The tool results since the last message.
     pub fn results(&self) -> Vec<&str> {
         self.turn()
