@@ -190,7 +190,7 @@ impl Comparison {
                     found.speaking.push((handle, known.map_or(0, |reading| reading.summary().position.entry)));
                 }
             }
-            found.entries.push(Entry { record, reading: agent.reading, raised: agent.member.raised });
+            found.entries.push(Entry { record, reading: agent.reading, raised: agent.member.raised.into() });
         }
         for (handle, entry) in old {
             found.events.push(Event::AgentGone(entry.record.clone()));

@@ -19,7 +19,7 @@ use crate::model::time::Usec;
 pub struct Entry {
     pub record: Arc<Agent>,
     pub reading: Reading,
-    pub raised: Vec<Raised>,
+    pub raised: Box<[Raised]>,
 }
 
 /// A root's place in the list: the newest comes first.
