@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::Server;
 use crate::config::Config;
 use crate::job::output;
-use crate::model::agent::Agent;
+use crate::model::agent::{Agent, State};
 use crate::model::error::{Result, for_each};
 use crate::model::facts::Registration;
 use crate::model::job::{AWAIT_JOBS, Entry};
@@ -116,8 +116,9 @@ impl Server {
             if entry.record.stoppable {
                 open_tool.is_some_and(|call| call.tool == AWAIT_JOBS)
             } else {
-                let Agent { busy, handle, waits_for, retry, queued, .. } = &*entry.record;
-                *busy && *waits_for != Some(*handle) && retry.is_none() && queued.is_none()
+                let Agent { busy, state, handle, waits_for, retry, queued, .. } = &*entry.record;
+                let is_parked = *waits_for == Some(*handle) || retry.is_some() || queued.is_some();
+                *busy && *state == State::Quiescent && !is_parked
             }
         })
     }

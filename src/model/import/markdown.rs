@@ -39,20 +39,23 @@ pub(super) fn read(text: &str) -> Result<List> {
     let all = listed(text);
     let has_box = |listed: &Listed| checkbox(&text[listed.range.clone()]).is_some();
     let uses_boxes = all.iter().any(has_box);
-    let (mut items, mut taken_to, mut passed_over) = (Vec::new(), 0, 0);
+    let (mut items, mut taken_to, mut ticked_to, mut passed_over) = (Vec::new(), 0, 0, 0);
     for (at, listed) in all.iter().enumerate() {
         if listed.range.start < taken_to {
             continue;
         }
         let is_work = if uses_boxes { has_box(listed) } else { listed.is_outermost };
-        if is_work {
-            let own = &text[listed.range.clone()];
+        let own = &text[listed.range.clone()];
+        if is_work && checkbox(own) == Some(true) {
             // An open box below a ticked one is work that is left.
-            if checkbox(own) != Some(true) {
-                taken_to = listed.range.end;
-            }
+            ticked_to = ticked_to.max(listed.range.end);
+            items.extend(own.lines().next().and_then(|line| item(line, listed)));
+        } else if is_work {
+            taken_to = listed.range.end;
             items.extend(item(own, listed));
-        } else if all.get(at + 1).is_none_or(|next| next.range.start >= listed.range.end) {
+        } else if listed.range.start >= ticked_to
+            && all.get(at + 1).is_none_or(|next| next.range.start >= listed.range.end)
+        {
             passed_over += 1;
         }
     }
