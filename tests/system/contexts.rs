@@ -30,7 +30,10 @@ fn all_that_is_started_in_a_context_and_all_that_it_causes_carries_its_name() {
         let rows = ops::all().split_off(before);
         let without = Vec::from_iter(rows.iter().filter(|row| row["context"] != name));
         assert!(without.is_empty(), "{without:#?}");
-        assert_eq!(journal::await_entries(&[&format!("YOG_CONTEXT={name}")], rows.len()).len(), rows.len());
+        await_true("the journal to have those rows", || {
+            let entries = journal::entries(&[&format!("YOG_CONTEXT={name}")]);
+            rows.iter().all(|row| entries.iter().any(|entry| entry["YOG_ID"] == row["id"]))
+        });
         for list in [&["list"][..], &["attention"], &["job", "list"], &["ops", "-n", "500"], &["verdicts"]] {
             let (all, own) = (within(list).json(), cli(list).args(&["--context", name]).json());
             assert!(own.column("context").iter().all(|own| *own == name), "{own}");

@@ -21,7 +21,7 @@ fn merge_runs_the_gate_delivers_one_commit_and_removes_the_worktree() {
         let shop = shop();
         shop.settings(&["gate: 'test -e fixed || { echo error in line 3; exit 1; }'"]);
         let (agent, worktree) = finished(&shop, &["--worktree"], "echo work > work");
-        assert_contains(&cli(&["attention"]).ok(), &format!("yog merge {agent}, or yog discard {agent}"));
+        assert_contains(&cli(&["attention"]).ok(), &format!("yog merge {agent} · yog discard {agent}"));
         shop.repo.write("elsewhere", "");
         shop.repo.commit("Move the target");
         assert_contains(&cli(&["merge", &agent]).exits(1).said(), &format!("agent {agent} is not merged"));
