@@ -39,6 +39,7 @@ mod styled;
 mod desktop;
 mod mcp;
 mod tui;
+mod web;
 
 mod cli;
 

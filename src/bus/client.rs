@@ -92,7 +92,7 @@ impl Client {
             method.split_once('.').ok_or_else(|| error!(InvalidArgs, "{method} names no interface"))?;
         let (interface, options) =
             (format!("{NAME}.{interface}"), if is_action { self.with_request_id(&options) } else { Record(options) });
-        match args {
+        match &Vec::from_iter(args.iter().map(|arg| wire::clean(arg).into_owned()))[..] {
             [] => self.call(&interface, method, &(options,)),
             [one] => self.call(&interface, method, &(one, options)),
             [one, two, ..] => self.call(&interface, method, &(one, two, options)),

@@ -6,12 +6,13 @@ use super::wire::Record;
 use crate::model::health::{Check, Done, Overview, Wait};
 use crate::model::history::Batch;
 use crate::model::leftover::Collected;
-use crate::model::lookup::{Hit, Note, Resolved};
+use crate::model::lookup::{Hit, Meaning, Note, Resolved};
 use crate::model::options::{self, Paging, Plain};
 use crate::model::record::Map;
 use crate::model::report::Report;
+use crate::model::web::Invitation;
 use crate::server::{dump, queries, report};
-use crate::verbs::manager::{gc, history, notes, ops, reload};
+use crate::verbs::manager::{gc, history, meaning, notes, ops, reload, web};
 
 super::interface! {
     "org.yog.Yog1.Manager";
@@ -19,12 +20,17 @@ super::interface! {
         ack(; options::Ack) -> Done = Ack, ops::ack;
         note(text; Plain) -> Note = Note, notes::note;
         gc(; options::Gc) -> Collected = Gc, gc::gc;
+        enable_meaning(model; options::EnableMeaning) -> Done = MeaningEnable, meaning::enable;
+        disable_meaning(; Plain) -> Done = MeaningDisable, meaning::disable;
+        open_web(; options::OpenWeb) -> Invitation = WebOpen, web::open;
+        close_web(; Plain) -> Done = WebClose, web::close;
         reload(; Plain) -> Done = Reload, reload::reload;
     }
     queries {
         resolve(handle; Plain) -> Resolved = queries::resolve;
         status(; Plain) -> Overview = queries::status;
         report(; options::Report) -> Report = report::report;
+        meaning(; Plain) -> Meaning = queries::meaning;
         history(kind; options::History) -> Batch = history::batch;
     }
     lists {

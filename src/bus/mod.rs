@@ -7,6 +7,7 @@ mod incoming;
 mod jobs;
 mod manager;
 mod objects;
+mod paging;
 mod policy;
 mod refusal;
 mod remote;
@@ -17,6 +18,7 @@ mod wire;
 mod workspaces;
 
 pub use client::Client;
+pub use paging::all_pages;
 pub use refusal::refuse_calls;
 pub use remote::Host;
 pub use service::Service;
@@ -80,15 +82,18 @@ macro_rules! interface {
 
         impl Proxy<'_> {
             $(pub fn $action(&self, $($arg: &str,)* options: $options) -> $crate::model::error::Result<$result> {
-                self.0.call($name, stringify!($action), &($($arg,)* self.0.with_request_id(&options),))
+                let body = ($(super::wire::clean($arg),)* self.0.with_request_id(&options),);
+                self.0.call($name, stringify!($action), &body)
             })*
 
             $(pub fn $get(&self, $($get_arg: &str,)* options: $get_options) -> $crate::model::error::Result<$record> {
-                self.0.call($name, stringify!($get), &($($get_arg,)* super::wire::Record::of(&options),))
+                let body = ($(super::wire::clean($get_arg),)* super::wire::Record::of(&options),);
+                self.0.call($name, stringify!($get), &body)
             })*
 
             $(pub fn $list(&self, $($list_arg: &str,)* options: $list_options) -> $crate::model::error::Result<Vec<$item>> {
-                self.0.call($name, stringify!($list), &($($list_arg,)* super::wire::Record::of(&options),))
+                let body = ($(super::wire::clean($list_arg),)* super::wire::Record::of(&options),);
+                self.0.call($name, stringify!($list), &body)
             })*
         }
     };

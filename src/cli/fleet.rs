@@ -118,7 +118,7 @@ impl Board {
 }
 
 pub fn show_board(client: &Client, out: Out, directory: Option<PathBuf>, column: Option<Column>) -> Result<ExitCode> {
-    let tasks = client.tasks().board(options::Board { directory, column, limit: None, after: None })?;
+    let tasks = client.tasks().board(options::Board { directory, column, ..Default::default() })?;
     Ok(out.list(tasks, |tasks| render::board(tasks, column.is_some())))
 }
 

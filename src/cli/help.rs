@@ -8,10 +8,13 @@ pub const WIDTH: usize = 110;
 
 /// Every command is in one group.
 const GROUPS: [(&str, &str); 9] = [
-    ("Every day", "chat start attention report top list follow diff undo merge"),
+    ("Every day", "chat start attention report top web list follow diff undo merge"),
     ("Backlogs", "task board fleet"),
     ("Steer an agent", "message answer interrupt stop wait nudge resume seen flag switch compact fork discard delete"),
-    ("Read what happened", "show transcript search note checkpoints steps step inbox files ops ack verdicts export"),
+    (
+        "Read what happened",
+        "show transcript search meaning note checkpoints steps step inbox files ops ack verdicts export",
+    ),
     ("Commands as jobs", "run job page"),
     ("Money and safety", "spend budget ceiling price rules forget allow revoke restore monitor"),
     ("Models and tools", "provider model models engine mcp"),

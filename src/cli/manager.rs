@@ -4,32 +4,15 @@ use std::process::ExitCode;
 
 use clap::Subcommand;
 
-use super::out::{Out, lines, notice};
+use super::out::{Out, lines};
 use super::{input, render};
 use crate::bus::Client;
 use crate::model::error::Result;
 use crate::model::handle::Handle;
 use crate::model::options::{self, Paging, Plain};
-use crate::model::text::count;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Search goals, transcripts, notes and tasks
-    ///
-    /// Every word must be in one passage. "Two words" in quotes is a phrase, and pars* is any word that starts so.
-    Search {
-        #[arg(required = true)]
-        text: Vec<String>,
-        /// Only in this agent's conversation
-        #[arg(long)]
-        agent: Option<String>,
-        /// At most this many [default: 20]
-        #[arg(short = 'n', long, value_name = "N")]
-        limit: Option<u32>,
-        /// Go on after this hit
-        #[arg(long, value_name = "HANDLE")]
-        after: Option<Handle>,
-    },
     /// Write a note; `yog show` finds it from every handle that it mentions
     Note { text: String },
     /// Say how many agents run, and how many need you
@@ -78,18 +61,6 @@ impl Command {
     pub fn run(self, client: &Client, out: Out) -> Result<ExitCode> {
         let manager = client.manager();
         Ok(match self {
-            Self::Search { text, agent, limit, after } => {
-                let hits = manager.search(&input::text(&text.join(" "))?, options::Search { agent, limit, after })?;
-                if hits.first().is_none_or(|hit| hit.incomplete.is_some())
-                    && let left @ 1.. = manager.status(Plain {})?.indexing
-                {
-                    notice(format_args!(
-                        "the index is incomplete, so there may be more: {} to go",
-                        count(left, "conversation")
-                    ));
-                }
-                out.list(hits, render::hits)
-            }
             Self::Note { text } => out.result(&manager.note(&input::text(&text)?, Plain {})?, |note| {
                 let mentions = Vec::from_iter(note.mentions.iter().map(Handle::as_str)).join(", ");
                 lines([format!(

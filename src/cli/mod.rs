@@ -21,6 +21,7 @@ mod providers;
 mod reading;
 mod render;
 mod report;
+mod search;
 mod several;
 mod spool;
 mod start;
@@ -28,6 +29,7 @@ mod status_line;
 mod table;
 mod tasks;
 mod wait;
+mod web;
 mod work;
 mod workspaces;
 
@@ -98,6 +100,17 @@ pub enum Command {
     Wait(wait::Wait),
     /// Show what was delivered, what failed, what waits for you, what was refused, and the cost
     Report(report::Report),
+    /// Open the web view in a browser, and print its address and a code to sign in with
+    ///
+    /// It listens on loopback only, and stays on until --off. Whoever is signed in can do what you can.
+    Web(web::Web),
+    /// Search goals, transcripts, notes and tasks
+    ///
+    /// A whole match has every word in one passage. If there is none, matches that lack a word or spell it otherwise
+    /// are listed, and marked partial. "Two words" in quotes is a phrase, and pars* is any word that starts so.
+    Search(search::Search),
+    /// Have search find texts by their meaning too; with no command, say how that stands
+    Meaning(search::Meaning),
     /// Create, import, review and close the tasks of a project
     Task(tasks::Command),
     /// Show a project's tasks, with their agents and costs
@@ -137,6 +150,9 @@ impl Command {
             Self::Jobs(command) => command.run(client, out),
             Self::Policy(command) => command.run(client, out),
             Self::Report(report) => report.run(client, out),
+            Self::Web(web) => web.run(client, out),
+            Self::Search(search) => search.run(client, out),
+            Self::Meaning(meaning) => meaning.run(client, out),
             Self::Task(command) => command.run(client, out),
             Self::Board(board) => board.run(client, out),
             Self::Fleet(command) => command.run(client, out),

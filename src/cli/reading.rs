@@ -8,7 +8,7 @@ use clap::{Subcommand, ValueEnum};
 use super::input::InContext;
 use super::out::Out;
 use super::render;
-use crate::bus::Client;
+use crate::bus::{Client, all_pages};
 use crate::model::agent::State;
 use crate::model::error::Result;
 use crate::model::handle::Handle;
@@ -111,7 +111,10 @@ impl Command {
             Self::Show { handle } => out.result(&client.manager().resolve(&handle, Plain {})?, render::resolved),
             Self::Transcript { agent, expand, full, after, format } => {
                 let page = |after| {
-                    agents.transcript(&agent, options::Transcript { expand: expand.clone(), full, limit: None, after })
+                    agents.transcript(
+                        &agent,
+                        options::Transcript { expand: expand.clone(), full, last: None, limit: None, after },
+                    )
                 };
                 let out = Out { json: out.json || format == Format::Json, ..out };
                 let render = |parts: &[_]| {
@@ -130,22 +133,5 @@ impl Command {
                 render::files(out, agents.files(&agent, options::Files { path, limit: None, after: None })?)
             }
         })
-    }
-}
-
-/// Fetches every page of a list that may be too long for one reply.
-pub fn all_pages<T>(
-    mut after: Option<String>,
-    page: impl Fn(Option<String>) -> Result<Vec<T>>,
-    key: impl Fn(&T) -> &String,
-) -> Result<Vec<T>> {
-    let mut all = Vec::new();
-    loop {
-        let page = page(after)?;
-        after = page.last().map(&key).cloned();
-        all.extend(page);
-        if after.is_none() {
-            return Ok(all);
-        }
     }
 }

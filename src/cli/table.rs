@@ -7,6 +7,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::out::{BOLD, DIM, PLAIN, columns, paint};
 use crate::model::text::inert;
+use crate::styled::fields::{Field, Text};
 
 /// The last column is never cut to less than this.
 const LEAST_ROOM: usize = 20;
@@ -18,6 +19,12 @@ pub struct Cell(String, Style, Fit);
 enum Fit {
     Cut,
     Wrap,
+}
+
+impl From<Text> for Cell {
+    fn from(Text { style, text }: Text) -> Self {
+        styled(style, text)
+    }
 }
 
 pub fn cell(text: impl Display) -> Cell {
@@ -69,9 +76,9 @@ fn widths<const N: usize>(rows: &[[Cell; N]]) -> [usize; N] {
     })
 }
 
-/// Renders one value to a line, after its label. Absent values are left out, and none is cut.
-pub fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, Option<Cell>)>) -> String {
-    align(&Vec::from_iter(fields.into_iter().filter_map(|(label, value)| Some([styled(DIM, label), value?]))), None)
+/// Renders one value to a line, after its label. None is cut.
+pub fn labelled(fields: Vec<Field<'_>>) -> String {
+    align(&Vec::from_iter(fields.into_iter().map(|(label, value)| [styled(DIM, label), value.into()])), None)
 }
 
 pub fn align<const N: usize>(rows: &[[Cell; N]], screen: Option<usize>) -> String {

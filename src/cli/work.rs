@@ -7,8 +7,8 @@ use clap::{Args, Subcommand};
 
 use super::input::{self, PassedVariables};
 use super::out::{Out, lines, notice, notices};
-use super::{jobs, pager, reading, render};
-use crate::bus::Client;
+use super::{jobs, pager, render};
+use crate::bus::{Client, all_pages};
 use crate::model::checkpoint::Label;
 use crate::model::delivery::MergeState;
 use crate::model::error::{Result, bail};
@@ -182,7 +182,7 @@ pub fn follow_gate(client: &Client, mut job: Job, latest: impl Fn() -> Result<Op
 
 impl DiffView {
     pub fn show(&self, out: Out, page: impl Fn(Option<String>) -> Result<Vec<Change>>) -> Result<ExitCode> {
-        let changes = reading::all_pages(None, page, |change| &change.path)?;
+        let changes = all_pages(None, page, |change| &change.path)?;
         let patch: String = changes.iter().map(|change| change.patch.as_str()).collect();
         let rendered = || if self.stat { render::changed_files(&changes) } else { render::patch(&patch) };
         if out.is_terminal() && !self.no_pager && !changes.is_empty() && pager::page(&rendered()) {

@@ -62,6 +62,8 @@ pub struct Config {
     #[serde(deserialize_with = "section")]
     pub notify: NotifyConfig,
     #[serde(deserialize_with = "section")]
+    pub web: WebConfig,
+    #[serde(deserialize_with = "section")]
     projects: BTreeMap<Location, Option<projects::ProjectConfig>>,
 }
 
@@ -141,6 +143,16 @@ impl NotifyConfig {
     pub fn command(&self) -> Option<&str> {
         self.command.as_deref().filter(|command| !command.trim().is_empty())
     }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct WebConfig {
+    /// Without it, the web view takes a free port each time that it is turned on.
+    pub port: Option<values::Port>,
+    /// The names under which a proxy offers the web view.
+    #[serde(deserialize_with = "section")]
+    pub hosts: Vec<values::HostName>,
 }
 
 /// Reads a section. A heading whose lines are all commented out is null to YAML, and means the defaults.

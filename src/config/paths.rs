@@ -33,10 +33,12 @@ pub enum Shim {
     Control,
     /// balls and its plugins.
     Balls,
+    /// The web view. Rows name their client by the name of its process.
+    Web,
 }
 
 impl Shim {
-    pub const ALL: [Self; 5] = [Self::Unit, Self::Litany, Self::Adapter, Self::Control, Self::Balls];
+    pub const ALL: [Self; 6] = [Self::Unit, Self::Litany, Self::Adapter, Self::Control, Self::Balls, Self::Web];
 
     pub fn file_name(self) -> &'static str {
         match self {
@@ -45,6 +47,7 @@ impl Shim {
             Self::Adapter => "yog-bz",
             Self::Control => "yog-control",
             Self::Balls => "yog-bl",
+            Self::Web => "yog-web",
         }
     }
 }
@@ -210,9 +213,24 @@ impl Paths {
         self.runtime.join("yog/prompt.json")
     }
 
+    /// The file that says that the web view has listened since the user manager started.
+    pub fn web_mark(&self) -> PathBuf {
+        self.runtime.join("yog/web-listened")
+    }
+
     /// The lines that were typed into `yog chat`.
     pub fn chat_history(&self) -> PathBuf {
         self.state().join("chat-history")
+    }
+
+    /// The folder that holds yog's copy of the embedding model, under the digest of its files.
+    pub fn embedding_models(&self) -> PathBuf {
+        self.data().join("embedding")
+    }
+
+    /// The file with the vectors that the model of this digest has made.
+    pub fn vectors(&self, digest: &str) -> PathBuf {
+        self.cache().join(format!("vectors-{digest}.db"))
     }
 
     pub fn shim(&self, shim: Shim) -> PathBuf {

@@ -41,6 +41,10 @@ pub enum Lock {
     Providers,
     /// Listing or removing leftovers.
     Gc,
+    /// Changing the model of search by meaning.
+    Embedding,
+    /// Turning the web view on or off.
+    Web,
 }
 
 impl fmt::Display for Lock {
@@ -60,6 +64,8 @@ impl fmt::Display for Lock {
             Self::Workspace(name) => write!(f, "creation of {name}"),
             Self::Config(name) => write!(f, "config of {name}"),
             Self::Providers => f.write_str("providers"),
+            Self::Embedding => f.write_str("embedding model"),
+            Self::Web => f.write_str("web view"),
             Self::Gc => f.write_str("collection of leftovers"),
         }
     }

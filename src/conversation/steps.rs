@@ -86,6 +86,7 @@ impl Conversation<'_> {
             request.make_whole(&self.repo()?, self.id, sent.last_entry)?;
         }
         let (request, omitted_bytes) = half_a_reply(&request.into_json(agent)?);
+        let last_entry = sent.as_ref().map(|sent| sent.last_entry);
         let (sent, sent_omitted_bytes) = sent.map(|sent| half_a_reply(&String::from_utf8_lossy(&sent.body))).unzip();
         Ok(Prompt {
             step: record.step(),
@@ -94,6 +95,8 @@ impl Conversation<'_> {
             file: record.request_file(),
             sent,
             sent_omitted_bytes: sent_omitted_bytes.flatten(),
+            last_entry,
+            trimmed: Vec::new(),
         })
     }
 
@@ -108,8 +111,18 @@ impl Conversation<'_> {
             );
         };
         let (request, omitted_bytes) = half_a_reply(&String::from_utf8_lossy(&sent.body));
+        let last_entry = Some(sent.last_entry);
         let (sent, file) = (Some(request.clone()), folder.sent_file(step));
-        Ok(Prompt { step: record, request, omitted_bytes, file, sent, sent_omitted_bytes: omitted_bytes })
+        Ok(Prompt {
+            step: record,
+            request,
+            omitted_bytes,
+            file,
+            sent,
+            sent_omitted_bytes: omitted_bytes,
+            last_entry,
+            trimmed: Vec::new(),
+        })
     }
 }
 

@@ -15,8 +15,8 @@ use crate::model::options::Listing;
 use crate::model::text::count;
 use crate::store::agents;
 use crate::substrate::git;
-use crate::systemd::names::SERVER;
-use crate::verbs::manager::doctor;
+use crate::systemd::names::{SERVER, WEB_SERVICE, WEB_SOCKET};
+use crate::verbs::manager::{doctor, web};
 use crate::verbs::policy::sandbox;
 
 const UNIT: &str = include_str!("../../units/yog.service");
@@ -105,6 +105,9 @@ pub fn install(cx: &Context, out: Out) -> Result<ExitCode> {
         bail!(Failed, "the service did not start; `yog doctor` and `journalctl --user -u yog` say why");
     }
 
+    // Its socket stays, and starts the new binary.
+    cx.systemd.stop(&[WEB_SERVICE.into()])?;
+
     let notices = advice(cx)?;
     let summary = format!("{SERVER} is installed and running, from {}", binary.display());
     Ok(Report { summary, files, notices }.print(out))
@@ -170,6 +173,9 @@ pub fn uninstall(cx: &Context, out: Out) -> Result<ExitCode> {
     }
     remove(&files)?;
     cx.systemd.stop(&[SERVER.into()])?;
+    if cx.systemd.exists(WEB_SOCKET)? {
+        web::turn_off(cx)?;
+    }
     cx.systemd.reload_files()?;
 
     let mut notices =

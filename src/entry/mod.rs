@@ -6,6 +6,7 @@ mod login;
 mod serve;
 mod shims;
 mod substrates;
+mod web;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

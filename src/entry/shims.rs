@@ -1,5 +1,6 @@
 //! The roles in which systemd and litany run yog.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -12,8 +13,10 @@ use crate::model::error::{Doing, Result};
 use crate::model::handle::Handle;
 use crate::model::time::Usec;
 use crate::store::agents;
+use crate::substrate::embedding::fetch::Source;
 use crate::systemd::cgroup::Cgroup;
 use crate::systemd::{self, Exit};
+use crate::verbs::manager::meaning;
 use crate::verbs::policy;
 use crate::work::{confined, gate};
 use crate::{job, tools};
@@ -22,6 +25,8 @@ use crate::{job, tools};
 enum UnitCommand {
     Drive { agent: Handle, unit: String },
     DriverEnded { agent: Handle, unit: String },
+    Embed,
+    FetchModel { source: Source, folder: PathBuf },
     Gate { job: Handle },
     Host,
     Mcp,
@@ -49,6 +54,10 @@ pub fn run(cx: &Context, shim: Shim) -> Result<ExitCode> {
         Shim::Unit => match UnitCommand::parse() {
             UnitCommand::Drive { agent, unit } => driver::drive(cx, agent, &unit),
             UnitCommand::DriverEnded { agent, unit } => exit_hook(|exit| drivers::driver_ended(cx, agent, &unit, exit)),
+            UnitCommand::Embed => lifecycle::embedding::run(cx),
+            UnitCommand::FetchModel { source, folder } => {
+                meaning::serve_fetch(&source, &folder).map(|()| ExitCode::SUCCESS)
+            }
             UnitCommand::Gate { job } => gate::run(cx, job),
             UnitCommand::Step => confined::serve(),
             UnitCommand::Mcp => job::mcp::host::run(),
@@ -70,6 +79,7 @@ pub fn run(cx: &Context, shim: Shim) -> Result<ExitCode> {
             policy::parse::serve().map(|()| ExitCode::SUCCESS)
         }
         Shim::Control => driver::control::run(cx).map(|()| ExitCode::SUCCESS),
+        Shim::Web => super::web::run(&cx.paths),
         Shim::Balls => run_balls(&cx.paths),
         Shim::Adapter => call_model(cx, AdapterArguments::parse().provider.as_deref()),
     }

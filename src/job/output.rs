@@ -6,13 +6,14 @@ use std::time::{Duration, Instant};
 use super::capture::Capture;
 use super::content::{Content, Segment};
 use super::fold;
-use super::picture::{self, Picture};
+use super::picture::Picture;
 use super::protocol::{self, Request};
 use crate::config::waits;
 use crate::context::Context;
 use crate::model::block::Block;
 use crate::model::error::{Result, bail};
 use crate::model::handle::Handle;
+use crate::model::image;
 use crate::model::job::{Entry, Readings};
 use crate::model::limits::ATTACHMENT_BYTES;
 use crate::model::text::complete_utf8;
@@ -85,7 +86,7 @@ pub fn for_model(cx: &Context, job: &Entry, agent: Handle) -> Result<Block> {
 
 /// If the content is an image, stores it and returns the line that shows it to a model.
 pub fn as_picture(cx: &Context, agent: Handle, content: &Content, name: &str) -> Result<Option<Block>> {
-    if !picture::is_picture(content.media_type()?) || content.len() > ATTACHMENT_BYTES {
+    if !image::is_picture(content.media_type()?) || content.len() > ATTACHMENT_BYTES {
         return Ok(None);
     }
     Ok(Some(Block::Remark(match Picture::decode(content.read(0..content.len())?) {

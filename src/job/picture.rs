@@ -16,10 +16,6 @@ const MOST_PIXELS: u32 = 1568;
 /// The largest image. A request with as many of these as it may have stays below every provider's limit on its size.
 const MOST_BYTES: usize = 700 << 10;
 
-pub fn is_picture(media_type: &str) -> bool {
-    ["image/png", "image/jpeg", "image/gif", "image/webp"].contains(&media_type)
-}
-
 pub struct Picture {
     bytes: Vec<u8>,
     /// The image's size in pixels, as the model is told it.

@@ -6,6 +6,7 @@
 mod cause;
 mod driver_end;
 pub mod drivers;
+pub mod embedding;
 mod job_end;
 pub mod jobs;
 pub mod launch;

@@ -5,17 +5,17 @@ use crate::model::error::Result;
 use crate::model::facts::Registration;
 use crate::model::failure::Retry;
 use crate::model::handle::Handle;
-use crate::systemd::{Timer, names};
+use crate::systemd::{Helper, Timer, names};
 
 /// Has systemd wake a parked agent at its time, whether or not the server is up then.
 pub fn set(cx: &Context, agent: Handle, retry: &Retry) -> Result<()> {
-    cx.systemd.set_timer(&Timer {
-        name: names::wake(agent, retry.at_usec),
+    let service = Helper {
+        name: format!("{}.service", names::wake(agent, retry.at_usec)),
         description: format!("yog waking agent {agent}"),
-        at: retry.at_usec,
         command: units::command(cx, &["wake", agent.as_str(), &retry.at_usec.0.to_string()]),
         environment: units::environment(cx),
-    })
+    };
+    cx.systemd.set_timer(&Timer { service, at: retry.at_usec })
 }
 
 /// Removes the timer of an agent that is stopped. It would do nothing, but it would show in `systemctl list-timers`.

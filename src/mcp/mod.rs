@@ -18,6 +18,7 @@ use tokio::time::{Instant, timeout_at};
 use self::tools::{Effect, TOOLS, Tool};
 use crate::bus::Client;
 use crate::model::error::{Doing, Result, bail, error};
+use crate::model::lookup::Matches;
 use crate::model::record::{self, Map};
 use crate::model::text::quoted;
 use crate::model::time::Seconds;
@@ -162,11 +163,15 @@ fn call(client: &Client, tool: &Tool, mut input: Map) -> Result<Value> {
     let directory = match input.remove("directory") {
         Some(Value::String(path)) => Some(path.into()),
         Some(_) => bail!(InvalidArgs, "option `directory`: give a path, as a string"),
-        // For list_agents the directory is a filter, so it has no default.
-        None => own_directory(client).filter(|_| tool.takes("directory") && tool.name != "list_agents"),
+        // For these the directory is a filter, so it has no default.
+        None if ["list_agents", "search"].contains(&tool.name) => None,
+        None => own_directory(client).filter(|_| tool.takes("directory")),
     };
     if let Some(directory) = directory {
         input.insert("directory".into(), client.path(&directory)?.to_string_lossy().into());
+    }
+    if tool.name == "search" {
+        input.insert("matches".into(), Matches::Best.as_str().into());
     }
     if tool.effect == Effect::Runs {
         input.insert("environment".into(), record::to_value(&client.environment()?));

@@ -60,7 +60,8 @@ tools! {
     Acts undo("agent"; "to paths") = "Agents.undo", "Take back what an agent changed in its last turn. A second call takes the undo back.";
     Runs merge("agent"; "note") = "Agents.merge", "Run the gate on the work in an agent's worktree, and deliver it. Poll the job that you get.";
     Reads resolve("handle"; "") = "Manager.resolve", "Show the agent, job, task, op, blob or note that a handle names.";
-    Reads search("text"; "agent limit after") = "Manager.search", "Search goals, transcripts, notes and tasks. Every word must match; quote a phrase.";
+    Reads search("text"; "agent directory since_usec until_usec limit after") = "Manager.search",
+        "Search goals, transcripts, notes and tasks. Hits that lack a word come last, and are marked `partial`. Quote a phrase.";
     Acts note("text"; "") = "Manager.note", "Write a note, which is found again from every handle that it mentions.";
     Reads status(""; "") = "Manager.status", "Say how many agents run and need the user, and what was spent today.";
     Reads ops(""; "agent limit after") = "Manager.ops", "List the latest actions and how they ended, newest first.";
@@ -107,7 +108,7 @@ fn schema(name: &str) -> Value {
         "days" => ("integer", "Only the last so many days."),
         "directory" => (
             "string",
-            "A folder of the project. Without it, the one that yog mcp was started in, or for list_agents any.",
+            "A folder of the project. Without it, the one that yog mcp was started in, or for list_agents and search any.",
         ),
         "engine" => ("string", "What conducts the agent: litany, claude, codex, gemini or opencode."),
         "expand" => ("array", "Parts to show uncut, such as 12.1."),
@@ -131,6 +132,7 @@ fn schema(name: &str) -> Value {
         "reason" => ("string", "With a refusal, what the agent is told."),
         "scope" => ("string", "call, agent, project or workspace."),
         "seconds" => ("number", "The longest to wait, up to 50."),
+        "since_usec" | "until_usec" => ("integer", "A Unix time in microseconds."),
         "tags" => ("array", "Single words."),
         "tty" => ("boolean", "Run it on a terminal, for screen and send."),
         "verdict" => ("string", "pass or refuse."),

@@ -1,6 +1,6 @@
 //! The agent record, as every client sees it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray, VariantNames};
@@ -123,6 +123,11 @@ pub struct Agent {
 }
 
 impl Agent {
+    /// Returns the directory that the operator knows it by: its project, and not its worktree.
+    pub fn home(&self) -> Option<&Path> {
+        self.project.as_deref().or(self.directory.as_deref())
+    }
+
     pub fn window_percent(&self) -> Option<u64> {
         (self.window_used_tokens? * 100).checked_div(self.window_tokens?.into())
     }

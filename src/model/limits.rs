@@ -28,6 +28,8 @@ pub const MOST_WORDS: usize = 256;
 pub const MOST_PATHS: usize = 4096;
 /// The text to search for.
 pub const QUERY_BYTES: usize = 1024;
+/// One file of an embedding model.
+pub const MODEL_FILE_BYTES: u64 = 1 << 30;
 /// A file that Diff compares line by line.
 pub const DIFF_FILE_BYTES: u64 = 4 << 20;
 /// One page of a blob or of a job's output, unless the caller asks for another size.

@@ -54,6 +54,7 @@ pub mod transcript;
 pub mod tree;
 pub mod undo;
 pub mod usage;
+pub mod web;
 pub mod window;
 pub mod word;
 pub mod workspace;

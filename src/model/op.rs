@@ -167,6 +167,18 @@ pub enum Verb {
     Gc,
     #[strum(serialize = "manager.notify")]
     Notify,
+    #[strum(serialize = "meaning.enable")]
+    MeaningEnable,
+    #[strum(serialize = "meaning.disable")]
+    MeaningDisable,
+    #[strum(serialize = "web.open")]
+    WebOpen,
+    #[strum(serialize = "web.close")]
+    WebClose,
+    #[strum(serialize = "web.sign_in")]
+    WebSignIn,
+    #[strum(serialize = "web.sign_out")]
+    WebSignOut,
     #[strum(serialize = "provider.add")]
     ProviderAdd,
     #[strum(serialize = "provider.remove")]

@@ -11,6 +11,7 @@ use super::environment::Environment;
 use super::error::{Result, error};
 use super::handle::Handle;
 use super::job::JobState;
+use super::lookup::Matches;
 use super::name::{AgentName, ConfigName, ContextName, EngineName, ProviderName, RoleName, WorkspaceName};
 use super::policy::{Judge, Reach, Verdict};
 use super::provider::{Auth, Effort, Key, Protocol};
@@ -125,7 +126,13 @@ options! {
     Attention { workspace: Option<WorkspaceName>, context: Option<ContextName>, limit: Option<u32>, after: Option<String> }
 
     /// The default for `since_usec` is 24 hours ago. Without `directory`, Report covers every project.
-    Report { since_usec: Option<Usec>, directory: Option<PathBuf>, context: Option<ContextName> }
+    Report {
+        since_usec: Option<Usec>,
+        directory: Option<PathBuf>,
+        context: Option<ContextName>,
+        /// The most agents and tasks in each list.
+        per_list: Option<u32>,
+    }
 
     /// Without `directory`, Gc covers every project.
     Gc { remove: bool, directory: Option<PathBuf> }
@@ -170,7 +177,22 @@ options! {
 
     Files { path: Option<String>, limit: Option<u32>, after: Option<String> }
 
-    Search { agent: Option<String>, limit: Option<u32>, after: Option<Handle> }
+    Search {
+        agent: Option<String>,
+        /// Only what belongs to a project in or below this directory, or to the one that holds it.
+        directory: Option<PathBuf>,
+        since_usec: Option<Usec>,
+        until_usec: Option<Usec>,
+        matches: Option<Matches>,
+        limit: Option<u32>,
+        after: Option<Handle>,
+    }
+
+    /// `environment` says how to reach the model hub.
+    EnableMeaning { environment: Option<Environment> }
+
+    /// With `new_secret`, every browser that has signed in is shut out.
+    OpenWeb { new_secret: bool }
 
     /// Without `op`, Ack acknowledges every failed op.
     Ack { op: Option<Handle> }
@@ -403,7 +425,14 @@ options! {
     }
 
     /// Without `directory`, Board lists the tasks of every project.
-    Board { directory: Option<PathBuf>, column: Option<Column>, limit: Option<u32>, after: Option<String> }
+    Board {
+        directory: Option<PathBuf>,
+        column: Option<Column>,
+        /// The most tasks in each column of a project.
+        per_column: Option<u32>,
+        limit: Option<u32>,
+        after: Option<String>,
+    }
 
     TaskDiff {
         directory: Option<PathBuf>,
@@ -418,6 +447,8 @@ options! {
         /// Parts, or whole entries, to show uncut.
         expand: Vec<String>,
         full: bool,
+        /// Only the last so many entries.
+        last: Option<u32>,
         limit: Option<u32>,
         after: Option<String>,
     }

@@ -23,6 +23,11 @@ pub fn to_map(record: &impl Serialize) -> Map {
     }
 }
 
+/// Returns the text of a key, which is empty if the key is absent.
+pub fn text<'a>(record: &'a Map, key: &str) -> &'a str {
+    record.get(key).and_then(Value::as_str).unwrap_or_default()
+}
+
 fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(map) => map.retain(|_, member| {

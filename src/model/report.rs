@@ -29,11 +29,22 @@ pub struct Report {
     /// The agents that came to rest with nothing to deliver, and the tasks that were closed without a gate here.
     pub finished: Vec<Matter>,
     pub not_started: Vec<Matter>,
+    pub omitted: Option<Omitted>,
     /// The latest refusals of tool calls, oldest first.
     pub refused: Vec<Refused>,
     pub fleets: Vec<Fleet>,
     #[serde(flatten)]
     pub cost: Cost,
+}
+
+/// How many matters each list has lost to the option `per_list`.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Omitted {
+    pub failed: usize,
+    pub waiting: usize,
+    pub at_work: usize,
+    pub finished: usize,
+    pub not_started: usize,
 }
 
 /// An agent or a task, and how it stands.
@@ -92,7 +103,7 @@ pub struct TaskStanding<'a> {
 
 impl Matter {
     fn of_agent(root: &Agent, why: &str) -> Self {
-        let project = root.project.clone().or(root.directory.clone());
+        let project = root.home().map(Into::into);
         Self {
             agent: Some(root.handle),
             task: root.task.clone(),
@@ -114,7 +125,27 @@ impl Matter {
     }
 }
 
+/// Keeps the first `most` matters, and returns how many others there were.
+fn cut(matters: &mut Vec<Matter>, most: usize) -> usize {
+    matters.drain(most.min(matters.len())..).count()
+}
+
 impl Report {
+    /// Keeps the first `most` of each list of matters, and counts the rest.
+    pub fn shorten(&mut self, most: usize) {
+        self.shorten_finished(most);
+        let omitted = self.omitted.get_or_insert_default();
+        omitted.failed += cut(&mut self.failed, most);
+        omitted.waiting += cut(&mut self.waiting, most);
+        omitted.at_work += cut(&mut self.at_work, most);
+        omitted.not_started += cut(&mut self.not_started, most);
+    }
+
+    /// Shortens only the list that can hold a whole history, so that this need never be in memory at once.
+    pub fn shorten_finished(&mut self, most: usize) {
+        self.omitted.get_or_insert_default().finished += cut(&mut self.finished, most);
+    }
+
     /// Adds a root agent. `parked` is the agent of its tree that waits for the operator, and `task` is given while it
     /// works on one.
     pub fn add_agent(&mut self, root: &Agent, parked: Option<&Agent>, task: Option<TaskStanding<'_>>) {

@@ -142,6 +142,9 @@ pub struct Task {
     /// What a closed task's gate let through.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delivered: Option<Box<Delivered>>,
+    /// How many tasks its column has, if a board has only the first of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub column_tasks: Option<u32>,
     /// What an action did beside the obvious.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notices: Vec<String>,

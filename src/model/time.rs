@@ -34,6 +34,11 @@ impl Usec {
         Self(self.0.saturating_add(span.as_micros().try_into().unwrap_or(i64::MAX)))
     }
 
+    /// Returns the date in the local time zone.
+    pub fn day(self) -> jiff::civil::Date {
+        jiff::tz::TimeZone::system().to_datetime(self.timestamp()).date()
+    }
+
     pub fn timestamp(self) -> jiff::Timestamp {
         jiff::Timestamp::from_microsecond(self.0).unwrap_or_default()
     }

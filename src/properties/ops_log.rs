@@ -26,7 +26,7 @@ fn every_reader_of_the_ops_log_finds_just_the_lines_that_are_rows() {
         assert_eq!(tail.new_rows(), rows);
         assert_eq!(log.forward(0, 0).unwrap().0, rows);
         rows.reverse();
-        assert_eq!(log.page(None, 99, |_| true).unwrap(), Some(rows));
+        assert_eq!(log.page(None, 99, &[], |_| true).unwrap(), Some(rows));
     };
 
     for_all(vec(btree_map("[a-z]{1,6}", "(?s).{0,12}", 1..4), 1..5), |records| {

@@ -6,20 +6,19 @@ use std::path::Path;
 use super::{for_all, for_all_mutations};
 use crate::model::handle::Handle;
 use crate::model::lookup::HitKind;
-use crate::store::search::{Index, Text, Update};
+use crate::store::search::{Index, Request, Subject, Text, Update};
 
 #[test]
 fn any_text_is_indexed_and_any_query_is_answered() {
     let index = RefCell::new(Index::open(Path::new(":memory:")).unwrap());
     let handle: Handle = "K7M2QX".parse().unwrap();
     let replace_note = |text: String| {
-        let texts = vec![Text { kind: HitKind::Note, part: None, source: 0, text }];
-        let remove = Update { handle, version: None, texts: Vec::new() };
-        let add = Update { handle, version: Some(String::new()), texts };
-        index.borrow_mut().apply(&[remove, add]).unwrap();
+        let texts = vec![Text { kind: HitKind::Note, part: None, source: 0, text, is_prose: true }];
+        let add = Update { handle, subject: Some(Subject::default()), texts };
+        index.borrow_mut().apply(&[Update::removal(handle), add]).unwrap();
     };
-    let search = |query: &str| -> Vec<Handle> {
-        let hits = index.borrow().search(query, |_| true, None, 9).unwrap();
+    let search = |text: &str| -> Vec<Handle> {
+        let hits = index.borrow().search(&Request { text, limit: 9, ..Request::default() }, None).unwrap();
         hits.iter().map(|hit| hit.handle).collect()
     };
 

@@ -11,7 +11,7 @@ use crate::model::error::Result;
 use crate::model::handle::Handle;
 use crate::model::name::TaskId;
 use crate::model::options::{self, Paging};
-use crate::model::task::{Task, TaskSpec};
+use crate::model::task::{Column, Task, TaskSpec};
 use crate::store::deliveries;
 use crate::store::tasks::{self, Entry, Worker};
 use crate::substrate::balls::{Board, Project};
@@ -115,11 +115,28 @@ pub fn board(server: &Server, _: [&str; 0], options: options::Board) -> Result<V
     let here = options.directory.map(|directory| work::tasks::project(&server.cx, Some(&directory))).transpose()?;
     let mut all = Vec::new();
     for project in here.map_or_else(|| Project::all(&server.cx.paths), |project| vec![project]) {
-        all.extend(server.records(&project)?.into_iter().map(|(task, _)| task));
+        let mut tasks = Vec::from_iter(server.records(&project)?.into_iter().map(|(task, _)| task));
+        if let Some(most) = options.per_column {
+            shorten_columns(&mut tasks, most);
+        }
+        all.append(&mut tasks);
     }
     all.retain(|task| options.column.is_none_or(|column| task.column == column));
     let after = options
         .after
         .map(|after| all.iter().find(|task| task.id.as_str() == after).map_or(after, |task| task.handle.to_string()));
     Paging { limit: options.limit, after }.apply(all, |task| task.handle.to_string())
+}
+
+/// Keeps the first `most` tasks of each column. Those of a column that loses any say how many it has.
+fn shorten_columns(tasks: &mut Vec<Task>, most: u32) {
+    let mut counts: HashMap<Column, u32> = HashMap::new();
+    tasks.retain(|task| {
+        let count = counts.entry(task.column).or_default();
+        *count += 1;
+        *count <= most
+    });
+    for task in tasks {
+        task.column_tasks = Some(counts[&task.column]).filter(|count| *count > most);
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::convert::Infallible;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -13,10 +13,10 @@ use crate::conversation::Reader;
 use crate::model::agent::Agent;
 use crate::model::error::{Error, Result, bail};
 use crate::model::handle::Handle;
-use crate::model::lookup::HitKind;
-use crate::model::task::TaskSpec;
-use crate::model::transcript::Part;
-use crate::store::search::{self, Index, Text, Update};
+use crate::model::lookup::{HitKind, Note, possible_handles};
+use crate::model::text;
+use crate::model::transcript::{Author, Part, PartKind};
+use crate::store::search::{self, Index, Subject, Text, Update};
 use crate::store::{notes, tasks};
 use crate::substrate::balls::Project;
 
@@ -120,6 +120,7 @@ impl Server {
         // On Linux this lowers the priority of one thread.
         let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 10);
         let path = self.cx.paths.cache().join(search::FILE);
+        search::remove_files(&self.cx.paths.cache().join(search::FORMER_FILE));
         let mut last_failure: Option<Instant> = None;
         loop {
             let Err(cause) = self.keep_index(&path);
@@ -127,7 +128,7 @@ impl Server {
             if Index::is_damaged(&path) {
                 log::warn!("The search index is damaged, and is made again: {cause}");
                 *self.indexer.reader.lock().expect("a panic ends the server") = None;
-                Index::remove_files(&path);
+                search::remove_files(&path);
             } else {
                 log::warn!("The search index is kept as it is, and is brought up to date later: {cause}");
             }
@@ -151,6 +152,8 @@ impl Server {
         }
         self.indexer.enqueue(agents.into_iter().chain(others).chain(index.handles()?));
         *self.indexer.reader.lock().expect("a panic ends the server") = Some(Index::open(path)?);
+        // A reboot may have cut the embedding short.
+        self.embedder.stale.note(|()| ());
         loop {
             let (mut updates, mut reader) = (Vec::new(), Reader::new(&self.cx.paths));
             for handle in self.indexer.next_batch()? {
@@ -162,28 +165,40 @@ impl Server {
                 if updates.iter().flat_map(|update| &update.texts).map(|text| text.text.len()).sum::<usize>()
                     > BATCH_BYTES
                 {
-                    index.apply(&std::mem::take(&mut updates))?;
+                    self.apply(&mut index, &std::mem::take(&mut updates))?;
                 }
             }
-            index.apply(&updates)?;
+            self.apply(&mut index, &updates)?;
         }
+    }
+
+    fn apply(&self, index: &mut Index, updates: &[Update]) -> Result<()> {
+        index.apply(updates)?;
+        if updates.iter().any(Update::changes_prose) {
+            self.embedder.stale.note(|()| ());
+        }
+        Ok(())
     }
 
     /// Returns the updates that replace a task's text, if it has changed. A closed or unreadable task keeps what it
     /// has.
     fn task_updates(&self, index: &Index, task: &tasks::Entry) -> Result<Vec<Update>> {
         let (project, indexed) = (Project::at(&self.cx.paths, &task.project), index.version(task.handle)?);
-        let open = self.known_board(&project).open_spec(&task.id).map(TaskSpec::goal);
-        let closed = || Some(project.store().ok()??.spec(&task.id).ok()??.goal());
-        let Some(text) = open.or_else(|| indexed.is_none().then(closed)?) else { return Ok(Vec::new()) };
-        let (handle, text) = (task.handle, format!("{} {text}", task.id));
-        let version = Some(format!("{:x}", Sha256::digest(&text)));
-        if version == indexed {
+        let open = self.known_board(&project).open_spec(&task.id).cloned();
+        let closed = || project.store().ok()??.spec(&task.id).ok()?;
+        let Some(spec) = open.or_else(|| indexed.is_none().then(closed)?) else { return Ok(Vec::new()) };
+        let (handle, text) = (task.handle, format!("{} {}", task.id, spec.goal()));
+        let digest = Sha256::digest(&text);
+        let version = format!("{digest:x}");
+        if indexed.as_ref() == Some(&version) {
             return Ok(Vec::new());
         }
-        let texts = vec![Text { kind: HitKind::Task, part: None, source: 0, text }];
-        let gone = indexed.map(|_| Update { handle, version: None, texts: Vec::new() });
-        Ok(gone.into_iter().chain([Update { handle, version, texts }]).collect())
+        let source = i64::from_le_bytes(std::array::from_fn(|at| digest[at]));
+        let texts = vec![Text { kind: HitKind::Task, part: None, source, text, is_prose: true }];
+        let (title, project) = (Some(text::title(&spec.title)), Some(project.top));
+        let subject = Some(Subject { version, title, task: Some(spec.id), project, updated: spec.updated });
+        let gone = indexed.map(|_| Update::removal(handle));
+        Ok(gone.into_iter().chain([Update { handle, subject, texts }]).collect())
     }
 
     /// Returns what the index lacks of one handle.
@@ -198,12 +213,20 @@ impl Server {
         };
         Ok(match (note, indexed) {
             (Some(note), None) => {
-                let text = Text { kind: HitKind::Note, part: None, source: 0, text: note.text };
-                Some(Update { handle, version: Some(String::new()), texts: vec![text] })
+                let subject =
+                    Subject { project: self.project_of(&note), updated: note.created_usec, ..Subject::default() };
+                let text = Text { kind: HitKind::Note, part: None, source: 0, text: note.text, is_prose: true };
+                Some(Update { handle, subject: Some(subject), texts: vec![text] })
             }
-            (None, Some(_)) => Some(Update { handle, version: None, texts: Vec::new() }),
+            (None, Some(_)) => Some(Update::removal(handle)),
             _ => None,
         })
+    }
+
+    /// A note belongs to the project of the agent that wrote it, or else of one that it mentions.
+    fn project_of(&self, note: &Note) -> Option<PathBuf> {
+        let mut handles = possible_handles(&note.client).into_iter().chain(note.mentions.iter().copied());
+        handles.find_map(|handle| self.view().get(handle)?.home().map(Path::to_owned))
     }
 }
 
@@ -223,12 +246,21 @@ fn conversation(
     if let Some((text, source)) = goal
         && known.insert(source)
     {
-        texts.push(Text { kind: HitKind::Goal, part: None, source, text });
+        texts.push(Text { kind: HitKind::Goal, part: None, source, text, is_prose: true });
     }
     for entry in transcript.entries().iter().filter(|entry| known.insert(entry.fingerprint)) {
-        for Part { part, text, .. } in transcript.parts(entry) {
-            texts.push(Text { kind: HitKind::Transcript, part: Some(part), source: entry.fingerprint, text });
+        for Part { part, kind, text, .. } in transcript.parts(entry) {
+            // The first entry repeats the goal.
+            let is_prose = kind == PartKind::Text || (entry.author == Author::Operator && entry.number > 1);
+            texts.push(Text { kind: HitKind::Transcript, part: Some(part), source: entry.fingerprint, text, is_prose });
         }
     }
-    Ok(Some(Update { handle: agent.handle, version: transcript.version(), texts }))
+    let subject = transcript.version().map(|version| Subject {
+        version,
+        title: Some(agent.title.clone()),
+        task: None,
+        project: agent.home().map(Path::to_owned),
+        updated: agent.updated_usec,
+    });
+    Ok(Some(Update { handle: agent.handle, subject, texts }))
 }

@@ -9,6 +9,7 @@ mod fleet;
 mod indexer;
 mod left_jobs;
 mod matters;
+mod meaning;
 mod monitor;
 mod output;
 mod pending;
@@ -40,8 +41,10 @@ use crate::model::task::Task;
 use crate::model::transcript::Piece;
 use crate::store::changes::Cursor;
 use crate::store::{self, agents, jobs};
+use crate::systemd::names;
 use crate::verbs::action::rows;
 use crate::verbs::agents::footprint::Abandoned;
+use crate::verbs::manager::web;
 pub use view::View;
 
 pub enum Event {
@@ -61,6 +64,7 @@ pub struct Server {
     changes: Mutex<Cursor>,
     events: UnboundedSender<Event>,
     indexer: indexer::Indexer,
+    embedder: meaning::Embedder,
     monitor: monitor::Monitor,
     boards: boards::Boards,
     /// This is noted for whatever may give a fleet something to do.
@@ -97,6 +101,7 @@ impl Server {
             changes,
             events,
             indexer: Default::default(),
+            embedder: Default::default(),
             monitor: Default::default(),
             boards: Default::default(),
             fleets: Default::default(),
@@ -109,8 +114,8 @@ impl Server {
         let mut watcher = watcher::Watcher::new(server.clone())?;
         server.settle_vanished_runs(|_| Some(units::LAUNCH_TIME));
         watcher.load();
-        for recovered in [rows::recover(&server.cx), drivers::recover(&server.cx), outage::recover(&server.cx)] {
-            recovered.unwrap_or_else(|cause| log::error!("Could not finish what was cut short: {cause}"));
+        for recover in [web::recover, rows::recover, drivers::recover, outage::recover] {
+            recover(&server.cx).unwrap_or_else(|cause| log::error!("Could not finish what was cut short: {cause}"));
         }
         let abandoned = Abandoned::all(&server.cx)?;
         if !abandoned.is_empty() {
@@ -125,6 +130,8 @@ impl Server {
         let projects = watcher.projects();
         server.spawn("watcher", move |_| watcher.run())?;
         server.spawn("indexer", |server| server.index())?;
+        server.spawn("vectors", |server| server.keep_vectors())?;
+        server.spawn("encoder", |server| server.encode_searches())?;
         server.spawn("monitor", |server| server.monitor())?;
         server.spawn("boards", move |server| server.watch_boards(projects))?;
         server.spawn("fleets", Self::run_fleets)?;
@@ -144,6 +151,13 @@ impl Server {
 
     /// Records the end of a unit that systemd says has gone, unless its exit hook has done so.
     pub fn unit_removed(&self, unit: &str) {
+        if unit == names::EMBEDDER {
+            return self.embedder.unit_removed.note(|()| ());
+        }
+        if unit == names::WEB_SOCKET {
+            return web::recover(&self.cx)
+                .unwrap_or_else(|cause| log::error!("The web view is not turned off: {cause}"));
+        }
         self.settle_vanished_runs(|running| (running == unit).then_some(Duration::from_secs(1)));
     }
 

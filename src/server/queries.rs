@@ -9,10 +9,8 @@ use crate::conversation;
 use crate::model::agent::Agent;
 use crate::model::delivery::MergeState;
 use crate::model::error::Result;
-use crate::model::handle::Handle;
 use crate::model::health::{Check, Load, Overview};
-use crate::model::limits::{QUERY_BYTES, require_text};
-use crate::model::lookup::{Hit, HitKind, Resolved};
+use crate::model::lookup::{Hit, Meaning, Resolved};
 use crate::model::options::{Attention, List, Paging, Plain, Search};
 use crate::model::spend::Usd;
 use crate::model::workspace::WorkspaceRecord;
@@ -20,11 +18,8 @@ use crate::registry::find;
 use crate::store::settings::{CEILING, MONITOR};
 use crate::store::{failures, ledger, tasks};
 use crate::systemd::names;
-use crate::verbs::manager::{doctor, resolve};
+use crate::verbs::manager::{doctor, resolve, search};
 use crate::verbs::workspaces::create;
-
-const DEFAULT_HITS: u32 = 20;
-const MOST_HITS: u32 = 10_000;
 
 pub fn get(server: &Server, [agent]: [&str; 1], _: Plain) -> Result<Arc<Agent>> {
     let record = shown(server, agent)?;
@@ -81,24 +76,17 @@ pub fn resolve(server: &Server, [text]: [&str; 1], _: Plain) -> Result<Resolved>
 }
 
 pub fn search(server: &Server, [text]: [&str; 1], options: Search) -> Result<Vec<Hit>> {
-    require_text("text to search for", text, QUERY_BYTES)?;
-    let only = options.agent.map(|agent| get(server, [&agent], Plain {})).transpose()?;
-    let wanted = |handle: Handle| only.as_ref().is_none_or(|agent| agent.handle == handle);
-    let limit = options.limit.unwrap_or(DEFAULT_HITS).min(MOST_HITS) as usize;
-    let (mut hits, complete) = server.indexer.read(|index| index.search(text, wanted, options.after, limit))?;
-    let view = server.view();
-    for hit in &mut hits {
-        let agent = view.get(hit.handle);
-        hit.agent = agent.as_ref().map(|agent| agent.handle);
-        hit.title = agent.map(|agent| agent.title.clone());
-        hit.incomplete = (!complete).then_some(true);
-        if hit.kind == HitKind::Task
-            && let Some(task) = server.cx.db.read(|db| tasks::get(db, hit.handle))?
-        {
-            hit.task = Some(task.id);
-        }
+    let request = search::request(&server.cx, text, options)?;
+    let (near, has_all_vectors) = server.near(&request);
+    let (mut hits, has_all_text) = server.indexer.read(|index| index.search(&request, near.as_deref()))?;
+    if !has_all_text || !has_all_vectors {
+        hits.iter_mut().for_each(|hit| hit.incomplete = Some(true));
     }
     Ok(hits)
+}
+
+pub fn meaning(server: &Server, _: [&str; 0], _: Plain) -> Result<Meaning> {
+    server.meaning()
 }
 
 pub fn status(server: &Server, _: [&str; 0], _: Plain) -> Result<Overview> {

@@ -41,8 +41,7 @@ impl Scope {
     }
 
     fn has_agent(&self, agent: &Agent) -> bool {
-        let place = agent.project.as_deref().or(agent.directory.as_deref());
-        self.has(place.unwrap_or(Path::new("")), agent.context.as_ref())
+        self.has(agent.home().unwrap_or(Path::new("")), agent.context.as_ref())
     }
 }
 
@@ -66,7 +65,8 @@ pub fn report(server: &Server, _: [&str; 0], options: options::Report) -> Result
     let progress =
         HashMap::from_iter(cx.db.read(tasks::in_progress)?.into_iter().map(|entry| (entry.handle, entry.progress)));
     server.catch_up();
-    let mut projects = add_agents(server, &scope, &progress, &mut report)?;
+    let per_list = options.per_list.map(|most| most as usize);
+    let mut projects = add_agents(server, &scope, &progress, per_list, &mut report)?;
     // These come after the agents, so that work which is delivered meanwhile is listed twice rather than not at all.
     report.delivered = cx.db.read(|db| deliveries::since(db, since))?;
     report.delivered.retain(|record| scope.has(&record.project, record.context.as_ref()));
@@ -97,6 +97,9 @@ pub fn report(server: &Server, _: [&str; 0], options: options::Report) -> Result
     };
     let rows = cx.log.since(since, r#""verdict":"refuse""#, MOST_REFUSALS, is_wanted)?;
     report.refused = rows.into_iter().rev().filter_map(refusal).collect();
+    if let Some(most) = per_list {
+        report.shorten(most);
+    }
     Ok(report)
 }
 
@@ -105,6 +108,7 @@ fn add_agents(
     server: &Server,
     scope: &Scope,
     progress: &HashMap<Handle, Progress>,
+    per_list: Option<usize>,
     report: &mut Report,
 ) -> Result<BTreeSet<PathBuf>> {
     let mut task_of = HashMap::new();
@@ -122,6 +126,9 @@ fn add_agents(
             failing_lines: &progress.failing_lines,
         });
         report.add_agent(&root, parked.as_deref(), task);
+        if let Some(most) = per_list {
+            report.shorten_finished(most);
+        }
         if root.task.is_some() && root.updated_usec >= report.since_usec {
             projects.extend(root.project.clone());
         }

@@ -133,6 +133,7 @@ impl Watcher {
             self.schedule(Deferred::Unread, ROUND);
         }
         for row in self.ops.new_rows() {
+            self.server.embedder.hear_of(&row);
             self.server.emit(Event::Op(row));
         }
 

@@ -47,7 +47,7 @@ impl<'a> Account<'a> {
 
 /// Returns the local date of `back` days ago.
 pub fn day(back: u32) -> String {
-    let today = Usec::now().timestamp().to_zoned_datetime(jiff::tz::TimeZone::system()).date();
+    let today = Usec::now().day();
     std::iter::successors(Some(today), |day| day.yesterday().ok())
         .take(back.min(36_500) as usize + 1)
         .last()
@@ -165,15 +165,15 @@ pub fn spent(
         Grouping::Day => "day",
         Grouping::Workspace => "workspace",
         Grouping::Agent => "iif(purpose = 'monitor', purpose, root)",
-        Grouping::Model => "provider || '/' || model",
+        Grouping::Model => "model",
         Grouping::Task => "task",
     };
     let order = if matches!(by, Grouping::Day) { "label DESC" } else { "usd DESC, input DESC" };
     let sql = format!(
-        "SELECT coalesce({group}, '') AS label, sum(input) AS input, sum(output) AS output,
-                sum(cache_read) AS cache_read, sum(cache_write) AS cache_write, max(estimated) AS estimated,
-                count(*) AS calls, sum(cost) AS usd, sum(cost IS NULL) AS unpriced_calls
-         FROM ledger
+        "SELECT {group} AS label, sum(input) AS input, sum(output) AS output, sum(cache_read) AS cache_read,
+                sum(cache_write) AS cache_write, sum(estimated) > 0 AS estimated, sum(calls) AS calls,
+                iif(sum(unpriced) < sum(calls), sum(cost), NULL) AS usd, sum(unpriced) AS unpriced_calls
+         FROM daily
          WHERE day >= coalesce(?1, '') AND (?2 IS NULL OR workspace = ?2) AND (?3 IS NULL OR root = ?3)
              AND (?4 IS NULL OR context = ?4)
          GROUP BY label ORDER BY {order}"

@@ -8,12 +8,17 @@ use serde::de::DeserializeOwned;
 
 use super::sql::{Json, Sql, json};
 use crate::model::error::Result;
+use crate::model::lookup::EmbeddingModel;
 use crate::model::spend::{Armed, Usd};
+use crate::model::web::Access;
 
 pub struct Setting<T>(&'static str, PhantomData<T>);
 
 pub const CEILING: Setting<Usd> = Setting::named("ceiling");
 pub const MONITOR: Setting<Armed> = Setting::named("monitor");
+pub const EMBEDDING: Setting<EmbeddingModel> = Setting::named("embedding");
+/// It is absent while the web view is off.
+pub const WEB: Setting<Access> = Setting::named("web");
 /// Whether the server has found a `notify.command` in force since it last found none.
 pub const NOTIFYING: Setting<bool> = Setting::named("notifying");
 

@@ -11,8 +11,13 @@ use crate::model::name::{AgentId, ContextName, TaskId, WorkspaceName};
 use crate::model::time::Usec;
 
 pub trait Sql {
+    /// Lends the connection. The error names this file, and what to do about it.
+    fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T>;
+
     /// Runs a statement, and returns the number of rows that it changed.
-    fn run(&self, sql: &str, params: impl Params) -> Result<usize>;
+    fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
+        self.with(|db| db.prepare_cached(sql)?.execute(params))
+    }
 
     /// Reads a query's first row, if it has one.
     fn one<T>(
@@ -20,7 +25,9 @@ pub trait Sql {
         sql: &str,
         params: impl Params,
         read: impl FnOnce(&Row<'_>) -> rusqlite::Result<T>,
-    ) -> Result<Option<T>>;
+    ) -> Result<Option<T>> {
+        self.with(|db| db.prepare_cached(sql)?.query_row(params, read).optional())
+    }
 
     /// Reads all of a query's rows, and fails if one cannot be decoded. [`super::damage::Rows`] goes on without it.
     fn all<T>(
@@ -28,30 +35,15 @@ pub trait Sql {
         sql: &str,
         params: impl Params,
         read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
-    ) -> Result<Vec<T>>;
+    ) -> Result<Vec<T>> {
+        self.with(|db| db.prepare_cached(sql)?.query_map(params, read)?.collect())
+    }
 }
 
+/// A bare connection is one to `state.db`.
 impl Sql for Connection {
-    fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
-        Ok(self.prepare_cached(sql)?.execute(params)?)
-    }
-
-    fn one<T>(
-        &self,
-        sql: &str,
-        params: impl Params,
-        read: impl FnOnce(&Row<'_>) -> rusqlite::Result<T>,
-    ) -> Result<Option<T>> {
-        Ok(self.prepare_cached(sql)?.query_row(params, read).optional()?)
-    }
-
-    fn all<T>(
-        &self,
-        sql: &str,
-        params: impl Params,
-        read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
-    ) -> Result<Vec<T>> {
-        Ok(self.prepare_cached(sql)?.query_map(params, read)?.collect::<Result<_, _>>()?)
+    fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        Ok(work(self)?)
     }
 }
 

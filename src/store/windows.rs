@@ -1,14 +1,17 @@
 //! What each agent's model is sent of its conversation, and how full that makes its window.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
+use super::blobs;
 use super::changes::touch;
 use super::sql::{Json, Sql, first, json};
 use crate::model::error::Result;
 use crate::model::handle::Handle;
+use crate::model::lookup::possible_handles;
+use crate::model::step::Trim;
 use crate::model::window::{Fill, Rendering};
 
 /// What the model is sent in place of a tool result or a message.
@@ -42,6 +45,30 @@ pub fn shrunk(db: &Connection, agent: Handle, rendering: &Rendering) -> Result<H
                SELECT entry, shrunk FROM shrunk WHERE agent = ?1 AND entry IN (SELECT value FROM json_each(?3))";
     let params = (agent, rendering.first_entry, Json(&rendering.kept_messages));
     Ok(db.all(sql, params, |row| Ok((row.get("entry")?, json(row, "shrunk")?)))?.into_iter().collect())
+}
+
+/// Lists what was left out of the body `sent`, which was made when `last_entry` was the conversation's last.
+pub fn trimmed(db: &Connection, agent: Handle, last_entry: u32, sent: &str) -> Result<Vec<Trim>> {
+    let rendering = rendering_at(db, agent, last_entry)?;
+    let mut trimmed = Vec::new();
+    if rendering.summary.is_some() {
+        trimmed.push(Trim::Summarised { entry: rendering.first_entry });
+    }
+    if rendering.lean_before > rendering.first_entry {
+        trimmed.push(Trim::Lean { entry: rendering.lean_before });
+    }
+    if rendering.no_images_before > 0 {
+        trimmed.push(Trim::NoImages { entry: rendering.no_images_before });
+    }
+    // No row says when an entry was shrunk, but its short form names the blob.
+    let named = possible_handles(sent);
+    for (entry, Shrunk { text, blob, .. }) in BTreeMap::from_iter(shrunk(db, agent, &rendering)?) {
+        if entry <= last_entry && named.contains(&blob) {
+            let bytes = blobs::get(db, blob)?.map_or(0, |whole| whole.size);
+            trimmed.push(Trim::Shrunk { entry, blob, bytes, sent_bytes: text.len() as u64 });
+        }
+    }
+    Ok(trimmed)
 }
 
 pub fn shrink(db: &Connection, agent: Handle, entry: u32, shrunk: &Shrunk) -> Result<()> {

@@ -1,8 +1,15 @@
-//! Conversations, Markdown and diffs as lines of styled text, which the command line and the dashboard both draw.
+//! What several faces show alike: styled lines, the fields of a record, the report, Markdown pages and N-Quads.
 
 pub mod conversation;
+pub mod document;
+pub mod fields;
 pub mod markdown;
+pub mod moment;
+pub mod nquads;
 pub mod patch;
+pub mod prompt;
+pub mod report;
+pub mod words;
 
 use anstyle::{AnsiColor, Style};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};

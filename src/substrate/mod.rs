@@ -3,6 +3,7 @@
 pub mod balls;
 pub mod brazen;
 pub mod directory;
+pub mod embedding;
 pub mod git;
 pub mod litany;
 pub mod program;

@@ -3,6 +3,7 @@
 mod link;
 mod proxies;
 
+use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Mutex;
 use std::time::Duration;
@@ -14,7 +15,7 @@ use zbus::{Connection, Message, MessageStream, Variant};
 
 use super::cgroup::Cgroup;
 use super::unit::Properties;
-use super::{Service, Timer, names};
+use super::{Helper, Service, Timer, names};
 use crate::config::{Paths, waits};
 use crate::model::environment::Environment;
 use crate::model::error::{Doing, Result, bail};
@@ -86,12 +87,30 @@ impl Manager {
 
     /// Sets a timer. One that is set already stays as it is.
     pub fn set_timer(&self, timer: &Timer) -> Result<()> {
-        let name = format!("{}.timer", timer.name);
-        let service = format!("{}.service", timer.name);
-        let auxiliary = [(service.as_str(), timer.service_properties())];
+        let name = timer.service.name.replace(".service", ".timer");
+        let auxiliary = [(timer.service.name.as_str(), timer.service.properties("oneshot"))];
         match zbus::block_on(self.start_transient(&name, "fail", &timer.properties(), &auxiliary)) {
             Err(cause) if is_error(&cause, "UnitExists") => Ok(()),
             result => result.map(drop).doing(format_args!("start {name}")),
+        }
+    }
+
+    /// Starts a helper at a low priority.
+    pub fn start_in_background(&self, helper: &Helper) -> Result<()> {
+        let properties = helper.background_properties();
+        zbus::block_on(self.start_transient(&helper.name, "fail", &properties, &[]))
+            .map(drop)
+            .doing(format_args!("start {}", helper.name))
+    }
+
+    /// Has the socket unit `name` listen on these addresses, and start the helper at a connection.
+    pub fn listen(&self, name: &str, addresses: &[SocketAddr], helper: &Helper) -> Result<()> {
+        let auxiliary = [(helper.name.as_str(), helper.activated_properties())];
+        let result =
+            zbus::block_on(self.start_transient(name, "fail", &helper.socket_properties(addresses), &auxiliary));
+        match result.doing(format_args!("start {name}"))?.as_str() {
+            "done" => Ok(()),
+            result => bail!(Failed, "systemd could not start {name} ({result}); see `journalctl --user -u {name}`"),
         }
     }
 
@@ -212,12 +231,12 @@ impl Manager {
             manager_proxy(bus).await?.subscribe().await?;
             zbus::Result::Ok(signals)
         };
-        let own_service = |message: zbus::Result<Message>| {
+        let own_unit = |message: zbus::Result<Message>| {
             let name = UnitRemoved::from_message(message.ok()?)?.args().ok()?.name;
-            (name.starts_with("yog-") && name.ends_with(".service")).then_some(name)
+            (name.starts_with("yog-") && (name.ends_with(".service") || name.ends_with(".socket"))).then_some(name)
         };
         let signals = subscribe.await.doing("subscribe to systemd")?;
-        Ok(signals.filter_map(move |message| std::future::ready(own_service(message))))
+        Ok(signals.filter_map(move |message| std::future::ready(own_unit(message))))
     }
 }
 

@@ -5,6 +5,9 @@ use crate::model::name::{ServerName, WorkspaceName};
 use crate::model::time::Usec;
 
 pub const SERVER: &str = "yog.service";
+pub const EMBEDDER: &str = "yog-embed.service";
+pub const WEB_SOCKET: &str = "yog-web.socket";
+pub const WEB_SERVICE: &str = "yog-web.service";
 
 /// Names the `n`th driver of an agent.
 pub fn driver(agent: Handle, n: u32) -> String {

@@ -5,18 +5,18 @@ use serde::Deserialize;
 
 use super::{Answer, Call, Input};
 use crate::job::{fold, output};
+use crate::lifecycle::embedding;
 use crate::model::block::Block;
 use crate::model::error::{Result, error};
-use crate::model::limits::{QUERY_BYTES, require_text};
-use crate::model::lookup::{Hit, Resolved, Thing};
+use crate::model::lookup::{Hit, Matches, Resolved, Thing};
 use crate::model::op::Verb;
 use crate::model::options::{self, Plain};
 use crate::model::page::Operation;
 use crate::model::record;
 use crate::registry::survey;
-use crate::store::search::{self, Index};
+use crate::store::search::{self as index, Index};
 use crate::verbs::jobs;
-use crate::verbs::manager::{notes, resolve};
+use crate::verbs::manager::{notes, resolve, search};
 
 /// Read output that was folded or put away, a job's output so far, or an image again.
 #[derive(Deserialize, JsonSchema)]
@@ -61,7 +61,7 @@ impl Input for ReadToolOutput {
     }
 }
 
-/// Search other agents' conversations, and all notes, for earlier work. Every word must match. It does not search files.
+/// Search other agents' conversations, and all tasks and notes, for earlier work. It does not search files.
 #[derive(Deserialize, JsonSchema)]
 pub struct Search {
     text: String,
@@ -70,19 +70,28 @@ pub struct Search {
 impl Input for Search {
     /// Reads the index itself, since a driver never waits for the server.
     fn run(self, call: &Call<'_>) -> Result<Answer> {
-        let Self { text } = self;
-        require_text("text to search for", &text, QUERY_BYTES)?;
+        let (cx, Self { text }) = (call.cx, self);
+        let options = options::Search { matches: Some(Matches::Best), limit: Some(10), ..Default::default() };
+        let mut request = search::request(cx, &text, options)?;
         // The agent's own conversation is left out, because this very call holds the words.
-        let hits = Index::open(&call.cx.paths.cache().join(search::FILE))?.search(
-            &text,
-            |handle| handle != call.agent.handle,
-            None,
-            10,
-        )?;
-        let line = |Hit { handle, kind, excerpt, .. }: &Hit| format!("{handle} ({kind}): {excerpt}\n");
+        request.scope.except = Some(call.agent.handle);
+        let near = search::near(cx, &request, |model| embedding::encoder(cx, model)?.encode(&text));
+        let by_meaning = near.as_ref().ok().and_then(Option::as_deref);
+        let hits = Index::open(&cx.paths.cache().join(index::FILE))?.search(&request, by_meaning)?;
         let none = || Block::Remark("Nothing found. The very latest work may not be indexed yet.".into());
-        Ok(if hits.is_empty() { none() } else { Block::Page(hits.iter().map(line).collect()) }.into())
+        let mut blocks =
+            vec![if hits.is_empty() { none() } else { Block::Page(hits.iter().map(line_of_hit).collect()) }];
+        if near.is_err() {
+            blocks.push(Block::Remark("Search by meaning has failed, so this went by words alone.".into()));
+        }
+        Ok(Block::Group(blocks).into())
     }
+}
+
+fn line_of_hit(Hit { handle, kind, excerpt, project, updated_usec, partial, .. }: &Hit) -> String {
+    let partial = if partial.is_some() { ", partial" } else { "" };
+    let project = project.as_ref().map(|top| format!(", in {}", top.display())).unwrap_or_default();
+    format!("{handle} ({kind}{partial}, {}{project}): {excerpt}\n", updated_usec.day())
 }
 
 /// Search every entry of this workspace's conversations for a literal text, also your own from before a summary.

@@ -132,6 +132,8 @@ fn watch_until(shop: &Backlog, what: &str, has_happened: impl Fn() -> bool) {
 
 /// Checks that the report has just these tasks, and that it agrees with the repository and the ledger.
 fn check_report(shop: &Backlog, delivered: &[String], waiting: &[String]) -> Value {
+    // A task is closed a moment before its gate ends, and is under way until then.
+    await_true("the last gate to end", || cli(&["report"]).json()["at_work"].items().is_empty());
     let report = cli(&["report"]).json();
     let titles = SECTIONS.map(|section| {
         let mut titles = report[section].column("title");

@@ -6,6 +6,8 @@
 mod support;
 
 mod checkpoints;
+mod find;
+mod history;
 mod jobs;
 mod long;
 mod programs;
@@ -37,8 +39,9 @@ const SECTIONS: &[Section] = &[
     Section { name: "programs", about: "Claude Code and Codex as agents, beside each run bare", run: programs::run },
     Section { name: "view-1000", about: "the live view of 1,000 conversations", run: || view::run(1000) },
     Section { name: "view-10000", about: "the live view of 10,000 conversations", run: || view::run(10_000) },
+    Section { name: "find", about: "the web view's pages, and search by meaning, at 10,000", run: find::run },
 ];
-const SECTION_TIMEOUT: Duration = Duration::from_secs(1800);
+const SECTION_TIMEOUT: Duration = Duration::from_secs(3600);
 
 fn main() -> ExitCode {
     // cargo adds `--bench`.

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
+use crate::history::{id, import};
 use crate::samples::{at_most, interleaved, row};
 use crate::support::tasks::{Backlog, title, work};
 use crate::support::*;
@@ -40,21 +41,6 @@ pub fn run() {
     backlog(&shop);
     shop.repo = Repo::new("slots");
     slot(&shop);
-}
-
-fn id(number: usize) -> String {
-    format!("bl-{number:04x}")
-}
-
-/// Makes a backlog in one commit. `task` gives a task's title, its body, and the tasks that it needs.
-fn import(repo: &Repo, tasks: usize, task: impl Fn(usize) -> (String, String, Vec<usize>)) {
-    let record = |number| {
-        let ((title, body, needs), at) = (task(number), 1_750_000_000 + number);
-        let blockers = Vec::from_iter(needs.into_iter().map(|other| json!({"id": id(other), "on": "claim"})));
-        json!({"id": id(number), "title": title, "body": body, "blockers": blockers, "created": at, "updated": at})
-    };
-    cli(&["bl", "prime", "--stealth"]).dir(repo).ok();
-    cli(&["bl", "import"]).dir(repo).stdin(Value::from_iter((0..tasks).map(record)).to_string()).ok();
 }
 
 fn board(shop: &Backlog) {

@@ -1,10 +1,11 @@
 //! What judging one tool call costs, with an empty history and with a long one.
 
 use std::cell::Cell;
-use std::io::{BufWriter, Write};
+use std::io::Write;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use crate::history;
 use crate::samples::{at_most, interleaved, row};
 use crate::support::*;
 
@@ -33,9 +34,9 @@ pub fn run() {
     let empty = measure("an empty history");
     yog.stop_server();
     measure("an empty history, the server down");
-    lengthen_ops();
-    lengthen_database(agent.text("handle"));
-    assert!(yog.bus.call("Policy.Spend", &[], json!({}))[0].number("calls") > LEDGER_ROWS as i64);
+    history::lengthen_ops(OPS_ROWS);
+    history::lengthen_ledger(LEDGER_ROWS);
+    assert!(yog.bus.call("Policy.Spend", &[], json!({"by": "model"}))[0].number("calls") > LEDGER_ROWS as i64);
     let long = measure("a million ops rows and 100,000 ledger rows");
     row("  against an empty history", long / empty, "x", "target: the same");
 }
@@ -59,41 +60,4 @@ fn time_process(command: &mut Command, input: &str) -> (Duration, String) {
     let time = began.elapsed();
     assert!(output.status.success());
     (time, String::from_utf8(output.stdout).unwrap())
-}
-
-/// A well-formed handle that differs for each number.
-fn handle(number: usize) -> String {
-    const ALPHABET: &[u8; 27] = b"23456789ACDEFGHJKMNPQRTVWXY";
-    let digit = |place| char::from(ALPHABET[number / 27usize.pow(place) % 27]);
-    (0..5).map(digit).chain(['Y']).collect()
-}
-
-fn lengthen_ops() {
-    let mut row = ops::await_row(json!({"verb": "verdict"}));
-    (row["id"], row["argv"]) = ("HANDLE".into(), json!(["bash", "true"]));
-    let line = row.to_string();
-    let (before, after) = line.split_once("HANDLE").unwrap();
-    let mut log = BufWriter::new(std::fs::File::options().append(true).open(ops::file()).unwrap());
-    (0..OPS_ROWS).for_each(|number| writeln!(log, "{before}{}{after}", handle(number)).unwrap());
-    log.flush().unwrap();
-    ops::skip_journal();
-}
-
-/// Each ops row has a handle in the database too.
-fn lengthen_database(agent: &str) {
-    let mut database = rusqlite::Connection::open(state().join("state.db")).unwrap();
-    let batch = database.transaction().unwrap();
-    let mut mint = batch.prepare("INSERT OR IGNORE INTO handles VALUES (?, 'op')").unwrap();
-    for number in 0..OPS_ROWS {
-        mint.execute([handle(number)]).unwrap();
-    }
-    drop(mint);
-    let copy = "WITH RECURSIVE numbers (n) AS (VALUES (1) UNION ALL SELECT n + 1 FROM numbers WHERE n < ?1)
-        INSERT INTO ledger (at, day, purpose, workspace, root, agent, provider, model)
-        SELECT at, day, purpose, workspace, root, agent, provider, model
-        FROM numbers, (SELECT * FROM ledger WHERE agent = ?2 LIMIT 1)";
-    assert_eq!(batch.execute(copy, (LEDGER_ROWS, agent)).unwrap(), LEDGER_ROWS);
-    // The totals follow updates only, so the usage goes in as a second step.
-    batch.execute("UPDATE ledger SET input = 1000, output = 100, cost = 0.003 WHERE input = 0", []).unwrap();
-    batch.commit().unwrap();
 }

@@ -17,12 +17,14 @@
 // Each target uses its own part of this.
 #![allow(dead_code, unused_imports)]
 
+pub mod browser;
 pub mod bus;
 mod check;
 pub mod clients;
 mod command;
 pub mod desktop;
 mod dialogue;
+pub mod embedding;
 mod files;
 pub mod interface;
 pub mod jobs;
@@ -40,6 +42,7 @@ pub mod systemd;
 pub mod tasks;
 pub mod tmux;
 pub mod view;
+pub mod web;
 pub mod world;
 mod yog;
 

@@ -28,16 +28,46 @@ pub struct World {
     pub ids: Vec<String>,
 }
 
+/// What one conversation has. Each reply but the last comes with a command.
+struct Plot {
+    goal: String,
+    replies: Vec<String>,
+    fails: bool,
+}
+
 impl World {
     /// Lays it where yog looks for the workspace `name`. It appears there whole.
     pub fn lay(name: &str, conversations: usize) -> Self {
-        let (world, path) = (Self::lay_at(&data().join(name), conversations), data().join("workspaces").join(name));
-        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-        std::fs::rename(&world.path, &path).unwrap();
-        Self { path, ids: world.ids }
+        Self::lay_at(&data().join(name), conversations).move_in(name)
+    }
+
+    /// As [`Self::lay`], with conversations of only a goal and a reply. Their files are as old as they are.
+    pub fn lay_exchanges(name: &str, exchanges: &[[impl AsRef<str>; 2]]) -> Self {
+        let plot = |number: usize, _: &mut Rng| {
+            let [goal, reply] = exchanges[number].each_ref().map(|text| text.as_ref().to_owned());
+            Plot { goal, replies: vec![reply], fails: false }
+        };
+        let world = Self::lay_plots(&data().join(name), exchanges.len(), plot);
+        Cmd::new("find", &["-exec", "touch", "--date", &format!("@{EPOCH}"), "{}", "+"]).dir(&world.path).ok();
+        world.move_in(name)
     }
 
     pub fn lay_at(path: &Path, conversations: usize) -> Self {
+        Self::lay_plots(path, conversations, |number, rng| Plot {
+            goal: format!("Mend the {} needle{number}x", prose(rng, 6)),
+            replies: (0..STEPS).map(|_| prose(rng, 60)).collect(),
+            fails: number % 10 == 9,
+        })
+    }
+
+    fn move_in(self, name: &str) -> Self {
+        let path = data().join("workspaces").join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::rename(&self.path, &path).unwrap();
+        Self { path, ids: self.ids }
+    }
+
+    fn lay_plots(path: &Path, conversations: usize, plot: impl Fn(usize, &mut Rng) -> Plot) -> Self {
         let mut world = Self { path: path.to_owned(), ids: Vec::new() };
         std::fs::create_dir_all(world.git_dir()).unwrap();
         world.git(&["init", "--quiet", "--bare", "--initial-branch", "config/default"]);
@@ -54,7 +84,7 @@ impl World {
         path.file_name().hash(&mut seed);
         let mut rng = Rng::with_seed(seed.finish());
         for number in 0..conversations {
-            import.write_all(world.add_conversation(number, &mut rng).as_bytes()).unwrap();
+            import.write_all(world.add_conversation(number, plot(number, &mut rng), &mut rng).as_bytes()).unwrap();
         }
         import.flush().unwrap();
         drop(import);
@@ -101,36 +131,33 @@ impl World {
     }
 
     /// Writes its files, and returns its commits for `git fast-import`.
-    fn add_conversation(&mut self, number: usize, rng: &mut Rng) -> String {
+    fn add_conversation(&mut self, number: usize, Plot { goal, replies, fails }: Plot, rng: &mut Rng) -> String {
         let began = EPOCH + 60 * number as i64;
         let moment = jiff::Timestamp::from_second(began).unwrap();
         let id = format!("{}-{:08x}", moment.strftime("%Y%m%dT%H%M%SZ"), rng.u32(..));
-        let goal = format!("Mend the {} needle{number}x", prose(rng, 6));
 
         let mut entries = vec![("user", "md", format!("---\nfrom: user\ndeposited_at: {moment}\n---\n{goal}"))];
-        for step in 1..=STEPS {
+        for (said, step) in replies.iter().zip(1..) {
             let folder = self.path.join(format!("steps/{id}/{step:03}"));
             write(folder.join("request.json"), r#"{"model":"laid"}"#);
-            if step == STEPS && number % 10 == 9 {
+            if step == replies.len() && fails {
                 let error = json!({"type": "error", "kind": {"provider": {"status": 500}}, "message": "overloaded"});
                 write(folder.join("response.json"), format!("{error}\n{{\"type\":\"end\"}}\n"));
                 break;
             }
-            let said = prose(rng, 60);
             let meta =
                 json!({"provider": "scripted", "started_at": moment.to_string(), "ended_at": moment.to_string()});
-            write(folder.join("response.json"), events(&said));
+            write(folder.join("response.json"), events(said));
             write(folder.join("meta.json"), meta.to_string());
-            if step == STEPS {
-                entries.push(("laid", "json", reply(&[text_block(&said)])));
+            if step == replies.len() {
+                entries.push(("laid", "json", reply(&[text_block(said)])));
                 break;
             }
             let call = format!("call_{step}");
             let asked = json!({"type": "tool_use", "id": call, "name": "bash", "input": {"command": "make check"}});
             let output = [text_block(&format!("Exit code: 0\n{}", prose(rng, 150)))];
             let result = json!([{"type": "tool_result", "tool_use_id": call, "content": output, "is_error": false}]);
-            entries
-                .extend([("laid", "json", reply(&[text_block(&said), asked])), ("tool", "json", result.to_string())]);
+            entries.extend([("laid", "json", reply(&[text_block(said), asked])), ("tool", "json", result.to_string())]);
         }
 
         let (branch, worktree) = (format!("refs/heads/agents/{id}"), self.path.join("agents").join(&id));

@@ -10,7 +10,7 @@ const BELOW_VERBS: &str = "conversation provider context registry job work lifec
 const FACE: &str = "model bus";
 
 /// Each folder, with the lists of those that it may use.
-const LAYERS: [(&str, &[&str]); 23] = [
+const LAYERS: [(&str, &[&str]); 24] = [
     ("model", &[]),
     ("config", &["model"]),
     ("substrate", &["model config"]),
@@ -31,19 +31,22 @@ const LAYERS: [(&str, &[&str]); 23] = [
     ("styled", &["model"]),
     ("cli", &[FACE, "styled"]),
     ("tui", &[FACE, "styled"]),
+    ("web", &[FACE, "styled"]),
     ("mcp", &[FACE]),
     ("desktop", &[FACE]),
-    ("entry", &[BASE, BELOW_VERBS, "verbs tools driver server bus cli tui mcp desktop"]),
+    ("entry", &[BASE, BELOW_VERBS, "verbs tools driver server bus cli tui web mcp desktop"]),
 ];
 
 /// Crates that only some folders may name.
-const CRATES: [(&str, &str); 6] = [
+const CRATES: [(&str, &str); 8] = [
+    ("axum", "web"),
+    ("rten", "substrate"),
     ("balls", "substrate"),
     ("gix", "substrate"),
     ("litany", "substrate driver entry"),
     ("brazen", "substrate provider"),
     ("rusqlite", "store"),
-    ("zbus", "systemd bus desktop mcp entry"),
+    ("zbus", "systemd bus desktop web mcp entry"),
 ];
 
 fn files(folder: &Path) -> Vec<PathBuf> {

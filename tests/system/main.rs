@@ -80,6 +80,7 @@ mod unconfined;
 mod units;
 mod verbs;
 mod watches;
+mod web;
 mod window;
 mod wire;
 mod workspaces;

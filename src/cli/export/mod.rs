@@ -1,6 +1,5 @@
 //! `yog export`, which writes the ops, model calls and jobs to a file.
 
-mod nquads;
 mod parquet;
 
 use std::fs::File;
@@ -20,8 +19,9 @@ use crate::bus::Client;
 use crate::model::error::{Doing, Result, bail};
 use crate::model::history::Kind;
 use crate::model::options::History;
-use crate::model::record::Map;
+use crate::model::record::{self, Map};
 use crate::model::text::{count, inert_json};
+use crate::styled::nquads;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
@@ -91,7 +91,7 @@ impl Export {
             Format::Jsonl => self.each_batch(client, what, |lines| to.write_all(inert_json(lines).as_bytes()))?,
             Format::Nquads => self.each_batch(client, what, |lines| {
                 for row in rows(lines)? {
-                    nquads::write(&mut to, &row)?;
+                    to.write_all(nquads::statements(record::text(&row, "id"), &row).as_bytes())?;
                 }
                 Ok(())
             })?,

@@ -2,31 +2,13 @@
 
 use std::collections::HashMap;
 
-use super::{ago, local_time, short};
-use anstyle::Style;
-
+use super::{ago, short};
 use crate::cli::out::{ACCENT, BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, columns, paint};
-use crate::cli::table::{Cell, cell, fields, fit, maybe, styled, table, table_without, whole};
-use crate::model::agent::{Agent, Started, State, StopReason};
-use crate::model::engine::Payment;
-use crate::model::failure::Retry;
+use crate::cli::table::{cell, fit, labelled, maybe, styled, table, table_without, whole};
+use crate::model::agent::{Agent, Started, State};
 use crate::model::handle::Handle;
 use crate::model::spend::Usd;
-use crate::model::text::count;
-use crate::model::window::Source;
-
-pub fn state(agent: &Agent) -> Cell {
-    let style = match agent.state {
-        State::InFlight | State::Live => GOOD,
-        State::Stopped if agent.stop_reason != Some(StopReason::Operator) => BAD,
-        State::Stopped | State::Quiescent => PLAIN,
-    };
-    styled(style, agent.state)
-}
-
-pub fn signals(agent: &Agent) -> String {
-    Vec::from_iter(agent.attention.iter().map(|signal| signal.as_str())).join(",")
-}
+use crate::styled::fields::{self, doing_style, held_call, model, retry, signals};
 
 pub fn agents(agents: &[Agent]) -> String {
     let last_children: HashMap<Handle, Handle> =
@@ -42,10 +24,10 @@ pub fn agents(agents: &[Agent]) -> String {
                 None => Default::default(),
             };
         indents.insert(agent.handle, indent);
-        let project = agent.project.as_ref().or(agent.directory.as_ref()).and_then(|path| path.file_name());
+        let project = agent.home().and_then(|path| path.file_name());
         [
             styled(ACCENT, format_args!("{branch}{}", agent.handle)),
-            state(agent),
+            fields::state(agent).into(),
             styled(NOTABLE, signals(agent)),
             maybe(agent.name.as_ref()),
             maybe(agent.cost_usd.map(Usd)),
@@ -63,15 +45,6 @@ pub fn agents(agents: &[Agent]) -> String {
         agents.iter().map(row),
         "No agents. To start one: yog chat, or yog start \"GOAL\"",
     )
-}
-
-fn doing_style(agent: &Agent) -> Style {
-    match agent {
-        Agent { failure: Some(_), .. } => BAD,
-        Agent { waits_for: Some(_), .. } | Agent { retry: Some(_), .. } => NOTABLE,
-        Agent { busy: true, .. } => GOOD,
-        _ => DIM,
-    }
 }
 
 pub fn attention(agents: &[Agent]) -> String {
@@ -97,97 +70,7 @@ pub fn attention(agents: &[Agent]) -> String {
 }
 
 pub fn agent(agent: &Agent) -> String {
-    let estimated = if agent.tokens_estimated.is_some() { ", by yog's estimate" } else { "" };
-    let tokens = format!("{} in, {} out{estimated}", agent.input_tokens, agent.output_tokens);
-    let state = [
-        ("state", Some(state(agent))),
-        ("doing", agent.failure.is_none().then(|| cell(&agent.doing))),
-        ("reason", agent.stop_reason.map(cell)),
-        ("cause", agent.failure_cause.map(cell)),
-        ("retry", agent.retry.as_ref().map(|own| styled(NOTABLE, retry(own)))),
-        ("failure", agent.failure.as_ref().map(|failure| styled(BAD, failure))),
-        ("attention", (!agent.attention.is_empty()).then(|| styled(NOTABLE, signals(agent)))),
-        ("why", agent.why.as_ref().filter(|why| agent.failure.as_ref() != Some(why)).map(cell)),
-        ("held call", agent.held.as_ref().filter(|held| held.command.is_some()).map(|held| cell(&held.call))),
-    ];
-    let held = held_call(agent).into_iter().map(|(style, line)| ("", Some(styled(style, line))));
-    let labels = ["next"].into_iter().chain(std::iter::repeat(""));
-    let next = labels.zip(agent.next.iter().map(|step| Some(styled(NOTABLE, step))));
-    let rest = [
-        ("rights", agent.revoked.map(|_| styled(NOTABLE, "revoked"))),
-        ("last said", agent.last_said.as_ref().map(cell)),
-        ("task", agent.task.as_ref().map(cell)),
-        ("directory", agent.directory.as_deref().map(short).map(cell)),
-        ("project", agent.project.as_deref().map(short).map(cell)),
-        ("branch", agent.branch.as_ref().map(cell)),
-        ("merge", agent.merge.map(cell)),
-        ("snapshot", agent.snapshot.as_ref().map(cell)),
-        ("engine", agent.engine.as_ref().map(cell)),
-        ("model", model(agent).map(cell)),
-        ("window", window(agent).map(cell)),
-        ("tokens", Some(cell(tokens))),
-        (
-            "cost",
-            agent
-                .cost_usd
-                .map(|cost| cell(format_args!("{}{estimated}", Usd(cost))))
-                .or((agent.input_tokens > 0).then(|| cell("unpriced"))),
-        ),
-        ("budget", agent.budget_usd.map(cell)),
-        ("token budget", agent.budget_tokens.map(cell)),
-        ("started", Some(cell(local_time(agent.created_usec)))),
-        ("updated", Some(cell(ago(agent.updated_usec)))),
-        ("jobs due", (agent.jobs_due > 0).then(|| cell(agent.jobs_due))),
-        ("unit", agent.unit.as_ref().map(cell)),
-        ("parent", agent.parent.map(cell)),
-        ("name", agent.name.as_ref().map(cell)),
-        ("context", agent.context.as_ref().map(cell)),
-        ("workspace", Some(cell(&agent.workspace))),
-        ("id", agent.id.as_ref().map(cell)),
-    ];
-    let details = fields(state.into_iter().chain(held).chain(next).chain(rest));
-    format!("{} {}\n{details}", paint(ACCENT.bold(), agent.handle), paint(BOLD, &agent.title))
-}
-
-/// The lines of the agent's held call, and then all that the operator should know of it.
-fn held_call(agent: &Agent) -> Vec<(Style, String)> {
-    let Some(held) = &agent.held else { return Vec::new() };
-    let lines = held.lines(agent.handle).into_iter().map(|line| (BOLD, line));
-    lines.chain(held.notes().into_iter().map(|note| (NOTABLE, note))).collect()
-}
-
-/// Says when a failed model call will be made again, and why it failed.
-pub fn retry(Retry { why, attempts, at_usec, parked, .. }: &Retry) -> String {
-    if *parked {
-        format!("parked until {}, because {why}", local_time(*at_usec))
-    } else {
-        format!("trying again after {}, because {why}", count(*attempts, "failed attempt"))
-    }
-}
-
-fn window(agent: &Agent) -> Option<String> {
-    let how = match agent.window_source? {
-        Source::Operator => "as you set it",
-        Source::Refusal => "as the server's refusal showed",
-        Source::Server => "as the server says",
-        Source::Engine => "as its program says",
-        Source::Table => "by yog's table",
-        Source::Assumed => "assumed; set it with `yog model --window`",
-    };
-    let waiting = if agent.compacting.is_some() { "; a summary is due" } else { "" };
-    let percent = agent.window_percent()?;
-    let used = agent.window_used_tokens?;
-    let size = agent.window_tokens?;
-    Some(format!("{percent}% full: {used} of {size} tokens, {how}{waiting}"))
-}
-
-fn model(agent: &Agent) -> Option<String> {
-    let model = agent.model.as_ref()?;
-    Some(match (agent.payment, &agent.provider) {
-        (Some(Payment::Subscription), _) => format!("{model} on your subscription"),
-        (Some(Payment::OwnAccount), _) | (_, None) => model.clone(),
-        (_, Some(provider)) => format!("{model} on {provider}"),
-    })
+    format!("{} {}\n{}", paint(ACCENT.bold(), agent.handle), paint(BOLD, &agent.title), labelled(fields::agent(agent)))
 }
 
 pub fn started(Started { agent, limits, .. }: &Started) -> String {

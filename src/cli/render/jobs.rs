@@ -1,24 +1,18 @@
 //! Jobs and their screens.
 
-use super::{ago, local_time, millis, short};
-use crate::cli::out::{ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, lines, paint};
-use crate::cli::table::{Cell, cell, fields, maybe, styled, table};
+use super::{ago, millis};
+use crate::cli::out::{ACCENT, BOLD, DIM, lines, paint};
+use crate::cli::table::{cell, labelled, maybe, styled, table};
 use crate::model::job::{Job, JobScreen};
 use crate::model::text::command_line;
-
-fn state(job: &Job) -> Cell {
-    match job.exit {
-        None => styled(GOOD, job.state),
-        Some(exit) => styled(if exit == 0 { PLAIN } else { BAD }, format_args!("{} {exit}", job.state)),
-    }
-}
+use crate::styled::fields;
 
 pub fn jobs(jobs: &[Job]) -> String {
     let row = |job: &Job| {
         let took = job.readings.wall_usec.map(|usec| millis(usec / 1000));
         [
             styled(ACCENT, job.handle),
-            state(job),
+            fields::job_state(job).into(),
             styled(DIM, ago(job.started_usec)),
             maybe(took),
             maybe(job.agent),
@@ -36,20 +30,7 @@ pub fn jobs(jobs: &[Job]) -> String {
 }
 
 pub fn job(job: &Job) -> String {
-    let details = fields([
-        ("description", job.description.as_ref().map(cell)),
-        ("state", Some(state(job))),
-        ("rights", job.unconfined.map(|_| styled(BAD, "yours; it is unconfined"))),
-        ("failure", job.failure.as_ref().map(|failure| styled(BAD, failure))),
-        ("notices", (!job.notices.is_empty()).then(|| cell(job.notices.join("; ")))),
-        ("used", Some(cell(job.readings))),
-        ("started", Some(cell(local_time(job.started_usec)))),
-        ("directory", Some(cell(short(&job.directory)))),
-        ("agent", job.agent.map(cell)),
-        ("unit", Some(cell(&job.unit))),
-        ("blob", job.blob.map(cell)),
-        ("follow", job.follow.as_ref().map(cell)),
-    ]);
+    let details = labelled(fields::job(job));
     let output = job
         .output
         .as_deref()

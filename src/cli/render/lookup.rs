@@ -1,25 +1,32 @@
 //! Search hits, and whatever a handle names.
 
-use serde_json::Value;
-
 use super::{agent, local_time};
-use crate::cli::out::{ACCENT, BOLD, DIM, lines, paint};
-use crate::cli::table::{cell, fields, styled, table};
+use crate::cli::out::{ACCENT, BOLD, DIM, NOTABLE, lines, paint};
+use crate::cli::table::{cell, labelled, maybe, styled, table_without};
 use crate::model::lookup::{Hit, HitKind, Note, Resolved, Thing};
+use crate::model::record;
 use crate::model::text::size;
+use crate::styled::fields;
 
 pub fn hits(hits: &[Hit]) -> String {
     let mut rows = Vec::new();
     for hit in hits {
         let place = hit.part.as_ref().map_or(hit.kind.to_string(), |part| format!("part {part}"));
-        rows.push([styled(ACCENT, hit.handle), styled(DIM, place), cell(&hit.excerpt)]);
+        let project = hit.project.as_ref().and_then(|top| top.file_name());
+        rows.push([
+            styled(ACCENT, hit.handle),
+            styled(DIM, hit.updated_usec.day()),
+            maybe(project.map(|name| name.display())),
+            if hit.partial.is_some() { styled(NOTABLE, format_args!("{place}, partial")) } else { styled(DIM, place) },
+            cell(&hit.excerpt),
+        ]);
         if let Some(title) = &hit.title
-            && hit.kind != HitKind::Goal
+            && hit.kind == HitKind::Transcript
         {
-            rows.push([cell(""), cell(""), styled(DIM, format_args!("in: {title}"))]);
+            rows.push([cell(""), cell(""), cell(""), cell(""), styled(DIM, format_args!("in: {title}"))]);
         }
     }
-    table(["HANDLE", "WHERE", "TEXT"], rows, "Nothing found.")
+    table_without(&["PROJECT", "DATE"], ["HANDLE", "DATE", "PROJECT", "WHERE", "TEXT"], rows, "Nothing found.")
 }
 
 pub fn resolved(Resolved { thing, notes }: &Resolved) -> String {
@@ -37,14 +44,8 @@ pub fn resolved(Resolved { thing, notes }: &Resolved) -> String {
             )
         }
         Thing::Op { handle, row } => {
-            let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-            let rest = row.iter().filter(|(key, _)| !["id", "summary"].contains(&key.as_str()));
-            let summary = paint(BOLD, row.get("summary").map(text).unwrap_or_default());
-            format!(
-                "{} {summary}\n{}",
-                paint(ACCENT.bold(), handle),
-                fields(rest.map(|(key, value)| (key.as_str(), Some(cell(text(value))))))
-            )
+            let summary = paint(BOLD, record::text(row, "summary"));
+            format!("{} {summary}\n{}", paint(ACCENT.bold(), handle), labelled(fields::op(row)))
         }
     };
     Vec::from_iter([shown].into_iter().chain(notes.iter().map(note))).join("\n")

@@ -2,25 +2,20 @@
 
 use std::path::PathBuf;
 
-use anstyle::Style;
 use serde_json::Value;
 
 use super::{local_time, short};
-use crate::cli::out::{ACCENT, BAD, DIM, GOOD, NOTABLE, PLAIN, lines};
+use crate::cli::out::{ACCENT, DIM, GOOD, NOTABLE, PLAIN, lines};
 use crate::cli::table::{Cell, cell, maybe, styled, table, whole};
 use crate::model::held::call_lines;
 use crate::model::policy::RuleRecord;
-use crate::model::record::Map;
+use crate::model::record::{self, Map};
 use crate::model::spend::{Grouping, PricedModel, Rates, Spent, Usd};
 use crate::model::time::Usec;
+use crate::styled::fields;
 
 fn verdict(word: &str) -> Cell {
-    let style: Style = match word {
-        "pass" | "aligned" => GOOD,
-        "hold" | "drifting" => NOTABLE,
-        _ => BAD,
-    };
-    styled(style, word)
+    fields::verdict(word).into()
 }
 
 pub fn rules(records: &[RuleRecord]) -> String {
@@ -56,7 +51,7 @@ pub fn rules(records: &[RuleRecord]) -> String {
 /// Renders verdicts, which come newest first. Like a log, the table ends with the newest.
 pub fn verdicts(rows: &[Map]) -> String {
     let rows_of = |row: &Map| {
-        let text = |key| row.get(key).and_then(Value::as_str).unwrap_or_default();
+        let text = |key| record::text(row, key);
         let time = local_time(Usec(row.get("ts_usec").and_then(Value::as_i64).unwrap_or_default()));
         let (tool, call) = row.get("argv").and_then(|argv| argv[0].as_str().zip(argv[1].as_str())).unwrap_or_default();
         let mut below = Vec::new();

@@ -1,30 +1,17 @@
 //! Tasks, boards, attempts and fleets.
 
-use super::{ago, millis, short};
+use super::{fleet, millis, short};
 use crate::cli::out::{ACCENT, BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, columns, lines, paint};
-use crate::cli::table::{Cell, align, cell, fields, maybe, styled, table};
+use crate::cli::table::{Cell, align, cell, labelled, maybe, styled, table};
 use crate::model::import::{Imported, ImportedTask, Outcome};
 use crate::model::name::EngineName;
 use crate::model::spend::Usd;
 use crate::model::task::{Attempt, Column, Fleet, Task};
 use crate::model::text::count;
+use crate::styled::fields::{self, joined};
 
 /// How many closed tasks a whole board shows.
 const LATEST_CLOSED: usize = 5;
-
-fn column(task: &Task) -> Cell {
-    let style = match task.column {
-        Column::Claimed => GOOD,
-        Column::Gated => NOTABLE,
-        Column::Ready => PLAIN,
-        Column::Blocked | Column::Closed => DIM,
-    };
-    styled(style, task.column)
-}
-
-fn joined(items: &[impl ToString]) -> Option<String> {
-    (!items.is_empty()).then(|| Vec::from_iter(items.iter().map(ToString::to_string)).join(" "))
-}
 
 /// The cell that says who has the task, or what it waits for.
 fn standing(task: &Task) -> Cell {
@@ -55,7 +42,7 @@ pub fn board(tasks: &[Task], uncut: bool) -> String {
         for task in &tasks[..tasks.len() - older] {
             rows.push([
                 styled(ACCENT, &task.id),
-                column(task),
+                fields::column(task).into(),
                 maybe(task.priority),
                 standing(task),
                 maybe(task.cost_usd.map(Usd)),
@@ -83,24 +70,7 @@ pub fn board(tasks: &[Task], uncut: bool) -> String {
 }
 
 pub fn task(task: &Task) -> String {
-    let details = fields([
-        ("column", Some(column(task))),
-        ("attention", joined(&task.attention).map(|signals| styled(NOTABLE, signals))),
-        ("why", task.why.as_ref().map(cell)),
-        ("delivered", task.delivered.as_ref().map(cell)),
-        ("source", task.source.as_ref().map(cell)),
-        ("waits for", joined(&task.blockers).map(cell)),
-        ("priority", task.priority.map(cell)),
-        ("tags", joined(&task.tags).map(cell)),
-        ("parent", task.parent.as_ref().map(cell)),
-        ("claimant", task.claimant.as_ref().map(cell)),
-        ("worktree", task.worktree.as_deref().map(short).map(cell)),
-        ("job", task.job.map(cell)),
-        ("cost", task.cost_usd.map(Usd).map(cell)),
-        ("updated", Some(cell(ago(task.updated_usec)))),
-        ("project", Some(cell(short(&task.project)))),
-        ("handle", Some(cell(task.handle))),
-    ]);
+    let details = labelled(fields::task(task));
     let body = task.body.as_deref().map(str::trim_end).filter(|body| !body.is_empty()).map(|body| format!("\n{body}"));
     let agents = if task.attempts.is_empty() { String::new() } else { format!("\n{}", attempts(task)) };
     format!("{} {}\n{details}{}{agents}", paint(ACCENT.bold(), &task.id), paint(BOLD, &task.title), lines(body))
@@ -138,25 +108,6 @@ pub fn task_acted(what: &str, task: &Task) -> String {
 pub fn task_claimed(task: &Task) -> String {
     let worktree = task.worktree.as_ref().map(|path| format!("Its worktree is {}", path.display()));
     task_acted("Claimed", task) + &lines(worktree)
-}
-
-pub fn fleet(fleet: &Fleet) -> String {
-    let then = if fleet.auto_close { "delivers what passes the gate" } else { "leaves finished work for your review" };
-    let tags =
-        if fleet.tags.is_empty() { String::new() } else { format!(" on tasks tagged {}", fleet.tags.join(" or ")) };
-    let until = if fleet.until_empty { ", until it has nothing left to do" } else { "" };
-    let mut text = format!(
-        "The fleet of {} runs up to {}{tags}, and {then}{until}",
-        short(&fleet.project),
-        count(fleet.cap, "agent")
-    );
-    if let Some((spent, total)) = fleet.spent_usd.zip(fleet.total_budget_usd) {
-        text += &format!("\n  It has spent {spent} of {total}");
-    }
-    if let Some(why) = fleet.why.as_ref().or(fleet.idle.as_ref()) {
-        text += &format!("\n  It starts nothing now: {why}");
-    }
-    text
 }
 
 pub fn fleet_started(started: &Fleet) -> String {

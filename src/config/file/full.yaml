@@ -81,6 +81,10 @@ desktop:
 notify:
   command: tell-me --loudly
   timeout: 10s
+web:
+  port: 8470
+  hosts:
+    - box.example.org
 projects:
   ~/shop:
     engine: codex

@@ -178,3 +178,31 @@ impl<'de> Deserialize<'de> for Location {
         deserializer.deserialize_str(Scalar { expected: "the path itself, with no * and no variable but $HOME", parse })
     }
 }
+
+/// A TCP port that needs no privileges.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Port(pub u16);
+
+impl<'de> Deserialize<'de> for Port {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_str(Scalar {
+            expected: "a port from 1024 to 65535",
+            parse: |text: &str| text.trim().parse().ok().filter(|port| *port >= 1024).map(Self),
+        })
+    }
+}
+
+/// A host's name as a browser sends it. It may be written as a URL, of which the rest is ignored.
+#[derive(Debug, Clone, PartialEq)]
+pub struct HostName(pub String);
+
+impl<'de> Deserialize<'de> for HostName {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let parse = |text: &str| {
+            let bare = text.trim().split_once("://").map_or(text.trim(), |(_, rest)| rest);
+            let url = reqwest::Url::parse(&format!("http://{bare}")).ok()?;
+            url.host_str().filter(|name| !name.contains(['*', ','])).map(|name| Self(name.to_owned()))
+        };
+        deserializer.deserialize_str(Scalar { expected: "one host's name, such as box.example.org, with no *", parse })
+    }
+}

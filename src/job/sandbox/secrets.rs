@@ -26,6 +26,14 @@ const SECRETS: &[&str] = &[
     ".claude/.credentials.json",
     ".codex/auth.json",
     ".mozilla",
+    ".librewolf",
+    ".zen",
+    "snap/firefox",
+    "snap/chromium",
+    ".var/app/org.mozilla.firefox",
+    ".var/app/org.chromium.Chromium",
+    ".var/app/com.google.Chrome",
+    ".var/app/com.brave.Browser",
     ".thunderbird",
     ".bash_history",
     ".zsh_history",
@@ -42,6 +50,11 @@ const CONFIG_SECRETS: &[&str] = &[
     "brazen",
     "chromium",
     "google-chrome",
+    "BraveSoftware",
+    "microsoft-edge",
+    "vivaldi",
+    "opera",
+    "mozilla",
 ];
 const DATA_SECRETS: &[&str] = &["keyrings", "kwalletd", "brazen", "fish/fish_history"];
 

@@ -21,10 +21,21 @@ const FORWARD_BYTES: u64 = 1 << 20;
 pub type Spot = (u32, u64);
 
 impl Log {
-    /// Returns up to `limit` rows that `wanted` accepts, newest first, from just before the row `after`.
+    /// Returns up to `limit` rows, newest first, from just before the row `after`. Each has the keys and values of
+    /// `equal`, and `wanted` accepts it.
     ///
     /// Returns `None` if there is no such row. Rows stay untyped, so that those of any version can be read.
-    pub fn page(&self, after: Option<&str>, limit: usize, wanted: impl Fn(&Map) -> bool) -> Result<Option<Vec<Map>>> {
+    pub fn page(
+        &self,
+        after: Option<&str>,
+        limit: usize,
+        equal: &[(&str, &str)],
+        wanted: impl Fn(&Map) -> bool,
+    ) -> Result<Option<Vec<Map>>> {
+        // Parsing is slow, so a line must first have each value, up to where JSON may escape it.
+        let plain_starts =
+            equal.iter().filter_map(|(_, value)| value.split(|c: char| !c.is_ascii_alphanumeric()).next());
+        let texts = Vec::from_iter(plain_starts.map(memchr::memmem::Finder::new));
         let mut rows = Vec::new();
         let mut sought = after;
         self.each_line_backward(|line| {
@@ -33,7 +44,9 @@ impl Log {
                     sought = None;
                 }
             } else if rows.len() < limit
-                && let Ok(row) = serde_json::from_slice(line)
+                && texts.iter().all(|text| text.find(line).is_some())
+                && let Ok(row) = serde_json::from_slice::<Map>(line)
+                && equal.iter().all(|(key, value)| row.get(*key).is_some_and(|own| own == value))
                 && wanted(&row)
             {
                 rows.push(row);
@@ -117,10 +130,10 @@ impl Log {
         let earlier = self.rotated().into_iter().rev().filter_map(|(_, path)| File::open(path).ok());
         for file in current.into_iter().chain(earlier.filter(|file| inode(file) != current_inode)) {
             let mut end = file.metadata().doing("read the ops log")?.len();
-            let mut carried = Vec::new();
+            let (mut block, mut carried) = (Vec::new(), Vec::new());
             while end > 0 {
                 let start = end.saturating_sub(BLOCK_BYTES);
-                let mut block = vec![0; (end - start) as usize];
+                block.resize((end - start) as usize, 0);
                 file.read_exact_at(&mut block, start).doing("read the ops log")?;
                 block.append(&mut carried);
                 let mut line_end = block.len();
@@ -131,8 +144,7 @@ impl Log {
                     line_end = newline;
                 }
                 // No row is as long as a block, so what is cut here was no row.
-                block.truncate(line_end.min(BLOCK_BYTES as usize));
-                carried = block;
+                carried.extend(&block[..line_end.min(BLOCK_BYTES as usize)]);
                 end = start;
             }
             if visit(&carried).is_break() {

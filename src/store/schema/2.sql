@@ -85,6 +85,7 @@ ALTER TABLE failures ADD COLUMN agent TEXT;
 ALTER TABLE ledger ADD COLUMN context TEXT;
 -- The project, if its fleet had the agent's task.
 ALTER TABLE ledger ADD COLUMN fleet TEXT;
+CREATE INDEX ledger_by_time ON ledger (at);
 DROP TRIGGER keep_totals;
 CREATE TRIGGER keep_totals AFTER UPDATE ON ledger BEGIN
     INSERT INTO totals
@@ -92,6 +93,37 @@ CREATE TRIGGER keep_totals AFTER UPDATE ON ledger BEGIN
     FROM (VALUES ('day ' || new.day), ('tree ' || new.root), ('agent ' || new.agent), ('task ' || new.project || ' ' || new.task), ('fleet ' || new.fleet)) WHERE column1 IS NOT NULL
     ON CONFLICT DO UPDATE SET cost = coalesce(cost + excluded.cost, cost, excluded.cost), tokens = tokens + excluded.tokens;
 END;
+
+-- The ledger with one row for the like calls of a day, so that a sum of it need not read every call. An empty text
+-- stands for NULL, which no key can have.
+CREATE TABLE daily (
+    day TEXT, root TEXT, purpose TEXT, workspace TEXT, context TEXT, task TEXT, model TEXT,
+    calls INTEGER, unpriced INTEGER, estimated INTEGER,
+    input INTEGER, output INTEGER, cache_read INTEGER, cache_write INTEGER, cost REAL,
+    PRIMARY KEY (day, root, purpose, workspace, context, task, model)
+) WITHOUT ROWID;
+CREATE VIEW countable AS
+SELECT id, day, coalesce(root, '') AS root, purpose, coalesce(workspace, '') AS workspace,
+       coalesce(context, '') AS context, coalesce(task, '') AS task, provider || '/' || model AS model,
+       cost IS NULL AS unpriced, estimated, input, output, cache_read, cache_write, coalesce(cost, 0.0) AS cost
+FROM ledger;
+-- A row that is inserted here adds the call `id` to `daily`, or with a `sign` of -1 takes it out.
+CREATE VIEW counted (id, sign) AS SELECT NULL, NULL WHERE false;
+CREATE TRIGGER count_call INSTEAD OF INSERT ON counted BEGIN
+    INSERT INTO daily
+    SELECT day, root, purpose, workspace, context, task, model, new.sign, new.sign * unpriced, new.sign * estimated,
+           new.sign * input, new.sign * output, new.sign * cache_read, new.sign * cache_write, new.sign * cost
+    FROM countable WHERE id = new.id
+    ON CONFLICT DO UPDATE SET
+        calls = calls + excluded.calls, unpriced = unpriced + excluded.unpriced,
+        estimated = estimated + excluded.estimated, input = input + excluded.input, output = output + excluded.output,
+        cache_read = cache_read + excluded.cache_read, cache_write = cache_write + excluded.cache_write,
+        cost = cost + excluded.cost;
+END;
+CREATE TRIGGER count_new AFTER INSERT ON ledger BEGIN INSERT INTO counted VALUES (new.id, 1); END;
+CREATE TRIGGER uncount_old BEFORE UPDATE ON ledger BEGIN INSERT INTO counted VALUES (old.id, -1); END;
+CREATE TRIGGER count_changed AFTER UPDATE ON ledger BEGIN INSERT INTO counted VALUES (new.id, 1); END;
+INSERT INTO counted SELECT id, 1 FROM ledger;
 
 -- The work that has passed a gate. `delivered` is what a board shows of it, and `record` is all of it.
 CREATE TABLE deliveries (

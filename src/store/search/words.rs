@@ -1,5 +1,7 @@
 //! Text on its way into and out of FTS5.
 
+use crate::model::text::head;
+
 /// A zero-width space. It separates tokens, and is taken out again before anyone sees the text.
 const SEPARATOR: char = '\u{200b}';
 /// Making an excerpt takes time in the length of a passage, so long texts are cut into several.
@@ -29,29 +31,36 @@ fn separated(text: &str) -> String {
     out
 }
 
-/// Cuts a text into passages, between words where it can.
-pub fn passages(mut text: &str) -> impl Iterator<Item = String> {
+/// Cuts a text into pieces of at most `bytes`: after a line or a sentence where it can, and else between words.
+pub fn pieces(mut text: &str, bytes: usize) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
-        let most = text.floor_char_boundary(PASSAGE_BYTES);
-        let between_words = text[..most]
-            .rfind(|c: char| c.is_whitespace() || c == '。')
-            .filter(|at| *at > most / 2 && most < text.len());
-        let (passage, rest) = text.split_at(between_words.unwrap_or(most));
+        let start = head(text, bytes);
+        let after = |end: &str| start.rfind(end).map(|at| at + end.len()).filter(|at| *at > start.len() / 2);
+        let cut = ["\n", ". ", "。", " ", "\t"].into_iter().find_map(after).filter(|_| start.len() < text.len());
+        let (piece, rest) = text.split_at(cut.unwrap_or(start.len()));
         text = rest;
-        (!passage.is_empty()).then(|| separated(passage))
+        (!piece.is_empty()).then_some(piece)
     })
 }
 
-pub fn excerpt(snippet: &str) -> String {
-    crate::model::text::one_line(&snippet.replace(SEPARATOR, ""), 400)
+pub fn passages(text: &str) -> impl Iterator<Item = String> {
+    pieces(text, PASSAGE_BYTES).map(separated)
 }
 
-/// Turns any text into an FTS5 query for all its words. Only "a phrase" and a trailing `*` mean anything more.
-pub fn query(text: &str) -> Option<String> {
+/// Turns text from the index back into what was written.
+pub fn as_written(text: &str) -> String {
+    text.replace(SEPARATOR, "")
+}
+
+/// Splits a search into its words and its "phrases in quotes".
+pub fn terms(text: &str) -> Vec<&str> {
     let pieces = text.split('"').enumerate();
     let terms =
         pieces.flat_map(|(at, piece)| if at % 2 == 1 { vec![piece] } else { piece.split_whitespace().collect() });
-    let phrase = |term: &str| format!("\"{}\"{}", separated(term), if term.ends_with('*') { "*" } else { "" });
-    let phrases: Vec<String> = terms.filter(|term| term.contains(char::is_alphanumeric)).map(phrase).collect();
-    (!phrases.is_empty()).then(|| phrases.join(" "))
+    terms.filter(|term| term.contains(char::is_alphanumeric)).collect()
+}
+
+/// Writes a term in FTS5's query language. Only a trailing `*` means anything there.
+pub fn phrase(term: &str) -> String {
+    format!("\"{}\"{}", separated(term), if term.ends_with('*') { "*" } else { "" })
 }

@@ -24,6 +24,7 @@ use crate::config::Shim;
 use crate::job::{output, picture, unit};
 use crate::model::block::Block;
 use crate::model::error::{Doing, Result, error};
+use crate::model::image;
 use crate::model::job::{JobKind, Order};
 use crate::model::policy::Site;
 use crate::model::policy::{Act, Class};
@@ -64,7 +65,7 @@ pub(super) fn run_confined(call: &Call<'_>, paths: &[String]) -> Result<Answer> 
     cx.db.write(|db| store::jobs::forget(db, job.handle))?;
     let bytes = content.read(0..content.len())?;
     let shown = match paths {
-        [path] if picture::is_picture(content.media_type()?) => {
+        [path] if image::is_picture(content.media_type()?) => {
             picture::Picture::decode(bytes)?.keep(&cx.paths, &cx.db, agent.handle, path)?
         }
         _ => String::from_utf8_lossy(&bytes).into_owned(),

@@ -8,8 +8,8 @@ use serde::Deserialize;
 
 use super::FileTool;
 use super::text::{self, Text};
-use crate::job::picture;
 use crate::model::error::{Doing, Result, bail};
+use crate::model::image;
 use crate::model::limits::ATTACHMENT_BYTES;
 use crate::model::text::{count, head, size};
 
@@ -41,7 +41,7 @@ impl FileTool for ReadFile {
         let bytes = text::read(&path)?;
         let media_type = infer::get(&bytes).map(|kind| kind.mime_type());
         let Some(Text { view, .. }) = Text::decode(&bytes) else {
-            if media_type.is_some_and(picture::is_picture) && bytes.len() as u64 <= ATTACHMENT_BYTES {
+            if media_type.is_some_and(image::is_picture) && bytes.len() as u64 <= ATTACHMENT_BYTES {
                 return Ok(bytes);
             }
             let what = format!("{}, {}", media_type.unwrap_or("binary"), size(bytes.len() as u64));

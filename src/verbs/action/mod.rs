@@ -3,6 +3,7 @@
 pub mod crash;
 pub mod rows;
 
+use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
@@ -145,7 +146,7 @@ impl Asked<'_> {
         let (mut op, result) = self.attempt(request.op, body);
         crash::before_result(&op, &result);
         op.request_id = Some(id.to_owned());
-        let mut stored = cx.db.write(|db| requests::finish(db, id, &result, &op));
+        let mut stored = cx.db.write(|db| requests::finish(db, id, &without_secret(self.verb, &result), &op));
         crash::point(&op, "result stored");
         if self.write_row(op) && stored.is_ok() {
             stored = cx.db.write(|db| requests::logged(db, id));
@@ -194,6 +195,14 @@ impl Asked<'_> {
         let recorded = if is_seen { cx.record_as_seen(op) } else { cx.record(op) };
         recorded.and_then(|()| cx.log.sync()).inspect_err(|cause| log::error!("{cause}")).is_ok()
     }
+}
+
+/// Returns a result as it is kept for a repeat. Each row shows its request id, so anybody could make that repeat.
+fn without_secret(verb: Verb, result: &Result<Value>) -> Cow<'_, Result<Value>> {
+    let (Verb::WebOpen, Ok(Value::Object(invitation))) = (verb, result) else { return Cow::Borrowed(result) };
+    let mut invitation = invitation.clone();
+    invitation.remove("code");
+    Cow::Owned(Ok(invitation.into()))
 }
 
 fn request_id(value: Value) -> Result<String> {

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use crate::context::Context;
 use crate::job::confines;
 use crate::job::content::{Content, TEXT};
-use crate::job::picture::{self, Picture};
+use crate::job::picture::Picture;
 use crate::model::error::{Doing, Result, bail, error};
 use crate::model::handle::Handle;
+use crate::model::image;
 use crate::model::limits::{ATTACHMENT_BYTES, MOST_ATTACHMENTS};
 use crate::model::text::{one_line, size};
 use crate::store::blobs;
@@ -76,7 +77,7 @@ fn read(cx: &Context, directory: Option<&Path>, path: &Path) -> Result<Attachmen
     let mut bytes = Vec::new();
     std::fs::File::open(real).and_then(|file| file.take(ATTACHMENT_BYTES).read_to_end(&mut bytes)).doing("read it")?;
     let media_type = Content::from(bytes[..bytes.len().min(8 << 10)].to_vec()).media_type()?;
-    let picture = picture::is_picture(media_type).then(|| Picture::decode(bytes.clone())).transpose()?;
+    let picture = image::is_picture(media_type).then(|| Picture::decode(bytes.clone())).transpose()?;
     let name = one_line(&path.file_name().unwrap_or_default().to_string_lossy(), 200);
     Ok(Attachment { name, bytes, media_type, picture })
 }

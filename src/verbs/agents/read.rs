@@ -15,7 +15,7 @@ use crate::model::task::Assignment;
 use crate::model::time::Usec;
 use crate::model::transcript::{Part, Piece, Place};
 use crate::registry::find;
-use crate::store::{self, agents};
+use crate::store::{self, agents, windows};
 use crate::substrate::git::Checkout;
 use crate::verbs::tasks;
 use crate::work::checkpoints;
@@ -29,7 +29,8 @@ pub fn transcript(cx: &Context, [agent]: [&str; 1], options: Transcript) -> Resu
     let agent = find::agent(cx, agent)?;
     let Some(conversation) = Conversation::of(&cx.paths, &agent) else { return Ok(Vec::new()) };
     let transcript = conversation.transcript()?;
-    let entries = transcript.entries().iter().filter(|entry| entry.number >= after.entry);
+    let earlier = options.last.map_or(0, |last| transcript.entries().len().saturating_sub(last as usize));
+    let entries = transcript.entries()[earlier..].iter().filter(|entry| entry.number >= after.entry);
     let parts = entries.flat_map(|entry| transcript.parts(entry));
     let fit = |mut part: Part| {
         part.annotate();
@@ -60,7 +61,11 @@ pub fn steps(cx: &Context, [agent]: [&str; 1], options: Paging) -> Result<Vec<St
 pub fn step(cx: &Context, [agent]: [&str; 1], options: options::Step) -> Result<Prompt> {
     let agent = find::agent(cx, agent)?;
     let step = step_number(cx, &agent, options.step)?;
-    Conversation::required(&cx.paths, &agent)?.prompt(&agent, step)
+    let mut prompt = Conversation::required(&cx.paths, &agent)?.prompt(&agent, step)?;
+    if let (Some(last_entry), Some(sent)) = (prompt.last_entry, &prompt.sent) {
+        prompt.trimmed = cx.db.read(|db| windows::trimmed(db, agent.handle, last_entry, sent))?;
+    }
+    Ok(prompt)
 }
 
 /// Checks that the agent has the step that is `wanted`. Without one, returns its latest.

@@ -96,7 +96,7 @@ fn config(cx: &Context) -> Check {
 }
 
 fn clock(cx: &Context) -> Check {
-    let rows = cx.log.page(None, 100, |_| true).ok().flatten().unwrap_or_default();
+    let rows = cx.log.page(None, 100, &[], |_| true).ok().flatten().unwrap_or_default();
     let latest = rows.iter().filter_map(|row| row.get("ts_usec")?.as_i64()).max().map(Usec).unwrap_or_default();
     match latest.since(Usec::now()) {
         ahead if ahead.as_secs() < 60 => Check::ok("clock", "no recent row is from the future"),

@@ -20,11 +20,11 @@ const MOST_OPS: u32 = 4096;
 
 /// Lists rows, newest first.
 pub fn ops(cx: &Context, _: [&str; 0], options: Ops) -> Result<Vec<Map>> {
-    rows(cx, options, |_| true)
+    rows(cx, options, &[])
 }
 
-/// Lists the rows that match the options and `also`, newest first.
-pub fn rows(cx: &Context, options: Ops, also: impl Fn(&Map) -> bool) -> Result<Vec<Map>> {
+/// Lists the rows that match the options, and have each value that `also` gives for a key, newest first.
+pub fn rows(cx: &Context, options: Ops, also: &[(&str, Option<&str>)]) -> Result<Vec<Map>> {
     // A deleted agent still has its rows.
     let handle = |text: &str| {
         find::agent(cx, text).map(|agent| agent.handle).or_else(|unknown| text.parse::<Handle>().map_err(|_| unknown))
@@ -34,19 +34,18 @@ pub fn rows(cx: &Context, options: Ops, also: impl Fn(&Map) -> bool) -> Result<V
     let unacked: Option<HashSet<&str>> = unacked.as_ref().map(|ops| ops.iter().map(Handle::as_str).collect());
     // With no more of them to find, the rest of the log need not be read.
     let most = unacked.as_ref().map_or(MOST_OPS, |ops| MOST_OPS.min(ops.len() as u32));
+    let own = [
+        ("agent", agent.as_ref().map(Handle::as_str)),
+        ("context", options.context.as_ref().map(|context| context.as_str())),
+        ("verb", options.verb.as_deref()),
+    ];
+    let equal = Vec::from_iter(also.iter().chain(&own).filter_map(|(key, value)| Some((*key, (*value)?))));
     let wanted = |row: &Map| {
-        let has = |key: &str, value: &str| row.get(key).is_some_and(|own| own == value);
-        agent.is_none_or(|agent| has("agent", agent.as_str()))
-            && options.verb.as_ref().is_none_or(|verb| has("verb", verb))
-            && options.context.as_ref().is_none_or(|context| has("context", context.as_str()))
-            && unacked
-                .as_ref()
-                .is_none_or(|ops| row.get("id").and_then(|id| id.as_str()).is_some_and(|id| ops.contains(id)))
-            && also(row)
+        unacked.as_ref().is_none_or(|ops| row.get("id").and_then(|id| id.as_str()).is_some_and(|id| ops.contains(id)))
             && !(options.failed && row.get("exit").is_some_and(|exit| exit == 0))
     };
     let after = options.after.map(|id| id.parse::<Handle>().map_or(id, |handle| handle.to_string()));
-    let rows = cx.log.page(after.as_deref(), options.limit.unwrap_or(OPS_PAGE).min(most) as usize, wanted)?;
+    let rows = cx.log.page(after.as_deref(), options.limit.unwrap_or(OPS_PAGE).min(most) as usize, &equal, wanted)?;
     rows.ok_or_else(|| {
         error!(NotFound, "option `after`: there is no op {}; give the id of a row", quoted(&after.unwrap_or_default()))
     })

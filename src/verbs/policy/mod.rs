@@ -62,12 +62,8 @@ pub fn verdicts(
     _: [&str; 0],
     Verdicts { agent, judge, verdict, context, limit, after }: Verdicts,
 ) -> Result<Vec<Map>> {
-    let has =
-        |row: &Map, key: &str, word: Option<&str>| word.is_none_or(|word| row.get(key).is_some_and(|own| own == word));
     let options = Ops { agent, verb: Some(Verb::Verdict.to_string()), context, limit, after, ..Ops::default() };
-    ops::rows(cx, options, |row| {
-        has(row, "judge", judge.map(Judge::as_str)) && has(row, "verdict", verdict.map(Verdict::as_str))
-    })
+    ops::rows(cx, options, &[("verdict", verdict.map(Verdict::as_str)), ("judge", judge.map(Judge::as_str))])
 }
 
 /// Runs `let_go_on` for each parked agent. A failure is logged, and the others are still served.

@@ -85,6 +85,7 @@ pub fn record(around: &Around<'_>, spec: &TaskSpec, entry: &Entry, workers: &[Wo
         job: entry.progress.job,
         source: spec.source.clone(),
         delivered: around.deliveries.get(&spec.id).filter(|_| spec.closed).cloned().map(Box::new),
+        column_tasks: None,
         notices: Vec::new(),
     }
 }

@@ -11,7 +11,7 @@ pub struct Case<'a> {
     pub options: Value,
     /// It takes several steps, so the server is killed at each of them too.
     pub has_parts: bool,
-    /// The method replies with the action's result, and not with a query that follows it.
+    /// The reply is the action's first result, and not, for example, that of a query that follows it.
     pub returns_result: bool,
     /// This gets the reply.
     pub has_happened: Box<dyn FnOnce(&Value) + 'a>,
@@ -27,7 +27,7 @@ impl Case<'_> {
         Self { has_parts: true, ..self }
     }
 
-    fn then_queried(self) -> Self {
+    fn with_another_reply(self) -> Self {
         Self { returns_result: false, ..self }
     }
 }
@@ -220,7 +220,7 @@ fn of_jobs<'a>(member: &str, yog: &'a Yog) -> Option<Case<'a>> {
         }
     };
     Some(match member {
-        "Run" => case("job.run", &["sleep 600"], json!({"wait": 0}), is_in_run(1)).then_queried(),
+        "Run" => case("job.run", &["sleep 600"], json!({"wait": 0}), is_in_run(1)).with_another_reply(),
         "Restart" => case("job.restart", &[&on_terminal()], json!({}), is_in_run(2)).in_parts(),
         // What is typed ends the job, so the repeat finds no host.
         "Send" => case("job.send", &[&on_terminal(), "this\n"], json!({}), |screen| {
@@ -230,7 +230,7 @@ fn of_jobs<'a>(member: &str, yog: &'a Yog) -> Option<Case<'a>> {
         "Attach" => case("job.attach", &[&on_terminal()], json!({}), |attached| {
             assert_contains(attached.text("snapshot"), "ready")
         })
-        .then_queried(),
+        .with_another_reply(),
         "Kill" => case("job.kill", &[&on_terminal()], json!({}), |job| {
             assert_has(job, json!({"state": "exited", "reason": "killed"}));
             let row = &ops::matching(json!({"verb": "job.kill", "job": job["handle"]}))[0];
@@ -258,6 +258,26 @@ fn of_manager<'a>(member: &str, shop: &'a Backlog) -> Option<Case<'a>> {
                 assert_has(&reply["leftovers"][0], json!({"kind": "worktree", "removed": true}));
                 assert_eq!(worktrees(shop), 0);
             })
+        }
+        "EnableMeaning" => case("meaning.enable", &[&embedding::folder()], json!({}), |_| {
+            assert_eq!(data().join("embedding").read_dir().unwrap().count(), 1);
+            yog.ask("Manager.DisableMeaning", &[]);
+        }),
+        "DisableMeaning" => {
+            yog.ask("Manager.EnableMeaning", &[&embedding::folder()]);
+            case("meaning.disable", &[], json!({}), |_| {
+                assert_has(&yog.ask("Manager.Meaning", &[]), json!({"model": null}))
+            })
+        }
+        // A repeat has no code, or a new one.
+        "OpenWeb" => case("web.open", &[], json!({}), |reply| {
+            Cmd::new("curl", &["--fail", reply.text("url")]).ok();
+        })
+        .in_parts()
+        .with_another_reply(),
+        "CloseWeb" => {
+            yog.ask("Manager.OpenWeb", &[]);
+            case("web.close", &[], json!({}), |_| assert_eq!(systemd::units("yog-web*"), [""; 0]))
         }
         "Reload" => case("manager.reload", &[], json!({}), |reply| assert_contains(reply.text("summary"), "Reloaded")),
         _ => return None,

@@ -92,7 +92,7 @@ fn a_search_index_that_cannot_be_written_is_kept_and_the_cause_is_logged() {
     session(|| {
         let yog = Yog::ready();
         yog.await_index();
-        let index = rusqlite::Connection::open(cache().join("search-1.db")).unwrap();
+        let index = rusqlite::Connection::open(cache().join("search-2.db")).unwrap();
         index.execute_batch("CREATE TABLE witness (it); BEGIN IMMEDIATE").unwrap();
         let note = yog.ask("Manager.Note", &["pelican"]);
         await_true("the cause in the journal", || journal::everything().contains("database is locked"));
@@ -101,7 +101,7 @@ fn a_search_index_that_cannot_be_written_is_kept_and_the_cause_is_logged() {
         await_true("the note to be found", || {
             yog.ask("Manager.Search", &["pelican"]).column("handle") == [note.text("handle")]
         });
-        let index = rusqlite::Connection::open(cache().join("search-1.db")).unwrap();
+        let index = rusqlite::Connection::open(cache().join("search-2.db")).unwrap();
         assert_eq!(index.table_exists(None, "witness"), Ok(true));
     });
 }

@@ -1,4 +1,4 @@
-//! Full-text search over goals, transcripts and notes.
+//! Whole matches, and the index that they come from.
 
 use std::collections::BTreeSet;
 

@@ -1,20 +1,17 @@
 //! Records as RDF: one subject for each, one statement for each key, and one graph for each kind.
 
-use std::io::{self, Write};
-
 use serde_json::Value;
 
-use crate::model::record::Map;
+use crate::model::record::{self, Map};
 use crate::model::text::inert_json;
 
 const XSD: &str = "http://www.w3.org/2001/XMLSchema#";
 /// The keys whose values are handles, and so other subjects.
 const LINKS: [&str; 4] = ["agent", "root", "job", "blob"];
 
-pub fn write(to: &mut impl Write, row: &Map) -> io::Result<()> {
-    let text = |key| row.get(key).and_then(Value::as_str).unwrap_or_default();
-    let subject = name("", text("id"));
-    let graph = name("graph:", text("kind"));
+pub fn statements(subject: &str, row: &Map) -> String {
+    let (subject, graph) = (name("", subject), name("graph:", record::text(row, "kind")));
+    let mut lines = String::new();
     for (key, value) in row {
         let object = match value {
             Value::String(handle) if LINKS.contains(&key.as_str()) => name("", handle),
@@ -27,9 +24,9 @@ pub fn write(to: &mut impl Write, row: &Map) -> io::Result<()> {
             }
             other => Value::from(other.to_string()).to_string(),
         };
-        writeln!(to, "{subject} {} {} {graph} .", name("key:", key), inert_json(&object))?;
+        lines += &format!("{subject} {} {} {graph} .\n", name("key:", key), inert_json(&object));
     }
-    Ok(())
+    lines
 }
 
 /// The IRI for `word`, with every byte that an IRI might not allow percent-encoded.

@@ -1,23 +1,49 @@
-//! A conversation as a Markdown page, which runs no script and loads nothing, whatever was said in it.
+//! Markdown pages, which run no script and load nothing, whatever was said in them.
 
 use pulldown_cmark::{Event, Parser, Tag};
 
-use crate::cli::out::{PLAIN, paint};
-use crate::model::text::{inert, one_line};
+use super::conversation::omitted;
+use super::fields::{self, Field};
+use crate::model::lookup::{Resolved, Thing};
+use crate::model::record;
+use crate::model::text::{inert, one_line, size};
 use crate::model::transcript::{Part, PartKind};
-use crate::styled::conversation::omitted;
 
-pub fn markdown(parts: &[Part]) -> String {
+/// The page of whatever a handle names. `parts` is an agent's conversation.
+pub fn resolved(Resolved { thing, notes }: &Resolved, parts: &[Part]) -> String {
+    let (title, fields, body) = match thing {
+        Thing::Agent(agent) => (agent.title.clone(), fields::agent(agent), transcript(parts)),
+        Thing::Job(job) => {
+            let output = fenced(job.output.as_deref().unwrap_or_default().trim_end());
+            ("Job".into(), fields::job(job), format!("{}\n\n{output}", fenced(&job.command)))
+        }
+        Thing::Task(task) => {
+            (format!("{} {}", task.id, task.title), fields::task(task), prose(task.body.as_deref().unwrap_or_default()))
+        }
+        Thing::Op { row, .. } => (record::text(row, "summary").into(), fields::op(row), String::new()),
+        Thing::Note(note) => (format!("Note by {}", note.client), Vec::new(), prose(&note.text)),
+        Thing::Blob(blob) => {
+            (format!("A blob of {}", size(blob.size)), Vec::new(), format!("SHA-256: {}", blob.sha256))
+        }
+    };
+    let item = |(label, value): &Field<'_>| match *label {
+        "" => format!("  - {}\n", words(&value.text)),
+        label => format!("- {}: {}\n", words(label), words(&value.text)),
+    };
+    let mut blocks = vec![format!("# {} {}", thing.handle(), words(&title)), fields.iter().map(item).collect(), body];
+    blocks.extend(notes.iter().map(|note| format!("## Note {}\n\n{}", note.handle, prose(&note.text))));
+    let blocks = blocks.iter().map(|block| block.trim_end()).filter(|block| !block.is_empty());
+    inert(&Vec::from_iter(blocks).join("\n\n")).into_owned() + "\n"
+}
+
+pub fn transcript(parts: &[Part]) -> String {
     let one = |part: &Part| {
         let text = &*inert(part.text.trim_end());
         let name = word(part.tool.as_deref().or(part.from.as_deref()).unwrap_or_default(), 100);
         let body = match part.kind {
             PartKind::Message | PartKind::Text => format!("## {name} ({})\n\n{}", part.part, prose(text)),
             PartKind::ToolCall if let Some(patch) = &part.patch => {
-                return paint(
-                    PLAIN,
-                    format!("**Call of {name}** ({})\n\n{}\n", part.part, fenced_as("diff", patch.trim_end())),
-                );
+                return format!("**Call of {name}** ({})\n\n{}\n", part.part, fenced_as("diff", patch.trim_end()));
             }
             PartKind::ToolCall => {
                 let purpose =
@@ -29,14 +55,28 @@ pub fn markdown(parts: &[Part]) -> String {
         let note = omitted(part).map(|note| format!("\n\n*{note}*")).unwrap_or_default();
         let tail =
             part.tail.as_ref().map(|tail| format!("\n\n{}", fenced(&inert(tail.trim_end())))).unwrap_or_default();
-        paint(PLAIN, body + &note + &tail) + "\n"
+        body + &note + &tail + "\n"
     };
-    Vec::from_iter(parts.iter().map(one)).join("\n")
+    inert(&Vec::from_iter(parts.iter().map(one)).join("\n")).into_owned()
 }
 
 /// Returns text for the middle of a line, in which nothing begins a tag or a link.
 fn word(text: &str, bytes: usize) -> String {
     one_line(text, bytes).replace('<', "&lt;").replace('[', "&#91;")
+}
+
+/// Writes one line so that only what it has between backticks is markup.
+pub(super) fn words(text: &str) -> String {
+    let line = one_line(text, 2000);
+    let escaped = |text: &str| {
+        let escape = |c: char| if r"\`*_~<[#&".contains(c) { format!("\\{c}") } else { c.into() };
+        String::from_iter(text.chars().map(escape))
+    };
+    if line.contains("``") || line.matches('`').count() % 2 == 1 {
+        return escaped(&line);
+    }
+    let part = |(at, text): (usize, &str)| if at % 2 == 1 { format!("`{text}`") } else { escaped(text) };
+    line.split('`').enumerate().map(part).collect()
 }
 
 pub(super) fn fenced(text: &str) -> String {
@@ -84,6 +124,12 @@ fn is_harmless(text: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_line_of_markdown_has_no_markup_but_its_code() {
+        assert_eq!(words("__init__ <b> fails `test_a <b>`"), r"\_\_init\_\_ \<b> fails `test_a <b>`");
+        assert_eq!(words("a ` and ![x](y)"), r"a \` and !\[x](y)");
+    }
 
     #[test]
     fn prose_keeps_its_markdown_and_its_code_and_shows_tags_as_text() {

@@ -1,0 +1,6 @@
+//! Search over goals, transcripts, tasks and notes.
+
+mod forgiving;
+mod meaning;
+mod recall;
+mod words;
