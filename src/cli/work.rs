@@ -90,7 +90,7 @@ pub enum Command {
     },
     /// List what finished agents have left behind
     Gc {
-        /// Remove it, except for what holds work that is nowhere else
+        /// Remove it, except for what holds work that is nowhere else, and pack the conversations
         #[arg(long)]
         remove: bool,
         /// Only for the project that DIR is in

@@ -50,6 +50,8 @@ pub struct Config {
     #[serde(deserialize_with = "section")]
     pub checkpoints: projects::CheckpointsConfig,
     #[serde(deserialize_with = "section")]
+    pub storage: StorageConfig,
+    #[serde(deserialize_with = "section")]
     sandbox: policy::SandboxConfig,
     #[serde(deserialize_with = "section")]
     policy: policy::PolicyConfig,
@@ -107,6 +109,19 @@ pub struct OpsConfig {
 impl Default for OpsConfig {
     fn default() -> Self {
         Self { rotate_at: Size(64 << 20) }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct StorageConfig {
+    /// How long a conversation is at rest before it is packed.
+    pub pack_after: Span,
+}
+
+impl Default for StorageConfig {
+    fn default() -> Self {
+        Self { pack_after: Span(Duration::from_secs(3600)) }
     }
 }
 

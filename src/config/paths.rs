@@ -29,7 +29,7 @@ pub enum Shim {
     Litany,
     /// litany's `adapter_target`.
     Adapter,
-    /// litany's `tool_control`.
+    /// The parser of commands, and litany's `tool_control` in format 1.
     Control,
     /// balls and its plugins.
     Balls,

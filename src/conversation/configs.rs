@@ -42,7 +42,7 @@ pub fn write_file(paths: &Paths, workspace: &Workspace, config: &ConfigName, pat
     if path == "workflow.yaml" {
         host::check_workflow(paths, text).map_err(|cause| error!(InvalidArgs, "{cause}; nothing was written"))?;
     }
-    settings.make_safe(paths);
+    settings.make_safe();
     let amended = settings.changes()?;
     let is_amended = amended.contains_key(path);
     files.extend(amended);
@@ -66,7 +66,7 @@ pub fn prepare<'a>(
     let mut settings = Settings::read(&Repo::open(workspace)?, config)?;
     let roles = settings.roles();
     settings.assign_models(|name| choose(roles.iter().find(|role| role.role == *name)?));
-    settings.make_safe(paths);
+    settings.make_safe();
     let files = settings.changes()?;
     if !files.is_empty() {
         host::write_config(paths, &workspace.path, &[config.as_str()], &files)?;
@@ -106,6 +106,7 @@ impl Conversation<'_> {
     }
 
     fn change_config(&self, command: &str, flags: &[&str]) -> Result<()> {
+        self.unpack()?;
         let args = [&[self.id.as_str()], flags].concat();
         host::call(self.paths, command, &self.workspace.path, &args, "change the agent's config").map(drop)
     }

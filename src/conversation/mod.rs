@@ -8,6 +8,7 @@ pub mod mail;
 pub mod program;
 mod reader;
 mod steps;
+pub mod storage;
 mod tools;
 mod transcript;
 pub mod watch;
@@ -27,7 +28,7 @@ use crate::model::facts::{Registration, Summary};
 use crate::model::files::File;
 use crate::model::name::{AgentId, WorkspaceName};
 use crate::substrate::litany::repo::Repo;
-use crate::substrate::litany::{debris, host};
+use crate::substrate::litany::{debris, host, objects, packing};
 
 /// One agent's conversation, which is litany's or else a program's. Making this value opens nothing.
 pub struct Conversation<'a> {
@@ -104,11 +105,19 @@ impl<'a> Conversation<'a> {
             return Ok(());
         }
         // A conversation that cannot be read may still be there.
-        if self.exists() == Ok(false) {
+        if self.exists() != Ok(false) {
+            objects::keep_for_parent(self.paths, &self.workspace, self.id)?;
+            packing::delete(self.paths, &self.workspace, self.id)?;
+        }
+        if self.workspace.exists() { objects::note_garbage(&self.workspace) } else { Ok(()) }
+    }
+
+    /// Brings the conversation back, with its whole tree, if it is packed. Its transcript can be read without that.
+    pub fn unpack(&self) -> Result<()> {
+        if self.of_program().is_some() {
             return Ok(());
         }
-        host::call(self.paths, "delete", &self.workspace.path, &[self.id.as_str(), "--children"], "delete the agent")?;
-        Ok(())
+        packing::unpack(self.paths, &self.workspace, self.id)
     }
 }
 

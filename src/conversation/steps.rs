@@ -25,16 +25,15 @@ impl Conversation<'_> {
         Some((folder, log))
     }
 
-    /// Lists the numbers of the conversation's model calls, in order.
-    pub fn step_numbers(&self) -> Vec<u32> {
-        match self.programs_log() {
-            Some((_, log)) => log.steps.iter().map(|step| step.step).collect(),
-            None => self.workspace.step_numbers(self.id),
+    /// Lists the numbers of the conversation's model calls, in order. From then on their records can be read.
+    pub fn step_numbers(&self) -> Result<Vec<u32>> {
+        if let Some((_, log)) = self.programs_log() {
+            return Ok(log.steps.iter().map(|step| step.step).collect());
         }
-    }
-
-    pub fn last_step(&self) -> Option<u32> {
-        self.step_numbers().pop()
+        if self.workspace.packed_steps(self.id).exists() {
+            self.unpack()?;
+        }
+        Ok(self.workspace.step_numbers(self.id))
     }
 
     /// Reads the steps with these numbers.
@@ -68,8 +67,12 @@ impl Conversation<'_> {
             let first_new = log.entries.iter().position(|(entry, at)| entry.author == Author::Model && *at >= time);
             return first_new.map_or(transcript.last_number(), |before| before as u32);
         }
-        let later_steps =
-            self.step_numbers().into_iter().rev().take_while(|step| self.record(*step).answered() >= time);
+        let later_steps = self
+            .workspace
+            .step_numbers(self.id)
+            .into_iter()
+            .rev()
+            .take_while(|step| self.record(*step).answered() >= time);
         let replies = transcript.entries().iter().rev().filter(|entry| entry.author == Author::Model);
         replies.take(later_steps.count()).last().map_or(transcript.last_number(), |first_new| first_new.number - 1)
     }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Conversation;
 use crate::model::error::{Doing, Result, bail};
 use crate::model::name::AgentId;
-use crate::substrate::litany::host;
+use crate::substrate::litany::{host, packing};
 
 /// One tool call of an agent's.
 pub struct EngineTools<'a> {
@@ -60,7 +60,11 @@ impl EngineTools<'_> {
     /// Searches the workspace's conversations for `pattern`, or reads the hit `entry`.
     pub fn search_history(&self, pattern: Option<&str>, entry: Option<&str>) -> Result<String> {
         let given = [("pattern", pattern), ("entry", entry)].into_iter();
-        self.run("search_history", given.filter_map(|(key, value)| Some((key, value?))).collect())
+        let mut found = self.run("search_history", given.filter_map(|(key, value)| Some((key, value?))).collect())?;
+        if pattern.is_some() && packing::count(&self.conversation.workspace) > 0 {
+            found += "\n[Conversations that have been at rest for a while are left out. The search tool has them.]";
+        }
+        Ok(found)
     }
 
     /// Proposes a fact for the workspace's config.

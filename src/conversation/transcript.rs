@@ -148,7 +148,7 @@ impl Conversation<'_> {
 
         match &transcript.kept {
             Kept::Litany { repo, tip, .. } => {
-                let step = self.last_step().unwrap_or(0);
+                let step = self.workspace.step_numbers(self.id).pop().unwrap_or(0);
                 // litany closes a reply before it commits it. So an open reply on the same tip follows the entries
                 // above.
                 if let Some(offset) = follower.wants_step_from(step)

@@ -1,4 +1,6 @@
 //! litany's tool control: a call on standard input, and its verdict on standard output.
+//!
+//! yog takes the control out of every config, but an agent may be fixed to a workflow of format 1, which names it.
 
 use serde::Deserialize;
 use serde_json::{Value, json};

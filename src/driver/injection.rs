@@ -1,6 +1,7 @@
-//! Gives yog's tools to litany, and runs the calls that litany routes to them.
+//! Gives yog's tools to litany, and judges and runs the calls that litany routes to them.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
 use litany::cmd::{InjectedTool, RoutedCall, RoutedCapture, ToolInjection, prelude};
@@ -14,21 +15,27 @@ use crate::model::environment::Environment;
 use crate::model::error::{Result, bail};
 use crate::model::facts::Registration;
 use crate::model::mcp::Declaration;
-use crate::model::policy::Confinement;
-use crate::registry::{register, survey};
+use crate::model::name::AgentId;
+use crate::model::policy::{Confinement, ToolVerdict};
+use crate::registry::{find, register, survey};
 use crate::store::agents;
-use crate::tools::{self, Answer, Call};
+use crate::substrate::litany::calls::{self, Asked, HeldMark};
+use crate::substrate::litany::host;
+use crate::tools::{self, Answer, Call, together};
+use crate::verbs::policy::calls::ToolCall;
 
 pub struct Tools<'a> {
     cx: &'a Context,
     agent: OnceCell<Option<Registration>>,
     /// The shell's variables, if the driver was started by hand. They become the agent's, unless it has some already.
     caller_environment: Option<Environment>,
+    /// The answers to the calls that litany will route next. They ran beside an earlier one.
+    ready: RefCell<VecDeque<Result<Answer>>>,
 }
 
 impl<'a> Tools<'a> {
     pub fn new(cx: &'a Context, caller_environment: Option<Environment>) -> Self {
-        Self { cx, agent: OnceCell::new(), caller_environment }
+        Self { cx, agent: OnceCell::new(), caller_environment, ready: RefCell::default() }
     }
 
     /// The agent that is being driven. The first call registers it, because litany first names it here, just before its
@@ -61,16 +68,52 @@ impl<'a> Tools<'a> {
         Ok(tools::declarations(self.cx, agent, prelude::stop_flag())?.into_iter().map(inject).collect())
     }
 
+    /// Answers a call. If it is held, or no verdict can be had, the drive ends here and the call gets no result.
     fn answer(&self, routed: &RoutedCall<'_>) -> Result<Answer> {
-        let Some(agent) = self.agent(routed.workspace, routed.agent) else {
+        let Some(known) = self.agent(routed.workspace, routed.agent) else {
             bail!(Refused, "not run: tools work only in the workspaces in {}", self.cx.paths.workspaces().display());
         };
+        let agent = &or_leave(as_it_is_now(self.cx, known));
         // When a directory is gone, litany falls back to the conversation's own worktree, where no command should run.
         let directory = Some(routed.cwd).filter(|cwd| !cwd.starts_with(routed.workspace));
         let RoutedCall { id, name, input, stop, .. } = *routed;
         let (longest_wait, confinement) = (tools::LONGEST_WAIT, Confinement::AsConfigured);
-        Call { cx: self.cx, agent, id, name, input, directory, stop, longest_wait, confinement }.answer()
+        let call = Call { cx: self.cx, agent, id, name, input, directory, stop, longest_wait, confinement };
+        call.require_not_stopped()?;
+
+        let (workspace, conversation) = (Workspace::named(&self.cx.paths, &agent.workspace), routed.agent.parse()?);
+        let judged = or_leave(tools::judge(self.cx, agent, &call.asked()));
+        if judged.verdict == ToolVerdict::Hold {
+            let mark = HeldMark { tool_use_id: judged.call, tool: judged.tool, reason: judged.reason };
+            host::leave(calls::hold(&self.cx.paths, &workspace, &conversation, &mark));
+        }
+        if !together::can_lead(&call, &judged) {
+            return call.answer(&judged);
+        }
+        let unanswered = or_leave(calls::unanswered(&workspace, &conversation));
+        let later = unanswered.iter().skip(1).map(|Asked { id, name, input }| Call { id, name, input, ..call });
+        let mut answers = or_leave(together::answer(call, judged, later));
+        self.ready.replace(answers.split_off(1).into());
+        answers.remove(0)
     }
+}
+
+fn or_leave<T>(result: Result<T>) -> T {
+    result.unwrap_or_else(|cause| host::leave(Err(cause)))
+}
+
+/// Reads an agent again, since the operator may have changed its rights.
+fn as_it_is_now(cx: &Context, agent: &Registration) -> Result<Registration> {
+    let agent = find::by_handle(cx, agent.handle)?;
+    agent.require_sound()?;
+    Ok(agent)
+}
+
+/// Whether the agent has a held call that is to stay held. litany would lift its mark before it routed the call again,
+/// and for that moment the agent would not seem to wait.
+pub fn is_still_held(cx: &Context, agent: &Registration, workspace: &Workspace, id: &AgentId) -> Result<bool> {
+    let Some(Asked { id, name, input }) = &calls::held(workspace, id)? else { return Ok(false) };
+    Ok(tools::judge(cx, &as_it_is_now(cx, agent)?, &ToolCall { id, name, input })?.verdict == ToolVerdict::Hold)
 }
 
 impl ToolInjection for Tools<'_> {
@@ -82,9 +125,11 @@ impl ToolInjection for Tools<'_> {
     }
 
     fn route(&self, call: RoutedCall<'_>) -> RoutedCapture {
-        let (text, exit_code) = self
-            .answer(&call)
-            .map_or_else(|cause| (cause.message, 1), |answer| (answer.blocks.for_model(), answer.status));
+        let ready = self.ready.borrow_mut().pop_front();
+        let (text, exit_code) = match ready.unwrap_or_else(|| self.answer(&call)) {
+            Ok(answer) => (answer.blocks.for_model(), answer.status),
+            Err(cause) => (cause.message, 1),
+        };
         RoutedCapture { stdout: text.into(), stderr: Vec::new(), exit_code }
     }
 }

@@ -27,7 +27,7 @@ use crate::model::handle::Handle;
 use crate::registry::{find, register, survey};
 use crate::store::agents;
 use crate::store::runs::{self, Report, Wake};
-use crate::substrate::litany::{PIN_FOLDER, debris, host, inbox};
+use crate::substrate::litany::{PIN_FOLDER, debris, host, inbox, objects, packing};
 use crate::work::{checkpoints, gate};
 
 /// A function that changes the files of a config checkout.
@@ -40,7 +40,7 @@ pub fn drive(cx: &Context, agent: Handle, unit: &str) -> Result<ExitCode> {
         Some(agent) if agent.program().is_some() => {
             program::drive(cx, &agent, unit, prelude::stop_flag()).map(|()| Outcome::Quiet)
         }
-        Some(agent) => run(cx, first_command(cx, &agent)?, &no_editor),
+        Some(agent) => first_command(cx, &agent)?.map_or(Ok(Outcome::Quiet), |command| run(cx, command, &no_editor)),
         None => Ok(Outcome::Quiet),
     });
     // `prompt` prints the agent's id, which the journal has no use for.
@@ -59,17 +59,21 @@ fn prepare(cx: &Context, agent: &Registration) -> Result<()> {
     Ok(())
 }
 
-/// Prepares the agent for a drive, and returns the litany command that begins it.
-fn first_command(cx: &Context, agent: &Registration) -> Result<Command> {
+/// Prepares the agent for a drive, and returns the litany command that begins it, unless there is nothing to do.
+fn first_command(cx: &Context, agent: &Registration) -> Result<Option<Command>> {
     let workspace = Workspace::named(&cx.paths, &agent.workspace);
     let Some(id) = &agent.id else {
         prepare(cx, agent)?;
-        return prompt_command(cx, agent.handle, workspace);
+        return prompt_command(cx, agent.handle, workspace).map(Some);
     };
+    packing::ready_for_drive(&cx.paths, &workspace, id)?;
     debris::remove(&workspace, id);
     prepare(cx, agent)?;
     compact_if_asked(cx, agent)?;
-    Ok(Command::Advance(cmd::advance::Args { workspace: workspace.path, agent: id.to_string() }))
+    if injection::is_still_held(cx, agent, &workspace, id)? {
+        return Ok(None);
+    }
+    Ok(Some(Command::Advance(cmd::advance::Args { workspace: workspace.path, agent: id.to_string() })))
 }
 
 /// Has this process reach providers the way that the person who started the agent does.
@@ -178,6 +182,11 @@ fn run(cx: &Context, command: Command, editor: Editor<'_>) -> Result<Outcome> {
 }
 
 fn run_with(cx: &Context, command: Command, tools: &Tools<'_>, editor: Editor<'_>) -> Result<Outcome> {
+    if let Command::Advance(args) = &command
+        && let Some(workspace) = Workspace::at(&cx.paths, &args.workspace)
+    {
+        objects::keep_before_retarget(&cx.paths, &workspace, &args.agent.parse()?)?;
+    }
     let outcome = host::run(&cx.paths, command, Some(tools), editor);
     // litany does not wait for the launchers that it starts. They must reach systemd before this unit ends and kills
     // them.

@@ -12,14 +12,15 @@ use crate::bus::Client;
 use crate::config::{Shim, Workspace, process};
 use crate::context::Context;
 use crate::model::error::Result;
-use crate::store::providers;
+use crate::model::name::AgentId;
+use crate::store::{agents, providers};
 use crate::substrate::git::{self, Checkout};
-use crate::substrate::litany::host;
+use crate::substrate::litany::{host, packing};
 use crate::verbs::workspaces::prepare;
 use crate::{driver, provider};
 
-pub fn litany(cx: &Context, args: Vec<OsString>) -> Result<ExitCode> {
-    let command = Cli::parse_from([OsString::from("yog litany")].into_iter().chain(args)).command;
+pub fn litany(cx: &Context, words: Vec<OsString>) -> Result<ExitCode> {
+    let command = Cli::parse_from([OsString::from("yog litany")].into_iter().chain(words.clone())).command;
     prepare(cx)?;
     let caller_environment = process::environment();
     for (name, value) in host::environment(&cx.paths) {
@@ -38,7 +39,24 @@ pub fn litany(cx: &Context, args: Vec<OsString>) -> Result<ExitCode> {
     if let Some(workspace) = driven.and_then(|path| Workspace::at(&cx.paths, path)) {
         prepare::ensure(cx, &workspace)?;
     }
+    for (workspace, agent) in agents_named(cx, &words)? {
+        packing::ready_for_drive(&cx.paths, &workspace, &agent)?;
+    }
     driver::by_hand(cx, command, caller_environment, &edit)
+}
+
+/// Lists the conversations that the words of a litany command name: by id, by branch or by name.
+fn agents_named(cx: &Context, words: &[OsString]) -> Result<Vec<(Workspace, AgentId)>> {
+    let Some(workspace) = words.iter().find_map(|word| Workspace::at(&cx.paths, Path::new(word))) else {
+        return Ok(Vec::new());
+    };
+    let mut named = Vec::new();
+    for word in words.iter().filter_map(|word| word.to_str()?.rsplit('/').next()) {
+        let called = cx.db.read(|db| agents::called(db, word))?.into_iter();
+        let own = called.filter(|agent| agent.workspace == workspace.name && agent.program().is_none());
+        named.extend(own.filter_map(|agent| Some((workspace.clone(), agent.id?))));
+    }
+    Ok(named)
 }
 
 /// Opens a folder in `$EDITOR`. That may hold arguments, so a shell splits it, while the folder stays one word.

@@ -15,4 +15,5 @@ pub mod outage;
 mod results;
 pub mod setup;
 pub mod stop;
+pub mod storage;
 pub mod timer;

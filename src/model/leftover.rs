@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray, VariantNames};
 
 use super::handle::Handle;
+use super::storage::Packed;
 use super::word::impl_word;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
@@ -40,4 +41,6 @@ pub struct Leftover {
 pub struct Collected {
     pub summary: String,
     pub leftovers: Vec<Leftover>,
+    /// It is absent unless Gc was to remove things, in all projects.
+    pub packed: Option<Packed>,
 }

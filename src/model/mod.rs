@@ -47,6 +47,7 @@ pub mod servers;
 pub mod spend;
 pub mod status;
 pub mod step;
+pub mod storage;
 pub mod task;
 pub mod text;
 pub mod time;

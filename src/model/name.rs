@@ -181,6 +181,15 @@ impl AgentId {
         Some(Self(self.0[..end].to_owned()))
     }
 
+    pub fn root(&self) -> Self {
+        Self(self.0[..Self::GENERATION_LEN].to_owned())
+    }
+
+    /// Whether this is `top`, or one of its descendants.
+    pub fn is_within(&self, top: &Self) -> bool {
+        self.0.starts_with(&top.0)
+    }
+
     /// Returns when litany made the agent. The id's hex digits are the nanoseconds.
     pub fn created(&self) -> Option<Usec> {
         let (time, nanos) = self.0[self.0.len() - Self::GENERATION_LEN..].split_once("Z-")?;

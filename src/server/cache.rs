@@ -13,7 +13,7 @@ use crate::model::handle::Handle;
 pub type Readings = HashMap<Handle, Reading>;
 
 /// The file's first line. It names the version, since another may derive other summaries from the same files.
-const HEADER: &str = concat!("yog ", env!("CARGO_PKG_VERSION"), ", format 4");
+const HEADER: &str = concat!("yog ", env!("CARGO_PKG_VERSION"), ", format 5");
 
 impl Server {
     fn cache_file(&self) -> PathBuf {

@@ -112,16 +112,9 @@ impl Server {
         }
         self.embedder.is_at_work.store(true, Ordering::Relaxed);
         // A unit that an earlier server started may be just about to end, without the latest text.
-        self.await_embedder()?;
+        self.await_removal(EMBEDDER, &self.embedder.unit_removed)?;
         embedding::start(&self.cx)?;
-        self.await_embedder()
-    }
-
-    fn await_embedder(&self) -> Result<()> {
-        while self.cx.systemd.exists(EMBEDDER)? {
-            self.embedder.unit_removed.wait(Some(Duration::from_secs(10)));
-        }
-        Ok(())
+        self.await_removal(EMBEDDER, &self.embedder.unit_removed)
     }
 
     /// The thread that holds the model, and drops it when nobody has searched for a while.

@@ -18,6 +18,7 @@ pub mod queries;
 mod refresh;
 pub mod report;
 mod settings;
+mod storage;
 mod view;
 mod watch;
 mod watcher;
@@ -65,6 +66,7 @@ pub struct Server {
     events: UnboundedSender<Event>,
     indexer: indexer::Indexer,
     embedder: meaning::Embedder,
+    packer: storage::Packer,
     monitor: monitor::Monitor,
     boards: boards::Boards,
     /// This is noted for whatever may give a fleet something to do.
@@ -102,6 +104,7 @@ impl Server {
             events,
             indexer: Default::default(),
             embedder: Default::default(),
+            packer: Default::default(),
             monitor: Default::default(),
             boards: Default::default(),
             fleets: Default::default(),
@@ -132,6 +135,7 @@ impl Server {
         server.spawn("indexer", |server| server.index())?;
         server.spawn("vectors", |server| server.keep_vectors())?;
         server.spawn("encoder", |server| server.encode_searches())?;
+        server.spawn("storage", |server| server.keep_storage())?;
         server.spawn("monitor", |server| server.monitor())?;
         server.spawn("boards", move |server| server.watch_boards(projects))?;
         server.spawn("fleets", Self::run_fleets)?;
@@ -154,11 +158,22 @@ impl Server {
         if unit == names::EMBEDDER {
             return self.embedder.unit_removed.note(|()| ());
         }
+        if unit == names::PACKER {
+            return self.packer.unit_removed.note(|()| ());
+        }
         if unit == names::WEB_SOCKET {
             return web::recover(&self.cx)
                 .unwrap_or_else(|cause| log::error!("The web view is not turned off: {cause}"));
         }
         self.settle_vanished_runs(|running| (running == unit).then_some(Duration::from_secs(1)));
+    }
+
+    /// Returns once a helper's unit is gone. `removed` is noted when systemd says so.
+    fn await_removal(&self, unit: &str, removed: &pending::Pending<()>) -> Result<()> {
+        while self.cx.systemd.exists(unit)? {
+            removed.wait(Some(Duration::from_secs(10)));
+        }
+        Ok(())
     }
 
     /// Records the ends of runs whose units are gone. `older_than` says, for each unit to look at, how long it must

@@ -126,6 +126,7 @@ impl Server {
         if !is_first_view {
             self.monitor.enqueue(moved);
             for event in events {
+                self.packer.stale.note(|has_deletion| *has_deletion |= matches!(event, Event::AgentGone(_)));
                 self.tell_board_and_fleet(&event);
                 if let Event::Agent(agent) = &event {
                     self.tell_about_waits(agent);

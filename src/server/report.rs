@@ -9,11 +9,11 @@ use super::Server;
 use crate::model::agent::Agent;
 use crate::model::error::Result;
 use crate::model::handle::Handle;
-use crate::model::name::ContextName;
+use crate::model::name::{ContextName, TaskId};
 use crate::model::op::{Op, Verb};
 use crate::model::options::{self, Paging};
 use crate::model::policy::{Judge, Verdict};
-use crate::model::progress::Progress;
+use crate::model::progress::{Progress, Stage};
 use crate::model::report::{Refused, Report, TaskStanding};
 use crate::model::text::command_line;
 use crate::model::time::Usec;
@@ -62,8 +62,8 @@ pub fn report(server: &Server, _: [&str; 0], options: options::Report) -> Result
     };
     report.fleets.retain(|fleet| scope.has(&fleet.project, fleet.context.as_ref()));
 
-    let progress =
-        HashMap::from_iter(cx.db.read(tasks::in_progress)?.into_iter().map(|entry| (entry.handle, entry.progress)));
+    let in_progress = cx.db.read(tasks::in_progress)?;
+    let progress = HashMap::from_iter(in_progress.iter().map(|entry| (entry.handle, entry.progress.clone())));
     server.catch_up();
     let per_list = options.per_list.map(|most| most as usize);
     let mut projects = add_agents(server, &scope, &progress, per_list, &mut report)?;
@@ -80,6 +80,14 @@ pub fn report(server: &Server, _: [&str; 0], options: options::Report) -> Result
     );
     for top in projects {
         add_tasks(server, &Project::at(&cx.paths, &top), &progress, &mut report)?;
+    }
+    // Work that has landed is among the deliveries, though its task has yet to be closed.
+    for landed in in_progress.iter().filter(|entry| matches!(entry.progress.stage, Stage::Landed { .. })) {
+        let is_it =
+            |project: Option<&PathBuf>, task: Option<&TaskId>| project.zip(task) == Some((&landed.project, &landed.id));
+        if report.delivered.iter().any(|record| is_it(Some(&record.project), record.task.as_ref())) {
+            report.at_work.retain(|matter| !is_it(matter.project.as_ref(), matter.task.as_ref()));
+        }
     }
 
     let is_in_scope =

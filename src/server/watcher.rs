@@ -134,6 +134,8 @@ impl Watcher {
         }
         for row in self.ops.new_rows() {
             self.server.embedder.hear_of(&row);
+            // The view can lose an agent before its Delete has noted the garbage.
+            self.server.packer.stale.note(|_| ());
             self.server.emit(Event::Op(row));
         }
 
@@ -190,6 +192,7 @@ impl Watcher {
                     let watched = self.watches.watch_settings(&self.server.cx.paths);
                     self.note_lack(watched);
                     self.settings.update(&self.server);
+                    self.server.packer.stale.note(|_| ());
                 }
                 Deferred::Hourly => self.hourly(),
                 Deferred::Backlogs => self.rescan_backlogs(),
@@ -209,6 +212,7 @@ impl Watcher {
     fn hourly(&mut self) {
         policy::spend::resume(&self.server.cx, "yog");
         self.server.fleets.note(|()| ());
+        self.server.packer.stale.note(|_| ());
         // Pruning has a thread of its own, since it waits for any checkpoint that is being taken.
         let server = self.server.clone();
         std::thread::spawn(move || {

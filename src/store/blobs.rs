@@ -1,5 +1,6 @@
 //! Content-addressed files, each with a handle. The same content gets the same handle.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
@@ -9,7 +10,7 @@ use rusqlite::Connection;
 use sha2::{Digest, Sha256};
 
 use super::sql::{Sql, first};
-use super::{Db, handles};
+use super::{Db, handles, jobs};
 use crate::config::Paths;
 use crate::model::error::{Doing, Result};
 use crate::model::handle::{Handle, Kind};
@@ -98,6 +99,28 @@ pub fn prune(paths: &Paths, db: &Connection, time: Usec, most_bytes: u64) -> Res
                ) RETURNING sha256";
     for sha256 in db.all(sql, (time, most_bytes.min(i64::MAX as u64)), first::<String>)? {
         let _ = std::fs::remove_file(paths.blobs().join(sha256));
+    }
+    Ok(())
+}
+
+pub fn kept_by(db: &Connection, agent: Handle) -> Result<Vec<Handle>> {
+    db.all("SELECT blob FROM kept WHERE agent = ?", [agent], first)
+}
+
+/// Removes those of the blobs that no conversation keeps, and that hold no job's output.
+pub fn remove_unused(paths: &Paths, db: &Connection, mut blobs: HashSet<Handle>) -> Result<()> {
+    if blobs.is_empty() {
+        return Ok(());
+    }
+    for used in jobs::blobs(db)? {
+        blobs.remove(&used);
+    }
+    let sql =
+        "DELETE FROM blobs WHERE handle = ?1 AND NOT EXISTS (SELECT 1 FROM kept WHERE blob = ?1) RETURNING sha256";
+    for blob in blobs {
+        if let Some(sha256) = db.one(sql, [blob], first::<String>)? {
+            let _ = std::fs::remove_file(paths.blobs().join(sha256));
+        }
     }
     Ok(())
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 
-use super::sql::first;
+use super::sql::{Sql, first};
 use crate::config::{Paths, waits};
 use crate::model::error::{Doing, Error, Result, bail, error};
 use crate::model::text::one_line;
@@ -136,6 +136,8 @@ impl Db {
             Durability::Ordered => "NORMAL",
         };
         connection.pragma_update(None, "synchronous", synchronous)?;
+        // A deleted agent's text must not stay in free pages.
+        connection.pragma_update(None, "secure_delete", "ON")?;
         Ok(connection)
     }
 
@@ -161,6 +163,11 @@ impl Db {
 
 fn version(connection: &Connection) -> Result<usize> {
     Ok(connection.pragma_query_value(None, "user_version", first)?)
+}
+
+/// Empties the write-ahead log, which has earlier versions of the pages that have changed.
+pub fn empty_log(db: &impl Sql) -> Result<()> {
+    db.one("PRAGMA wal_checkpoint(TRUNCATE)", [], first::<u8>).map(drop)
 }
 
 /// Fails if SQLite finds the database's structure damaged.

@@ -168,3 +168,17 @@ pub fn forget(db: &Connection, job: Handle) -> Result<()> {
     db.run("DELETE FROM changes WHERE handle = ?", [job])?;
     db.run("DELETE FROM jobs WHERE handle = ?", [job]).map(drop)
 }
+
+/// Forgets all jobs of an agent, and returns the blobs that hold their output.
+pub fn forget_those_of(db: &Connection, agent: Handle) -> Result<Vec<Handle>> {
+    let blobs = select(db, "agent = ?", [agent])?.into_iter().filter_map(|job| job.end?.blob).collect();
+    db.run("DELETE FROM changes WHERE handle IN (SELECT handle FROM jobs WHERE agent = ?)", [agent])?;
+    db.run("DELETE FROM jobs WHERE agent = ?", [agent])?;
+    Ok(blobs)
+}
+
+/// Lists the blobs that hold the output of a job.
+pub(super) fn blobs(db: &Connection) -> Result<Vec<Handle>> {
+    let sql = r#"SELECT "end" ->> 'blob' FROM jobs WHERE iif(json_valid("end"), "end" ->> 'blob', NULL) IS NOT NULL"#;
+    db.all(sql, [], first)
+}

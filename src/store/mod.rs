@@ -31,5 +31,5 @@ pub mod tasks;
 pub mod turns;
 pub mod windows;
 
-pub use db::{Db, Durability, quick_check};
+pub use db::{Db, Durability, empty_log, quick_check};
 pub use rusqlite::Connection;

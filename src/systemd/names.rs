@@ -6,6 +6,7 @@ use crate::model::time::Usec;
 
 pub const SERVER: &str = "yog.service";
 pub const EMBEDDER: &str = "yog-embed.service";
+pub const PACKER: &str = "yog-pack.service";
 pub const WEB_SOCKET: &str = "yog-web.socket";
 pub const WEB_SERVICE: &str = "yog-web.service";
 

@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use super::{Answer, Call, Input, files, subfolders};
 use crate::config::Workspace;
+use crate::conversation::Conversation;
 use crate::model::block::Block;
 use crate::model::error::{Result, bail};
 use crate::model::name::RoleName;
@@ -68,6 +69,9 @@ impl Input for Message {
                 "not sent: that agent has the engine {}, and only the operator can write to it",
                 program.engine
             );
+        }
+        if let Some(conversation) = known.as_ref().and_then(|agent| Conversation::of(&call.cx.paths, agent)) {
+            conversation.unpack()?;
         }
         let agent = known.and_then(|agent| agent.id).map_or(self.agent, |id| id.to_string());
         call.engine()?.message(&agent, &self.content)?;

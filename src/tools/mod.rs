@@ -10,6 +10,7 @@ mod skill;
 mod subfolders;
 mod table;
 mod task;
+pub mod together;
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -35,7 +36,7 @@ use crate::model::name::RoleName;
 use crate::model::op::Verb;
 use crate::model::policy::Site;
 use crate::model::policy::circles::Outcome;
-use crate::model::policy::{Act, Class, Confinement, JudgedCall, ToolVerdict};
+use crate::model::policy::{Act, Class, Confinement, JudgedCall, REFUSED, ToolVerdict};
 use crate::model::window::Window;
 use crate::registry::find;
 use crate::store::{self, agents as register};
@@ -48,6 +49,7 @@ use crate::work::checkpoints;
 const UPKEEP_ROLES: [&str; 3] = ["compactor", "reviewer", "titler"];
 
 /// One tool call, with the agent that makes it.
+#[derive(Clone, Copy)]
 pub struct Call<'a> {
     pub cx: &'a Context,
     pub agent: &'a Registration,
@@ -149,14 +151,18 @@ pub fn declarations(cx: &Context, agent: &Registration, stop: &AtomicBool) -> Re
 }
 
 pub fn judge(cx: &Context, agent: &Registration, call: &ToolCall<'_>) -> Result<JudgedCall> {
-    calls::judge(cx, agent, call, |site| match Tool::named(call.name) {
+    calls::judge(cx, agent, call, |site| acts(cx, call, site))
+}
+
+fn acts(cx: &Context, call: &ToolCall<'_>, site: &Site) -> Vec<Act> {
+    match Tool::named(call.name) {
         Some(tool) => (tool.acts)(cx, tool, call.input, site).unwrap_or_else(|| {
             // A command whose arguments are wrong does not run, so there is nothing to hold.
             vec![Act::tool(tool.name, if tool.class == Class::Unknown { Class::Read } else { tool.class })]
         }),
         None if server_of(call.name).is_some() => vec![Act::tool(call.name, Class::Mcp)],
         None => vec![Act::tool(call.name, Class::Unknown)],
-    })
+    }
 }
 
 /// Takes a checkpoint before a call that may delete a file, or put another version in its place.
@@ -168,45 +174,67 @@ fn save_what_it_discards(cx: &Context, agent: &Registration, judged: &JudgedCall
         .map_err(|cause| error!(Failed, "not run: it may discard files, and they cannot be saved first: {cause}"))
 }
 
+/// How a call's tool ended, and how long it took.
+struct Ran {
+    answer: Result<Answer>,
+    time: Duration,
+}
+
 impl Call<'_> {
-    /// Runs the call, if the agent has the tool and the verdict lets it.
-    pub fn answer(&self) -> Result<Answer> {
-        let Self { cx, agent, id, name, input, .. } = *self;
-        if self.is_stopped() {
-            bail!(Refused, "not run: the agent was stopped");
+    pub fn asked(&self) -> ToolCall<'_> {
+        ToolCall { id: self.id, name: self.name, input: self.input }
+    }
+
+    /// Runs the call, if the agent has the tool and the call's verdict lets it.
+    pub fn answer(&self, judged: &JudgedCall) -> Result<Answer> {
+        self.conclude(self.run(judged)?)
+    }
+
+    fn run(&self, judged: &JudgedCall) -> Result<Ran> {
+        let Self { cx, agent, name, .. } = *self;
+        if judged.verdict != ToolVerdict::Pass {
+            bail!(Refused, "{REFUSED}{}", judged.refusal());
         }
+        self.require_not_stopped()?;
         let Some(run) = Granted::to(cx, agent)?.run_of(name) else {
             bail!(Refused, "not run: you have no tool named {name}");
         };
-        // The engine has usually asked for this verdict already, but not if the agent follows a workflow that yog has
-        // never seen.
-        let asked = ToolCall { id, name, input };
-        let judged = judge(cx, agent, &asked)?;
-        if judged.verdict != ToolVerdict::Pass {
-            bail!(Refused, "not run: {}", judged.reason);
-        }
         // Leave to run unconfined is spent first, so that not even a crash lets it serve twice.
         let is_unconfined = judged.confinement == Confinement::Unconfined;
         if is_unconfined {
             cx.db.write(|db| store::policy::forget_call(db, agent.handle))?;
         }
-        let saved = save_what_it_discards(cx, agent, &judged);
+        let saved = save_what_it_discards(cx, agent, judged);
         let began = Instant::now();
         let answer = saved.and_then(|()| run(&Call { confinement: judged.confinement, ..*self }));
         if is_unconfined {
             // The job has taken the operator's variables, unless it could not start.
             store::private::take_environment(&cx.paths.lent_environment(agent.handle));
         }
+        Ok(Ran { answer, time: began.elapsed() })
+    }
+
+    /// Notes the call among the turn's, by which a circle is known, and fits its answer to the window.
+    fn conclude(&self, Ran { answer, time }: Ran) -> Result<Answer> {
+        let Self { cx, agent, name, .. } = *self;
         let outcome = match &answer {
-            Ok(Answer { blocks, status: 0 }) => Outcome::of_success(&blocks.output(), began.elapsed()),
+            Ok(Answer { blocks, status: 0 }) => Outcome::of_success(&blocks.output(), time),
             _ => Outcome::Failed,
         };
+        let digest = self.asked().digest();
         cx.db.write(|db| {
             store::policy::forget_call(db, agent.handle)?;
-            if name == AWAIT_JOBS { Ok(()) } else { store::turns::add_call(db, agent.handle, asked.digest(), outcome) }
+            if name == AWAIT_JOBS { Ok(()) } else { store::turns::add_call(db, agent.handle, digest, outcome) }
         })?;
         let Answer { blocks, status } = answer?;
         Ok(Answer { blocks: fold::block(&cx.paths, &cx.db, blocks, self.window()?.result_bytes())?, status })
+    }
+
+    pub fn require_not_stopped(&self) -> Result<()> {
+        if self.is_stopped() {
+            bail!(Refused, "not run: the agent was stopped");
+        }
+        Ok(())
     }
 
     fn is_stopped(&self) -> bool {

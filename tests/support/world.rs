@@ -6,6 +6,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{BufWriter, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -35,6 +36,16 @@ struct Plot {
     fails: bool,
 }
 
+impl Plot {
+    fn usual(number: usize, rng: &mut Rng) -> Self {
+        Self {
+            goal: format!("Mend the {} needle{number}x", prose(rng, 6)),
+            replies: (0..STEPS).map(|_| prose(rng, 60)).collect(),
+            fails: number % 10 == 9,
+        }
+    }
+}
+
 impl World {
     /// Lays it where yog looks for the workspace `name`. It appears there whole.
     pub fn lay(name: &str, conversations: usize) -> Self {
@@ -53,11 +64,15 @@ impl World {
     }
 
     pub fn lay_at(path: &Path, conversations: usize) -> Self {
-        Self::lay_plots(path, conversations, |number, rng| Plot {
-            goal: format!("Mend the {} needle{number}x", prose(rng, 6)),
-            replies: (0..STEPS).map(|_| prose(rng, 60)).collect(),
-            fails: number % 10 == 9,
-        })
+        Self::lay_plots(path, conversations, Plot::usual)
+    }
+
+    /// Adds conversations to a real workspace. They have no folders of their own, as litany allows of those at rest.
+    pub fn lay_beside(name: &str, numbers: Range<usize>) -> Self {
+        let mut world = Self { path: data().join("workspaces").join(name), ids: Vec::new() };
+        world.import(String::new(), numbers, Plot::usual);
+        world.ids.iter().for_each(|id| std::fs::remove_dir_all(world.path.join("agents").join(id)).unwrap());
+        world
     }
 
     fn move_in(self, name: &str) -> Self {
@@ -71,25 +86,29 @@ impl World {
         let mut world = Self { path: path.to_owned(), ids: Vec::new() };
         std::fs::create_dir_all(world.git_dir()).unwrap();
         world.git(&["init", "--quiet", "--bare", "--initial-branch", "config/default"]);
-        let mut git = Command::new("git");
-        git.args(["fast-import", "--quiet"]).current_dir(world.git_dir()).stdin(Stdio::piped());
-        let mut git = git.spawn().unwrap();
-        let mut import = BufWriter::new(git.stdin.take().unwrap());
-
         let roles = "roles:\n  worker:\n    provider: scripted\n    model: laid\n";
         let config = [("version", "1\n"), ("providers.yaml", roles)];
-        import.write_all(commit(CONFIG, "config: init [config/default]", EPOCH, "", &config).as_bytes()).unwrap();
+        world.import(commit(CONFIG, "config: init [config/default]", EPOCH, "", &config), 0..conversations, plot);
+        world
+    }
+
+    /// Gives `git fast-import` the commits in `first`, and then those of the conversations.
+    fn import(&mut self, first: String, numbers: Range<usize>, plot: impl Fn(usize, &mut Rng) -> Plot) {
+        let mut git = Command::new("git");
+        git.args(["fast-import", "--quiet"]).current_dir(self.git_dir()).stdin(Stdio::piped());
+        let mut git = git.spawn().unwrap();
+        let mut import = BufWriter::new(git.stdin.take().unwrap());
+        import.write_all(first.as_bytes()).unwrap();
         // Seeded by the name, so that each run lays the same world, and two worlds share no id.
         let mut seed = DefaultHasher::new();
-        path.file_name().hash(&mut seed);
+        self.path.file_name().hash(&mut seed);
         let mut rng = Rng::with_seed(seed.finish());
-        for number in 0..conversations {
-            import.write_all(world.add_conversation(number, plot(number, &mut rng), &mut rng).as_bytes()).unwrap();
+        for number in numbers {
+            import.write_all(self.add_conversation(number, plot(number, &mut rng), &mut rng).as_bytes()).unwrap();
         }
         import.flush().unwrap();
         drop(import);
         assert!(git.wait().unwrap().success(), "git fast-import failed");
-        world
     }
 
     pub fn git_dir(&self) -> PathBuf {

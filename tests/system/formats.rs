@@ -79,6 +79,26 @@ fn data_of_format_1_is_read_whole_and_its_work_goes_on() {
 }
 
 #[test]
+fn a_workflow_of_format_1_still_gets_its_verdicts_through_litanys_tool_control() {
+    session(|| {
+        unpack("1");
+        let yog = Yog::installed();
+        yog.bus.call("Workspaces.AddProvider", &[PROVIDER], json!({"url": yog.model.url(Protocol::Anthropic)}));
+        let git = |args: &[&str]| Cmd::new("git", args).dir(view::workspace("home").join("repo.git")).ok();
+        assert_contains(&git(&["show", "config/default:workflow.yaml"]), "tool_control");
+        let mark = format!("refs/litany/workflow/{}", yog.get("finished").text("id"));
+        git(&["update-ref", &mark, "config/default"]);
+
+        yog.message("finished", "run: git push");
+        yog.await_held("finished");
+        yog.answer("finished", "refuse", "call");
+        let agent = yog.finish("finished");
+        assert!(yog.model.last().last_result().starts_with("not run: the call was refused: "));
+        assert_eq!(policy::verdicts(agent.text("handle"), "tool").column("verdict"), ["pass", "hold"]);
+    });
+}
+
+#[test]
 fn an_ollama_provider_of_format_1_moves_to_the_protocol_that_can_set_a_window() {
     session(|| {
         unpack("1");

@@ -5,6 +5,7 @@ use crate::cli::out::{ACCENT, DIM, NOTABLE, PLAIN, lines, paint};
 use crate::cli::table::{cell, maybe, styled, table};
 use crate::model::checkpoint::{Checkpoint, Occasion, Undone};
 use crate::model::leftover::{Collected, Leftover};
+use crate::model::storage::Packed;
 use crate::model::text::size;
 
 pub fn checkpoints(checkpoints: &[Checkpoint]) -> String {
@@ -46,7 +47,16 @@ fn indented(names: impl ExactSizeIterator<Item = String>, total: u64) -> String 
     lines(names.chain(more).map(|name| format!("  {}", name.replace('\n', " "))))
 }
 
-pub fn collected(Collected { summary, leftovers }: &Collected) -> String {
+pub fn collected(Collected { summary, leftovers, packed }: &Collected) -> String {
+    let mut text = self::leftovers(summary, leftovers);
+    if let Some(Packed { conversations, bytes, failure }) = packed {
+        text += &lines([format!("Packed conversations: {conversations}. All workspaces take {}.", size(*bytes))]);
+        text += &lines(failure.iter().map(|cause| format!("Not all is packed: {cause}")));
+    }
+    text
+}
+
+fn leftovers(summary: &str, leftovers: &[Leftover]) -> String {
     if leftovers.is_empty() {
         return "Finished agents have left nothing behind.\n".into();
     }

@@ -52,6 +52,8 @@ checkpoints:
   file_size: 8M
   size: 1G
   keep: 3d
+storage:
+  pack_after: 12h
 sandbox:
   enabled: false
   network: off

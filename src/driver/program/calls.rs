@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Driver;
 use crate::model::error::Result;
-use crate::model::policy::{Confinement, JudgedCall, ToolVerdict};
+use crate::model::policy::{Confinement, JudgedCall, REFUSED, ToolVerdict};
 use crate::substrate::program::acp;
 use crate::tools;
 use crate::verbs::policy::calls::ToolCall;
@@ -69,10 +69,7 @@ impl Call {
         let (id, name, input) = match (judged.verdict, self) {
             (ToolVerdict::Hold, _) => return Ok(Ran::Held(Box::new(judged))),
             (ToolVerdict::Refuse, _) => {
-                return Ok(Ran::Answered(Answer::error(format!(
-                    "not run: the call was refused: {}",
-                    judged.refusal()
-                ))));
+                return Ok(Ran::Answered(Answer::error(format!("{REFUSED}{}", judged.refusal()))));
             }
             (ToolVerdict::Pass, Self::Own(_)) => return Ok(Ran::Allowed),
             (ToolVerdict::Pass, Self::Yogs { id, name, input }) => (id, name, input),
@@ -81,14 +78,15 @@ impl Call {
         let directory = agent.place().map(|place| place.directory.as_path()).filter(|directory| directory.is_dir());
         let longest_wait = driver.engine.profile.longest_wait.unwrap_or(tools::LONGEST_WAIT);
         let confinement = Confinement::AsConfigured;
-        let answer =
-            match (tools::Call { cx, agent, id, name, input, directory, stop, longest_wait, confinement }).answer() {
-                Ok(tools::Answer { blocks, status }) => match blocks.for_model() {
-                    text if text.trim().is_empty() => Answer { text: "[no output]".into(), is_error: status != 0 },
-                    text => Answer { text, is_error: status != 0 },
-                },
-                Err(cause) => Answer::error(cause.message),
-            };
+        let answer = match (tools::Call { cx, agent, id, name, input, directory, stop, longest_wait, confinement })
+            .answer(&judged)
+        {
+            Ok(tools::Answer { blocks, status }) => match blocks.for_model() {
+                text if text.trim().is_empty() => Answer { text: "[no output]".into(), is_error: status != 0 },
+                text => Answer { text, is_error: status != 0 },
+            },
+            Err(cause) => Answer::error(cause.message),
+        };
         Ok(Ran::Answered(answer))
     }
 }

@@ -327,7 +327,15 @@ pub struct JudgedCall {
     pub approval: Approval,
 }
 
+/// How the result of a refused call begins.
+pub const REFUSED: &str = "not run: the call was refused: ";
+
 impl JudgedCall {
+    /// Whether the call may run, and changes nothing that another call could see.
+    pub fn only_reads(&self) -> bool {
+        (self.verdict, self.class, self.confinement) == (ToolVerdict::Pass, Class::Read, Confinement::AsConfigured)
+    }
+
     /// Returns what the model is told of a refusal. A reason that says what to do instead needs no warning after it.
     pub fn refusal(&self) -> String {
         if self.reason.contains(OPERATOR_SAYS) || matches!(self.cause, Cause::Unconfined | Cause::Unattended) {

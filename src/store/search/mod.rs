@@ -29,7 +29,6 @@ pub const FORMER_FILE: &str = "search-1.db";
 
 /// `last_prose` is the source of a subject's latest prose, by which its vectors are known to be up to date.
 const SCHEMA: &str = "
-    PRAGMA journal_mode = WAL;
     CREATE TABLE IF NOT EXISTS subjects (
         handle TEXT PRIMARY KEY, version TEXT NOT NULL, title TEXT, task TEXT, project TEXT, updated INTEGER NOT NULL,
         last_prose INTEGER
@@ -112,13 +111,16 @@ impl Index {
             // Passages are added in rising order, because FTS5 writes a segment each time a row's number falls.
             add_texts(db, updates, 0..HEADLINES, |kind| kind == HitKind::Transcript)?;
             add_texts(db, updates, HEADLINES..i64::MAX, |kind| kind != HitKind::Transcript)
-        })
+        })?;
+        if updates.iter().any(|update| update.subject.is_none()) { super::empty_log(&self.0) } else { Ok(()) }
     }
 }
 
 /// Stores what is known of a subject, or removes it with all its texts.
 fn set_subject(db: &File, Update { handle, subject, texts }: &Update) -> Result<()> {
     let Some(Subject { version, title, task, project, updated }) = subject else {
+        // FTS5 would otherwise only note that the words are gone, and keep them until a later merge.
+        db.run("INSERT INTO texts (texts, rank) VALUES ('secure-delete', 1)", [])?;
         db.run("DELETE FROM texts WHERE rowid IN (SELECT id FROM passages WHERE handle = ?)", [handle])?;
         db.run("DELETE FROM passages WHERE handle = ?", [handle])?;
         return db.run("DELETE FROM subjects WHERE handle = ?", [handle]).map(drop);

@@ -7,7 +7,7 @@ use std::fs::{File, Permissions};
 use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags};
@@ -116,6 +116,12 @@ pub fn bytes_in(path: &Path) -> u64 {
     }
     let entries = ignore::WalkBuilder::new(path).standard_filters(false).build().flatten();
     entries.filter_map(|entry| entry.metadata().ok()).filter(|file| file.is_file()).map(|file| file.len()).sum()
+}
+
+/// What a file or a folder takes on its disk, with all that is below it.
+pub fn space_of(path: &Path) -> u64 {
+    let entries = ignore::WalkBuilder::new(path).standard_filters(false).build().flatten();
+    entries.filter_map(|entry| entry.metadata().ok()).map(|own| own.blocks() * 512).sum()
 }
 
 /// Lists all that is below a folder of `top` and is not itself a folder, with paths relative to `top`.

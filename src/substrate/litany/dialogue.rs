@@ -25,10 +25,10 @@ impl Repo {
                 Some(Item::Message { is_users: sender == OPERATOR || (is_parents && !is_jobs), text })
             }
             Source::Model(_) => {
-                let (blocks, replay) = blocks_of(entry, &text)?;
+                let (blocks, replay) = blocks_of(entry.number, &text)?;
                 Some(Item::Reply { blocks, replay })
             }
-            Source::Tool => match blocks_of(entry, &text)?.0.pop() {
+            Source::Tool => match blocks_of(entry.number, &text)?.0.pop() {
                 Some(Content::ToolResult { tool_use_id, content, is_error }) => {
                     Some(Item::Result { call: tool_use_id, text: text_of(content), is_error })
                 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
+use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::process::Command;
 
@@ -22,9 +23,12 @@ pub const LOCK_VARIABLE: &str = "LITANY_LOCK_FD";
 pub type ConfigFiles = BTreeMap<String, String>;
 
 /// Settings for the git that litany runs in a workspace.
-const GIT_SETTINGS: [(&str, &str); 5] = [
-    // A collection in the background would be killed with the driver's unit.
-    ("gc.autoDetach", "false"),
+const GIT_SETTINGS: [(&str, &str); 7] = [
+    // yog packs the repository itself. git would start a process after each commit, to see whether it is time.
+    ("maintenance.auto", "false"),
+    // These start threads for a long index, although nearly all of its files are shelved.
+    ("core.preloadIndex", "false"),
+    ("index.threads", "1"),
     // Many drivers share one repository, and git gives up on a lock after a tenth of a second.
     ("core.filesRefLockTimeout", "10000"),
     ("core.packedRefsTimeout", "10000"),
@@ -74,7 +78,22 @@ pub fn run(
         stop: cmd::prelude::stop_flag(),
         tool_injection: tools,
     };
-    command.run(&mut effects).map_err(|cause| error!(Failed, "{cause}"))
+    match panic::catch_unwind(AssertUnwindSafe(|| command.run(&mut effects))) {
+        Ok(outcome) => outcome.map_err(|cause| error!(Failed, "{cause}")),
+        Err(payload) => match payload.downcast::<Left>() {
+            Ok(left) => left.0.map(|()| Outcome::Quiet),
+            Err(panic) => panic::resume_unwind(panic),
+        },
+    }
+}
+
+/// How a drive ended that was [left](leave).
+struct Left(Result<()>);
+
+/// Ends the drive from inside a tool call, and gives that call no result. litany has no way for a tool to ask for this,
+/// so its loop is unwound up to [`run`].
+pub fn leave(outcome: Result<()>) -> ! {
+    panic::resume_unwind(Box::new(Left(outcome)))
 }
 
 /// A child that runs one of litany's commands. litany's process-wide effects and zombies stay out of the caller.
@@ -131,11 +150,15 @@ pub(super) fn git(paths: &Paths) -> Command {
     git
 }
 
+/// Runs git on a workspace's repository, and returns what it printed.
+pub(super) fn git_in(paths: &Paths, workspace: &Workspace, args: &[&str], what: &str, input: &[u8]) -> Result<String> {
+    capture(git(paths).arg("--git-dir").arg(workspace.git_dir()).args(args), what, input)
+}
+
 /// Notes that a child's parent has been told of its end, so that litany's own scan does not tell it again.
 pub fn mark_returned(paths: &Paths, workspace: &Workspace, child: &AgentId, tip: &str) -> Result<()> {
-    let mut git = git(paths);
-    git.arg("--git-dir").arg(workspace.git_dir());
-    capture(git.args(["update-ref", &format!("refs/litany/returned/{child}"), tip]), "mark the child", b"").map(drop)
+    let mark = format!("refs/litany/returned/{child}");
+    git_in(paths, workspace, &["update-ref", &mark, tip], "mark the child", b"").map(drop)
 }
 
 pub fn copy_branch(paths: &Paths, workspace: &Path, from: &str, to: &str) -> Result<()> {

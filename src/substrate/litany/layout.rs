@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use crate::config::Workspace;
 use crate::model::name::AgentId;
 
+pub(super) const SENT: &str = "sent";
+
 pub trait Layout {
     fn top(&self) -> &Path;
 
@@ -27,7 +29,16 @@ pub trait Layout {
 
     /// The file in which yog keeps the body that a step sent.
     fn sent(&self, agent: &AgentId, number: u32) -> PathBuf {
-        self.step(agent, number).join("sent")
+        self.step(agent, number).join(SENT)
+    }
+
+    /// The folder in which yog keeps the steps of [packed](super::packing) conversations, in a file for each.
+    fn packed(&self) -> PathBuf {
+        self.top().join("packed")
+    }
+
+    fn packed_steps(&self, agent: &AgentId) -> PathBuf {
+        self.packed().join(agent.as_str())
     }
 
     /// The folder where litany has the agent's branch checked out.

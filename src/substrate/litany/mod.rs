@@ -1,5 +1,6 @@
 //! litany, the agent loop. It has no read API, so yog reads its files.
 
+pub mod calls;
 mod configs;
 pub mod debris;
 mod dialogue;
@@ -9,6 +10,8 @@ pub mod inbox;
 mod layout;
 pub mod live;
 pub mod locks;
+pub mod objects;
+pub mod packing;
 pub mod repo;
 pub mod request;
 pub mod response;
@@ -17,6 +20,7 @@ mod role;
 pub mod settings;
 pub mod shelf;
 pub mod steps;
+mod steps_file;
 pub mod summary;
 pub mod transcript;
 

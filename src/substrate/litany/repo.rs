@@ -14,6 +14,11 @@ use crate::model::limits::REPLY_BYTES;
 use crate::model::name::AgentId;
 use crate::model::text::{head, one_line, quoted};
 
+/// Where agents have their branches.
+pub(super) const BRANCHES: &str = "refs/heads/agents/";
+/// Where an agent's branch is while it is [packed](super::packing).
+pub(super) const PACKED: &str = "refs/yog/packed/";
+
 pub struct Repo(pub(super) gix::Repository);
 
 /// The ids of the objects that an agent's marks point at.
@@ -38,10 +43,10 @@ impl Repo {
 
     /// Every agent that has a branch, sorted so that a parent comes before its children.
     pub fn agents(&self) -> Result<Vec<AgentId>> {
-        let mut agents: Vec<AgentId> =
-            self.refs_in("refs/heads/agents/")?.into_iter().filter_map(|(name, _)| name.parse().ok()).collect();
+        let refs = [self.refs_in(BRANCHES)?, self.refs_in(PACKED)?].concat();
+        let mut agents: Vec<AgentId> = refs.into_iter().filter_map(|(name, _)| name.parse().ok()).collect();
         // gix cannot list a ref file with nonsense in it, and that agent must show as damaged.
-        let loose = super::layout::names_in(&self.0.git_dir().join("refs/heads/agents"));
+        let loose = super::layout::names_in(&self.0.git_dir().join(BRANCHES));
         agents.extend(loose.filter_map(|name| name.parse().ok()));
         agents.sort();
         agents.dedup();
@@ -50,7 +55,16 @@ impl Repo {
 
     /// The commit at the end of an agent's branch, or nothing if there is no such agent.
     pub fn tip(&self, agent: &AgentId) -> Result<Option<ObjectId>> {
-        self.target(&format!("refs/heads/agents/{agent}"))
+        let branch = || self.target(&format!("{BRANCHES}{agent}"));
+        if let Some(tip) = branch()? {
+            return Ok(Some(tip));
+        }
+        // It may have been unpacked between the two looks.
+        self.packed_tip(agent)?.map_or_else(branch, |tip| Ok(Some(tip)))
+    }
+
+    pub(super) fn packed_tip(&self, agent: &AgentId) -> Result<Option<ObjectId>> {
+        self.target(&format!("{PACKED}{agent}"))
     }
 
     pub fn marks(&self) -> Result<HashMap<AgentId, MarkIds>> {
@@ -99,7 +113,8 @@ impl Repo {
     pub fn is_made(&self, workspace: &Workspace, agent: &AgentId) -> bool {
         let Ok(tip) = self.tip(agent) else { return true };
         let is_own = |commit: gix::Commit<'_>| commit.message_raw_sloppy().contains_str(agent.as_str());
-        tip.is_some_and(|tip| workspace.steps(agent).exists() || self.0.find_commit(tip).map_or(true, is_own))
+        let has_steps = || workspace.steps(agent).exists() || workspace.packed_steps(agent).exists();
+        tip.is_some_and(|tip| has_steps() || self.0.find_commit(tip).map_or(true, is_own))
     }
 
     /// Where the agent's tools run, if not in its own worktree of the workspace.

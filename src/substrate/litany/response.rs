@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use brazen::{CanonicalError, ErrorKind, Event, FinishReason};
+use serde::{Deserialize, Serialize};
 
 use super::events::{CAUSE, Own};
 use crate::model::failure::{Cause, Diagnosis, Failure};
@@ -25,7 +26,7 @@ pub struct Response {
     pub model: Option<String>,
 }
 
-#[derive(Debug, Default, Clone, PartialEq)]
+#[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Outcome {
     /// The reply is still streaming, or its driver died.
     #[default]

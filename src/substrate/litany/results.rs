@@ -1,9 +1,11 @@
 //! The words that litany puts into tool results, and what yog says in their place.
 
 use crate::model::job::{JobState, state_in_result};
+use crate::model::policy::REFUSED;
 
 /// litany begins every result with such a line, whether or not anything has exited.
 const SUCCESS: &str = "Exit code: 0\n";
+const FAILURE: &str = "Exit code: 1\n";
 
 /// A result as the operator reads it. A job that still runs has no exit code.
 pub(super) fn for_operator(result: &str) -> String {
@@ -14,8 +16,12 @@ pub(super) fn for_operator(result: &str) -> String {
 }
 
 fn refusal(result: &str) -> Option<String> {
+    if let Some(own) = result.strip_prefix(FAILURE).filter(|rest| rest.starts_with(REFUSED)) {
+        return Some(own.into());
+    }
+    // A workflow's tool control has refused the call.
     let (_, rest) = result.strip_prefix('"')?.split_once("\" was refused by ")?;
-    Some(format!("not run: the call was refused: {}", rest.split_once("Tool control): ")?.1))
+    Some(format!("{REFUSED}{}", rest.split_once("Tool control): ")?.1))
 }
 
 /// A result as the model reads it. litany's own sentences cite a document that the model does not have.
@@ -24,7 +30,7 @@ pub fn for_model(result: &str) -> String {
         return if rest.trim().is_empty() { "[no output]".into() } else { rest.into() };
     }
     let Some((tool, rest)) = result.strip_prefix('"').and_then(|rest| rest.split_once("\" ")) else {
-        return result.into();
+        return refusal(result).unwrap_or_else(|| result.into());
     };
     if rest.starts_with("is not callable by ") {
         format!("not run: you have no tool named {tool}")

@@ -5,7 +5,6 @@ use serde_yaml::{Mapping, Value};
 use super::host::ConfigFiles;
 use super::repo::Repo;
 use super::{PIN_FOLDER, escape_model, unescape_model};
-use crate::config::{Paths, Shim};
 use crate::model::error::{Doing, Result};
 use crate::model::limits::MOST_PAGE_BYTES;
 use crate::model::name::{ConfigName, RoleName};
@@ -92,7 +91,7 @@ impl Settings {
     }
 
     /// Changes what yog cannot run agents with, and nothing else.
-    pub fn make_safe(&mut self, paths: &Paths) {
+    pub fn make_safe(&mut self) {
         let [providers, workflow, manifest] = self.files.each_mut().map(|file| &mut file.now);
         if let Some(events) = workflow.get_mut("events").and_then(Value::as_mapping_mut) {
             // A titler that repeats the title wedges the conversation, and its late reply undoes a stop.
@@ -116,8 +115,8 @@ impl Settings {
         // litany follows links in these files, even out of the repository. yog pins the instructions at the start
         // instead.
         workflow.insert("context_files".into(), Value::Sequence(Vec::new()));
-        let control = paths.shim(Shim::Control).display().to_string();
-        workflow.insert("tool_control".into(), Mapping::from_iter([("command".into(), control.into())]).into());
+        // yog judges each call as it gets it. litany would start a process for that, and sleep 50 ms before it looked.
+        workflow.remove("tool_control");
         // yog sizes every tool result itself, and litany must not cut a page again.
         let uncut = ["head_bytes", "tail_bytes"].map(|key| (key.into(), MOST_PAGE_BYTES.into()));
         workflow.insert("tool_output".into(), Mapping::from_iter(uncut).into());

@@ -7,10 +7,11 @@ use std::time::Duration;
 use gix::ObjectId;
 use serde::{Deserialize, Serialize};
 
+use super::calls::HeldMark;
 use super::repo::{MarkIds, Repo};
 use super::response::{self, Outcome, Response};
 use super::transcript::Source;
-use super::{Layout, inbox};
+use super::{Layout, inbox, packing, steps_file};
 use crate::config::Workspace;
 use crate::model::agent::Held;
 use crate::model::error::{Doing, Result};
@@ -30,10 +31,59 @@ pub struct Reading {
     pub summary: Summary,
     /// Absent when the files cannot be trusted to look different after a change.
     stamp: Option<Stamp>,
-    /// The usage of every step before the last. Those never change.
-    earlier_usage: Usage,
-    /// How many steps `earlier_usage` covers. A workspace that is being copied in gets its steps in any order.
-    earlier_steps: usize,
+    earlier: Earlier,
+}
+
+/// The steps before the last, which never change.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+struct Earlier {
+    usage: Usage,
+    /// How many they are. A workspace that is being copied in gets its steps in any order.
+    count: usize,
+}
+
+/// What a conversation's steps come to. A [packed](super::packing) one has this stored.
+#[derive(Serialize, Deserialize)]
+pub struct Tally {
+    earlier: Earlier,
+    /// The number of the last step. The other fields are that step's.
+    last: u32,
+    usage: Usage,
+    outcome: Outcome,
+    answered: Usec,
+    is_open: bool,
+}
+
+impl Tally {
+    pub(super) fn of_folder(workspace: &Workspace, agent: &AgentId) -> Self {
+        Self::of_steps(workspace, agent, &workspace.step_numbers(agent), None)
+    }
+
+    /// Reads only the steps that `previous` has not counted.
+    fn of_steps(workspace: &Workspace, agent: &AgentId, steps: &[u32], previous: Option<&Reading>) -> Self {
+        let last = steps.last().copied().unwrap_or(0);
+        let (counted, mut usage) = previous
+            .filter(|known| known.earlier.count == steps.partition_point(|step| *step < known.summary.position.step))
+            .filter(|known| known.summary.position.step <= last)
+            .map_or_else(Default::default, |known| (known.summary.position.step, known.earlier.usage));
+        for step in steps.iter().filter(|step| (counted..last).contains(step)) {
+            usage += Response::of_step(&workspace.step(agent, *step)).usage;
+        }
+        let earlier = Earlier { usage, count: steps.len().saturating_sub(1) };
+        let folder = workspace.step(agent, last);
+        let answered = modified(&folder.join(response::FILE));
+        let Response { usage, outcome, .. } = Response::of_step(&folder);
+        Self { earlier, last, usage, outcome, answered, is_open: folder.join(response::STAGING).exists() }
+    }
+
+    /// Returns `None` unless the conversation is packed.
+    fn of_file(workspace: &Workspace, agent: &AgentId) -> Result<Option<Self>> {
+        let file = workspace.packed_steps(agent);
+        match steps_file::tally(&file) {
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(None),
+            read => read.map(Some).map_err(|cause| packing::damaged(&file, &cause)),
+        }
+    }
 }
 
 /// What shows that an agent's files have changed. Making one opens no folder, so it raises no inotify event.
@@ -85,38 +135,33 @@ impl Reader {
 
         let listed = Usec::now();
         let steps = self.workspace.step_numbers(agent);
-        let last = steps.last().copied().unwrap_or(0);
-        let stamp = stamp_at(last);
-        let (counted, mut earlier_usage) = previous
-            .filter(|known| known.earlier_steps == steps.partition_point(|step| *step < known.summary.position.step))
-            .filter(|known| known.summary.position.step <= last)
-            .map_or_else(Default::default, |known| (known.summary.position.step, known.earlier_usage));
-        for step in steps.iter().filter(|step| (counted..last).contains(step)) {
-            earlier_usage += Response::of_step(&self.workspace.step(agent, *step)).usage;
-        }
-        let earlier_steps = steps.len().saturating_sub(1);
-
+        let stamp = stamp_at(steps.last().copied().unwrap_or(0));
         let mut summary = conversation(repo, tip)?;
-        let folder = self.workspace.step(agent, last);
-        let response = Response::of_step(&folder);
-        let answered = stamp.modified[2];
-        summary.turn = match response.outcome {
+        let in_folder = Tally::of_steps(&self.workspace, agent, &steps, previous);
+        // The file is looked for last, since the folder may have been packed while it was read.
+        let tally = match Tally::of_file(&self.workspace, agent)? {
+            Some(packed) => packed,
+            // It may as well have been unpacked.
+            None if steps.is_empty() => Tally::of_folder(&self.workspace, agent),
+            None => in_folder,
+        };
+        summary.turn = match tally.outcome {
             Outcome::Open => Turn::Unfinished,
             Outcome::Failed(cause) => Turn::Failed(cause),
             Outcome::Truncated => Turn::Truncated,
             Outcome::Complete => summary.turn,
         };
-        summary.position.step = last;
-        summary.updated = summary.updated.max(answered);
-        summary.open_call = folder.join(response::STAGING).exists().then_some(answered);
-        summary.usage = earlier_usage;
-        summary.usage += response.usage;
+        summary.position.step = tally.last;
+        summary.updated = summary.updated.max(tally.answered);
+        summary.open_call = tally.is_open.then_some(tally.answered);
+        summary.usage = tally.earlier.usage;
+        summary.usage += tally.usage;
         summary.marks = read_marks(repo, agent, tip, marks.cloned().unwrap_or_default())?;
         // The inbox is read last. Opening it raises an event, so after a later failure the agent would be read again
         // for ever.
         summary.mail = inbox::waiting(&self.workspace, agent);
         let settled = stamp.modified.iter().all(|at| is_settled(*at, listed));
-        Ok(Some(Reading { summary, stamp: settled.then_some(stamp), earlier_usage, earlier_steps }))
+        Ok(Some(Reading { summary, stamp: settled.then_some(stamp), earlier: tally.earlier }))
     }
 }
 
@@ -155,12 +200,6 @@ fn conversation(repo: &Repo, tip: ObjectId) -> Result<Summary> {
 }
 
 fn read_marks(repo: &Repo, agent: &AgentId, tip: ObjectId, ids: MarkIds) -> Result<Marks> {
-    #[derive(Deserialize)]
-    struct HeldMark {
-        tool_use_id: String,
-        tool: String,
-        reason: String,
-    }
     let held = ids.held.and_then(|id| id.parse().ok()).map(|blob| -> Result<Held> {
         let mark: HeldMark = serde_json::from_str(&repo.text(blob)?).doing("read the held mark")?;
         Ok(Held { call: mark.tool_use_id, tool: mark.tool, reason: mark.reason, ..Held::default() })

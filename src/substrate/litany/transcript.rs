@@ -94,7 +94,7 @@ impl Repo {
             Source::Model(model) => Some(model),
             Source::Tool => None,
         };
-        let (blocks, replay) = blocks_of(entry, &text)?;
+        let (blocks, replay) = blocks_of(entry.number, &text)?;
         // litany names an entry after the model of the agent's role, which need not be the one that was called.
         let model = replay.as_ref().and_then(Replay::model).or(model.map(String::as_str));
         let part =
@@ -116,7 +116,7 @@ pub(super) fn parse_name(name: &str) -> Option<(u32, Source)> {
 }
 
 /// The blocks of a reply or of a tool's result, and what of a reply must go back to its provider.
-pub(super) fn blocks_of(entry: &Entry, json: &str) -> Result<(Vec<Content>, Option<Replay>)> {
+pub(super) fn blocks_of(number: u32, json: &str) -> Result<(Vec<Content>, Option<Replay>)> {
     #[derive(Deserialize)]
     struct Reply {
         content: Vec<Content>,
@@ -126,7 +126,7 @@ pub(super) fn blocks_of(entry: &Entry, json: &str) -> Result<(Vec<Content>, Opti
     } else {
         serde_json::from_str(json).map(|reply: Reply| reply.content)
     };
-    let mut blocks = blocks.doing(format_args!("read transcript entry {}", entry.number))?;
+    let mut blocks = blocks.doing(format_args!("read transcript entry {number}"))?;
     let replay = take_replay(&mut blocks);
     Ok((blocks, replay))
 }

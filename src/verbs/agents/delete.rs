@@ -1,5 +1,7 @@
 //! Delete. The work that the agents did is kept, in their worktrees and scratch directories too.
 
+use std::collections::HashSet;
+
 use crate::context::{Context, Lock};
 use crate::conversation::{Conversation, FirstPrompt};
 use crate::model::error::{Result, bail};
@@ -11,7 +13,7 @@ use crate::model::options::Delete;
 use crate::model::text::count;
 use crate::registry::find;
 use crate::registry::survey::Survey;
-use crate::store::{agents, jobs};
+use crate::store::{self, Connection, agents, blobs, jobs};
 use crate::verbs::once;
 use crate::work::{checkpoints, merge};
 
@@ -35,14 +37,12 @@ pub fn delete(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: Delete) ->
             remove_files(cx, agent.handle);
         }
         step.commit(|db, op| {
-            for agent in &deleted {
-                agents::remove(db, agent.handle)?;
-            }
+            forget(cx, db, &deleted)?;
             op.summary = summary(cx, top.handle, descendants);
             Ok(())
         })
     })?;
-    remove_checkpoints(cx);
+    remove_traces(cx);
     Ok(op.done())
 }
 
@@ -96,7 +96,21 @@ pub fn remove_files(cx: &Context, agent: Handle) {
     let _ = std::fs::remove_dir_all(cx.paths.tmp(agent));
 }
 
-/// Removes the checkpoints of deleted agents. A failure is only logged, since the next sweep tries again.
-pub fn remove_checkpoints(cx: &Context) {
-    checkpoints::prune(cx).unwrap_or_else(|cause| log::warn!("{cause}"));
+/// Takes agents out of the database, with their jobs, and with the blobs that only they had.
+pub fn forget(cx: &Context, db: &Connection, deleted: &[Registration]) -> Result<()> {
+    let mut had = HashSet::new();
+    for agent in deleted {
+        had.extend(blobs::kept_by(db, agent.handle)?);
+        had.extend(jobs::forget_those_of(db, agent.handle)?);
+        agents::remove(db, agent.handle)?;
+    }
+    blobs::remove_unused(&cx.paths, db, had)
+}
+
+/// Removes the checkpoints of deleted agents, and the old pages of the database. A failure is only logged, since the
+/// next sweep tries again and the pages are written over in time.
+pub fn remove_traces(cx: &Context) {
+    for cause in [checkpoints::prune(cx), cx.db.read(store::empty_log)].into_iter().filter_map(Result::err) {
+        log::warn!("{cause}");
+    }
 }

@@ -54,7 +54,7 @@ pub fn follow(cx: &Context, [agent]: [&str; 1], options: Paging) -> Result<Vec<P
 pub fn steps(cx: &Context, [agent]: [&str; 1], options: Paging) -> Result<Vec<Step>> {
     let agent = find::agent(cx, agent)?;
     let Some(conversation) = Conversation::of(&cx.paths, &agent) else { return Ok(Vec::new()) };
-    let numbers = options.apply(conversation.step_numbers(), u32::to_string)?;
+    let numbers = options.apply(conversation.step_numbers()?, u32::to_string)?;
     Ok(conversation.steps(&numbers))
 }
 
@@ -70,7 +70,7 @@ pub fn step(cx: &Context, [agent]: [&str; 1], options: options::Step) -> Result<
 
 /// Checks that the agent has the step that is `wanted`. Without one, returns its latest.
 pub fn step_number(cx: &Context, agent: &Registration, wanted: Option<u32>) -> Result<u32> {
-    let numbers = Conversation::of(&cx.paths, agent).map(|own| own.step_numbers()).unwrap_or_default();
+    let numbers = Conversation::of(&cx.paths, agent).map_or(Ok(Vec::new()), |own| own.step_numbers())?;
     let found = numbers.into_iter().rfind(|number| wanted.is_none_or(|wanted| wanted == *number));
     found
         .ok_or_else(|| error!(NotFound, "agent {0} has no such step; `yog steps {0}` shows those it has", agent.handle))

@@ -3,14 +3,15 @@
 use std::io::Write;
 use std::path::Path;
 
-use crate::config::{Workspace, process};
+use crate::config::{Paths, Workspace, process};
 use crate::context::Context;
 use crate::model::error::{Doing, Result, bail};
 use crate::model::health::Check;
 use crate::model::name::{RoleName, WorkspaceName};
-use crate::model::text::{count, some_of};
+use crate::model::text::{count, size, some_of};
 use crate::model::time::{Usec, span};
 use crate::provider::keys;
+use crate::substrate::directory::space_of;
 use crate::substrate::git;
 use crate::systemd::journal;
 use crate::verbs::policy::sandbox;
@@ -39,6 +40,7 @@ pub fn checks(cx: &Context) -> Vec<Check> {
         sandbox::try_out(cx),
         config(cx),
         check("data", writable(cx), "make room on the disk, or make the folder yours and writable"),
+        space(&cx.paths),
     ];
     let database = cx.paths.state().join("state.db");
     let sound = if database.exists() { cx.db.read(store::quick_check) } else { Ok(()) };
@@ -131,6 +133,32 @@ fn writable(cx: &Context) -> Result<String> {
     }
     cx.log.check_writable()?;
     Ok(cx.paths.data().display().to_string())
+}
+
+/// Says what takes the space, the largest first.
+fn space(paths: &Paths) -> Check {
+    let in_data = |names: &[&str]| Vec::from_iter(names.iter().map(|name| paths.data().join(name)));
+    let in_state = |start: &str| {
+        let entries = std::fs::read_dir(paths.state()).into_iter().flatten().flatten();
+        Vec::from_iter(entries.filter(|own| own.file_name().to_string_lossy().starts_with(start)).map(|own| own.path()))
+    };
+    let parts = [
+        ("conversations", vec![paths.workspaces()]),
+        ("worktrees and scratch directories", in_data(&["worktrees", "scratch", "scratch-git", "tmp"])),
+        ("checkpoints and saved work", [in_state("checkpoints"), in_state("saved")].concat()),
+        ("job output", in_data(&["blobs", "captures"])),
+        ("the record", in_state("ops")),
+        ("the database", in_state("state.db")),
+        ("search", vec![paths.cache(), paths.embedding_models()]),
+    ];
+    let mut parts = parts.map(|(name, places)| (name, places.iter().map(|place| space_of(place)).sum::<u64>()));
+    parts.sort_by_key(|(_, bytes)| std::cmp::Reverse(*bytes));
+    let total = size(parts.iter().map(|(_, bytes)| bytes).sum());
+    let used = parts.iter().filter(|(_, bytes)| *bytes > 0).map(|(name, bytes)| format!("{name} {}", size(*bytes)));
+    match Vec::from_iter(used).join(", ") {
+        none if none.is_empty() => Check::ok("space", "nothing is stored yet"),
+        used => Check::ok("space", format!("{total}: {used}")),
+    }
 }
 
 fn model(cx: &Context, has_database: bool) -> Check {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::context::units::LAUNCH_TIME;
 use crate::context::{Context, Lock};
+use crate::lifecycle::storage;
 use crate::model::delivery::{Merge, MergeState};
 use crate::model::error::Result;
 use crate::model::facts::{Place, Registration};
@@ -47,6 +48,7 @@ pub fn gc(cx: &Context, op: &mut Op, _: [&str; 0], options: Gc) -> Result<Collec
     };
     let project = directory.map(top).transpose()?;
     op.cwd = project.clone();
+    let is_whole = options.remove && project.is_none();
     let (roots, expiry) = (roots(cx)?, checkpoints::expiry(cx)?);
     let mut collection = Collection { cx, op, project, remove: options.remove, roots, expiry, leftovers: Vec::new() };
     let projects = collection.projects();
@@ -68,7 +70,7 @@ pub fn gc(cx: &Context, op: &mut Op, _: [&str; 0], options: Gc) -> Result<Collec
     if !kept.is_empty() {
         op.summary += &format!("; {} kept", kept.len());
     }
-    Ok(Collected { summary: op.summary.clone(), leftovers })
+    Ok(Collected { summary: op.summary.clone(), leftovers, packed: is_whole.then(|| storage::pack_all(cx)) })
 }
 
 /// Lists every root agent, and whether it is finished. One that failed or is parked may yet go on, and so is not.

@@ -73,6 +73,29 @@ pub fn judge(
     if let Some(settled) = known.clone().filter(|known| known.verdict != ToolVerdict::Hold) {
         return Ok(settled);
     }
+    let judged = weigh(cx, agent, call, acts, known.is_some())?;
+    store_verdict(cx, agent, call, judged, known.is_some())
+}
+
+/// Gives a call its verdict before its turn, if it [only reads](JudgedCall::only_reads). Any other gets none yet.
+pub fn judge_early(
+    cx: &Context,
+    agent: &Registration,
+    call: &ToolCall<'_>,
+    acts: impl FnOnce(&Site) -> Vec<Act>,
+) -> Result<Option<JudgedCall>> {
+    let judged = weigh(cx, agent, call, acts, false)?;
+    judged.only_reads().then(|| store_verdict(cx, agent, call, judged, false)).transpose()
+}
+
+/// Works out the verdict on a call, and stores nothing.
+fn weigh(
+    cx: &Context,
+    agent: &Registration,
+    call: &ToolCall<'_>,
+    acts: impl FnOnce(&Site) -> Vec<Act>,
+    was_held: bool,
+) -> Result<JudgedCall> {
     let situation = Situation::of_agent(cx, agent)?;
     let acts = acts(&situation.site);
     let worst = situation.rules.judge(&acts).remove(0);
@@ -104,7 +127,7 @@ pub fn judge(
         (judged.verdict, judged.reason) = (ToolVerdict::Hold, fault.message);
     }
     if call.name == "ask" {
-        judge_question(cx, agent, call.input, known.is_some(), &mut judged);
+        judge_question(cx, agent, call.input, was_held, &mut judged);
         if is_unattended {
             refuse_if_held(&mut judged);
         }
@@ -115,7 +138,7 @@ pub fn judge(
     if judged.verdict == ToolVerdict::Hold {
         prepare_approval(cx, &situation, call, &mut judged);
     }
-    store_verdict(cx, agent, call, judged, known.is_some())
+    Ok(judged)
 }
 
 /// Whether the agent was started so that it never waits for an answer, or its fleet was.

@@ -19,10 +19,12 @@ pub const ROLE: &str = "parse";
 /// A line of this length cannot nest deeply enough to overflow the parser's stack.
 const SHORT_BYTES: usize = 16 << 10;
 
-/// Says what a line would do. A short one is parsed in this process, which must be one that ends soon anyway, since a
-/// thread that backtracks cannot be stopped.
+/// With no more brackets than this, the parser cannot backtrack for long.
+const FEW_BRACKETS: usize = 8;
+
+/// Says what a line would do. A simple one is parsed in this process.
 pub fn acts(paths: &Paths, line: &str, site: &Site) -> Vec<Act> {
-    if line.len() <= SHORT_BYTES {
+    if line.len() <= SHORT_BYTES && line.matches(['(', '{', '[']).count() <= FEW_BRACKETS {
         return shell::acts(line, site, Files::at(site));
     }
     in_subprocess(paths, line, site).unwrap_or_else(|_| vec![shell::unreadable(line)])

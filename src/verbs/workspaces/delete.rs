@@ -17,7 +17,7 @@ use crate::model::text::count;
 use crate::registry::register;
 use crate::store::{agents, providers};
 use crate::substrate::git::remove_folder;
-use crate::verbs::agents::delete::{halt, remove_checkpoints, remove_files, require_at_rest};
+use crate::verbs::agents::delete::{forget, halt, remove_files, remove_traces, require_at_rest};
 use crate::verbs::once;
 
 #[derive(Serialize, Deserialize)]
@@ -61,9 +61,7 @@ pub fn delete(cx: &Context, op: &mut Op, [name]: [&str; 1], options: DeleteWorks
         remove_files(cx, agent.handle);
     }
     once::commit(cx, op, "forget", |db, op| {
-        for agent in &deleted {
-            agents::remove(db, agent.handle)?;
-        }
+        forget(cx, db, &deleted)?;
         for key_file in providers::remove_workspace(db, name)?.into_iter().filter_map(|provider| provider.key_file) {
             let _ = std::fs::remove_file(key_file);
         }
@@ -71,7 +69,7 @@ pub fn delete(cx: &Context, op: &mut Op, [name]: [&str; 1], options: DeleteWorks
         Ok(())
     })?;
     remove_folder(&bin);
-    remove_checkpoints(cx);
+    remove_traces(cx);
     Ok(op.done())
 }
 

@@ -1,0 +1,83 @@
+//! What keeps a workspace small, and quick to start an agent in.
+
+use std::time::Duration;
+
+use crate::config::{Paths, Workspace};
+use crate::model::error::{Result, for_each};
+use crate::model::name::AgentId;
+use crate::model::time::Usec;
+use crate::substrate::litany::objects;
+use crate::substrate::litany::packing::Batch;
+pub use crate::substrate::litany::packing::{Loose, count as count_packed, loose};
+
+/// How many trees are packed in one go. Every driver's start waits for the end of that.
+const BATCH: usize = 64;
+/// How long git is given between writing an object and naming it, while no agent works and while one does.
+const SHORT_GRACE: Duration = Duration::from_secs(2);
+const LONG_GRACE: Duration = Duration::from_secs(15);
+
+/// What is to be done in one workspace.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Chores {
+    pub workspace: Workspace,
+    pub trees: Vec<Loose>,
+    pub objects: Objects,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Objects {
+    Fine,
+    TooManyLoose,
+    /// Some may be those of a conversation that was deleted by this time.
+    Garbage(Usec),
+}
+
+/// Who is at work in a workspace. Both questions are asked at the last moment.
+pub trait Drivers {
+    fn is_in_tree(&self, root: &AgentId) -> Result<bool>;
+    fn is_any(&self) -> Result<bool>;
+}
+
+impl Objects {
+    pub fn of(workspace: &Workspace) -> Self {
+        match objects::garbage_since(workspace) {
+            Some(deleted) => Self::Garbage(deleted),
+            None if objects::has_many_loose(workspace) => Self::TooManyLoose,
+            None => Self::Fine,
+        }
+    }
+}
+
+impl Chores {
+    pub fn is_empty(&self) -> bool {
+        self.trees.is_empty() && self.objects == Objects::Fine
+    }
+
+    /// Does them. A tree that cannot be packed stays as it is, and keeps nothing else from being done.
+    pub fn work(&self, paths: &Paths, drivers: &impl Drivers) -> Result<()> {
+        let workspace = &self.workspace;
+        let _only_one = objects::lock(workspace)?;
+        // Another process may have packed some while this one waited.
+        let trees = Vec::from_iter(loose(workspace).into_iter().filter(|tree| self.has(tree)));
+        let packed = for_each(trees.chunks(BATCH), |trees| {
+            let mut batch = Batch::new(paths, workspace)?;
+            let added = for_each(trees, |tree| batch.add(tree));
+            batch.finish(|root| drivers.is_in_tree(root)).and(added)
+        });
+        if !trees.is_empty() {
+            objects::pack_refs(paths, workspace)?;
+        }
+        match self.objects {
+            Objects::Garbage(_) => {
+                objects::collect(paths, workspace, if drivers.is_any()? { LONG_GRACE } else { SHORT_GRACE })?
+            }
+            Objects::Fine | Objects::TooManyLoose => objects::pack(paths, workspace)?,
+        }
+        packed
+    }
+
+    /// The trees are in the order of their roots.
+    fn has(&self, tree: &Loose) -> bool {
+        self.trees.binary_search_by_key(&&tree.root, |own| &own.root).is_ok_and(|at| self.trees[at] == *tree)
+    }
+}

@@ -1,0 +1,113 @@
+//! The objects of a workspace's repository: packing the loose ones, and removing those of deleted conversations.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::layout::names_in;
+use super::repo::{PACKED, Repo};
+use super::summary::modified;
+use super::{Layout, host, inbox, packing};
+use crate::config::{Paths, Workspace, waits};
+use crate::model::error::{Doing, Result};
+use crate::model::name::AgentId;
+use crate::model::time::Usec;
+
+/// git spreads its loose objects evenly over 256 folders, so these four hold a 64th of them.
+const SAMPLE: [&str; 4] = ["00", "40", "80", "c0"];
+/// A step makes about eight objects, and litany has git read half of its agent's loose ones again at every step.
+const MOST_LOOSE: usize = 800;
+
+pub fn has_many_loose(workspace: &Workspace) -> bool {
+    let objects = workspace.git_dir().join("objects");
+    SAMPLE.iter().flat_map(|folder| names_in(&objects.join(folder))).count() * 256 / SAMPLE.len() > MOST_LOOSE
+}
+
+fn has_loose(workspace: &Workspace) -> bool {
+    let objects = workspace.git_dir().join("objects");
+    names_in(&objects).any(|folder| folder.len() == 2 && names_in(&objects.join(folder)).next().is_some())
+}
+
+/// Waits until no other process packs the workspace, and keeps all from doing so. No driver takes this lock.
+pub fn lock(workspace: &Workspace) -> Result<File> {
+    let take = || File::open(workspace.git_dir().join("objects")).and_then(|folder| folder.lock().map(|()| folder));
+    waits::on("another packing of the workspace", take).doing(format_args!("lock the workspace {}", workspace.name))
+}
+
+/// Packs the loose objects, together with as many small packs as keeps their number low. It removes no object.
+pub fn pack(paths: &Paths, workspace: &Workspace) -> Result<()> {
+    repack(paths, workspace, "--geometric=2")
+}
+
+fn repack(paths: &Paths, workspace: &Workspace, how: &str) -> Result<()> {
+    let args = ["repack", "-d", "-n", "--quiet", "--threads=1", "--window-memory=64m", "--no-write-bitmap-index", how];
+    host::git_in(paths, workspace, &args, &format!("pack the workspace {}", workspace.name), b"").map(drop)
+}
+
+/// Puts the refs that seldom change into one file. The server watches the others.
+pub fn pack_refs(paths: &Paths, workspace: &Workspace) -> Result<()> {
+    let included = [PACKED, "refs/litany/cwd/", "refs/litany/returned/"].map(|folder| format!("--include={folder}*"));
+    let args = ["-c", "core.fsync=reference", "pack-refs", &included[0], &included[1], &included[2]];
+    host::git_in(paths, workspace, &args, &format!("pack the workspace {}", workspace.name), b"").map(drop)
+}
+
+/// The file that is there from a deletion until its objects are gone.
+fn garbage_mark(workspace: &Workspace) -> PathBuf {
+    workspace.packed().join(".garbage")
+}
+
+pub fn note_garbage(workspace: &Workspace) -> Result<()> {
+    let note = || File::create(garbage_mark(workspace))?.set_modified(std::time::SystemTime::now());
+    packing::make_folder(workspace).and_then(|()| note()).doing("note the deletion")
+}
+
+/// Returns the time of the latest deletion, unless its objects are gone.
+pub fn garbage_since(workspace: &Workspace) -> Option<Usec> {
+    let mark = garbage_mark(workspace);
+    mark.exists().then(|| modified(&mark))
+}
+
+/// Packs all objects that a ref or a worktree leads to, and removes the others.
+///
+/// git writes an object a moment before the ref that leads to it, and renews the time of one that it needs again. So
+/// an object goes only if nothing has led to it for the time of `grace`.
+pub fn collect(paths: &Paths, workspace: &Workspace, grace: Duration) -> Result<()> {
+    let noted = garbage_since(workspace);
+    // This makes the others loose, so that each has a time of its own.
+    repack(paths, workspace, "-A")?;
+    if has_loose(workspace) {
+        let expiry = format!("--expire=@{} +0000", Usec::now().seconds());
+        std::thread::sleep(grace);
+        host::git_in(paths, workspace, &["prune", &expiry], "remove what deleted conversations have left", b"")?;
+    }
+    if noted.is_some() && garbage_since(workspace) == noted {
+        std::fs::remove_file(garbage_mark(workspace)).doing("note the collection")?;
+    }
+    Ok(())
+}
+
+/// Keeps a commit for as long as an agent exists. litany deletes every mark that ends in the agent's id.
+fn keep(paths: &Paths, workspace: &Workspace, agent: &AgentId, commit: &str) -> Result<()> {
+    let mark = format!("refs/litany/kept/{commit}/{agent}");
+    host::git_in(paths, workspace, &["update-ref", &mark, commit], "keep a commit", b"").map(drop)
+}
+
+/// Keeps the agent's commits if a retarget is about to replace them. Its steps and checkpoints name those.
+pub fn keep_before_retarget(paths: &Paths, workspace: &Workspace, agent: &AgentId) -> Result<()> {
+    let repo = Repo::open(workspace)?;
+    let is_due = repo.mark("retarget", agent)?.is_some() || repo.mark("role", agent)?.is_some();
+    match repo.tip(agent)? {
+        Some(tip) if is_due => keep(paths, workspace, agent, &tip.to_string()),
+        _ => Ok(()),
+    }
+}
+
+/// Keeps a child's commits if its parent has yet to read its report, since litany cannot deliver that without them.
+pub fn keep_for_parent(paths: &Paths, workspace: &Workspace, child: &AgentId) -> Result<()> {
+    let Some(parent) = child.parent() else { return Ok(()) };
+    let has_report = inbox::letters(&workspace.inbox(&parent)).any(|letter| letter.sender == child.as_str());
+    match Repo::open(workspace)?.tip(child) {
+        Ok(Some(tip)) if has_report => keep(paths, workspace, &parent, &tip.to_string()),
+        _ => Ok(()),
+    }
+}
