@@ -8,7 +8,7 @@ use crate::support::browser::Browser;
 use crate::support::web::Web;
 use crate::support::world::{WORDS, World};
 use crate::support::*;
-use crate::{history, usage};
+use crate::{history, storage, usage};
 
 const CONVERSATIONS: usize = 10_000;
 const CALLS: usize = 100_000;
@@ -35,6 +35,7 @@ pub fn run() {
     history::lengthen_ledger(CALLS);
     World::lay("bench", CONVERSATIONS);
     println!("  {CONVERSATIONS} conversations, {TASKS} tasks, and {CALLS} each of model calls and verdicts");
+    storage::pack();
     yog.ask("Tasks.Board", &[]);
     while yog.ask("Manager.Status", &[])["indexing"] != 0 {
         std::thread::sleep(Duration::from_millis(200));

@@ -1,23 +1,19 @@
-//! What a long conversation costs: in input that a provider's cache cannot serve, and in yog's time for each step.
+//! What a long conversation costs in input that a provider's cache cannot serve.
 
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
-use std::time::Instant;
 
 use fastrand::Rng;
 
-use crate::samples::{Samples, at_most, row};
+use crate::samples::{at_most, row};
 use crate::support::world::WORDS;
 use crate::support::*;
 
 const WINDOW: u64 = 100_000;
 const COST_STEPS: usize = 300;
 const COST_TARGET: f64 = 2.0;
-const LONG_STEPS: usize = 1000;
-/// The time of a step is the median of so many, from that one on.
-const TIMED_STEPS: usize = 21;
 
 pub fn cost() {
     let repo = Repo::new("project");
@@ -59,40 +55,19 @@ pub fn cost() {
     }
 }
 
-pub fn steps() {
-    let replied = Arc::new(Mutex::new(Vec::new()));
-    let times = replied.clone();
-    let yog = Yog::scripted(move |request| {
-        if request.wants_summary() {
-            return say("Checklist:\n- [ ] go on");
-        }
-        let mut times = times.lock().unwrap();
-        times.push((request.arrived, Instant::now()));
-        if times.len() > LONG_STEPS + TIMED_STEPS { say("Done.") } else { bash(&format!("true {}", times.len())) }
-    });
-    use_window(&yog);
-    converse(&Repo::new("project"), "count");
-
-    // From the model's reply until its next request has arrived, so the scripted model's own work is left out.
-    let times = replied.lock().unwrap();
-    let from = |step: usize| Samples::of(times[step - 1..].windows(2).take(TIMED_STEPS).map(|two| two[1].0 - two[0].1));
-    let [tenth, hundredth, last] = [10, 100, LONG_STEPS].map(from);
-    tenth.print("the 10th step");
-    hundredth.print("the 100th step");
-    last.print("the 1,000th step");
-    row("ratio to the 10th", last.median() / tenth.median(), "x", "");
-}
-
-fn use_window(yog: &Yog) {
+pub fn use_window(yog: &Yog) {
     yog.model.stand_in_for(Server::default().with_window(WINDOW));
     cli(&["model", PROVIDER, "claude-sonnet-5", "--window", &WINDOW.to_string()]).ok();
 }
 
 /// Runs a conversation to its end, however long that takes.
-fn converse(repo: &Repo, goal: &str) {
-    let agent = cli(&["start", goal]).dir(repo).json().text("handle").to_owned();
-    while cli(&["wait", &agent, "--timeout", "30"]).run().code == Some(124) {}
-    cli(&["wait", &agent]).ok();
+pub fn converse(repo: &Repo, goal: &str) {
+    await_end(cli(&["start", goal]).dir(repo).json().text("handle"));
+}
+
+pub fn await_end(agent: &str) {
+    while cli(&["wait", agent, "--timeout", "30"]).run().code == Some(124) {}
+    cli(&["wait", agent]).ok();
 }
 
 fn prose(rng: &mut Rng, bytes: usize) -> String {

@@ -13,6 +13,8 @@ mod long;
 mod programs;
 mod samples;
 mod start;
+mod steps;
+mod storage;
 mod tasks;
 mod usage;
 mod verdicts;
@@ -31,11 +33,15 @@ struct Section {
 const SECTIONS: &[Section] = &[
     Section { name: "start", about: "from asking for an agent to the provider receiving its request", run: start::run },
     Section { name: "jobs", about: "a trivial job, a gigabyte of output, and a hundred jobs at once", run: jobs::run },
-    Section { name: "verdicts", about: "judging a tool call, with an empty and a long history", run: verdicts::run },
+    Section { name: "verdicts", about: "a step, with an empty and a long history", run: verdicts::run },
     Section { name: "tasks", about: "a large board, refilling a fleet's slot, and a whole backlog", run: tasks::run },
     Section { name: "checkpoints", about: "saving one changed file among 100,000", run: checkpoints::run },
     Section { name: "cost", about: "uncached input over 300 steps with a window of 100k", run: long::cost },
-    Section { name: "steps", about: "the time of a step, as a conversation grows to 1,000", run: long::steps },
+    Section { name: "step", about: "a step with one command, beside Claude Code and Codex", run: steps::beside_others },
+    Section { name: "steps", about: "the time of a step, as a conversation grows to 1,000", run: steps::long },
+    Section { name: "reads", about: "four calls in one step that only read", run: steps::side_by_side },
+    Section { name: "rest", about: "the disk that a conversation takes at rest", run: storage::at_rest },
+    Section { name: "crowd", about: "a start beside 10,000 finished conversations", run: storage::start_beside_many },
     Section { name: "programs", about: "Claude Code and Codex as agents, beside each run bare", run: programs::run },
     Section { name: "view-1000", about: "the live view of 1,000 conversations", run: || view::run(1000) },
     Section { name: "view-10000", about: "the live view of 10,000 conversations", run: || view::run(10_000) },
@@ -57,7 +63,7 @@ fn main() -> ExitCode {
     }
     match &names[..] {
         [name] => {
-            let offline = (name == "programs").then_some(support::ONLY_LOOPBACK);
+            let offline = ["programs", "step"].contains(&name.as_str()).then_some(support::ONLY_LOOPBACK);
             support::session_main_with(SECTION_TIMEOUT, offline.as_slice(), || measure(find(name).unwrap()))
         }
         // Each in a session of its own, so that none measures what another left behind.
@@ -72,6 +78,7 @@ fn main() -> ExitCode {
 fn measure(section: &Section) {
     let build = if cfg!(debug_assertions) { "debug" } else { "release" };
     let cores = std::thread::available_parallelism().unwrap();
-    println!("\n{}: {} ({build} build, {cores} cores)", section.name, section.about);
+    let files = if std::env::var_os("YOG_TEST_DISK").is_some() { "on disk" } else { "in memory" };
+    println!("\n{}: {} ({build} build, {cores} cores, files {files})", section.name, section.about);
     (section.run)();
 }

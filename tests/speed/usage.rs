@@ -27,13 +27,23 @@ pub struct Idle {
 /// Watches the service for this long, and starts nothing meanwhile.
 pub fn idle(span: Duration) -> Idle {
     let cpu = format!("/sys/fs/cgroup{}/cpu.stat", property(SERVER, "ControlGroup"));
-    // The session has its own process ids, so the last one given out counts even what ends at once.
-    let last_pid = || read("/proc/loadavg").split_whitespace().last().unwrap().parse::<f64>().unwrap();
     let counters = || (field(&read(&cpu), "usage_usec"), last_pid());
     let (before, began) = (counters(), Instant::now());
     std::thread::sleep(span);
     let after = counters();
     Idle { cpu_percent: 100.0 * (after.0 - before.0) / began.elapsed().as_micros() as f64, started: after.1 - before.1 }
+}
+
+/// The session has its own process ids, so the last one given out counts even what ends at once.
+pub fn last_pid() -> f64 {
+    read("/proc/loadavg").split_whitespace().last().unwrap().parse().unwrap()
+}
+
+/// The processor time so far of systemd, the bus and all their units. The benchmark's own is left out.
+pub fn cpu_of_units() -> Duration {
+    let own = format!("/sys/fs/cgroup{}", read("/proc/self/cgroup").rsplit("0::").next().unwrap().trim());
+    let [manager, own] = [format!("{own}/.."), own].map(|cgroup| field(&read(cgroup + "/cpu.stat"), "usage_usec"));
+    Duration::from_micros((manager - own) as u64)
 }
 
 pub fn field(table: &str, key: &str) -> f64 {
