@@ -3,6 +3,7 @@
 mod agents;
 mod client;
 mod dispatch;
+mod fields;
 mod incoming;
 mod jobs;
 mod manager;

@@ -9,6 +9,7 @@ use zbus::message::{Header, Message};
 use zbus::names::ErrorName;
 use zbus::{OwnedVariant, Signature, Type};
 
+use super::fields::Fields;
 use crate::model::error::{Error, Kind};
 use crate::model::record::{self, Map};
 
@@ -38,11 +39,11 @@ impl Serialize for Record {
 }
 
 /// A list of records. Each is made only as it is written, so a long list is never in memory twice.
-pub struct Records(usize, Box<dyn Fn(usize) -> Record + Send + Sync>);
+pub struct Records(usize, Box<dyn Fn(usize) -> Fields + Send + Sync>);
 
 impl Records {
     pub fn of<T: Serialize + Send + Sync + 'static>(items: Vec<T>) -> Self {
-        Self(items.len(), Box::new(move |at| Record::of(&items[at])))
+        Self(items.len(), Box::new(move |at| Fields::of(&items[at])))
     }
 }
 
@@ -53,6 +54,12 @@ impl Type for Records {
 impl Serialize for Records {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq((0..self.0).map(&self.1))
+    }
+}
+
+impl Serialize for Fields {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(key, value)| (clean(key), Member(value))))
     }
 }
 

@@ -134,8 +134,23 @@ pub fn report(paths: &Paths, job: Handle) -> Report {
     File::open(paths.job_file(job, "report")).ok().and_then(read).unwrap_or_default()
 }
 
+/// Waits until no other process records the job's end, and keeps all from doing so. Once the end is recorded, there is
+/// nothing to lock. Call it only when the host has gone, since that has the same file.
+pub fn lock(paths: &Paths, job: Handle) -> Option<File> {
+    let file = File::open(paths.job_file(job, "report")).ok()?;
+    waits::on(format_args!("the record of the end of job {job}"), || file.lock()).ok()?;
+    Some(file)
+}
+
+/// Notes that the job's end is being recorded, and says whether this is the first try.
+pub fn begin_ending(paths: &Paths, job: Handle) -> bool {
+    File::create_new(paths.job_file(job, "ending")).is_ok()
+}
+
 pub fn remove_files(paths: &Paths, job: Handle) {
-    for path in [paths.capture(job), paths.job_file(job, "report"), paths.job_file(job, "socket")] {
+    for path in
+        ["report", "socket", "ending"].map(|name| paths.job_file(job, name)).into_iter().chain([paths.capture(job)])
+    {
         let _ = std::fs::remove_file(path);
     }
 }

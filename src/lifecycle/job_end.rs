@@ -139,8 +139,9 @@ fn mentions(output: &Content, text: &str) -> bool {
 /// Writes the row of a job's end, unless it is a file tool's job that ended with nothing to remark on.
 pub fn write_row(cx: &Context, job: &Entry, exit: &Exit, end: &End) -> Result<()> {
     let is_routine = job.order.is_for_tool() && end.reason == EndReason::Exited && end.notices.is_empty();
-    // An exit hook that was killed may have got as far as the row.
-    if is_routine || (matches!(exit, Exit::Unknown(_)) && cx.log.has(job.exit_op, job.run.started)?) {
+    // An exit hook or a driver that was killed may have got as far as the row.
+    let may_have_row = !protocol::begin_ending(&cx.paths, job.handle) || matches!(exit, Exit::Unknown(_));
+    if is_routine || (may_have_row && cx.log.has(job.exit_op, job.run.started)?) {
         return Ok(());
     }
     let mut op = Op::new(job.exit_op, Verb::JobExit, "systemd");

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::drivers;
 use super::job_end::{self, Measured};
 use crate::context::{Context, units};
-use crate::job::{protocol, retention, unit};
+use crate::job::{output, protocol, retention, unit};
 use crate::model::error::{Result, bail};
 use crate::model::handle::Handle;
 use crate::model::job::Entry;
@@ -60,12 +60,33 @@ pub fn settle_if_vanished(cx: &Context, job: &Entry, older_than: Duration) -> Re
     units::if_vanished(cx, &job.run, older_than, |exit| job_ended(cx, job.handle, &job.run.unit, exit, None))
 }
 
+/// Waits for a job's end as [`output::await_end`] does, and records an ordinary one itself.
+///
+/// systemd can take longer to start the exit hook than a short command takes to run. The hook then finds nothing to do.
+pub fn await_end(cx: &Context, job: Entry, wait: Duration, is_stopped: impl Fn() -> bool) -> Result<Entry> {
+    let cgroup = cx.systemd.cgroup(Some(&job.run.unit));
+    // The report comes from inside the sandbox, so it counts only once every process there has gone.
+    let is_over = |cgroup: &Cgroup| {
+        let report = protocol::report(&cx.paths, job.handle);
+        report.exit.is_some() && !report.terminated && cgroup.is_empty() && !cgroup.has_lost_a_process_to_memory()
+    };
+    let (began, has_ended) = (Instant::now(), || cgroup.as_ref().is_some_and(is_over));
+    let waited = output::await_end(cx, job.clone(), wait, |_| is_stopped() || has_ended())?;
+    if waited.end.is_none() && has_ended() {
+        // After a failure the hook tries again.
+        let _ = job_ended(cx, job.handle, &job.run.unit, &Exit::Code(0), cgroup);
+    }
+    let now = cx.db.read(|db| jobs::get(db, job.handle))?;
+    output::await_end(cx, now, wait.saturating_sub(began.elapsed()), |_| is_stopped())
+}
+
 /// Records a job's end and delivers its result. A second call for the same unit does nothing.
 ///
 /// It runs in the unit's exit hook, so it works with the server down.
 pub fn job_ended(cx: &Context, job: Handle, unit: &str, exit: &Exit, cgroup: Option<Cgroup>) -> Result<()> {
     // The readings come first, so that they count as little as can be of the work below.
     let measured = Measured::now(cgroup);
+    let _only_one = protocol::lock(&cx.paths, job);
     let job = cx.db.read(|db| jobs::get(db, job))?;
     if job.end.is_some() || job.run.unit != unit {
         return Ok(());

@@ -30,6 +30,9 @@ use crate::verbs::policy;
 
 /// One step of an agent makes a burst of events, and a driver locks its inbox just after opening it.
 const GATHER: Duration = Duration::from_millis(3);
+/// The least time between two refreshes. A step's events come every few milliseconds, and the server must not take a
+/// core from the agent to read each.
+const PACE: Duration = Duration::from_millis(25);
 /// How many trees are read between two looks at the events and at waiting actions.
 const BATCH: usize = 256;
 /// A workspace that is being copied in changes in folders that are not watched, so it is read a few more times.
@@ -109,8 +112,10 @@ impl Watcher {
         self.schedule(Deferred::SaveReadings, SAVE_AFTER);
         self.hourly();
         loop {
+            let began = Instant::now();
             self.work();
-            if self.dirty.is_empty() {
+            let is_up_to_date = self.dirty.is_empty();
+            if is_up_to_date {
                 let timeout = self
                     .deferred
                     .first()
@@ -118,7 +123,8 @@ impl Watcher {
                 let _ = poll(&mut [PollFd::new(&self.watches.fd(), PollFlags::IN)], timeout.as_ref());
             }
             self.take_events();
-            std::thread::sleep(GATHER);
+            let rest_of_pace = if is_up_to_date { PACE.saturating_sub(began.elapsed()) } else { Duration::ZERO };
+            std::thread::sleep(GATHER.max(rest_of_pace));
             self.take_events();
             self.do_deferred();
         }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::error::{Doing, Result};
 
 /// How often, in steps, a body is compressed on its own. That bounds the work of reading one.
-const CHAIN_STEPS: u32 = 32;
+const CHAIN_STEPS: u32 = 8;
 /// zstd may look back 128 MiB, which is more than any two bodies.
 const WINDOW_LOG: u32 = 27;
 

@@ -55,6 +55,15 @@ impl Cgroup {
         listed.lines().filter_map(|line| rustix::process::Pid::from_raw(line.parse().ok()?)).collect()
     }
 
+    /// Whether it is still there, and has no process.
+    pub fn is_empty(&self) -> bool {
+        self.number("cgroup.events", "populated ") == Some(0)
+    }
+
+    pub fn has_lost_a_process_to_memory(&self) -> bool {
+        self.number("memory.events", "oom_kill ").is_some_and(|times| times > 0)
+    }
+
     /// Whether one of its processes listens on a TCP port.
     pub fn listens(&self) -> bool {
         const LISTEN: &str = "0A";

@@ -67,10 +67,12 @@ impl Manager {
     /// Starts a service together with those of its slices that do not exist yet, and returns the job's result.
     async fn start_with_slices(&self, service: &Service) -> zbus::Result<String> {
         let mut slices = Vec::new();
-        for slice in &service.slices {
-            if !self.is_loaded(slice).await? {
-                slices.push((slice.as_str(), service.slice_properties(slice)));
+        // A slice that is loaded has those above it loaded too.
+        for slice in service.slices.iter().rev() {
+            if self.is_loaded(slice).await? {
+                break;
             }
+            slices.insert(0, (slice.as_str(), service.slice_properties(slice)));
         }
         self.start_transient(&service.name, "replace", &service.properties(), &slices).await
     }

@@ -315,7 +315,7 @@ fn release(call: &Call<'_>, job: &Entry) -> Result<Entry> {
 
 /// Waits for a claimed job to end, for at most `wait`, and then releases it.
 fn watch(call: &Call<'_>, job: Entry, wait: Duration) -> Result<Entry> {
-    release(call, &output::await_end(call.cx, job, wait.min(call.longest_wait), |_| call.is_stopped())?)
+    release(call, &lifecycle::jobs::await_end(call.cx, job, wait.min(call.longest_wait), || call.is_stopped())?)
 }
 
 /// The answer for a job: its result, its screen, or its output so far.

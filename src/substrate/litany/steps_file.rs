@@ -15,7 +15,8 @@ use super::layout::SENT;
 use super::summary::Tally;
 use crate::substrate::sent::{self, Sent};
 
-const LEVEL: i32 = 9;
+/// A higher level takes longer to set up than a short conversation takes to pack.
+const LEVEL: i32 = 6;
 /// zstd may look back 32 MiB, which reaches the step before.
 const WINDOW_LOG: u32 = 25;
 
