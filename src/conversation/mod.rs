@@ -101,22 +101,16 @@ impl<'a> Conversation<'a> {
 
     /// Deletes the conversation and those of its descendants, unless it is gone already.
     pub fn delete(&self) -> Result<()> {
-        if Folder::delete(&self.workspace, self.id)? {
-            return Ok(());
-        }
         // A conversation that cannot be read may still be there.
         if self.exists() != Ok(false) {
-            objects::keep_for_parent(self.paths, &self.workspace, self.id)?;
             packing::delete(self.paths, &self.workspace, self.id)?;
         }
+        Folder::delete(&self.workspace, self.id)?;
         if self.workspace.exists() { objects::note_garbage(&self.workspace) } else { Ok(()) }
     }
 
     /// Brings the conversation back, with its whole tree, if it is packed. Its transcript can be read without that.
     pub fn unpack(&self) -> Result<()> {
-        if self.of_program().is_some() {
-            return Ok(());
-        }
         packing::unpack(self.paths, &self.workspace, self.id)
     }
 }

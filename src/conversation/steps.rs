@@ -2,7 +2,7 @@
 
 use super::program::{Folder, Log};
 use super::{Conversation, Transcript};
-use crate::model::error::{Result, bail, error};
+use crate::model::error::{Doing, Result, bail, error};
 use crate::model::facts::Registration;
 use crate::model::limits::REPLY_BYTES;
 use crate::model::step::{Prompt, Step};
@@ -11,7 +11,7 @@ use crate::model::time::Usec;
 use crate::model::transcript::{Author, Part};
 use crate::substrate::litany::Layout;
 use crate::substrate::litany::steps::Record;
-use crate::substrate::sent;
+use crate::substrate::sent::{self, Sent};
 
 impl Conversation<'_> {
     fn record(&self, step: u32) -> Record {
@@ -77,14 +77,21 @@ impl Conversation<'_> {
         replies.take(later_steps.count()).last().map_or(transcript.last_number(), |first_new| first_new.number - 1)
     }
 
+    /// Keeps the body of a model call. The conversation must not be packed.
+    pub fn keep_sent(&self, step: u32, body: &[u8], last_entry: u32) -> Result<()> {
+        std::fs::create_dir_all(self.workspace.step(self.id, step)).doing("record the request")?;
+        sent::write(&|step| self.workspace.sent(self.id, step), step, body, last_entry)
+    }
+
     /// Returns what the engine composed for a step, and what the provider was sent.
     pub fn prompt(&self, agent: &Registration, step: u32) -> Result<Prompt> {
-        if let Some(folder) = self.of_program() {
-            return self.programs_prompt(agent, &folder, step);
+        self.unpack()?;
+        let sent = sent::read(&|step| self.workspace.sent(self.id, step), step)?;
+        if self.of_program().is_some() {
+            return self.programs_prompt(agent, sent, step);
         }
         let record = self.record(step);
         let mut request = record.request()?;
-        let sent = sent::read(&|step| self.workspace.sent(self.id, step), step)?;
         if let Some(sent) = &sent {
             request.make_whole(&self.repo()?, self.id, sent.last_entry)?;
         }
@@ -104,8 +111,7 @@ impl Conversation<'_> {
     }
 
     /// A program composes its request in the provider's own form, so the two are the same.
-    fn programs_prompt(&self, agent: &Registration, folder: &Folder, step: u32) -> Result<Prompt> {
-        let sent = sent::read(&|step| folder.sent_file(step), step)?;
+    fn programs_prompt(&self, agent: &Registration, sent: Option<Sent>, step: u32) -> Result<Prompt> {
         let Some((sent, record)) = sent.zip(self.steps(&[step]).pop()) else {
             bail!(
                 Refused,
@@ -115,7 +121,7 @@ impl Conversation<'_> {
         };
         let (request, omitted_bytes) = half_a_reply(&String::from_utf8_lossy(&sent.body));
         let last_entry = Some(sent.last_entry);
-        let (sent, file) = (Some(request.clone()), folder.sent_file(step));
+        let (sent, file) = (Some(request.clone()), self.workspace.sent(self.id, step));
         Ok(Prompt {
             step: record,
             request,

@@ -7,7 +7,7 @@ use crate::model::error::{Result, for_each};
 use crate::model::name::AgentId;
 use crate::model::time::Usec;
 use crate::substrate::litany::objects;
-use crate::substrate::litany::packing::Batch;
+use crate::substrate::litany::packing::{self, Batch};
 pub use crate::substrate::litany::packing::{Loose, count as count_packed, loose};
 
 /// How many trees are packed in one go. Every driver's start waits for the end of that.
@@ -57,6 +57,7 @@ impl Chores {
     pub fn work(&self, paths: &Paths, drivers: &impl Drivers) -> Result<()> {
         let workspace = &self.workspace;
         let _only_one = objects::lock(workspace)?;
+        packing::tidy(workspace)?;
         // Another process may have packed some while this one waited.
         let trees = Vec::from_iter(loose(workspace).into_iter().filter(|tree| self.has(tree)));
         let packed = for_each(trees.chunks(BATCH), |trees| {
@@ -65,7 +66,7 @@ impl Chores {
             batch.finish(|root| drivers.is_in_tree(root)).and(added)
         });
         if !trees.is_empty() {
-            objects::pack_refs(paths, workspace)?;
+            packing::pack_refs(paths, workspace)?;
         }
         match self.objects {
             Objects::Garbage(_) => {

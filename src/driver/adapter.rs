@@ -24,8 +24,7 @@ use crate::store::ledger::Purpose;
 use crate::store::{agents, turns, windows};
 use crate::substrate::brazen::Reply;
 use crate::substrate::litany::request::Request;
-use crate::substrate::litany::{Layout, events, shelf, steps};
-use crate::substrate::sent;
+use crate::substrate::litany::{events, shelf, steps};
 use crate::verbs::agents::read;
 use crate::verbs::policy;
 use crate::verbs::policy::calls::ToolCall;
@@ -108,9 +107,7 @@ fn send_to_litany(progress: Progress<'_>) -> io::Result<()> {
 fn record(cx: &Context, agent: &Registration, progress: Progress<'_>) -> Result<()> {
     match progress {
         Progress::Sending(body, last_entry) => {
-            let workspace = Workspace::named(&cx.paths, &agent.workspace);
-            let id = id_of(agent)?;
-            sent::write(&|step| workspace.sent(id, step), read::step_number(cx, agent, None)?, body, last_entry)
+            Conversation::required(&cx.paths, agent)?.keep_sent(read::step_number(cx, agent, None)?, body, last_entry)
         }
         Progress::OverLimit(call, why) => policy::spend::park(cx, agent, call, why),
         Progress::Retrying(retry) => outage::note(cx, agent, retry),

@@ -1,7 +1,7 @@
 //! Gives yog's tools to litany, and judges and runs the calls that litany routes to them.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::VecDeque;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use litany::cmd::{InjectedTool, RoutedCall, RoutedCapture, ToolInjection, prelude};
@@ -29,8 +29,8 @@ pub struct Tools<'a> {
     agent: OnceCell<Option<Registration>>,
     /// The shell's variables, if the driver was started by hand. They become the agent's, unless it has some already.
     caller_environment: Option<Environment>,
-    /// The answers to the calls that litany will route next. They ran beside an earlier one.
-    ready: RefCell<VecDeque<Result<Answer>>>,
+    /// The answers to later calls of the reply, by their ids. They ran beside an earlier one.
+    ready: RefCell<HashMap<String, Result<Answer>>>,
 }
 
 impl<'a> Tools<'a> {
@@ -92,8 +92,8 @@ impl<'a> Tools<'a> {
         }
         let unanswered = or_leave(calls::unanswered(&workspace, &conversation));
         let later = unanswered.iter().skip(1).map(|Asked { id, name, input }| Call { id, name, input, ..call });
-        let mut answers = or_leave(together::answer(call, judged, later));
-        self.ready.replace(answers.split_off(1).into());
+        let mut answers = or_leave(together::answer(call, judged, later.clone()));
+        self.ready.replace(later.map(|call| call.id.to_owned()).zip(answers.split_off(1)).collect());
         answers.remove(0)
     }
 }
@@ -125,7 +125,7 @@ impl ToolInjection for Tools<'_> {
     }
 
     fn route(&self, call: RoutedCall<'_>) -> RoutedCapture {
-        let ready = self.ready.borrow_mut().pop_front();
+        let ready = self.ready.borrow_mut().remove(call.id);
         let (text, exit_code) = match ready.unwrap_or_else(|| self.answer(&call)) {
             Ok(answer) => (answer.blocks.for_model(), answer.status),
             Err(cause) => (cause.message, 1),

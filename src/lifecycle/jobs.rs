@@ -87,10 +87,9 @@ pub fn job_ended(cx: &Context, job: Handle, unit: &str, exit: &Exit, cgroup: Opt
     // The readings come first, so that they count as little as can be of the work below.
     let measured = Measured::now(cgroup);
     let _only_one = protocol::lock(&cx.paths, job);
-    let job = cx.db.read(|db| jobs::get(db, job))?;
-    if job.end.is_some() || job.run.unit != unit {
-        return Ok(());
-    }
+    // A driver that has recorded the end of a file tool's job forgets that job at once.
+    let job = cx.db.read(|db| jobs::find(db, job))?;
+    let Some(job) = job.filter(|job| job.end.is_none() && job.run.unit == unit) else { return Ok(()) };
     let mut end = job_end::read(cx, &job, exit, measured);
     if let Some(next) = gate::job_ended(cx, &job, &mut end)
         && let Err(cause) = cx.db.read(|db| jobs::get(db, next)).and_then(|next| start(cx, &next))

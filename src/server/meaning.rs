@@ -33,6 +33,13 @@ pub struct Embedder {
     failure: Mutex<Option<String>>,
 }
 
+/// What search by meaning has found.
+pub(super) struct ByMeaning {
+    /// It is absent if the request goes by words alone.
+    pub ranking: Option<Vec<Near>>,
+    pub is_complete: bool,
+}
+
 struct Search {
     model: EmbeddingModel,
     text: String,
@@ -62,22 +69,24 @@ impl Embedder {
 }
 
 impl Server {
-    /// Returns the ranking by meaning, if the request gets one, and whether that lacks nothing.
-    pub(super) fn near(&self, request: &Request<'_>) -> (Option<Vec<Near>>, bool) {
+    pub(super) fn near(&self, request: &Request<'_>) -> ByMeaning {
         let embedder = &self.embedder;
         let near = match search::near(&self.cx, request, |model| embedder.encode(model, request.text)) {
-            Ok(None) => return (None, true),
+            Ok(None) => return ByMeaning { ranking: None, is_complete: true },
             Ok(Some(near)) => near,
             Err(cause) => {
                 *embedder.failure() = Some(cause.message);
                 embedder.stale.note(|()| ());
-                return (None, false);
+                return ByMeaning { ranking: None, is_complete: false };
             }
         };
         *embedder.failure() = None;
         // Nothing else tells the server that somebody has cleared the cache.
         let has_lost_vectors = near.is_empty() && self.meaning().is_ok_and(|meaning| meaning.waiting > 0);
-        (Some(near), !has_lost_vectors && !embedder.is_at_work.load(Ordering::Relaxed))
+        ByMeaning {
+            ranking: Some(near),
+            is_complete: !has_lost_vectors && !embedder.is_at_work.load(Ordering::Relaxed),
+        }
     }
 
     /// Says how search by meaning stands, and has whatever is missing embedded.

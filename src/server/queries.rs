@@ -77,9 +77,9 @@ pub fn resolve(server: &Server, [text]: [&str; 1], _: Plain) -> Result<Resolved>
 
 pub fn search(server: &Server, [text]: [&str; 1], options: Search) -> Result<Vec<Hit>> {
     let request = search::request(&server.cx, text, options)?;
-    let (near, has_all_vectors) = server.near(&request);
-    let (mut hits, has_all_text) = server.indexer.read(|index| index.search(&request, near.as_deref()))?;
-    if !has_all_text || !has_all_vectors {
+    let near = server.near(&request);
+    let (mut hits, has_all_text) = server.indexer.read(|index| index.search(&request, near.ranking.as_deref()))?;
+    if !has_all_text || !near.is_complete {
         hits.iter_mut().for_each(|hit| hit.incomplete = Some(true));
     }
     Ok(hits)

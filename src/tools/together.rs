@@ -1,6 +1,6 @@
 //! Runs the calls of one reply side by side, as far as they only read.
 
-use super::{Answer, Call, acts};
+use super::{Answer, Call, Granted, acts};
 use crate::model::error::Result;
 use crate::model::policy::JudgedCall;
 use crate::verbs::policy::calls;
@@ -23,6 +23,9 @@ pub fn answer<'a>(
 ) -> Result<Vec<Result<Answer>>> {
     let mut passed = vec![(first, judged)];
     for call in later.take(MOST_AT_ONCE - 1).take_while(|call| TOOLS.contains(&call.name)) {
+        if Granted::to(call.cx, call.agent)?.run_of(call.name).is_none() {
+            break;
+        }
         let asked = call.asked();
         // A repeat may be part of a circle, which shows only once the earlier call has its result.
         if passed.iter().any(|(earlier, _)| earlier.asked().digest() == asked.digest()) {

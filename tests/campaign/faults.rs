@@ -56,6 +56,7 @@ impl Storm {
             pause(400);
             self.count("job host kills", round % 2 == 1 && kill_one("yog-job-*", &mut rng.fork()));
             self.count("program kills", round % 3 == 0 && kill_one("yog-program-*", &mut rng.fork()));
+            self.count("packer kills", round % 3 == 1 && kill_one("yog-pack.service", &mut rng.fork()));
             match round % 8 {
                 2 => self.count("bus restarts", systemctl(&["restart", "dbus.service"]).run().code == Some(0)),
                 4 => self.count("re-executions of the manager", systemctl(&["daemon-reexec"]).run().code == Some(0)),

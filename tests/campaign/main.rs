@@ -36,6 +36,7 @@ model_calls: {silence: 2s}
 ops: {rotate_at: 64K}
 fleet: {tries: 1000, retry_after: 5ms}
 desktop: {notifications: off}
+storage: {pack_after: 100ms}
 ";
 
 pub struct Stage {

@@ -210,17 +210,19 @@ fn conversations_are_packed_unasked_at_a_low_priority_and_the_users_files_stay_a
 }
 
 #[test]
-fn of_a_crowd_at_rest_only_the_latest_few_are_left_for_litany_to_look_at() {
+fn a_crowd_that_is_copied_in_rests_first_and_then_leaves_litanys_sight() {
     session(|| {
         let yog = Yog::ready();
         yog.finish(&yog.start("hello"));
         yog.stop_server();
         World::lay_beside("home", 0..70);
-        sh("touch --date '-5 min' *").dir(workspace("home").join("steps")).ok();
-        sh("for id in $(ls | tail -n 4); do touch $id; done").dir(workspace("home").join("steps")).ok();
+        sh("touch --date '-5 days' *").dir(workspace("home").join("steps")).ok();
+        yog.await_count(71);
+        yog.await_index();
+        assert_eq!((branches(), systemd::units("yog-pack.service").len()), (71, 0));
 
-        assert_eq!(yog.await_count(71).len(), 71);
-        await_true("the packing", || branches() == 4);
+        yog.configure("storage:\n  pack_after: 1s\n");
+        await_true("the packing", || branches() == 0);
         yog.finish(&yog.start("hello again"));
         yog.await_index();
         assert_eq!((yog.list().len(), yog.ask("Manager.Search", &["needle12x"]).items().len()), (72, 1));
@@ -301,13 +303,17 @@ fn a_packing_or_a_checkout_that_was_cut_short_loses_nothing() {
         let agent = yog.start("run: echo hello");
         let id = yog.finish(&agent).text("id").to_owned();
         let both_refs = format!("git -C repo.git update-ref refs/heads/agents/{id} refs/yog/packed/{id}");
+        let ref_lock = format!("mkdir -p repo.git/refs/heads/agents; touch repo.git/refs/heads/agents/{id}.lock");
         let cut_short = [
             format!("{both_refs}; git -C repo.git update-ref -d refs/yog/packed/{id}"),
             both_refs,
+            format!("touch --date '-1 min' repo.git/packed-refs.lock repo.git/packed-refs.new; {ref_lock}"),
             format!("mkdir -p packed/.batch/{id}.steps packed/.unpacking/001"),
             format!("mkdir -p agents/{id}/messages repo.git/worktrees/{id}; touch packed/.checkout-{id}"),
         ];
         for (round, script) in cut_short.iter().enumerate() {
+            systemd::await_no_drivers();
+            sh(&ref_lock).dir(workspace("home")).ok();
             pack();
             sh(script).dir(workspace("home")).ok();
             yog.message(&agent, "go on");

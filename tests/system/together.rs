@@ -101,3 +101,21 @@ fn a_stop_ends_all_the_calls_that_run_side_by_side() {
         assert!(!talk.repo.has("never"));
     });
 }
+
+#[test]
+fn a_call_of_a_tool_that_the_role_lacks_gives_no_other_call_its_answer() {
+    session(|| {
+        let talk = Dialogue::begin_with("project", json!({"role": "planner"}));
+        let read = |name: &str| {
+            talk.repo.write(name, format!("from {name}\n"));
+            call("read_file", json!({"path": name}))
+        };
+        talk.reply(read("one").then(bash("ls")).then(read("two")).then(read("three")));
+        let request = talk.request();
+        let wanted = ["from one", "you have no tool named bash", "from two", "from three"];
+        assert_eq!(request.results().len(), wanted.len());
+        request.results().into_iter().zip(wanted).for_each(|(result, wanted)| assert_contains(result, wanted));
+        talk.reply(read("four"));
+        assert_contains(&talk.result(), "from four");
+    });
+}

@@ -6,10 +6,10 @@
 //! | `texts` | The entries and held calls that those lines point to |
 //! | `live.N` | The text so far of the reply that will be entry N |
 //! | `instructions.md` | What stays in front of the model |
-//! | `sent/N` | The body of model call N, if it passed through yog |
 //! | `home/`, `settings/` | The program's own files, and those that it may only read |
 //!
-//! Its mail waits where that of litany's agents does.
+//! Its mail waits where that of litany's agents does. The bodies of its model calls lie with theirs too, and are packed
+//! as those are.
 
 mod log;
 mod writer;
@@ -27,8 +27,8 @@ use crate::config::Workspace;
 use crate::model::error::{Doing, Result};
 use crate::model::follow::Live;
 use crate::model::name::AgentId;
+use crate::substrate::git;
 use crate::substrate::litany::Layout;
-use crate::substrate::{git, sent};
 
 pub(super) const FOLDER: &str = "programs";
 const EVENTS: &str = "events.jsonl";
@@ -74,15 +74,6 @@ impl Folder {
         self.0.join(format!("live.{entry}"))
     }
 
-    pub(super) fn sent_file(&self, step: u32) -> PathBuf {
-        self.0.join("sent").join(step.to_string())
-    }
-
-    /// Keeps the body of a model call.
-    pub fn keep_sent(&self, step: u32, body: &[u8]) -> Result<()> {
-        sent::write(&|step| self.sent_file(step), step, body, 0)
-    }
-
     /// The length of the log, which grows with every change.
     pub(super) fn length(&self) -> u64 {
         self.0.join(EVENTS).metadata().map_or(0, |file| file.len())
@@ -118,17 +109,14 @@ impl Folder {
         (!bytes.is_empty()).then(|| (Live::Text(String::from_utf8_lossy(&bytes).into_owned()), bytes.len() as u64))
     }
 
-    /// Removes a program's conversation at once for all readers, and then its files. Says whether there were any.
-    pub(super) fn delete(workspace: &Workspace, id: &AgentId) -> Result<bool> {
+    /// Removes a program's conversation at once for all readers, and then its files.
+    pub(super) fn delete(workspace: &Workspace, id: &AgentId) -> Result<()> {
         let removed = workspace.path.join(FOLDER).join(format!(".deleted-{id}"));
         if let Some(folder) = Self::of(workspace, id) {
             std::fs::rename(folder.0, &removed).doing("delete the agent")?;
         }
-        if !removed.exists() {
-            return Ok(false);
-        }
         git::remove_folder(&workspace.inbox(id));
         git::remove_folder(&removed);
-        Ok(true)
+        Ok(())
     }
 }

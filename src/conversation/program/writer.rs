@@ -50,7 +50,7 @@ impl Writer {
         let staging = workspace.path.join(FOLDER).join(format!(".new-{}", first.name));
         git::remove_folder(&staging);
         let folder = Folder(staging.clone());
-        std::fs::create_dir_all(folder.0.join("sent")).doing(what)?;
+        std::fs::create_dir_all(&folder.0).doing(what)?;
         std::fs::write(folder.0.join(INSTRUCTIONS), first.pins.join("\n\n")).doing(what)?;
         let mut writer = Self::with(workspace, &id, folder, Log::default())?;
         let made = Made { name: first.name.clone(), title: title(&first.goal), directory: first.directory.clone() };

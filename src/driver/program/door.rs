@@ -12,7 +12,6 @@ use std::time::Duration;
 use super::http::{Head, Response};
 use super::turn::Event;
 use super::{Driver, model, tool_server};
-use crate::conversation::program::Folder;
 use crate::model::mcp::Declaration;
 use crate::model::provider::Protocol;
 use crate::provider::relay::ProgramCall;
@@ -25,7 +24,6 @@ const REQUEST_TIME: Duration = Duration::from_secs(30);
 pub struct Door {
     pub driver: Arc<Driver>,
     pub events: SyncSender<Event>,
-    pub folder: Folder,
     pub token: String,
     pub protocol: Option<Protocol>,
     pub tools: Vec<Declaration>,

@@ -98,6 +98,7 @@ pub fn drive(cx: &Context, agent: &Registration, unit: &str, stop: &'static Atom
     let (Some(id), Some(setup), Some(program)) = (&agent.id, &agent.setup, agent.program()) else {
         return Err(error!(Failed, "agent {} has no conversation", agent.handle));
     };
+    Conversation::required(&cx.paths, &agent)?.unpack()?;
     let mut recorder = Recorder::new(Writer::open(&workspace, id)?);
     let driver = Arc::new(Driver {
         cx: Context::new(cx.paths.clone(), Durability::Ordered),

@@ -6,6 +6,7 @@ use std::sync::mpsc;
 use super::door::Door;
 use super::http::Response;
 use super::turn::Event;
+use crate::conversation::Conversation;
 use crate::lifecycle::outage;
 use crate::model::error::{Result, error};
 use crate::model::provider::ModelChoice;
@@ -70,7 +71,7 @@ fn pause(door: &Door, response: Response) -> io::Result<()> {
 }
 
 fn relay(door: &Door, call: &ProgramCall, role: Role, step: Option<u32>, response: &mut Response) -> Result<Relayed> {
-    let Door { driver, events, folder, .. } = door;
+    let Door { driver, events, .. } = door;
     let (cx, agent) = (&driver.cx, &driver.agent_now()?);
     if let Some(shell) = call.tools.iter().find(|tool| driver.engine.profile.shells.contains(&tool.as_str())) {
         let remedy = driver.engine.profile.package;
@@ -84,7 +85,7 @@ fn relay(door: &Door, call: &ProgramCall, role: Role, step: Option<u32>, respons
     let choice = ModelChoice { model: call.model.clone(), ..driver.model.clone() };
     let mut target = Target::look_up(&cx.db, Some(&agent.workspace), choice)?;
     if let Some(step) = step {
-        folder.keep_sent(step, &call.body)?;
+        Conversation::required(&cx.paths, agent)?.keep_sent(step, &call.body, 0)?;
         runaways::count_model_call(cx, agent)?;
     }
     let report = |progress: Progress<'_>| {

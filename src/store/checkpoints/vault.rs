@@ -43,6 +43,7 @@ impl Vault {
             waits::on(format_args!("another checkpoint of {}", project.display()), || lock(&path)).doing(&what)?;
         let vault = Self { db: Connection::open(&path).doing(&what)?, path, _lock };
         vault.sql(|db| {
+            db.pragma_update(None, "secure_delete", "FAST")?;
             let version: u32 = db.pragma_query_value(None, "user_version", first)?;
             if version == 0 { db.execute_batch(SCHEMA) } else { Ok(()) }
         })?;

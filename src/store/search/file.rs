@@ -37,7 +37,7 @@ fn explain(path: &Path, cause: &rusqlite::Error) -> Error {
 
 fn connect(path: &Path, schema: &str) -> rusqlite::Result<Connection> {
     let connection = Connection::open(path)?;
-    connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON")?;
+    connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON")?;
     connection.execute_batch(schema)?;
     Ok(connection)
 }

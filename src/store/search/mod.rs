@@ -29,6 +29,7 @@ pub const FORMER_FILE: &str = "search-1.db";
 
 /// `last_prose` is the source of a subject's latest prose, by which its vectors are known to be up to date.
 const SCHEMA: &str = "
+    PRAGMA journal_mode = WAL;
     CREATE TABLE IF NOT EXISTS subjects (
         handle TEXT PRIMARY KEY, version TEXT NOT NULL, title TEXT, task TEXT, project TEXT, updated INTEGER NOT NULL,
         last_prose INTEGER

@@ -11,7 +11,7 @@ use crate::store::sql::{Json, Sql};
 
 /// A search reads every vector. So all those of a subject are one value, a run of [`Record`]s, and pages are large.
 const SCHEMA: &str = "
-    PRAGMA page_size = 65536;  PRAGMA wal_autocheckpoint = 64;
+    PRAGMA page_size = 65536; PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 64;
     CREATE TABLE IF NOT EXISTS embedded (handle TEXT PRIMARY KEY, last_prose INTEGER NOT NULL) WITHOUT ROWID;
     CREATE TABLE IF NOT EXISTS vectors (handle TEXT PRIMARY KEY, dimensions INTEGER NOT NULL, records BLOB NOT NULL);";
 

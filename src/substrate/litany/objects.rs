@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::layout::names_in;
-use super::repo::{PACKED, Repo};
+use super::repo::Repo;
 use super::summary::modified;
+use super::transcript::header_field;
 use super::{Layout, host, inbox, packing};
 use crate::config::{Paths, Workspace, waits};
 use crate::model::error::{Doing, Result};
@@ -44,13 +45,6 @@ fn repack(paths: &Paths, workspace: &Workspace, how: &str) -> Result<()> {
     host::git_in(paths, workspace, &args, &format!("pack the workspace {}", workspace.name), b"").map(drop)
 }
 
-/// Puts the refs that seldom change into one file. The server watches the others.
-pub fn pack_refs(paths: &Paths, workspace: &Workspace) -> Result<()> {
-    let included = [PACKED, "refs/litany/cwd/", "refs/litany/returned/"].map(|folder| format!("--include={folder}*"));
-    let args = ["-c", "core.fsync=reference", "pack-refs", &included[0], &included[1], &included[2]];
-    host::git_in(paths, workspace, &args, &format!("pack the workspace {}", workspace.name), b"").map(drop)
-}
-
 /// The file that is there from a deletion until its objects are gone.
 fn garbage_mark(workspace: &Workspace) -> PathBuf {
     workspace.packed().join(".garbage")
@@ -77,8 +71,10 @@ pub fn collect(paths: &Paths, workspace: &Workspace, grace: Duration) -> Result<
     repack(paths, workspace, "-A")?;
     if has_loose(workspace) {
         let expiry = format!("--expire=@{} +0000", Usec::now().seconds());
+        let needed = named_by_reports(workspace)?;
         std::thread::sleep(grace);
-        host::git_in(paths, workspace, &["prune", &expiry], "remove what deleted conversations have left", b"")?;
+        let args = Vec::from_iter(["prune", &expiry, "--"].into_iter().chain(needed.iter().map(String::as_str)));
+        host::git_in(paths, workspace, &args, "remove what deleted conversations have left", b"")?;
     }
     if noted.is_some() && garbage_since(workspace) == noted {
         std::fs::remove_file(garbage_mark(workspace)).doing("note the collection")?;
@@ -86,28 +82,24 @@ pub fn collect(paths: &Paths, workspace: &Workspace, grace: Duration) -> Result<
     Ok(())
 }
 
-/// Keeps a commit for as long as an agent exists. litany deletes every mark that ends in the agent's id.
-fn keep(paths: &Paths, workspace: &Workspace, agent: &AgentId, commit: &str) -> Result<()> {
-    let mark = format!("refs/litany/kept/{commit}/{agent}");
-    host::git_in(paths, workspace, &["update-ref", &mark, commit], "keep a commit", b"").map(drop)
+/// Lists the commits that children's unread reports name. litany cannot deliver such a report without its commit.
+fn named_by_reports(workspace: &Workspace) -> Result<Vec<String>> {
+    let repo = Repo::open(workspace)?;
+    let inboxes = workspace.path.join("inbox");
+    let letters = names_in(&inboxes).flat_map(|agent| Vec::from_iter(inbox::letters(&inboxes.join(agent))));
+    let named = letters.filter_map(|letter| {
+        let commit = header_field(&std::fs::read_to_string(letter.path).ok()?, "terminal_ref")?.parse().ok()?;
+        repo.tree(commit).is_ok().then(|| commit.to_string())
+    });
+    Ok(named.collect())
 }
 
-/// Keeps the agent's commits if a retarget is about to replace them. Its steps and checkpoints name those.
+/// Keeps the agent's commits if a retarget is about to replace them, since its steps and checkpoints name those.
+/// litany deletes the mark with the agent, as it does all that end in its id.
 pub fn keep_before_retarget(paths: &Paths, workspace: &Workspace, agent: &AgentId) -> Result<()> {
     let repo = Repo::open(workspace)?;
     let is_due = repo.mark("retarget", agent)?.is_some() || repo.mark("role", agent)?.is_some();
-    match repo.tip(agent)? {
-        Some(tip) if is_due => keep(paths, workspace, agent, &tip.to_string()),
-        _ => Ok(()),
-    }
-}
-
-/// Keeps a child's commits if its parent has yet to read its report, since litany cannot deliver that without them.
-pub fn keep_for_parent(paths: &Paths, workspace: &Workspace, child: &AgentId) -> Result<()> {
-    let Some(parent) = child.parent() else { return Ok(()) };
-    let has_report = inbox::letters(&workspace.inbox(&parent)).any(|letter| letter.sender == child.as_str());
-    match Repo::open(workspace)?.tip(child) {
-        Ok(Some(tip)) if has_report => keep(paths, workspace, &parent, &tip.to_string()),
-        _ => Ok(()),
-    }
+    let Some(tip) = repo.tip(agent)?.filter(|_| is_due) else { return Ok(()) };
+    let args = ["update-ref", &format!("refs/litany/kept/{tip}/{agent}"), &tip.to_string()];
+    host::git_in(paths, workspace, &args, "keep the agent's commits", b"").map(drop)
 }

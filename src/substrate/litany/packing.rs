@@ -10,7 +10,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use gix::ObjectId;
 
@@ -26,20 +28,27 @@ use crate::model::time::Usec;
 use crate::substrate::capture;
 use crate::substrate::git::remove_folder;
 
+/// It is a little less than git waits for a lock.
+const STALE_LOCK: Duration = Duration::from_secs(9);
+/// The folders in which work is under way. A crash leaves them behind.
+const BATCH: &str = ".batch";
+const UNPACKING: &str = ".unpacking";
+
 /// A tree that is not packed.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Loose {
     pub root: AgentId,
     /// Those of its agents that have made a model call, the root first.
     members: Vec<AgentId>,
-    /// When it last began a step, or was unpacked.
+    /// When it last began a step, was unpacked, or was copied here.
     pub touched: Usec,
 }
 
 /// One conversation whose file has been written, and is not yet in its place.
 struct Staged {
     agent: AgentId,
-    tip: ObjectId,
+    /// The conversation of a program has no branch.
+    tip: Option<ObjectId>,
     /// The time of its steps' folder before the file was written.
     touched: Usec,
     /// Whether its worktree holds nothing that its branch lacks.
@@ -61,10 +70,15 @@ pub fn loose(workspace: &Workspace) -> Vec<Loose> {
         trees.entry(agent.root()).or_default().push(agent);
     }
     let tree = |(root, members): (AgentId, Vec<AgentId>)| {
-        let touched = members.iter().map(|agent| modified(&workspace.steps(agent))).max()?;
+        let touched = members.iter().filter_map(|agent| changed(&workspace.steps(agent))).max()?;
         (members[0] == root).then_some(Loose { root, members, touched })
     };
     trees.into_iter().filter_map(tree).collect()
+}
+
+/// Unlike the time of its contents, this is not kept by a copy, which may still be under way.
+fn changed(folder: &Path) -> Option<Usec> {
+    folder.metadata().ok().map(|own| Usec(own.ctime() * 1_000_000 + own.ctime_nsec() / 1000))
 }
 
 pub fn count(workspace: &Workspace) -> usize {
@@ -87,18 +101,61 @@ pub(super) fn make_folder(workspace: &Workspace) -> io::Result<()> {
 /// Waits until no other process moves a conversation of the workspace, and keeps all from doing so.
 fn lock(workspace: &Workspace) -> Result<File> {
     let take = || File::open(workspace.git_dir()).and_then(|folder| folder.lock().map(|()| folder));
-    waits::on("the packing of conversations", take).doing(format_args!("lock the workspace {}", workspace.name))
+    let held = waits::on("the packing of conversations", take);
+    let held = held.doing(format_args!("lock the workspace {}", workspace.name))?;
+    remove_stale_lock(workspace);
+    Ok(held)
 }
 
-/// Changes refs in one transaction. git makes the new ones, durably, before it removes any.
-fn change_refs(paths: &Paths, workspace: &Workspace, commands: &str, what: &str) -> Result<()> {
-    let args = ["-c", "core.fsync=reference", "update-ref", "--stdin"];
-    host::git_in(paths, workspace, &args, what, commands.as_bytes()).map(drop)
+/// Removes the lock of `packed-refs`, if a killed git has left it. Under [`lock`], any other git has it for a moment.
+fn remove_stale_lock(workspace: &Workspace) {
+    let [staged, lock] = ["packed-refs.new", "packed-refs.lock"].map(|name| workspace.git_dir().join(name));
+    if lock.exists() && modified(&lock).elapsed() > STALE_LOCK {
+        let _ = std::fs::remove_file(staged);
+        let _ = std::fs::remove_file(lock);
+    }
+}
+
+/// Runs a git command that changes refs durably, under [`lock`].
+fn change_refs(paths: &Paths, workspace: &Workspace, command: &[&str], input: &str) -> Result<()> {
+    let (args, what) = ([&["-c", "core.fsync=reference"], command].concat(), "move a conversation's branch");
+    let run = || host::git_in(paths, workspace, &args, what, input.as_bytes()).map(drop);
+    // By the time that git gives up on a lock, that counts as stale.
+    run().or_else(|_| {
+        remove_stale_lock(workspace);
+        run()
+    })
+}
+
+/// Removes each agent's ref in the folder `from`, in one transaction. With a tip, the agent first gets one in `to`.
+/// None of them may have a driver at work.
+fn move_refs(
+    paths: &Paths,
+    workspace: &Workspace,
+    [from, to]: [&str; 2],
+    agents: &[(&AgentId, Option<ObjectId>)],
+) -> Result<()> {
+    let mut commands = String::new();
+    for (agent, tip) in agents {
+        for folder in [from, to] {
+            let _ = std::fs::remove_file(workspace.git_dir().join(format!("{folder}{agent}.lock")));
+        }
+        commands.extend(tip.map(|tip| format!("update {to}{agent} {tip}\n")));
+        commands += &format!("delete {from}{agent}\n");
+    }
+    if agents.is_empty() { Ok(()) } else { change_refs(paths, workspace, &["update-ref", "--stdin"], &commands) }
+}
+
+/// Puts the refs that seldom change into one file. The server watches the others.
+pub fn pack_refs(paths: &Paths, workspace: &Workspace) -> Result<()> {
+    let _held = lock(workspace)?;
+    let included = [PACKED, "refs/litany/cwd/", "refs/litany/returned/"].map(|folder| format!("--include={folder}*"));
+    change_refs(paths, workspace, &["pack-refs", &included[0], &included[1], &included[2]], "")
 }
 
 impl<'a> Batch<'a> {
     pub fn new(paths: &'a Paths, workspace: &'a Workspace) -> Result<Self> {
-        let folder = workspace.packed().join(".batch");
+        let folder = workspace.packed().join(BATCH);
         remove_folder(&folder);
         make_folder(workspace).and_then(|()| std::fs::create_dir(&folder)).doing("pack conversations")?;
         Ok(Self { paths, workspace, folder, trees: Vec::new() })
@@ -109,7 +166,7 @@ impl<'a> Batch<'a> {
         let repo = Repo::open(self.workspace)?;
         let stage = |agent: &AgentId| -> Result<Staged> {
             let (what, steps) = (format!("pack the conversation {agent}"), self.workspace.steps(agent));
-            let tip = repo.tip(agent)?.ok_or_else(|| error!(Failed, "cannot {what}: it has no branch"))?;
+            let tip = repo.tip(agent)?;
             let (touched, tally) = (modified(&steps), Tally::of_folder(self.workspace, agent));
             let file = File::create(self.folder.join(agent.as_str()));
             file.and_then(|file| steps_file::write(&steps, &tally, &file)).doing(what)?;
@@ -134,7 +191,7 @@ impl<'a> Batch<'a> {
         let held = lock(workspace)?;
         let (repo, drivers) = (Repo::open(workspace)?, Locks::now());
         let is_same = |Staged { agent, tip, touched, .. }: &Staged| {
-            repo.tip(agent) == Ok(Some(*tip))
+            repo.tip(agent) == Ok(*tip)
                 && modified(&workspace.steps(agent)) == *touched
                 && drivers.holder(workspace, agent).is_none()
         };
@@ -145,13 +202,12 @@ impl<'a> Batch<'a> {
             }
         }
 
-        let mut commands = String::new();
-        for Staged { agent, tip, .. } in &ready {
+        for Staged { agent, .. } in &ready {
             std::fs::rename(self.folder.join(agent.as_str()), workspace.packed_steps(agent)).doing(what)?;
-            commands += &format!("update {PACKED}{agent} {tip}\ndelete {BRANCHES}{agent}\n");
         }
         File::open(workspace.packed()).and_then(|folder| folder.sync_all()).doing(what)?;
-        change_refs(self.paths, workspace, &commands, what)?;
+        let with_branch = ready.iter().filter(|own| own.tip.is_some()).map(|own| (&own.agent, own.tip));
+        move_refs(self.paths, workspace, [BRANCHES, PACKED], &Vec::from_iter(with_branch))?;
         // A root's steps go last, so that its tree is listed as loose until all is done.
         for staged in ready.into_iter().rev() {
             self.move_aside(staged).doing(what)?;
@@ -174,6 +230,14 @@ impl<'a> Batch<'a> {
     }
 }
 
+/// Removes what a crash has left, which may have the text of a conversation. No [`Batch`] may exist.
+pub fn tidy(workspace: &Workspace) -> Result<()> {
+    remove_folder(&workspace.packed().join(BATCH));
+    let _held = lock(workspace)?;
+    remove_folder(&workspace.packed().join(UNPACKING));
+    Ok(())
+}
+
 /// Lists the conversations from `top` down that have a packed ref or a packed file.
 fn packed_within(workspace: &Workspace, repo: &Repo, top: &AgentId) -> Result<BTreeSet<AgentId>> {
     let with_ref = repo.refs_in(PACKED)?.into_iter().filter_map(|(name, _)| name.parse().ok());
@@ -188,36 +252,42 @@ pub fn unpack(paths: &Paths, workspace: &Workspace, agent: &AgentId) -> Result<(
     if !workspace.packed_steps(&root).exists() && repo.packed_tip(&root)?.is_none() {
         return Ok(());
     }
-    let (members, what) = (packed_within(workspace, &repo, &root)?, "unpack the conversation");
-    let mut commands = String::new();
+    let members = packed_within(workspace, &repo, &root)?;
+    let unpacked = unpack_steps(workspace, &members);
+    remove_folder(&workspace.packed().join(UNPACKING));
+    unpacked?;
+    let mut with_ref = Vec::new();
     for agent in &members {
-        unpack_steps(workspace, agent)?;
-        if let (Some(_), Some(tip)) = (repo.packed_tip(agent)?, repo.tip(agent)?) {
-            commands += &format!("update {BRANCHES}{agent} {tip}\ndelete {PACKED}{agent}\n");
+        if repo.packed_tip(agent)?.is_some() {
+            with_ref.push((agent, repo.tip(agent)?));
         }
     }
-    sync(workspace).doing(what)?;
-    change_refs(paths, workspace, &commands, what)?;
-    members.iter().rev().try_for_each(|agent| remove_file(&workspace.packed_steps(agent))).doing(what)
+    move_refs(paths, workspace, [PACKED, BRANCHES], &with_ref)?;
+    members
+        .iter()
+        .rev()
+        .try_for_each(|agent| remove_file(&workspace.packed_steps(agent)))
+        .doing("unpack the conversation")
 }
 
-fn unpack_steps(workspace: &Workspace, agent: &AgentId) -> Result<()> {
-    let (file, steps) = (workspace.packed_steps(agent), workspace.steps(agent));
-    if steps.exists() || !file.exists() {
-        return Ok(());
-    }
-    let staged = workspace.packed().join(".unpacking");
+/// Gives each agent its folder of steps, which is on the disk before it has its name.
+fn unpack_steps(workspace: &Workspace, agents: &BTreeSet<AgentId>) -> Result<()> {
+    let is_due = |agent: &&AgentId| workspace.packed_steps(agent).exists() && !workspace.steps(agent).exists();
+    let (due, staged) = (Vec::from_iter(agents.iter().filter(is_due)), workspace.packed().join(UNPACKING));
     remove_folder(&staged);
-    let unpack = || {
-        std::fs::create_dir(&staged)?;
-        steps_file::unpack(&file, &staged)?;
-        std::fs::create_dir_all(workspace.path.join("steps"))?;
-        std::fs::rename(&staged, &steps)
+    for agent in &due {
+        let (file, folder) = (workspace.packed_steps(agent), staged.join(agent.as_str()));
+        let unpacked = std::fs::create_dir_all(&folder).and_then(|()| steps_file::unpack(&file, &folder));
+        unpacked.map_err(|cause| damaged(&file, &cause))?;
+    }
+    let move_in = || {
+        let steps = workspace.path.join("steps");
+        std::fs::create_dir_all(&steps)?;
+        sync(workspace)?;
+        due.iter().try_for_each(|agent| std::fs::rename(staged.join(agent.as_str()), workspace.steps(agent)))?;
+        File::open(steps)?.sync_all()
     };
-    unpack().map_err(|cause| {
-        remove_folder(&staged);
-        damaged(&file, &cause)
-    })
+    move_in().doing("unpack the conversation")
 }
 
 pub(super) fn damaged(file: &Path, cause: &io::Error) -> Error {
@@ -262,14 +332,6 @@ pub fn delete(paths: &Paths, workspace: &Workspace, top: &AgentId) -> Result<()>
     let (what, _held) = ("delete the agent", lock(workspace)?);
     host::call(paths, "delete", &workspace.path, &[top.as_str(), "--children"], what)?;
     let packed = packed_within(workspace, &Repo::open(workspace)?, top)?;
-    if packed.is_empty() {
-        return Ok(());
-    }
     packed.iter().try_for_each(|agent| remove_file(&workspace.packed_steps(agent))).doing(what)?;
-    change_refs(
-        paths,
-        workspace,
-        &String::from_iter(packed.iter().map(|agent| format!("delete {PACKED}{agent}\n"))),
-        what,
-    )
+    move_refs(paths, workspace, [PACKED, BRANCHES], &Vec::from_iter(packed.iter().map(|agent| (agent, None))))
 }

@@ -21,11 +21,15 @@ fn it_can_be_followed_searched_reviewed_undone_merged_and_deleted() {
         yog.await_index();
         assert_eq!(yog.ask("Manager.Search", &["zebra2"])[0]["agent"], agent);
         assert_eq!(yog.ask("Agents.Attention", &[]).column("handle"), [&agent]);
+        await_no_agent_units();
+        assert_eq!(cli(&["gc", "--remove"]).json()["packed"]["conversations"], 1);
         assert_contains(&cli(&["step", &agent]).ok(), "zebra2");
         assert_contains(&cli(&["export", "--output", "-"]).ok(), "zebra2");
 
+        cli(&["gc", "--remove"]).ok();
         yog.message(&agent, "run: echo two > second");
         yog.finish(&agent);
+        assert_contains(&cli(&["step", &agent, "2"]).ok(), "zebra2");
         assert_contains(&cli(&["diff", &agent]).ok(), "+two");
         cli(&["undo", &agent]).ok();
         cli(&["merge", &agent]).ok();
@@ -36,7 +40,7 @@ fn it_can_be_followed_searched_reviewed_undone_merged_and_deleted() {
         std::fs::remove_dir_all(cache()).unwrap();
         assert_eq!(yog.get(&agent), record);
         yog.ask("Agents.Delete", &[&agent]);
-        assert_eq!(sh("ls -A programs").dir(workspace("home")).ok(), "");
+        assert_eq!(sh("find programs steps -mindepth 1").dir(workspace("home")).ok(), "");
         assert_eq!(yog.list().len(), 0);
     });
 }

@@ -271,6 +271,7 @@ fn of_manager<'a>(member: &str, shop: &'a Backlog) -> Option<Case<'a>> {
         }
         // A repeat has no code, or a new one.
         "OpenWeb" => case("web.open", &[], json!({}), |reply| {
+            assert_eq!(reply.text("url"), format!("http://127.0.0.1:{}/", reply["port"]));
             Cmd::new("curl", &["--fail", reply.text("url")]).ok();
         })
         .in_parts()

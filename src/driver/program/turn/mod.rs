@@ -137,8 +137,7 @@ pub struct Turn {
 impl Turn {
     /// Starts the program.
     pub fn begin(driver: Arc<Driver>, unit: &str, recorder: Recorder) -> Result<Self> {
-        let folder = recorder.writer.folder.clone();
-        let Launched { unit, launch, token, protocol } = launch::start(&driver, unit, &folder)?;
+        let Launched { unit, launch, token, protocol } = launch::start(&driver, unit, &recorder.writer.folder)?;
         // With no room in the channel, a program that floods the driver is made to wait.
         let (sender, events) = mpsc::sync_channel(1);
         let (from_program, mut output) = (sender.clone(), BufReader::new(unit.output));
@@ -153,7 +152,7 @@ impl Turn {
         });
         // The user's MCP servers start while the program does.
         let tools = tools::declarations(&driver.cx, &driver.agent, driver.stop)?;
-        Door { driver: driver.clone(), events: sender.clone(), folder, token, protocol, tools }.open(unit.listener);
+        Door { driver: driver.clone(), events: sender.clone(), token, protocol, tools }.open(unit.listener);
         Ok(Self {
             silence: driver.cx.config().model_calls.silence.0,
             driver,
