@@ -228,12 +228,20 @@ fn require_no_unseen_call(agent: &Agent, shown_call: Option<String>, how: &Steer
 
 fn steer(client: &Client, agent: Handle, how: Steer, text: &str) -> Result<Outcome> {
     let (agents, name) = (client.agents(), agent.as_str());
-    let (done, notices) = match how {
-        Steer::Message => ("Sent a message to", agents.message(name, text, Message::default())?.notices),
-        Steer::Interrupt => agents.interrupt(name, text, Plain {}).map(|_| ("Interrupted", Vec::new()))?,
-        Steer::Stop => agents.stop(name, Default::default()).map(|_| ("Stopped", Vec::new()))?,
-    };
-    Ok(Outcome::new(format!("{done} {agent}"), &notices))
+    match how {
+        Steer::Message => {
+            let sent = agents.message(name, text, Message::default())?;
+            Ok(Outcome::new(format!("Sent a message to {agent}"), &sent.notices))
+        }
+        Steer::Interrupt => {
+            agents.interrupt(name, text, Plain {})?;
+            Ok(Outcome::new(format!("Interrupted {agent}"), &[]))
+        }
+        Steer::Stop => {
+            agents.stop(name, Default::default())?;
+            Ok(Outcome::new(format!("Stopped {agent}"), &[]))
+        }
+    }
 }
 
 /// Writes a review's comments and its own text as one message. Each line is quoted, since its number may have moved.

@@ -6,11 +6,12 @@ use crate::model::agent::Agent;
 use crate::model::checkpoint::Checkpoint;
 use crate::model::error::{Kind, Result, bail};
 use crate::model::files::Change;
+use crate::model::handle::Handle;
 use crate::model::lookup::Thing;
 use crate::model::options::{Diff, Paging, Plain, TaskDiff};
 use crate::model::task::Task;
 
-/// Whose work it is. A task is that only if it was worked on by hand.
+/// Whose work it is. A task is the owner only if no agent has it, as when it was worked on by hand.
 pub enum Owner {
     Agent(Box<Agent>),
     Task(Box<Task>),
@@ -25,6 +26,13 @@ impl Owner {
                 None => Ok(Self::Task(task)),
             },
             other => bail!(NotFound, "{} is no agent and no task, so it has no work to review", other.handle()),
+        }
+    }
+
+    pub fn handle(&self) -> Handle {
+        match self {
+            Self::Agent(agent) => agent.handle,
+            Self::Task(task) => task.handle,
         }
     }
 
@@ -45,7 +53,7 @@ impl Owner {
 pub struct Work {
     pub owner: Owner,
     pub checkpoints: Vec<Checkpoint>,
-    /// It is an error if the worktree is gone, or yog never knew the files.
+    /// The diff of all the work. It is an error if the worktree is gone, or yog never knew the files.
     pub whole: Result<Vec<Change>>,
 }
 

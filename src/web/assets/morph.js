@@ -3,15 +3,16 @@
 /** Gives `shown` the attributes and the children of `fresh`. */
 export function morph(shown, fresh) {
   for (const { name } of [...shown.attributes]) {
-    if (!fresh.hasAttribute(name) && !isReaders(name)) shown.removeAttribute(name);
+    if (!fresh.hasAttribute(name) && !isSetInBrowser(name)) shown.removeAttribute(name);
   }
   for (const { name, value } of fresh.attributes) {
-    if (shown.getAttribute(name) !== value && !isReaders(name)) shown.setAttribute(name, value);
+    if (shown.getAttribute(name) !== value && !isSetInBrowser(name)) shown.setAttribute(name, value);
   }
   if (shown.localName !== "textarea" && !shown.hasAttribute("data-loaded")) morphChildren(shown, fresh);
 }
 
-function isReaders(attribute) {
+/** These attributes say what has been opened or loaded in this tab, which a fresh page does not know. */
+function isSetInBrowser(attribute) {
   return ["open", "src", "data-loaded"].includes(attribute);
 }
 

@@ -16,7 +16,7 @@ use super::acts::Act;
 use super::events::Topic;
 use super::stamp::Stamp;
 use crate::model::handle::Handle;
-use crate::model::text::{inert, inert_json};
+use crate::model::text::{inert, inert_json, size};
 use crate::model::time::Usec;
 use crate::styled::fields::{Field, Text};
 use crate::styled::words::{ago, local_time, short};
@@ -198,7 +198,7 @@ pub fn fields(fields: &[Field<'_>]) -> Markup {
     }
 }
 
-/// What a button is to the eye, and what it asks before it acts.
+/// How a button looks, or the question that it asks before it acts.
 #[derive(Clone, Copy)]
 pub enum Weight<'a> {
     Primary,
@@ -221,7 +221,7 @@ pub fn address(path: &str, parameters: &[(&str, Option<String>)]) -> String {
     if query.is_empty() { path.to_owned() } else { format!("{path}?{query}") }
 }
 
-/// A row of links, of which one leads to this page.
+/// A row of links. Each is a label, an address, and whether it leads to this page.
 pub fn tabs(name: &str, links: impl IntoIterator<Item = (String, String, bool)>) -> Markup {
     html! {
         nav.tabs aria-label=(name) {
@@ -254,6 +254,16 @@ pub fn more<T>(items: &mut Vec<T>, shown: u32, address_after: impl FnOnce(&T) ->
             p.more { a href=(address_after(last)) rel="next" { "More" } }
         }
     }
+}
+
+/// The content of a closed `details`, which the script fetches from `address` when that is opened.
+pub fn fetched_when_opened(address: &str) -> Markup {
+    html! { div.whole data-src=(address) { p.dim { "Loading…" } } }
+}
+
+/// Says how much is missing from a text that was asked for whole, if anything is.
+pub fn omitted(bytes: Option<u64>) -> Markup {
+    html! { @if let Some(bytes) = bytes { p.dim { "… " (size(bytes)) " more, which no reply on the bus can hold" } } }
 }
 
 pub fn nothing(sentence: &str) -> Markup {

@@ -8,6 +8,7 @@ use crate::bus::Client;
 use crate::model::agent::Agent;
 use crate::model::error::Result;
 use crate::model::options::{List, Paging, Transcript};
+use crate::model::text::clip;
 use crate::model::transcript::{Part, PartKind};
 use crate::styled::fields;
 use crate::web::acts::{Act, Steer};
@@ -85,6 +86,7 @@ pub fn page(client: &Client, agent: &Agent, place: &Place, notes: &Markup) -> Re
 }
 
 fn children(client: &Client, agent: &Agent) -> Result<Markup> {
+    // The record sets this for any agent that has descendants.
     if !agent.stop_children {
         return Ok(Markup::default());
     }
@@ -112,7 +114,7 @@ fn present(client: &Client, agent: &Agent, last: Option<&Part>) -> Result<Markup
         @for letter in &letters {
             div.message.unread id={ "unread-" (letter.part) } {
                 p.meta { span { (text(letter.from.as_deref().unwrap_or_default())) } span { "not read yet" } }
-                (html::markdown(crate::model::text::clip(&letter.text, 6000).as_ref()))
+                (html::markdown(&clip(&letter.text, 6000)))
             }
         }
         @if agent.held.is_some() || !agent.attention.is_empty() {

@@ -97,10 +97,5 @@ pub fn whole_part(client: &Client, (agent, name): (String, String), _: Plain) ->
         .transcript(&agent, Transcript { after, full: true, limit: Some(1), ..Transcript::default() })?;
     let part =
         parts.iter().find(|part| part.part == name).ok_or_else(|| error!(NotFound, "there is no part {name}"))?;
-    Ok(Fragment(html! {
-        (body(part))
-        @if let Some(bytes) = part.omitted_bytes {
-            p.dim { "… " (size(bytes)) " more, which no reply on the bus can hold" }
-        }
-    }))
+    Ok(Fragment(html! { (body(part)) (html::omitted(part.omitted_bytes)) }))
 }

@@ -58,6 +58,7 @@ pub fn page(client: &Client, (): (), Query { after }: Query) -> Result<Page> {
     Ok(Page::new("Attention", Live::On(&[Topic::Agent, Topic::Op]), body))
 }
 
+/// Returns the class that colours an agent's card.
 pub fn urgency(agent: &Agent) -> &'static str {
     match agent.attention.first() {
         _ if agent.held.is_some() => "blocked",
@@ -80,7 +81,7 @@ pub fn matter(agent: &Agent) -> Markup {
                 Some(held) => (held_call(agent, held, &answer)),
                 None => {
                     @if let Some(why) = &agent.why { p.why { (text(why)) } }
-                    @if !agent.failing_lines.is_empty() { pre.bad { (text(&agent.failing_lines.join("\n"))) } }
+                    (failing_lines(agent))
                     @if let Some(said) = &agent.last_said { blockquote.said { (text(said)) } }
                     form.buttons data-acts {
                         @if has(Signal::Runaway) || (has(Signal::Budget) && agent.budget_usd.is_some()) {
@@ -103,6 +104,10 @@ pub fn matter(agent: &Agent) -> Markup {
             }
         }
     }
+}
+
+pub fn failing_lines(agent: &Agent) -> Markup {
+    html! { @if !agent.failing_lines.is_empty() { pre.bad { (text(&agent.failing_lines.join("\n"))) } } }
 }
 
 fn question(held: &Held, answer: &dyn Fn(Reply) -> Act) -> Markup {

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::agent::{self, Tab};
-use super::board;
+use super::{board, queue};
 use crate::bus::Client;
 use crate::model::agent::Agent;
 use crate::model::attention::Signal;
@@ -28,21 +28,28 @@ const MOST_LINES: usize = 20_000;
 pub struct Query {
     turn: Option<u32>,
     path: Option<String>,
+    /// An open review sets this to learn whether it is outdated. It gets a page with the stamp and no body.
+    #[serde(default)]
+    only_stamp: bool,
 }
 
-pub fn page(client: &Client, name: String, Query { turn, path }: Query) -> Result<Page> {
+pub fn page(client: &Client, name: String, Query { turn, path, only_stamp }: Query) -> Result<Page> {
     // The whole is read before a part of it, so that no button stands for later work than is shown.
     let work = Work::read(client, &name)?;
-    let (stamp, Work { owner, checkpoints, whole }) = (work.stamp(), work);
-    let (handle, title, heading, buttons) = match &owner {
+    let (handle, stamp) = (work.owner.handle(), work.stamp());
+    if only_stamp {
+        return Ok(Page { live: Live::Offered(handle, stamp), ..Page::default() });
+    }
+    let Work { owner, checkpoints, whole } = work;
+    let (title, heading, buttons) = match &owner {
         Owner::Agent(agent) => {
-            let turns = turns(agent.handle, &checkpoints, turn);
+            let turns = turns(handle, &checkpoints, turn);
             let heading = html! { (agent::heading(agent, Tab::Review)) (turns) (standing(agent)) };
-            (agent.handle, &agent.title, heading, agents_buttons(agent, &checkpoints, turn, &stamp))
+            (&agent.title, heading, agents_buttons(agent, &checkpoints, turn, &stamp))
         }
         Owner::Task(task) => {
-            let close = Act::Close { task: task.handle, stamp: stamp.clone() };
-            (task.handle, &task.title, board::heading(task), button("Close the task", Weight::Asks(DELIVER), &close))
+            let close = Act::Close { task: handle, stamp: stamp.clone() };
+            (&task.title, board::heading(task), button("Close the task", Weight::Asks(DELIVER), &close))
         }
     };
     let shown = if turn.is_none() && path.is_none() { whole } else { owner.changes(client, turn, path.as_deref()) };
@@ -55,11 +62,14 @@ pub fn page(client: &Client, name: String, Query { turn, path }: Query) -> Resul
         (heading)
         form #review data-acts { (files) div.steer { div.buttons { (buttons) } } }
     };
-    Ok(Page::new(format!("Review of {title}"), Live::Offered(handle, stamp), body))
+    Ok(Page {
+        refresh: Some("?only_stamp=true".into()),
+        ..Page::new(format!("Review of {title}"), Live::Offered(handle, stamp), body)
+    })
 }
 
 /// One file of the diff, for a page on which it was closed.
-pub fn file(client: &Client, name: String, Query { turn, path }: Query) -> Result<Fragment> {
+pub fn file(client: &Client, name: String, Query { turn, path, .. }: Query) -> Result<Fragment> {
     let owner = Owner::find(client, &name)?;
     let (changes, path) = (owner.changes(client, turn, path.as_deref())?, path.unwrap_or_default());
     let change = changes.iter().find(|change| change.path == path);
@@ -96,14 +106,18 @@ fn standing(agent: &Agent) -> Markup {
             }
         }
         @if let Some(why) = why { p.notable { (text(why)) } }
-        @if !agent.failing_lines.is_empty() { pre.bad { (text(&agent.failing_lines.join("\n"))) } }
+        (queue::failing_lines(agent))
     }
 }
 
 fn files(owner: Handle, changes: &[Change], turn: Option<u32>, takes_comments: bool) -> Markup {
     let total = |lines: fn(&Change) -> u32| changes.iter().map(lines).sum::<u32>();
     let mut room = OPEN_LINES;
-    let mut fits = |change: &Change| room.checked_sub(change.patch.lines().count()).map(|left| room = left).is_some();
+    let mut fits = |change: &Change| {
+        let Some(left) = room.checked_sub(change.patch.lines().count()) else { return false };
+        room = left;
+        true
+    };
     let source = |change: &Change| {
         let parameters = [("path", Some(change.path.clone())), ("turn", turn.map(|turn| turn.to_string()))];
         html::address(&format!("/{owner}/review/file"), &parameters)
@@ -130,7 +144,7 @@ fn files(owner: Handle, changes: &[Change], turn: Option<u32>, takes_comments: b
                 @if is_open {
                     (diff::of_file(change, takes_comments))
                 } @else {
-                    div.whole data-src=(source(change)) { p.dim { "Loading…" } }
+                    (html::fetched_when_opened(&source(change)))
                 }
             }
         }

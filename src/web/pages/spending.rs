@@ -51,9 +51,11 @@ impl Measure {
 pub fn page(client: &Client, (): (), Query { days, by }: Query) -> Result<Page> {
     let (days, by) = (days.unwrap_or(USUAL_DAYS).clamp(1, MOST_DAYS), by.unwrap_or(Grouping::Model));
     let spend = |by, limit| client.policy().spend(Spend { by: Some(by), days: Some(days), limit, ..Spend::default() });
-    let (status, daily, mut groups) =
-        (client.manager().status(Plain {})?, spend(Grouping::Day, None)?, spend(by, Some(ROWS + 1))?);
-    let has_more = groups.split_off(groups.len().min(ROWS as usize)).pop().is_some();
+    let status = client.manager().status(Plain {})?;
+    let daily = spend(Grouping::Day, None)?;
+    let mut groups = spend(by, Some(ROWS + 1))?;
+    let has_more = groups.len() > ROWS as usize;
+    groups.truncate(ROWS as usize);
     let measure = if daily.iter().any(|day| day.cost_usd.is_some_and(|cost| cost > 0.0)) {
         Measure::Dollars
     } else {
@@ -74,6 +76,7 @@ pub fn page(client: &Client, (): (), Query { days, by }: Query) -> Result<Page> 
             @if days > 1 {
                 div {
                     dt { (span(days)) }
+                    // `sum` would give -0 where no day has a cost.
                     dd { (Usd(daily.iter().filter_map(|day| day.cost_usd).fold(0.0, |sum, cost| sum + cost))) }
                 }
             }

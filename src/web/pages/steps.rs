@@ -8,7 +8,7 @@ use crate::bus::Client;
 use crate::model::error::{Result, error};
 use crate::model::options::{self, Paging, Plain};
 use crate::model::step::{Prompt, Step};
-use crate::model::text::{one_line, size};
+use crate::model::text::{inert_json, one_line, size};
 use crate::model::usage::Usage;
 use crate::styled::prompt::{self, Section};
 use crate::styled::words::millis;
@@ -116,7 +116,7 @@ pub fn page(client: &Client, (name, number): (String, u32), _: Plain) -> Result<
         }
         details.part {
             summary.item { span.label { "body" } " " span.about { "all of it, byte for byte" } }
-            div.whole data-src={ (address) "/body" } { p.dim { "Loading…" } }
+            (html::fetched_when_opened(&format!("{address}/body")))
         }
     };
     Ok(Page::new(format!("Step {number} of {}", agent.title), Live::Never, body))
@@ -140,7 +140,7 @@ fn part_of_prompt(
             @if content.len() <= INLINE_BYTES {
                 pre { (text(content)) }
             } @else {
-                div.whole data-src=(address) { p.dim { "Loading…" } }
+                (html::fetched_when_opened(address))
             }
         }
     }
@@ -173,8 +173,5 @@ pub fn part(client: &Client, (agent, step, at): (String, u32, usize), _: Plain) 
 pub fn body(client: &Client, (agent, step): (String, u32), _: Plain) -> Result<Fragment> {
     let Prompt { request, omitted_bytes, sent, sent_omitted_bytes, .. } = prompt_of(client, &agent, step)?;
     let (body, omitted) = sent.map_or((request, omitted_bytes), |sent| (sent, sent_omitted_bytes));
-    Ok(Fragment(html! {
-        pre { (crate::model::text::inert_json(&body)) }
-        @if let Some(bytes) = omitted { p.dim { "… " (size(bytes)) " more, which no reply on the bus can hold" } }
-    }))
+    Ok(Fragment(html! { pre { (inert_json(&body)) } (html::omitted(omitted)) }))
 }
