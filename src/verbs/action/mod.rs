@@ -197,7 +197,8 @@ impl Asked<'_> {
     }
 }
 
-/// Returns a result as it is kept for a repeat. Each row shows its request id, so anybody could make that repeat.
+/// Returns a result as it is stored for a repeat. The only secret in any result is the web view's sign-in code. That is
+/// left out, because each row shows its request id, so anybody could make the repeat.
 fn without_secret(verb: Verb, result: &Result<Value>) -> Cow<'_, Result<Value>> {
     let (Verb::WebOpen, Ok(Value::Object(invitation))) = (verb, result) else { return Cow::Borrowed(result) };
     let mut invitation = invitation.clone();

@@ -1,6 +1,7 @@
 //! Merge and Discard: the two ends of an agent's worktree. For an agent with a task, they are the task's own.
 
 use super::stop;
+use crate::config::ProjectConfig;
 use crate::context::{Context, Lock};
 use crate::lifecycle;
 use crate::model::delivery::{Delivery, Discarded, Merge, MergeState};
@@ -25,8 +26,8 @@ pub fn merge(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: options::Me
     let _worktree = cx.lock(Lock::Worktree(root));
     let agent = find::by_handle(cx, root)?;
     let (place, _) = worktree_of(&agent)?;
-    let pull_request = gate::settings_of(cx, &place.project)?.pull_request;
-    if options.pull_request && pull_request.is_none() {
+    let settings = gate::settings_of(cx, &place.project)?;
+    if options.pull_request && settings.pull_request.is_none() {
         let project = place.project.display();
         bail!(
             NotEnabled,
@@ -46,8 +47,7 @@ pub fn merge(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: options::Me
             bail!(Refused, "agent {root} is being merged already, by job {}", other.handle);
         }
         let mut notices = Vec::new();
-        let pull_request = pull_request.filter(|_| options.pull_request);
-        let delivery = Delivery { pull_request, ..plan(cx, step.op, &agent, &options, &mut notices)? };
+        let delivery = plan(cx, step.op, &agent, settings, &options, &mut notices)?;
         let gate = NewGate::check(cx, delivery, options.environment, options.allow_env)?;
         step.commit(|db, op| {
             let job = gate.register(cx, db, op)?;
@@ -68,6 +68,7 @@ fn plan(
     cx: &Context,
     op: &Op,
     agent: &Registration,
+    settings: ProjectConfig,
     options: &options::Merge,
     notices: &mut Vec<String>,
 ) -> Result<Delivery> {
@@ -86,7 +87,6 @@ fn plan(
         let commits = count(missing, "commit");
         notices.push(format!("the worktree began with {commits} that {target} lacks, which are delivered too"));
     }
-    let settings = gate::settings_of(cx, &place.project)?;
     Ok(Delivery {
         project: place.project.clone(),
         task: None,
@@ -100,7 +100,7 @@ fn plan(
         commands: settings.gate,
         copied: settings.copy,
         automatic: false,
-        pull_request: None,
+        pull_request: settings.pull_request.filter(|_| options.pull_request),
     })
 }
 

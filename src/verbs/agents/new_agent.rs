@@ -12,7 +12,7 @@ use crate::conversation::{self, FirstPrompt};
 use crate::job::{confines, mcp};
 use crate::model::environment::Environment;
 use crate::model::error::{Result, bail};
-use crate::model::facts::{Place, Registration, Run, Setup};
+use crate::model::facts::{Confines, Place, Registration, Run, Setup};
 use crate::model::handle::{Handle, Kind};
 use crate::model::limits::{TEXT_BYTES, require_text};
 use crate::model::name::{AgentName, RoleName, TaskId};
@@ -177,7 +177,7 @@ impl NewAgent<'_> {
         let Checked { goal, wanted, mut pins, attachments, mut environment, workspace, chosen, mut notices, withheld } =
             checked;
         let handle = footprint.agent;
-        let source = if let Occasion::Fork(source) = occasion { Some(source) } else { None };
+        let source = if let Occasion::Fork(source) = occasion { Some(source.as_ref()) } else { None };
         let goal = attachments.append_to(cx, handle, &goal)?;
 
         // The backlog stays locked until the agent is registered, so nobody sees the claim without its agent.
@@ -193,19 +193,13 @@ impl NewAgent<'_> {
             }
             None => wanted.prepare(cx, (handle, &name), &environment, &mut notices)?,
         };
-        if let Some(Source { agent: source, files: Some(checkpoint), .. }) = source.map(Box::as_ref) {
+        if let Some(Source { agent: source, files: Some(checkpoint), .. }) = source {
             place.target = source.place().and_then(|place| place.target.clone()).or(place.target);
             notices.extend(checkpoints::restore::rewind(cx, source, checkpoint, &place)?);
         }
         let has_setup = worktree::check_settings(cx, &place, &mut notices)?;
         let confines = confines::of_directory(cx, &place.directory, Some(&place.project))?;
-        for folder in confines::guards(cx, &confines).passed_over {
-            let folder = folder.display();
-            notices.push(format!(
-                "of the settings for {folder}, only `sandbox.hide` holds for an agent that starts outside it"
-            ));
-        }
-
+        notices.extend(passed_over_settings(cx, &confines));
         notices.extend(mcp::named::notice(cx, &confines));
 
         let mut briefing = briefing(&place, task.as_ref().map(|task| &task.spec.id));
@@ -250,6 +244,14 @@ impl NewAgent<'_> {
             Ok(Registered { agent: handle, run, notices, withheld, has_setup })
         })
     }
+}
+
+/// Returns a notice for each folder whose settings do not hold for an agent in these confines.
+fn passed_over_settings(cx: &Context, confines: &Confines) -> impl Iterator<Item = String> + use<> {
+    confines::guards(cx, confines).passed_over.into_iter().map(|folder| {
+        let folder = folder.display();
+        format!("of the settings for {folder}, only `sandbox.hide` holds for an agent that starts outside it")
+    })
 }
 
 /// Returns what stays in front of the model, before the project's own instructions.

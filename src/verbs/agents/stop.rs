@@ -39,14 +39,14 @@ pub fn stop(cx: &Context, op: &mut Op, [agent]: [&str; 1], options: Stop) -> Res
 /// Ends the model call or the tool call that the agent is in. Its children and its other jobs go on.
 fn stop_alone(cx: &Context, op: &mut Op, agent: &Registration) -> Result<Agent> {
     once::step(cx, op, "mark", |step| {
-        let Surveyed { registration, member, .. } = survey::agent(cx, agent)?;
-        if !member.status.is_running() && !member.status.is_parked() {
+        let surveyed = survey::agent(cx, agent)?;
+        if !is_active(&surveyed) {
             bail!(Refused, "agent {} is in no turn of its own; there is nothing to stop", agent.handle);
         }
         step.op.summary = format!("Stopped agent {}, and left its children and jobs running", agent.handle);
         step.commit(|db, op| {
             agents::halt(db, agent.handle, agent.handle, op.id)?;
-            answers::refuse_held(cx, db, &registration, &op.client, "the operator stopped the agent")
+            answers::refuse_held(cx, db, &surveyed.registration, &op.client, "the operator stopped the agent")
         })
     })?;
     let Surveyed { registration, by_hand, .. } = survey::agent(cx, agent)?;
@@ -62,7 +62,6 @@ fn stop_alone(cx: &Context, op: &mut Op, agent: &Registration) -> Result<Agent> 
 /// Sets the stop mark on the whole subtree. Returns its top, and those below that were running or parked.
 fn mark(cx: &Context, step: Step<'_>, top: &Registration) -> Result<Stored<Vec<Handle>>> {
     let reached = survey::subtree(cx, top)?;
-    let is_active = |agent: &Surveyed| agent.member.status.is_running() || agent.member.status.is_parked();
     let jobs = running_jobs(cx, top)?.len();
     if !reached.iter().any(is_active) && jobs == 0 {
         let state = reached[0].member.record.state;
@@ -84,6 +83,10 @@ fn mark(cx: &Context, step: Step<'_>, top: &Registration) -> Result<Stored<Vec<H
         }
         Ok([vec![top.handle], below].concat())
     })
+}
+
+fn is_active(agent: &Surveyed) -> bool {
+    agent.member.status.is_running() || agent.member.status.is_parked()
 }
 
 fn end_processes(cx: &Context, top: &Registration) -> Result<()> {

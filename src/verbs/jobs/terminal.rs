@@ -79,7 +79,8 @@ pub fn settled_screen(cx: &Context, job: &Entry, before: u64, wait: Duration) ->
     let mut changed: Option<Instant> = None;
     let mut known = before;
     loop {
-        let (screen, Some(written)) = look(cx, job)? else { return screen_of(cx, job) };
+        let (screen, written) = look(cx, job)?;
+        let Some(written) = written else { return Ok(screen) };
         if written != known {
             changed = Some(Instant::now());
             known = written;

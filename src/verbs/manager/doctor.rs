@@ -112,17 +112,20 @@ fn clock(cx: &Context) -> Check {
 
 fn limits(cx: &Context) -> Check {
     let (manager, config) = (cx.systemd.cgroup(None), cx.config().general_guards(&cx.paths).limits);
-    let needed = [("memory", true), ("pids", true), ("cpu", config.job().cores.or(config.tree().cores).is_some())];
-    let lacks =
-        |(name, needed): &(&str, bool)| *needed && !manager.as_ref().is_some_and(|cgroup| cgroup.has_controller(name));
-    match Vec::from_iter(needed.into_iter().filter(lacks).map(|(name, _)| name)).join(", ") {
-        missing if missing.is_empty() => Check::ok("limits", "the kernel enforces them"),
-        missing => Check::warning(
-            "limits",
-            format!("they are not enforced, because the user manager lacks these cgroup controllers: {missing}"),
-            "boot with cgroup v2, and give user@.service `Delegate=cpu memory pids`",
-        ),
+    let mut needed = vec!["memory", "pids"];
+    if config.job().cores.or(config.tree().cores).is_some() {
+        needed.push("cpu");
     }
+    let lacks = |name: &&str| !manager.as_ref().is_some_and(|cgroup| cgroup.has_controller(name));
+    let missing = Vec::from_iter(needed.into_iter().filter(lacks)).join(", ");
+    if missing.is_empty() {
+        return Check::ok("limits", "the kernel enforces them");
+    }
+    Check::warning(
+        "limits",
+        format!("they are not enforced, because the user manager lacks these cgroup controllers: {missing}"),
+        "boot with cgroup v2, and give user@.service `Delegate=cpu memory pids`",
+    )
 }
 
 fn writable(cx: &Context) -> Result<String> {
@@ -155,10 +158,11 @@ fn space(paths: &Paths) -> Check {
     parts.sort_by_key(|(_, bytes)| std::cmp::Reverse(*bytes));
     let total = size(parts.iter().map(|(_, bytes)| bytes).sum());
     let used = parts.iter().filter(|(_, bytes)| *bytes > 0).map(|(name, bytes)| format!("{name} {}", size(*bytes)));
-    match Vec::from_iter(used).join(", ") {
-        none if none.is_empty() => Check::ok("space", "nothing is stored yet"),
-        used => Check::ok("space", format!("{total}: {used}")),
+    let used = Vec::from_iter(used).join(", ");
+    if used.is_empty() {
+        return Check::ok("space", "nothing is stored yet");
     }
+    Check::ok("space", format!("{total}: {used}"))
 }
 
 fn model(cx: &Context, has_database: bool) -> Check {

@@ -33,11 +33,16 @@ struct Collection<'a> {
     /// If this is given, only what belongs to that checkout is collected.
     project: Option<PathBuf>,
     remove: bool,
-    /// Every root agent, and whether it is finished.
-    roots: HashMap<Handle, (Registration, bool)>,
+    roots: HashMap<Handle, Root>,
     /// What is older has passed `checkpoints.keep`.
     expiry: Usec,
     leftovers: Vec<Leftover>,
+}
+
+struct Root {
+    agent: Registration,
+    /// An agent that failed or is parked may yet go on, and so is not finished.
+    is_finished: bool,
 }
 
 pub fn gc(cx: &Context, op: &mut Op, _: [&str; 0], options: Gc) -> Result<Collected> {
@@ -56,7 +61,12 @@ pub fn gc(cx: &Context, op: &mut Op, _: [&str; 0], options: Gc) -> Result<Collec
     for project in &projects {
         collection.references(project)?;
     }
-    collection.folders()?;
+    collection.tmp_folders()?;
+    // These belong to no project.
+    if collection.project.is_none() {
+        collection.scratch_folders();
+        collection.saved_folders();
+    }
     collection.checkpoints()?;
 
     let leftovers = collection.with_earlier_removals()?;
@@ -73,8 +83,7 @@ pub fn gc(cx: &Context, op: &mut Op, _: [&str; 0], options: Gc) -> Result<Collec
     Ok(Collected { summary: op.summary.clone(), leftovers, packed: is_whole.then(|| storage::pack_all(cx)) })
 }
 
-/// Lists every root agent, and whether it is finished. One that failed or is parked may yet go on, and so is not.
-fn roots(cx: &Context) -> Result<HashMap<Handle, (Registration, bool)>> {
+fn roots(cx: &Context) -> Result<HashMap<Handle, Root>> {
     let (all, running) = cx.db.read(|db| Ok((agents::all_roots(db)?, jobs::running(db)?)))?;
     let (mut survey, mut roots) = (Survey::new(&cx.paths), HashMap::new());
     for root in all {
@@ -88,14 +97,14 @@ fn roots(cx: &Context) -> Result<HashMap<Handle, (Registration, bool)>> {
         let is_needed = registration.assignment.as_ref().is_some_and(|task| task.release.is_none())
             || registration.damage.is_some()
             || merge::running_job(cx, &registration)?.is_some();
-        roots.insert(root, (registration, is_done && !has_job && !is_needed));
+        roots.insert(root, Root { agent: registration, is_finished: is_done && !has_job && !is_needed });
     }
     Ok(roots)
 }
 
 impl Collection<'_> {
     fn place(&self, agent: Handle) -> Option<&Place> {
-        Some(&self.roots.get(&agent)?.0.setup.as_ref()?.place)
+        Some(&self.roots.get(&agent)?.agent.setup.as_ref()?.place)
     }
 
     fn is_wanted(&self, project: Option<&Path>) -> bool {
@@ -166,14 +175,14 @@ impl Collection<'_> {
     }
 
     fn worktrees(&mut self) {
-        let finished = self.roots.iter().filter(|(_, (_, is_finished))| *is_finished);
+        let finished = self.roots.iter().filter(|(_, root)| root.is_finished);
         // A task's own worktree goes with its claim, and a later claim has the same one.
         let is_own = |agent: &Registration, place: &Place| {
             agent.assignment.as_ref().is_none_or(|task| place.branch != Some(Project::branch(&task.id)))
         };
         let mut worktrees: Vec<(Handle, Place)> = finished
-            .filter_map(|(handle, (agent, _))| {
-                Some((*handle, self.place(*handle).filter(|own| is_own(agent, own))?.clone()))
+            .filter_map(|(handle, root)| {
+                Some((*handle, self.place(*handle).filter(|own| is_own(&root.agent, own))?.clone()))
             })
             .filter(|(_, place)| place.is_worktree() && place.checkout.exists())
             .chain(self.worktrees_of_deleted())
@@ -210,7 +219,7 @@ impl Collection<'_> {
         if is_merged && !worktree::has_loose_work(confined, &place.checkout, place.branch.as_deref())? {
             return Ok(None);
         }
-        let remedy = match self.roots.get(&agent).map(|(agent, _)| &agent.assignment) {
+        let remedy = match self.roots.get(&agent).map(|root| &root.agent.assignment) {
             Some(None) => format!("`yog merge {agent}` or `yog discard {agent}`"),
             Some(Some(_)) => format!("`yog discard {agent}` saves it"),
             None => "its agent is deleted, so use git".into(),
@@ -221,13 +230,9 @@ impl Collection<'_> {
     fn references(&mut self, project: &Path) -> Result<()> {
         let (main, confined) = (Checkout::at(project)?, Confined::of_project(self.cx, project));
         let leftover = |kind, agent, name: &str, kept| Leftover {
-            kind,
-            agent,
-            path: project.to_owned(),
             reference: Some(name.to_owned()),
-            bytes: None,
             kept,
-            removed: false,
+            ..unmeasured(kind, agent, project)
         };
         for (name, made) in main.references(SNAPSHOTS)? {
             let agent = name.rsplit('/').next().and_then(|handle| handle.parse().ok());
@@ -251,13 +256,16 @@ impl Collection<'_> {
         Ok(())
     }
 
-    fn folders(&mut self) -> Result<()> {
-        let (cx, data) = (self.cx, self.cx.paths.data());
-        let remove = |path: PathBuf| {
-            remove_folder(&path);
+    fn add_folder(&mut self, kind: LeftoverKind, agent: Option<Handle>, path: &Path, kept: Option<String>) {
+        self.add(Leftover { kept, ..folder(kind, agent, path) }, || {
+            remove_folder(path);
             Ok(())
-        };
-        for (owner, path) in by_handle(&data.join("tmp")) {
+        });
+    }
+
+    fn tmp_folders(&mut self) -> Result<()> {
+        let cx = self.cx;
+        for (owner, path) in by_handle(&cx.paths.data().join("tmp")) {
             let project = self.place(owner).map(|place| place.project.as_path());
             // A step has its folder a moment before its unit.
             let is_new = || {
@@ -267,45 +275,48 @@ impl Collection<'_> {
                 !self.roots.contains_key(&owner) && (is_new() || cx.systemd.exists(&names::step(owner))?);
             if self.is_wanted(project) && self.is_idle(owner) && !belongs_to_step {
                 let agent = Some(owner).filter(|owner| self.roots.contains_key(owner));
-                self.add(folder(LeftoverKind::Tmp, agent, &path), || remove(path));
+                self.add_folder(LeftoverKind::Tmp, agent, &path, None);
             }
         }
-        if self.project.is_some() {
-            return Ok(());
-        }
+        Ok(())
+    }
+
+    fn scratch_folders(&mut self) {
+        let (cx, data) = (self.cx, self.cx.paths.data());
         for (agent, path) in by_handle(&data.join("scratch")) {
             if self.is_idle(agent) {
                 let has_files =
                     std::fs::read_dir(&path).into_iter().flatten().flatten().any(|own| own.file_name() != ".git");
                 let has_work = has_files || Checkout::at(&path).is_ok_and(|scratch| scratch.has_commit());
                 let kept = has_work.then(|| "it has the agent's work; remove the folder yourself".to_owned());
-                self.add(Leftover { kept, ..folder(LeftoverKind::Scratch, Some(agent), &path) }, || remove(path));
+                self.add_folder(LeftoverKind::Scratch, Some(agent), &path, kept);
             }
         }
         for (agent, path) in by_handle(&data.join("scratch-git")) {
             if self.is_idle(agent) && !cx.paths.scratch(agent).exists() {
-                self.add(folder(LeftoverKind::Scratch, Some(agent), &path), || remove(path));
+                self.add_folder(LeftoverKind::Scratch, Some(agent), &path, None);
             }
         }
-        for path in std::fs::read_dir(cx.paths.saved()).into_iter().flatten().flatten().map(|entry| entry.path()) {
+    }
+
+    fn saved_folders(&mut self) {
+        for path in std::fs::read_dir(self.cx.paths.saved()).into_iter().flatten().flatten().map(|entry| entry.path()) {
             let kept = Some("it is the only copy of its files; remove the folder yourself".to_owned());
             self.leftovers.push(Leftover { kept, ..folder(LeftoverKind::Saved, None, &path) });
         }
-        Ok(())
     }
 
-    /// Whether an agent is finished or deleted. Unlike [`Self::is_finished`], this is false for one that is being
-    /// started.
+    /// Whether an agent is finished or deleted. One that is being started is neither.
     fn is_idle(&self, agent: Handle) -> bool {
-        self.roots.get(&agent).map_or_else(|| self.is_deleted(agent), |(_, is_finished)| *is_finished)
+        self.roots.get(&agent).map_or_else(|| self.is_deleted(agent), |root| root.is_finished)
     }
 
     fn checkpoints(&mut self) -> Result<()> {
         let (cx, expiry) = (self.cx, self.expiry);
         for project in cx.db.read(|db| store::checkpoints::projects_with_expired(db, expiry))? {
             if self.is_wanted(Some(&project)) {
-                let leftover = Leftover { bytes: None, ..folder(LeftoverKind::Checkpoints, None, Path::new("")) };
-                self.add(Leftover { path: project.clone(), ..leftover }, || checkpoints::sweep(cx, &project, expiry));
+                let leftover = unmeasured(LeftoverKind::Checkpoints, None, &project);
+                self.add(leftover, || checkpoints::sweep(cx, &project, expiry));
             }
         }
         Ok(())
@@ -318,8 +329,11 @@ fn name_of(Leftover { kind, path, reference, .. }: &Leftover) -> String {
 }
 
 fn folder(kind: LeftoverKind, agent: Option<Handle>, path: &Path) -> Leftover {
-    let bytes = bytes_in(path);
-    Leftover { kind, agent, path: path.to_owned(), reference: None, bytes: Some(bytes), kept: None, removed: false }
+    Leftover { bytes: Some(bytes_in(path)), ..unmeasured(kind, agent, path) }
+}
+
+fn unmeasured(kind: LeftoverKind, agent: Option<Handle>, path: &Path) -> Leftover {
+    Leftover { kind, agent, path: path.to_owned(), reference: None, bytes: None, kept: None, removed: false }
 }
 
 /// Lists the folders in `parent` that are named by a handle, in order.

@@ -1,5 +1,7 @@
 //! Search, as the server and a model's tool both do it.
 
+use std::path::PathBuf;
+
 use crate::context::Context;
 use crate::model::error::Result;
 use crate::model::limits::{QUERY_BYTES, require_text};
@@ -17,11 +19,7 @@ const MOST_HITS: u32 = 10_000;
 pub fn request<'a>(cx: &Context, text: &'a str, options: Search) -> Result<Request<'a>> {
     require_text("text to search for", text, QUERY_BYTES)?;
     let only = options.agent.map(|agent| find::agent(cx, &agent)).transpose()?.map(|agent| agent.handle);
-    // A project that has been removed is still found by its path.
-    let directory = options.directory.map(|directory| directory.canonicalize().unwrap_or(directory));
-    let checkout = directory.as_deref().filter(|directory| directory.is_dir()).map(Checkout::around).transpose()?;
-    let top = checkout.flatten().map(|checkout| checkout.top).or(directory);
-    let top = top.map(|top| top.to_string_lossy().into_owned());
+    let top = options.directory.map(top_of).transpose()?.map(|top| top.to_string_lossy().into_owned());
     Ok(Request {
         text,
         scope: Scope { only, except: None, top, since: options.since_usec, until: options.until_usec },
@@ -29,6 +27,16 @@ pub fn request<'a>(cx: &Context, text: &'a str, options: Search) -> Result<Reque
         after: options.after,
         limit: options.limit.unwrap_or(DEFAULT_HITS).min(MOST_HITS) as usize,
     })
+}
+
+/// Returns the top of the checkout that a directory is in, or else the directory itself. So a project that has been
+/// removed is still found by its path.
+fn top_of(directory: PathBuf) -> Result<PathBuf> {
+    let directory = directory.canonicalize().unwrap_or(directory);
+    if !directory.is_dir() {
+        return Ok(directory);
+    }
+    Ok(Checkout::around(&directory)?.map_or(directory, |checkout| checkout.top))
 }
 
 /// Returns the ranking by meaning, if that is on and the request takes it. `encode` gives the vector of its text.

@@ -3,14 +3,12 @@
 use std::path::{Component, Path};
 
 use super::prepare;
-use crate::config::Workspace;
 use crate::context::{Context, Lock};
 use crate::conversation::configs;
 use crate::model::error::{Result, bail, error};
 use crate::model::files::File;
 use crate::model::health::Done;
 use crate::model::limits::{TEXT_BYTES, WORD_BYTES, require_text};
-use crate::model::name::WorkspaceName;
 use crate::model::op::Op;
 use crate::model::options::{Listing, Paging, ReadConfig, Scope, WriteConfig};
 use crate::model::text::quoted;
@@ -23,12 +21,13 @@ pub fn read(
     _: [&str; 0],
     ReadConfig { workspace, config, path, limit, after }: ReadConfig,
 ) -> Result<Vec<File>> {
-    let files = configs::files(&existing(cx, workspace)?, &config.unwrap_or_default(), path.as_deref())?;
+    let workspace = prepare::named_or_home(cx, workspace.as_ref())?;
+    let files = configs::files(&workspace, &config.unwrap_or_default(), path.as_deref())?;
     Paging { limit, after }.apply(files, |file| file.path.clone())
 }
 
 pub fn write(cx: &Context, op: &mut Op, [path, text]: [&str; 2], options: WriteConfig) -> Result<Done> {
-    let workspace = existing(cx, options.workspace)?;
+    let workspace = prepare::named_or_home(cx, options.workspace.as_ref())?;
     op.workspace = Some(workspace.name.clone());
     let (path, text) = (config_path(path)?, text.trim_start_matches('\u{feff}'));
     require_text("file", text, TEXT_BYTES)?;
@@ -59,9 +58,8 @@ fn config_path(path: &str) -> Result<String> {
 }
 
 pub fn proposals(cx: &Context, _: [&str; 0], options: Listing) -> Result<Vec<Proposal>> {
-    options
-        .paging()
-        .apply(configs::proposals(&existing(cx, options.workspace.clone())?)?, |proposal| proposal.id.to_string())
+    let workspace = prepare::named_or_home(cx, options.workspace.as_ref())?;
+    options.paging().apply(configs::proposals(&workspace)?, |proposal| proposal.id.to_string())
 }
 
 /// Accepts or rejects a proposal, which is named by the id, handle or name of the agent that made it.
@@ -69,7 +67,8 @@ pub fn settle(cx: &Context, op: &mut Op, [proposal, decision]: [&str; 2], option
     let decision: Decision = clap::ValueEnum::from_str(decision, true)
         .map_err(|_| error!(InvalidArgs, "the decision must be accept or reject"))?;
     let reviewer = find::agent(cx, proposal).ok();
-    let workspace = existing(cx, options.workspace.or(reviewer.as_ref().map(|agent| agent.workspace.clone())))?;
+    let name = options.workspace.as_ref().or(reviewer.as_ref().map(|agent| &agent.workspace));
+    let workspace = prepare::named_or_home(cx, name)?;
     op.workspace = Some(workspace.name.clone());
     let id = reviewer.as_ref().and_then(|agent| agent.id.as_ref()).map_or(proposal, |id| id.as_str());
     let find_proposal = || configs::proposals(&workspace).map(|all| all.into_iter().find(|own| own.id.as_str() == id));
@@ -94,8 +93,4 @@ pub fn settle(cx: &Context, op: &mut Op, [proposal, decision]: [&str; 2], option
         prepare::configure(cx, &workspace, config)?;
     }
     Ok(op.done())
-}
-
-fn existing(cx: &Context, name: Option<WorkspaceName>) -> Result<Workspace> {
-    prepare::named_or_home(cx, name.as_ref())
 }

@@ -37,7 +37,7 @@ pub fn choose(
 ) -> Result<Chosen> {
     let config = cx.config();
     let name = options.engine.clone().unwrap_or_else(|| config.default_engine(&cx.paths, top));
-    if name.as_str().eq_ignore_ascii_case(EngineName::built_in().as_str()) {
+    if is_same(&name, &EngineName::built_in()) {
         let role = options.role.clone().unwrap_or_else(RoleName::worker);
         let model = models::choose(cx, workspace, &role, options.provider.as_ref(), options.model.as_deref())?;
         return Ok(Chosen { program: None, model, notices: Vec::new() });
@@ -63,19 +63,19 @@ pub fn choose(
         Payment::Subscription if named.is_some() => Payment::Key,
         usual => usual,
     };
-    let (model, told) = match payment {
+    let (model, programs_model) = match payment {
         Payment::Key => {
             let model = with_key(cx, workspace, &engine, &known, named, asked)?;
             (model.clone(), Some(model.model))
         }
         Payment::Subscription | Payment::OwnAccount => {
             let provider = engine.profile.login.as_ref().map_or(name.as_str(), |login| login.maker).parse()?;
-            let told = asked.map(models::checked_id).transpose()?;
-            let model = told.clone().unwrap_or_else(|| PROGRAMS_CHOICE.into());
-            (ModelChoice { provider, model, max_output_tokens: None, effort: None }, told)
+            let programs_model = asked.map(models::checked_id).transpose()?;
+            let model = programs_model.clone().unwrap_or_else(|| PROGRAMS_CHOICE.into());
+            (ModelChoice { provider, model, max_output_tokens: None, effort: None }, programs_model)
         }
     };
-    let program = Program { engine: name.clone(), payment, model: told };
+    let program = Program { engine: name.clone(), payment, model: programs_model };
     if let Some(why) = program.why_unmetered() {
         if options.budget_usd.is_some() {
             bail!(Refused, "{why}; leave the budget out, or give it one in tokens");
@@ -86,6 +86,10 @@ pub fn choose(
     }
     let partial = engine.profile.unjudged.map(|what| format!("the verdicts on {} are partial: {what}", engine.title()));
     Ok(Chosen { program: Some(program), model, notices: Vec::from_iter(partial) })
+}
+
+fn is_same(one: &EngineName, other: &EngineName) -> bool {
+    one.as_str().eq_ignore_ascii_case(other.as_str())
 }
 
 fn within_reach(cx: &Context, top: Option<&Path>) -> Result<Vec<PathBuf>> {
@@ -150,7 +154,7 @@ pub fn list(cx: &Context, _: [&str; 0], options: Engines) -> Result<Vec<EngineRe
     let top = project.as_ref().map(|confines| confines.project.as_path());
     let (default, within_reach) = (config.default_engine(&cx.paths, top), within_reach(cx, top)?);
     let mut records = vec![EngineRecord {
-        default: default == EngineName::built_in(),
+        default: is_same(&default, &EngineName::built_in()),
         engine: EngineName::built_in(),
         installed: true,
         path: None,
@@ -163,7 +167,7 @@ pub fn list(cx: &Context, _: [&str; 0], options: Engines) -> Result<Vec<EngineRe
         let path =
             engine.command(&cx.paths, &environment, &within_reach).ok().map(|command| PathBuf::from(&command[0]));
         records.push(EngineRecord {
-            default: default.as_str().eq_ignore_ascii_case(engine.name.as_str()),
+            default: is_same(&default, &engine.name),
             installed: path.is_some(),
             install: engine.install_command().filter(|_| path.is_none()),
             path,

@@ -122,6 +122,7 @@ pub fn choose(
     let Some(first) = known.first() else { return Err(no_provider()) };
     let usual = usual_choice(workspace, role, &known, &settings)?;
     let Some(model) = model else {
+        // This refuses a provider that was named with no model.
         named_provider(&known, provider, None)?;
         return usual.ok_or_else(|| error!(NotEnabled, "no model is chosen; run `yog model {} MODEL`", first.name));
     };
