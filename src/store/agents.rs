@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
-use rusqlite::{Connection, Params, Row};
+use rusqlite::{Connection, Params, Row, ToSql};
 
 use super::changes::touch;
 use super::damage::{PartialRow, Rows};
@@ -33,9 +33,10 @@ const SELECT: &str = "
            a.halted_by IS NOT NULL AS halted, a.ending,
            runs.unit, runs.started, runs.boot,
            (SELECT count(*) FROM jobs WHERE agent = a.handle AND reader IS NOT NULL AND awaited) AS jobs_due,
-        (SELECT json_object('handle', handle, 'command', coalesce(substr(iif(json_valid(\"order\"), \"order\" ->> 'command', NULL), 1, 400), ''))
+           (SELECT json_object('handle', handle, 'command',
+                       coalesce(substr(iif(json_valid(\"order\"), \"order\" ->> 'command', NULL), 1, 400), ''))
             FROM jobs WHERE agent = a.handle AND reader IS NOT NULL ORDER BY awaited DESC LIMIT 1) AS job,
-        a.queued IS NOT NULL AS queued,
+           a.queued IS NOT NULL AS queued,
            EXISTS (SELECT 1 FROM mail WHERE agent = a.handle AND NOT settled) AS mail_in_transit,
            (SELECT judged FROM calls WHERE agent = a.handle AND held) AS judged,
            a.over_limit, a.retry, a.fill, a.compact, a.revoked, a.diverged,
@@ -325,19 +326,22 @@ pub fn release(db: &Connection, top: &Registration) -> Result<()> {
     Ok(())
 }
 
+/// Sets one column of an agent's row, and notes the change for the server.
+pub(super) fn set_column(db: &Connection, agent: Handle, column: &'static str, value: impl ToSql) -> Result<()> {
+    db.run(&format!("UPDATE agents SET {column} = ? WHERE handle = ?"), (value, agent))?;
+    touch(db, agent)
+}
+
 pub fn set_setup(db: &Connection, root: Handle, setup: &Setup) -> Result<()> {
-    db.run("UPDATE agents SET setup = ? WHERE handle = ?", (Json(setup), root))?;
-    touch(db, root)
+    set_column(db, root, "setup", Json(setup))
 }
 
 pub fn set_ending(db: &Connection, agent: Handle, ending: Option<&Ending>) -> Result<()> {
-    db.run("UPDATE agents SET ending = ? WHERE handle = ?", (ending.map(Json), agent))?;
-    touch(db, agent)
+    set_column(db, agent, "ending", ending.map(Json))
 }
 
 pub fn set_retry(db: &Connection, agent: Handle, retry: Option<&Retry>) -> Result<()> {
-    db.run("UPDATE agents SET retry = ? WHERE handle = ?", (retry.map(Json), agent))?;
-    touch(db, agent)
+    set_column(db, agent, "retry", retry.map(Json))
 }
 
 /// Returns the cached origin of an agent's role. A damaged one counts as missing, and so is worked out again.
@@ -359,8 +363,7 @@ pub fn set_cautions(db: &Connection, agent: Handle, cautions: &[String]) -> Resu
 }
 
 pub fn set_merge(db: &Connection, agent: Handle, merge: &Merge) -> Result<()> {
-    db.run("UPDATE agents SET merge = ? WHERE handle = ?", (Json(merge), agent))?;
-    touch(db, agent)
+    set_column(db, agent, "merge", Json(merge))
 }
 
 pub fn keep_unsaved<'a>(db: &Connection, root: Handle, paths: impl Iterator<Item = &'a PathBuf>) -> Result<()> {
@@ -383,13 +386,11 @@ pub fn forget_snapshot(db: &Connection, agent: Handle) -> Result<()> {
 }
 
 pub fn set_flag(db: &Connection, agent: Handle, flag: &Flag) -> Result<()> {
-    db.run("UPDATE agents SET flag = ? WHERE handle = ?", (Json(flag), agent))?;
-    touch(db, agent)
+    set_column(db, agent, "flag", Json(flag))
 }
 
 pub fn set_seen(db: &Connection, agent: Handle, seen: &BTreeMap<Signal, String>) -> Result<()> {
-    db.run("UPDATE agents SET seen = ? WHERE handle = ?", (Json(seen), agent))?;
-    touch(db, agent)
+    set_column(db, agent, "seen", Json(seen))
 }
 
 /// Forgets an agent. Its handle is never given out again.

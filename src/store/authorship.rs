@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::Connection;
 
-use super::sql::{Sql, first, json};
+use super::sql::{Sql, json, path};
 use crate::model::checkpoint::{Checkpoint, HeadMark};
 use crate::model::error::Result;
 use crate::model::facts::Setup;
@@ -36,12 +36,12 @@ pub fn add_shift(db: &Connection, checkout: &Path, began: Usec, ended: Usec) -> 
 /// Whether a moment lies in a shift that has ended.
 pub fn was_in_shift(db: &Connection, checkout: &Path, moment: Usec) -> Result<bool> {
     let sql = "SELECT 1 FROM shifts WHERE checkout = ? AND ? BETWEEN began AND ended";
-    Ok(db.one(sql, (checkout.to_string_lossy(), moment), first::<i32>)?.is_some())
+    db.exists(sql, (checkout.to_string_lossy(), moment))
 }
 
 /// Lists the work trees that have shifts.
 pub fn checkouts(db: &Connection) -> Result<Vec<PathBuf>> {
-    db.all("SELECT DISTINCT checkout FROM shifts", [], |row| first::<String>(row).map(PathBuf::from))
+    db.all("SELECT DISTINCT checkout FROM shifts", [], |row| path(row, "checkout"))
 }
 
 pub fn forget_shifts(db: &Connection, checkout: &Path) -> Result<()> {
@@ -56,5 +56,5 @@ pub fn add_commits(db: &Connection, commits: &[String]) -> Result<()> {
 }
 
 pub fn is_agents_commit(db: &Connection, commit: &str) -> Result<bool> {
-    Ok(db.one("SELECT 1 FROM agent_commits WHERE id = ?", [commit], first::<i32>)?.is_some())
+    db.exists("SELECT 1 FROM agent_commits WHERE id = ?", [commit])
 }

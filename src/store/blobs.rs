@@ -55,23 +55,16 @@ fn store(
         };
         db.run("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?, ?)", (handle, &sha256, size, Usec::now()))?;
         if let Some(agent) = owner {
-            keep(db, agent, handle)?;
+            db.run("INSERT OR IGNORE INTO kept VALUES (?, ?)", (agent, handle))?;
         }
         Ok(handle)
     })
 }
 
-/// Makes a blob last as long as the agent's conversation.
-pub fn keep(db: &Connection, agent: Handle, blob: Handle) -> Result<()> {
-    db.run("INSERT OR IGNORE INTO kept VALUES (?, ?)", (agent, blob)).map(drop)
-}
-
 /// Returns the blob, if it is a part of the agent's conversation.
 pub fn kept(db: &Connection, agent: Handle, blob: Handle) -> Result<Option<Blob>> {
-    match db.one("SELECT 1 FROM kept WHERE agent = ? AND blob = ?", (agent, blob), first::<u8>)? {
-        Some(_) => get(db, blob),
-        None => Ok(None),
-    }
+    let is_kept = db.exists("SELECT 1 FROM kept WHERE agent = ? AND blob = ?", (agent, blob))?;
+    if is_kept { get(db, blob) } else { Ok(None) }
 }
 
 pub fn get(db: &Connection, handle: Handle) -> Result<Option<Blob>> {

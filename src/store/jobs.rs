@@ -17,7 +17,8 @@ use crate::systemd::names;
 
 const JOBS: Rows = Rows { noun: "job", key: "handle" };
 
-const SELECT: &str = r#"SELECT handle, agent, "order", unit, started, boot, exit_op, killed_by, reader, "end", rowid AS number FROM jobs"#;
+const SELECT: &str = r#"SELECT handle, agent, "order", unit, started, boot, exit_op, killed_by, reader, "end",
+                               rowid AS number FROM jobs"#;
 
 fn select(db: &Connection, condition: &str, params: impl Params) -> Result<Vec<Entry>> {
     JOBS.list(db, &format!("{SELECT} WHERE {condition}"), params, entry)
@@ -100,7 +101,10 @@ pub fn unread(db: &Connection, agent: Option<Handle>) -> Result<Vec<Entry>> {
 /// Registers a job together with its first run.
 pub fn insert(db: &Connection, cause: &str, agent: Option<Handle>, order: &Order) -> Result<Entry> {
     let job = handles::mint(db, Kind::Job)?;
-    let context = agent.map_or(Ok(order.context.clone()), |agent| agents::context(db, agent))?;
+    let context = match agent {
+        Some(agent) => agents::context(db, agent)?,
+        None => order.context.clone(),
+    };
     let sql = r#"INSERT INTO jobs (handle, cause, agent, "order", awaited) VALUES (?, '', ?, ?, 0)"#;
     db.run(sql, (job, agent, Json(Order { context, ..order.clone() })))?;
     begin_run(db, job, cause, agent.map(|_| Reader::Call))
@@ -109,8 +113,8 @@ pub fn insert(db: &Connection, cause: &str, agent: Option<Handle>, order: &Order
 pub fn begin_run(db: &Connection, job: Handle, cause: &str, reader: Option<Reader>) -> Result<Entry> {
     let runs = db.one("UPDATE jobs SET runs = runs + 1 WHERE handle = ? RETURNING runs", [job], first)?.unwrap_or(1);
     db.run(
-        r#"UPDATE jobs SET cause = ?, unit = ?, started = ?, boot = ?, exit_op = ?, killed_by = NULL, ended = NULL, "end" = NULL,
-           awaited = "order" ->> 'terminal' IS NULL
+        r#"UPDATE jobs SET cause = ?, unit = ?, started = ?, boot = ?, exit_op = ?, killed_by = NULL, ended = NULL,
+           "end" = NULL, awaited = "order" ->> 'terminal' IS NULL
            WHERE handle = ?"#,
         (cause, names::job(job, runs), Usec::now(), boot_id(), handles::mint(db, Kind::Op)?, job),
     )?;
@@ -142,8 +146,9 @@ pub fn leave(db: &Connection, job: &Entry) -> Result<bool> {
 
 /// Whether one of an agent's jobs has been through [`leave`].
 pub fn has_left_one(db: &Connection, agent: Handle) -> Result<bool> {
-    let sql = r#"SELECT 1 FROM jobs WHERE agent = ? AND NOT awaited AND iif(json_valid("order"), "order" ->> 'terminal', 1) IS NULL"#;
-    Ok(db.one(sql, [agent], first::<bool>)?.is_some())
+    let sql = r#"SELECT 1 FROM jobs WHERE agent = ? AND NOT awaited
+                 AND iif(json_valid("order"), "order" ->> 'terminal', 1) IS NULL"#;
+    db.exists(sql, [agent])
 }
 
 pub fn mark_killed(db: &Connection, job: Handle, by: &str) -> Result<()> {

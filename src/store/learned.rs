@@ -15,7 +15,6 @@ use crate::model::window::Learned;
 const LIFETIME: Duration = Duration::from_secs(86400);
 
 pub fn set_window(db: &Connection, provider: &ProviderName, model: &str, tokens: Option<u32>) -> Result<()> {
-    let provider = provider.as_str();
     match tokens {
         Some(tokens) => db.run("INSERT OR REPLACE INTO windows VALUES (?, ?, ?)", (provider, model, tokens)),
         None => db.run("DELETE FROM windows WHERE provider = ? AND model = ?", (provider, model)),
@@ -24,7 +23,7 @@ pub fn set_window(db: &Connection, provider: &ProviderName, model: &str, tokens:
 }
 
 pub fn window(db: &Connection, provider: &ProviderName, model: &str) -> Result<Option<u32>> {
-    db.one("SELECT tokens FROM windows WHERE provider = ? AND model = ?", (provider.as_str(), model), first)
+    db.one("SELECT tokens FROM windows WHERE provider = ? AND model = ?", (provider, model), first)
 }
 
 pub fn get(db: &Connection, url: &str, model: &str) -> Result<Learned> {

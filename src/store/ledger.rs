@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use rusqlite::{Connection, Row};
 use strum::{Display, VariantArray, VariantNames};
 
-use super::agents::AGENTS;
+use super::agents::{AGENTS, set_column};
 use super::changes::touch;
 use super::sql::{Json, Sql, first, json};
 use crate::model::catalog;
@@ -47,12 +47,7 @@ impl<'a> Account<'a> {
 
 /// Returns the local date of `back` days ago.
 pub fn day(back: u32) -> String {
-    let today = Usec::now().day();
-    std::iter::successors(Some(today), |day| day.yesterday().ok())
-        .take(back.min(36_500) as usize + 1)
-        .last()
-        .unwrap_or(today)
-        .to_string()
+    Usec::now().day().saturating_sub(jiff::Span::new().days(back.min(36_500))).to_string()
 }
 
 /// Writes a call's usage so far. `row` is what an earlier write for the same call returned.
@@ -88,7 +83,7 @@ fn insert(db: &Connection, account: Account<'_>) -> Result<i64> {
             charged.map(|agent| agent.handle),
             assignment.map(|task| task.project.to_string_lossy()),
             assignment.map(|task| &task.id),
-            account.provider.as_str(),
+            account.provider,
             account.model,
             account.agent.and_then(Registration::context),
             charged.and_then(Registration::fleets_task).map(|task| task.project.to_string_lossy()),
@@ -209,7 +204,7 @@ pub fn price(db: &Connection, provider: &ProviderName, model: &str) -> Result<Op
 
 /// Sets a model's price, and prices its calls that had none. Those that had one keep their cost.
 pub fn set_price(db: &Connection, priced: &PricedModel) -> Result<()> {
-    let key = (priced.provider.as_str(), &priced.model);
+    let key = (&priced.provider, &priced.model);
     db.run("INSERT OR REPLACE INTO prices VALUES (?, ?, ?)", (key.0, key.1, Json(priced)))?;
     let unpriced = "FROM ledger WHERE provider = ? AND model = ? AND cost IS NULL";
     for agent in db.all(&format!("SELECT DISTINCT agent {unpriced} AND agent IS NOT NULL"), key, first)? {
@@ -224,8 +219,7 @@ pub fn set_price(db: &Connection, priced: &PricedModel) -> Result<()> {
 }
 
 pub fn set_budget(db: &Connection, root: Handle, budget: Budget) -> Result<()> {
-    db.run("UPDATE agents SET budget = ? WHERE handle = ?", (Json(budget), root))?;
-    touch(db, root)
+    set_column(db, root, "budget", Json(budget))
 }
 
 /// Notes that an agent waits because a spending limit forbids `call`. `why` says which limit.

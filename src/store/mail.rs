@@ -13,7 +13,7 @@ pub struct Intent {
 }
 
 pub fn is_known(db: &Connection, key: &str) -> Result<bool> {
-    Ok(db.one("SELECT 1 FROM mail WHERE key = ?", [key], first::<bool>)?.is_some())
+    db.exists("SELECT 1 FROM mail WHERE key = ?", [key])
 }
 
 pub fn intend(db: &Connection, key: &str, agent: Handle, sender: &str) -> Result<()> {

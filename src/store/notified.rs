@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::Connection;
 
-use super::sql::{Sql, first};
+use super::sql::{Sql, path};
 use crate::model::attention::Raised;
 use crate::model::error::Result;
 use crate::model::handle::Handle;
 
 pub fn has(db: &Connection, handle: Handle, raised: &Raised) -> Result<bool> {
     let sql = "SELECT 1 FROM notified WHERE handle = ? AND signal = ? AND evidence = ?";
-    Ok(db.one(sql, (handle, raised.signal.as_str(), &raised.evidence), first::<bool>)?.is_some())
+    db.exists(sql, (handle, raised.signal.as_str(), &raised.evidence))
 }
 
 pub fn add(db: &Connection, handle: Handle, raised: &Raised) -> Result<()> {
@@ -21,7 +21,7 @@ pub fn add(db: &Connection, handle: Handle, raised: &Raised) -> Result<()> {
 
 /// Lists the projects whose fleets are held up, as far as the command has been told.
 pub fn held_fleets(db: &Connection) -> Result<Vec<PathBuf>> {
-    db.all("SELECT handle FROM notified WHERE signal = 'halted'", [], |row| first::<String>(row).map(PathBuf::from))
+    db.all("SELECT handle FROM notified WHERE signal = 'halted'", [], |row| path(row, "handle"))
 }
 
 pub fn add_fleet(db: &Connection, project: &Path) -> Result<()> {

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::Connection;
 
+use super::agents::set_column;
 use super::changes::touch;
 use super::damage::Rows;
-use super::sql::{Json, Sql, first, json};
+use super::sql::{Json, Sql, first, json, path};
 use crate::model::error::Result;
 use crate::model::facts::{Confines, Flag};
 use crate::model::handle::Handle;
@@ -49,8 +50,7 @@ pub fn forget_answers(db: &Connection, id: Option<Handle>, kind: &str) -> Result
 }
 
 pub fn set_revoked(db: &Connection, agent: Handle, revoked: bool) -> Result<()> {
-    db.run("UPDATE agents SET revoked = ? WHERE handle = ?", (revoked, agent))?;
-    touch(db, agent)
+    set_column(db, agent, "revoked", revoked)
 }
 
 pub fn confines(db: &Connection, root: Handle) -> Result<Option<Confines>> {
@@ -65,7 +65,7 @@ pub fn keep_confines(db: &Connection, root: Handle, confines: &Confines) -> Resu
 /// Lists each pair of a project and a path that is open to it.
 pub fn allowed(db: &Connection) -> Result<Vec<(PathBuf, PathBuf)>> {
     db.all("SELECT project, path FROM allowed ORDER BY project, path", [], |row| {
-        Ok((row.get::<_, String>("project")?.into(), row.get::<_, String>("path")?.into()))
+        Ok((path(row, "project")?, path(row, "path")?))
     })
 }
 
@@ -82,11 +82,11 @@ pub fn set_allowed(db: &Connection, project: &Path, path: &Path, allowed: bool) 
 /// Whether the operator has allowed this content of a project's `.mcp.json`.
 pub fn is_mcp_allowed(db: &Connection, project: &Path, digest: &str) -> Result<bool> {
     let sql = "SELECT 1 FROM allowed_mcp WHERE project = ? AND digest = ?";
-    Ok(db.one::<u8>(sql, (project.to_string_lossy(), digest), first)?.is_some())
+    db.exists(sql, (project.to_string_lossy(), digest))
 }
 
 pub fn has_allowed_mcp(db: &Connection) -> Result<bool> {
-    Ok(db.one::<u8>("SELECT 1 FROM allowed_mcp LIMIT 1", (), first)?.is_some())
+    db.exists("SELECT 1 FROM allowed_mcp", [])
 }
 
 pub fn allow_mcp(db: &Connection, project: &Path, digest: &str) -> Result<()> {

@@ -4,14 +4,12 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::Connection;
 
-use super::sql::Sql;
+use super::sql::{Sql, path};
 use crate::model::error::Result;
 
 /// Lists each worktree with the first of its ports.
 pub fn all(db: &Connection) -> Result<Vec<(PathBuf, u16)>> {
-    db.all("SELECT worktree, first FROM ports", [], |row| {
-        Ok((row.get::<_, String>("worktree")?.into(), row.get("first")?))
-    })
+    db.all("SELECT worktree, first FROM ports", [], |row| Ok((path(row, "worktree")?, row.get("first")?)))
 }
 
 pub fn give(db: &Connection, worktree: &Path, first: u16) -> Result<()> {

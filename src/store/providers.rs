@@ -24,12 +24,12 @@ pub fn visible(db: &Connection, workspace: Option<&WorkspaceName>) -> Result<Vec
 }
 
 pub fn put(db: &Connection, provider: &Provider) -> Result<()> {
-    let params = (scope(provider.workspace.as_ref()), provider.name.as_str(), Json(provider));
+    let params = (scope(provider.workspace.as_ref()), &provider.name, Json(provider));
     db.run("INSERT OR REPLACE INTO providers VALUES (?, ?, ?)", params).map(drop)
 }
 
 pub fn remove(db: &Connection, workspace: Option<&WorkspaceName>, name: &ProviderName) -> Result<bool> {
-    Ok(db.run("DELETE FROM providers WHERE workspace = ? AND name = ?", (scope(workspace), name.as_str()))? > 0)
+    Ok(db.run("DELETE FROM providers WHERE workspace = ? AND name = ?", (scope(workspace), name))? > 0)
 }
 
 pub fn models(db: &Connection) -> Result<Vec<ModelSetting>> {

@@ -1,4 +1,6 @@
-//! yog's types as SQL values, and short forms of the three kinds of statement.
+//! yog's types as SQL values, and short forms of the usual statements.
+
+use std::path::PathBuf;
 
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
 use rusqlite::{Connection, OptionalExtension, Params, Row, RowIndex};
@@ -7,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use crate::model::error::Result;
 use crate::model::handle::Handle;
-use crate::model::name::{AgentId, ContextName, TaskId, WorkspaceName};
+use crate::model::name::{AgentId, ContextName, ProviderName, TaskId, WorkspaceName};
 use crate::model::time::Usec;
 
 pub trait Sql {
@@ -17,6 +19,11 @@ pub trait Sql {
     /// Runs a statement, and returns the number of rows that it changed.
     fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
         self.with(|db| db.prepare_cached(sql)?.execute(params))
+    }
+
+    /// Whether a query has any row.
+    fn exists(&self, sql: &str, params: impl Params) -> Result<bool> {
+        self.with(|db| db.prepare_cached(sql)?.exists(params))
     }
 
     /// Reads a query's first row, if it has one.
@@ -50,6 +57,11 @@ impl Sql for Connection {
 /// Reads the column of a query that has only one.
 pub fn first<T: FromSql>(row: &Row<'_>) -> rusqlite::Result<T> {
     row.get(0)
+}
+
+/// Reads a column that holds a path as text.
+pub fn path(row: &Row<'_>, column: impl RowIndex) -> rusqlite::Result<PathBuf> {
+    row.get::<_, String>(column).map(PathBuf::from)
 }
 
 /// Reads a column that holds JSON. NULL reads as JSON's null.
@@ -104,7 +116,7 @@ macro_rules! stored_as_text {
         }
     )+};
 }
-stored_as_text!(Handle, AgentId, ContextName, TaskId, WorkspaceName);
+stored_as_text!(Handle, AgentId, ContextName, ProviderName, TaskId, WorkspaceName);
 
 impl ToSql for Usec {
     fn to_sql(&self, to: Assign) -> rusqlite::Result<()> {

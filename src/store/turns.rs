@@ -2,7 +2,7 @@
 
 use rusqlite::Connection;
 
-use super::agents::AGENTS;
+use super::agents::{AGENTS, set_column};
 use super::changes::touch;
 use super::sql::{Json, Sql, first, json};
 use crate::model::error::Result;
@@ -49,6 +49,5 @@ pub fn count_child(db: &Connection, root: Handle) -> Result<()> {
 }
 
 pub fn set_runaway(db: &Connection, root: Handle, flag: &Flag) -> Result<()> {
-    db.run("UPDATE agents SET runaway = ? WHERE handle = ?", (Json(flag), root))?;
-    touch(db, root)
+    set_column(db, root, "runaway", Json(flag))
 }

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
+use super::agents::set_column;
 use super::blobs;
-use super::changes::touch;
 use super::sql::{Json, Sql, first, json};
 use crate::model::error::Result;
 use crate::model::handle::Handle;
@@ -76,14 +76,12 @@ pub fn shrink(db: &Connection, agent: Handle, entry: u32, shrunk: &Shrunk) -> Re
 }
 
 pub fn set_fill(db: &Connection, agent: Handle, fill: &Fill) -> Result<()> {
-    db.run("UPDATE agents SET fill = ? WHERE handle = ?", (Json(fill), agent))?;
-    touch(db, agent)
+    set_column(db, agent, "fill", Json(fill))
 }
 
 /// Asks for a summary that keeps `focus`, which may be empty. With `None`, it notes that the summary is made.
 pub fn set_compact(db: &Connection, agent: Handle, focus: Option<&str>) -> Result<()> {
-    db.run("UPDATE agents SET compact = ? WHERE handle = ?", (focus, agent))?;
-    touch(db, agent)
+    set_column(db, agent, "compact", focus)
 }
 
 /// Notes that the model is being given a subfolder's instructions, and says whether it lacked them.

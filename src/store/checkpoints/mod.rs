@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::saving::Saved;
 pub use self::vault::Vault;
-use super::sql::{Json, Sql, first, json};
+use super::sql::{Json, Sql, first, json, path};
 use crate::model::checkpoint::{Checkpoint, ContentId, HeadMark, Label};
 use crate::model::error::Result;
 use crate::model::handle::Handle;
@@ -84,7 +84,7 @@ const EXPIRED: &str = "(root, turn) IN (SELECT root, turn FROM checkpoints WHERE
 /// Lists the projects that have expired checkpoints.
 pub fn projects_with_expired(db: &Connection, before: Usec) -> Result<Vec<PathBuf>> {
     let sql = format!("SELECT DISTINCT project FROM checkpoints WHERE {EXPIRED}");
-    db.all(&sql, [before], |row| first::<String>(row).map(PathBuf::from))
+    db.all(&sql, [before], |row| path(row, "project"))
 }
 
 pub fn remove_expired(db: &Connection, project: &Path, before: Usec) -> Result<()> {

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use super::{Vault, listing};
 use crate::model::checkpoint::{ContentId, Item, ItemKind, Node, Unsaved};
 use crate::model::error::Result;
+use crate::store::sql::Sql;
 
 /// Gives the content of a file, or the target of a link.
 pub type Reader<'a> = &'a dyn Fn(&Path, &ItemKind) -> io::Result<Vec<u8>>;
@@ -43,24 +44,18 @@ struct Saving<'a> {
 impl Vault {
     pub fn save(&self, directory: &Path, items: &[Item], read: Reader<'_>) -> Result<Saved> {
         let directory = directory.to_string_lossy().into_owned();
-        let seen = self.sql(|db| {
-            let mut select = db.prepare("SELECT folder, listing, stamps FROM seen WHERE directory = ?")?;
-            let folder = |row: &rusqlite::Row<'_>| {
-                Ok((row.get("folder")?, Seen { listing: row.get("listing")?, stamps: row.get("stamps")? }))
-            };
-            select.query_map([&directory], folder)?.collect()
+        let seen = self.all("SELECT folder, listing, stamps FROM seen WHERE directory = ?", [&directory], |row| {
+            Ok((row.get("folder")?, Seen { listing: row.get("listing")?, stamps: row.get("stamps")? }))
         })?;
-        let transaction = self.sql(|_| self.db.unchecked_transaction())?;
+        let seen = HashMap::from_iter(seen);
         let mut saving = Saving { vault: self, directory, read, seen, saved: Saved::default() };
-        let folder = saving.folder(Path::new(""), items)?;
-        self.sql(|db| {
+        self.write(|| {
+            let folder = saving.folder(Path::new(""), items)?;
             for gone in saving.seen.keys() {
-                db.prepare_cached("DELETE FROM seen WHERE directory = ? AND folder = ?")?
-                    .execute((&saving.directory, gone))?;
+                self.run("DELETE FROM seen WHERE directory = ? AND folder = ?", (&saving.directory, gone))?;
             }
-            transaction.commit()
-        })?;
-        Ok(Saved { folder, ..saving.saved })
+            Ok(Saved { folder, ..saving.saved })
+        })
     }
 }
 
@@ -102,7 +97,7 @@ impl Saving<'_> {
         let listing = self.vault.put(&listing::encode(entries.into_iter()))?;
         if seen.is_none_or(|seen| seen.listing != listing || seen.stamps != stamps.as_flattened()) {
             let row = (&self.directory, path.as_os_str().as_bytes(), listing, stamps.as_flattened());
-            self.vault.sql(|db| db.prepare_cached("INSERT OR REPLACE INTO seen VALUES (?, ?, ?, ?)")?.execute(row))?;
+            self.vault.run("INSERT OR REPLACE INTO seen VALUES (?, ?, ?, ?)", row)?;
         }
         Ok(listing)
     }

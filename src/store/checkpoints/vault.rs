@@ -8,15 +8,14 @@ use std::fs::File;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use rusqlite::types::FromSql;
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::Connection;
 use sha2::{Digest, Sha256};
 
 use super::listing::{self, Listing};
 use crate::config::{Paths, waits};
 use crate::model::checkpoint::{ContentId, Difference, Node};
 use crate::model::error::{Doing, Error, Result, error};
-use crate::store::sql::first;
+use crate::store::sql::{Sql, first, path};
 
 /// `seen` has what `stat` said of each folder's entries at the last scan, so that the next reads only what changed.
 const SCHEMA: &str = "
@@ -30,9 +29,15 @@ const SCHEMA: &str = "
 
 /// One process has a vault open at a time, so nothing is swept between being stored and being listed in `state.db`.
 pub struct Vault {
-    pub(super) db: Connection,
+    db: Connection,
     path: PathBuf,
     _lock: File,
+}
+
+impl Sql for Vault {
+    fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        work(&self.db).doing(format_args!("use the checkpoints in {}", self.path.display()))
+    }
 }
 
 impl Vault {
@@ -42,7 +47,7 @@ impl Vault {
         let _lock =
             waits::on(format_args!("another checkpoint of {}", project.display()), || lock(&path)).doing(&what)?;
         let vault = Self { db: Connection::open(&path).doing(&what)?, path, _lock };
-        vault.sql(|db| {
+        vault.with(|db| {
             db.pragma_update(None, "secure_delete", "FAST")?;
             let version: u32 = db.pragma_query_value(None, "user_version", first)?;
             if version == 0 { db.execute_batch(SCHEMA) } else { Ok(()) }
@@ -50,8 +55,12 @@ impl Vault {
         Ok(vault)
     }
 
-    pub(super) fn sql<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        work(&self.db).doing(format_args!("use the checkpoints in {}", self.path.display()))
+    /// Runs `change` as one transaction, which an error rolls back.
+    pub(super) fn write<T>(&self, change: impl FnOnce() -> Result<T>) -> Result<T> {
+        let transaction = self.with(|_| self.db.unchecked_transaction())?;
+        let value = change()?;
+        self.with(|_| transaction.commit())?;
+        Ok(value)
     }
 
     fn damaged(&self) -> Error {
@@ -62,14 +71,13 @@ impl Vault {
         let id: ContentId = Sha256::digest(bytes).into();
         if !self.has(id)? {
             let packed = zstd::bulk::compress(bytes, 1).doing("compress a file")?;
-            self.sql(|db| db.prepare_cached("INSERT INTO contents VALUES (?, ?)")?.execute((id, packed)))?;
+            self.run("INSERT INTO contents VALUES (?, ?)", (id, packed))?;
         }
         Ok(id)
     }
 
     pub fn get(&self, id: ContentId) -> Result<Vec<u8>> {
-        let select = "SELECT bytes FROM contents WHERE id = ?";
-        let packed: Option<Vec<u8>> = self.sql(|db| db.prepare_cached(select)?.query_row([id], first).optional())?;
+        let packed: Option<Vec<u8>> = self.one("SELECT bytes FROM contents WHERE id = ?", [id], first)?;
         let bytes = packed.and_then(|packed| zstd::decode_all(&packed[..]).ok());
         bytes.filter(|bytes| Sha256::digest(bytes)[..] == id).ok_or_else(|| self.damaged())
     }
@@ -118,20 +126,19 @@ impl Vault {
             return std::fs::remove_file(&self.path).doing(format_args!("remove {}", self.path.display()));
         }
         let reachable = self.reachable(kept)?;
-        self.sql(|db| {
-            let transaction = db.unchecked_transaction()?;
-            for id in select_all::<ContentId>(db, "SELECT id FROM contents")? {
+        self.write(|| {
+            for id in self.all("SELECT id FROM contents", [], first::<ContentId>)? {
                 if !reachable.contains(&id) {
-                    db.prepare_cached("DELETE FROM contents WHERE id = ?")?.execute([id])?;
+                    self.run("DELETE FROM contents WHERE id = ?", [id])?;
                 }
             }
-            db.execute("DELETE FROM seen WHERE listing NOT IN (SELECT id FROM contents)", [])?;
-            for directory in select_all::<String>(db, "SELECT DISTINCT directory FROM seen")? {
-                if !Path::new(&directory).exists() {
-                    forget(db, &directory)?;
+            self.run("DELETE FROM seen WHERE listing NOT IN (SELECT id FROM contents)", [])?;
+            for directory in self.all("SELECT DISTINCT directory FROM seen", [], |row| path(row, "directory"))? {
+                if !directory.exists() {
+                    self.forget(&directory)?;
                 }
             }
-            transaction.commit()
+            Ok(())
         })
     }
 
@@ -160,12 +167,12 @@ impl Vault {
     }
 
     fn has(&self, id: ContentId) -> Result<bool> {
-        self.sql(|db| db.prepare_cached("SELECT 1 FROM contents WHERE id = ?")?.exists([id]))
+        self.exists("SELECT 1 FROM contents WHERE id = ?", [id])
     }
 
     /// Drops what the scans of a directory have left to speed the next one up.
     pub fn forget(&self, directory: &Path) -> Result<()> {
-        self.sql(|db| forget(db, &directory.to_string_lossy()))
+        self.run("DELETE FROM seen WHERE directory = ?", [directory.to_string_lossy()]).map(drop)
     }
 }
 
@@ -180,12 +187,4 @@ fn lock(path: &Path) -> std::io::Result<File> {
             return Ok(file);
         }
     }
-}
-
-fn select_all<T: FromSql>(db: &Connection, sql: &str) -> rusqlite::Result<Vec<T>> {
-    db.prepare(sql)?.query_map([], first)?.collect()
-}
-
-fn forget(db: &Connection, directory: &str) -> rusqlite::Result<()> {
-    db.execute("DELETE FROM seen WHERE directory = ?", [directory]).map(drop)
 }

@@ -1,10 +1,11 @@
 //! Rows that the log could not take, as on a full disk. They wait in the runtime folder, which is in memory.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 
 use crate::config::Paths;
 use crate::model::handle::Handle;
+use crate::store::private;
 
 #[derive(Debug, Clone)]
 pub struct Aside(PathBuf);
@@ -16,11 +17,7 @@ impl Aside {
 
     /// Keeps a row for later. If this fails too, only the journal has the row.
     pub fn put(&self, id: Handle, line: &str) {
-        let _ = std::fs::create_dir_all(&self.0).and_then(|()| {
-            let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
-            file.write_all(line.as_bytes())?;
-            Ok(file.persist(self.0.join(id.as_str()))?)
-        });
+        let _ = private::replace(&self.0.join(id.as_str()), line.as_bytes());
     }
 
     pub fn has(&self, id: Handle) -> bool {

@@ -51,7 +51,7 @@ impl Log {
             {
                 rows.push(row);
             }
-            if sought.is_none() && rows.len() >= limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            stop_if(sought.is_none() && rows.len() >= limit)
         })?;
         Ok(sought.is_none().then_some(rows))
     }
@@ -92,7 +92,7 @@ impl Log {
         let mut found = None;
         self.each_line_back_to(since, |line| {
             found = row_with_id(line, id.as_str());
-            if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            stop_if(found.is_some())
         })?;
         Ok(found)
     }
@@ -100,11 +100,17 @@ impl Log {
     /// Returns up to `limit` rows from `time` on that `wanted` accepts, newest first. Only the lines that have `text`
     /// are parsed.
     pub fn since(&self, time: Usec, text: &str, limit: usize, wanted: impl Fn(&Op) -> bool) -> Result<Vec<Op>> {
-        let (mut rows, text) = (Vec::new(), memchr::memmem::Finder::new(text));
+        let text = memchr::memmem::Finder::new(text);
+        let mut rows = Vec::new();
         self.each_line_back_to(time, |line| {
-            let row = text.find(line).and_then(|_| serde_json::from_slice::<Op>(line).ok());
-            rows.extend(row.filter(|row| row.ts_usec >= time && wanted(row)));
-            if rows.len() >= limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            if text.find(line).is_some()
+                && let Ok(row) = serde_json::from_slice::<Op>(line)
+                && row.ts_usec >= time
+                && wanted(&row)
+            {
+                rows.push(row);
+            }
+            stop_if(rows.len() >= limit)
         })?;
         Ok(rows)
     }
@@ -119,7 +125,7 @@ impl Log {
             lines += 1;
             let stamp = || serde_json::from_slice::<Map>(line).ok()?.get("ts_usec")?.as_i64();
             let is_past = lines.is_multiple_of(64) && stamp().is_some_and(|stamp| stamp < too_old);
-            if is_past { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            stop_if(is_past)
         })
     }
 
@@ -153,6 +159,10 @@ impl Log {
         }
         Ok(())
     }
+}
+
+fn stop_if(is_done: bool) -> ControlFlow<()> {
+    if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
 }
 
 /// Reads up to [`FORWARD_BYTES`] of whole lines from `at` on, and says whether that reached the file's end.

@@ -64,6 +64,6 @@ impl Index {
     }
 
     fn has(&self, term: &str) -> Result<bool> {
-        Ok(self.0.one("SELECT 1 FROM texts WHERE texts MATCH ? LIMIT 1", [words::phrase(term)], |_| Ok(()))?.is_some())
+        self.0.exists("SELECT 1 FROM texts WHERE texts MATCH ? LIMIT 1", [words::phrase(term)])
     }
 }
