@@ -54,7 +54,7 @@ pub struct Agent {
     pub snapshot: Option<String>,
     /// The state of the agent's Merge or Discard.
     pub merge: Option<MergeState>,
-    /// The latest job of that Merge, or the op of that Discard.
+    /// The latest job of that Merge. A Discard has none.
     pub merge_job: Option<Handle>,
     pub task: Option<TaskId>,
     /// The program that conducts the agent. It is absent if litany does.

@@ -96,8 +96,7 @@ impl Work {
             Some(Release::Settled(_) | Release::Retried) => return Self::Handled,
             None => {}
         }
-        let stage = if progress.stage.is_outdated(updated) { &Stage::Working } else { &progress.stage };
-        match (stage, progress.supervisor) {
+        match (progress.stage.as_of(updated), progress.supervisor) {
             (Stage::Proposed { at, .. }, _) if updated > *at => Self::ForReview {
                 why: format!("task {id} has more work; close it again to update its pull request"),
                 is_retried: false,

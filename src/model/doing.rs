@@ -1,6 +1,6 @@
 //! What an agent is doing or waiting on, in plain words, and the commands that let it go on.
 
-use super::agent::{Agent, StopReason};
+use super::agent::{Agent, Held, StopReason};
 use super::attention::Signal;
 use super::delivery::MergeState;
 use super::facts::{Facts, OpenTool, OwnJob};
@@ -100,16 +100,12 @@ fn of_work(Facts { registration, summary, .. }: Facts<'_>) -> String {
         return finished();
     }
     if let Some(Assignment { id, progress, release, .. }) = &registration.assignment {
-        return match (release, &progress.stage) {
+        return match (release, progress.stage.as_of(summary.updated)) {
             (Some(Release::Settled(at)), _) if summary.updated <= *at => format!("is done with task {id}"),
             (Some(_), _) => finished(),
             (None, Stage::Closing | Stage::Landed { .. } | Stage::Retry { .. }) => "waits for its gate".into(),
             (None, Stage::Proposed { branch, .. }) => format!("waits for {branch} to be merged"),
-            (None, stage @ (Stage::Returned { why, .. } | Stage::Stuck { why, .. }))
-                if !stage.is_outdated(summary.updated) =>
-            {
-                format!("is not delivered: {why}")
-            }
+            (None, Stage::Returned { why, .. } | Stage::Stuck { why, .. }) => format!("is not delivered: {why}"),
             (None, _) if progress.supervisor == Supervisor::ClosingFleet => "waits for its gate".into(),
             (None, _) => format!("waits for your review of task {id}"),
         };
@@ -130,37 +126,49 @@ fn of_work(Facts { registration, summary, .. }: Facts<'_>) -> String {
 /// filled in.
 pub fn next_steps(agent: &Agent, status: &Status) -> Vec<String> {
     let handle = agent.handle;
-    let mut steps = Vec::new();
-    match status {
-        Status::Parked(Park::Question(_)) => steps.push(format!("yog message {handle} ANSWER")),
-        Status::Parked(Park::Held(held)) => {
-            steps.extend(held.can_pass().then(|| format!("yog answer {handle} pass")));
-            steps.extend(
-                held.approval.needs_unconfined.as_ref().map(|_| format!("yog answer {handle} pass --unconfined")),
-            );
-            steps.push(format!("yog answer {handle} refuse REASON"));
-        }
+    let mut steps = match status {
+        Status::Parked(Park::Question(_)) => vec![format!("yog message {handle} ANSWER")],
+        Status::Parked(Park::Held(held)) => answers(handle, held),
         // The sentence about a spending limit ends with the command that lifts it.
-        Status::Parked(Park::Budget(why)) => {
-            steps.extend(why.split_once(": yog ").map(|(_, rest)| format!("yog {rest}")))
-        }
-        Status::Stopped { reason, .. } if agent.damaged.is_none() => steps.extend(match reason {
-            StopReason::Operator => None,
-            StopReason::Reboot => Some("yog resume".into()),
-            StopReason::OutputLimit => Some(format!("yog message {handle} TEXT")),
-            StopReason::Provider | StopReason::Crash | StopReason::Oom => {
-                agent.id.as_ref().map(|_| format!("yog nudge {handle}"))
-            }
-        }),
-        _ if agent.attention.contains(&Signal::Review) => steps.extend(review(agent)),
-        _ if agent.attention.contains(&Signal::Done) && agent.task.is_none() => steps.extend(review(agent)),
-        _ => {}
-    }
+        Status::Parked(Park::Budget(why)) => match why.split_once(": yog ") {
+            Some((_, arguments)) => vec![format!("yog {arguments}")],
+            None => Vec::new(),
+        },
+        Status::Stopped { reason, .. } if agent.damaged.is_none() => after_stop(agent, *reason),
+        _ if agent.attention.contains(&Signal::Review) => review(agent),
+        _ if agent.attention.contains(&Signal::Done) && agent.task.is_none() => review(agent),
+        _ => Vec::new(),
+    };
     if agent.attention.contains(&Signal::Runaway) {
         steps.extend(["follow", "stop", "seen"].map(|verb| format!("yog {verb} {handle}")));
         steps.push(format!("yog budget {handle} USD"));
     }
     steps
+}
+
+/// Returns the commands that answer a held call.
+fn answers(agent: Handle, held: &Held) -> Vec<String> {
+    let mut answers = Vec::new();
+    if held.can_pass() {
+        answers.push(format!("yog answer {agent} pass"));
+    }
+    if held.approval.needs_unconfined.is_some() {
+        answers.push(format!("yog answer {agent} pass --unconfined"));
+    }
+    answers.push(format!("yog answer {agent} refuse REASON"));
+    answers
+}
+
+/// Returns the command that lets a stopped agent go on, if there is one to advise.
+fn after_stop(agent: &Agent, reason: StopReason) -> Vec<String> {
+    match reason {
+        StopReason::Operator => Vec::new(),
+        StopReason::Reboot => vec!["yog resume".into()],
+        StopReason::OutputLimit => vec![format!("yog message {} TEXT", agent.handle)],
+        // Without a conversation, there is nothing to nudge.
+        _ if agent.id.is_none() => Vec::new(),
+        StopReason::Provider | StopReason::Crash | StopReason::Oom => vec![format!("yog nudge {}", agent.handle)],
+    }
 }
 
 /// Returns the commands that review and deliver a root agent's work, if it has a worktree.

@@ -9,6 +9,9 @@ const BRIEF_BYTES: usize = 200;
 /// The time to compare two texts can grow with the square of their lines. Longer ones show as wholly replaced.
 const MOST_COMPARED_LINES: usize = 2000;
 const CONTEXT_LINES: usize = 3;
+/// A brief begins with the first of these arguments that the call has, without its name.
+const MAIN_ARGUMENTS: [&str; 10] =
+    ["question", "goal", "pattern", "action", "path", "file_path", "filePath", "text", "address", "url"];
 
 /// Returns the first of these arguments that the call has as text. Each engine has its own names for them.
 fn argument<'a>(input: &'a Value, names: &[&str]) -> Option<&'a str> {
@@ -27,13 +30,18 @@ pub fn brief(input: &Value, patch: Option<&str>) -> String {
         return one_line(&files.join(", "), BRIEF_BYTES);
     }
     let Some(arguments) = input.as_object() else { return one_line(&input.to_string(), BRIEF_BYTES) };
-    let main = ["question", "goal", "pattern", "action", "path", "file_path", "filePath", "text", "address", "url"];
-    let main = main.into_iter().find(|name| input[name].is_string());
+    let main = MAIN_ARGUMENTS.into_iter().find(|name| input[name].is_string());
     let shown = |value: &Value| value.as_str().map_or_else(|| value.to_string(), |text| one_line(text, BRIEF_BYTES));
-    let others = arguments.iter().filter(|(name, value)| Some(name.as_str()) != main && !value.is_null());
-    let words = main.map(|name| shown(&input[name])).into_iter();
-    let words = words.chain(others.map(|(name, value)| format!("{name}={}", shown(value))));
-    one_line(&Vec::from_iter(words).join(" "), BRIEF_BYTES)
+    let mut words = Vec::new();
+    if let Some(name) = main {
+        words.push(shown(&input[name]));
+    }
+    for (name, value) in arguments {
+        if Some(name.as_str()) != main && !value.is_null() {
+            words.push(format!("{name}={}", shown(value)));
+        }
+    }
+    one_line(&words.join(" "), BRIEF_BYTES)
 }
 
 /// The start of the line that names a file in a [`patch`].
@@ -63,7 +71,10 @@ pub fn patch(tool: &str, input: &Value) -> Option<String> {
 fn of_replacement(path: &str, edit: &Value) -> Option<String> {
     let old = argument(edit, &["old_string", "oldString", "oldText"]);
     let new = argument(edit, &["new_string", "newString", "newText"]);
-    old.or(new).map(|_| of_texts(path, old.unwrap_or_default(), new.unwrap_or_default()))
+    if old.is_none() && new.is_none() {
+        return None;
+    }
+    Some(of_texts(path, old.unwrap_or_default(), new.unwrap_or_default()))
 }
 
 fn heading(path: &str) -> String {

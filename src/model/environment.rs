@@ -69,13 +69,21 @@ impl Environment {
                 self.0.entry(name).or_insert(value);
             }
         }
-        self.0.retain(|name, _| !CALLERS_OWN.contains(&name.as_str()));
+        self.unset(CALLERS_OWN);
         Ok(self)
     }
 
     /// Returns the context that these variables name. A blank one is none.
     pub fn context(&self) -> Result<Option<ContextName>> {
         self.0.get(CONTEXT_VARIABLE).map(|name| name.trim()).filter(|name| !name.is_empty()).map(str::parse).transpose()
+    }
+
+    fn set(&mut self, variables: &[(&str, &str)]) {
+        self.0.extend(variables.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())));
+    }
+
+    fn unset(&mut self, names: &[&str]) {
+        self.0.retain(|name, _| !names.contains(&name.as_str()));
     }
 
     fn validate(&self) -> Result<()> {
@@ -127,17 +135,15 @@ impl Environment {
 
     /// Keeps a command from waiting for ever in an editor or a pager.
     pub fn without_editor(mut self) -> Self {
-        self.0.retain(|name, _| !["GIT_EDITOR", "GIT_SEQUENCE_EDITOR"].contains(&name.as_str()));
-        let variables = [("VISUAL", "true"), ("PAGER", "cat"), ("GIT_PAGER", "cat"), ("MANPAGER", "cat")];
-        self.0.extend(variables.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        self.unset(&["GIT_EDITOR", "GIT_SEQUENCE_EDITOR"]);
+        self.set(&[("VISUAL", "true"), ("PAGER", "cat"), ("GIT_PAGER", "cat"), ("MANPAGER", "cat")]);
         self.with_git_settings(&WITHOUT_EDITOR)
     }
 
     /// Does what [`Self::without_editor`] does, and also turns off password prompts and signing.
     pub fn unattended(mut self) -> Self {
-        self.0.retain(|name, _| !["GIT_ASKPASS", "SSH_ASKPASS"].contains(&name.as_str()));
-        let variables = [("GIT_TERMINAL_PROMPT", "0"), ("SSH_ASKPASS_REQUIRE", "never")];
-        self.0.extend(variables.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        self.unset(&["GIT_ASKPASS", "SSH_ASKPASS"]);
+        self.set(&[("GIT_TERMINAL_PROMPT", "0"), ("SSH_ASKPASS_REQUIRE", "never")]);
         self.without_editor().with_git_settings(&UNATTENDED)
     }
 
@@ -146,6 +152,7 @@ impl Environment {
     pub fn with_git_settings(mut self, settings: &[(&str, &str)]) -> Self {
         let count = self.0.remove("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
         let mut pairs = Vec::new();
+        // The count is the caller's, and may be any number.
         for at in 0..self.0.len().min(count) {
             let key = self.0.remove(&format!("GIT_CONFIG_KEY_{at}"));
             let value = self.0.remove(&format!("GIT_CONFIG_VALUE_{at}"));

@@ -7,7 +7,6 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::agent::{Agent, State};
-use super::failure::Cause;
 use super::handle::Handle;
 use super::name::TaskId;
 use super::progress::{Event, Progress, RetryPolicy, Stage, Supervisor};
@@ -95,7 +94,7 @@ impl Activity {
             return Self::Parked;
         }
         let kind = match agent.failure_cause {
-            Some(cause) if Cause::is_about_account(cause) => FailureKind::Account,
+            Some(cause) if cause.is_about_account() => FailureKind::Account,
             _ if agent.truncated => FailureKind::Truncated,
             _ => FailureKind::Other,
         };
@@ -174,6 +173,11 @@ enum Need {
     Move(Move),
 }
 
+/// Lists the tasks that have exactly this need.
+fn tasks_with<'a>(needs: &[(&'a KeptTask, Need)], wanted: &Need) -> Vec<&'a KeptTask> {
+    needs.iter().filter(|(_, need)| need == wanted).map(|(task, _)| *task).collect()
+}
+
 impl Situation<'_> {
     pub fn plan(&self) -> Plan {
         let needs: Vec<(&KeptTask, Need)> = self.kept.iter().map(|task| (task, self.need(task))).collect();
@@ -183,8 +187,8 @@ impl Situation<'_> {
         }
         let free = self.free_slots(&needs);
         // An agent that the operator has answered goes on even while the fleet is held up.
-        let queued = needs.iter().filter(|(_, need)| *need == Need::Queued).take(free);
-        let mut updates = Vec::from_iter(queued.map(|(task, _)| Update::Task(task.id.clone(), Event::GotSlot)));
+        let queued = tasks_with(&needs, &Need::Queued).into_iter().take(free);
+        let mut updates = Vec::from_iter(queued.map(|task| Update::Task(task.id.clone(), Event::GotSlot)));
         updates.extend(self.slots_to_free(&needs));
         if !updates.is_empty() {
             return Plan { updates, ..Plan::default() };
@@ -196,7 +200,9 @@ impl Situation<'_> {
         }
         let idle = (!starts).then(|| self.why_idle(&needs, free - moves.len()));
         // The close comes after the starts, which a gate would slow down.
-        moves.extend(self.next_to_close(&needs).map(|id| (id.clone(), Move::Close)));
+        if let Some(id) = self.next_to_close(&needs) {
+            moves.push((id.clone(), Move::Close));
+        }
         let waits =
             needs.iter().filter_map(|(_, need)| if let Need::Later { wait, .. } = need { Some(*wait) } else { None });
         Plan { updates, moves, wait: waits.min(), idle }
@@ -207,18 +213,21 @@ impl Situation<'_> {
         (self.fleet.cap as usize).saturating_sub(needs.iter().filter(|(_, need)| has_slot(need)).count())
     }
 
+    /// Frees the slots of parked agents, as far as `max_waiting` allows, and of those that are left to the operator.
     fn slots_to_free(&self, needs: &[(&KeptTask, Need)]) -> Vec<Update> {
-        let aside = needs.iter().filter(|(_, need)| *need == Need::Aside).count();
-        let parked = needs.iter().filter(|(_, need)| *need == Need::Parked);
-        let parked = parked.take((self.fleet.max_waiting as usize).saturating_sub(aside));
+        let aside = tasks_with(needs, &Need::Aside).len();
+        let mut tasks = tasks_with(needs, &Need::Parked);
+        tasks.truncate((self.fleet.max_waiting as usize).saturating_sub(aside));
         // Work that is left to the operator takes up no slot, so a message must not let its agent run without one.
-        let left = needs.iter().filter(|(KeptTask { progress, worker, .. }, need)| {
-            let is_at_gate = matches!(progress.stage, Stage::Closing | Stage::Landed { .. });
-            let has_paused_fleet = worker.as_ref().map(|worker| worker.agent) == self.fleet.paused_by;
-            *need == Need::Nothing && !progress.left_slot && !is_at_gate && !has_paused_fleet
-        });
-        let free = |(task, _): &(&KeptTask, Need)| Some(Update::FreeSlot(task.id.clone(), task.worker.as_ref()?.agent));
-        parked.chain(left).filter_map(free).collect()
+        for task in tasks_with(needs, &Need::Nothing) {
+            let is_at_gate = matches!(task.progress.stage, Stage::Closing | Stage::Landed { .. });
+            let has_paused_fleet = task.worker.as_ref().map(|worker| worker.agent) == self.fleet.paused_by;
+            if !task.progress.left_slot && !is_at_gate && !has_paused_fleet {
+                tasks.push(task);
+            }
+        }
+        let free = |task: &KeptTask| Some(Update::FreeSlot(task.id.clone(), task.worker.as_ref()?.agent));
+        tasks.into_iter().filter_map(free).collect()
     }
 
     fn updates(&self, needs: &[(&KeptTask, Need)]) -> Vec<Update> {
@@ -315,8 +324,10 @@ impl Situation<'_> {
             }
         }
         // One start at a time, so that each sees the board, the ceiling and the failures as they are then.
-        if moves.len() < free {
-            moves.extend(self.next_to_start(needs).map(|id| (id.clone(), Move::Start)));
+        if moves.len() < free
+            && let Some(id) = self.next_to_start(needs)
+        {
+            moves.push((id.clone(), Move::Start));
         }
         moves.truncate(free);
         moves
@@ -336,15 +347,14 @@ impl Situation<'_> {
 
     /// Picks a finished task unless a gate runs, since each delivery changes what the next is checked against.
     fn next_to_close(&self, needs: &[(&KeptTask, Need)]) -> Option<&TaskId> {
-        let finished: Vec<&TaskId> =
-            needs.iter().filter(|(_, need)| *need == Need::Move(Move::Close)).map(|(task, _)| &task.id).collect();
+        let finished = tasks_with(needs, &Need::Move(Move::Close));
         if finished.is_empty()
             || !self.can_deliver
             || self.kept.iter().any(|task| task.progress.stage == Stage::Closing)
         {
             return None;
         }
-        self.first_in_backlog(|spec| finished.contains(&&spec.id))
+        self.first_in_backlog(|spec| finished.iter().any(|task| task.id == spec.id))
     }
 
     /// Finds the most urgent wanted task. A parent is passed over until its subtasks have delivered to its branch.

@@ -55,9 +55,13 @@ impl Held {
     /// Returns what the operator should know beside the call and its first reason.
     pub fn notes(&self) -> Vec<String> {
         let Approval { parts, directory, needs_unconfined, changed_files } = &*self.approval;
-        let mut notes = Vec::from_iter(directory.iter().map(|path| format!("It runs in {}", path.display())));
-        let others = parts.iter().filter(|part| !self.reason.contains(&part.reason));
-        notes.extend(others.map(|part| format!("Also held: {}", part.reason)));
+        let mut notes = Vec::new();
+        if let Some(directory) = directory {
+            notes.push(format!("It runs in {}", directory.display()));
+        }
+        for part in parts.iter().filter(|part| !self.reason.contains(&part.reason)) {
+            notes.push(format!("Also held: {}", part.reason));
+        }
         if !changed_files.is_empty() {
             notes.push(format!("Warning: it may run what an agent has changed: {}", changed_files.join(", ")));
         }

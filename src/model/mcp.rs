@@ -117,7 +117,7 @@ impl Declaration {
 
 /// Returns the name under which a model is offered a server's tool. One that has to be changed gets a digest, so that
 /// two stay apart.
-pub fn tool_name(server: &ServerName, tool: &str) -> String {
+fn tool_name(server: &ServerName, tool: &str) -> String {
     let whole = format!("{server}{JOINT}{tool}");
     let plain = whole.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
     if plain == whole && whole.len() <= NAME_BYTES {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::agent::State;
+use super::agent::{State, StopReason};
 use super::attention::Signal;
 use super::checkpoint::Label;
 use super::environment::Environment;
@@ -123,7 +123,12 @@ options! {
     /// With `alone`, Stop ends only the agent's own turn. Its children and its other jobs go on.
     Stop { alone: bool }
 
-    Attention { workspace: Option<WorkspaceName>, context: Option<ContextName>, limit: Option<u32>, after: Option<String> }
+    Attention {
+        workspace: Option<WorkspaceName>,
+        context: Option<ContextName>,
+        limit: Option<u32>,
+        after: Option<String>,
+    }
 
     /// The default for `since_usec` is 24 hours ago. Without `directory`, Report covers every project.
     Report {
@@ -158,8 +163,9 @@ options! {
     SetWorkflow { config: Option<ConfigName> }
 
     Delete { children: bool }
+
     /// Without `reason`, Resume takes the agents that a reboot, a logout or `systemctl stop` ended.
-    Resume { reason: Option<super::agent::StopReason> }
+    Resume { reason: Option<StopReason> }
 
     Flag { reason: Option<String> }
 
@@ -281,7 +287,13 @@ options! {
     }
 
     /// With `command`, Rules returns the verdict that the command would get for `agent`, or else in `directory`.
-    Rules { command: Option<String>, agent: Option<String>, directory: Option<PathBuf>, limit: Option<u32>, after: Option<String> }
+    Rules {
+        command: Option<String>,
+        agent: Option<String>,
+        directory: Option<PathBuf>,
+        limit: Option<u32>,
+        after: Option<String>,
+    }
 
     Verdicts {
         agent: Option<String>,

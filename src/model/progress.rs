@@ -74,6 +74,11 @@ impl Stage {
         matches!(self, Self::Returned { at, .. } | Self::Stuck { at, .. } if agent_updated > *at)
     }
 
+    /// Returns the stage that applies now: `Working` if this one is outdated, and otherwise this one.
+    pub fn as_of(&self, agent_updated: Usec) -> &Self {
+        if self.is_outdated(agent_updated) { &Self::Working } else { self }
+    }
+
     /// Says what the task waits for, unless that is only its agent.
     pub fn why(&self) -> Option<String> {
         match self {

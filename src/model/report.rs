@@ -114,6 +114,20 @@ impl Matter {
         }
     }
 
+    /// Describes a tree by its agent that waits for the operator.
+    fn of_parked(root: &Agent, parked: &Agent) -> Self {
+        // Once the signal for its wait has been seen, `why` is about some other signal.
+        let why = match (parked.attention.first(), &parked.why) {
+            (Some(Signal::Held | Signal::Question | Signal::Budget), Some(why)) => why,
+            _ => &parked.doing,
+        };
+        let lines = match &parked.held {
+            Some(held) => [held.lines(parked.handle), held.notes()].concat(),
+            None => Vec::new(),
+        };
+        Self { agent: Some(parked.handle), lines, next: parked.next.clone(), ..Self::of_agent(root, why) }
+    }
+
     fn of_task(task: &Task, why: String) -> Self {
         Self {
             task: Some(task.id.clone()),
@@ -149,30 +163,18 @@ impl Report {
     /// Adds a root agent. `parked` is the agent of its tree that waits for the operator, and `task` is given while it
     /// works on one.
     pub fn add_agent(&mut self, root: &Agent, parked: Option<&Agent>, task: Option<TaskStanding<'_>>) {
-        if let Some(parked) = parked {
-            let held = parked.held.iter().flat_map(|held| [held.lines(parked.handle), held.notes()].concat());
-            let why = parked.why.as_ref().filter(|_| parked.attention.first() <= Some(&Signal::Budget));
-            let matter = Matter::of_agent(root, why.unwrap_or(&parked.doing));
-            return self.waiting.push(Matter {
-                agent: Some(parked.handle),
-                lines: held.collect(),
-                next: parked.next.clone(),
-                ..matter
-            });
-        }
         let matter = Matter { next: root.next.clone(), ..Matter::of_agent(root, &root.doing) };
-        if root.busy || root.merge == Some(MergeState::Running) {
-            return self.at_work.push(matter);
-        }
-        match task {
-            Some(task) => self.add_agent_on_task(root, matter, &task),
-            None => self.add_other_agent(root, matter),
+        match (parked, task) {
+            (Some(parked), _) => self.waiting.push(Matter::of_parked(root, parked)),
+            _ if root.busy || root.merge == Some(MergeState::Running) => self.at_work.push(matter),
+            (None, Some(task)) => self.add_agent_on_task(root, matter, &task),
+            (None, None) => self.add_other_agent(root, matter),
         }
     }
 
     fn add_agent_on_task(&mut self, root: &Agent, matter: Matter, task: &TaskStanding<'_>) {
         let next = if root.state == State::Stopped { root.next.clone() } else { doing::review(root) };
-        let stage = if task.stage.is_outdated(root.updated_usec) { &Stage::Working } else { task.stage };
+        let stage = task.stage.as_of(root.updated_usec);
         match (stage, task.supervisor) {
             (Stage::Stuck { why, .. }, _) | (Stage::Returned { why, .. }, Supervisor::Operator | Supervisor::Fleet) => {
                 self.failed.push(Matter { why: why.clone(), lines: task.failing_lines.to_vec(), next, ..matter });
@@ -191,13 +193,13 @@ impl Report {
 
     fn add_other_agent(&mut self, root: &Agent, matter: Matter) {
         let is_recent = root.updated_usec >= self.since_usec;
-        let signal = root.attention.first().filter(|signal| **signal != Signal::Done);
+        let needs_operator = root.attention.first().is_some_and(|signal| *signal != Signal::Done);
         let is_settled = root.task.is_some() || root.merge.is_some_and(|state| state != MergeState::Failed);
-        if root.failure.is_some() && !is_settled || root.merge == Some(MergeState::Failed) {
-            if is_recent || signal.is_some() {
+        if (root.failure.is_some() && !is_settled) || root.merge == Some(MergeState::Failed) {
+            if is_recent || needs_operator {
                 self.failed.push(Matter { lines: root.failing_lines.clone(), ..matter });
             }
-        } else if let Some(why) = signal.and(root.why.clone()) {
+        } else if needs_operator && let Some(why) = root.why.clone() {
             let next = if root.next.is_empty() {
                 ["show", "seen"].map(|verb| format!("yog {verb} {}", root.handle)).into()
             } else {
@@ -205,8 +207,8 @@ impl Report {
             };
             self.waiting.push(Matter { why, next, ..matter });
         } else if is_recent && !is_settled {
-            let (lines, next) = (Vec::from_iter(root.last_said.clone()), doing::review(root));
-            self.finished.push(Matter { lines, next, ..matter });
+            let lines = Vec::from_iter(root.last_said.clone());
+            self.finished.push(Matter { lines, next: doing::review(root), ..matter });
         }
     }
 

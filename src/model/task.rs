@@ -74,8 +74,11 @@ impl TaskSpec {
     }
 
     pub fn goal(&self) -> String {
-        let text = format!("{}\n\n{}", self.title, self.body).trim_end().to_owned();
-        self.source.iter().fold(text, |text, source| format!("{text}\n\nIts source: {source}"))
+        let mut text = format!("{}\n\n{}", self.title, self.body).trim_end().to_owned();
+        if let Some(source) = &self.source {
+            text += &format!("\n\nIts source: {source}");
+        }
+        text
     }
 }
 
@@ -241,9 +244,15 @@ impl Fleet {
 
     /// Returns the command that starts this fleet again as it is, with another total budget.
     pub fn command_for_new_total(&self) -> String {
+        let project = shell_word(&self.project.to_string_lossy());
+        let mut command = format!("yog fleet start -C {project} --cap {}", self.cap);
         let switches =
             [("auto-close", self.auto_close), ("until-empty", self.until_empty), ("unattended", self.unattended)];
-        let switches = switches.into_iter().filter(|(_, is_on)| *is_on).map(|(name, _)| format!(" --{name}"));
+        for (name, is_on) in switches {
+            if is_on {
+                command += &format!(" --{name}");
+            }
+        }
         let values = [
             ("engine", self.engine.as_ref().map(ToString::to_string)),
             ("model", self.model.clone()),
@@ -251,13 +260,15 @@ impl Fleet {
             ("budget", self.budget_usd.map(|usd| usd.0.to_string())),
             ("max-waiting", (self.max_waiting != Self::usual_max_waiting()).then(|| self.max_waiting.to_string())),
         ];
-        let tags = self.tags.iter().map(|tag| ("tag", Some(tag.clone())));
-        let values = values
-            .into_iter()
-            .chain(tags)
-            .filter_map(|(name, value)| Some(format!(" --{name} {}", shell_word(&value?))));
-        let (project, flags) = (shell_word(&self.project.to_string_lossy()), String::from_iter(switches.chain(values)));
-        format!("yog fleet start -C {project} --cap {}{flags} --total-budget USD", self.cap)
+        for (name, value) in values {
+            if let Some(value) = value {
+                command += &format!(" --{name} {}", shell_word(&value));
+            }
+        }
+        for tag in &self.tags {
+            command += &format!(" --tag {}", shell_word(tag));
+        }
+        command + " --total-budget USD"
     }
 
     pub fn supervisor(&self) -> Supervisor {

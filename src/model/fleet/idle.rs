@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{KeptTask, Move, Need, Situation};
+use super::{KeptTask, Move, Need, Situation, tasks_with};
 use crate::model::progress::Stage;
 use crate::model::task::TaskSpec;
 use crate::model::text::count;
@@ -51,7 +51,7 @@ impl Situation<'_> {
             1 => "its only slot is taken".into(),
             cap => format!("all its {cap} slots are taken"),
         };
-        match needs.iter().filter(|(_, need)| *need == Need::Parked).count() {
+        match tasks_with(needs, &Need::Parked).len() {
             0 => full,
             parked => format!(
                 "{full}, {parked} by waiting for you, since no more than {} may wait without one (--max-waiting)",

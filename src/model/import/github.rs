@@ -32,10 +32,11 @@ pub(super) fn is_json(text: &str) -> bool {
 
 /// Reads a list of issues, one issue on each line, or several pages one after another.
 pub(super) fn read(text: &str) -> Result<List> {
-    let (mut values, mut text) = (Vec::new(), text.to_owned());
+    let mut text = text.to_owned();
     // Taking the last issue out by hand leaves a comma.
     json_strip_comments::strip(&mut text)
         .map_err(|wrong| error!(InvalidArgs, "the list is not whole JSON: {wrong}"))?;
+    let mut values = Vec::new();
     for value in serde_json::Deserializer::from_str(&text).into_iter() {
         flatten(value.map_err(|wrong| error!(InvalidArgs, "the list is not whole JSON: {wrong}"))?, &mut values);
     }
@@ -60,8 +61,10 @@ pub(super) fn read(text: &str) -> Result<List> {
             ..item
         });
     }
-    let mut notices =
-        Vec::from_iter((pull_requests > 0).then(|| format!("left out {}", count(pull_requests, "pull request"))));
+    let mut notices = Vec::new();
+    if pull_requests > 0 {
+        notices.push(format!("left out {}", count(pull_requests, "pull request")));
+    }
     if items.iter().any(|item| item.source.is_none()) {
         notices.push(format!("the list has no URLs, so its tasks keep none; `{COMMAND}` gives them"));
     }

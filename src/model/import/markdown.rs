@@ -39,23 +39,26 @@ pub(super) fn read(text: &str) -> Result<List> {
     let all = listed(text);
     let has_box = |listed: &Listed| checkbox(&text[listed.range.clone()]).is_some();
     let uses_boxes = all.iter().any(has_box);
-    let (mut items, mut taken_to, mut ticked_to, mut passed_over) = (Vec::new(), 0, 0, 0);
+    let mut items = Vec::new();
+    // What is nested in an open item is its body, and what is nested in a ticked one is not counted as left out.
+    let mut open_item_end = 0;
+    let mut ticked_item_end = 0;
+    let mut passed_over = 0;
     for (at, listed) in all.iter().enumerate() {
-        if listed.range.start < taken_to {
+        if listed.range.start < open_item_end {
             continue;
         }
         let is_work = if uses_boxes { has_box(listed) } else { listed.is_outermost };
         let own = &text[listed.range.clone()];
+        let has_nested_items = all.get(at + 1).is_some_and(|next| next.range.start < listed.range.end);
         if is_work && checkbox(own) == Some(true) {
             // An open box below a ticked one is work that is left.
-            ticked_to = ticked_to.max(listed.range.end);
+            ticked_item_end = ticked_item_end.max(listed.range.end);
             items.extend(own.lines().next().and_then(|line| item(line, listed)));
         } else if is_work {
-            taken_to = listed.range.end;
+            open_item_end = listed.range.end;
             items.extend(item(own, listed));
-        } else if listed.range.start >= ticked_to
-            && all.get(at + 1).is_none_or(|next| next.range.start >= listed.range.end)
-        {
+        } else if listed.range.start >= ticked_item_end && !has_nested_items {
             passed_over += 1;
         }
     }
@@ -66,14 +69,20 @@ pub(super) fn read(text: &str) -> Result<List> {
             github::COMMAND
         );
     }
-    let notices = (passed_over > 0)
-        .then(|| format!("left out {} with no checkbox, since others have one", count(passed_over, "item")));
-    Ok(List { items, notices: Vec::from_iter(notices) })
+    let mut notices = Vec::new();
+    if passed_over > 0 {
+        notices.push(format!("left out {} with no checkbox, since others have one", count(passed_over, "item")));
+    }
+    Ok(List { items, notices })
 }
 
 /// Lists the items in the order in which they begin.
 fn listed(text: &str) -> Vec<Listed> {
-    let (mut all, mut depth, mut heading, mut done_from) = (Vec::new(), 0, None, None);
+    let mut all = Vec::new();
+    let mut depth = 0;
+    let mut heading = None;
+    // This is the level of the outermost heading that says that the items below it are done.
+    let mut done_from = None;
     for (event, range) in Parser::new_ext(text, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS).into_offset_iter() {
         match event {
             Event::Start(Tag::Item) => {
@@ -106,13 +115,9 @@ fn checkbox(item: &str) -> Option<bool> {
 
 /// Reads an item's own text. Its first line is the title, as it was typed, since `__init__` is no emphasis there.
 fn item(text: &str, listed: &Listed) -> Option<Item> {
-    let marker = MARKER.captures(text)?;
-    let begin = marker
-        .get(1)
-        .map_or(marker.get_match().end(), |tick| tick.end() + text[tick.end()..].find(']').map_or(0, |at| at + 1));
-    let own = text[begin..].trim_start();
+    let own = after_marker(text)?.trim_start();
     let (first, rest) = own.split_once('\n').unwrap_or((own, ""));
-    let first = first.split("<!--").next().filter(|_| first.trim_end().ends_with("-->")).unwrap_or(first).trim();
+    let first = before_comments(first).trim();
     let (title, source) = match LINK.captures(first) {
         Some(link) => (first.replacen(&link[0], &link[1], 1), Some(link[2].to_owned())),
         None => (first.to_owned(), URL.find(first).map(|url| url.as_str().to_owned())),
@@ -121,6 +126,22 @@ fn item(text: &str, listed: &Listed) -> Option<Item> {
     let is_done = checkbox(text) == Some(true) || wrapped_in("~~").is_some() || listed.is_done;
     let item = Item::new(wrapped_in("**").or(wrapped_in("~~")).unwrap_or(&title), &without_indent(rest));
     (!item.title.is_empty()).then(|| Item { tags: Vec::from_iter(listed.heading.clone()), source, is_done, ..item })
+}
+
+/// Returns an item's text after its bullet or number, and after its checkbox if it has one.
+fn after_marker(item: &str) -> Option<&str> {
+    let marker = MARKER.captures(item)?;
+    let Some(tick) = marker.get(1) else { return Some(&item[marker.get_match().end()..]) };
+    // The match takes in one character after the checkbox, so its own end is too far.
+    item[tick.end()..].split_once(']').map(|(_, rest)| rest)
+}
+
+/// Cuts a line where its comments begin, if it ends in one.
+fn before_comments(line: &str) -> &str {
+    match line.split_once("<!--") {
+        Some((before, _)) if line.trim_end().ends_with("-->") => before,
+        _ => line,
+    }
 }
 
 /// Takes away the white space that every line begins with.
