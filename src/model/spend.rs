@@ -19,7 +19,8 @@ impl TryFrom<f64> for Usd {
     type Error = &'static str;
 
     fn try_from(dollars: f64) -> Result<Self, Self::Error> {
-        if (0.0..=1e9).contains(&dollars) { Ok(Self(dollars)) } else { Err(NOT_DOLLARS) }
+        // The range holds -0 too, which would be shown as `$-0.00`.
+        if (0.0..=1e9).contains(&dollars) { Ok(Self(dollars.abs())) } else { Err(NOT_DOLLARS) }
     }
 }
 
@@ -160,4 +161,16 @@ pub struct Armed {
     pub model: String,
     /// When the monitor was armed. Earlier work is not checked.
     pub since_usec: Usec,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn minus_zero_is_read_as_zero() {
+        assert_eq!("-0".parse::<Usd>().unwrap().to_string(), "$0.00");
+        assert_eq!(serde_json::from_str::<Usd>("-0.0").unwrap().to_string(), "$0.00");
+        assert!("-0.01".parse::<Usd>().is_err());
+    }
 }
