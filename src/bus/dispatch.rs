@@ -52,7 +52,7 @@ pub async fn action<const N: usize, O: DeserializeOwned + 'static, T: Serialize 
     let work = move |server: &Server| {
         let result = action::perform(&server.cx, call, perform);
         server.catch_up();
-        server.fleets.note(|()| ());
+        server.fleets.wake();
         Ok(Record::of(&result?))
     };
     run(server, header, client, request_id, work).await

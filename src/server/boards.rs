@@ -25,7 +25,16 @@ const PACE: Duration = Duration::from_millis(20);
 pub struct Boards {
     read: Mutex<HashMap<PathBuf, Arc<Board>>>,
     /// The projects whose tasks may have other records now.
-    pub stale: Pending<BTreeSet<PathBuf>>,
+    stale: Pending<BTreeSet<PathBuf>>,
+}
+
+impl Boards {
+    /// Has a project's records made again, and those that differ signalled.
+    pub fn mark_stale(&self, top: &Path) {
+        self.stale.note(|projects| {
+            projects.insert(top.to_owned());
+        });
+    }
 }
 
 impl Server {
@@ -76,8 +85,8 @@ impl Server {
 
     /// Notes that something may have changed in a project's backlog, on its branch, or in yog's part in its tasks.
     pub(super) fn project_changed(&self, top: &Path) {
-        self.boards.stale.note(|projects| projects.extend([top.to_owned()]));
-        self.fleets.note(|()| ());
+        self.boards.mark_stale(top);
+        self.fleets.wake();
     }
 
     /// The thread that signals and indexes the tasks that change. `first` are the projects that were there at the
@@ -96,9 +105,11 @@ impl Server {
                     if is_same_text && before.is_some_and(|(known, _)| *known == task) {
                         continue;
                     }
-                    self.indexer.enqueue((!is_same_text).then_some(task.handle));
+                    if !is_same_text {
+                        self.indexer.enqueue([task.handle]);
+                    }
                     if !task.attention.is_empty() {
-                        self.matters.note(|()| ());
+                        self.matters.wake();
                     }
                     if is_news {
                         self.emit(Event::Task(Box::new(task.clone())));

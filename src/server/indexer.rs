@@ -153,29 +153,32 @@ impl Server {
         self.indexer.enqueue(agents.into_iter().chain(others).chain(index.handles()?));
         *self.indexer.reader.lock().expect("a panic ends the server") = Some(Index::open(path)?);
         // A reboot may have cut the embedding short.
-        self.embedder.stale.note(|()| ());
+        self.embedder.stale.wake();
         loop {
-            let (mut updates, mut reader) = (Vec::new(), Reader::new(&self.cx.paths));
-            for handle in self.indexer.next_batch()? {
-                match self.cx.db.read(|db| tasks::get(db, handle)) {
-                    Ok(Some(task)) => updates.extend(self.task_updates(&index, &task)?),
-                    Ok(None) => updates.extend(self.update(&index, handle, &mut reader)?),
-                    Err(cause) => log::warn!("{handle} is not indexed: {cause}"),
-                }
-                if updates.iter().flat_map(|update| &update.texts).map(|text| text.text.len()).sum::<usize>()
-                    > BATCH_BYTES
-                {
-                    self.apply(&mut index, &std::mem::take(&mut updates))?;
-                }
-            }
-            self.apply(&mut index, &updates)?;
+            self.index_batch(&mut index, self.indexer.next_batch()?)?;
         }
+    }
+
+    fn index_batch(&self, index: &mut Index, handles: Vec<Handle>) -> Result<()> {
+        let (mut updates, mut reader) = (Vec::new(), Reader::new(&self.cx.paths));
+        for handle in handles {
+            match self.cx.db.read(|db| tasks::get(db, handle)) {
+                Ok(Some(task)) => updates.extend(self.task_updates(index, &task)?),
+                Ok(None) => updates.extend(self.update(index, handle, &mut reader)?),
+                Err(cause) => log::warn!("{handle} is not indexed: {cause}"),
+            }
+            let bytes: usize = updates.iter().flat_map(|update| &update.texts).map(|text| text.text.len()).sum();
+            if bytes > BATCH_BYTES {
+                self.apply(index, &std::mem::take(&mut updates))?;
+            }
+        }
+        self.apply(index, &updates)
     }
 
     fn apply(&self, index: &mut Index, updates: &[Update]) -> Result<()> {
         index.apply(updates)?;
         if updates.iter().any(Update::changes_prose) {
-            self.embedder.stale.note(|()| ());
+            self.embedder.stale.wake();
         }
         Ok(())
     }
@@ -184,9 +187,12 @@ impl Server {
     /// has.
     fn task_updates(&self, index: &Index, task: &tasks::Entry) -> Result<Vec<Update>> {
         let (project, indexed) = (Project::at(&self.cx.paths, &task.project), index.version(task.handle)?);
-        let open = self.known_board(&project).open_spec(&task.id).cloned();
-        let closed = || project.store().ok()??.spec(&task.id).ok()?;
-        let Some(spec) = open.or_else(|| indexed.is_none().then(closed)?) else { return Ok(Vec::new()) };
+        let mut spec = self.known_board(&project).open_spec(&task.id).cloned();
+        if spec.is_none() && indexed.is_none() {
+            // A closed task is looked for in the backlog's history, which is slow, only if the index lacks it.
+            spec = project.store().ok().flatten().and_then(|store| store.spec(&task.id).ok().flatten());
+        }
+        let Some(spec) = spec else { return Ok(Vec::new()) };
         let (handle, text) = (task.handle, format!("{} {}", task.id, spec.goal()));
         let digest = Sha256::digest(&text);
         let version = format!("{digest:x}");
@@ -197,8 +203,8 @@ impl Server {
         let texts = vec![Text { kind: HitKind::Task, part: None, source, text, is_prose: true }];
         let (title, project) = (Some(text::title(&spec.title)), Some(project.top));
         let subject = Some(Subject { version, title, task: Some(spec.id), project, updated: spec.updated });
-        let gone = indexed.map(|_| Update::removal(handle));
-        Ok(gone.into_iter().chain([Update { handle, subject, texts }]).collect())
+        let update = Update { handle, subject, texts };
+        Ok(if indexed.is_some() { vec![Update::removal(handle), update] } else { vec![update] })
     }
 
     /// Returns what the index lacks of one handle.

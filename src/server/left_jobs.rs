@@ -79,9 +79,10 @@ impl Server {
     pub(super) fn find_left_jobs(&self) {
         let mut watched = HashMap::new();
         loop {
-            let looked = self.look_at_jobs(&mut watched);
-            if looked.inspect_err(|cause| log::warn!("Could not look at the awaited jobs: {cause}")) == Ok(false) {
-                self.awaited_jobs.wait(None);
+            match self.look_at_jobs(&mut watched) {
+                Ok(true) => {}
+                Ok(false) => self.awaited_jobs.wait(None),
+                Err(cause) => log::warn!("Could not look at the awaited jobs: {cause}"),
             }
             std::thread::sleep(PACE.min(self.cx.config().jobs.server_after.0 / 2).max(PACE / 20));
         }
@@ -96,8 +97,9 @@ impl Server {
         let config = cx.config();
         for_each(&awaited, |job| {
             let Some(own) = watched.get_mut(&job.run.unit) else {
-                let cgroup = cx.systemd.cgroup(Some(&job.run.unit));
-                watched.extend(cgroup.map(|cgroup| (job.run.unit.clone(), Watched::new(cgroup))));
+                if let Some(cgroup) = cx.systemd.cgroup(Some(&job.run.unit)) {
+                    watched.insert(job.run.unit.clone(), Watched::new(cgroup));
+                }
                 return Ok(());
             };
             own.look(output::capture(cx, job).map_or(0, |capture| capture.total));
@@ -139,8 +141,8 @@ impl Server {
         Ok(())
     }
 
-    /// A quiet test run can look like a server. So before a fleet ends the job and delivers the work, the agent gets its
-    /// say. It gets that once, since it might otherwise start a new server at each warning.
+    /// A quiet test run can look like a server. So before a fleet ends the job and delivers the work, the agent gets
+    /// its say. It gets that once, since it might otherwise start a new server at each warning.
     fn warn_before_delivery(&self, agent: &Registration, job: &Entry, why: &str) -> Result<()> {
         let cx = &self.cx;
         let is_delivered = agent.fleets_task().is_some_and(|task| task.progress.supervisor == Supervisor::ClosingFleet);
@@ -148,9 +150,9 @@ impl Server {
             return Ok(());
         }
         let text = format!(
-            "You have ended your turn while job {} still runs, and {why}. When you next end your turn, yog ends such jobs \
- and delivers your work as it is. If you need the result, poll the job with a `wait` until it has ended. \
- Otherwise give your final report again.",
+            "You have ended your turn while job {} still runs, and {why}. When you next end your turn, yog ends such \
+             jobs and delivers your work as it is. If you need the result, poll the job with a `wait` until it has \
+             ended. Otherwise give your final report again.",
             job.handle
         );
         let caller =

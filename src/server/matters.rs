@@ -5,6 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use serde::Serialize;
+use serde_json::Value;
+
 use super::Server;
 use crate::lifecycle::notify;
 use crate::model::agent::Agent;
@@ -15,6 +18,7 @@ use crate::model::op::{Op, Verb};
 use crate::model::options::OfTask;
 use crate::model::progress::Stage;
 use crate::model::record;
+use crate::model::task::Fleet;
 use crate::model::time::Usec;
 use crate::store::settings::NOTIFYING;
 use crate::store::{notified, tasks};
@@ -33,78 +37,87 @@ struct Matter {
     since: Usec,
 }
 
-/// When each matter that is not yet announced was first found.
-type Found = HashMap<(Handle, Signal), Instant>;
-/// The same for the fleets that are held up, by their projects.
-type Halts = HashMap<PathBuf, Instant>;
+/// When each thing was first found that has not yet lasted long enough to be announced.
+#[derive(Default)]
+struct Found {
+    signals: HashMap<(Handle, Signal), Instant>,
+    /// The fleets that are held up, by their projects.
+    halts: HashMap<PathBuf, Instant>,
+}
 
 impl Server {
     /// The thread that announces matters. While there are none, it sleeps with no timer.
     pub(super) fn announce_matters(&self) {
-        let (mut found, mut halts) = (Found::new(), Halts::new());
+        let mut found = Found::default();
         loop {
-            let announced = self
-                .announce_due(&mut found, &mut halts)
-                .inspect_err(|cause| log::warn!("notify.command waits: {cause}"));
-            match announced {
-                Ok(()) if found.is_empty() => {
-                    self.matters.wait((!halts.is_empty()).then(|| self.cx.config().fleet.sync_every.0.max(SETTLE)))
+            let before = std::mem::take(&mut found);
+            match self.announce_due(&before, &mut found) {
+                Ok(()) if !found.signals.is_empty() => std::thread::sleep(SETTLE),
+                Ok(()) if !found.halts.is_empty() => {
+                    self.matters.wait(Some(self.cx.config().fleet.sync_every.0.max(SETTLE)));
                 }
-                Ok(()) => std::thread::sleep(SETTLE),
-                Err(_) => self.matters.wait(Some(SECOND_TRY)),
+                Ok(()) => self.matters.wait(None),
+                Err(cause) => {
+                    log::warn!("notify.command waits: {cause}");
+                    self.matters.wait(Some(SECOND_TRY));
+                }
             }
         }
     }
 
-    fn announce_due(&self, found: &mut Found, halts: &mut Halts) -> Result<()> {
+    /// Announces what has lasted long enough, and puts the rest into `found`. `before` is what the last look found.
+    fn announce_due(&self, before: &Found, found: &mut Found) -> Result<()> {
         let cx = &self.cx;
         let was_wanted = cx.db.read(|db| NOTIFYING.get(db))?.is_some();
-        let (before, halts_before) = (std::mem::take(found), std::mem::take(halts));
-        if cx.config().notify.command().is_none() {
+        let config = cx.config();
+        if config.notify.command().is_none() {
             return if was_wanted { cx.db.write(|db| NOTIFYING.set(db, None)) } else { Ok(()) };
         }
         if !was_wanted {
             self.pass_over_old_matters()?;
         }
-        *halts = self.announce_halts(&halts_before)?;
+        for fleet in self.new_halts()? {
+            let since = before.halts.get(&fleet.project).copied().unwrap_or_else(Instant::now);
+            // A halt counts once it has outlasted two fetches.
+            if since.elapsed() / 2 < config.fleet.sync_every.0 {
+                found.halts.insert(fleet.project, since);
+            } else {
+                self.announce_halt(fleet)?;
+            }
+        }
         for_each(self.new_matters()?, |matter| {
             let key = (matter.handle, matter.raised.signal);
-            let since = before.get(&key).copied().unwrap_or_else(Instant::now);
+            let since = before.signals.get(&key).copied().unwrap_or_else(Instant::now);
             if since.elapsed() < SETTLE {
-                found.insert(key, since);
+                found.signals.insert(key, since);
                 return Ok(());
             }
             self.announce(matter)
         })
     }
 
-    /// Announces each fleet that has been held up for longer than two fetches, and returns those that have not yet.
-    fn announce_halts(&self, before: &Halts) -> Result<Halts> {
+    /// Returns the fleets that are held up and not yet announced, and forgets the halts that are over.
+    fn new_halts(&self) -> Result<Vec<Fleet>> {
         let cx = &self.cx;
-        let (mut fleets, told) = cx.db.read(|db| Ok((tasks::fleets(db)?, notified::held_fleets(db)?)))?;
+        let (mut fleets, announced) = cx.db.read(|db| Ok((tasks::fleets(db)?, notified::held_fleets(db)?)))?;
         // The agent that has paused a fleet raises a signal of its own.
         fleets.retain(|fleet| fleet.why.is_some() && fleet.paused_by.is_none());
-        for project in told.iter().filter(|project| fleets.iter().all(|fleet| fleet.project != **project)) {
+        for project in announced.iter().filter(|project| fleets.iter().all(|fleet| fleet.project != **project)) {
             cx.db.write(|db| notified::remove_fleet(db, project))?;
         }
-        let mut halts = Halts::new();
-        for fleet in fleets.into_iter().filter(|fleet| !told.contains(&fleet.project)) {
-            let since = before.get(&fleet.project).copied().unwrap_or_else(Instant::now);
-            if since.elapsed() / 2 < cx.config().fleet.sync_every.0 {
-                halts.insert(fleet.project, since);
-                continue;
-            }
-            let (mut row, mut record) = (cx.new_op(Verb::Notify, "yog")?, record::to_value(&fleet));
-            let title = format!("The fleet of {}", fleet.project.display());
-            row.summary = format!("the halt of the fleet of {}", fleet.project.display());
-            record["kind"] = "fleet".into();
-            record["signal"] = "halted".into();
-            record["title"] = title.into();
-            cx.db.write(|db| notified::add_fleet(db, &fleet.project))?;
-            (row.cwd, row.context) = (Some(fleet.project), fleet.context);
-            self.run_command(row, record)?;
-        }
-        Ok(halts)
+        fleets.retain(|fleet| !announced.contains(&fleet.project));
+        Ok(fleets)
+    }
+
+    fn announce_halt(&self, fleet: Fleet) -> Result<()> {
+        let cx = &self.cx;
+        let mut row = cx.new_op(Verb::Notify, "yog")?;
+        let mut record = for_command(&fleet, "fleet", "halted");
+        record["title"] = format!("The fleet of {}", fleet.project.display()).into();
+        row.summary = format!("the halt of the fleet of {}", fleet.project.display());
+        cx.db.write(|db| notified::add_fleet(db, &fleet.project))?;
+        (row.cwd, row.context) = (Some(fleet.project), fleet.context);
+        self.run_command(row, record)
     }
 
     /// Keeps a new command from running for all that was waiting before it was set.
@@ -154,19 +167,18 @@ impl Server {
     fn announce(&self, Matter { handle, agent, raised, .. }: Matter) -> Result<()> {
         let cx = &self.cx;
         let mut row = cx.new_op(Verb::Notify, "yog")?;
-        let (kind, mut record) = match &agent {
+        let kind = if agent.is_some() { "agent" } else { "task" };
+        let mut record = match &agent {
             Some(agent) => {
                 (row.agent, row.task) = (Some(handle), agent.task.clone());
-                ("agent", record::to_value(agent))
+                for_command(agent, kind, raised.signal.as_str())
             }
             None => {
                 let task = read::get(cx, [handle.as_str()], OfTask::default())?;
                 (row.task, row.cwd) = (Some(task.id.clone()), Some(task.project.clone()));
-                ("task", record::to_value(&task))
+                for_command(&task, kind, raised.signal.as_str())
             }
         };
-        record["kind"] = kind.into();
-        record["signal"] = raised.signal.as_str().into();
         record["why"] = raised.why.as_str().into();
         row.summary = format!("the signal {} of {kind} {handle}", raised.signal);
         // It is noted first, so that no crash makes the command run twice.
@@ -174,10 +186,18 @@ impl Server {
         self.run_command(row, record)
     }
 
-    fn run_command(&self, mut row: Op, record: serde_json::Value) -> Result<()> {
+    fn run_command(&self, mut row: Op, record: Value) -> Result<()> {
         let cx = &self.cx;
         let Err(cause) = notify::start(cx, row.clone(), record) else { return Ok(()) };
         row.fail(&cause);
         cx.record(row)
     }
+}
+
+/// Returns the record of an agent, a task or a fleet, with the keys that tell the command what it is run for.
+fn for_command(subject: &impl Serialize, kind: &str, signal: &str) -> Value {
+    let mut record = record::to_value(subject);
+    record["kind"] = kind.into();
+    record["signal"] = signal.into();
+    record
 }

@@ -56,8 +56,8 @@ impl Embedder {
         let is = |verb: Verb| record::text(row, "verb") == verb.as_str();
         if is(Verb::MeaningEnable) || is(Verb::MeaningDisable) {
             *self.failure() = None;
-            self.searches.note(|_| ());
-            self.stale.note(|()| ());
+            self.searches.wake();
+            self.stale.wake();
         }
     }
 
@@ -76,13 +76,12 @@ impl Server {
             Ok(Some(near)) => near,
             Err(cause) => {
                 *embedder.failure() = Some(cause.message);
-                embedder.stale.note(|()| ());
+                embedder.stale.wake();
                 return ByMeaning { ranking: None, is_complete: false };
             }
         };
         *embedder.failure() = None;
-        // Nothing else tells the server that somebody has cleared the cache.
-        let has_lost_vectors = near.is_empty() && self.meaning().is_ok_and(|meaning| meaning.waiting > 0);
+        let has_lost_vectors = near.is_empty() && self.check_vectors().is_ok_and(|meaning| meaning.waiting > 0);
         ByMeaning {
             ranking: Some(near),
             is_complete: !has_lost_vectors && !embedder.is_at_work.load(Ordering::Relaxed),
@@ -90,11 +89,13 @@ impl Server {
     }
 
     /// Says how search by meaning stands, and has whatever is missing embedded.
-    pub(super) fn meaning(&self) -> Result<Meaning> {
+    ///
+    /// Queries start the embedding in this way, because no event tells the server that somebody has cleared the cache.
+    pub(super) fn check_vectors(&self) -> Result<Meaning> {
         let Some(model) = self.cx.db.read(|db| EMBEDDING.get(db))? else { return Ok(Meaning::default()) };
         let waiting = embedding::waiting(&self.cx, &model);
         if !matches!(waiting, Ok(0)) && !self.embedder.is_at_work.load(Ordering::Relaxed) {
-            self.embedder.stale.note(|()| ());
+            self.embedder.stale.wake();
         }
         let (waiting, failure) = match waiting {
             Ok(waiting) => (waiting, self.embedder.failure().clone()),

@@ -120,15 +120,7 @@ impl Server {
         for recover in [web::recover, rows::recover, drivers::recover, outage::recover] {
             recover(&server.cx).unwrap_or_else(|cause| log::error!("Could not finish what was cut short: {cause}"));
         }
-        let abandoned = Abandoned::all(&server.cx)?;
-        if !abandoned.is_empty() {
-            // A backlog's lock or a large worktree must not hold the server's start up.
-            server.spawn("take back", |server| {
-                let taken_back = for_each(abandoned, |start| start.take_back(&server.cx));
-                taken_back
-                    .unwrap_or_else(|cause| log::error!("A start that was cut short has left something: {cause}"));
-            })?;
-        }
+        server.take_back_abandoned_starts()?;
         server.indexer.expect_work();
         let projects = watcher.projects();
         server.spawn("watcher", move |_| watcher.run())?;
@@ -144,6 +136,20 @@ impl Server {
         Ok((server, receiver))
     }
 
+    /// Takes back what starts that were cut short have left. That has a thread of its own, since a backlog's lock or a
+    /// large worktree must not hold the server's start up.
+    fn take_back_abandoned_starts(self: &Arc<Self>) -> Result<()> {
+        let abandoned = Abandoned::all(&self.cx)?;
+        if abandoned.is_empty() {
+            return Ok(());
+        }
+        self.spawn("take back", |server| {
+            if let Err(cause) = for_each(abandoned, |start| start.take_back(&server.cx)) {
+                log::error!("A start that was cut short has left something: {cause}");
+            }
+        })
+    }
+
     fn spawn(self: &Arc<Self>, name: &str, run: impl FnOnce(&Arc<Self>) + Send + 'static) -> Result<()> {
         let server = self.clone();
         std::thread::Builder::new().name(name.into()).spawn(move || run(&server)).map(drop).doing("start a thread")
@@ -155,17 +161,14 @@ impl Server {
 
     /// Records the end of a unit that systemd says has gone, unless its exit hook has done so.
     pub fn unit_removed(&self, unit: &str) {
-        if unit == names::EMBEDDER {
-            return self.embedder.unit_removed.note(|()| ());
+        match unit {
+            names::EMBEDDER => self.embedder.unit_removed.wake(),
+            names::PACKER => self.packer.unit_removed.wake(),
+            names::WEB_SOCKET => {
+                web::recover(&self.cx).unwrap_or_else(|cause| log::error!("The web view is not turned off: {cause}"));
+            }
+            _ => self.settle_vanished_runs(|running| (running == unit).then_some(Duration::from_secs(1))),
         }
-        if unit == names::PACKER {
-            return self.packer.unit_removed.note(|()| ());
-        }
-        if unit == names::WEB_SOCKET {
-            return web::recover(&self.cx)
-                .unwrap_or_else(|cause| log::error!("The web view is not turned off: {cause}"));
-        }
-        self.settle_vanished_runs(|running| (running == unit).then_some(Duration::from_secs(1)));
     }
 
     /// Returns once a helper's unit is gone. `removed` is noted when systemd says so.
@@ -180,10 +183,9 @@ impl Server {
     /// have been missing.
     fn settle_vanished_runs(&self, older_than: impl Fn(&str) -> Option<Duration>) {
         let cx = &self.cx;
-        let drivers = |agent: Registration| match agent.run.as_ref().and_then(|run| Some((run, older_than(&run.unit)?)))
-        {
-            Some((run, age)) => drivers::settle_if_vanished(cx, agent.handle, run, age),
-            None => Ok(()),
+        let drivers = |agent: Registration| {
+            let Some(run) = &agent.run else { return Ok(()) };
+            older_than(&run.unit).map_or(Ok(()), |age| drivers::settle_if_vanished(cx, agent.handle, run, age))
         };
         let jobs = |job: job::Entry| match older_than(&job.run.unit) {
             Some(age) => lifecycle::jobs::settle_if_vanished(cx, &job, age),

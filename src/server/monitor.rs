@@ -92,7 +92,9 @@ impl Server {
             let every = self.cx.config().monitor.every.0;
             paces.retain(|_, pace| pace.checked.elapsed() < pace.every.max(LONGEST_BACKOFF * 2));
             paces.insert(handle, Pace { checked: Instant::now(), every, failures });
-            self.monitor.enqueue(again.then_some(handle));
+            if again {
+                self.monitor.enqueue([handle]);
+            }
 
             // A provider that fails does so for every agent. Another model need not wait out this one's errors.
             let until = Instant::now() + backoff(errors).max(GAP.min(every));

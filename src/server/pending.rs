@@ -21,6 +21,11 @@ impl<T: Default> Pending<T> {
         self.changed.notify_all();
     }
 
+    /// Wakes the thread, with nothing more to note.
+    pub fn wake(&self) {
+        self.note(|_| ());
+    }
+
     /// Returns all that was noted since the last wait.
     pub fn wait(&self, most: Option<Duration>) -> T {
         let noted = self.noted.lock().expect("a panic ends the server");

@@ -86,7 +86,7 @@ pub fn search(server: &Server, [text]: [&str; 1], options: Search) -> Result<Vec
 }
 
 pub fn meaning(server: &Server, _: [&str; 0], _: Plain) -> Result<Meaning> {
-    server.meaning()
+    server.check_vectors()
 }
 
 pub fn status(server: &Server, _: [&str; 0], _: Plain) -> Result<Overview> {

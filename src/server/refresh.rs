@@ -139,10 +139,10 @@ impl Server {
     /// Wakes the threads that look after an agent which waits for the operator, or for a job.
     fn tell_about_waits(&self, agent: &Agent) {
         if !agent.attention.is_empty() {
-            self.matters.note(|()| ());
+            self.matters.wake();
         }
         if agent.jobs_due > 0 && (!agent.stoppable || agent.parent.is_some()) {
-            self.awaited_jobs.note(|()| ());
+            self.awaited_jobs.wake();
         }
     }
 
@@ -152,10 +152,10 @@ impl Server {
             && agent.task.is_some()
             && let Some(project) = &agent.project
         {
-            self.boards.stale.note(|projects| projects.extend([project.clone()]));
+            self.boards.mark_stale(project);
             // A fleet has nothing to do about an agent's every step.
             if !agent.busy || agent.waits_for.is_some() || agent.queued.is_some() {
-                self.fleets.note(|()| ());
+                self.fleets.wake();
             }
         }
     }

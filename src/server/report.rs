@@ -36,12 +36,24 @@ impl Scope {
         self.directory.as_ref().is_none_or(|top| place.starts_with(top))
     }
 
+    fn has_context(&self, context: Option<&ContextName>) -> bool {
+        self.context.is_none() || self.context.as_ref() == context
+    }
+
     fn has(&self, place: &Path, context: Option<&ContextName>) -> bool {
-        self.has_place(place) && (self.context.is_none() || self.context.as_ref() == context)
+        self.has_place(place) && self.has_context(context)
     }
 
     fn has_agent(&self, agent: &Agent) -> bool {
         self.has(agent.home().unwrap_or(Path::new("")), agent.context.as_ref())
+    }
+
+    /// Goes by the agent while the view has it, and otherwise by the place.
+    fn has_agent_or_place(&self, server: &Server, agent: Option<Handle>, place: Option<&Path>) -> bool {
+        match agent.and_then(|agent| server.view().get(agent)) {
+            Some(agent) => self.has_agent(&agent),
+            None => self.has_place(place.unwrap_or(Path::new(""))),
+        }
     }
 }
 
@@ -81,7 +93,17 @@ pub fn report(server: &Server, _: [&str; 0], options: options::Report) -> Result
     for top in projects {
         add_tasks(server, &Project::at(&cx.paths, &top), &progress, &mut report)?;
     }
-    // Work that has landed is among the deliveries, though its task has yet to be closed.
+    drop_delivered_from_at_work(&in_progress, &mut report);
+    add_cost(server, &scope, &mut report)?;
+    add_refusals(server, &scope, &mut report)?;
+    if let Some(most) = per_list {
+        report.shorten(most);
+    }
+    Ok(report)
+}
+
+/// Lists work that has landed only among the deliveries, though its task has yet to be closed.
+fn drop_delivered_from_at_work(in_progress: &[tasks::Entry], report: &mut Report) {
     for landed in in_progress.iter().filter(|entry| matches!(entry.progress.stage, Stage::Landed { .. })) {
         let is_it =
             |project: Option<&PathBuf>, task: Option<&TaskId>| project.zip(task) == Some((&landed.project, &landed.id));
@@ -89,26 +111,24 @@ pub fn report(server: &Server, _: [&str; 0], options: options::Report) -> Result
             report.at_work.retain(|matter| !is_it(matter.project.as_ref(), matter.task.as_ref()));
         }
     }
+}
 
-    let is_in_scope =
-        |agent: Option<Handle>, project: Option<&Path>| match agent.and_then(|agent| server.view().get(agent)) {
-            Some(agent) => scope.has_agent(&agent),
-            None => scope.has_place(project.unwrap_or(Path::new(""))),
-        };
-    for share in cx.db.read(|db| ledger::shares_since(db, since, scope.context.as_ref()))? {
-        if is_in_scope(share.root, share.project.as_deref()) {
+fn add_cost(server: &Server, scope: &Scope, report: &mut Report) -> Result<()> {
+    for share in server.cx.db.read(|db| ledger::shares_since(db, report.since_usec, scope.context.as_ref()))? {
+        if scope.has_agent_or_place(server, share.root, share.project.as_deref()) {
             report.cost += share.cost;
         }
     }
+    Ok(())
+}
+
+fn add_refusals(server: &Server, scope: &Scope, report: &mut Report) -> Result<()> {
     let is_wanted = |row: &Op| {
-        (scope.context.is_none() || row.context == scope.context) && is_in_scope(row.agent, row.cwd.as_deref())
+        scope.has_context(row.context.as_ref()) && scope.has_agent_or_place(server, row.agent, row.cwd.as_deref())
     };
-    let rows = cx.log.since(since, r#""verdict":"refuse""#, MOST_REFUSALS, is_wanted)?;
+    let rows = server.cx.log.since(report.since_usec, r#""verdict":"refuse""#, MOST_REFUSALS, is_wanted)?;
     report.refused = rows.into_iter().rev().filter_map(refusal).collect();
-    if let Some(most) = per_list {
-        report.shorten(most);
-    }
-    Ok(report)
+    Ok(())
 }
 
 /// Adds the root agents, oldest first, and returns the projects in which one has worked on a task in the report's time.
@@ -170,8 +190,10 @@ fn add_tasks(
 /// Reads the row of a refused tool call. What a gate refuses shows with its task.
 fn refusal(row: Op) -> Option<Refused> {
     let judge = row.judge.filter(|judge| matches!(judge, Judge::Tool | Judge::Operator))?;
+    if row.verb != Verb::Verdict || row.verdict != Some(Verdict::Refuse) {
+        return None;
+    }
     let command = match &row.argv[..] {
-        _ if (row.verb, row.verdict) != (Verb::Verdict, Some(Verdict::Refuse)) => return None,
         [tool, command] if tool == "bash" => command.clone(),
         words => words.join(" "),
     };

@@ -15,8 +15,8 @@ impl Announced {
         let trouble = server.cx.in_force().trouble();
         if trouble.is_none() {
             calls::wake_those_no_longer_held(&server.cx);
-            server.fleets.note(|()| ());
-            server.matters.note(|()| ());
+            server.fleets.wake();
+            server.matters.wake();
         }
         if trouble != self.0 {
             self.0 = trouble;

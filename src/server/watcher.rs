@@ -99,7 +99,7 @@ impl Watcher {
         let mut roots = std::mem::take(&mut self.dirty.roots);
         let mut cached = self.server.cached_readings();
         while !roots.is_empty() {
-            self.server.refresh(std::iter::from_fn(|| roots.pop_first()).take(BATCH).collect(), Some(&mut cached));
+            self.server.refresh(take_batch(&mut roots), Some(&mut cached));
             self.take_events();
         }
     }
@@ -133,7 +133,7 @@ impl Watcher {
     /// Refreshes one batch of dirty trees, watches the agents that then run, and schedules what is due later.
     fn work(&mut self) {
         self.server.find_roots(&mut self.dirty);
-        let batch: BTreeMap<_, _> = std::iter::from_fn(|| self.dirty.roots.pop_first()).take(BATCH).collect();
+        let batch = take_batch(&mut self.dirty.roots);
         if !self.server.refresh(batch.clone(), None) {
             self.unread.extend(batch);
             self.schedule(Deferred::Unread, ROUND);
@@ -141,10 +141,23 @@ impl Watcher {
         for row in self.ops.new_rows() {
             self.server.embedder.hear_of(&row);
             // The view can lose an agent before its Delete has noted the garbage.
-            self.server.packer.stale.note(|_| ());
+            self.server.packer.stale.wake();
             self.server.emit(Event::Op(row));
         }
+        let any_runs = self.watch_running_agents();
+        if any_runs || self.lacks_watches {
+            self.schedule(Deferred::Round, ROUND);
+        }
+        if !self.is_scheduled(&Deferred::Jobs) && self.server.jobs_changed.swap(false, Ordering::Relaxed) {
+            self.schedule(Deferred::Jobs, units::LAUNCH_TIME + Duration::from_secs(1));
+        }
+        if self.server.streams().any_due() {
+            self.schedule(Deferred::Output, OUTPUT_PACE);
+        }
+    }
 
+    /// Watches the folders of the agents that run now, and says whether there are any.
+    fn watch_running_agents(&mut self) -> bool {
         let server = self.server.clone();
         let view = server.view();
         let mut folders = HashMap::new();
@@ -161,21 +174,15 @@ impl Watcher {
         for root in self.note_lack(newly).into_iter().flatten().filter_map(|agent| view.root_of(agent)) {
             self.dirty.root(root, Driver::Same);
         }
-        if view.running().len() > 0 || self.lacks_watches {
-            self.schedule(Deferred::Round, ROUND);
-        }
-        if self.deferred.iter().all(|(_, work)| *work != Deferred::Jobs)
-            && server.jobs_changed.swap(false, Ordering::Relaxed)
-        {
-            self.schedule(Deferred::Jobs, units::LAUNCH_TIME + Duration::from_secs(1));
-        }
-        if server.streams().any_due() {
-            self.schedule(Deferred::Output, OUTPUT_PACE);
-        }
+        view.running().len() > 0
+    }
+
+    fn is_scheduled(&self, work: &Deferred) -> bool {
+        self.deferred.iter().any(|(_, scheduled)| scheduled == work)
     }
 
     fn schedule(&mut self, work: Deferred, delay: Duration) {
-        if self.deferred.iter().all(|(_, scheduled)| *scheduled != work) {
+        if !self.is_scheduled(&work) {
             self.deferred.insert((Instant::now() + delay, work));
         }
     }
@@ -198,7 +205,7 @@ impl Watcher {
                     let watched = self.watches.watch_settings(&self.server.cx.paths);
                     self.note_lack(watched);
                     self.settings.update(&self.server);
-                    self.server.packer.stale.note(|_| ());
+                    self.server.packer.stale.wake();
                 }
                 Deferred::Hourly => self.hourly(),
                 Deferred::Backlogs => self.rescan_backlogs(),
@@ -217,8 +224,8 @@ impl Watcher {
     /// Runs every hour and at midnight, when the daily ceiling begins anew and the agents that are parked on it go on.
     fn hourly(&mut self) {
         policy::spend::resume(&self.server.cx, "yog");
-        self.server.fleets.note(|()| ());
-        self.server.packer.stale.note(|_| ());
+        self.server.fleets.wake();
+        self.server.packer.stale.wake();
         // Pruning has a thread of its own, since it waits for any checkpoint that is being taken.
         let server = self.server.clone();
         std::thread::spawn(move || {
@@ -354,4 +361,8 @@ impl Watcher {
             log::warn!("{what}; {response}. Raise {limit} with sysctl");
         }
     }
+}
+
+fn take_batch(roots: &mut BTreeMap<Handle, Driver>) -> BTreeMap<Handle, Driver> {
+    std::iter::from_fn(|| roots.pop_first()).take(BATCH).collect()
 }

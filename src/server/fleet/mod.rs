@@ -35,10 +35,14 @@ impl Server {
     pub(super) fn run_fleets(self: &Arc<Self>) {
         let mut threads = HashMap::new();
         loop {
-            let woken = self.wake_projects(&mut threads).and(drivers::launch_queued(&self.cx));
-            let second_try =
-                woken.inspect_err(|cause| log::warn!("The fleets wait: {cause}")).err().map(|_| SECOND_TRY);
-            self.fleets.wait(second_try);
+            let woken = self.wake_projects(&mut threads);
+            let launched = drivers::launch_queued(&self.cx);
+            if let Err(cause) = woken.and(launched) {
+                log::warn!("The fleets wait: {cause}");
+                self.fleets.wait(Some(SECOND_TRY));
+            } else {
+                self.fleets.wait(None);
+            }
         }
     }
 
@@ -51,7 +55,7 @@ impl Server {
         }
         for top in projects {
             if let Some(orders) = threads.get(&top) {
-                orders.note(|_| ());
+                orders.wake();
                 continue;
             }
             let (orders, project) = (Arc::<Pending<Order>>::default(), Project::at(&self.cx.paths, &top));
@@ -67,6 +71,8 @@ impl Server {
 struct ProjectThread<'a> {
     server: &'a Server,
     project: Project,
+    /// Whether the backlog or the code is exchanged with a remote. Each pass finds that out anew.
+    has_remote: bool,
     next_pass: Option<Duration>,
     /// When the backlog was last fetched, and why that failed if it did.
     synced: Option<(Instant, Option<String>)>,
@@ -78,7 +84,15 @@ struct ProjectThread<'a> {
 
 impl<'a> ProjectThread<'a> {
     fn new(server: &'a Server, project: Project) -> Self {
-        Self { server, project, next_pass: None, synced: None, failed_closes: HashMap::new(), unmerged: HashMap::new() }
+        Self {
+            server,
+            project,
+            has_remote: false,
+            next_pass: None,
+            synced: None,
+            failed_closes: HashMap::new(),
+            unmerged: HashMap::new(),
+        }
     }
 
     fn run(mut self, orders: &Pending<Order>) {

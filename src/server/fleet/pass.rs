@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use super::ProjectThread;
 use crate::context::Lock;
 use crate::model::error::Result;
-use crate::model::fleet::{Activity, KeptTask, Move, Situation, Update, Worker};
+use crate::model::fleet::{Activity, KeptTask, Move, Plan, Situation, Update, Worker};
 use crate::model::time::Usec;
 use crate::store::tasks;
+use crate::substrate::balls::Board;
 use crate::verbs::tasks::moves::{self, Mover};
 use crate::work::code_remote::CodeRemote;
 use crate::work::tasks::arrivals::Arrivals;
@@ -23,9 +24,10 @@ impl ProjectThread<'_> {
         let (server, top) = (self.server, self.project.top.clone());
         let cx = &server.cx;
         let Some((fleet, _)) = cx.db.read(|db| tasks::fleet(db, &top))? else { return Ok(()) };
+        let (began, pushes) = (Instant::now(), CodeRemote::of(cx, &top).is_some());
+        self.has_remote = pushes || self.project.is_shared();
         // The fetch is outside the fleet's lock, so that a remote that hangs does not keep the fleet from being
         // stopped.
-        let (began, pushes) = (Instant::now(), CodeRemote::of(cx, &top).is_some());
         let sync_failure = if fleet.paused_by.is_none() || pushes { self.sync() } else { None };
 
         let _fleet = cx.lock(Lock::Fleet(top.clone()));
@@ -54,16 +56,21 @@ impl ProjectThread<'_> {
             self.come_back_in(Duration::ZERO);
             return Ok(());
         }
+        self.carry_out(plan, &mover, &board)
+    }
 
+    /// Stores the plan's updates, makes its moves, and sets the time of the next pass.
+    fn carry_out(&mut self, plan: Plan, mover: &Mover<'_>, board: &Board) -> Result<()> {
+        let (server, top) = (self.server, &self.project.top);
         let is_idle = plan.updates.is_empty() && plan.moves.is_empty();
         if plan.updates.is_empty() && plan.idle != mover.fleet.idle {
-            cx.db.write(|db| tasks::change_fleet(db, &top, |fleet| fleet.idle = plan.idle))?;
+            server.cx.db.write(|db| tasks::change_fleet(db, top, |fleet| fleet.idle = plan.idle))?;
         }
         for update in plan.updates {
             let is_hold = matches!(update, Update::Hold(_));
             mover.update(update)?;
             if is_hold {
-                server.matters.note(|()| ());
+                server.matters.wake();
             }
         }
         for (id, action) in plan.moves {
@@ -104,13 +111,9 @@ impl ProjectThread<'_> {
             .collect())
     }
 
-    fn has_remote(&self) -> bool {
-        self.project.is_shared() || CodeRemote::of(&self.server.cx, &self.project.top).is_some()
-    }
-
     /// Fetches a shared backlog and its code when that is due, and says why they could not be fetched.
     fn sync(&mut self) -> Option<String> {
-        if !self.has_remote() {
+        if !self.has_remote {
             return None;
         }
         let every = self.server.cx.config().fleet.sync_every.0.max(SYNC_GAP);
@@ -125,7 +128,7 @@ impl ProjectThread<'_> {
 
     /// Runs `work`. If that waits long for a shared backlog, the fleet's record says so until the next plan.
     fn saying_if_remote_is_slow<T>(&self, work: impl FnOnce() -> T) -> T {
-        if !self.has_remote() {
+        if !self.has_remote {
             return work();
         }
         let (cx, top) = (&self.server.cx, &self.project.top);

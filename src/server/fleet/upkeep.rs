@@ -1,5 +1,6 @@
 //! Follows what happens to a project's tasks outside yog, with or without a fleet.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use super::{ProjectThread, SECOND_TRY};
@@ -7,6 +8,7 @@ use crate::model::error::{Result, for_each};
 use crate::model::progress::{Event, Stage};
 use crate::registry::find;
 use crate::store::tasks::{self, Entry};
+use crate::substrate::balls::Board;
 use crate::verbs::tasks::moves;
 use crate::work::tasks::delivered;
 
@@ -17,29 +19,32 @@ impl ProjectThread<'_> {
         }
         let mut entries = self.server.cx.db.read(tasks::in_progress)?;
         entries.retain(|entry| entry.project == self.project.top);
-        for_each(&entries, |entry| self.keep_up(entry))
+        if entries.is_empty() {
+            return Ok(());
+        }
+        // The board must be no older than the entries. If it cannot be read, only the tasks that need it fail.
+        let board = self.server.board(&self.project);
+        for_each(&entries, |entry| self.keep_up(entry, board.clone()))
     }
 
-    fn keep_up(&mut self, entry: &Entry) -> Result<()> {
+    fn keep_up(&mut self, entry: &Entry, board: Result<Arc<Board>>) -> Result<()> {
         let (cx, progress) = (&self.server.cx, &entry.progress);
         if find::running_job(cx, progress.job)?.is_some() {
             return Ok(());
         }
+        if let Stage::Landed { .. } = progress.stage {
+            return self.close(entry);
+        }
+        if is_lost(entry, board?.as_ref()) {
+            return moves::let_go_if_lost(cx, entry);
+        }
         match &progress.stage {
-            Stage::Landed { .. } => self.close(entry),
-            _ if self.is_lost(entry)? => moves::let_go_if_lost(cx, entry),
             Stage::Proposed { branch, .. } if self.is_merged(entry, branch)? => self.close(entry),
             Stage::Closing => {
                 cx.db.write(|db| tasks::apply(db, entry.handle, Event::GateVanished(progress.job))).map(drop)
             }
             _ => Ok(()),
         }
-    }
-
-    /// Whether the backlog has the task closed, or has taken yog's claim away.
-    fn is_lost(&self, entry: &Entry) -> Result<bool> {
-        let (board, claimed_as) = (self.server.board(&self.project)?, &entry.progress.claimed_as);
-        Ok(board.open_spec(&entry.id).is_none_or(|spec| claimed_as.is_some() && spec.claimant != *claimed_as))
     }
 
     /// Whether a pull request has been merged. That is slow to find out, so it is done only when a branch has moved.
@@ -64,4 +69,10 @@ impl ProjectThread<'_> {
         }
         closed.map(drop)
     }
+}
+
+/// Whether the backlog has the task closed, or has taken yog's claim away.
+fn is_lost(entry: &Entry, board: &Board) -> bool {
+    let claimed_as = &entry.progress.claimed_as;
+    board.open_spec(&entry.id).is_none_or(|spec| claimed_as.is_some() && spec.claimant != *claimed_as)
 }
