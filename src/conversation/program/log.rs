@@ -100,9 +100,13 @@ pub struct Log {
     /// Each entry with its time. The first has the number 1.
     pub entries: Vec<(Entry, Usec)>,
     pub steps: Vec<Step>,
+    /// The id of the program's session.
     pub session: Option<String>,
+    /// The last entry that the program was sent.
     pub prompted: u32,
+    /// The last entry that the program is known to have kept.
     pub heard: u32,
+    /// The call of its own that the program may make once without a verdict.
     pub leave: Option<CallDigest>,
     pub held: Option<HeldMark>,
     /// The calls that have no result yet, each with the number of its entry.
@@ -171,6 +175,11 @@ impl Log {
         self.entries.len() as u32
     }
 
+    /// The calls that have no result yet, each with the entry that makes it.
+    pub fn calls_without_result(&self) -> impl Iterator<Item = (&str, &Entry)> {
+        self.open_calls.iter().map(|(call, number)| (call.as_str(), &self.entries[*number as usize - 1].0))
+    }
+
     /// The entries that the next prompt must bring the program.
     pub fn unheard(&self) -> impl Iterator<Item = &Entry> {
         self.entries.iter().skip(self.heard as usize).map(|(entry, _)| entry).filter(|entry| entry.is_for_prompt)
@@ -191,7 +200,7 @@ impl Log {
             position: Position { step: self.steps.len() as u32, entry: self.last_entry() },
             turn: self.turn.clone(),
             open_call: open.map(|step| step.started_usec),
-            open_tool: self.open_calls.first().and_then(|(_, entry)| self.entries[*entry as usize - 1].0.tool.clone()),
+            open_tool: self.calls_without_result().next().and_then(|(_, entry)| entry.tool.clone()),
             last_said: self.entries.iter().rev().find_map(|(entry, _)| entry.said.clone()),
             usage,
             mail: None,

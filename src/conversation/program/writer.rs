@@ -74,11 +74,8 @@ impl Writer {
         let mut writer = Self::with(workspace, id, folder, log)?;
         let next = writer.log.last_entry() + 1;
         if let Ok(bytes) = std::fs::read(writer.folder.live_file(next)) {
-            writer.add_entry(
-                Author::Model,
-                vec![text_part(String::from_utf8_lossy(&bytes).into_owned())],
-                Notify::Never,
-            )?;
+            let part = Part::new(0, 0, PartKind::Text, String::from_utf8_lossy(&bytes).into_owned());
+            writer.add_entry(Author::Model, vec![part], Notify::Never)?;
         }
         if writer.letter_file(next).exists() {
             writer.add_letter(next)?;
@@ -182,10 +179,6 @@ impl Writer {
     fn letter_file(&self, entry: u32) -> PathBuf {
         self.folder.0.join(format!("letter.{entry}"))
     }
-}
-
-fn text_part(text: String) -> Part {
-    Part::new(0, 0, PartKind::Text, text)
 }
 
 fn json_line(value: &impl Serialize) -> io::Result<Vec<u8>> {

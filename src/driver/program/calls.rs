@@ -36,6 +36,13 @@ impl Answer {
     }
 }
 
+impl From<tools::Answer> for Answer {
+    fn from(tools::Answer { blocks, status }: tools::Answer) -> Self {
+        let text = blocks.for_model();
+        Self { text: if text.trim().is_empty() { "[no output]".into() } else { text }, is_error: status != 0 }
+    }
+}
+
 pub enum Ran {
     Held(Box<JudgedCall>),
     /// The program may run the call itself.
@@ -78,15 +85,7 @@ impl Call {
         let directory = agent.place().map(|place| place.directory.as_path()).filter(|directory| directory.is_dir());
         let longest_wait = driver.engine.profile.longest_wait.unwrap_or(tools::LONGEST_WAIT);
         let confinement = Confinement::AsConfigured;
-        let answer = match (tools::Call { cx, agent, id, name, input, directory, stop, longest_wait, confinement })
-            .answer(&judged)
-        {
-            Ok(tools::Answer { blocks, status }) => match blocks.for_model() {
-                text if text.trim().is_empty() => Answer { text: "[no output]".into(), is_error: status != 0 },
-                text => Answer { text, is_error: status != 0 },
-            },
-            Err(cause) => Answer::error(cause.message),
-        };
-        Ok(Ran::Answered(answer))
+        let call = tools::Call { cx, agent, id, name, input, directory, stop, longest_wait, confinement };
+        Ok(Ran::Answered(call.answer(&judged).map_or_else(|cause| Answer::error(cause.message), Answer::from)))
     }
 }

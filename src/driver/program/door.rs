@@ -34,9 +34,10 @@ impl Door {
     pub fn open(self, listener: TcpListener) {
         let (door, connections) = (Arc::new(self), Arc::new(AtomicUsize::new(0)));
         std::thread::spawn(move || {
-            for stream in
-                listener.incoming().flatten().filter(|_| connections.load(Ordering::SeqCst) < MOST_CONNECTIONS)
-            {
+            for stream in listener.incoming().flatten() {
+                if connections.load(Ordering::SeqCst) >= MOST_CONNECTIONS {
+                    continue;
+                }
                 let (door, connections) = (door.clone(), connections.clone());
                 connections.fetch_add(1, Ordering::SeqCst);
                 std::thread::spawn(move || {

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 use std::net::{Ipv4Addr, TcpListener};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::{Driver, texts};
 use crate::config::process::random;
@@ -38,10 +38,11 @@ pub fn start(driver: &Driver, unit: &str, folder: &Folder) -> Result<Launched> {
     let login = (program.payment == Payment::Subscription).then(|| cx.paths.login(&engine.name));
     let file_tools = engine.file_tools(program.payment);
     let home = folder.home();
-    let directory = if file_tools == FileTools::None { home.join("empty") } else { confines.directory.clone() };
+    let (tmp, empty) = (home.join("tmp"), home.join("empty"));
+    let directory = if file_tools == FileTools::None { empty.clone() } else { confines.directory.clone() };
     let further = engine.config.write.iter().map(|path| cx.paths.expand(&path.0));
     let writable = Vec::from_iter(further.chain(login.clone()));
-    for folder in [home.join("tmp"), home.join("empty")].iter().chain(&writable).filter(|path| !path.exists()) {
+    for folder in [&tmp, &empty].into_iter().chain(&writable).filter(|path| !path.exists()) {
         std::fs::create_dir_all(folder).doing(format_args!("make {}", folder.display()))?;
     }
     let access =
@@ -64,12 +65,7 @@ pub fn start(driver: &Driver, unit: &str, folder: &Folder) -> Result<Launched> {
         spare_port: spare_port().doing("find a free port")?,
     };
     let launch = (engine.profile.launch)(&session);
-    for (path, text) in &launch.files {
-        write_anew(path, text).doing(format_args!("write {}", path.display()))?;
-    }
-    for linked in launch.linked {
-        link(&session, *linked).doing("link the program's state")?;
-    }
+    write_files(&session, &launch)?;
     for word in &mut command[1..] {
         *word = session.fill_in(word);
     }
@@ -78,7 +74,7 @@ pub fn start(driver: &Driver, unit: &str, folder: &Folder) -> Result<Launched> {
     environment.0.extend(launch.environment.iter().cloned());
     environment.0.insert(DRIVER_VARIABLE.into(), session.driver.to_owned());
     // A runtime may read settings from the directory that it is started in, as Bun does.
-    let start_in: PathBuf = if engine.has_profile() { home.join("empty") } else { directory };
+    let start_in = if engine.has_profile() { empty } else { directory };
     unit.run(command, start_in, environment, launch.own_port)?;
     Ok(Launched { unit, launch, token, protocol })
 }
@@ -109,6 +105,18 @@ fn protocol(Driver { cx, agent, program, model, engine, .. }: &Driver) -> Result
     Ok(Some(protocol))
 }
 
+/// Makes the files and the links that the program must find.
+fn write_files(session: &Session<'_>, launch: &Launch) -> Result<()> {
+    for (path, text) in &launch.files {
+        write_anew(path, text).doing(format_args!("write {}", path.display()))?;
+    }
+    for linked in launch.linked {
+        link(session, *linked).doing("link the program's state")?;
+    }
+    Ok(())
+}
+
+/// Links a name in the folder of settings to the same name in the program's own, and makes that if it is missing.
 fn link(session: &Session<'_>, linked: Linked) -> std::io::Result<()> {
     let (Linked::File(name) | Linked::Folder(name)) = linked;
     let (link, target) = (session.settings.join(name), session.home.join(name));

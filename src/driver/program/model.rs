@@ -74,11 +74,11 @@ fn relay(door: &Door, call: &ProgramCall, role: Role, step: Option<u32>, respons
     let Door { driver, events, .. } = door;
     let (cx, agent) = (&driver.cx, &driver.agent_now()?);
     if let Some(shell) = call.tools.iter().find(|tool| driver.engine.profile.shells.contains(&tool.as_str())) {
-        let remedy = driver.engine.profile.package;
+        let package = driver.engine.profile.package;
         return Err(error!(
             Refused,
             "{} offered its model its own {shell} tool, whose commands would get no verdict, so the call was not made; \
-             install the version that yog knows, with `npm install --global {remedy}`",
+             install the version that yog knows, with `npm install --global {package}`",
             driver.engine.title()
         ));
     }

@@ -61,8 +61,10 @@ impl Recorder {
         self.end_reply()
     }
 
-    pub fn is_open(&self, call: &str) -> bool {
-        self.writer.log().open_calls.iter().any(|(open, _)| open == call)
+    /// Adds a call, unless it is there already and waits for its result.
+    pub fn call_unless_open(&mut self, call: &Call) -> Result<()> {
+        let is_open = self.writer.log().calls_without_result().any(|(open, _)| open == call.id());
+        if is_open { Ok(()) } else { self.call(call) }
     }
 
     pub fn result(&mut self, call: &Call, answer: &Answer, notify: Notify) -> Result<()> {
@@ -99,9 +101,9 @@ impl Recorder {
         let log = self.writer.log();
         let is_held = |call: &str| log.held.as_ref().is_some_and(|held| held.call == call);
         let mut open = Vec::new();
-        for (call, entry) in log.open_calls.iter().filter(|(call, _)| !is_held(call)) {
-            let parts: Vec<Part> = self.writer.folder.read(log.entries[*entry as usize - 1].0.parts)?;
-            open.push((call.clone(), parts.into_iter().find_map(|part| part.tool).unwrap_or_default()));
+        for (call, entry) in log.calls_without_result().filter(|(call, _)| !is_held(call)) {
+            let parts: Vec<Part> = self.writer.folder.read(entry.parts)?;
+            open.push((call.to_owned(), parts.into_iter().find_map(|part| part.tool).unwrap_or_default()));
         }
         for (call, tool) in open {
             self.result_of(&call, tool, &Answer::error(text), Notify::ByPrompt)?;

@@ -21,7 +21,7 @@ pub const YOG: &str = "yog";
 
 pub const HELD: &str = "This call has not run: it is held until the operator has answered. You are paused until then, \
                         and its outcome will come to you as a message.";
-pub const BEHIND_HELD: &str = "not run: an earlier call is held. Make this one again once you have its outcome.";
+pub const AFTER_HELD: &str = "not run: an earlier call is held. Make this one again once you have its outcome.";
 pub const PAUSED: &str = "not run: you are being paused.";
 pub const CUT_OFF: &str =
     "This call has no result, because yog was cut off while it ran. Check what it did before you repeat it.";
@@ -90,7 +90,9 @@ pub fn recap(folder: &Folder, log: &Log) -> Result<String> {
             lines.push(format!("[{} earlier entries are left out]\n", index + 1));
             break;
         }
-        if !entry.is_for_prompt || index + 2 <= log.heard as usize {
+        // The goal is entry 1. What the program has not heard yet comes with the prompt itself.
+        let number = index as u32 + 2;
+        if !entry.is_for_prompt || number <= log.heard {
             let parts =
                 folder.read::<Vec<Part>>(entry.parts)?.into_iter().filter(|part| part.kind != PartKind::Thinking);
             lines.push(parts.map(line).collect());

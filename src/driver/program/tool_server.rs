@@ -65,8 +65,7 @@ fn answer(door: &Door, writer: &rpc::Writer, id: Value, method: &str, params: Va
         }
         "ping" => writer.respond(&id, json!({})),
         "tools/list" => {
-            let declare = |Declaration { name, description, schema }: &Declaration| json!({ "name": name, "description": description, "inputSchema": schema });
-            writer.respond(&id, json!({ "tools": Vec::from_iter(door.tools.iter().map(declare)) }));
+            writer.respond(&id, json!({ "tools": Vec::from_iter(door.tools.iter().map(declared)) }));
         }
         "tools/call" => match door.tools.iter().find(|tool| params["name"] == *tool.name) {
             Some(tool) => {
@@ -81,4 +80,8 @@ fn answer(door: &Door, writer: &rpc::Writer, id: Value, method: &str, params: Va
         _ => writer.refuse_method(&id),
     }
     None
+}
+
+fn declared(Declaration { name, description, schema }: &Declaration) -> Value {
+    json!({ "name": name, "description": description, "inputSchema": schema })
 }

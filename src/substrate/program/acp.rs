@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::SERVER;
+use crate::model::text::one_line;
 use crate::model::time::Usec;
 use crate::model::usage::Usage;
 
@@ -158,8 +159,10 @@ impl ToolCall {
             self.edits = edits.iter().map(edit).collect();
         }
         let shown = Vec::from_iter(list("content").filter_map(|item| text(&item["content"]["text"])));
-        if let Some(output) = text(&update["rawOutput"]).or((!shown.is_empty()).then(|| shown.join("\n"))) {
+        if let Some(output) = text(&update["rawOutput"]) {
             self.output = output;
+        } else if !shown.is_empty() {
+            self.output = shown.join("\n");
         }
         match update["status"].as_str() {
             Some("completed") => self.progress = Progress::Completed,
@@ -189,7 +192,7 @@ impl ToolCall {
     /// The tool's name, or else that of its kind.
     pub fn tool(&self) -> String {
         let kind = || json!(self.kind).as_str().unwrap_or_default().to_owned();
-        self.name.as_deref().map_or_else(kind, |name| crate::model::text::one_line(name, 64))
+        self.name.as_deref().map_or_else(kind, |name| one_line(name, 64))
     }
 
     /// The call's arguments, or else what the program says of it.

@@ -38,7 +38,7 @@ pub fn checks(cx: &Context) -> Vec<Check> {
         config.engines.contains_key(&engine.name) || config.default_engine(&cx.paths, None) == engine.name
     };
     std::thread::scope(|threads| {
-        let check = |engine: Engine| match engine.command(&cx.paths, &environment, &[]) {
+        let check_if_installed = |engine: Engine| match engine.command(&cx.paths, &environment, &[]) {
             Ok(_) => Some(check(cx, &engine)),
             Err(missing) if is_wanted(&engine) => {
                 let (detail, remedy) = missing.message.split_once("; ").unwrap_or((&missing.message, "install it"));
@@ -46,8 +46,9 @@ pub fn checks(cx: &Context) -> Vec<Check> {
             }
             Err(_) => None,
         };
-        let trials =
-            Vec::from_iter(Engine::all(&config).into_iter().map(|engine| threads.spawn(move || check(engine))));
+        let trials = Vec::from_iter(
+            Engine::all(&config).into_iter().map(|engine| threads.spawn(move || check_if_installed(engine))),
+        );
         trials.into_iter().filter_map(|trial| trial.join().expect("a trial does not panic")).collect()
     })
 }
@@ -109,11 +110,14 @@ fn try_out(users: &Context, engine: &Engine, protocol: Protocol) -> Result<Seen>
     let seen = model.seen();
     if agent.state != State::Quiescent {
         bail!(Failed, "{}", agent.failure.unwrap_or_else(|| "it did not finish its turn".into()));
-    } else if !seen.has_called {
+    }
+    if !seen.has_called {
         bail!(Failed, "it did not offer its model yog's bash tool");
-    } else if !seen.has_output {
+    }
+    if !seen.has_output {
         bail!(Failed, "its model did not get the output of a command");
-    } else if agent.input_tokens != seen.calls * INPUT_TOKENS {
+    }
+    if agent.input_tokens != seen.calls * INPUT_TOKENS {
         bail!(Failed, "it used {} input tokens, and {} were counted", seen.calls * INPUT_TOKENS, agent.input_tokens);
     }
     Ok(seen)

@@ -14,6 +14,8 @@ use crate::substrate::program::{Route, SERVER};
 /// The command, and what only its output holds.
 const COMMAND: &str = "echo trial-$((6 * 7))";
 const OUTPUT: &str = "trial-42";
+/// The reply that ends the turn.
+const DONE: &str = "Done.";
 /// What each reply says that it has used.
 pub const INPUT_TOKENS: u64 = 100;
 
@@ -83,66 +85,76 @@ fn answer(protocol: Protocol, stream: TcpStream, seen: &Mutex<Seen>) -> io::Resu
 
 /// Returns a reply that calls the tool named `bash`, or else one that ends the turn.
 fn frames(protocol: Protocol, model: &str, bash: Option<&str>) -> Vec<Value> {
-    let (input, text) = (json!({ "command": COMMAND }), "Done.");
-    let arguments = input.to_string();
     match protocol {
-        Protocol::AnthropicMessages => {
-            let (block, delta, reason) = match bash {
-                Some(name) => (
-                    json!({ "type": "tool_use", "id": "call_1", "name": name, "input": {} }),
-                    json!({ "type": "input_json_delta", "partial_json": arguments }),
-                    "tool_use",
-                ),
-                None => {
-                    (json!({ "type": "text", "text": "" }), json!({ "type": "text_delta", "text": text }), "end_turn")
-                }
-            };
-            let usage = json!({ "input_tokens": INPUT_TOKENS, "output_tokens": 1 });
-            let message = json!({ "id": reason, "role": "assistant", "model": model, "content": [], "usage": usage });
-            vec![
-                json!({ "type": "message_start", "message": message }),
-                json!({ "type": "content_block_start", "index": 0, "content_block": block }),
-                json!({ "type": "content_block_delta", "index": 0, "delta": delta }),
-                json!({ "type": "content_block_stop", "index": 0 }),
-                json!({ "type": "message_delta", "delta": { "stop_reason": reason }, "usage": usage }),
-                json!({ "type": "message_stop" }),
-            ]
-        }
-        Protocol::OpenaiResponses => {
-            let item = match bash
-                .map(|name| name.split_once('.').map_or((None, name), |(space, own)| (Some(space), own)))
-            {
-                Some((namespace, name)) => json!({
-                    "type": "function_call", "call_id": "call_1", "namespace": namespace, "name": name,
-                    "arguments": arguments,
-                }),
-                None => {
-                    json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": text }] })
-                }
-            };
-            let usage = json!({ "input_tokens": INPUT_TOKENS, "output_tokens": 1, "total_tokens": INPUT_TOKENS + 1 });
-            vec![
-                json!({ "type": "response.output_item.done", "output_index": 0, "item": item }),
-                json!({ "type": "response.completed", "response": { "id": "reply", "usage": usage } }),
-            ]
-        }
-        Protocol::OpenaiChat | Protocol::OllamaChat => {
-            let (delta, reason) = match bash.map(|name| json!({ "name": name, "arguments": arguments })) {
-                Some(function) => {
-                    let call = json!({ "index": 0, "id": "call_1", "type": "function", "function": function });
-                    (json!({ "role": "assistant", "tool_calls": [call] }), "tool_calls")
-                }
-                None => (json!({ "role": "assistant", "content": text }), "stop"),
-            };
-            let usage = json!({ "prompt_tokens": INPUT_TOKENS, "completion_tokens": 1 });
-            vec![json!({ "choices": [{ "index": 0, "delta": delta, "finish_reason": reason }], "usage": usage })]
-        }
-        Protocol::GoogleGenerativeAi => {
-            let part =
-                bash.map_or(json!({ "text": text }), |name| json!({ "functionCall": { "name": name, "args": input } }));
-            let candidate = json!({ "content": { "role": "model", "parts": [part] }, "finishReason": "STOP" });
-            let usage = json!({ "promptTokenCount": INPUT_TOKENS, "candidatesTokenCount": 1 });
-            vec![json!({ "candidates": [candidate], "usageMetadata": usage })]
-        }
+        Protocol::AnthropicMessages => anthropic_messages(model, bash),
+        Protocol::OpenaiResponses => openai_responses(bash),
+        Protocol::OpenaiChat | Protocol::OllamaChat => openai_chat(bash),
+        Protocol::GoogleGenerativeAi => google_generative_ai(bash),
     }
+}
+
+fn input() -> Value {
+    json!({ "command": COMMAND })
+}
+
+fn anthropic_messages(model: &str, bash: Option<&str>) -> Vec<Value> {
+    let (block, delta, reason) = match bash {
+        Some(name) => (
+            json!({ "type": "tool_use", "id": "call_1", "name": name, "input": {} }),
+            json!({ "type": "input_json_delta", "partial_json": input().to_string() }),
+            "tool_use",
+        ),
+        None => (json!({ "type": "text", "text": "" }), json!({ "type": "text_delta", "text": DONE }), "end_turn"),
+    };
+    let usage = json!({ "input_tokens": INPUT_TOKENS, "output_tokens": 1 });
+    let message = json!({ "id": reason, "role": "assistant", "model": model, "content": [], "usage": usage });
+    vec![
+        json!({ "type": "message_start", "message": message }),
+        json!({ "type": "content_block_start", "index": 0, "content_block": block }),
+        json!({ "type": "content_block_delta", "index": 0, "delta": delta }),
+        json!({ "type": "content_block_stop", "index": 0 }),
+        json!({ "type": "message_delta", "delta": { "stop_reason": reason }, "usage": usage }),
+        json!({ "type": "message_stop" }),
+    ]
+}
+
+fn openai_responses(bash: Option<&str>) -> Vec<Value> {
+    let item = match bash {
+        Some(name) => {
+            let (namespace, name) = name.split_once('.').map_or((None, name), |(space, own)| (Some(space), own));
+            json!({
+                "type": "function_call", "call_id": "call_1", "namespace": namespace, "name": name,
+                "arguments": input().to_string(),
+            })
+        }
+        None => json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": DONE }] }),
+    };
+    let usage = json!({ "input_tokens": INPUT_TOKENS, "output_tokens": 1, "total_tokens": INPUT_TOKENS + 1 });
+    vec![
+        json!({ "type": "response.output_item.done", "output_index": 0, "item": item }),
+        json!({ "type": "response.completed", "response": { "id": "reply", "usage": usage } }),
+    ]
+}
+
+fn openai_chat(bash: Option<&str>) -> Vec<Value> {
+    let (delta, reason) = match bash {
+        Some(name) => {
+            let function = json!({ "name": name, "arguments": input().to_string() });
+            let call = json!({ "index": 0, "id": "call_1", "type": "function", "function": function });
+            (json!({ "role": "assistant", "tool_calls": [call] }), "tool_calls")
+        }
+        None => (json!({ "role": "assistant", "content": DONE }), "stop"),
+    };
+    let usage = json!({ "prompt_tokens": INPUT_TOKENS, "completion_tokens": 1 });
+    vec![json!({ "choices": [{ "index": 0, "delta": delta, "finish_reason": reason }], "usage": usage })]
+}
+
+fn google_generative_ai(bash: Option<&str>) -> Vec<Value> {
+    let part = match bash {
+        Some(name) => json!({ "functionCall": { "name": name, "args": input() } }),
+        None => json!({ "text": DONE }),
+    };
+    let candidate = json!({ "content": { "role": "model", "parts": [part] }, "finishReason": "STOP" });
+    let usage = json!({ "promptTokenCount": INPUT_TOKENS, "candidatesTokenCount": 1 });
+    vec![json!({ "candidates": [candidate], "usageMetadata": usage })]
 }

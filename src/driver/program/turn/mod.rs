@@ -12,7 +12,7 @@ mod session;
 mod steps;
 mod tool_calls;
 
-use std::io::{BufReader, ErrorKind};
+use std::io::{BufReader, ErrorKind, Read};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::time::{Duration, Instant};
@@ -111,6 +111,12 @@ struct Prompt {
     plan_limit: Option<Usec>,
 }
 
+impl Prompt {
+    fn up_to(last_entry: u32) -> Self {
+        Self { last_entry, pause: None, cancelled: None, has_spoken: false, has_failed: false, plan_limit: None }
+    }
+}
+
 pub struct Turn {
     driver: Arc<Driver>,
     recorder: Recorder,
@@ -140,16 +146,7 @@ impl Turn {
         let Launched { unit, launch, token, protocol } = launch::start(&driver, unit, &recorder.writer.folder)?;
         // With no room in the channel, a program that floods the driver is made to wait.
         let (sender, events) = mpsc::sync_channel(1);
-        let (from_program, mut output) = (sender.clone(), BufReader::new(unit.output));
-        std::thread::spawn(move || {
-            let ended = loop {
-                match rpc::read(&mut output) {
-                    Ok(Some((message, bytes))) => drop(from_program.send(Event::Said(message, bytes))),
-                    end => break end.err().map(|cause| cause.kind()),
-                }
-            };
-            let _ = from_program.send(Event::Ended(ended));
-        });
+        read_in_background(unit.output, sender.clone());
         // The user's MCP servers start while the program does.
         let tools = tools::declarations(&driver.cx, &driver.agent, driver.stop)?;
         Door { driver: driver.clone(), events: sender.clone(), token, protocol, tools }.open(unit.listener);
@@ -180,12 +177,8 @@ impl Turn {
         let Self { program, events, .. } = self;
         // That ends the program's input.
         drop(program);
-        let deadline = Instant::now() + EXIT_TIME;
-        while conversed.is_ok()
-            && Instant::now() < deadline
-            && !matches!(events.recv_timeout(TICK), Ok(Event::Ended(_)))
-        {}
         conversed?;
+        await_exit(&events);
         settled
     }
 
@@ -260,7 +253,7 @@ impl Turn {
             self.cancel();
         } else if self.has_late_result()
             || self.driver.has_mail()
-            || !self.is_metered() && self.driver.obstacle()?.is_some()
+            || (!self.is_metered() && self.driver.obstacle()?.is_some())
         {
             self.pause(Pause::NewPrompt);
         }
@@ -365,6 +358,31 @@ impl Turn {
         match self.ask(method, params)? {
             Some(Err(cause)) => bail!(Failed, "{} refused {method}: {cause}", self.driver.engine.title()),
             answer => Ok(answer.and_then(Result::ok)),
+        }
+    }
+}
+
+/// Makes an event of each message in the program's output, and of its end.
+fn read_in_background(output: impl Read + Send + 'static, events: SyncSender<Event>) {
+    std::thread::spawn(move || {
+        let mut output = BufReader::new(output);
+        let error = loop {
+            match rpc::read(&mut output) {
+                Ok(Some((message, bytes))) => drop(events.send(Event::Said(message, bytes))),
+                Ok(None) => break None,
+                Err(cause) => break Some(cause.kind()),
+            }
+        };
+        let _ = events.send(Event::Ended(error));
+    });
+}
+
+/// Waits until the program has ended by itself, for at most [`EXIT_TIME`].
+fn await_exit(events: &Receiver<Event>) {
+    let deadline = Instant::now() + EXIT_TIME;
+    while Instant::now() < deadline {
+        if let Ok(Event::Ended(_)) = events.recv_timeout(TICK) {
+            return;
         }
     }
 }

@@ -13,54 +13,57 @@ use crate::substrate::program::acp;
 
 /// A program may go on replaying a session for a moment after it has said that it is loaded.
 const REPLAY_PAUSE: Duration = Duration::from_millis(100);
+/// The longest that the end of such a replay is waited for.
+const REPLAY_TIME: Duration = Duration::from_secs(2);
 
 /// What the prompts of an open session are made with.
 struct Opened {
     /// What goes before the first.
     opening: Vec<String>,
+    /// Whether the session has never had a prompt.
     is_new: bool,
     takes_images: bool,
 }
 
 impl Turn {
     pub(super) fn converse(&mut self) -> Result<()> {
-        let Some(Opened { mut opening, mut is_new, takes_images }) = self.open_session()? else { return Ok(()) };
+        let Some(mut opened) = self.open_session()? else { return Ok(()) };
         loop {
-            let writer = &mut self.recorder.writer;
-            writer.take_mail()?;
-            if writer.log().unheard().next().is_none() {
-                writer.add_message(texts::YOG, texts::GO_ON)?;
-            }
-            let log = writer.log();
-            // A program may have kept a prompt whose first model call failed. A new session has not.
-            if log.prompted > log.heard && !is_new {
-                opening.push(texts::from_sender(texts::YOG, texts::MAY_REPEAT));
-            }
-            is_new = false;
-            let mut blocks = Vec::new();
-            for text in opening.drain(..).chain(texts::unheard(&writer.folder, writer.log())?) {
-                blocks.extend(if takes_images {
-                    texts::with_images(&self.driver, &text)?
-                } else {
-                    vec![texts::text_block(&text)]
-                });
-            }
-            let last_entry = writer.log().last_entry();
-            writer.add(Event::Prompted(last_entry))?;
-            self.prompt = Some(Prompt {
-                last_entry,
-                pause: None,
-                cancelled: None,
-                has_spoken: false,
-                has_failed: false,
-                plan_limit: None,
-            });
+            let blocks = self.compose_prompt(&mut opened)?;
+            let last_entry = self.recorder.writer.log().last_entry();
+            self.recorder.writer.add(Event::Prompted(last_entry))?;
+            self.prompt = Some(Prompt::up_to(last_entry));
             self.begin_prompt()?;
             let response = self.ask("session/prompt", json!({ "sessionId": self.session, "prompt": blocks }))?;
             if self.conclude(response)? == Next::Rest {
                 return Ok(());
             }
         }
+    }
+
+    /// Takes the mail in, and returns the content blocks of all that the program has yet to get.
+    fn compose_prompt(&mut self, opened: &mut Opened) -> Result<Vec<Value>> {
+        let writer = &mut self.recorder.writer;
+        writer.take_mail()?;
+        if writer.log().unheard().next().is_none() {
+            writer.add_message(texts::YOG, texts::GO_ON)?;
+        }
+        let (log, mut messages) = (writer.log(), std::mem::take(&mut opened.opening));
+        // A program may have kept a prompt whose first model call failed. A new session has not.
+        if log.prompted > log.heard && !opened.is_new {
+            messages.push(texts::from_sender(texts::YOG, texts::MAY_REPEAT));
+        }
+        opened.is_new = false;
+        messages.extend(texts::unheard(&writer.folder, log)?);
+        let mut blocks = Vec::new();
+        for text in messages {
+            if opened.takes_images {
+                blocks.extend(texts::with_images(&self.driver, &text)?);
+            } else {
+                blocks.push(texts::text_block(&text));
+            }
+        }
+        Ok(blocks)
     }
 
     /// Notes that the program has what the prompt brought. Until then, the next prompt would bring it again.
@@ -125,8 +128,19 @@ impl Turn {
             }
             Some(Err(_)) | None => return Ok(false),
         }
-        let deadline = Instant::now() + super::PAUSE_TIME;
-        while method == "session/load" && Instant::now() < deadline && self.take_event(REPLAY_PAUSE)? {}
+        if method == "session/load" {
+            self.await_end_of_replay()?;
+        }
         Ok(true)
+    }
+
+    fn await_end_of_replay(&mut self) -> Result<()> {
+        let deadline = Instant::now() + REPLAY_TIME;
+        while Instant::now() < deadline {
+            if !self.take_event(REPLAY_PAUSE)? {
+                break;
+            }
+        }
+        Ok(())
     }
 }

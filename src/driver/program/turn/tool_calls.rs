@@ -90,12 +90,14 @@ impl Turn {
         let call = self.calls.merge(&params["toolCall"]);
         let asker = Asker::Permission(id, params["options"].clone());
         if call.is_yogs {
-            return self.tell(&asker, None);
+            self.allow(&asker);
+            return Ok(());
         }
         if self.recorder.writer.log().leave == Some(own::digest(&call)) {
             self.recorder.writer.add(program::Event::Leave(None))?;
             self.recorder.call(&Call::Own(call))?;
-            return self.tell(&asker, None);
+            self.allow(&asker);
+            return Ok(());
         }
         self.enqueue(Call::Own(call), asker)
     }
@@ -115,22 +117,20 @@ impl Turn {
             && let Some((mut call, asker)) = self.calls.waiting.pop_front()
         {
             let refusal = match self.paused() {
-                Some(Pause::Held) => Some(texts::BEHIND_HELD),
+                Some(Pause::Held) => Some(texts::AFTER_HELD),
                 None if self.prompt.is_some() && self.response.is_none() => None,
                 _ => Some(texts::PAUSED),
             };
             if let Some(refusal) = refusal {
                 self.calls.done.insert(call.id().to_owned());
-                self.tell(&asker, Some(&Answer::error(refusal)))?;
+                self.answer(&asker, &Answer::error(refusal))?;
                 continue;
             }
             if let Call::Yogs { id, .. } = &mut call {
                 *id = format!("call_{}", self.recorder.writer.log().last_entry() + 1);
             }
             // A program may ask more than once about one call.
-            if !self.recorder.is_open(call.id()) {
-                self.recorder.call(&call)?;
-            }
+            self.recorder.call_unless_open(&call)?;
             let stop = Arc::<AtomicBool>::default();
             let (driver, sender, own, stopped) = (self.driver.clone(), self.sender.clone(), call.clone(), stop.clone());
             std::thread::spawn(move || sender.send(Event::Ran(own.run(&driver, &stopped, || Ok(())))).is_ok());
@@ -143,34 +143,36 @@ impl Turn {
         let Some(Running { call, asker, stop }) = self.calls.running.take() else { return Ok(()) };
         self.written = 0;
         match ran? {
-            Ran::Allowed => self.tell(&asker, None)?,
+            Ran::Allowed => self.allow(&asker),
             Ran::Held(judged) => {
                 self.recorder.hold(&call, &judged)?;
                 self.calls.done.insert(call.id().to_owned());
                 self.pause(Pause::Held);
-                self.tell(&asker, Some(&Answer::of(texts::HELD)))?;
+                self.answer(&asker, &Answer::of(texts::HELD))?;
             }
             Ran::Answered(answer) => {
                 // A refusal of permission cannot carry its reason.
                 let has_reached_program = matches!(asker, Asker::Tools(_)) && !stop.load(Ordering::SeqCst);
-                self.recorder.result(
-                    &call,
-                    &answer,
-                    if has_reached_program { Notify::Never } else { Notify::ByPrompt },
-                )?;
+                let notify = if has_reached_program { Notify::Never } else { Notify::ByPrompt };
+                self.recorder.result(&call, &answer, notify)?;
                 self.calls.done.insert(call.id().to_owned());
-                self.tell(&asker, Some(&answer))?;
+                self.answer(&asker, &answer)?;
             }
         }
         self.run_next()
     }
 
-    /// Gives an asker the answer. Without one, it gets leave to run the call itself.
-    fn tell(&self, asker: &Asker, answer: Option<&Answer>) -> Result<()> {
-        match (asker, answer) {
-            (Asker::Permission(id, options), _) => self.program.respond(id, acp::permission(options, answer.is_none())),
-            (Asker::Tools(caller), Some(answer)) => caller.answer(&self.driver, answer)?,
-            (Asker::Tools(_), None) => unreachable!("yog runs its own tools"),
+    /// Lets the program run a call itself.
+    fn allow(&self, asker: &Asker) {
+        let Asker::Permission(id, options) = asker else { unreachable!("yog runs its own tools") };
+        self.program.respond(id, acp::permission(options, true));
+    }
+
+    /// Gives a call of yog's tools its answer. A request for permission is refused, and that carries no text.
+    fn answer(&self, asker: &Asker, answer: &Answer) -> Result<()> {
+        match asker {
+            Asker::Tools(caller) => caller.answer(&self.driver, answer)?,
+            Asker::Permission(id, options) => self.program.respond(id, acp::permission(options, false)),
         }
         Ok(())
     }
@@ -205,9 +207,7 @@ impl Turn {
         let text = fold::block(&cx.paths, &cx.db, output, ASSUMED.result_bytes())?.plain();
         let answer = Answer { text, is_error: call.progress == Progress::Failed };
         let call = Call::Own(call);
-        if !self.recorder.is_open(call.id()) {
-            self.recorder.call(&call)?;
-        }
+        self.recorder.call_unless_open(&call)?;
         self.recorder.result(&call, &answer, Notify::Never)
     }
 }

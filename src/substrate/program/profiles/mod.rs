@@ -102,7 +102,8 @@ impl Session<'_> {
     pub fn fill_in(&self, text: &str) -> String {
         let text =
             text.replace("{home}", &self.home.to_string_lossy()).replace("{model}", self.model.unwrap_or_default());
-        self.route.map_or(text.clone(), |route| text.replace("{url}", &route.url()).replace("{key}", route.token))
+        let Some(route) = self.route else { return text };
+        text.replace("{url}", &route.url()).replace("{key}", route.token)
     }
 }
 
