@@ -108,12 +108,10 @@ impl Host {
             let accept_typing = self.typed.len() < KEYS_BYTES;
             let output_flags = if self.typed.is_empty() { PollFlags::IN } else { PollFlags::IN | PollFlags::OUT };
             let mut fds = vec![PollFd::new(&signals, PollFlags::IN), PollFd::new(listener, PollFlags::IN)];
-            fds.extend(
-                self.output
-                    .iter()
-                    .map(|output| PollFd::new(output, output_flags))
-                    .chain(self.clients.poll_fds(accept_typing)),
-            );
+            if let Some(output) = &self.output {
+                fds.push(PollFd::new(output, output_flags));
+            }
+            fds.extend(self.clients.poll_fds(accept_typing));
             let timeout = deadline
                 .or(kill_at)
                 .and_then(|deadline| deadline.saturating_duration_since(Instant::now()).try_into().ok());
@@ -253,12 +251,8 @@ impl Host {
             (Request::Send { text, keys, once }, Some(terminal)) if !self.sent.contains(&once) => {
                 let keys = keys.iter().filter_map(|key| keys::encode(key, terminal.wants_application_keys()).ok());
                 // A keyboard has no line feed: its Enter sends a carriage return.
-                self.typed.extend(
-                    [text.replace("\r\n", "\r").replace('\n', "\r")]
-                        .into_iter()
-                        .chain(keys)
-                        .flat_map(String::into_bytes),
-                );
+                self.typed.extend(text.replace("\r\n", "\r").replace('\n', "\r").into_bytes());
+                self.typed.extend(keys.flat_map(String::into_bytes));
                 self.sent.push_front(once);
                 self.sent.truncate(64);
             }
@@ -282,7 +276,10 @@ impl Host {
     fn attach(&mut self, stream: UnixStream) -> io::Result<()> {
         let omitted_bytes = if self.terminal.is_some() { 0 } else { self.capture.total.saturating_sub(SNAPSHOT_BYTES) };
         let (snapshot, unfinished) = match &self.terminal {
-            Some(terminal) => (terminal.snapshot().0, terminal.snapshot().1.to_vec()),
+            Some(terminal) => {
+                let (codes, unfinished) = terminal.snapshot();
+                (codes, unfinished.to_vec())
+            }
             None => {
                 let mut bytes = self.capture.content(omitted_bytes).read(0..u64::MAX).map_err(io::Error::other)?;
                 // A record can hold only text, so everything from the first other byte on goes through the descriptor.

@@ -21,8 +21,9 @@ use self::place::Place;
 use super::sandbox::Walls;
 use super::{confines, protocol};
 use crate::context::{Context, units};
+use crate::model::environment::Environment;
 use crate::model::error::{Doing, Result, bail};
-use crate::model::facts::Registration;
+use crate::model::facts::{Confines, Registration};
 use crate::model::handle::Handle;
 use crate::model::mcp::{Declaration, Server, Transport};
 use crate::model::name::ServerName;
@@ -43,6 +44,7 @@ const HOST_GRACE: Duration = Duration::from_secs(5);
 struct Hosted<'a> {
     cx: &'a Context,
     agent: &'a Registration,
+    confines: &'a Confines,
     name: ServerName,
     server: Server,
 }
@@ -55,8 +57,9 @@ pub fn tools(cx: &Context, agent: &Registration, is_stopped: &dyn Fn() -> bool) 
     if agent.run.is_none() {
         return Ok(Vec::new());
     }
-    let servers = named::for_agents(cx, &confines::of_agent(cx, agent)?)?;
-    let servers = servers.into_iter().map(|(name, server)| Hosted { cx, agent, name, server });
+    let confines = &confines::of_agent(cx, agent)?;
+    let servers = named::for_agents(cx, confines)?;
+    let servers = servers.into_iter().map(|(name, server)| Hosted { cx, agent, confines, name, server });
     // All are started before any is asked, so that they start side by side.
     let started = Vec::from_iter(servers.filter(|own| !own.failure_mark().exists()).map(|own| (own.start(), own)));
     let mut tools = Vec::new();
@@ -98,10 +101,11 @@ pub fn call(
     (tool, arguments): (&str, &Value),
     is_stopped: &dyn Fn() -> bool,
 ) -> Result<Output> {
-    let Some(server) = named::for_agents(cx, &confines::of_agent(cx, agent)?)?.remove(&name) else {
+    let confines = &confines::of_agent(cx, agent)?;
+    let Some(server) = named::for_agents(cx, confines)?.remove(&name) else {
         bail!(Refused, "not run: you have no tool named {tool}");
     };
-    let hosted = Hosted { cx, agent, name, server };
+    let hosted = Hosted { cx, agent, confines, name, server };
     if hosted.start()? {
         let tools = hosted.ask::<Vec<Declaration>>(&Request::List, is_stopped).map(|tools| tools.len());
         hosted.record(tools.clone())?;
@@ -134,7 +138,7 @@ impl Hosted<'_> {
 
     /// Starts the unit unless it runs, and says whether it had to.
     fn start(&self) -> Result<bool> {
-        let Self { cx, agent, name, server } = self;
+        let Self { cx, agent, confines, name, server } = self;
         let what = format!("start the MCP server {name}");
         if UnixStream::connect(self.socket()).is_ok() {
             return Ok(false);
@@ -144,20 +148,10 @@ impl Hosted<'_> {
             .mode(0o700)
             .create(cx.paths.mcp_sockets(agent.handle))
             .doing(&what)?;
-        let confines = confines::of_agent(cx, agent)?;
         let environment = cx.environment_of(agent)?;
         let transport = named::with_keys(cx, &server.transport, &environment)?;
-        let Place { directory, environment, walls } = match &transport {
-            Transport::Stdio { command, .. } if named::has_key(cx, &server.transport) => {
-                Place::apart(cx, &confines, &server.transport, command, environment.for_commands().unattended())?
-            }
-            Transport::Stdio { .. } => {
-                Place::with_agent(cx, agent, &confines, environment.for_commands().unattended())?
-            }
-            // The host then runs no code but yog's.
-            Transport::Http { .. } => Place { directory: "/".into(), environment, walls: Walls::default() },
-        };
-        let limits = confines::guards(cx, &confines).limits;
+        let Place { directory, environment, walls } = self.place(&transport, environment)?;
+        let limits = confines::guards(cx, confines).limits;
         let server = Server { transport, timeout: server.timeout };
         let brief = Brief { name: name.clone(), server, directory, environment, enclosure: walls.host };
         let stdio = || -> io::Result<_> {
@@ -182,6 +176,21 @@ impl Hosted<'_> {
         Ok(true)
     }
 
+    /// Says where the host runs. `transport` is the server's, with its keys filled in.
+    fn place(&self, transport: &Transport, environment: Environment) -> Result<Place> {
+        let Self { cx, agent, confines, server, .. } = self;
+        let Transport::Stdio { command, .. } = transport else {
+            // The host of a remote server runs no code but yog's.
+            return Ok(Place { directory: "/".into(), environment, walls: Walls::default() });
+        };
+        let environment = environment.for_commands().unattended();
+        if named::has_key(cx, &server.transport) {
+            Place::apart(cx, confines, &server.transport, command, environment)
+        } else {
+            Place::with_agent(cx, agent, confines, environment)
+        }
+    }
+
     fn ask<T: DeserializeOwned>(&self, request: &Request, is_stopped: &dyn Fn() -> bool) -> Result<T> {
         let what = format!("reach the MCP server {}, which may have run out of memory", self.name);
         let mut host = UnixStream::connect(self.socket()).doing(&what)?;
@@ -199,11 +208,8 @@ impl Hosted<'_> {
             }
         }
         // An answer goes to the model or into a row, and may quote the URL, a header or a variable.
-        let mut answer = protocol::read_frame::<Value>(&host).doing(&what)?.to_string();
-        for key in keys::all(&self.cx.paths).iter().filter(|key| key.len() >= LEAST_KEY_BYTES) {
-            answer = answer.replace(Value::from(key.as_str()).to_string().trim_matches('"'), "[key]");
-        }
-        serde_json::from_str(&answer).doing("read the server's answer")?
+        let answer: Value = protocol::read_frame(&host).doing(&what)?;
+        serde_json::from_str(&without_keys(&answer, &keys::all(&self.cx.paths))).doing("read the server's answer")?
     }
 
     /// Writes the row of a server's start, with the number of its tools.
@@ -224,5 +230,28 @@ impl Hosted<'_> {
             }
         }
         cx.record(op)
+    }
+}
+
+/// Returns an answer as JSON, with a marker in place of each key.
+fn without_keys(answer: &Value, keys: &[String]) -> String {
+    let mut json = answer.to_string();
+    for key in keys.iter().filter(|key| key.len() >= LEAST_KEY_BYTES) {
+        let quoted = Value::from(key.as_str()).to_string();
+        json = json.replace(&quoted[1..quoted.len() - 1], "[key]");
+    }
+    json
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_is_still_json_once_a_key_with_quotes_is_taken_out() {
+        for key in ["plain-secret", r"back\slash", r#""in quotes""#] {
+            let answer = Value::from(format!("sent {key} today"));
+            assert_eq!(without_keys(&answer, &[key.to_owned()]), r#""sent [key] today""#);
+        }
     }
 }
