@@ -157,6 +157,7 @@ impl Tool {
     pub fn paging_key(&self) -> &'static str {
         match self.name {
             "transcript" => "part",
+            "checkpoints" => "checkpoint",
             "diff" | "task_diff" => "path",
             "ops" | "verdicts" => "id",
             _ => "handle",
@@ -174,5 +175,31 @@ impl Tool {
         let is_harmful = self.effect == Unsafe || ["run", "send"].contains(&self.name);
         let hints = ToolAnnotations::new().read_only(self.effect == Reads).destructive(is_harmful);
         rmcp::model::Tool::new(self.name, self.description, record::to_map(&input)).with_annotations(hints)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::checkpoint::{Checkpoint, Label, Occasion};
+    use crate::model::time::Usec;
+
+    #[test]
+    fn a_list_of_checkpoints_goes_on_after_the_name_of_the_last() {
+        let last = Checkpoint {
+            checkpoint: Label { turn: 3, within: 1 },
+            turn: 3,
+            occasion: Occasion::AtRest,
+            about: None,
+            created_usec: Usec(0),
+            duration_usec: 0,
+            files: 0,
+            bytes: 0,
+            changed_files: 0,
+            skipped: Vec::new(),
+            skipped_paths: 0,
+        };
+        let tool = TOOLS.iter().find(|tool| tool.name == "checkpoints").unwrap();
+        assert_eq!(record::to_value(&last)[tool.paging_key()], "3.1");
     }
 }
