@@ -5,6 +5,8 @@ use std::io::{self, Write};
 use brazen::{Delta, Event, FinishReason};
 
 use super::caller::{Caller, Progress};
+use super::finish::{self, BadFinish, with_status};
+use super::spending::LedgerRow;
 use super::target::Target;
 use super::wire::{Extras, Request, Wire};
 use crate::config::InForce;
@@ -12,16 +14,8 @@ use crate::model::error::{Doing, Result};
 use crate::model::failure::Complaint;
 use crate::model::spend::CacheLife;
 use crate::model::usage::Usage;
-use crate::store::ledger::{self, Purpose};
+use crate::store::ledger::Purpose;
 use crate::substrate::brazen::{Assembler, Client, Meter, Reply, complaint};
-
-/// These four lists hold the reasons for the end of a reply that brazen passes on as the server spelt them.
-pub(super) const REFUSALS: [&str; 7] =
-    ["content_filter", "RECITATION", "SPII", "IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "MODEL_ARMOR", "LANGUAGE"];
-pub(super) const MALFORMED: [&str; 4] =
-    ["MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS"];
-pub(super) const FULL_WINDOW: [&str; 2] = ["model_context_window_exceeded", "model_length"];
-pub(super) const SERVER_FAULTS: [&str; 3] = ["error", "abort", "insufficient_system_resource"];
 
 pub enum Outcome {
     Answered(Reply, Usage),
@@ -41,23 +35,21 @@ struct Attempt<'a> {
     cache: CacheLife,
     assembler: Assembler,
     meter: Meter,
-    /// The call's row in the ledger, and the usage that the row holds.
-    counted: Option<(i64, Usage)>,
+    row: LedgerRow,
     complaint: Option<Complaint>,
 }
 
 /// Makes one attempt at a call.
 pub fn make(caller: Caller<'_>, target: &Target, request: &Request) -> Result<Outcome> {
     let config = InForce::now(caller.paths).config().model_calls;
-    let is_claude = target.family.is_some_and(|family| family.is_claude());
-    let cache = if is_claude { config.cache.0 } else { CacheLife::Minutes };
+    let cache = if target.is_claude() { config.cache.0 } else { CacheLife::Minutes };
     let mut attempt = Attempt {
         caller,
         target,
         cache,
         assembler: Assembler::default(),
         meter: Meter::default(),
-        counted: None,
+        row: LedgerRow::default(),
         complaint: None,
     };
     let sending = |body: &[u8]| show(caller, Progress::Sending(body, request.last_entry));
@@ -100,7 +92,7 @@ impl Attempt<'_> {
             Event::Usage(usage) => {
                 self.meter.take(usage);
                 // The first usage is counted at once, so that a call that is killed still counts.
-                if self.counted.is_none() && self.meter.usage().input_tokens > 0 {
+                if !self.row.exists() && self.meter.usage().input_tokens > 0 {
                     self.count(self.meter.usage())?;
                 }
             }
@@ -112,13 +104,7 @@ impl Attempt<'_> {
     }
 
     fn count(&mut self, usage: Usage) -> Result<()> {
-        let (row, before) = self.counted.unzip();
-        if before == Some(usage) {
-            return Ok(());
-        }
-        let account = self.caller.account(self.target);
-        self.counted = Some((self.caller.db.write(|db| ledger::write(db, account, row, usage, self.cache))?, usage));
-        (self.caller.report)(Progress::Usage(before.unwrap_or_default(), usage))
+        self.row.write(self.caller, self.target, usage, self.cache)
     }
 
     /// Counts the final usage, with estimates for what the provider did not report, and says how the attempt ended.
@@ -142,19 +128,18 @@ impl Attempt<'_> {
             complaint.message = self.target.without_key(&complaint.message);
             return Ok(Outcome::Failed(complaint));
         }
-        let with_status = |status, message: &str| Complaint { status: Some(status), ..Complaint::passing(message) };
         Ok(match &self.assembler.finish {
-            None => Outcome::Failed(Complaint::passing("its reply had no end")),
+            None => Outcome::Failed(finish::missing()),
             Some(FinishReason::Refusal { category, explanation }) => {
-                let reasons = [explanation.as_deref().unwrap_or_default(), category, "it gave no reason"];
-                Outcome::Refused(with_status(200, reasons.iter().find(|reason| !reason.is_empty()).unwrap_or(&"")))
+                let given = explanation.iter().chain([category]).find(|reason| !reason.is_empty());
+                Outcome::Refused(with_status(200, given.map_or("it gave no reason", String::as_str)))
             }
-            Some(FinishReason::Other(why)) if REFUSALS.contains(&&**why) => Outcome::Refused(with_status(200, why)),
-            Some(FinishReason::Other(why)) if MALFORMED.contains(&&**why) => Outcome::Malformed(with_status(200, why)),
-            Some(FinishReason::Other(why)) if SERVER_FAULTS.contains(&&**why) => Outcome::Failed(with_status(500, why)),
-            Some(FinishReason::Other(why)) if FULL_WINDOW.contains(&&**why) => {
-                Outcome::WindowFull(with_status(400, "the reply filled the context window"))
-            }
+            Some(FinishReason::Other(why)) if let Some(bad) = BadFinish::of(why) => match bad {
+                BadFinish::Refusal => Outcome::Refused(with_status(200, why)),
+                BadFinish::Malformed => Outcome::Malformed(with_status(200, why)),
+                BadFinish::ServerFault => Outcome::Failed(with_status(500, why)),
+                BadFinish::WindowFull => Outcome::WindowFull(with_status(400, "the reply filled the context window")),
+            },
             Some(_) => Outcome::Answered(self.assembler.into_reply(extras.replay), usage),
         })
     }

@@ -159,12 +159,10 @@ impl Caller<'_> {
     pub(super) fn require_allowed(self, target: &Target) -> Result<()> {
         if let Some(agent) = self.agent.filter(|_| self.purpose != Purpose::Monitor) {
             agent.require_sound()?;
-        }
-        // A stop is marked before its signal is sent, and that signal misses an adapter that starts just after it.
-        if let Some(agent) = self.agent.filter(|_| self.purpose != Purpose::Monitor)
-            && self.db.read(|db| runs::is_being_ended(db, agent.handle))?
-        {
-            return Err(error!(Refused, "the call was not made, because the operator stopped the agent"));
+            // A stop is marked before its signal is sent, and that signal misses an adapter that starts just after it.
+            if self.db.read(|db| runs::is_being_ended(db, agent.handle))? {
+                return Err(error!(Refused, "the call was not made, because the operator stopped the agent"));
+            }
         }
         let account = self.account(target);
         let Some(why) = self.db.read(|db| spending::obstacle(db, account))? else { return Ok(()) };

@@ -2,6 +2,7 @@
 
 mod attempt;
 mod caller;
+mod finish;
 pub mod keys;
 mod probe;
 pub mod prompt;

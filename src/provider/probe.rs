@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::target::OLLAMA_TOKENS;
 use super::transport;
 use crate::model::provider::Protocol;
-use crate::substrate::brazen::Endpoint;
+use crate::substrate::brazen::{ANTHROPIC_VERSION, Endpoint};
 
 const WAIT_SECONDS: u64 = 5;
 /// The most of a response that is read. OpenRouter's list of models is the longest, at about a megabyte.
@@ -85,7 +85,8 @@ fn tokens(number: &Value) -> Option<u32> {
 fn fetch(endpoint: &Endpoint, mut request: WireRequest) -> Option<Value> {
     request.headers.extend(endpoint.key_header());
     if endpoint.provider.protocol == Protocol::AnthropicMessages {
-        request.set_header("anthropic-version", "2023-06-01");
+        let (name, version) = ANTHROPIC_VERSION;
+        request.set_header(name, version);
     }
     request.timeouts = Timeouts { connect: Some(WAIT_SECONDS), response: Some(WAIT_SECONDS), idle: None };
     let response = match transport::request(request) {

@@ -95,6 +95,10 @@ impl Target {
         self.endpoint.provider.protocol
     }
 
+    pub(super) fn is_claude(&self) -> bool {
+        self.family.is_some_and(|family| family.is_claude())
+    }
+
     /// Takes the key out of what the server has said. Providers quote one that they refuse, and their words end up in
     /// rows and conversations.
     pub(super) fn without_key(&self, said: &str) -> String {
@@ -133,10 +137,11 @@ impl Target {
         self.learned.most_output_tokens.map_or(self.most_output_tokens, |most| most.min(self.most_output_tokens))
     }
 
-    /// The longest prompt that leaves room for a reply, and for an error in yog's estimate.
-    pub(super) fn most_prompt_tokens(&self) -> u32 {
+    /// The longest prompt of this density that leaves room for a reply, and for an error in yog's estimate.
+    pub(super) fn most_prompt_bytes(&self, tokens_per_byte: f64) -> usize {
         let window = self.window().tokens;
-        window - self.most_output_tokens().min(window / 5) - window / 20
+        let tokens = window - self.most_output_tokens().min(window / 5) - window / 20;
+        (f64::from(tokens) / tokens_per_byte) as usize
     }
 
     /// The longest reply to ask for. vLLM and others refuse a prompt and a limit that together exceed the window.

@@ -152,7 +152,7 @@ impl Prompt<'_> {
     }
 
     fn room(&self) -> Room {
-        let most_bytes = (f64::from(self.target.most_prompt_tokens()) / self.tokens_per_byte) as usize;
+        let most_bytes = self.target.most_prompt_bytes(self.tokens_per_byte);
         Room(most_bytes.saturating_sub(self.head_bytes()).max(LEAST_ROOM))
     }
 

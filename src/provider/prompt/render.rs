@@ -68,9 +68,9 @@ impl Prompt<'_> {
                 Item::Result { .. } => {}
             }
         }
-        let ends_with_reply = draft.request.messages.last().is_none_or(|last| last.role == Role::Assistant);
-        if let Some(text) = instruction.or(ends_with_reply.then_some("[Go on.]")) {
-            draft.push(Role::User, Content::Text(text.into()));
+        match instruction {
+            Some(text) => draft.push(Role::User, Content::Text(text.into())),
+            None => draft.ensure_message_to_answer(),
         }
         Ok(Request { digest: short(draft.digest), ..draft.request })
     }
@@ -84,9 +84,7 @@ impl Prompt<'_> {
     fn head(&self) -> Draft<'_> {
         let composed = &self.composed;
         let window = self.target.window();
-        let goal = &composed.goal;
-        let role = &composed.role;
-        let goal = start_of(goal, window.tokens as usize / 4, "the first message has it");
+        let goal = start_of(&composed.goal, window.tokens as usize / 4, "the first message has it");
         let mut place = self.rendering.surroundings.clone().unwrap_or_default();
         if window.is_small() {
             let tokens = window.tokens;
@@ -98,7 +96,7 @@ impl Prompt<'_> {
             );
         }
         let request = Request {
-            system: system(&goal, role, &place),
+            system: system(&goal, &composed.role, &place),
             tools: composed.offered_tools.clone(),
             cache_key: composed.cache_key.clone(),
             service_tier: composed.service_tier,
@@ -122,11 +120,9 @@ impl Prompt<'_> {
             }
         }
         // The pins' share goes by the usual density, since any change to them would cost the whole cache.
-        let most_bytes = (f64::from(self.target.most_prompt_tokens()) / USUAL_TOKENS_PER_BYTE) as usize;
-        let pins: Vec<&str> = composed.pins.iter().map(String::as_str).collect();
-        let share =
-            fit::fair_share(pins.iter().map(|pin| pin.len()), most_bytes.saturating_sub(draft.request.bytes) / 3);
-        for pin in pins {
+        let left = self.target.most_prompt_bytes(USUAL_TOKENS_PER_BYTE).saturating_sub(draft.request.bytes);
+        let share = fit::fair_share(composed.pins.iter().map(String::len), left / 3);
+        for pin in &composed.pins {
             draft.push(Role::User, Content::Text(start_of(pin, share.max(600), "read the file for it")));
         }
         draft
@@ -158,6 +154,13 @@ impl Draft<'_> {
         match messages.last_mut().filter(|last| last.role == role) {
             Some(last) => last.content.push(block),
             None => messages.push(Message { role, content: vec![block] }),
+        }
+    }
+
+    /// Adds a user's message if the model would otherwise open the conversation, or follow its own reply.
+    fn ensure_message_to_answer(&mut self) {
+        if self.request.messages.last().is_none_or(|last| last.role == Role::Assistant) {
+            self.push(Role::User, Content::Text("[Go on.]".into()));
         }
     }
 
@@ -195,8 +198,11 @@ impl Draft<'_> {
 
     /// Adds a reply, and the results of its calls from among the entries that follow it.
     fn step(&mut self, entry: &Entry, blocks: &[Content], replay: Option<&Replay>, later: &[Entry]) -> Result<()> {
-        let is_models_call = |block: &&Content| matches!(block, Content::ToolUse { name, .. } if name != AWAIT_JOBS);
-        let calls: Vec<&Content> = blocks.iter().filter(is_models_call).collect();
+        let calls = Vec::from_iter(blocks.iter().filter_map(|block| match block {
+            // It is yog that calls `AWAIT_JOBS`, so the model is not sent that call.
+            Content::ToolUse { id, name, input, .. } if name != AWAIT_JOBS => Some((id, name, input)),
+            _ => None,
+        }));
         let texts =
             blocks.iter().filter_map(|block| if let Content::Text(text) = block { Some(&**text) } else { None });
         let text = Vec::from_iter(texts.filter(|text| !text.trim().is_empty())).join("\n\n");
@@ -204,18 +210,14 @@ impl Draft<'_> {
         if text.is_empty() && calls.is_empty() {
             return Ok(());
         }
-        if self.request.messages.last().is_none_or(|last| last.role == Role::Assistant) {
-            self.push(Role::User, Content::Text("[Go on.]".into()));
-        }
+        self.ensure_message_to_answer();
         let replay = self.replay_of(entry, replay);
         let mut ids = Vec::new();
         if !text.is_empty() {
             self.push(Role::Assistant, Content::Text(text));
         }
-        let mut replayed = replay.calls();
-        for call in calls {
-            let Content::ToolUse { id, name, input, .. } = call else { continue };
-            let providers = replayed.next().and_then(|call| call.id.clone());
+        for (at, (id, name, input)) in calls.into_iter().enumerate() {
+            let providers = replay.calls().nth(at).and_then(|call| call.id.clone());
             let sent =
                 providers.unwrap_or_else(|| ids::for_other_provider(id, self.prompt.target.dialect.short_call_ids));
             // The model is sent the call as it made it.
@@ -227,7 +229,6 @@ impl Draft<'_> {
             self.push(Role::Assistant, call);
             ids.push((id.as_str(), sent));
         }
-        drop(replayed);
         self.request.replays.push(replay);
         self.images_left = MOST_IMAGES_AT_ONCE;
         self.results(ids, later)

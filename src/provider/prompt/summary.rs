@@ -76,8 +76,7 @@ impl Prompt<'_> {
         if request.tokens_of(request.bytes + bytes) > self.target.window().tokens.into() {
             return Ok(None);
         }
-        let caller = self.caller;
-        Ok(ask(caller, &mut self.target, &request)?.ok())
+        Ok(ask(self.caller, &mut self.target, &request)?.ok())
     }
 
     /// Gives the conversation as plain text, in as many pieces as the summariser's window needs.
@@ -90,7 +89,7 @@ impl Prompt<'_> {
     ) -> Result<String, Unanswered> {
         let target = compactor.unwrap_or(&mut self.target);
         let instruction = instruction(FROM_TEXT_OPENING, bytes, focus);
-        let most_bytes = (f64::from(target.most_prompt_tokens()) / self.tokens_per_byte) as usize;
+        let most_bytes = target.most_prompt_bytes(self.tokens_per_byte);
         let mut piece_bytes = most_bytes.saturating_sub(bytes + instruction.len()).max(LEAST_PIECE_BYTES);
         let mut summary = self.rendering.summary.clone().unwrap_or_default();
         let record: String = self.entries[..newest].iter().map(as_text).collect();

@@ -24,6 +24,7 @@ pub(super) fn is_passed_on(header: &str) -> bool {
     !NOT_PASSED_ON.iter().any(|own| header.eq_ignore_ascii_case(own))
 }
 
+/// What a call asks for.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Aim {
     Reply,

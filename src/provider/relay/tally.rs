@@ -29,7 +29,7 @@ impl Tally {
             Protocol::OpenaiResponses => {
                 let response = frame.get("response").unwrap_or(frame);
                 let (usage, details) = (&response["usage"], &response["usage"]["input_tokens_details"]);
-                self.set(&usage["input_tokens"], &usage["output_tokens"], details);
+                self.take_openais(&usage["input_tokens"], &usage["output_tokens"], details);
                 let status = response["status"]
                     .as_str()
                     .or(frame["type"].as_str().and_then(|kind| kind.strip_prefix("response.")));
@@ -38,7 +38,11 @@ impl Tally {
             }
             Protocol::OpenaiChat | Protocol::OllamaChat => {
                 let usage = &frame["usage"];
-                self.set(&usage["prompt_tokens"], &usage["completion_tokens"], &usage["prompt_tokens_details"]);
+                self.take_openais(
+                    &usage["prompt_tokens"],
+                    &usage["completion_tokens"],
+                    &usage["prompt_tokens_details"],
+                );
                 frame["choices"][0]["finish_reason"].as_str()
             }
             Protocol::GoogleGenerativeAi => {
@@ -57,7 +61,8 @@ impl Tally {
         }
     }
 
-    fn set(&mut self, input: &Value, output: &Value, details: &Value) {
+    /// Takes the usage of either of OpenAI's protocols, if the frame has any.
+    fn take_openais(&mut self, input: &Value, output: &Value, details: &Value) {
         if input.is_u64() {
             self.usage = Usage {
                 input_tokens: tokens(input),

@@ -19,7 +19,7 @@ const CALL_FIELDS: [&str; 2] = ["extra_content", "provider_specific_fields"];
 
 pub fn amend(wire: &Wire<'_>, body: &mut Value) {
     let target = wire.target;
-    let dialect = wire.target.dialect;
+    let dialect = target.dialect;
     for (message, replay) in wire.replies(&mut body["messages"], "assistant") {
         let calls = message["tool_calls"].as_array().cloned().unwrap_or_default();
         if let Some(calls) = replayed_blocks(replay, calls) {
@@ -46,7 +46,7 @@ pub fn amend(wire: &Wire<'_>, body: &mut Value) {
         (Some(effort), EffortField::Nested) => body["reasoning"] = json!({ "effort": effort }),
         (None, _) => {}
     }
-    if dialect.cache_control && target.family.is_some_and(|family| family.is_claude()) {
+    if dialect.cache_control && target.is_claude() {
         body["cache_control"] = match wire.cache {
             CacheLife::Minutes => json!({ "type": "ephemeral" }),
             CacheLife::Hour => json!({ "type": "ephemeral", "ttl": CacheLife::Hour }),

@@ -18,7 +18,7 @@ use brazen::{
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-pub use self::stream::{Extras, MOST_BYTES, complaint};
+pub use self::stream::{Extras, MOST_BYTES, MOST_ERROR_BYTES, complaint};
 use super::target::Target;
 use super::transport;
 use crate::model::error::Result;

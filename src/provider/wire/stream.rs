@@ -14,6 +14,8 @@ use crate::provider::transport;
 
 /// The most of a response that is read. No model writes this much.
 pub const MOST_BYTES: u64 = 256 << 20;
+/// The most of a refused call's response that is read.
+pub const MOST_ERROR_BYTES: u64 = 1 << 20;
 const DONE: &[u8] = b"[DONE]";
 
 /// What a response held that brazen does not pass on.
@@ -60,7 +62,7 @@ pub fn tap(response: Response, reader: Box<dyn Reader>, extras: Arc<Mutex<Extras
         Box::new(Tap { body, reader, extras, frame: Vec::new(), has_ended: false })
     } else {
         let mut error = Vec::new();
-        Box::new(std::iter::once(body.by_ref().take(1 << 20).read_to_end(&mut error).map(|_| error)))
+        Box::new(std::iter::once(body.by_ref().take(MOST_ERROR_BYTES).read_to_end(&mut error).map(|_| error)))
     };
     TransportResponse { status: status.as_u16(), retry_after, body }
 }
@@ -74,49 +76,59 @@ impl Iterator for Tap {
         }
         let mut line = Vec::new();
         let read = self.body.read_until(b'\n', &mut line);
-        let extras = &mut *self.extras.lock().expect("nothing panics under it");
+        let shared = self.extras.clone();
+        let extras = &mut *shared.lock().expect("nothing panics under it");
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
-        // llama.cpp has sent errors as a field `error`. A server that does not stream sends bare JSON.
-        let data = line.strip_prefix(b"data:").or(line.strip_prefix(b"error:")).map(<[u8]>::trim_ascii);
-        let is_bare = data.is_none() && (line.starts_with(b"{") || !self.frame.is_empty());
-        let frames = match read {
-            Ok(1..) if data != Some(DONE) => {
-                self.frame.extend_from_slice(data.or(is_bare.then_some(line)).unwrap_or_default());
-                let parsed = self.frame.ends_with(b"}").then(|| serde_json::from_slice::<Value>(&self.frame).ok());
-                match parsed.flatten() {
-                    Some(frame) => {
-                        self.frame.clear();
-                        match complaint(&frame, line.starts_with(b"error:")) {
-                            Some(complaint) => {
-                                extras.complaint = Some(complaint);
-                                self.has_ended = true;
-                                Vec::new()
-                            }
-                            None => self.reader.frame(frame, extras),
-                        }
-                    }
-                    // A blank line ends an event. Some servers keep the connection alive with one that is a plain word.
-                    None if line.is_empty() => {
-                        if std::mem::take(&mut self.frame).starts_with(b"{") {
-                            extras.complaint = Some(Complaint::passing("a part of its reply was not JSON"));
-                        }
-                        Vec::new()
-                    }
-                    None => Vec::new(),
-                }
+        let is_done = data_of(line) == Some(DONE);
+        let frames = if matches!(read, Ok(1..)) && !is_done {
+            self.take_line(line, extras)
+        } else {
+            self.has_ended = true;
+            let held_back = self.reader.end(is_done, extras);
+            if held_back.is_empty()
+                && let Err(cause) = read
+            {
+                return Some(Err(cause));
             }
-            Ok(_) | Err(_) => {
-                self.has_ended = true;
-                let frames = self.reader.end(data == Some(DONE), extras);
-                match read {
-                    Err(cause) if frames.is_empty() => return Some(Err(cause)),
-                    _ => frames,
-                }
-            }
+            held_back
         };
         let (before, after) = if self.reader.has_events() { ("data: ", "\n\n") } else { ("", "\n") };
         Some(Ok(frames.iter().map(|frame| format!("{before}{frame}{after}")).collect::<String>().into_bytes()))
     }
+}
+
+impl Tap {
+    /// Adds a line to the open frame. If that makes the frame whole, it returns what brazen gets in its place.
+    fn take_line(&mut self, line: &[u8], extras: &mut Extras) -> Vec<Value> {
+        if let Some(data) = data_of(line) {
+            self.frame.extend_from_slice(data);
+        } else if line.starts_with(b"{") || !self.frame.is_empty() {
+            // A server that does not stream sends bare JSON.
+            self.frame.extend_from_slice(line);
+        }
+        if self.frame.ends_with(b"}")
+            && let Ok(frame) = serde_json::from_slice::<Value>(&self.frame)
+        {
+            self.frame.clear();
+            let Some(complaint) = complaint(&frame, line.starts_with(b"error:")) else {
+                return self.reader.frame(frame, extras);
+            };
+            extras.complaint = Some(complaint);
+            self.has_ended = true;
+        } else if line.is_empty() {
+            // A blank line ends an event. Some servers keep the connection alive with one that is a plain word.
+            if self.frame.starts_with(b"{") {
+                extras.complaint = Some(Complaint::passing("a part of its reply was not JSON"));
+            }
+            self.frame.clear();
+        }
+        Vec::new()
+    }
+}
+
+/// The data on a line of a server-sent event. llama.cpp has sent errors as a field `error`.
+fn data_of(line: &[u8]) -> Option<&[u8]> {
+    line.strip_prefix(b"data:").or(line.strip_prefix(b"error:")).map(<[u8]>::trim_ascii)
 }
 
 /// The error that a frame holds, in any of the shapes that servers give it.

@@ -1,6 +1,5 @@
 //! Runs brazen on yog's providers and keys, and on nothing of the user's own brazen set-up.
 
-use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
 use std::path::Path;
@@ -11,6 +10,10 @@ use serde_json::json;
 
 use crate::model::error::{Doing, Result, bail};
 use crate::model::provider::{Key, Protocol, Provider};
+use crate::substrate::file_in_memory;
+
+/// The header that Anthropic's protocol requires of every request.
+pub const ANTHROPIC_VERSION: (&str, &str) = ("anthropic-version", "2023-06-01");
 
 pub struct Endpoint {
     pub provider: Provider,
@@ -54,10 +57,7 @@ impl Client<'_> {
         stderr: &mut dyn Write,
     ) -> Result<u8> {
         // brazen takes its config only as a path.
-        let config =
-            rustix::fs::memfd_create("brazen.toml", rustix::fs::MemfdFlags::CLOEXEC).doing("configure brazen")?;
-        let mut config = File::from(config);
-        config.write_all(self.config().as_bytes()).doing("configure brazen")?;
+        let config = file_in_memory(self.config().as_bytes()).doing("configure brazen")?;
         let env = [("BRAZEN_CONFIG".to_owned(), format!("/proc/self/fd/{}", config.as_raw_fd()))];
         let args = brazen::Args { argv, env: brazen::EnvSnapshot(env.into()), tty: false, stdout_tty: false };
 
@@ -102,7 +102,7 @@ impl Client<'_> {
                 "api_header": { "name": header, "scheme": scheme },
             });
             if provider.protocol == Protocol::AnthropicMessages {
-                row["beta_headers"] = json!([["anthropic-version", "2023-06-01"]]);
+                row["beta_headers"] = json!([ANTHROPIC_VERSION]);
                 row["body_defaults"] = json!({ "max_tokens": 4096 });
             }
             row

@@ -7,7 +7,7 @@ mod reply;
 use std::time::Duration;
 
 use brazen::{CanonicalError, ErrorKind};
-pub use client::{Client, Endpoint};
+pub use client::{ANTHROPIC_VERSION, Client, Endpoint};
 pub use reply::{Assembler, Reply};
 
 use crate::model::failure::Complaint;

@@ -63,23 +63,32 @@ impl Source {
     pub fn fetch(&self, folder: &Path) -> Result<String> {
         let mut digest = Sha256::new();
         for (places, name) in [(&[TOKENIZER][..], TOKENIZER), (&PLACES_OF_WEIGHTS, WEIGHTS)] {
-            let Some(source) = places.iter().find_map(|place| self.open(place).transpose()).transpose()? else {
-                bail!(
-                    NotFound,
-                    "found no {} in {self}; name a sentence embedding model in ONNX form, such as {}",
-                    places.join(" or "),
-                    EmbeddingModel::USUAL
-                );
-            };
+            let source = self.open_first(places)?;
             let (what, path) = (format!("copy {name} from {self}"), folder.join(name));
             let mut copy = File::create(&path).doing(&what)?;
             if io::copy(&mut source.take(MODEL_FILE_BYTES + 1), &mut copy).doing(&what)? > MODEL_FILE_BYTES {
                 bail!(LimitExceeded, "{name} of {self} is over the limit of {}", size(MODEL_FILE_BYTES));
             }
-            copy.sync_all().and_then(|()| io::copy(&mut File::open(&path)?, &mut digest)).doing(&what)?;
+            copy.sync_all().doing(&what)?;
+            io::copy(&mut File::open(&path).doing(&what)?, &mut digest).doing(&what)?;
         }
         Encoder::load(folder)?.encode("A first sentence.")?;
         Ok(format!("{:.16x}", digest.finalize()))
+    }
+
+    /// Opens the first of these files that the model has.
+    fn open_first(&self, places: &[&str]) -> Result<Box<dyn Read>> {
+        for place in places {
+            if let Some(file) = self.open(place)? {
+                return Ok(file);
+            }
+        }
+        bail!(
+            NotFound,
+            "found no {} in {self}; name a sentence embedding model in ONNX form, such as {}",
+            places.join(" or "),
+            EmbeddingModel::USUAL
+        )
     }
 
     /// Returns `None` if the model has no such file.

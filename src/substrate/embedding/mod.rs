@@ -15,7 +15,7 @@ use crate::model::error::{Doing, Result, error};
 /// The two files of yog's copy of a model.
 const WEIGHTS: &str = "model.onnx";
 const TOKENIZER: &str = "tokenizer.json";
-/// Models of this kind were trained on no longer texts.
+/// A text is cut at this length, since models of this kind were not trained on longer ones.
 const MOST_TOKENS: usize = 256;
 
 pub struct Encoder {
