@@ -4,6 +4,7 @@ use super::buttons::Button;
 use crate::model::agent::{Agent, Held};
 use crate::model::attention::Signal;
 use crate::model::error::Error;
+use crate::model::handle::Handle;
 use crate::model::policy::ToolVerdict;
 use crate::model::text::{command_line, count, one_line};
 
@@ -43,33 +44,11 @@ pub fn of_agent(agent: &Agent, place: &str) -> Content {
     let mut lines = vec![agent.title.clone()];
     let mut buttons = Vec::new();
     match (&agent.held, signal) {
-        (Some(held @ Held { call, reason, approval, .. }), Signal::Held) => {
-            // GNOME joins the lines of a body, so each one's end has a mark.
-            let (own, notes) = (held.lines(handle), held.notes());
-            let command = own.join(" ⏎\n");
-            let is_short = command.len() <= SHOWN_BYTES && own.len() <= SHOWN_LINES;
-            let is_whole =
-                is_short && !held.is_cut() && notes.len() < SHOWN_LINES && notes.concat().len() <= SHOWN_BYTES * 2;
-            // What decides the answer comes first, since a server may cut the end.
-            lines = vec![if is_short { command } else { command_line(&own.join("\n"), SHOWN_BYTES) }];
-            if !is_whole {
-                lines.push("(open it to see the rest)".into());
-            }
-            lines.extend(
-                [reason].into_iter().chain(&notes).take(SHOWN_LINES).map(|note| one_line(note, SHOWN_BYTES * 2)),
-            );
-            lines.push(agent.title.clone());
-            let answer = |verdict| Button::Answer { agent: handle, call: call.clone(), verdict };
-            if is_whole && held.can_pass() {
-                buttons.push(("Allow".into(), answer(ToolVerdict::Pass)));
-                if approval.needs_unconfined.is_some() {
-                    buttons.push((
-                        "Allow unconfined".into(),
-                        Button::PassUnconfined { agent: handle, call: call.clone() },
-                    ));
-                }
-            }
-            buttons.push(("Refuse".into(), answer(ToolVerdict::Refuse)));
+        (Some(held), Signal::Held) => {
+            // What decides the answer comes before the title, since a server may cut the end.
+            let (about_call, is_whole) = lines_of_call(handle, held);
+            lines = [about_call, lines].concat();
+            buttons = answers(handle, held, is_whole);
         }
         (Some(Held { call, reason, choices, .. }), Signal::Question) => {
             lines.push(one_line(reason, SHOWN_BYTES * 2));
@@ -92,14 +71,48 @@ pub fn of_agent(agent: &Agent, place: &str) -> Content {
     }
 }
 
+/// The lines that describe a held call, and whether they show all of it.
+fn lines_of_call(agent: Handle, held: &Held) -> (Vec<String>, bool) {
+    let (own, notes) = (held.lines(agent), held.notes());
+    // GNOME joins the lines of a body, so each one's end has a mark.
+    let command = own.join(" ⏎\n");
+    let is_short = command.len() <= SHOWN_BYTES && own.len() <= SHOWN_LINES;
+    let is_whole = is_short && !held.is_cut() && notes.len() < SHOWN_LINES && notes.concat().len() <= SHOWN_BYTES * 2;
+    let mut lines = vec![if is_short { command } else { command_line(&own.join("\n"), SHOWN_BYTES) }];
+    if !is_whole {
+        lines.push("(open it to see the rest)".into());
+    }
+    for note in [&held.reason].into_iter().chain(&notes).take(SHOWN_LINES) {
+        lines.push(one_line(note, SHOWN_BYTES * 2));
+    }
+    (lines, is_whole)
+}
+
+/// The buttons that answer a held call. Only a call that is shown whole can be allowed.
+fn answers(agent: Handle, held: &Held, is_whole: bool) -> Vec<(String, Button)> {
+    let answer = |verdict| Button::Answer { agent, call: held.call.clone(), verdict };
+    let mut buttons = Vec::new();
+    if is_whole && held.can_pass() {
+        buttons.push(("Allow".into(), answer(ToolVerdict::Pass)));
+        if held.approval.needs_unconfined.is_some() {
+            buttons.push(("Allow unconfined".into(), Button::PassUnconfined { agent, call: held.call.clone() }));
+        }
+    }
+    buttons.push(("Refuse".into(), answer(ToolVerdict::Refuse)));
+    buttons
+}
+
 pub fn of_burst(agents: &[&Agent], place: &str) -> Content {
     let mut agents = agents.to_vec();
     agents.sort_by_key(|agent| (agent.attention[0], agent.handle));
     let row = |agent: &&Agent| format!("{} {}: {}", agent.handle, agent.attention[0], one_line(&agent.title, 60));
-    let more = (agents.len() > SHOWN_LINES).then(|| format!("… and {} more", agents.len() - SHOWN_LINES));
+    let mut rows = Vec::from_iter(agents.iter().take(SHOWN_LINES).map(row));
+    if agents.len() > SHOWN_LINES {
+        rows.push(format!("… and {} more", agents.len() - SHOWN_LINES));
+    }
     Content {
         summary: format!("{}{place} need you", count(agents.len(), "agent")),
-        body: Vec::from_iter(agents.iter().take(SHOWN_LINES).map(row).chain(more)).join("\n"),
+        body: rows.join("\n"),
         is_urgent: is_blocked(agents[0]),
         buttons: vec![("Open".into(), Button::Open(None))],
     }

@@ -105,7 +105,7 @@ pub fn install(cx: &Context, out: Out) -> Result<ExitCode> {
         bail!(Failed, "the service did not start; `yog doctor` and `journalctl --user -u yog` say why");
     }
 
-    // Its socket stays, and starts the new binary.
+    // The web view's socket stays, and starts the new binary at the next request.
     cx.systemd.stop(&[WEB_SERVICE.into()])?;
 
     let notices = advice(cx)?;
@@ -126,16 +126,13 @@ fn advice(cx: &Context) -> Result<Vec<String>> {
         notices
             .push("Lingering is off, so your last logout ends every agent. Turn it on: loginctl enable-linger".into());
     }
-    notices.push(
-        match Client::connect()?.workspaces().providers(Listing::default())?[..] {
-            [] => {
-                "Next, in a project, with ANTHROPIC_API_KEY or OPENAI_API_KEY set: yog start \"GOAL\"\n\
-               For any other provider, see: yog provider add --help"
-            }
-            _ => "Next, in a project: yog start \"GOAL\"",
-        }
-        .into(),
-    );
+    let next = if Client::connect()?.workspaces().providers(Listing::default())?.is_empty() {
+        "Next, in a project, with ANTHROPIC_API_KEY or OPENAI_API_KEY set: yog start \"GOAL\"\n\
+         For any other provider, see: yog provider add --help"
+    } else {
+        "Next, in a project: yog start \"GOAL\""
+    };
+    notices.push(next.into());
     Ok(notices)
 }
 

@@ -146,9 +146,14 @@ fn arguments() -> Arguments {
     let matches = cli::allow_dashes(command()).try_get_matches().unwrap_or_else(|wrong| {
         // An unknown flag was taken for the text, so the error is about the word after it. Read strictly, the line
         // names the flag.
-        let is_flag = |strict: &clap::Error| strict.kind() == ErrorKind::UnknownArgument && cli::names_flag(strict);
-        let strict = (wrong.kind() == ErrorKind::UnknownArgument).then(|| command().try_get_matches().err());
-        strict.flatten().filter(is_flag).unwrap_or(wrong).exit()
+        if wrong.kind() == ErrorKind::UnknownArgument
+            && let Err(strict) = command().try_get_matches()
+            && strict.kind() == ErrorKind::UnknownArgument
+            && cli::names_flag(&strict)
+        {
+            strict.exit()
+        }
+        wrong.exit()
     });
     Arguments::from_arg_matches(&matches).unwrap_or_else(|wrong| wrong.exit())
 }

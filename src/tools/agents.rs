@@ -20,7 +20,7 @@ pub struct Cd {
 
 impl Input for Cd {
     fn run(self, call: &Call<'_>) -> Result<Answer> {
-        let path = files::expand_home(&self.path, || Some(call.cx.paths.home.clone()));
+        let path = files::expand_home(&self.path, &call.cx.paths.home);
         let directory = call.engine()?.change_directory(&path)?;
         subfolders::with_instructions(call, &[&directory], Block::Remark(format!("You are in {directory}.")).into())
     }

@@ -41,10 +41,7 @@ impl Input for ReadToolOutput {
         if let Some(folded_by_engine) = call.engine()?.read_output(&address) {
             return Ok(Block::Page(folded_by_engine?).into());
         }
-        let (handle, offset) = address
-            .split_once('@')
-            .map_or((address.as_str(), None), |(handle, offset)| (handle, Some(offset.trim().parse())));
-        let offset = offset.transpose().map_err(|_| error!(InvalidArgs, "an address is a handle, or HANDLE@BYTE"))?;
+        let (handle, offset) = split_address(&address)?;
         let content = output::content(cx, handle.parse()?)?;
         if let Some(marker) = output::as_picture(cx, call.agent.handle, &content, "shown again")? {
             return Ok(marker.into());
@@ -61,6 +58,13 @@ impl Input for ReadToolOutput {
     }
 }
 
+/// Splits `HANDLE` or `HANDLE@BYTE` into the handle and the byte.
+fn split_address(address: &str) -> Result<(&str, Option<u64>)> {
+    let Some((handle, offset)) = address.split_once('@') else { return Ok((address, None)) };
+    let offset = offset.trim().parse().map_err(|_| error!(InvalidArgs, "an address is a handle, or HANDLE@BYTE"))?;
+    Ok((handle, Some(offset)))
+}
+
 /// Search other agents' conversations, and all tasks and notes, for earlier work. It does not search files.
 #[derive(Deserialize, JsonSchema)]
 pub struct Search {
@@ -70,12 +74,12 @@ pub struct Search {
 impl Input for Search {
     /// Reads the index itself, since a driver never waits for the server.
     fn run(self, call: &Call<'_>) -> Result<Answer> {
-        let (cx, Self { text }) = (call.cx, self);
+        let cx = call.cx;
         let options = options::Search { matches: Some(Matches::Best), limit: Some(10), ..Default::default() };
-        let mut request = search::request(cx, &text, options)?;
+        let mut request = search::request(cx, &self.text, options)?;
         // The agent's own conversation is left out, because this very call holds the words.
         request.scope.except = Some(call.agent.handle);
-        let near = search::near(cx, &request, |model| embedding::encoder(cx, model)?.encode(&text));
+        let near = search::near(cx, &request, |model| embedding::encoder(cx, model)?.encode(&self.text));
         let by_meaning = near.as_ref().ok().and_then(Option::as_deref);
         let hits = Index::open(&cx.paths.cache().join(index::FILE))?.search(&request, by_meaning)?;
         let none = || Block::Remark("Nothing found. The very latest work may not be indexed yet.".into());
@@ -116,8 +120,8 @@ pub struct Resolve {
 
 impl Input for Resolve {
     fn run(self, call: &Call<'_>) -> Result<Answer> {
-        let Self { handle } = self;
-        let Resolved { thing, notes } = resolve::resolve(call.cx, &handle, |agent| survey::record(call.cx, agent))?;
+        let Resolved { thing, notes } =
+            resolve::resolve(call.cx, &self.handle, |agent| survey::record(call.cx, agent))?;
         let shown = match thing {
             Thing::Note(note) => Block::Text(format!("Note {} by {}:\n{}", note.handle, note.client, note.text)),
             thing => {
@@ -138,8 +142,7 @@ pub struct Note {
 
 impl Input for Note {
     fn run(self, call: &Call<'_>) -> Result<Answer> {
-        let Self { text } = self;
-        let note = call.perform(Verb::Note, [&text], Plain {}, notes::note)?;
+        let note = call.perform(Verb::Note, [&self.text], Plain {}, notes::note)?;
         Ok(Block::Remark(format!("Wrote note {}.", note.handle)).into())
     }
 }

@@ -12,13 +12,12 @@ use crate::conversation::Conversation;
 use crate::job::{output, unit};
 use crate::lifecycle;
 use crate::model::block::Block;
-use crate::model::error::{Result, bail, error};
+use crate::model::error::{Result, bail};
 use crate::model::job::{DETACH_AFTER, Entry, JobScreen, Order, RUNNING, RUNNING_ON_SCREEN, Reader, ScreenSize};
 use crate::model::limits::DESCRIPTION_BYTES;
 use crate::model::op::Verb;
 use crate::model::options::{Plain, Send};
-use crate::model::policy::Site;
-use crate::model::policy::{Act, Class, Confinement};
+use crate::model::policy::{Act, Class, Confinement, Site};
 use crate::model::text::{command_line, one_line};
 use crate::model::time::{Seconds, span};
 use crate::registry::find;
@@ -97,6 +96,7 @@ impl Input for Bash {
     }
 }
 
+/// Whether the command starts an interactive shell, and gives it nothing to run.
 fn is_bare_shell(command: &str) -> bool {
     let mut words = command.split_whitespace();
     let is_shell = words
@@ -135,7 +135,32 @@ pub struct Job {
 
 impl Input for Job {
     fn run(self, call: &Call<'_>) -> Result<Answer> {
-        act_on_job(call, self)
+        let cx = call.cx;
+        let own = || own_job(call, self.job.as_deref());
+        let wait = self.wait.map(|wait| wait.0);
+        match self.action {
+            Action::List => list(call),
+            Action::Poll => result(call, watch(call, claim(call, own()?)?, wait.unwrap_or_default())?),
+            Action::Screen => Ok(screen(terminal::screen_of(cx, &own()?)?)),
+            Action::Send => {
+                let options = Send { keys: self.keys.unwrap_or_default(), wait: self.wait };
+                send(call, own()?, self.text.as_deref().unwrap_or_default(), options)
+            }
+            Action::Kill => {
+                let job = claim(call, own()?)?;
+                let killed = call.perform(Verb::JobKill, [job.handle.as_str()], Plain {}, run::kill);
+                let job = release(call, &job)?;
+                killed?;
+                // The job's exit status is left out, since the call itself has succeeded.
+                Ok(result(call, job)?.blocks.into())
+            }
+            Action::Restart => {
+                let job = call.perform(Verb::JobRestart, [own()?.handle.as_str()], Plain {}, run::restart)?;
+                let job = claim(call, find::job(cx, job.handle.as_str())?)?;
+                let usual = if job.order.terminal.is_some() { DETACH_AFTER } else { USUAL_WAIT };
+                result(call, watch(call, job, wait.unwrap_or(usual))?)
+            }
+        }
     }
 
     fn acts(self, cx: &Context, site: &Site) -> Option<Vec<Act>> {
@@ -206,76 +231,43 @@ pub(super) fn watch_own(call: &Call<'_>, job: Entry, wait: Duration) -> Result<E
     Ok(job)
 }
 
-fn act_on_job(call: &Call<'_>, Job { action, job, wait, text, keys }: Job) -> Result<Answer> {
+/// Finds the job that a call names, which must be one of the agent's tree.
+fn own_job(call: &Call<'_>, handle: Option<&str>) -> Result<Entry> {
     let cx = call.cx;
-    let own = || {
-        let job =
-            find::job(cx, job.as_deref().ok_or_else(|| error!(InvalidArgs, "not run: give the handle as `job`"))?)?;
-        // Typing into another tree's job would run commands with that job's rights.
-        let root = job.agent.map(|agent| cx.db.read(|db| agents::root_of(db, agent))).transpose()?.flatten();
-        if root != Some(call.agent.root) {
-            bail!(AccessDenied, "job {} is not yours; read_tool_output can still read its output", job.handle);
-        }
-        Ok(job)
-    };
-    let wait = wait.map(|wait| wait.0);
-    match action {
-        Action::List => {
-            let mut running = cx.db.read(jobs::running)?;
-            running.retain(|job| job.agent == Some(call.agent.handle));
-            let line = |job: &Entry| {
-                format!(
-                    "{}  {}  {}\n",
-                    job.handle,
-                    span(job.run.started.elapsed()),
-                    command_line(&job.order.command, 100)
-                )
-            };
-            Ok(if running.is_empty() {
-                Block::Remark("You have no running job.".into())
-            } else {
-                Block::Text(running.iter().map(line).collect())
-            }
-            .into())
-        }
-        Action::Poll => result(call, watch(call, claim(call, own()?)?, wait.unwrap_or_default())?),
-        Action::Screen => screen(terminal::screen_of(cx, &own()?)?),
-        Action::Send => {
-            let job = own()?;
-            if job.order.confinement == Confinement::Unconfined {
-                bail!(
-                    AccessDenied,
-                    "job {} runs outside the sandbox, so only the operator may type into it",
-                    job.handle
-                );
-            }
-            let job = claim(call, job)?;
-            let options = Send { keys: keys.unwrap_or_default(), wait: wait.map(Seconds) };
-            let shown = call.perform(
-                Verb::JobSend,
-                [job.handle.as_str(), text.as_deref().unwrap_or_default()],
-                options,
-                terminal::send,
-            );
-            // The job may end between this screen and the release, and then the answer must say so.
-            let job = release(call, &job)?;
-            let shown = shown?;
-            screen(if job.end.is_some() { terminal::screen_of(cx, &job)? } else { shown })
-        }
-        Action::Kill => {
-            let job = claim(call, own()?)?;
-            let killed = call.perform(Verb::JobKill, [job.handle.as_str()], Plain {}, run::kill);
-            let job = release(call, &job)?;
-            killed?;
-            Ok(result(call, job)?.blocks.into())
-        }
-        Action::Restart => {
-            let job = call.perform(Verb::JobRestart, [own()?.handle.as_str()], Plain {}, run::restart)?;
-            let job = claim(call, find::job(cx, job.handle.as_str())?)?;
-            let usual = if job.order.terminal.is_some() { DETACH_AFTER } else { USUAL_WAIT };
-            result(call, watch(call, job, wait.unwrap_or(usual))?)
-        }
+    let Some(handle) = handle else { bail!(InvalidArgs, "not run: give the handle as `job`") };
+    let job = find::job(cx, handle)?;
+    // Typing into another tree's job would run commands with that job's rights.
+    let root = job.agent.map(|agent| cx.db.read(|db| agents::root_of(db, agent))).transpose()?.flatten();
+    if root != Some(call.agent.root) {
+        bail!(AccessDenied, "job {} is not yours; read_tool_output can still read its output", job.handle);
     }
+    Ok(job)
+}
+
+/// Lists the agent's running jobs.
+fn list(call: &Call<'_>) -> Result<Answer> {
+    let mut running = call.cx.db.read(jobs::running)?;
+    running.retain(|job| job.agent == Some(call.agent.handle));
+    if running.is_empty() {
+        return Ok(Block::Remark("You have no running job.".into()).into());
+    }
+    let line = |job: &Entry| {
+        format!("{}  {}  {}\n", job.handle, span(job.run.started.elapsed()), command_line(&job.order.command, 100))
+    };
+    Ok(Block::Text(running.iter().map(line).collect()).into())
+}
+
+/// Types into a job's terminal, and answers with its screen.
+fn send(call: &Call<'_>, job: Entry, text: &str, options: Send) -> Result<Answer> {
+    if job.order.confinement == Confinement::Unconfined {
+        bail!(AccessDenied, "job {} runs outside the sandbox, so only the operator may type into it", job.handle);
+    }
+    let job = claim(call, job)?;
+    let shown = call.perform(Verb::JobSend, [job.handle.as_str(), text], options, terminal::send);
+    // The job may end between this screen and the release, and then the answer must say so.
+    let job = release(call, &job)?;
+    let shown = shown?;
+    Ok(screen(if job.end.is_some() { terminal::screen_of(call.cx, &job)? } else { shown }))
 }
 
 /// Makes this call the reader of a job's result, so that the result does not go to the inbox too.
@@ -325,7 +317,7 @@ pub(super) fn result(call: &Call<'_>, job: Entry) -> Result<Answer> {
         return Ok(Answer { blocks: output::for_model(call.cx, &job, call.agent.handle)?, status: end.exit });
     }
     if job.order.terminal.is_some() {
-        return screen(terminal::screen_of(call.cx, &job)?);
+        return Ok(screen(terminal::screen_of(call.cx, &job)?));
     }
     let readings = output::readings(call.cx, &job);
     let advice = format!(
@@ -335,7 +327,7 @@ pub(super) fn result(call: &Call<'_>, job: Entry) -> Result<Answer> {
     Ok(Block::Group(vec![output::for_model(call.cx, &job, call.agent.handle)?, Block::Remark(advice)]).into())
 }
 
-fn screen(JobScreen { handle, exit, screen, .. }: JobScreen) -> Result<Answer> {
+fn screen(JobScreen { handle, exit, screen, .. }: JobScreen) -> Answer {
     let state = match exit {
         Some(exit) => format!("[the last screen of job {handle}, which exited with {exit}]"),
         None => format!(
@@ -344,5 +336,5 @@ fn screen(JobScreen { handle, exit, screen, .. }: JobScreen) -> Result<Answer> {
             screen.cursor_column + 1
         ),
     };
-    Ok(Block::Group(vec![Block::Page(screen.text), Block::Remark(state)]).into())
+    Block::Group(vec![Block::Page(screen.text), Block::Remark(state)]).into()
 }

@@ -11,8 +11,7 @@ use crate::context::Context;
 use crate::model::error::Result;
 use crate::model::job::{AWAIT_JOBS, MISSING_TOOL};
 use crate::model::mcp::Declaration;
-use crate::model::policy::Site;
-use crate::model::policy::{Act, Class};
+use crate::model::policy::{Act, Class, Site};
 use crate::substrate::program::FileTools;
 
 pub struct Tool {

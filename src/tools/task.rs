@@ -9,8 +9,7 @@ use crate::model::block::Block;
 use crate::model::error::{Result, bail};
 use crate::model::op::Verb;
 use crate::model::options::{CreateTask, UpdateTask};
-use crate::model::policy::Site;
-use crate::model::policy::{Act, Class};
+use crate::model::policy::{Act, Class, Site};
 use crate::model::task::Assignment;
 use crate::substrate::balls::Project;
 use crate::verbs::tasks::edit;
@@ -42,7 +41,13 @@ pub struct Task {
 
 impl Input for Task {
     fn run(self, call: &Call<'_>) -> Result<Answer> {
-        act_on_task(call, self)
+        let Some(own) = &call.agent.assignment else { bail!(Refused, "not run: you have no task") };
+        let block = match self.action {
+            Action::Read => read(call, own, self.id.as_deref()),
+            Action::Note => note(call, own, self.text),
+            Action::Create => create(call, own, self.title, self.body),
+        };
+        Ok(block?.into())
     }
 
     fn acts(self, _: &Context, _: &Site) -> Option<Vec<Act>> {
@@ -50,51 +55,45 @@ impl Input for Task {
     }
 }
 
-fn act_on_task(call: &Call<'_>, Task { action, id: other, text, title, body }: Task) -> Result<Answer> {
-    let Some(Assignment { id, project, .. }) = &call.agent.assignment else {
-        bail!(Refused, "not run: you have no task")
+/// Shows the task `id` of the agent's project, or else its own.
+fn read(call: &Call<'_>, own: &Assignment, id: Option<&str>) -> Result<Block> {
+    let LoadedTask { spec, store, .. } = LoadedTask::find(call.cx, id.unwrap_or(own.id.as_str()), Some(&own.project))?;
+    let related = spec.parent.iter().map(|id| ("Parent", id)).chain(spec.needs.iter().map(|id| ("Needs", id)));
+    let related: String = related.map(|(relation, id)| format!("{relation}: {id}\n")).collect();
+    let column = spec.column(&|other| store.is_open(other));
+    Ok(Block::Page(format!("Task {} ({column})\n{related}\n{}\n", spec.id, spec.goal())))
+}
+
+fn note(call: &Call<'_>, Assignment { id, project, .. }: &Assignment, note: Option<String>) -> Result<Block> {
+    if note.is_none() {
+        bail!(InvalidArgs, "not run: a note needs `text`");
+    }
+    let options = UpdateTask { note, directory: Some(project.clone()), actor: Some(actor(call)), ..Default::default() };
+    call.perform(Verb::TaskUpdate, [id.as_str()], options, edit::update)?;
+    Ok(Block::Remark(format!("Added the note to task {id}.")))
+}
+
+/// Files a follow-up, which needs the agent's own task.
+fn create(call: &Call<'_>, own: &Assignment, title: Option<String>, body: Option<String>) -> Result<Block> {
+    let Some(title) = title else { bail!(InvalidArgs, "not run: a task needs a `title`") };
+    let tag = format!("from:{}", own.id);
+    let board = Project::at(&call.cx.paths, &own.project).board(&Default::default())?;
+    if board.specs().iter().filter(|spec| spec.tags.contains(&tag)).count() >= MOST_FOLLOW_UPS {
+        bail!(LimitExceeded, "not run: your task has {MOST_FOLLOW_UPS} follow-ups; put the rest in a note");
+    }
+    let options = CreateTask {
+        body,
+        tags: vec![tag],
+        needs: vec![own.id.to_string()],
+        directory: Some(own.project.clone()),
+        actor: Some(actor(call)),
+        ..Default::default()
     };
-    let directory = Some(project.clone());
-    let actor = Some(format!("yog-{}", call.agent.root));
-    let remark = match action {
-        Action::Read => {
-            let LoadedTask { spec, store, .. } =
-                LoadedTask::find(call.cx, other.as_deref().unwrap_or(id.as_str()), Some(project))?;
-            let related = spec.parent.iter().map(|id| ("Parent", id)).chain(spec.needs.iter().map(|id| ("Needs", id)));
-            let related: String = related.map(|(relation, id)| format!("{relation}: {id}\n")).collect();
-            let column = spec.column(&|other| store.is_open(other));
-            return Ok(Block::Page(format!("Task {} ({column})\n{related}\n{}\n", spec.id, spec.goal())).into());
-        }
-        Action::Note => {
-            let Some(text) = text else { bail!(InvalidArgs, "not run: a note needs `text`") };
-            call.perform(
-                Verb::TaskUpdate,
-                [id.as_str()],
-                UpdateTask { note: Some(text), directory, actor, ..Default::default() },
-                edit::update,
-            )?;
-            format!("Added the note to task {id}.")
-        }
-        Action::Create => {
-            let Some(title) = title else { bail!(InvalidArgs, "not run: a task needs a `title`") };
-            let tag = format!("from:{id}");
-            let board = Project::at(&call.cx.paths, project).board(&Default::default())?;
-            if board.specs().iter().filter(|spec| spec.tags.contains(&tag)).count() >= MOST_FOLLOW_UPS {
-                bail!(LimitExceeded, "not run: your task has {MOST_FOLLOW_UPS} follow-ups; put the rest in a note");
-            }
-            let options = CreateTask {
-                body,
-                tags: vec![tag],
-                needs: vec![id.to_string()],
-                directory,
-                actor,
-                ..Default::default()
-            };
-            format!(
-                "Created task {}, which can start once yours is closed.",
-                call.perform(Verb::TaskCreate, [&title], options, edit::create)?.id
-            )
-        }
-    };
-    Ok(Block::Remark(remark).into())
+    let created = call.perform(Verb::TaskCreate, [&title], options, edit::create)?;
+    Ok(Block::Remark(format!("Created task {}, which can start once yours is closed.", created.id)))
+}
+
+/// The name under which the agent's tree changes the backlog.
+fn actor(call: &Call<'_>) -> String {
+    format!("yog-{}", call.agent.root)
 }

@@ -8,7 +8,7 @@ mod search;
 mod text;
 
 use std::io::Write as _;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use schemars::JsonSchema;
@@ -26,8 +26,7 @@ use crate::model::block::Block;
 use crate::model::error::{Doing, Result, error};
 use crate::model::image;
 use crate::model::job::{JobKind, Order};
-use crate::model::policy::Site;
-use crate::model::policy::{Act, Class};
+use crate::model::policy::{Act, Class, Site};
 use crate::model::text::{one_line, shell_word};
 use crate::store;
 
@@ -45,7 +44,7 @@ pub trait FileTool: DeserializeOwned + JsonSchema {
 /// The acts of a file tool's call. They include the tool's other names, so that a rule for `apply_patch` or `read_file`
 /// also holds for the tools that those grant.
 pub(super) fn acts(tool: &Tool, paths: &[String], site: &Site) -> Vec<Act> {
-    let is_secret = |path: &&String| site.is_secret(&expand_home(path, || Some(site.home.clone())).to_string_lossy());
+    let is_secret = |path: &&String| site.is_secret(&expand_home(path, &site.home).to_string_lossy());
     match paths.iter().find(is_secret) {
         Some(secret) => vec![Act::tool(&format!("{} {}", tool.name, one_line(secret, 200)), Class::Secret)],
         None => [tool.name].into_iter().chain(tool.other_names()).map(|name| Act::tool(name, tool.class)).collect(),
@@ -87,10 +86,10 @@ pub fn serve_confined(name: &str, page_bytes: usize) -> Result<ExitCode> {
 
 /// Reads a path as a model writes it, which may begin with `~`.
 fn path(text: &str) -> PathBuf {
-    expand_home(text, std::env::home_dir)
+    std::env::home_dir().map_or_else(|| text.into(), |home| expand_home(text, &home))
 }
 
-pub(super) fn expand_home(text: &str, home: impl FnOnce() -> Option<PathBuf>) -> PathBuf {
-    let path = std::path::Path::new(text);
-    path.strip_prefix("~").ok().and_then(|below| Some(home()?.join(below))).unwrap_or_else(|| path.to_owned())
+/// Puts `home` in place of a leading `~`. Unlike `Paths::expand`, it leaves a relative path relative.
+pub(super) fn expand_home(text: &str, home: &Path) -> PathBuf {
+    Path::new(text).strip_prefix("~").map_or_else(|_| text.into(), |below| home.join(below))
 }

@@ -54,11 +54,10 @@ pub fn apply(view: &str, hunks: &[Hunk<'_>]) -> Result<(String, Vec<usize>)> {
 
 /// Finds the lines of the file that a hunk stands for. `after` is where the previous hunk ended.
 fn locate(file: &[&str], hunk: &Hunk<'_>, after: usize) -> Result<Range<usize>> {
-    let of_file = |line: &Line<'_>| match line {
-        Line::Context(text) | Line::Removed(text) => Some(text.to_string()),
+    let wanted = Vec::from_iter(hunk.lines.iter().filter_map(|line| match line {
+        Line::Context(text) | Line::Removed(text) => Some(*text),
         Line::Added(_) => None,
-    };
-    let wanted: Vec<String> = hunk.lines.iter().filter_map(of_file).collect();
+    }));
     let anchor = find_anchor(file, &hunk.anchors, after).or_else(|| find_anchor(file, &hunk.anchors, 0));
     if wanted.is_empty() {
         return match (anchor, hunk.anchors.last()) {
@@ -72,31 +71,24 @@ fn locate(file: &[&str], hunk: &Hunk<'_>, after: usize) -> Result<Range<usize>> 
             |start: &usize| file[*start..].iter().zip(&wanted).all(|(own, text)| normalise(own) == normalise(text));
         let all: Vec<usize> = (0..(file.len() + 1).saturating_sub(wanted.len())).filter(is_match).collect();
         let later: Vec<usize> = all.iter().copied().filter(|start| *start >= after).collect();
+        let places = || nearest::lines(all.iter().map(|start| start + 1));
         let start = match (anchor, &later[..], &all[..]) {
             (_, _, []) => continue,
             (_, _, [.., last]) if hunk.is_at_end => *last,
-            // The anchor's own line may be one of the hunk's.
-            (Some(anchor), ..) => match all
-                .iter()
-                .find(|start| **start >= anchor)
-                .or(all.iter().find(|start| **start + wanted.len() > anchor))
-            {
-                Some(start) => *start,
-                None => {
-                    let places = nearest::lines(all.iter().map(|start| start + 1));
-                    bail!(NotFound, "fits only at {places}, which is above its @@ line, line {}", anchor + 1)
-                }
-            },
+            (Some(anchor), ..) => {
+                let below = all.iter().find(|start| **start >= anchor);
+                // The anchor's own line may be one of the hunk's.
+                let around = all.iter().find(|start| **start + wanted.len() > anchor);
+                let Some(start) = below.or(around) else {
+                    bail!(NotFound, "fits only at {}, which is above its @@ line, line {}", places(), anchor + 1)
+                };
+                *start
+            }
             (_, [only], _) | (_, _, [only]) => *only,
-            _ => bail!(
-                Ambiguous,
-                "fits at {}; give more lines around it, or name its function after @@",
-                nearest::lines(all.iter().map(|start| start + 1))
-            ),
+            _ => bail!(Ambiguous, "fits at {}; give more lines around it, or name its function after @@", places()),
         };
         return Ok(start..start + wanted.len());
     }
-    let wanted: Vec<&str> = wanted.iter().map(String::as_str).collect();
     bail!(NotFound, "does not match the file. {}", nearest::describe(file, &wanted))
 }
 
