@@ -3,7 +3,7 @@
 //! Agents commit under the operator's name, so it goes by when: whatever changed or was committed in a work tree while
 //! an agent was at work there is that agent's.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -91,22 +91,27 @@ impl<'a> Authorship<'a> {
     /// Returns the real paths of the files that the commands run, and of those that these name in turn.
     fn files_run_by(&self, acts: &[Act], search_path: &str) -> BTreeSet<PathBuf> {
         // A virtual environment or `node_modules/.bin` on PATH lets an agent stand in for any program.
-        let own_folders = Vec::from_iter(std::env::split_paths(search_path).map(|folder| self.top.join(folder)));
-        let own_folders = Vec::from_iter(own_folders.into_iter().filter(|folder| folder.starts_with(self.top)));
-        let mut waiting = Vec::new();
+        let mut own_folders = Vec::from_iter(std::env::split_paths(search_path).map(|folder| self.top.join(folder)));
+        own_folders.retain(|folder| folder.starts_with(self.top));
+        let mut waiting = VecDeque::new();
         for act in acts {
-            waiting
-                .extend(act.program().iter().flat_map(|name| own_folders.iter().map(move |folder| folder.join(name))));
-            for file in act.runs.iter().filter(|_| act.class != Class::Read) {
-                match file.parent().filter(|_| file.ends_with(".git")) {
-                    Some(directory) => waiting.extend(self.run_by_git(directory, act)),
-                    None => waiting.push(file.clone()),
+            if let Some(name) = act.program() {
+                waiting.extend(own_folders.iter().map(|folder| folder.join(name)));
+            }
+            if act.class == Class::Read {
+                continue;
+            }
+            for file in &act.runs {
+                match file.parent() {
+                    Some(directory) if file.ends_with(".git") => waiting.extend(self.run_by_git(directory, act)),
+                    _ => waiting.push_back(file.clone()),
                 }
             }
         }
         let mut files = BTreeSet::new();
-        let mut waiting = std::collections::VecDeque::from(waiting);
-        while let Some(file) = waiting.pop_front().filter(|_| files.len() < MOST_FILES) {
+        while files.len() < MOST_FILES
+            && let Some(file) = waiting.pop_front()
+        {
             if let Some(real) = file.canonicalize().ok().filter(|real| real.is_file())
                 && files.insert(real.clone())
             {

@@ -7,7 +7,8 @@ use super::confined::{Confined, Step};
 use super::tasks::backlog;
 use crate::context::Context;
 use crate::model::error::{Result, bail};
-use crate::substrate::balls::{Project, command};
+use crate::substrate::balls::Project;
+use crate::substrate::balls::command::{self, ProjectLock};
 use crate::substrate::git::{Checkout, Remote};
 
 pub struct CodeRemote<'a> {
@@ -44,7 +45,7 @@ impl<'a> CodeRemote<'a> {
 
     /// Keeps every other process from fetching or pushing. Between a push and its squash, the branch is behind.
     pub fn lock(&self) -> Result<File> {
-        command::lock(&self.cx.paths, &self.project.top, "code")
+        command::lock(&self.cx.paths, &self.project.top, ProjectLock::Code)
     }
 
     fn open<'c>(&self, main: &'c Checkout) -> Result<Remote<'c>> {
@@ -57,7 +58,7 @@ impl<'a> CodeRemote<'a> {
         let top = main.top.display();
         let Some(theirs) = self.open(&main)?.fetch(branch)? else {
             drop(lock);
-            return match main.branch().filter(|own| own != branch && branch.starts_with("work/")) {
+            return match main.branch().filter(|own| own != branch && Project::is_task_branch(branch)) {
                 // A parent task's branch is yog's to publish. The commits that it began from are not.
                 Some(own) => self.catch_up(&own),
                 None => Ok(Standing::Apart(format!("the code's remote lacks {branch} of {top}; push it first"))),

@@ -159,6 +159,13 @@ impl<'a> Confined<'a> {
     }
 }
 
+/// Ends a step that the process which started it has left behind, and removes its `/tmp`.
+pub(super) fn stop_step(cx: &Context, id: Handle) -> Result<()> {
+    cx.systemd.stop(&[names::step(id)])?;
+    remove_folder(&cx.paths.tmp(id));
+    Ok(())
+}
+
 /// The main process of a step's unit.
 pub fn serve() -> Result<ExitCode> {
     let what = "take the step's brief";

@@ -31,10 +31,16 @@ pub struct Wanted {
     directory: Option<PathBuf>,
     checkout: Option<Checkout>,
     worktree: Option<bool>,
-    /// The commit that a worktree is to start from, and the name that the operator gave it.
-    base: Option<(String, String)>,
+    base: Option<Base>,
     /// Whether the sandbox is one that cannot guard a `.git` folder in the agent's own directory.
     has_landlock: bool,
+}
+
+/// What a worktree is to start from.
+struct Base {
+    /// The branch, tag or commit as the operator named it.
+    name: String,
+    commit: String,
 }
 
 impl Wanted {
@@ -53,7 +59,7 @@ impl Wanted {
             bail!(InvalidArgs, "a worktree needs a directory in a git repository; name one, or leave the worktree out");
         }
         let base = match (&checkout, base) {
-            (Some(checkout), Some(name)) => Some((checkout.commit_named(&name)?, name)),
+            (Some(checkout), Some(name)) => Some(Base { commit: checkout.commit_named(&name)?, name }),
             _ => None,
         };
         let has_landlock = confines::form(cx, &confines::guards_in(cx, directory.as_deref())) == Some(Form::Landlock);
@@ -164,9 +170,8 @@ pub fn branch_name(agent: Handle, name: &str) -> String {
 
 /// Says which other agent is in the middle of a turn in `top`, as the start of a notice.
 fn neighbour_in(cx: &Context, top: &Path) -> Result<Option<String>> {
-    let others = cx.db.read(agents::in_mid_turn)?;
-    let neighbour = others.iter().find(|other| other.setup.as_ref().is_some_and(|setup| setup.place.checkout == top));
-    Ok(neighbour.map(|other| format!("agent {} is at work in {}", other.root, top.display())))
+    let others = worktree::roots_at_work_in(cx, top)?;
+    Ok(others.first().map(|other| format!("agent {other} is at work in {}", top.display())))
 }
 
 /// Whether the checkout has uncommitted changes. A status that cannot be read counts as dirty.
@@ -175,13 +180,8 @@ fn is_dirty(confined: &Confined<'_>, checkout: &Checkout) -> bool {
 }
 
 /// Decides which commit a worktree of `checkout` starts from, and which project and branch its work is for.
-fn set_start_and_target(
-    cx: &Context,
-    place: &mut Place,
-    checkout: &Checkout,
-    base: Option<(String, String)>,
-) -> Result<()> {
-    let (start, named) = base.unzip();
+fn set_start_and_target(cx: &Context, place: &mut Place, checkout: &Checkout, base: Option<Base>) -> Result<()> {
+    let (start, named) = base.map(|base| (base.commit, base.name)).unzip();
     let mut target = checkout.branch();
     place.start = start.or_else(|| checkout.head());
     if let Some(main) = lasting_checkout(cx, checkout)? {

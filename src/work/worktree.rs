@@ -3,18 +3,17 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
-use super::confined::{Confined, Step};
+use super::confined::{Confined, Step, stop_step};
 use crate::config::process::random;
 use crate::context::Context;
 use crate::job::confines;
 use crate::model::error::{Doing, Result, bail};
-use crate::model::facts::{Place, Registration};
+use crate::model::facts::Place;
 use crate::model::handle::Handle;
 use crate::model::text::some_of;
 use crate::store::agents;
 use crate::substrate::balls::Project;
-use crate::substrate::git::{Checkout, remove_folder};
-use crate::systemd::names;
+use crate::substrate::git::Checkout;
 
 /// The start of the names of the refs that have the work of removed worktrees.
 pub const SAVED: &str = "refs/yog/saved/";
@@ -47,9 +46,7 @@ fn checkout_step(top: &Path) -> Handle {
 fn end_earlier_checkout(cx: &Context, path: &Path) -> Result<()> {
     let Ok(top) = path.canonicalize() else { return Ok(()) };
     if Checkout::at(&top).is_ok_and(|checkout| checkout.is_unfilled()) {
-        let step = checkout_step(&top);
-        cx.systemd.stop(&[names::step(step)])?;
-        remove_folder(&cx.paths.tmp(step));
+        stop_step(cx, checkout_step(&top))?;
     }
     Ok(())
 }
@@ -67,9 +64,8 @@ pub fn check_settings(cx: &Context, place: &Place, notices: &mut Vec<String>) ->
     let Some(project) = project_of(cx, place)? else { return Ok(false) };
     let settings = cx.config().project(&cx.paths, &project);
     for path in &settings.copy {
-        if without_hidden(&project, path.clone(), &confines::hidden_paths(cx, Some(&project)))
-            != std::slice::from_ref(path)
-        {
+        let visible = without_hidden(&project, path.clone(), &confines::hidden_paths(cx, Some(&project)));
+        if visible != std::slice::from_ref(path) {
             notices.push(format!("what is hidden from agents in {} is not copied", path.display()));
         }
         if project.join(path).symlink_metadata().is_err() {
@@ -134,11 +130,17 @@ pub fn ways_back(cx: &Context, main: &Checkout, reference: &str) -> Result<Vec<S
     Ok(ways)
 }
 
+/// Lists the root of each agent that is in the middle of a turn in the work tree at `top`.
+pub(super) fn roots_at_work_in(cx: &Context, top: &Path) -> Result<Vec<Handle>> {
+    let mut agents = cx.db.read(agents::in_mid_turn)?;
+    agents.retain(|agent| agent.place().is_some_and(|place| place.checkout == top));
+    Ok(agents.iter().map(|agent| agent.root).collect())
+}
+
 /// Refuses to end a worktree in which an agent other than its `owner` is in the middle of a turn.
 pub fn require_unshared(cx: &Context, top: &Path, owner: Option<Handle>) -> Result<()> {
-    let is_there = |other: &&Registration| other.setup.as_ref().is_some_and(|setup| setup.place.checkout == top);
-    if let Some(other) = cx.db.read(agents::in_mid_turn)?.iter().filter(is_there).find(|own| Some(own.root) != owner) {
-        bail!(Refused, "agent {0} is at work in {1}; wait for it, or run `yog stop {0}`", other.root, top.display());
+    if let Some(other) = roots_at_work_in(cx, top)?.into_iter().find(|root| Some(*root) != owner) {
+        bail!(Refused, "agent {other} is at work in {}; wait for it, or run `yog stop {other}`", top.display());
     }
     Ok(())
 }

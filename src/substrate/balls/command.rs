@@ -16,6 +16,7 @@ use crate::model::error::{Doing, Error, Kind, Result, error};
 use crate::model::record::Map;
 use crate::model::text::one_line;
 use crate::model::time::Usec;
+use crate::substrate::file_in_memory;
 use crate::substrate::git::{self, Checkout};
 
 /// Every refusal of `bl` has the status 1, so only its words tell them apart.
@@ -33,7 +34,8 @@ const REFUSALS: &[(&str, Kind, &str)] = &[
 ];
 /// The words of refusals that a second try may not get.
 const TRANSIENT: [&str; 3] = ["changed since your last touch", "the store moved under this op", "remote moved again"];
-/// No git that yog runs for a second or less keeps a lock this long.
+const MOST_TRIES: u32 = 4;
+/// A lock in the store that is this old was left by a git that died, since git holds one for a second or less.
 const STALE: Duration = Duration::from_secs(60);
 
 /// balls runs git in its own store with the user's config, whose line endings and hooks are for their code.
@@ -118,15 +120,30 @@ pub struct BacklogLock {
 
 impl Project {
     pub fn lock_backlog(&self, paths: &Paths) -> Result<BacklogLock> {
-        let _lock = lock(paths, &self.top, "turn")?;
+        let _lock = lock(paths, &self.top, ProjectLock::Backlog)?;
         // A `bl` outlives a server that is killed, and has to finish first.
-        lock(paths, &self.top, "bl")?;
+        lock(paths, &self.top, ProjectLock::Bl)?;
         Ok(BacklogLock { paths: paths.clone(), project: self.clone(), _lock })
     }
 }
 
-/// Waits for one of a project's locks, which all of yog's processes share.
-pub fn lock(paths: &Paths, project: &Path, name: &str) -> Result<File> {
+/// A lock on one project, which all of yog's processes share.
+pub enum ProjectLock {
+    /// A [`BacklogLock`] holds this one.
+    Backlog,
+    /// A `bl` holds this one while it runs.
+    Bl,
+    /// Whoever fetches or pushes the project's code holds this one.
+    Code,
+}
+
+/// Waits for one of a project's locks.
+pub fn lock(paths: &Paths, project: &Path, which: ProjectLock) -> Result<File> {
+    let name = match which {
+        ProjectLock::Backlog => "turn",
+        ProjectLock::Bl => "bl",
+        ProjectLock::Code => "code",
+    };
     let path = paths.project_file(project, name);
     let take = || {
         std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(&path))?;
@@ -149,10 +166,10 @@ impl BacklogLock {
             }
             // `bl` refuses an update that leaves the task as it was, but the task is then as it was asked to be.
             if line.words[0] == "update" && printed.stderr.contains("nothing changed") {
-                return Ok(Printed { stdout: String::new(), stderr: String::new() });
+                return Ok(Printed::default());
             }
             let may_pass = || TRANSIENT.iter().any(|words| printed.stderr.contains(words)) || self.remove_stale_lock();
-            if tries == 4 || !may_pass() {
+            if tries == MOST_TRIES || !may_pass() {
                 return Err(refusal(&printed.stderr));
             }
         }
@@ -165,8 +182,7 @@ impl BacklogLock {
         adopt: &dyn Fn(u32),
     ) -> std::io::Result<(bool, Printed)> {
         // The output goes to files, since the reader of a pipe may be killed.
-        let output = || rustix::fs::memfd_create("bl", rustix::fs::MemfdFlags::CLOEXEC).map(File::from);
-        let (stdout, stderr) = (output()?, output()?);
+        let (stdout, stderr) = (file_in_memory(b"")?, file_in_memory(b"")?);
         let mut command = Command::new(self.paths.shim(Shim::Balls));
         command
             .arg("call")

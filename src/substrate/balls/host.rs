@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use balls::edge::Edge;
 
-use super::command;
+use super::command::{self, ProjectLock};
 use crate::config::process::{self, variable};
 use crate::config::{Paths, Shim};
 use crate::model::error::{Doing, Result};
@@ -22,7 +22,7 @@ pub fn write_plugins(paths: &Paths) -> Result<()> {
         if std::fs::read_to_string(&path).is_ok_and(|known| known == script) {
             continue;
         }
-        let staged = path.with_extension(format!("{:x}", crate::config::process::random()));
+        let staged = path.with_extension(format!("{:x}", process::random()));
         std::fs::write(&staged, script)
             .and_then(|()| std::fs::set_permissions(&staged, std::fs::Permissions::from_mode(0o755)))
             .and_then(|()| std::fs::rename(&staged, &path))
@@ -53,7 +53,8 @@ pub fn bl(paths: &Paths, args: &[String]) -> Result<i32> {
 /// Runs `bl` as the child of [`command::BacklogLock::run`]. Its command line is the first line of standard input,
 /// where it may be of any length. The rest is for `bl` to read.
 pub fn call(paths: &Paths) -> Result<i32> {
-    let _running = command::lock(paths, &std::env::current_dir().doing("find the current directory")?, "bl")?;
+    let project = std::env::current_dir().doing("find the current directory")?;
+    let _running = command::lock(paths, &project, ProjectLock::Bl)?;
     let mut line = String::new();
     io::stdin().read_line(&mut line).doing("read the command line")?;
     let args: Vec<String> = serde_json::from_str(&line).doing("read the command line")?;

@@ -94,6 +94,10 @@ impl Project {
         delivery_path::work_branch(task.as_str())
     }
 
+    pub fn is_task_branch(branch: &str) -> bool {
+        branch.starts_with(&delivery_path::work_branch(""))
+    }
+
     /// The branch that a task's work goes to: its parent's for a subtask, and otherwise the one that is checked out.
     pub fn target(&self, store: &Store, spec: &TaskSpec) -> Result<String> {
         let parent = spec.parent.as_ref().map(|parent| store.open_spec(parent)).transpose()?.flatten();

@@ -50,8 +50,10 @@ impl Project {
         let repo = gix::open_opts(self.folders().store(), gix::open::Options::isolated()).doing(WHAT)?;
         // While balls rebases onto a remote, HEAD is detached and moves, so the commit from before the rebase is read.
         let rebasing = std::fs::read_to_string(repo.git_dir().join("rebase-merge/orig-head"));
-        let tip = rebasing.ok().and_then(|id| id.trim().parse().ok());
-        let tip = tip.map_or_else(|| repo.head_id().map(gix::Id::detach).doing(WHAT), Ok)?;
+        let tip = match rebasing.ok().and_then(|id| id.trim().parse().ok()) {
+            Some(before) => before,
+            None => repo.head_id().doing(WHAT)?.detach(),
+        };
         Ok(Some((repo, tip)))
     }
 
@@ -85,6 +87,11 @@ impl Store {
         self.files.get(task).map(|file| self.parse(task, *file)).transpose()
     }
 
+    /// Reads the open tasks, in the order of their ids. Unlike a new [`Board`], this does not walk the history.
+    pub fn open_specs(&self) -> Result<Vec<TaskSpec>> {
+        self.files.iter().map(|(id, file)| self.parse(id, *file)).collect()
+    }
+
     /// Reads a task, open or closed. A closed one is found in the history, as it was just before its close.
     pub fn spec(&self, task: &TaskId) -> Result<Option<TaskSpec>> {
         if self.is_open(task) {
@@ -96,7 +103,7 @@ impl Store {
 
     /// Reads every task whole: the open ones, and then the closed ones, latest first.
     pub fn all_specs(&self) -> Result<Vec<TaskSpec>> {
-        let mut all = self.files.iter().map(|(id, file)| self.parse(id, *file)).collect::<Result<Vec<_>>>()?;
+        let mut all = self.open_specs()?;
         let mut listed = HashSet::new();
         for (closed, commit) in self.closes() {
             if !self.is_open(&closed.id) && listed.insert(closed.id.clone()) {
@@ -155,8 +162,11 @@ impl Store {
     fn board(&self, known: &Board) -> Result<Board> {
         let mut board = Board { tip: Some(self.tip), ..Board::default() };
         for (id, file) in &self.files {
-            let same = known.open.get(id).filter(|(known, _)| known == file).map(|(_, spec)| Ok(spec.clone()));
-            board.open.insert(id.clone(), (*file, same.unwrap_or_else(|| self.parse(id, *file).map(Arc::new))?));
+            let spec = match known.open.get(id) {
+                Some((same, spec)) if same == file => spec.clone(),
+                _ => Arc::new(self.parse(id, *file)?),
+            };
+            board.open.insert(id.clone(), (*file, spec));
         }
         for commit in self.history() {
             if Some(commit.id) == known.tip {
@@ -254,12 +264,9 @@ fn bare(id: TaskId, title: String, created: Usec) -> TaskSpec {
 
 /// The value of a commit's trailer. The last match counts, because a title or a note may look like a trailer too.
 fn trailer(commit: &gix::Commit<'_>, key: &str) -> Option<String> {
-    let values = commit
-        .message_raw_sloppy()
-        .lines()
-        .rev()
-        .find_map(|line| line.strip_prefix(key.as_bytes())?.strip_prefix(b": "));
-    values.map(|value| value.to_str_lossy().into_owned())
+    let mut lines = commit.message_raw_sloppy().lines().rev();
+    let value = lines.find_map(|line| line.strip_prefix(key.as_bytes())?.strip_prefix(b": "))?;
+    Some(value.to_str_lossy().into_owned())
 }
 
 fn closed_by(commit: &gix::Commit<'_>) -> Option<TaskSpec> {

@@ -114,19 +114,21 @@ pub fn bytes_in(path: &Path) -> u64 {
     if path.is_symlink() {
         return 0;
     }
-    let entries = ignore::WalkBuilder::new(path).standard_filters(false).build().flatten();
-    entries.filter_map(|entry| entry.metadata().ok()).filter(|file| file.is_file()).map(|file| file.len()).sum()
+    walk(path).filter_map(|entry| entry.metadata().ok()).filter(|file| file.is_file()).map(|file| file.len()).sum()
 }
 
 /// What a file or a folder takes on its disk, with all that is below it.
 pub fn space_of(path: &Path) -> u64 {
-    let entries = ignore::WalkBuilder::new(path).standard_filters(false).build().flatten();
-    entries.filter_map(|entry| entry.metadata().ok()).map(|own| own.blocks() * 512).sum()
+    walk(path).filter_map(|entry| entry.metadata().ok()).map(|own| own.blocks() * 512).sum()
 }
 
 /// Lists all that is below a folder of `top` and is not itself a folder, with paths relative to `top`.
 pub fn files_below(top: &Path, folder: &Path) -> impl Iterator<Item = PathBuf> {
-    let entries = ignore::WalkBuilder::new(top.join(folder)).standard_filters(false).build().flatten();
-    let files = entries.filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()));
+    let files = walk(top.join(folder)).filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()));
     files.filter_map(move |file| Some(file.path().strip_prefix(top).ok()?.to_owned()))
+}
+
+/// Lists a path and all that can be read below it, whatever git ignores.
+fn walk(path: impl AsRef<Path>) -> impl Iterator<Item = ignore::DirEntry> {
+    ignore::WalkBuilder::new(path).standard_filters(false).build().flatten()
 }

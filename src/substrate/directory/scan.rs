@@ -49,7 +49,7 @@ impl Directory {
             hidden: hidden.map(|path| path.as_os_str().as_bytes()).collect(),
             cap,
             device: rustix::fs::fstat(&self.handle).doing(&what)?.st_dev,
-            recent_since: Usec::now().0 / 1_000_000 - TIME_GRAIN,
+            recent_since: Usec::now().seconds() - TIME_GRAIN,
             buffer: vec![MaybeUninit::uninit(); 64 << 10],
         };
         let below_top = self.path.strip_prefix(top).unwrap_or(Path::new(""));

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::Checkout;
-use super::hooks::HOOK_SETTINGS;
+use super::hooks::is_hook_setting;
 use crate::model::checkpoint::HeadMark;
 use crate::model::error::Result;
 use crate::substrate::capture;
@@ -70,7 +70,9 @@ impl Checkout {
             (None, None) => {}
             (Some(entry), Some(own)) if own.is_file() && entry.mode().is_blob() => {
                 let blob = entry.object().ok()?;
-                (own.len() == blob.data.len() as u64 && std::fs::read(&file).ok()? == blob.data).then_some(())?;
+                if own.len() != blob.data.len() as u64 || std::fs::read(&file).ok()? != blob.data {
+                    return None;
+                }
             }
             (Some(entry), Some(own)) if own.is_dir() && entry.mode().is_tree() => {
                 let tree = entry.object().ok()?.into_tree();
@@ -89,17 +91,11 @@ impl Checkout {
     pub fn hook_files(&self) -> Vec<PathBuf> {
         let files_in =
             |folder: PathBuf| std::fs::read_dir(folder).into_iter().flatten().flatten().map(|own| own.path());
-        let named = self.repo.config_snapshot().trusted_path("core.hooksPath").ok().flatten();
-        let folders =
-            [named.unwrap_or_else(|| self.repo.common_dir().join("hooks"))].into_iter().chain(self.hook_scripts());
+        let folders = [self.hooks_folder()].into_iter().chain(self.hook_scripts());
         let mut files = Vec::from_iter(folders.flat_map(|folder| files_in(self.top.join(folder))));
         files.retain(|file| file.extension().is_none_or(|end| end != "sample"));
         if !files.is_empty() {
-            let is_setting = |file: &PathBuf| {
-                file.file_name()
-                    .is_some_and(|name| HOOK_SETTINGS.iter().any(|start| name.as_bytes().starts_with(start.as_bytes())))
-            };
-            files.extend(files_in(self.top.clone()).filter(is_setting));
+            files.extend(files_in(self.top.clone()).filter(|file| is_hook_setting(file)));
         }
         files
     }

@@ -17,6 +17,11 @@ const LEFT_BRANCH: &str = "yog-branch";
 /// How many of a target's latest commits are searched for a branch's work.
 const LATEST: usize = 50;
 
+/// Returns the full name of a branch's ref, which git cannot take for a tag or an option.
+pub fn branch_ref(branch: &str) -> String {
+    format!("refs/heads/{branch}")
+}
+
 impl Checkout {
     pub fn common_folder(&self) -> &Path {
         self.repo.common_dir()
@@ -37,9 +42,9 @@ impl Checkout {
     /// The variables that make commits the user's, for a git that does not read their config.
     pub fn identity(&self) -> [(&'static str, String); 4] {
         let config = self.repo.config_snapshot();
-        let mut keys = ["user.name", "user.email"].into_iter().cycle();
-        IDENTITY.map(|(variable, own)| {
-            (variable, keys.next().and_then(|key| config.string(key)).map_or(own.into(), |name| name.to_string()))
+        IDENTITY.map(|(variable, fallback)| {
+            let key = if variable.ends_with("_NAME") { "user.name" } else { "user.email" };
+            (variable, config.string(key).map_or(fallback.into(), |value| value.to_string()))
         })
     }
 
@@ -48,7 +53,7 @@ impl Checkout {
     }
 
     pub fn tip(&self, branch: &str) -> Option<gix::ObjectId> {
-        self.commit_of(&format!("refs/heads/{branch}"))
+        self.commit_of(&branch_ref(branch))
     }
 
     fn commit_of(&self, reference: &str) -> Option<ObjectId> {
@@ -140,7 +145,7 @@ impl Checkout {
     /// The latest commit of a branch that has a line with this end in its message.
     pub fn commit_with_line(&self, branch: &str, end: &str) -> Option<String> {
         let mut git = self.git();
-        git.args(["rev-list", "--fixed-strings", &format!("--grep={end}"), &format!("refs/heads/{branch}"), "--"]);
+        git.args(["rev-list", "--fixed-strings", &format!("--grep={end}"), &branch_ref(branch), "--"]);
         let has_line = |id: &&str| {
             let commit = id.parse::<ObjectId>().ok().and_then(|id| self.repo.find_commit(id).ok());
             commit.is_some_and(|commit| commit.message_raw_sloppy().lines().any(|line| line.ends_with(end.as_bytes())))
@@ -186,12 +191,12 @@ impl Checkout {
     }
 
     pub fn remove_branch(&self, branch: &str) -> Result<()> {
-        self.remove_reference(&format!("refs/heads/{branch}"))
+        self.remove_reference(&branch_ref(branch))
     }
 
     /// Makes a branch at `start`, unless it exists.
     pub fn ensure_branch(&self, branch: &str, start: &str) -> Result<()> {
-        if self.tip(branch).is_some() { Ok(()) } else { self.set_reference(&format!("refs/heads/{branch}"), start) }
+        if self.tip(branch).is_some() { Ok(()) } else { self.set_reference(&branch_ref(branch), start) }
     }
 
     /// Makes an unsigned commit that no branch has yet. `identity` is the variables that name its author.
@@ -207,7 +212,7 @@ impl Checkout {
     }
 
     pub(super) fn move_branch_with(&self, mut git: Command, branch: &str, from: &str, to: &str) -> Result<bool> {
-        git.args(["update-ref", "-m", "yog: deliver", &format!("refs/heads/{branch}"), to, from]);
+        git.args(["update-ref", "-m", "yog: deliver", &branch_ref(branch), to, from]);
         match capture(&mut git, &format!("move {branch}"), b"") {
             Err(_) if self.tip(branch).is_some_and(|tip| tip != from) => Ok(false),
             moved => moved.map(|_| true),
@@ -227,7 +232,7 @@ impl Checkout {
         let note = self.repo.git_dir().join(LEFT_BRANCH);
         let Ok(branch) = std::fs::read_to_string(&note) else { return Ok(()) };
         if self.tip(&branch).is_some() {
-            capture(self.git().args(["symbolic-ref", "HEAD", &format!("refs/heads/{branch}")]), what, b"")?;
+            capture(self.git().args(["symbolic-ref", "HEAD", &branch_ref(&branch)]), what, b"")?;
         }
         std::fs::remove_file(note).doing(what)
     }

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{OWN_FORMATS, plain_git};
-use crate::model::error::{Doing, Result, bail, error};
+use super::{OWN_FORMATS, plain_git, tree_has};
+use crate::model::error::{Doing, Result, bail};
 use crate::model::facts::GitFolders;
 use crate::substrate::capture;
 
@@ -39,12 +39,12 @@ impl Checkout {
         let options = gix::open::Options::default().permissions(permissions).config_overrides(["index.skipHash=true"]);
         let opened = gix::open_opts(top, options);
         if opened.as_ref().map_or(top.join(".git"), |repo| repo.common_dir().to_owned()).join("reftable").is_dir() {
-            return Err(error!(
+            bail!(
                 NotEnabled,
                 "{} keeps its refs in the reftable format, which yog cannot read or guard; `git refs migrate \
                  --ref-format=files` changes that",
                 top.display()
-            ));
+            );
         }
         let mut repo = opened.doing(&what)?;
         let mut config = repo.config_snapshot_mut();
@@ -98,7 +98,7 @@ impl Checkout {
     }
 
     pub(super) fn head_has(&self, path: &Path) -> bool {
-        self.repo.head_tree().is_ok_and(|tree| tree.lookup_entry_by_path(path).is_ok_and(|entry| entry.is_some()))
+        self.repo.head_tree().is_ok_and(|tree| tree_has(&tree, path))
     }
 
     pub fn is_bare(&self) -> bool {

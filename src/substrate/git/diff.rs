@@ -60,6 +60,29 @@ impl Version {
     }
 }
 
+/// How large some changes are, together.
+#[derive(Default)]
+pub struct Totals {
+    pub files: u32,
+    pub deleted_files: u32,
+    pub added_lines: u32,
+    pub removed_lines: u32,
+}
+
+impl Totals {
+    pub fn of(changes: impl Iterator<Item = Result<Change>>) -> Result<Self> {
+        let mut totals = Self::default();
+        for change in changes {
+            let change = change?;
+            totals.files += 1;
+            totals.deleted_files += u32::from(change.status == ChangeKind::Deleted);
+            totals.added_lines += change.added_lines;
+            totals.removed_lines += change.removed_lines;
+        }
+        Ok(totals)
+    }
+}
+
 fn file_mode(permissions: u32) -> u16 {
     if permissions & 0o100 == 0 { 0o100644 } else { 0o100755 }
 }
@@ -112,7 +135,7 @@ impl Checkout {
         new: &str,
         wanted: &dyn Fn(&Path) -> bool,
     ) -> Result<impl Iterator<Item = Result<Change>> + use<'a>> {
-        let (old, new) = (self.tree(&self.tree_of(old)?)?, self.tree(&self.tree_of(new)?)?);
+        let (old, new) = (self.tree_in(old)?, self.tree_in(new)?);
         let mut paths = Vec::from_iter(changed_paths(&self.repo, &old, &new)?);
         paths.retain(|path| wanted(path));
         paths.sort_by(|a, b| a.to_string_lossy().cmp(&b.to_string_lossy()));
@@ -247,11 +270,11 @@ fn text(version: Option<&Version>) -> Option<&[u8]> {
 
 /// A name as git writes it in a patch, where a line break in it could forge a line.
 fn quoted(name: String) -> String {
-    if !name.contains(|c: char| c.is_ascii_control() || c == '"' || c == '\\') {
+    let is_special = |c: char| c.is_ascii_control() || c == '"' || c == '\\';
+    if !name.contains(is_special) {
         return name;
     }
-    let escape =
-        |c: char| if c.is_ascii_control() || c == '"' || c == '\\' { format!("\\{:03o}", c as u8) } else { c.into() };
+    let escape = |c: char| if is_special(c) { format!("\\{:03o}", c as u8) } else { c.into() };
     format!("\"{}\"", name.chars().map(escape).collect::<String>())
 }
 

@@ -11,7 +11,7 @@ use crate::model::files::ChangeKind::{Added, Deleted};
 use crate::model::text::some_of;
 
 /// The starts of the names of the files that tell a hook manager what to run.
-pub(super) const HOOK_SETTINGS: [&str; 7] = [
+const HOOK_SETTINGS: [&str; 7] = [
     ".pre-commit-config.",
     ".lintstagedrc",
     "lint-staged.config.",
@@ -23,7 +23,19 @@ pub(super) const HOOK_SETTINGS: [&str; 7] = [
 /// The programs whose first argument is a script.
 const INTERPRETERS: [&str; 6] = ["sh", "bash", "python", "python3", "node", "ruby"];
 
+/// Whether a file tells a hook manager what to run.
+pub(super) fn is_hook_setting(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    HOOK_SETTINGS.iter().any(|start| name.starts_with(start))
+}
+
 impl Checkout {
+    /// The folder from which git runs hooks. A relative path is from the top of the work tree.
+    pub(super) fn hooks_folder(&self) -> PathBuf {
+        let named = self.repo.config_snapshot().trusted_path("core.hooksPath").ok().flatten();
+        named.unwrap_or_else(|| self.repo.common_dir().join("hooks"))
+    }
+
     /// The folder that `core.hooksPath` names, if that is a relative path.
     fn relative_hooks(&self) -> Option<PathBuf> {
         let named = self.repo.config_snapshot().string("core.hooksPath")?.to_string();
@@ -45,8 +57,7 @@ impl Checkout {
 
     /// Whether `git commit` here would run a pre-commit hook.
     pub fn has_pre_commit_hook(&self) -> bool {
-        let named = self.repo.config_snapshot().trusted_path("core.hooksPath").ok().flatten();
-        let folder = self.hook_scripts().or(named).unwrap_or_else(|| self.repo.common_dir().join("hooks"));
+        let folder = self.hook_scripts().unwrap_or_else(|| self.hooks_folder());
         self.top.join(folder).join("pre-commit").exists()
     }
 
@@ -55,9 +66,8 @@ impl Checkout {
         let scripts = self.hook_scripts();
         let programs = self.programs_of_gate(commands);
         let is_of_gate = |path: &Path| {
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
             scripts.as_ref().is_some_and(|folder| path.starts_with(folder) && *folder != Path::new(""))
-                || HOOK_SETTINGS.iter().any(|start| name.starts_with(start))
+                || is_hook_setting(path)
                 || programs.contains(path)
         };
         let wanted = |path: &Path| is_of_gate(path) || is_test(path) || path == Path::new("package.json");

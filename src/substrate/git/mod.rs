@@ -23,6 +23,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+pub use branches::branch_ref;
 pub use checkout::Checkout;
 pub use gix::ObjectId as CommitId;
 pub(super) use ignore::Ignores;
@@ -96,6 +97,15 @@ pub fn merge_texts(ours: &[u8], base: &[u8], theirs: &[u8]) -> Result<Option<Vec
 /// of the user's.
 fn is_behind_link(top: &Path, path: &Path) -> bool {
     path.ancestors().skip(1).any(|folder| folder != Path::new("") && top.join(folder).is_symlink())
+}
+
+fn tree_has(tree: &gix::Tree<'_>, path: &Path) -> bool {
+    tree.lookup_entry_by_path(path).is_ok_and(|entry| entry.is_some())
+}
+
+/// Whether a tree has the commit of another repository at `path`, as it does for a submodule.
+fn tree_has_commit_at(tree: &gix::Tree<'_>, path: &Path) -> bool {
+    tree.lookup_entry_by_path(path).ok().flatten().is_some_and(|entry| entry.mode().is_commit())
 }
 
 /// Paths as git reads them with `-z`.

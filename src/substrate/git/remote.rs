@@ -8,8 +8,8 @@ use std::process::{Command, Output};
 
 use gix::ObjectId;
 
-use super::Checkout;
 use super::isolated::Isolated;
+use super::{Checkout, branch_ref};
 use crate::config::process;
 use crate::model::environment::Environment;
 use crate::model::error::{Doing, Result, bail};
@@ -54,7 +54,9 @@ impl Checkout {
         let listed = read(&["--get-regexp", SETTINGS]);
         let mut settings = Vec::from_iter(listed.split('\0').filter_map(|setting| setting.split_once('\n')));
         settings.push(("remote.code.url", if named.is_empty() { remote } else { &named }));
-        settings.extend(Some(("remote.code.pushurl", push_url.as_str())).filter(|_| !push_url.is_empty()));
+        if !push_url.is_empty() {
+            settings.push(("remote.code.pushurl", &push_url));
+        }
         settings.extend([("core.hooksPath", "/dev/null"), ("gc.auto", "0"), ("maintenance.auto", "false")]);
         let name = (!named.is_empty()).then(|| remote.to_owned());
         let folder = self.isolated()?;
@@ -89,7 +91,7 @@ impl Remote<'_> {
 
     /// Fetches the commits of a branch and returns its tip, if the remote has the branch. No branch here moves.
     pub fn fetch(&self, branch: &str) -> Result<Option<ObjectId>> {
-        let (reference, what) = (format!("refs/heads/{branch}"), &format!("fetch {branch}"));
+        let (reference, what) = (branch_ref(branch), &format!("fetch {branch}"));
         let listed = self.require(&["ls-remote", "code", &reference], what)?;
         let tip = listed.lines().find_map(|line| line.strip_suffix(&reference)?.strip_suffix('\t'));
         let Some(tip) = tip else { return Ok(None) };

@@ -10,7 +10,7 @@ use gix::ObjectId;
 use gix::bstr::ByteSlice;
 
 use super::isolated::Isolated;
-use super::{Checkout, is_behind_link, nul_ended, paths_in};
+use super::{Checkout, is_behind_link, nul_ended, paths_in, tree_has_commit_at};
 use crate::model::error::{Doing, Result};
 use crate::substrate::{capture, output};
 
@@ -66,9 +66,7 @@ impl Checkout {
         }
         let submodules = self.submodule_paths();
         for path in status.changed.iter().chain(&self.committed_since(base)?) {
-            let entry = |tree: &gix::Tree<'_>| tree.lookup_entry_by_path(path).ok()?.map(|entry| entry.mode());
-            let is_link_of_base = || entry(base).is_some_and(|mode| mode.is_commit());
-            if self.is_repository(path) && !submodules.contains(path) && !is_link_of_base() {
+            if self.is_repository(path) && !submodules.contains(path) && !tree_has_commit_at(base, path) {
                 status.nested.push(path.clone());
             }
         }
@@ -121,16 +119,23 @@ impl Checkout {
         self.repo.find_tree(id.parse::<ObjectId>().doing(&what)?).doing(&what)
     }
 
+    pub(super) fn tree_in(&self, commit: &str) -> Result<gix::Tree<'_>> {
+        self.tree(&self.tree_of(commit)?)
+    }
+
     /// Those of `paths` that are files with a filter which the user's config defines.
     pub(super) fn with_filter<'p>(
         &self,
         isolated: &Isolated<'_>,
         paths: impl IntoIterator<Item = &'p PathBuf>,
     ) -> Result<Vec<PathBuf>> {
+        if self.filters.is_empty() {
+            return Ok(Vec::new());
+        }
         let is_file = |path: &&PathBuf| {
             self.top.join(path).symlink_metadata().is_ok_and(|file| file.is_file()) && !is_behind_link(&self.top, path)
         };
-        let files = nul_ended(paths.into_iter().filter(|_| !self.filters.is_empty()).filter(is_file));
+        let files = nul_ended(paths.into_iter().filter(is_file));
         if files.is_empty() {
             return Ok(Vec::new());
         }

@@ -25,7 +25,7 @@ pub fn claim(cx: &Context, op: &mut Op, [task]: [&str; 1], options: ClaimTask) -
     let (task, backlog) = LoadedTask::for_action(cx, op, task, options.directory.as_deref())?.locked(cx)?;
     operator_environment(cx, &task.project, options.environment)?;
     let mut notices = once::step(cx, op, "claim", |step| {
-        if task.store.changed_with(&stamp(step.op)).is_some() {
+        if task.store.has_change_with(&stamp(step.op)) {
             return step.keep(Vec::new());
         }
         task.require_open()?;
@@ -53,9 +53,10 @@ pub fn unclaim(cx: &Context, op: &mut Op, [task]: [&str; 1], options: UnclaimTas
     let notices = once::step(cx, op, "release", |step| {
         // The `bl` of a try that was killed may still run, and has the backlog's lock until it ends.
         let task = task.locked(cx)?.0;
-        let notices = match task.store.changed_with(&stamp(step.op)) {
-            Some(_) => finish_release(cx, step.op, &task)?,
-            None => release(cx, step.op, &task, options)?,
+        let notices = if task.store.has_change_with(&stamp(step.op)) {
+            finish_release(cx, step.op, &task)?
+        } else {
+            release(cx, step.op, &task, options)?
         };
         step.keep(notices)
     })?;
@@ -117,13 +118,14 @@ pub fn require_discardable(cx: &Context, agent: &Registration) -> Result<()> {
     if is_own && release.is_some() {
         bail!(Refused, "agent {} no longer works on task {id}, so the worktree is not its own", agent.handle);
     }
-    if let Some(subtask) = task.spec.subtasks.iter().find(|subtask| is_own && task.store.is_open(subtask)) {
+    if is_own && let Some(subtask) = task.open_subtask() {
         bail!(Refused, "subtask {subtask} delivers to this branch; `yog task unclaim {id}` keeps that");
     }
     require_no_gate(cx, &task)
 }
 
-/// Ends `step` by taking an agent off its task, with its work saved under `reference`. Returns what the operator should know.
+/// Ends `step` by taking an agent off its task, with its work saved under `reference`. Returns what the operator
+/// should know.
 pub fn take_off_task(
     cx: &Context,
     step: Step<'_>,

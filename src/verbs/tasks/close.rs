@@ -90,7 +90,7 @@ fn plan(cx: &Context, op: &Op, task: &LoadedTask, asked: Asked, options: &CloseT
     }
 
     let (main, target) = (project.checkout()?, task.target()?);
-    let place = agent.and_then(|agent| agent.setup.as_ref()).map(|setup| &setup.place);
+    let place = agent.and_then(Registration::place);
     let branch = place.and_then(|place| place.branch.clone()).unwrap_or_else(|| Project::branch(id));
     let worktree = place.map_or_else(|| project.worktree(id), |place| place.checkout.clone());
     let worktree = worktree.canonicalize().unwrap_or(worktree);
@@ -127,7 +127,7 @@ fn require_closable(task: &LoadedTask, options: &CloseTask) -> Result<()> {
         require_text("note", note, TITLE_BYTES)?;
     }
     claims::require_claimant(task, options.actor.as_deref(), options.force)?;
-    if let Some(subtask) = task.spec.subtasks.iter().find(|subtask| task.store.is_open(subtask)) {
+    if let Some(subtask) = task.open_subtask() {
         bail!(Refused, "task {id} is blocked by the unresolved {subtask}; close that first");
     }
     Ok(())

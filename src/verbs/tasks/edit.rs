@@ -64,7 +64,7 @@ pub fn update(cx: &Context, op: &mut Op, [task]: [&str; 1], options: UpdateTask)
     }
     let (task, backlog) = LoadedTask::for_action(cx, op, task, options.directory.as_deref())?.locked(cx)?;
     let notices = once::step(cx, op, "update", |step| {
-        if task.store.changed_with(&stamp(step.op)).is_some() {
+        if task.store.has_change_with(&stamp(step.op)) {
             return step.keep(Vec::new());
         }
         task.require_open()?;
@@ -82,8 +82,9 @@ fn update_line(cx: &Context, task: &LoadedTask, actor: &str, options: UpdateTask
     let noted =
         options.note.as_ref().map(|note| with_note(options.body.as_deref().unwrap_or(&task.spec.body), note, actor));
     check_sizes(noted.as_deref(), &[])?;
-    let unchanged = Line::by("update", actor);
-    let line = (unchanged.clone().with("--title", options.title).with("--body", noted.or(options.body)))
+    let line = Line::by("update", actor)
+        .with("--title", options.title)
+        .with("--body", noted.or(options.body))
         .with("-p", options.priority)
         .switch("--no-priority", options.no_priority)
         .with("-t", options.tags)
@@ -92,7 +93,7 @@ fn update_line(cx: &Context, task: &LoadedTask, actor: &str, options: UpdateTask
         .switch("--no-parent", options.no_parent)
         .with("--needs", ids(cx, &task.project, &options.needs)?)
         .with("--no-needs", ids(cx, &task.project, &options.remove_needs)?);
-    if line.words == unchanged.words {
+    if line.words == Line::by("update", actor).words {
         bail!(InvalidArgs, "nothing to change was given; `yog task update --help` shows what can be");
     }
     Ok(line)
@@ -161,21 +162,17 @@ pub fn share(cx: &Context, op: &mut Op, [remote]: [&str; 1], options: Share) -> 
         return Ok(op.done());
     }
     set(&url)?;
-    let primed = bl(cx, &backlog, &Line::new(&["prime"]));
-    let failure = match &primed {
-        Ok(printed) if printed.missed_remote() => {
-            Some(format!("{} cannot be reached; check it with `git ls-remote`", op.argv[0]))
+    let failure = match bl(cx, &backlog, &Line::new(&["prime"])) {
+        Ok(printed) if !printed.missed_remote() => {
+            report(op, printed);
+            op.summary = format!("The backlog of {} is shared through {}", project.top.display(), op.argv[0]);
+            return Ok(op.done());
         }
-        Ok(_) => None,
-        Err(cause) => Some(cause.message.clone()),
+        Ok(_) => format!("{} cannot be reached; check it with `git ls-remote`", op.argv[0]),
+        Err(cause) => cause.message,
     };
-    if let Some(failure) = failure {
-        set("none")?;
-        bail!(Failed, "the backlog is not shared: {failure}");
-    }
-    report(op, primed?);
-    op.summary = format!("The backlog of {} is shared through {}", project.top.display(), op.argv[0]);
-    Ok(op.done())
+    set("none")?;
+    bail!(Failed, "the backlog is not shared: {failure}")
 }
 
 fn checked_title(title: &str) -> Result<String> {

@@ -23,9 +23,9 @@ use crate::substrate::balls::Project;
 use crate::verbs::once;
 use crate::verbs::policy::{calls, spend};
 use crate::verbs::workspaces::{engines, prepare};
+use crate::work;
 use crate::work::code_remote::CodeRemote;
 use crate::work::tasks::backlog::{operator_environment, set_up};
-use crate::work::{self, existing_directory};
 
 /// Starts a project's fleet. A second call changes the fleet, ends its pause, counts its total budget anew, and gives
 /// the tasks that never started their tries back.
@@ -105,7 +105,7 @@ fn checked_cap(cap: Option<u32>) -> Result<u32> {
     }
 }
 
-/// Lists what would spoil the night, while the operator is still there to mend it.
+/// Lists what would spoil the night, while the operator is still there to fix it.
 fn warnings(cx: &Context, project: &Project, fleet: &Fleet, model: &ModelChoice) -> Result<Vec<String>> {
     let (top, file) = (project.top.display(), cx.paths.config_file());
     let mut warnings = Vec::new();
@@ -129,10 +129,11 @@ fn warnings(cx: &Context, project: &Project, fleet: &Fleet, model: &ModelChoice)
         let unpriced = cx.db.read(|db| spending::lack_of_price(db, &model.provider, &model.model))?;
         warnings.extend(unpriced.map(|why| format!("its agents will park at once, since {why}")));
     }
-    if !fleet.tags.is_empty()
-        && !project.board(&Default::default())?.specs().iter().any(|spec| !spec.closed && fleet.takes(spec))
-    {
-        warnings.push(format!("no open task has the tag {}", fleet.tags.join(" or ")));
+    if !fleet.tags.is_empty() {
+        let open = project.store()?.map(|store| store.open_specs()).transpose()?.unwrap_or_default();
+        if !open.iter().any(|spec| fleet.takes(spec)) {
+            warnings.push(format!("no open task has the tag {}", fleet.tags.join(" or ")));
+        }
     }
     Ok(warnings)
 }
@@ -143,10 +144,12 @@ fn limits(cx: &Context, fleet: &Fleet, program: Option<&Program>) -> Result<Vec<
         fleet.total_budget_usd.map(|usd| format!("a total budget of {usd} from now on")),
     ];
     let guards = confines::guards_in(cx, Some(&fleet.project));
-    let mut limits = vec![format!("{} at once", count(fleet.cap, "agent"))];
-    limits.push(format!("{} more may wait for you", fleet.max_waiting));
+    let mut limits =
+        vec![format!("{} at once", count(fleet.cap, "agent")), format!("{} more may wait for you", fleet.max_waiting)];
     limits.extend(spend::limits_with(cx, Vec::from_iter(budgets.into_iter().flatten()), program, &guards)?);
-    limits.extend(fleet.unattended.then(|| spend::UNATTENDED.to_owned()));
+    if fleet.unattended {
+        limits.push(spend::UNATTENDED.to_owned());
+    }
     Ok(limits)
 }
 
@@ -178,10 +181,7 @@ pub fn stop(cx: &Context, op: &mut Op, _: [&str; 0], options: OfTask) -> Result<
 
 /// Returns the project of the fleet that runs in `directory`. Outside a repository, that is the only fleet's.
 fn meant_fleet(cx: &Context, directory: Option<&Path>) -> Result<PathBuf> {
-    let here = match directory {
-        Some(directory) => Project::around(&cx.paths, &existing_directory(directory)?)?,
-        None => None,
-    };
+    let here = work::tasks::project_around(cx, directory)?;
     let mut fleets = cx.db.read(tasks::fleets)?;
     fleets.retain(|fleet| here.as_ref().is_none_or(|project| project.top == fleet.project));
     match &fleets[..] {

@@ -149,8 +149,8 @@ fn summary(tasks: &[ImportedTask], is_dry_run: bool) -> String {
         0 => None,
         number => Some(format!("{number} {words}")),
     };
-    let parts = Vec::from_iter(outcomes.into_iter().filter_map(part)).join(", ");
-    let (verb, colon) =
-        (if is_dry_run { "Would import" } else { "Imported" }, if parts.is_empty() { "" } else { ": " });
-    format!("{verb} {}{colon}{parts}", count(tasks.len(), "item"))
+    let parts = Vec::from_iter(outcomes.into_iter().filter_map(part));
+    let verb = if is_dry_run { "Would import" } else { "Imported" };
+    let total = format!("{verb} {}", count(tasks.len(), "item"));
+    if parts.is_empty() { total } else { format!("{total}: {}", parts.join(", ")) }
 }

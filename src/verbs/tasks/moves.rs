@@ -90,16 +90,17 @@ impl<'a> Mover<'a> {
                 fleet.why = why;
             })
         };
+        let apply = |db: &Connection, id: &TaskId, event| {
+            tasks::apply(db, tasks::register(db, project, id)?.handle, event).map(drop)
+        };
         match update {
-            Update::Task(id, event) => {
-                cx.db.write(|db| tasks::apply(db, tasks::register(db, project, &id)?.handle, event)).map(drop)
-            }
+            Update::Task(id, event) => cx.db.write(|db| apply(db, &id, event)),
             Update::Hold(why) => cx.db.write(|db| set_hold(db, None, why)),
             Update::FreeSlot(id, root) => cx.db.write(|db| {
                 if agents::tree(db, root)?.iter().any(|agent| agent.run.is_some()) {
                     return Ok(());
                 }
-                tasks::apply(db, tasks::register(db, project, &id)?.handle, Event::LeftSlot).map(drop)
+                apply(db, &id, Event::LeftSlot)
             }),
             Update::End(why) => {
                 let mut row = self.new_row(Verb::FleetStop)?;
@@ -118,7 +119,7 @@ impl<'a> Mover<'a> {
                 row.summary = format!("Paused the fleet of {}: {failure}", project.display());
                 cx.db.write(|db| {
                     set_hold(db, Some(agent), Some(format!("it is paused, because of agent {agent}: {failure}")))?;
-                    tasks::apply(db, tasks::register(db, project, &task)?.handle, Event::PausedFleet { failure })?;
+                    apply(db, &task, Event::PausedFleet { failure })?;
                     requests::queue_row(db, &row)
                 })?;
                 rows::write_queued(cx);
@@ -256,10 +257,11 @@ pub fn sync(cx: &Context, project: &Project) -> Result<()> {
         remote.catch_up(&branch)?.require_level()?;
     }
     // Subtasks deliver to their parents' branches.
-    let board = project.board(&Default::default())?;
-    let mut parents = board.specs();
-    parents.retain(|spec| !spec.closed && spec.subtasks.iter().any(|subtask| !board.is_open(subtask)));
-    parents.into_iter().try_for_each(|parent| remote.catch_up(&Project::branch(&parent.id)).map(drop))
+    let Some(store) = project.store()? else { return Ok(()) };
+    let mut parents = store.open_specs()?;
+    parents.retain(|spec| spec.subtasks.iter().any(|subtask| !store.is_open(subtask)));
+    parents.sort_by(|a, b| a.rank().cmp(&b.rank()));
+    parents.iter().try_for_each(|parent| remote.catch_up(&Project::branch(&parent.id)).map(drop))
 }
 
 /// Removes a fleet, and hands its tasks to the operator.
@@ -288,7 +290,9 @@ fn share_out(db: &Connection, left: f64, roots: &[Handle]) -> Result<()> {
         // The end of a job that was left running wakes its agent.
         let may_go_on =
             |own: &&Registration| own.job.is_some() || in_turn.iter().any(|other| other.handle == own.handle);
-        budgets.extend(agents::tree(db, *root)?.iter().find(may_go_on).map(|own| (*root, own.budget)));
+        if let Some(agent) = agents::tree(db, *root)?.iter().find(may_go_on) {
+            budgets.insert(*root, agent.budget);
+        }
     }
     for (root, budget) in &budgets {
         let most = ledger::of_tree(db, *root)?.usd + left / budgets.len() as f64;

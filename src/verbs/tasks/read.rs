@@ -22,6 +22,7 @@ use crate::store::deliveries;
 use crate::store::tasks::{self, Entry, Worker};
 use crate::substrate::balls::Project;
 use crate::substrate::git::Checkout;
+use crate::substrate::git::diff::Totals;
 use crate::work::tasks::LoadedTask;
 
 /// What a record is made from, beside the task itself.
@@ -115,20 +116,11 @@ pub fn get(cx: &Context, [task]: [&str; 1], options: OfTask) -> Result<Task> {
         else {
             continue;
         };
-        let sizes = changes(cx, &task, &worktree, &|_| true, |changes| {
-            let (mut files, mut added, mut removed) = (0, 0, 0);
-            for change in changes {
-                let change = change?;
-                files += 1;
-                added += change.added_lines;
-                removed += change.removed_lines;
-            }
-            Ok((files, added, removed))
-        });
-        if let Ok((files, added, removed)) = sizes {
+        let totals = Checkout::at(&worktree).and_then(|checkout| Totals::of(changes(cx, &task, &checkout, &|_| true)?));
+        if let Ok(Totals { files, added_lines, removed_lines, .. }) = totals {
             attempt.files = Some(files);
-            attempt.added_lines = Some(added);
-            attempt.removed_lines = Some(removed);
+            attempt.added_lines = Some(added_lines);
+            attempt.removed_lines = Some(removed_lines);
         }
     }
     Ok(record)
@@ -181,19 +173,17 @@ pub fn diff(cx: &Context, [task]: [&str; 1], options: TaskDiff) -> Result<Vec<Ch
         bail!(NotFound, "task {id} has no worktree; {remedy}");
     };
     let selection = Selection::new(&options.paths, options.directory.as_deref(), &[&worktree, &task.project.top])?;
-    changes(cx, &task, &worktree, &|path| selection.has_after(path, options.after.as_deref()), |changes| {
-        page_of_changes(changes, options.limit)
-    })
+    let wanted = |path: &Path| selection.has_after(path, options.after.as_deref());
+    page_of_changes(changes(cx, &task, &Checkout::at(&worktree)?, &wanted)?, options.limit)
 }
 
-/// Gives `take` the changes in a worktree since it left the task's target.
-fn changes<T>(
+/// Returns the changes in a worktree since it left the task's target.
+fn changes<'a>(
     cx: &Context,
     task: &LoadedTask,
-    worktree: &Path,
+    worktree: &'a Checkout,
     wanted: &dyn Fn(&Path) -> bool,
-    take: impl FnOnce(&mut dyn Iterator<Item = Result<Change>>) -> Result<T>,
-) -> Result<T> {
-    let (checkout, confined) = (Checkout::at(worktree)?, task.confined(cx));
-    take(&mut checkout.changes_since(&checkout.fork_tree(&task.target()?)?, wanted, &confined.access(worktree))?)
+) -> Result<impl Iterator<Item = Result<Change>> + use<'a>> {
+    let base = worktree.fork_tree(&task.target()?)?;
+    worktree.changes_since(&base, wanted, &task.confined(cx).access(&worktree.top))
 }

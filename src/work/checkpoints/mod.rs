@@ -154,7 +154,7 @@ impl<'a> Timeline<'a> {
 }
 
 fn has_directory(agent: &Registration) -> bool {
-    agent.setup.as_ref().is_some_and(|setup| setup.place.directory.is_dir())
+    agent.place().is_some_and(|place| place.directory.is_dir())
 }
 
 fn is_at_work(latest: Option<&Entry>) -> bool {
@@ -164,42 +164,44 @@ fn is_at_work(latest: Option<&Entry>) -> bool {
 /// Takes a checkpoint as a driver starts. The operator's message begins a turn, and anything else goes on with the last
 /// one.
 pub fn before_work(cx: &Context, agent: &Registration) {
-    let take = || {
-        // The answer to a question, and a message that waits after a held call, are a part of their turn.
-        let message = if agent.held.is_some() {
-            None
-        } else {
-            Conversation::of(&cx.paths, agent).and_then(|own| own.operators_message())
-        };
-        let is_due = |latest: Option<&Entry>| message.is_some() || !is_at_work(latest);
-        if !has_directory(agent) || !is_due(cx.db.read(|db| checkpoints::latest(db, agent.root))?.as_ref()) {
-            return Ok(());
-        }
-        let timeline = Timeline::open(cx, agent)?;
-        let latest = timeline.latest()?;
-        if !is_due(latest.as_ref()) {
-            return Ok(());
-        }
-        let saved = timeline.save(timeline.place)?;
-        match latest.filter(|_| message.is_none()) {
-            // Nothing has changed since the agent came to rest, so that checkpoint goes and its stretch of work
-            // continues.
-            Some(rest)
-                if rest.record.occasion == Occasion::AtRest
-                    && rest.folder == saved.folder
-                    && rest.context.git == timeline.head_mark() =>
-            {
-                cx.db.write(|db| checkpoints::remove(db, agent.root, rest.record.checkpoint))
-            }
-            Some(_) => timeline.add(saved, Occasion::Resumed, None, Moment::default()).map(drop),
-            None => {
-                let about = message.as_deref().map(title).or(agent.setup.as_ref().map(|setup| setup.title.clone()));
-                let conversation = conversation_so_far(cx, agent.root)?;
-                timeline.add(saved, Occasion::BeforeTurn, about, Moment { conversation, ..Moment::default() }).map(drop)
-            }
-        }
+    record_failure(cx, agent, take_before_work(cx, agent));
+}
+
+fn take_before_work(cx: &Context, agent: &Registration) -> Result<()> {
+    // The answer to a question, and a message that waits after a held call, are a part of their turn.
+    let message = if agent.held.is_some() {
+        None
+    } else {
+        Conversation::of(&cx.paths, agent).and_then(|own| own.operators_message())
     };
-    report(cx, agent, take());
+    let is_due = |latest: Option<&Entry>| message.is_some() || !is_at_work(latest);
+    if !has_directory(agent) || !is_due(cx.db.read(|db| checkpoints::latest(db, agent.root))?.as_ref()) {
+        return Ok(());
+    }
+    let timeline = Timeline::open(cx, agent)?;
+    // Another driver of the tree may have taken the checkpoint while this one waited for the vault.
+    let latest = timeline.latest()?;
+    if !is_due(latest.as_ref()) {
+        return Ok(());
+    }
+    let saved = timeline.save(timeline.place)?;
+    match latest.filter(|_| message.is_none()) {
+        // Nothing has changed since the agent came to rest, so that checkpoint goes and its stretch of work
+        // continues.
+        Some(rest)
+            if rest.record.occasion == Occasion::AtRest
+                && rest.folder == saved.folder
+                && rest.context.git == timeline.head_mark() =>
+        {
+            cx.db.write(|db| checkpoints::remove(db, agent.root, rest.record.checkpoint))
+        }
+        Some(_) => timeline.add(saved, Occasion::Resumed, None, Moment::default()).map(drop),
+        None => {
+            let about = message.as_deref().map(title).or(agent.setup.as_ref().map(|setup| setup.title.clone()));
+            let conversation = conversation_so_far(cx, agent.root)?;
+            timeline.add(saved, Occasion::BeforeTurn, about, Moment { conversation, ..Moment::default() }).map(drop)
+        }
+    }
 }
 
 /// Names the root's conversation as it is now. Before its first turn, a fork has that of its source.
@@ -214,6 +216,10 @@ fn conversation_so_far(cx: &Context, root: Handle) -> Result<Option<String>> {
 
 /// Takes the checkpoint that ends a stretch of work, if no driver or job of the tree is left but that of `ending`.
 pub fn after_work(cx: &Context, agent: &Registration, ending: Option<Handle>) {
+    record_failure(cx, agent, take_after_work(cx, agent, ending));
+}
+
+fn take_after_work(cx: &Context, agent: &Registration, ending: Option<Handle>) -> Result<()> {
     let is_due = || {
         cx.db.read(|db| {
             let is_busy = |own: &Registration| own.jobs_due > 0 || (own.run.is_some() && Some(own.handle) != ending);
@@ -221,17 +227,14 @@ pub fn after_work(cx: &Context, agent: &Registration, ending: Option<Handle>) {
                 && !agents::tree(db, agent.root)?.iter().any(is_busy))
         })
     };
-    let take = || {
-        if !has_directory(agent) || !is_due()? {
-            return Ok(());
-        }
-        let timeline = Timeline::open(cx, agent)?;
-        if is_due()? {
-            timeline.add(timeline.save(timeline.place)?, Occasion::AtRest, None, Moment::default())?;
-        }
-        Ok(())
-    };
-    report(cx, agent, take());
+    if !has_directory(agent) || !is_due()? {
+        return Ok(());
+    }
+    let timeline = Timeline::open(cx, agent)?;
+    if is_due()? {
+        timeline.add(timeline.save(timeline.place)?, Occasion::AtRest, None, Moment::default())?;
+    }
+    Ok(())
 }
 
 /// Takes a checkpoint before a command that discards files, unless the last one has them as they are. If this fails,
@@ -250,7 +253,7 @@ pub fn before_command(cx: &Context, agent: &Registration, command: &str) -> Resu
 }
 
 /// Records a failed op if a checkpoint could not be taken. The agent goes on without it.
-fn report(cx: &Context, agent: &Registration, taken: Result<()>) {
+fn record_failure(cx: &Context, agent: &Registration, taken: Result<()>) {
     let Err(cause) = taken else { return };
     let recorded = cx.new_op(Verb::AgentCheckpoint, format!("agent {}", agent.handle)).and_then(|mut op| {
         op.set_agent(agent);

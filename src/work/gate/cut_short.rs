@@ -8,9 +8,9 @@ use crate::model::delivery::Delivery;
 use crate::model::error::{Doing, Result};
 use crate::model::handle::Handle;
 use crate::substrate::git::confined::products;
-use crate::substrate::git::{Checkout, remove_folder};
+use crate::substrate::git::{Checkout, branch_ref};
 use crate::systemd::names;
-use crate::work::confined::{Confined, Step};
+use crate::work::confined::{Confined, Step, stop_step};
 use crate::work::worktree;
 
 /// How long a squash may go on after its gate was killed. Cut short, it leaves the checkout half updated.
@@ -23,11 +23,12 @@ pub(super) fn tidy(cx: &Context, step: Running, squash: Option<String>, delivery
     let confined = Confined::of_project(cx, &delivery.project);
     match step {
         Running::Checks(id) => {
-            stop(cx, id, Duration::ZERO)?;
+            stop_step(cx, id)?;
             take_checks_back(&confined, delivery)
         }
         Running::Squash(id) => {
-            stop(cx, id, SQUASH_GRACE)?;
+            await_squash(cx, id)?;
+            stop_step(cx, id)?;
             if let Some(commit) = squash {
                 finish_squash(&confined, &delivery.target, commit)?;
             }
@@ -36,13 +37,11 @@ pub(super) fn tidy(cx: &Context, step: Running, squash: Option<String>, delivery
     }
 }
 
-fn stop(cx: &Context, step: Handle, grace: Duration) -> Result<()> {
+fn await_squash(cx: &Context, step: Handle) -> Result<()> {
     let (unit, began) = (names::step(step), Instant::now());
-    while began.elapsed() < grace && cx.systemd.exists(&unit)? {
+    while began.elapsed() < SQUASH_GRACE && cx.systemd.exists(&unit)? {
         std::thread::sleep(Duration::from_millis(20));
     }
-    cx.systemd.stop(&[unit])?;
-    remove_folder(&cx.paths.tmp(step));
     Ok(())
 }
 
@@ -68,7 +67,7 @@ fn take_checks_back(confined: &Confined<'_>, delivery: &Delivery) -> Result<Vec<
 /// delivery.
 fn finish_squash(confined: &Confined<'_>, target: &str, commit: String) -> Result<()> {
     let main = Checkout::at(&confined.project)?;
-    let has_moved = main.leads_to(&format!("refs/heads/{target}"), commit.parse().doing("read the gate's report")?);
+    let has_moved = main.leads_to(&branch_ref(target), commit.parse().doing("read the gate's report")?);
     match main.holder_of(target).filter(|_| has_moved) {
         Some(holder) => confined.run(&holder, Step::CatchUp { base: format!("{commit}^"), commit }),
         None => Ok(()),

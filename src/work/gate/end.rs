@@ -61,17 +61,18 @@ fn follow_up(cx: &Context, job: &Entry, delivery: &Delivery, end: &mut End) -> R
     if is_gate {
         let (verdict, reason) = match &ended {
             Ended::Failed { why, .. } => (Verdict::Refuse, why.clone()),
-            _ => (Verdict::Pass, what_ran(delivery, &findings, outcome.as_ref())),
-        };
-        if verdict == Verdict::Pass {
-            end.notices.push(reason.clone());
-            // The work is on the target, so its task must move on even without the record.
-            if let Some(Err(cause)) =
-                outcome.as_ref().map(|outcome| record::keep(cx, job, delivery, &findings, outcome))
-            {
-                end.notices.push(format!("the report will lack this delivery: {cause}"));
+            _ => {
+                let reason = what_ran(delivery, &findings, outcome.as_ref());
+                end.notices.push(reason.clone());
+                // The work is on the target, so its task must move on even without the record.
+                if let Some(outcome) = &outcome
+                    && let Err(cause) = record::keep(cx, job, delivery, &findings, outcome)
+                {
+                    end.notices.push(format!("the report will lack this delivery: {cause}"));
+                }
+                (Verdict::Pass, reason)
             }
-        }
+        };
         record_verdict(cx, job, delivery, verdict, with_cautions(reason, &findings), outcome.as_ref())?;
     }
     if delivery.automatic
@@ -114,11 +115,8 @@ fn failure(job: &Entry, delivery: &Delivery, end: &End, outcome: Option<&Outcome
         Some(failure) => format!("job {} failed: {failure}", job.handle),
         None => {
             let output = end.output.plain();
-            format!(
-                "job {} failed: {}",
-                job.handle,
-                one_line(output.lines().last().unwrap_or("it printed nothing"), 400)
-            )
+            let last_line = output.lines().last().unwrap_or("it printed nothing");
+            format!("job {} failed: {}", job.handle, one_line(last_line, 400))
         }
     };
     Ended::Failed { why, kind: None, lines: Vec::new(), may_pass: has_landed || end.reason != EndReason::Killed }

@@ -137,7 +137,7 @@ fn require_on_branch(confined: &Confined<'_>, Delivery { project, worktree, bran
 
 /// Holds a driver back while a gate has its worktree, which is off its branch then and may be about to go.
 pub fn await_end(cx: &Context, agent: &Registration, is_stopped: impl Fn() -> bool) -> Result<()> {
-    let Some(top) = agent.setup.as_ref().map(|setup| &setup.place.checkout) else { return Ok(()) };
+    let Some(top) = agent.place().map(|place| &place.checkout) else { return Ok(()) };
     for job in cx.db.read(jobs::running)? {
         if matches!(&job.order.kind, JobKind::Gate(delivery) if delivery.worktree == *top) {
             output::await_end(cx, job, Duration::MAX, |_| is_stopped())?;

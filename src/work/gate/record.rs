@@ -4,12 +4,12 @@ use super::{Outcome, summary_of};
 use crate::context::Context;
 use crate::model::delivery::{Delivered, Delivery, DeliveryRecord, Findings};
 use crate::model::error::{Result, error};
-use crate::model::files::ChangeKind;
 use crate::model::job::Entry;
 use crate::model::text::clip;
 use crate::model::time::Usec;
 use crate::store::{agents, deliveries, ledger};
-use crate::substrate::git::Checkout;
+use crate::substrate::git::diff::Totals;
+use crate::substrate::git::{Checkout, branch_ref};
 use crate::work::tasks::LoadedTask;
 
 const SUMMARY_BYTES: usize = 4000;
@@ -35,20 +35,12 @@ pub(super) fn keep(
         Some(commit) => (format!("{commit}^"), commit.clone()),
         None => {
             let base = main.shared_commit(target, branch);
-            (
-                base.ok_or_else(|| error!(Failed, "{branch} shares no commit with {target}"))?,
-                format!("refs/heads/{branch}"),
-            )
+            (base.ok_or_else(|| error!(Failed, "{branch} shares no commit with {target}"))?, branch_ref(branch))
         }
     };
-    let mut delivered = Delivered { commit, target: target.clone(), ..Delivered::default() };
-    for change in main.changes_between(&old, &new, &|_| true)? {
-        let change = change?;
-        delivered.files += 1;
-        delivered.added_lines += change.added_lines;
-        delivered.removed_lines += change.removed_lines;
-        delivered.deleted_files += u32::from(change.status == ChangeKind::Deleted);
-    }
+    let Totals { files, deleted_files, added_lines, removed_lines } =
+        Totals::of(main.changes_between(&old, &new, &|_| true)?)?;
+    let delivered = Delivered { commit, target: target.clone(), files, deleted_files, added_lines, removed_lines };
 
     let agent = delivery.agent.map(|agent| cx.db.read(|db| agents::get(db, agent))).transpose()?.flatten();
     let cost = agent.as_ref().map(|agent| cx.db.read(|db| ledger::of_tree(db, agent.root))).transpose()?;

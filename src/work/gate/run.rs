@@ -13,9 +13,8 @@ use crate::context::Context;
 use crate::model::delivery::{Checked, Delivery, Findings, RefusalKind};
 use crate::model::error::{Doing, Result, bail, error};
 use crate::model::handle::Handle;
-use crate::store::authorship;
-use crate::store::{jobs, private};
-use crate::substrate::git::Checkout;
+use crate::store::{authorship, jobs, private};
+use crate::substrate::git::{Checkout, branch_ref};
 use crate::work::code_remote::CodeRemote;
 use crate::work::confined::{Confined, Step};
 
@@ -74,7 +73,7 @@ impl Gate<'_> {
                 Checked::Refused(refusal) => return Ok(Outcome::Refused(refusal)),
                 Checked::Nothing => return self.nothing(),
                 Checked::AlreadyThere => {
-                    let tree = |branch: &str| main.tree_of(&format!("refs/heads/{branch}"));
+                    let tree = |branch: &str| main.tree_of(&branch_ref(branch));
                     if let Some(holder) = holder.filter(|_| tree(target) == tree(branch)) {
                         let step = Step::CatchUp { base: "HEAD^".into(), commit: "HEAD".into() };
                         self.step::<()>(Running::Squash, &holder, step)?;

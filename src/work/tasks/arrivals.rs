@@ -8,7 +8,7 @@ use crate::model::error::{Result, bail};
 use crate::model::name::TaskId;
 use crate::model::task::TaskSpec;
 use crate::substrate::balls::{Board, Project};
-use crate::substrate::git::Checkout;
+use crate::substrate::git::{Checkout, branch_ref};
 use crate::work::code_remote::CodeRemote;
 
 pub struct Arrivals<'a> {
@@ -21,7 +21,10 @@ pub struct Arrivals<'a> {
 impl<'a> Arrivals<'a> {
     /// Returns `None` for a backlog that is not shared, all of whose work was delivered here.
     pub fn in_project(project: &Project, board: &'a Board) -> Option<Self> {
-        let main = project.is_shared().then(|| project.checkout().ok())??;
+        if !project.is_shared() {
+            return None;
+        }
+        let main = project.checkout().ok()?;
         let commits = board.specs().into_iter().filter_map(|spec| Some((&spec.id, spec.commit.as_deref()?))).collect();
         Some(Self { main, board, commits })
     }
@@ -44,7 +47,7 @@ impl<'a> Arrivals<'a> {
     }
 
     fn has(&self, branch: &str, task: &TaskId, commit: &str) -> bool {
-        let is_there = commit.parse().is_ok_and(|id| self.main.leads_to(&format!("refs/heads/{branch}"), id));
+        let is_there = commit.parse().is_ok_and(|id| self.main.leads_to(&branch_ref(branch), id));
         // After a rebase or a squash, only its message is the same.
         is_there || self.main.commit_with_line(branch, &format!("[{task}]")).is_some()
     }

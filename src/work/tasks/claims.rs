@@ -17,7 +17,7 @@ use crate::model::time::Usec;
 use crate::store::tasks;
 use crate::substrate::balls::Project;
 use crate::substrate::balls::command::{BacklogLock, Line, Printed};
-use crate::substrate::git::Checkout;
+use crate::substrate::git::{Checkout, branch_ref};
 use crate::work::worktree;
 
 /// How a new agent joins a task.
@@ -88,7 +88,7 @@ pub fn take(
     let (path, branch) = match joining {
         Joining::Alone(_) => (project.worktree(id), Project::branch(id)),
         Joining::Attempt(Attempt { worktree: path, branch }) => {
-            worktree::open(&task.confined(cx), path, branch, &format!("refs/heads/{}", Project::branch(id)))?;
+            worktree::open(&task.confined(cx), path, branch, &branch_ref(&Project::branch(id)))?;
             (path.clone(), branch.clone())
         }
     };
@@ -121,7 +121,7 @@ pub fn claim_in_balls(cx: &Context, backlog: &BacklogLock, task: &LoadedTask, li
 fn start_of(task: &LoadedTask, main: &Checkout) -> Result<String> {
     let Ok(target) = task.target() else { return Ok("HEAD".into()) };
     main.ensure_branch(&target, "HEAD")?;
-    Ok(format!("refs/heads/{target}"))
+    Ok(branch_ref(&target))
 }
 
 /// Checks the task's own worktree out, and makes it first if it is missing.
@@ -169,7 +169,7 @@ pub fn drop_spent_branch(task: &LoadedTask) -> Result<Option<String>> {
         return Ok(Some(format!("its commits stay on the branch {branch}, where the next claim goes on")));
     }
     // A subtask's worktree is made from this branch, and delivers to it.
-    if !task.spec.subtasks.iter().any(|subtask| task.store.is_open(subtask)) {
+    if task.open_subtask().is_none() {
         main.remove_branch(&branch)?;
     }
     Ok(None)

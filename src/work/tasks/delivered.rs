@@ -4,7 +4,7 @@ use super::backlog::{actor, bl, report};
 use super::{LoadedTask, claims};
 use crate::context::Context;
 use crate::model::delivery::{Delivery, Ended};
-use crate::model::error::{Error, Result, error};
+use crate::model::error::{Result, error};
 use crate::model::facts::Registration;
 use crate::model::handle::Handle;
 use crate::model::job::Entry;
@@ -44,7 +44,7 @@ pub fn close_in_backlog(cx: &Context, entry: &tasks::Entry, client: &str) -> Res
     let id = &task.spec.id;
     let mut op = cx.new_op(Verb::TaskSeal, client)?;
     task.name_in(&mut op);
-    let closed = clear_and_close(cx, &mut op, &backlog, &task, branch).map_err(|cause: Error| {
+    let closed = clear_and_close(cx, &mut op, &backlog, &task, branch).map_err(|cause| {
         error!(Failed, "the work of task {id} is delivered, and yog will try again to close it: {cause}")
     });
     match &closed {

@@ -39,11 +39,18 @@ pub fn project(cx: &Context, directory: Option<&Path>) -> Result<Project> {
     let outside = || {
         error!(
             InvalidArgs,
-            "{} is not in a git repository, and tasks need one; name a project with -C, as `yog board --all` lists them",
+            "{} is not in a git repository, and tasks need one; name a project with -C, as `yog board --all` lists \
+             them",
             directory.display()
         )
     };
     Project::around(&cx.paths, &directory)?.ok_or_else(outside)
+}
+
+/// Returns the project that a directory is in, if the caller named one and it is in a repository.
+pub fn project_around(cx: &Context, directory: Option<&Path>) -> Result<Option<Project>> {
+    let Some(directory) = directory else { return Ok(None) };
+    Project::around(&cx.paths, &existing_directory(directory)?)
 }
 
 impl LoadedTask {
@@ -58,10 +65,7 @@ impl LoadedTask {
         let bare: TaskId = text.trim().trim_start_matches('[').trim_end_matches(']').parse()?;
         let lower = bare.as_str().to_ascii_lowercase();
         let ids = [Some(bare), lower.parse().ok(), format!("bl-{lower}").parse().ok()];
-        let here = match directory {
-            Some(directory) => Project::around(&cx.paths, &existing_directory(directory)?)?,
-            None => None,
-        };
+        let here = project_around(cx, directory)?;
         let place = here.as_ref().map(|project| format!(" in {}", project.top.display())).unwrap_or_default();
         let mut found = Vec::new();
         for project in here.map_or_else(|| Project::all(&cx.paths), |project| vec![project]) {
@@ -131,6 +135,11 @@ impl LoadedTask {
             bail!(Refused, "task {0} is closed; `yog task reopen {0}` opens it again", self.spec.id);
         }
         Ok(())
+    }
+
+    /// Returns the first of the task's subtasks that is still open.
+    pub fn open_subtask(&self) -> Option<&TaskId> {
+        self.spec.subtasks.iter().find(|subtask| self.store.is_open(subtask))
     }
 
     pub fn confined<'a>(&self, cx: &'a Context) -> Confined<'a> {

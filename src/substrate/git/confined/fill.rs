@@ -45,20 +45,15 @@ pub(super) fn fill_submodules(project: &Path, top: &Path, below: &Path, notices:
             continue;
         }
         let whole = below.join(&path);
-        let source = project.join(below).join(&path);
-        let filled = match Checkout::at(&source) {
-            Ok(source) => fill_submodule(&parent, &name, &path, &source),
-            Err(_) => {
-                let whole = whole.display();
-                let project = project.display();
-                notices.push(format!(
-                    "the submodule {whole} is empty, as it is in {project}; `git submodule update --init` there fills \
-                     it for later worktrees"
-                ));
-                continue;
-            }
+        let Ok(source) = Checkout::at(&project.join(&whole)) else {
+            let (whole, project) = (whole.display(), project.display());
+            notices.push(format!(
+                "the submodule {whole} is empty, as it is in {project}; `git submodule update --init` there fills it \
+                 for later worktrees"
+            ));
+            continue;
         };
-        match filled {
+        match fill_submodule(&parent, &name, &path, &source) {
             Ok(()) => fill_submodules(project, top, &whole, notices)?,
             Err(cause) => notices.push(one_line(&cause.message, 400)),
         }

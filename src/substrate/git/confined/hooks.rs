@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::command::{Passed, run_check};
-use super::{fill, users_git};
+use super::{fill, listed_paths, users_git};
 use crate::model::delivery::{Delivery, Refusal, RefusalKind};
 use crate::model::error::{Doing, Result};
 use crate::model::text::one_line;
-use crate::substrate::git::{Checkout, paths_in};
-use crate::substrate::{capture, output};
+use crate::substrate::capture;
+use crate::substrate::git::{Checkout, tree_has};
 
 /// With these set to 0, a hook manager passes every commit and runs nothing.
 const OFF_SWITCHES: [&str; 2] = ["HUSKY", "LEFTHOOK"];
@@ -96,7 +96,7 @@ fn of_project(project: &Path) -> Result<Vec<PathBuf>> {
     };
     let mut list = users_git(project);
     list.args(["--literal-pathspecs", "ls-files", "--cached", "--others", "-z", "--"]).arg(folder);
-    let files = paths_in(&output(&mut list, "list the project's hooks", b"")?.stdout).collect::<Vec<_>>();
+    let files = listed_paths(&mut list, "list the project's hooks")?;
     Ok(files.into_iter().filter(|file| project.join(file).exists()).collect())
 }
 
@@ -104,9 +104,8 @@ fn of_project(project: &Path) -> Result<Vec<PathBuf>> {
 ///
 /// That is done for every gate, so that an agent cannot change them unseen.
 pub(super) fn copy_in(project: &Path, worktree: &Checkout, base: &str) -> Result<()> {
-    let base = worktree.tree(&worktree.tree_of(base)?)?;
-    let is_tracked =
-        |file: &Path| worktree.head_has(file) || base.lookup_entry_by_path(file).is_ok_and(|own| own.is_some());
+    let base = worktree.tree_in(base)?;
+    let is_tracked = |file: &Path| worktree.head_has(file) || tree_has(&base, file);
     for file in of_project(project)?.into_iter().filter(|file| !is_tracked(file)) {
         fill::copy_over(project, &file, &worktree.top)?;
     }

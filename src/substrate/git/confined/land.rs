@@ -11,6 +11,7 @@ use crate::model::text::some_of;
 use crate::substrate::capture;
 use crate::substrate::directory::files_below;
 use crate::substrate::git::Checkout;
+use crate::substrate::git::diff::changed_paths;
 
 /// Refuses unless the checkout can take changes to these paths and keep all that it has.
 pub(super) fn require_room(top: &Path, changed: &BTreeSet<PathBuf>) -> Result<()> {
@@ -59,8 +60,7 @@ pub fn advance(top: &Path, branch: &str, base: &str, commit: &str) -> Result<boo
     if checkout.branch().as_deref() != Some(branch) || checkout.head().as_deref() != Some(base) {
         return Ok(false);
     }
-    let tree_of = |commit: &str| checkout.tree(&checkout.tree_of(commit)?);
-    require_room(top, &super::super::diff::changed_paths(&checkout.repo, &tree_of(base)?, &tree_of(commit)?)?)?;
+    require_room(top, &changed_paths(&checkout.repo, &checkout.tree_in(base)?, &checkout.tree_in(commit)?)?)?;
     // The update is tried first, because if the branch moved without its files, the user's next commit would undo the
     // delivery.
     update_files(top, &["--dry-run", base, commit])?;

@@ -10,12 +10,13 @@ pub mod land;
 pub mod products;
 mod stage;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::Access;
+use super::{Access, paths_in};
 use crate::model::error::{Doing, Result};
-use crate::substrate::capture;
+use crate::substrate::{capture, output};
 
 /// A git command as the user has set git up. It starts no maintenance, which the sandbox would deny.
 fn users_git(top: &Path) -> Command {
@@ -34,6 +35,11 @@ fn git_without_hooks(top: &Path) -> Command {
 /// Runs a git command that answers with its exit status, and returns whether that was 0.
 fn succeeds(git: &mut Command) -> Result<bool> {
     Ok(git.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).status().doing("run git")?.success())
+}
+
+/// Runs a git command that lists paths with `-z`, and returns them.
+fn listed_paths(git: &mut Command, what: &str) -> Result<BTreeSet<PathBuf>> {
+    Ok(paths_in(&output(git, what, b"")?.stdout).collect())
 }
 
 /// Writes files to the repository as `git add` would, and returns the ids of their objects.

@@ -5,10 +5,10 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::{git_without_hooks, users_git};
+use super::{git_without_hooks, listed_paths, users_git};
 use crate::model::error::{Doing, Result};
+use crate::substrate::capture;
 use crate::substrate::git::{Checkout, nul_ended, paths_in};
-use crate::substrate::{capture, output};
 
 /// The file in the worktree's git folder that lists each product, with the time at which it was written.
 const LIST: &str = "yog-products";
@@ -18,15 +18,11 @@ const BEFORE: &str = "yog-before-checks";
 
 /// The tracked files that differ from what is staged.
 pub(super) fn unstaged(top: &Path) -> Result<BTreeSet<PathBuf>> {
-    let mut git = users_git(top);
-    let listed = output(git.args(["diff", "--name-only", "--no-renames", "-z"]), "compare the files", b"")?;
-    Ok(paths_in(&listed.stdout).collect())
+    listed_paths(users_git(top).args(["diff", "--name-only", "--no-renames", "-z"]), "compare the files")
 }
 
 fn untracked(top: &Path) -> Result<BTreeSet<PathBuf>> {
-    let mut git = users_git(top);
-    let listed = output(git.args(["ls-files", "--others", "--exclude-standard", "-z"]), "list the new files", b"")?;
-    Ok(paths_in(&listed.stdout).collect())
+    listed_paths(users_git(top).args(["ls-files", "--others", "--exclude-standard", "-z"]), "list the new files")
 }
 
 fn written(worktree: &Checkout, file: &Path) -> Option<SystemTime> {

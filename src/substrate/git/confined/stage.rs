@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::{git_without_hooks, products, succeeds, users_git};
+use super::{git_without_hooks, listed_paths, products, succeeds, users_git};
 use crate::model::delivery::Delivery;
-use crate::model::error::{Error, Result};
+use crate::model::error::Result;
 use crate::model::text::some_of;
-use crate::substrate::git::{Checkout, nul_ended, paths_in};
-use crate::substrate::{capture, output};
+use crate::substrate::capture;
+use crate::substrate::git::{Checkout, branch_ref, nul_ended, tree_has_commit_at};
 
 /// Stages all of the work. `base` is the tree that it began from.
 pub(super) fn stage_all(delivery: &Delivery, worktree: &Checkout, base: &str, notices: &mut Vec<String>) -> Result<()> {
@@ -20,10 +20,8 @@ pub(super) fn stage_all(delivery: &Delivery, worktree: &Checkout, base: &str, no
 
     // git would deliver a link to a commit that nobody else has, in place of a nested repository's files.
     let submodules = worktree.submodule_paths();
-    let is_known =
-        |path: &PathBuf| base.lookup_entry_by_path(path).ok().flatten().is_some_and(|own| own.mode().is_commit());
     let mut links = worktree.links_in_index()?;
-    links.retain(|path| !submodules.contains(path) && !is_known(path));
+    links.retain(|path| !submodules.contains(path) && !tree_has_commit_at(&base, path));
     capture(
         git_without_hooks(top).args(["update-index", "--force-remove", "-z", "--stdin"]),
         what,
@@ -119,7 +117,7 @@ pub(super) fn fault_in_submodules(project: &Path, top: &Path, base: &str) -> Res
 pub(super) fn merge(top: &Path, branch: &str) -> Result<BTreeSet<PathBuf>> {
     let mut git = git_without_hooks(top);
     git.args(["merge", "--no-edit", "--ff", "--commit", "--no-squash", "--no-verify-signatures"]);
-    match capture(git.arg(format!("refs/heads/{branch}")), &format!("merge {branch} in"), b"") {
+    match capture(git.arg(branch_ref(branch)), &format!("merge {branch} in"), b"") {
         Err(_) if Checkout::at(top)?.merge_head().is_some() => conclude_merge(top),
         merged => merged.map(|_| BTreeSet::new()),
     }
@@ -128,8 +126,7 @@ pub(super) fn merge(top: &Path, branch: &str) -> Result<BTreeSet<PathBuf>> {
 /// Commits an open merge whose conflicts are resolved and staged. Returns the files whose conflicts are not.
 pub(super) fn conclude_merge(top: &Path) -> Result<BTreeSet<PathBuf>> {
     let names = |filter: &[&str]| {
-        let listed = output(users_git(top).args(["diff", "--name-only", "-z"]).args(filter), "find conflicts", b"")?;
-        Ok::<_, Error>(BTreeSet::from_iter(paths_in(&listed.stdout)))
+        listed_paths(users_git(top).args(["diff", "--name-only", "-z"]).args(filter), "find conflicts")
     };
     let mut open = names(&["--diff-filter=U"])?;
     if Checkout::at(top)?.merge_head().is_some() {
