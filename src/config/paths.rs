@@ -101,6 +101,11 @@ impl Paths {
         self.cache_home.join("yog")
     }
 
+    /// yog's folder in the runtime directory, which is in memory and does not outlast a reboot.
+    fn volatile(&self) -> PathBuf {
+        self.runtime.join("yog")
+    }
+
     pub fn workspaces(&self) -> PathBuf {
         self.data().join("workspaces")
     }
@@ -143,7 +148,7 @@ impl Paths {
 
     /// The folder that holds the socket of each MCP server that runs for an agent.
     pub fn mcp_sockets(&self, agent: Handle) -> PathBuf {
-        self.runtime.join("yog").join(format!("{agent}.mcp"))
+        self.volatile().join(format!("{agent}.mcp"))
     }
 
     /// The place that holds an agent's goal and instructions from Start until its conversation is made.
@@ -171,7 +176,15 @@ impl Paths {
 
     /// Resolves a path from the config. `~/x`, and any relative path, is below the home directory.
     pub fn expand(&self, path: &Path) -> PathBuf {
-        self.home.join(path.strip_prefix("~").unwrap_or(path))
+        self.expand_from(&self.home, path)
+    }
+
+    /// Resolves a user's path. `~/x` is below the home directory, and any other relative path below `base`.
+    pub fn expand_from(&self, base: &Path, path: &Path) -> PathBuf {
+        match path.strip_prefix("~") {
+            Ok(below) => self.home.join(below),
+            Err(_) => base.join(path),
+        }
     }
 
     /// The database that holds the files of a project's checkpoints. Agents can neither read nor write it, like all of
@@ -196,26 +209,26 @@ impl Paths {
 
     /// One of a job's files that must never reach the disk, or must not outlast a reboot.
     pub fn job_file(&self, job: Handle, extension: &str) -> PathBuf {
-        self.runtime.join("yog").join(format!("{job}.{extension}"))
+        self.volatile().join(format!("{job}.{extension}"))
     }
 
     /// The operator's variables for an agent's unconfined call, from their answer until the call starts.
     pub fn lent_environment(&self, agent: Handle) -> PathBuf {
-        self.runtime.join("yog").join(format!("{agent}.lent"))
+        self.volatile().join(format!("{agent}.lent"))
     }
 
     /// One of a project's files that must never reach the disk, or must not outlast a reboot.
     pub fn project_file(&self, project: &Path, extension: &str) -> PathBuf {
-        self.runtime.join("yog").join(format!("{}.{extension}", short_name(project)))
+        self.volatile().join(format!("{}.{extension}", short_name(project)))
     }
 
     pub fn prompt_counts(&self) -> PathBuf {
-        self.runtime.join("yog/prompt.json")
+        self.volatile().join("prompt.json")
     }
 
     /// The file that says that the web view has listened since the user manager started.
     pub fn web_mark(&self) -> PathBuf {
-        self.runtime.join("yog/web-listened")
+        self.volatile().join("web-listened")
     }
 
     /// The lines that were typed into `yog chat`.
@@ -273,4 +286,24 @@ impl Paths {
 
 fn short_name(project: &Path) -> String {
     format!("{:.16x}", Sha256::digest(project.as_os_str().as_bytes()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_whole_first_part_of_a_tilde_means_the_home_directory() {
+        let paths = Paths { home: "/home/me".into(), ..Paths::from_environment().unwrap() };
+        for (written, meant) in [
+            ("~", "/home/me"),
+            ("~/x", "/home/me/x"),
+            ("~//x", "/home/me/x"),
+            ("~x", "/base/~x"),
+            ("x/~", "/base/x/~"),
+            ("/x", "/x"),
+        ] {
+            assert_eq!(paths.expand_from(Path::new("/base"), Path::new(written)), Path::new(meant), "{written}");
+        }
+    }
 }

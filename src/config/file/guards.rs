@@ -49,8 +49,10 @@ impl Config {
             if tops.iter().any(|top| top.join(below).starts_with(&folder)) {
                 guards.add(paths, &folder, &own.sandbox, &own.policy.confined, &own.limits);
             } else if tops.iter().any(|top| folder.starts_with(top)) {
-                guards.sandbox.hide.extend(own.sandbox.hide.iter().map(|path| whole(paths, &folder, path)));
-                guards.passed_over.extend(own.protections().map(|_| folder.clone()));
+                guards.sandbox.hide.extend(own.sandbox.hide.iter().map(|path| paths.expand_from(&folder, path)));
+                if own.protections().is_some() {
+                    guards.passed_over.push(folder.clone());
+                }
             }
             if tops.contains(&folder.as_path()) {
                 guards.unconfined.extend(own.policy.unconfined.iter().cloned());
@@ -89,11 +91,6 @@ impl Config {
     }
 }
 
-/// Resolves a path of the settings, which is below `base` if it is relative.
-fn whole(paths: &Paths, base: &Path, path: &Path) -> PathBuf {
-    if path.starts_with("~") { paths.expand(path) } else { base.join(path) }
-}
-
 impl Guards {
     /// Lays one more level of settings over these. Its relative paths are below `base`.
     fn add(
@@ -104,13 +101,14 @@ impl Guards {
         policy: &PolicyConfig,
         limits: &LimitsConfig,
     ) {
-        let whole = |path: &PathBuf| whole(paths, base, path);
+        let expand = |path: &PathBuf| paths.expand_from(base, path);
         self.sandbox.enabled = sandbox.enabled.map_or(self.sandbox.enabled, |switch| switch.0);
         self.sandbox.network = sandbox.network.map_or(self.sandbox.network, |switch| switch.0);
-        self.sandbox.write.extend(sandbox.write.iter().map(whole));
-        self.sandbox.hide.extend(sandbox.hide.iter().map(whole));
+        self.sandbox.write.extend(sandbox.write.iter().map(expand));
+        self.sandbox.hide.extend(sandbox.hide.iter().map(expand));
         let Rules { classes, rules, .. } = policy.rules();
         self.rules.classes.extend(classes);
+        // The first rule that covers a command decides, so those of the inner level go first.
         self.rules.rules.splice(..0, rules);
         self.limits = limits.over(&self.limits);
     }

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
+use std::sync::Mutex;
 
 use super::Config;
 use crate::config::Paths;
@@ -29,22 +30,10 @@ impl InForce {
 
     /// Reads the file. Drivers call this too, so an edit reaches them with the server down.
     pub fn now(paths: &Paths) -> Self {
-        let kept = std::fs::read_to_string(last_good(paths)).unwrap_or_default();
-        let last_good = || Config::parse(&kept, paths).ok().filter(|_| !is_empty(&kept));
-        let taken = read(paths, &kept).and_then(|text| {
-            let config = Config::parse(&text, paths)?;
-            if text != kept {
-                if let Some(before) = last_good() {
-                    require_whole(paths, (&text, &config), (&kept, &before))?;
-                }
-                // Without the copy the file is still good, so a full or read-only disk is no reason to refuse it.
-                let _ = keep(paths, &text);
-            }
-            Ok(config)
-        });
-        match taken {
+        let kept = std::fs::read_to_string(last_good_file(paths)).unwrap_or_default();
+        match load(paths, &kept) {
             Ok(config) => Self::File(config),
-            Err(fault) => match last_good() {
+            Err(fault) => match last_good(paths, &kept) {
                 Some(config) => Self::LastGood { config, fault: fault.message },
                 None => Self::Nothing { fault: fault.message },
             },
@@ -83,6 +72,39 @@ impl InForce {
             _ => Ok(()),
         }
     }
+}
+
+/// Returns the file's settings if they are good, and keeps a copy of a new text. `kept` is the last good text.
+fn load(paths: &Paths, kept: &str) -> Result<Config> {
+    let text = read(paths, kept)?;
+    let config = parse_cached(paths, &text)?;
+    if text != kept {
+        if let Some(before) = last_good(paths, kept) {
+            require_whole(paths, (&text, &config), (kept, &before))?;
+        }
+        // Without the copy the file is still good, so a full or read-only disk is no reason to refuse it.
+        let _ = keep(paths, &text);
+    }
+    Ok(config)
+}
+
+/// Returns the settings in the `kept` copy of the last good file, if it has any.
+fn last_good(paths: &Paths, kept: &str) -> Option<Config> {
+    Config::parse(kept, paths).ok().filter(|_| !is_empty(kept))
+}
+
+/// Parses the text, unless it is the one that was parsed last. One tool call asks for the settings many times.
+fn parse_cached(paths: &Paths, text: &str) -> Result<Config> {
+    static LATEST: Mutex<Option<(String, Config)>> = Mutex::new(None);
+    let latest = || LATEST.lock().expect("nothing panics under it");
+    if let Some((known, config)) = &*latest()
+        && known == text
+    {
+        return Ok(config.clone());
+    }
+    let config = Config::parse(text, paths)?;
+    *latest() = Some((text.to_owned(), config.clone()));
+    Ok(config)
 }
 
 /// Refuses a file that parses, but looks like what is left of the last good one after a save that did not finish.
@@ -147,10 +169,10 @@ fn is_being_written(file: &File) -> bool {
 fn keep(paths: &Paths, text: &str) -> io::Result<()> {
     let mut copy = tempfile::NamedTempFile::new_in(paths.state())?;
     copy.write_all(text.as_bytes())?;
-    copy.persist(last_good(paths))?;
+    copy.persist(last_good_file(paths))?;
     Ok(())
 }
 
-fn last_good(paths: &Paths) -> PathBuf {
+fn last_good_file(paths: &Paths) -> PathBuf {
     paths.state().join(InForce::LAST_GOOD)
 }
