@@ -186,8 +186,13 @@ pub fn refuse_held(cx: &Context, db: &Connection, agent: &Registration, client: 
         |call: &JudgedCall| call.verdict == ToolVerdict::Hold || call.confinement == Confinement::Unconfined;
     let Some(held) = policy::call(db, agent.handle)?.filter(is_pending) else { return Ok(()) };
     private::take_environment(&cx.paths.lent_environment(agent.handle));
-    let held = JudgedCall { confinement: Confinement::AsConfigured, ..held };
-    settle(db, agent, client, JudgedCall { verdict: ToolVerdict::Refuse, reason: reason.into(), ..held })
+    let refused = JudgedCall {
+        verdict: ToolVerdict::Refuse,
+        reason: reason.into(),
+        confinement: Confinement::AsConfigured,
+        ..held
+    };
+    settle(db, agent, client, refused)
 }
 
 /// Forgets a standing answer, which is named by its id or by a kind such as `git push`.

@@ -30,10 +30,12 @@ pub struct ToolCall<'a> {
 
 impl ToolCall<'_> {
     /// Returns a number that is the same for two calls that ask for the same thing. All calls of tools that do not
-    /// exist count as one, and so do commands that differ only in the words about them, or in how long they are waited for.
+    /// exist count as one. So do commands that differ only in their description, reason or wait.
     pub fn digest(&self) -> CallDigest {
         let mut input = if self.name == MISSING_TOOL { Value::Null } else { self.input.clone() };
-        if let Some(arguments) = input.as_object_mut().filter(|_| self.is_command()) {
+        if self.is_command()
+            && let Some(arguments) = input.as_object_mut()
+        {
             arguments.retain(|name, _| !["description", "reason", "wait"].contains(&name.as_str()));
         }
         CallDigest::of(&format!("{} {input}", self.name))
@@ -45,16 +47,18 @@ impl ToolCall<'_> {
 
     /// Returns the command, or any other tool's input as JSON.
     fn text(&self) -> String {
-        self.input["command"]
-            .as_str()
-            .filter(|_| self.is_command())
-            .map_or_else(|| self.input.to_string(), str::to_owned)
+        match &self.input["command"] {
+            Value::String(command) if self.is_command() => command.clone(),
+            _ => self.input.to_string(),
+        }
     }
 
     /// Whether `known` is the verdict on this very call. Some providers give every call the same id.
     fn is_that_of(&self, known: &JudgedCall) -> bool {
-        let is_same =
-            known.digest.map_or_else(|| known.shown == clip(&self.text(), BRIEF_BYTES), |own| own == self.digest());
+        let is_same = match known.digest {
+            Some(digest) => digest == self.digest(),
+            None => known.shown == clip(&self.text(), BRIEF_BYTES),
+        };
         known.call == self.id && is_same
     }
 }
@@ -69,12 +73,13 @@ pub fn judge(
     call: &ToolCall<'_>,
     acts: impl FnOnce(&Site) -> Vec<Act>,
 ) -> Result<JudgedCall> {
-    let known = cx.db.read(|db| policy::call(db, agent.handle))?.filter(|known| call.is_that_of(known));
-    if let Some(settled) = known.clone().filter(|known| known.verdict != ToolVerdict::Hold) {
-        return Ok(settled);
-    }
-    let judged = weigh(cx, agent, call, acts, known.is_some())?;
-    store_verdict(cx, agent, call, judged, known.is_some())
+    let was_held = match cx.db.read(|db| policy::call(db, agent.handle))?.filter(|known| call.is_that_of(known)) {
+        Some(settled) if settled.verdict != ToolVerdict::Hold => return Ok(settled),
+        Some(_) => true,
+        None => false,
+    };
+    let judged = weigh(cx, agent, call, acts, was_held)?;
+    store_verdict(cx, agent, call, judged, was_held)
 }
 
 /// Gives a call its verdict before its turn, if it [only reads](JudgedCall::only_reads). Any other gets none yet.
@@ -85,7 +90,10 @@ pub fn judge_early(
     acts: impl FnOnce(&Site) -> Vec<Act>,
 ) -> Result<Option<JudgedCall>> {
     let judged = weigh(cx, agent, call, acts, false)?;
-    judged.only_reads().then(|| store_verdict(cx, agent, call, judged, false)).transpose()
+    if !judged.only_reads() {
+        return Ok(None);
+    }
+    store_verdict(cx, agent, call, judged, false).map(Some)
 }
 
 /// Works out the verdict on a call, and stores nothing.
@@ -120,7 +128,7 @@ fn weigh(
     if is_unattended {
         refuse_if_held(&mut judged);
     }
-    // An agent that was at work already, or that a job's end wakes, must not outrun the settings that were meant for it.
+    // With no settings in force nothing passes. No new agent starts then, but one may be at work, or be woken by a job.
     if let Err(fault) = cx.in_force().require_some()
         && judged.verdict == ToolVerdict::Pass
     {
@@ -158,12 +166,12 @@ fn refuse_if_held(judged: &mut JudgedCall) {
     judged.reason = match judged.cause {
         Cause::Question { .. } => {
             "the agent runs unattended, so nobody can answer. Take the most likely reading, and say \
-                                   in your report which you took"
+             in your report which you took"
                 .into()
         }
         _ => format!(
-            "{}, and the agent runs unattended, so nobody can approve it. Reach your goal without this call if you can. \
-             Otherwise do the rest, and say in your report what is left for the operator",
+            "{}, and the agent runs unattended, so nobody can approve it. Reach your goal without this call if you \
+             can. Otherwise do the rest, and say in your report what is left for the operator",
             judged.reason
         ),
     };
@@ -182,7 +190,7 @@ fn hold_circle(cx: &Context, agent: &Registration, call: &ToolCall<'_>, judged: 
         _ => format!("{circle}, and {}", judged.reason),
     };
     if judged.confinement == Confinement::Unconfined {
-        judged.approval.needs_unconfined = Some("the project has a rule to run it outside".into());
+        judged.approval.needs_unconfined = Some(unconfined::HAS_RULE.into());
     }
     (judged.verdict, judged.cause, judged.confinement) =
         (ToolVerdict::Hold, Cause::Repetition, Confinement::AsConfigured);
@@ -193,7 +201,9 @@ fn hold_circle(cx: &Context, agent: &Registration, call: &ToolCall<'_>, judged: 
 fn prepare_approval(cx: &Context, situation: &Situation, call: &ToolCall<'_>, judged: &mut JudgedCall) {
     let whole = call.text();
     judged.shown = clip(&whole, HELD_BYTES).into_owned();
-    judged.omitted_bytes = whole.len().checked_sub(HELD_BYTES).filter(|bytes| *bytes > 0).map(|bytes| bytes as u64);
+    if whole.len() > HELD_BYTES {
+        judged.omitted_bytes = Some((whole.len() - HELD_BYTES) as u64);
+    }
     let approval = &mut judged.approval;
     for part in situation.rules.judge(&judged.acts).into_iter().filter(|part| part.verdict != ToolVerdict::Pass) {
         if approval.parts.iter().all(|known| known.reason != part.reason) {
@@ -204,8 +214,9 @@ fn prepare_approval(cx: &Context, situation: &Situation, call: &ToolCall<'_>, ju
     if approval.parts.iter().any(|part| part.verdict == ToolVerdict::Refuse) {
         approval.needs_unconfined = None;
     } else if call.is_command() {
-        approval.needs_unconfined =
-            approval.needs_unconfined.take().or_else(|| unconfined::need_of(situation, &judged.acts));
+        if approval.needs_unconfined.is_none() {
+            approval.needs_unconfined = unconfined::need_of(situation, &judged.acts);
+        }
         approval.changed_files = changed_files(cx, situation, &judged.acts, &situation.search_path);
     }
 }

@@ -1,13 +1,10 @@
 //! McpServers, AllowMcp and SetMcpKey.
 
-use std::path::Path;
-
+use super::{confines_of, require_directory};
 use crate::config::process;
 use crate::context::Context;
-use crate::job::confines;
 use crate::job::mcp::named::{self, RepositoryFile};
-use crate::model::error::{Doing, Result, bail, error};
-use crate::model::facts::Confines;
+use crate::model::error::{Doing, Result, bail};
 use crate::model::health::Done;
 use crate::model::mcp::{Server, ServerRecord};
 use crate::model::name::KeyName;
@@ -16,11 +13,6 @@ use crate::model::options::{AllowMcp, McpServers, Paging, SetMcpKey};
 use crate::provider::keys;
 use crate::store::policy;
 use crate::verbs::once;
-use crate::work::existing_directory;
-
-fn confines_of(cx: &Context, directory: &Path) -> Result<Confines> {
-    confines::of_directory(cx, &existing_directory(directory)?, None)
-}
 
 /// Lists the servers of `config.yaml`, and then those of the repository's file.
 pub fn servers(
@@ -41,7 +33,9 @@ pub fn servers(
     };
     let own = cx.config().mcp_servers(&cx.paths, confines.as_ref().map(|confines| confines.project.as_path()));
     let mut records = Vec::from_iter(own.clone().into_iter().map(record));
-    if let Some(file) = confines.map(|confines| RepositoryFile::read(cx, &confines)).transpose()?.flatten() {
+    if let Some(confines) = confines
+        && let Some(file) = RepositoryFile::read(cx, &confines)?
+    {
         for server in file.servers {
             let mut record = record(server);
             if own.contains_key(&record.name) {
@@ -60,8 +54,7 @@ pub fn allow(
     _: [&str; 0],
     AllowMcp { directory, digest, remove }: AllowMcp,
 ) -> Result<Done> {
-    let missing = || error!(InvalidArgs, "option `directory` is needed: it says which project this is for");
-    let confines = confines_of(cx, &directory.ok_or_else(missing)?)?;
+    let confines = confines_of(cx, &require_directory(directory)?)?;
     let project = confines.project.display();
     op.cwd = Some(confines.project.clone());
     once::step(cx, op, "allow", |step| {
@@ -101,11 +94,13 @@ pub fn set_key(cx: &Context, op: &mut Op, [name]: [&str; 1], SetMcpKey { key, re
             op.summary = format!("Stored the key {name}; an MCP server's settings name it as ${{{name}}}");
         }
         (None, true) => {
-            once::decide(
-                cx,
-                op,
-                |_| if file.exists() { Ok(()) } else { Err(error!(NotFound, "there is no key {name}")) },
-            )?;
+            once::decide(cx, op, |_| {
+                if !file.exists() {
+                    bail!(NotFound, "there is no key {name}");
+                }
+                Ok(())
+            })?;
+            // The first try of a repeated request may have removed it already.
             if file.exists() {
                 std::fs::remove_file(&file).doing(format_args!("remove {}", file.display()))?;
             }

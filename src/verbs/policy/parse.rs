@@ -13,7 +13,7 @@ use crate::model::error::{Doing, Result};
 use crate::model::policy::{Act, Site, shell};
 use crate::substrate;
 
-/// The argument that makes the tool control's program run [`serve`].
+/// The argument that makes `yog-control` run [`serve`].
 pub const ROLE: &str = "parse";
 
 /// A line of this length cannot nest deeply enough to overflow the parser's stack.

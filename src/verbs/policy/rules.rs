@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::parse;
+use strum::VariantArray;
+
+use super::{parse, unconfined};
 use crate::config::Guards;
 use crate::context::Context;
 use crate::conversation::Conversation;
@@ -60,7 +62,8 @@ fn with_answers(cx: &Context, agent: Option<&Registration>, confines: &Confines,
     let mut answers = cx.db.read(policy::answers)?;
     let mut ancestors = Vec::new();
     let mut next = agent.map(|agent| agent.handle);
-    while let Some(ancestor) = next.map(|handle| find::by_handle(cx, handle)).transpose()? {
+    while let Some(handle) = next {
+        let ancestor = find::by_handle(cx, handle)?;
         next = ancestor.parent;
         ancestors.push(ancestor);
     }
@@ -98,8 +101,8 @@ fn explain_command(
         None => Situation::new(cx, None, confines::of_directory(cx, &directory, None)?)?,
     };
     let mut judged = situation.rules.judge(&parse::in_subprocess(&cx.paths, command, &situation.site)?);
-    if let Some(ruling) =
-        super::unconfined::by_rule(cx, &situation, command)?.filter(|_| judged[0].verdict != ToolVerdict::Refuse)
+    if let Some(ruling) = unconfined::by_rule(cx, &situation, command)?
+        && judged[0].verdict != ToolVerdict::Refuse
     {
         judged.truncate(1);
         (judged[0].verdict, judged[0].reason) = ruling;
@@ -121,17 +124,15 @@ fn all_rules(cx: &Context) -> Result<Vec<RuleRecord>> {
     // Until there is a server, no call can be of the class `mcp`.
     let has_servers = config.has_mcp_servers() || cx.db.read(policy::has_allowed_mcp)?;
     let is_in_use = |class: &&Class| **class != Class::Mcp || has_servers || everywhere.classes.contains_key(class);
-    for &class in <Class as clap::ValueEnum>::value_variants().iter().filter(is_in_use) {
+    for &class in Class::VARIANTS.iter().filter(is_in_use) {
         records.push(RuleRecord::Class { class, verdict: everywhere.for_class(class), project: None });
     }
     records.extend(everywhere.rules.into_iter().map(|rule| record(rule, None)));
     for (top, settings) in config.real_projects(&cx.paths) {
         let (own, project) = (settings.policy.confined.rules(), || Some(top.clone()));
-        records.extend(own.classes.into_iter().map(|(class, verdict)| RuleRecord::Class {
-            class,
-            verdict,
-            project: project(),
-        }));
+        for (class, verdict) in own.classes {
+            records.push(RuleRecord::Class { class, verdict, project: project() });
+        }
         records.extend(own.rules.into_iter().map(|rule| record(rule, project())));
         records.extend(settings.policy.unconfined.iter().map(|rule| RuleRecord::Rule {
             command: rule.command.clone(),

@@ -1,5 +1,8 @@
 //! Allow, which lets a project's agents write one more path, and the doctor's trial of the sandbox.
 
+use std::path::Path;
+
+use super::{confines_of, require_directory};
 use crate::context::Context;
 use crate::job::confines;
 use crate::job::sandbox::Form;
@@ -10,14 +13,11 @@ use crate::model::options::Allow;
 use crate::store::policy;
 use crate::systemd::sandbox::TURN_OFF;
 use crate::verbs::once;
-use crate::work::existing_directory;
 
 pub fn allow(cx: &Context, op: &mut Op, [path]: [&str; 1], options: Allow) -> Result<Done> {
-    let directory = options
-        .directory
-        .ok_or_else(|| error!(InvalidArgs, "option `directory` is needed: it says which project this is for"))?;
-    let project = confines::of_directory(cx, &existing_directory(&directory)?, None)?.project;
-    let asked = directory.join(path.strip_prefix("~/").map_or(path.into(), |below| cx.paths.home.join(below)));
+    let directory = require_directory(options.directory)?;
+    let project = confines_of(cx, &directory)?.project;
+    let asked = cx.paths.expand_from(&directory, Path::new(path));
     let path = match asked.canonicalize() {
         Err(_) if options.remove => asked,
         real => real.map_err(|cause| error!(InvalidArgs, "cannot open {asked:?}: {cause}; make it first"))?,

@@ -124,7 +124,9 @@ pub fn set_budget(
     if (usd.is_some() || tokens.is_some()) == off {
         bail!(InvalidArgs, "give the option `usd` or `tokens`, or else the option `off`");
     }
-    if let Some(why) = agent.program().and_then(Program::why_unmetered).filter(|_| usd.is_some()) {
+    if usd.is_some()
+        && let Some(why) = agent.program().and_then(Program::why_unmetered)
+    {
         bail!(Refused, "{why}; give it a budget in tokens");
     }
     let budget = if off {
@@ -143,14 +145,16 @@ pub fn limits_on(cx: &Context, agent: &Registration) -> Result<Vec<String>> {
     let budget = (agent.budget != Budget::default()).then(|| agent.budget.to_string());
     let guards = confines::guards_of_tree(cx, agent.root)?;
     let mut limits = limits_with(cx, Vec::from_iter(budget), agent.program(), &guards)?;
-    limits.extend(agent.setup.iter().filter(|setup| setup.unattended).map(|_| UNATTENDED.to_owned()));
+    if agent.setup.as_ref().is_some_and(|setup| setup.unattended) {
+        limits.push(UNATTENDED.to_owned());
+    }
     Ok(limits)
 }
 
-/// The limit that `unattended` is, in a few words.
+/// How the option `unattended` is described in a list of limits.
 pub const UNATTENDED: &str = "unattended, so held calls and questions are refused";
 
-/// Adds to the descriptions of some `budgets` those of the other limits that hold for an agent.
+/// Describes the limits that hold for an agent. The list begins with `budgets`, which the caller has described.
 pub fn limits_with(
     cx: &Context,
     budgets: Vec<String>,

@@ -10,31 +10,36 @@ use crate::model::policy::{Act, Cause, Confinement, JudgedCall, ToolVerdict};
 use crate::model::text::{clip, one_line};
 use crate::work::authorship::Authorship;
 
+/// Why a held call may have to run outside the sandbox, if the model has not said why.
+pub const HAS_RULE: &str = "the project has a rule to run it outside";
+
 /// Changes the verdict on a command that a model or a rule wants out of the sandbox. A refusal stands.
 pub fn judge(cx: &Context, situation: &Situation, input: &Value, judged: &mut JudgedCall) -> Result<()> {
     if judged.verdict == ToolVerdict::Refuse {
         return Ok(());
     }
     let ruling = by_rule(cx, situation, input["command"].as_str().unwrap_or_default())?;
-    let asked =
-        input["reason"].as_str().map(|reason| one_line(reason, REASON_BYTES)).filter(|reason| !reason.is_empty());
-    let asked = (input["unconfined"] == true).then_some(asked);
-    let (verdict, reason) = match (ruling, &asked) {
-        (Some(ruling), _) => ruling,
-        (None, Some(Some(_))) if judged.verdict == ToolVerdict::Hold => {
-            (ToolVerdict::Hold, format!("it asks to leave the sandbox, and {}", judged.reason))
-        }
-        (None, Some(Some(_))) => (ToolVerdict::Hold, "it asks to leave the sandbox".into()),
-        (None, Some(None)) => {
+    let is_asked = input["unconfined"] == true;
+    let why =
+        if is_asked { one_line(input["reason"].as_str().unwrap_or_default(), REASON_BYTES) } else { String::new() };
+    let (verdict, reason) = match ruling {
+        Some(ruling) => ruling,
+        None if !is_asked => return Ok(()),
+        None if why.is_empty() => {
             (ToolVerdict::Refuse, "`unconfined` needs a `reason` for the operator; call again with one".into())
         }
-        (None, None) => return Ok(()),
+        None if judged.verdict == ToolVerdict::Hold => {
+            (ToolVerdict::Hold, format!("it asks to leave the sandbox, and {}", judged.reason))
+        }
+        None => (ToolVerdict::Hold, "it asks to leave the sandbox".into()),
     };
     (judged.verdict, judged.reason, judged.cause) = (verdict, reason, Cause::Unconfined);
-    match (verdict, asked.flatten()) {
-        (ToolVerdict::Pass, _) => judged.confinement = Confinement::Unconfined,
-        (_, Some(why)) => judged.approval.needs_unconfined = Some(format!("the model says “{}”", clip(&why, 400))),
-        (_, None) => judged.approval.needs_unconfined = Some("the project has a rule to run it outside".into()),
+    if verdict == ToolVerdict::Pass {
+        judged.confinement = Confinement::Unconfined;
+    } else if why.is_empty() {
+        judged.approval.needs_unconfined = Some(HAS_RULE.into());
+    } else {
+        judged.approval.needs_unconfined = Some(format!("the model says “{}”", clip(&why, 400)));
     }
     Ok(())
 }
