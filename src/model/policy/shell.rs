@@ -16,6 +16,8 @@ use crate::model::text::command_line;
 
 /// This character stands in a word for whatever is known only at run time.
 pub(super) const UNKNOWN: char = '\u{fffc}';
+/// The characters that make a word a pattern, which the shell expands.
+pub(super) const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 /// A line that exceeds any of these four limits counts as unparseable. The parser recurses, and backtracks on nested
 /// brackets.
 const MOST_BYTES: usize = 1 << 20;
@@ -74,7 +76,12 @@ fn bracket_depth(line: &str) -> usize {
 
 /// Returns the act that stands for a text whose commands are not known.
 pub fn unreadable(text: &str) -> Act {
-    Act { kind: None, ..Act::tool(&command_line(text, 200).replace(UNKNOWN, "…"), Class::Unknown) }
+    Act { kind: None, ..Act::tool(&shown(text), Class::Unknown) }
+}
+
+/// Returns a word as an act holds it: cut to size, and with `…` for whatever is not known.
+fn shown(word: &str) -> String {
+    command_line(word, 200).replace(UNKNOWN, "…")
 }
 
 /// A walk over a line's syntax tree, which collects its acts.
@@ -102,7 +109,7 @@ pub(super) struct Walk<'a> {
 pub(super) struct Download {
     /// A command before it in the pipeline uses the network.
     pub as_input: bool,
-    /// A substitution among its words does.
+    /// A substitution among its words uses the network.
     pub as_argument: bool,
 }
 
@@ -143,6 +150,7 @@ impl<'a> Walk<'a> {
         self.depth -= 1;
     }
 
+    /// Whether the line has expanded to more than is judged.
     fn is_spent(&self) -> bool {
         self.expanded > MOST_EXPANDED_BYTES || self.acts.len() > MOST_ACTS
     }
@@ -156,7 +164,7 @@ impl<'a> Walk<'a> {
     }
 
     pub fn new_act(&self, all: &[String], kind: String, class: Class) -> Act {
-        let mut words = Vec::from_iter(all.iter().take(64).map(|word| command_line(word, 200).replace(UNKNOWN, "…")));
+        let mut words = Vec::from_iter(all.iter().take(64).map(|word| shown(word)));
         if words.len() < all.len() {
             words.push("…".into());
         }

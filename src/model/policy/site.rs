@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::shell::UNKNOWN;
+use super::shell::{UNKNOWN, WILDCARDS};
 use crate::model::checkpoint::{Cap, Unsaved};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -85,7 +85,7 @@ impl Site {
 /// Whether the name is `.git`, or a pattern that the shell may expand to it. A leading `*` matches no dot.
 fn may_be_git(name: &OsStr) -> bool {
     let name = name.to_string_lossy();
-    let Some(at) = name.find(['*', '?', '[', '{']) else { return name == ".git" };
+    let Some(at) = name.find(WILDCARDS) else { return name == ".git" };
     let (literal, pattern) = name.split_at(at);
     let begins_like_git = !literal.is_empty() && ".git".starts_with(literal);
     begins_like_git || (pattern.contains('{') && pattern.contains(".git"))

@@ -3,16 +3,16 @@
 use std::path::PathBuf;
 
 use super::wrappers::{after_options, walk_command};
-use super::{after, classify, has_flag, listed};
+use super::{after, classify, has_any_flag, listed};
 use crate::model::policy::Class;
 use crate::model::policy::shell::{UNKNOWN, Walk};
 use crate::model::text::shell_word;
 
 /// The usual ones of git's own commands. No alias can take the place of one, so none is looked up for them.
-const BUILT_IN: &str = "add am apply archive bisect blame branch cat-file check-ignore checkout cherry-pick clean clone \
-    commit config describe diff fetch for-each-ref format-patch grep init log ls-files ls-remote ls-tree merge merge-base mv \
-    pull push rebase reflog remote reset restore rev-list rev-parse revert rm shortlog show show-ref stash status submodule \
-    switch symbolic-ref tag worktree";
+const BUILT_IN: &str = "add am apply archive bisect blame branch cat-file check-ignore checkout cherry-pick clean \
+    clone commit config describe diff fetch for-each-ref format-patch grep init log ls-files ls-remote ls-tree merge \
+    merge-base mv pull push rebase reflog remote reset restore rev-list rev-parse revert rm shortlog show show-ref \
+    stash status submodule switch symbolic-ref tag worktree";
 
 /// Returns the directory that git works in, after each `-C`.
 pub(super) fn directory(walk: &Walk<'_>, args: &[String], operands: &[&str]) -> PathBuf {
@@ -69,8 +69,11 @@ fn walk_alias(walk: &mut Walk<'_>, args: &[String], name: &str, directory: PathB
     let Some(alias) = own.or_else(|| walk.disk.git_alias(&directory, name)) else { return false };
     walk.expand(format!("git {name}"), |walk| match alias.strip_prefix('!') {
         Some(line) => {
-            let numbered = rest.iter().zip(1..).map(|(arg, number): (_, u32)| (number.to_string(), arg.clone()));
-            walk.variables.extend(numbered.chain(["@", "*"].map(|all| (all.to_owned(), rest.join(" ")))));
+            for (index, arg) in rest.iter().enumerate() {
+                walk.variables.insert((index + 1).to_string(), arg.clone());
+            }
+            walk.variables.insert("@".into(), rest.join(" "));
+            walk.variables.insert("*".into(), rest.join(" "));
             // git runs the line at the top of the work tree, with the arguments after it.
             walk.site.cwd = if directory.starts_with(&walk.site.top) { walk.site.top.clone() } else { directory };
             walk.script(&rest.iter().fold(line.to_owned(), |line, arg| format!("{line} {}", shell_word(arg))));
@@ -87,8 +90,8 @@ fn walk_alias(walk: &mut Walk<'_>, args: &[String], name: &str, directory: PathB
 pub(super) fn resets_branch(walk: &Walk<'_>, args: &[String], operands: &[&str]) -> bool {
     let Some(verb) = operands.first() else { return false };
     let own = after(args, verb);
-    let flags: &[&str] = if *verb == "checkout" { &["-B"] } else { &["-C", "--force-create"] };
-    if !flags.iter().any(|flag| has_flag(own, flag)) {
+    let flags = if *verb == "checkout" { "-B" } else { "-C --force-create" };
+    if !has_any_flag(own, flags) {
         return false;
     }
     let mut names = own.iter().filter(|arg| !arg.starts_with('-'));

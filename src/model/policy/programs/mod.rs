@@ -12,22 +12,31 @@ use self::wrappers::runs_another;
 use super::Class::{self, Destructive, Network, Process, Publish, Read, Secret, Write};
 use super::shell::{UNKNOWN, Walk};
 
-const READERS: &str = ": [ [[ basename cal cat cd cksum cmp column comm cut date df diff dirname du echo egrep exit export expr \
-    false fgrep file fold free grep head hexdump hostname id jq less local ls md5sum more nl nproc od paste pgrep popd printenv printf \
-    ps pushd pwd read readlink realpath return rev rg seq set sha1sum sha256sum sha512sum shift sleep sort stat strings tac tail \
-    test tr tree true type uname uniq unset uptime wait wc which whoami";
-const WRITERS: &str = "chmod chown cp gunzip gzip install ln mkdir mkfifo mktemp mv patch rm rmdir sed tar tee touch truncate unlink unzip zip";
+const READERS: &str = ": [ [[ basename cal cat cd cksum cmp column comm cut date df diff dirname du echo egrep exit \
+    export expr false fgrep file fold free grep head hexdump hostname id jq less local ls md5sum more nl nproc od \
+    paste pgrep popd printenv printf ps pushd pwd read readlink realpath return rev rg seq set sha1sum sha256sum \
+    sha512sum shift sleep sort stat strings tac tail test tr tree true type uname uniq unset uptime wait wc which \
+    whoami";
+const WRITERS: &str = "chmod chown cp gunzip gzip install ln mkdir mkfifo mktemp mv patch rm rmdir sed tar tee touch \
+    truncate unlink unzip zip";
 const NETWORKERS: &str = "curl dig gh glab host nc nslookup ping rsync scp sftp ssh wget";
 const DESTROYERS: &str = "blkdiscard dropdb fdisk halt mkswap parted poweroff reboot shred shutdown wipefs";
 /// vercel's subcommands, other than `deploy`.
-const OF_VERCEL: &str = "alias bisect blob build cache certs dev dns domains env git help init inspect install integration \
-    link list login logout logs ls project projects promote pull remove rm switch target teams telemetry whoami";
+const OF_VERCEL: &str = "alias bisect blob build cache certs dev dns domains env git help init inspect install \
+    integration link list login logout logs ls project projects promote pull remove rm switch target teams telemetry \
+    whoami";
 /// Programs whose first argument says what they do.
-const WITH_SUBCOMMANDS: &str = "apt apt-get bun cargo docker dotnet gem gh go helm jj kubectl npm pip pip3 pnpm podman poetry systemctl terraform uv yarn";
+const WITH_SUBCOMMANDS: &str = "apt apt-get bun cargo docker dotnet gem gh go helm jj kubectl npm pip pip3 pnpm podman \
+    poetry systemctl terraform uv yarn";
 
 /// Options that come before a subcommand and take a value.
-const VALUED: &str = "-C -c -F -R -w --repo --git-dir --work-tree --namespace --prefix --filter --workspace --manifest-path --config --context --profile --region --registry --cwd --dir --directory";
+const VALUED: &str = "-C -c -F -R -w --repo --git-dir --work-tree --namespace --prefix --filter --workspace \
+    --manifest-path --config --context --profile --region --registry --cwd --dir --directory";
 
+/// The options after which `find` takes a command to run.
+const FIND_ACTIONS: &str = "-exec -execdir -ok -okdir";
+
+/// Whether `word` is one of the words of `list`.
 fn listed(list: &str, word: &str) -> bool {
     list.split_whitespace().any(|known| known == word)
 }
@@ -47,6 +56,11 @@ fn has_flag(args: &[String], flag: &str) -> bool {
     })
 }
 
+/// Whether [`has_flag`] holds for any of the words of `flags`.
+fn has_any_flag(args: &[String], flags: &str) -> bool {
+    flags.split_whitespace().any(|flag| has_flag(args, flag))
+}
+
 /// Returns the arguments after `operand`, which must be borrowed from one of them.
 fn after<'a>(args: &'a [String], operand: &str) -> &'a [String] {
     let at = args.iter().position(|arg| std::ptr::eq(arg.as_str(), operand));
@@ -56,14 +70,7 @@ fn after<'a>(args: &'a [String], operand: &str) -> &'a [String] {
 /// Adds the acts of one simple command. `input` is a here-document or here-string that the command gets.
 pub fn classify(walk: &mut Walk<'_>, words: &[String], input: Option<&str>) {
     let Some((path, args)) = words.split_first() else { return };
-    // The program's name leaves out its folder, and the version that npx takes after `@`.
-    let program = path.rsplit('/').next().and_then(|name| name.split('@').next()).unwrap_or(path);
-    // npx takes a package's name for that of its program.
-    let program = if listed("netlify-cli firebase-tools aws-cdk", program) {
-        program.split('-').find(|part| *part != "aws").unwrap_or(program)
-    } else {
-        program
-    };
+    let program = program_name(path);
     if program.contains([UNKNOWN, '*', '?', '{']) {
         return walk.unreadable(&words.join(" "));
     }
@@ -78,10 +85,12 @@ pub fn classify(walk: &mut Walk<'_>, words: &[String], input: Option<&str>) {
         return;
     }
     let loss = lost_for_good(walk, program, args, &operands);
-    let (class, kind) = (loss.as_ref().map(|(kind, _)| (Destructive, (*kind).to_owned())))
-        .or_else(|| class_by_arguments(walk, program, args, &operands))
-        .or_else(|| class_by_pattern(program, args, &operands))
-        .unwrap_or_else(|| class_by_name(program, &operands));
+    let (class, kind) = match &loss {
+        Some((kind, _)) => (Destructive, (*kind).to_owned()),
+        None => class_by_arguments(walk, program, args, &operands)
+            .or_else(|| class_by_pattern(program, args, &operands))
+            .unwrap_or_else(|| class_by_name(program, &operands)),
+    };
     // `./ls` is a program of the agent's own, whatever its name.
     let is_own = path.contains('/') && !path.starts_with("/usr/") && !path.starts_with("/bin/");
     let mut act = walk.new_act(words, kind, if is_own { class.max(Process) } else { class });
@@ -91,12 +100,21 @@ pub fn classify(walk: &mut Walk<'_>, words: &[String], input: Option<&str>) {
     track_effects(walk, program, args, &operands);
 }
 
+/// Returns a program's name without its folder, and without the version that npx takes after `@`.
+fn program_name(path: &str) -> &str {
+    match path.rsplit('/').next().and_then(|name| name.split('@').next()).unwrap_or(path) {
+        // npx takes a package's name for that of its program.
+        "aws-cdk" => "cdk",
+        "firebase-tools" => "firebase",
+        "netlify-cli" => "netlify",
+        name => name,
+    }
+}
+
 /// Returns the kind of a call that removes something which no checkpoint has, and says what that is.
 fn lost_for_good(walk: &Walk<'_>, program: &str, args: &[String], operands: &[&str]) -> Option<(&'static str, String)> {
     match (program, operands) {
-        ("rm", _) if ["-r", "-R", "--recursive"].iter().any(|flag| has_flag(args, flag)) => {
-            Some(("rm -r", removal::loss(walk, operands)?))
-        }
+        ("rm", _) if has_any_flag(args, "-r -R --recursive") => Some(("rm -r", removal::loss(walk, operands)?)),
         ("find", _) if args.iter().any(|arg| arg == "-delete") => {
             let found = found_by(args);
             Some(("find -delete", removal::loss(walk, &Vec::from_iter(found.iter().map(String::as_str)))?))
@@ -108,7 +126,10 @@ fn lost_for_good(walk: &Walk<'_>, program: &str, args: &[String], operands: &[&s
             if sources.iter().any(|source| is_own(source) && !walk.site.is_disposable(source) && !is_in_git(source)) {
                 return Some(("mv away", "it moves the repository's history away".into()));
             }
-            Some(("mv away", if is_own(to) { None } else { removal::loss(walk, sources) }?))
+            if is_own(to) {
+                return None;
+            }
+            Some(("mv away", removal::loss(walk, sources)?))
         }
         _ => None,
     }
@@ -152,7 +173,7 @@ fn class_by_name(program: &str, operands: &[&str]) -> (Class, String) {
 fn track_effects(walk: &mut Walk<'_>, program: &str, args: &[String], operands: &[&str]) {
     match (program, operands) {
         ("find", _) => walk.listed = found_by(args).remove(0),
-        ("ls", _) if has_flag(args, "-a") || has_flag(args, "-A") => walk.listed = "./.git".into(),
+        ("ls", _) if has_any_flag(args, "-a -A") => walk.listed = "./.git".into(),
         ("ls", []) => walk.listed = "./*".into(),
         ("ls", _) => walk.listed = "./found".into(),
         ("cd" | "pushd", [to, ..]) => walk.site.cwd = walk.site.resolve(to),
@@ -165,7 +186,7 @@ fn track_effects(walk: &mut Walk<'_>, program: &str, args: &[String], operands: 
 /// Returns a path that a `find` may find, for each place where it starts. With no test to narrow the search, that path
 /// is `.git`, or `*` if only that is spared.
 fn found_by(args: &[String]) -> Vec<String> {
-    let tests = args.split(|arg| listed("-exec -execdir -ok -okdir", arg)).next().unwrap_or_default();
+    let tests = args.split(|arg| listed(FIND_ACTIONS, arg)).next().unwrap_or_default();
     let is_narrowing = |(at, arg): (usize, &String)| {
         let is_about_git =
             tests.get(at + 1).is_some_and(|pattern| pattern.trim_end_matches(['*', '/']).ends_with(".git"));
@@ -189,7 +210,7 @@ fn found_by(args: &[String]) -> Vec<String> {
 
 /// Returns the class and the kind of a call whose class depends on more than which words it has.
 fn class_by_arguments(walk: &Walk<'_>, program: &str, args: &[String], operands: &[&str]) -> Option<(Class, String)> {
-    let any = |flags: &str| flags.split(' ').any(|flag| has_flag(args, flag));
+    let any = |flags: &str| has_any_flag(args, flags);
     let outside = |paths: &[&str]| paths.iter().any(|path| !walk.site.is_disposable(path));
     let found = |class, kind: &str| Some((class, kind.to_owned()));
     match (program, operands) {

@@ -11,13 +11,15 @@ const OTHERS: &str = "bundle conda hatch mise pdm pipenv pipx pixi poetry rye uv
 /// The options of a runner that take a value.
 const VALUED: &str = "--with --python -p --spec --extra --group --package --from -n --name -e --filter -w --workspace";
 /// The words that pnpm, yarn and bun take for their own, and not for a script or a program.
-const BUILT_IN: &str = "add audit bin cache config create dedupe env i info init install licenses link list login ls npm \
-    outdated pack patch prune publish rebuild remove rm set store unlink up update upgrade why workspace workspaces";
+const BUILT_IN: &str = "add audit bin cache config create dedupe env i info init install licenses link list login ls \
+    npm outdated pack patch prune publish rebuild remove rm set store unlink up update upgrade why workspace \
+    workspaces";
 
 pub(super) fn is_runner(program: &str) -> bool {
     listed(FOR_JAVASCRIPT, program) || listed(OTHERS, program)
 }
 
+/// Walks the program or the scripts that a package manager would run.
 pub(super) fn walk_inner(walk: &mut Walk<'_>, program: &str, args: &[String], operands: &[&str], input: Option<&str>) {
     let run_after = |walk: &mut Walk<'_>, word| walk_command(walk, after_options(after(args, word), VALUED), input);
     match operands {
@@ -33,7 +35,9 @@ pub(super) fn walk_inner(walk: &mut Walk<'_>, program: &str, args: &[String], op
                 walk_script(walk, program, args, verb, script);
             }
         }
-        [verb @ "t", ..] => drop(walk_script(walk, program, args, verb, "test")),
+        [verb @ "t", ..] => {
+            walk_script(walk, program, args, verb, "test");
+        }
         ["run" | "run-script", name, ..] | [name @ ("start" | "test" | "version"), ..] if program == "npm" => {
             walk_script(walk, program, args, name, name);
         }
@@ -59,7 +63,7 @@ fn walk_script(walk: &mut Walk<'_>, program: &str, args: &[String], word: &str, 
     let moved = options.find(|pair| names_folder(&pair[0]));
     let directory = moved.map_or(walk.site.cwd.clone(), |pair| walk.site.resolve(&pair[1]));
     let Some((folder, scripts)) = walk.disk.package_scripts(&directory) else { return false };
-    let named = Vec::from_iter(args[..args.len() - given.len()].iter().map(String::as_str)).join(" ");
+    let named = args[..args.len() - given.len()].join(" ");
     let given = String::from_iter(given.iter().filter(|arg| *arg != "--").map(|arg| format!(" {}", shell_word(arg))));
 
     let start = walk.acts.len();
@@ -76,7 +80,7 @@ fn walk_script(walk: &mut Walk<'_>, program: &str, args: &[String], word: &str, 
     let mut inner = walk.acts.split_off(start);
     inner.retain(|act| match act.class {
         Class::Unknown => act.kind.is_some(),
-        _ if act.removes_files() => act.words.iter().any(|word| word == ".git"),
+        _ if act.removes_files() => act.has_word(".git"),
         _ => act.kind.as_deref() != Some("git clean --force"),
     });
     walk.acts.extend(inner);

@@ -6,9 +6,7 @@ use globset::Glob;
 
 use crate::model::checkpoint::Unsaved;
 use crate::model::conventions::is_build_output;
-use crate::model::policy::shell::Walk;
-
-const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
+use crate::model::policy::shell::{WILDCARDS, Walk};
 
 /// Says what would be gone for good with the paths that `words` name, if anything.
 pub(super) fn loss(walk: &Walk<'_>, words: &[&str]) -> Option<String> {

@@ -33,19 +33,19 @@ pub fn obeyed_by(program: &str) -> impl Iterator<Item = &'static str> {
 /// Lists the files that a command may run, whether they exist or not. A path that ends in `.git` stands for the hooks
 /// and the config of the repository around it.
 pub(super) fn run_by(walk: &Walk<'_>, path: &str, program: &str, args: &[String], operands: &[&str]) -> Vec<PathBuf> {
-    let mut words = Vec::from_iter(obeyed_by(program).map(str::to_owned));
+    let obeyed = Vec::from_iter(obeyed_by(program));
+    let obeyed_in = |folder: &str| Vec::from_iter(obeyed.iter().map(|name| format!("{folder}/{name}")));
+    let mut words = Vec::from_iter(obeyed.iter().map(|name| (*name).to_owned()));
     // Any folder that it is given may be where it looks, as with `make -C infra` and `docker build infra`.
-    for folder in operands.iter().filter(|_| obeyed_by(program).next().is_some()) {
-        words.extend(obeyed_by(program).map(|name| format!("{folder}/{name}")));
+    for folder in operands {
+        words.extend(obeyed_in(folder));
     }
     // Any file that a program is given may be its script, unless the program is known to only copy or change files.
     if !only_handles_files(program) {
         words.extend(operands.iter().take(16).map(|operand| (*operand).to_owned()));
-        words.extend(
-            args.windows(2)
-                .filter(|pair| pair[0] == "-C")
-                .flat_map(|pair| obeyed_by(program).map(|name| format!("{}/{name}", pair[1]))),
-        );
+        for pair in args.windows(2).filter(|pair| pair[0] == "-C") {
+            words.extend(obeyed_in(&pair[1]));
+        }
     }
     if let [flag, module, ..] = args
         && flag == "-m"

@@ -1,6 +1,6 @@
 //! The programs that run a command which they are given.
 
-use super::{classify, found_by, git, has_flag, listed, packages};
+use super::{FIND_ACTIONS, classify, found_by, git, has_any_flag, has_flag, listed, packages};
 use crate::model::policy::Class::{self, Read};
 use crate::model::policy::shell::{UNKNOWN, Walk};
 
@@ -52,7 +52,7 @@ pub(super) fn runs_another(
     input: Option<&str>,
 ) -> bool {
     match (program, operands) {
-        ("command", _) if has_flag(args, "-v") || has_flag(args, "-V") => {
+        ("command", _) if has_any_flag(args, "-v -V") => {
             walk.act(&[program.into()], program.into(), Read);
             true
         }
@@ -91,15 +91,16 @@ pub(super) fn runs_another(
 
 /// Returns the options that say what an interpreter is to run, if the program is one.
 fn interpreter_options(program: &str) -> Option<&'static str> {
+    if listed("source .", program) {
+        return Some("");
+    }
     let name = program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
     INTERPRETERS.iter().find(|(own, _)| *own == name).map(|(_, options)| *options)
 }
 
 /// Whether the program is an interpreter whose code comes from the network, and not just its data.
 fn runs_download(walk: &Walk<'_>, program: &str, args: &[String], operands: &[&str]) -> bool {
-    let Some(options) = interpreter_options(program).or(listed("source .", program).then_some("")) else {
-        return false;
-    };
+    let Some(options) = interpreter_options(program) else { return false };
     let names_code = options
         .split_whitespace()
         .any(|option| has_flag(args, option) || args.iter().any(|arg| arg.starts_with(option)));
@@ -112,7 +113,7 @@ fn runs_download(walk: &Walk<'_>, program: &str, args: &[String], operands: &[&s
 /// Walks the commands that `find` runs with `-exec` and its like.
 fn walk_find_actions(walk: &mut Walk<'_>, args: &[String]) {
     let found = found_by(args).remove(0);
-    for action in args.split(|arg| listed("-exec -execdir -ok -okdir", arg)).skip(1) {
+    for action in args.split(|arg| listed(FIND_ACTIONS, arg)).skip(1) {
         let words = action.iter().take_while(|word| !listed("; +", word));
         let command: Vec<String> = words.map(|word| word.replace("{}", &found)).collect();
         classify(walk, &command, None);
