@@ -10,7 +10,7 @@ use crate::bus::Client;
 use crate::model::error::{Result, bail};
 use crate::model::op::Verb;
 use crate::model::options::{self, Ops, Plain};
-use crate::model::time::Usec;
+use crate::model::record::Map;
 
 #[derive(Args)]
 pub struct Compact {
@@ -39,19 +39,22 @@ impl Compact {
                 notice(render::retry(retry));
             }
         }
-
-        let latest = |verb: Verb| -> Result<_> {
-            let wanted =
-                Ops { agent: Some(handle.clone()), verb: Some(verb.to_string()), limit: Some(1), ..Ops::default() };
-            Ok(client.manager().ops(wanted)?.pop())
-        };
-        let time = |row: &crate::model::record::Map| row["ts_usec"].as_i64().map(Usec);
-        let asked = latest(Verb::AgentCompact)?;
-        let done = latest(Verb::AgentWindow)?.filter(|row| time(row) >= asked.as_ref().and_then(time));
+        let done = summary_row(client, &handle)?;
         if let Some(cause) = done.as_ref().and_then(|row| row.get("stderr")?.as_str()) {
             bail!(Failed, "no summary was made: {cause}");
         }
         let said = done.as_ref().and_then(|row| row["summary"].as_str());
         Ok(out.result(&agent, |_| lines([said.unwrap_or("There are no older steps to summarise")])))
     }
+}
+
+/// Finds the op that records the summary, unless none was made since the agent was last asked for one.
+fn summary_row(client: &Client, agent: &str) -> Result<Option<Map>> {
+    let latest = |verb: Verb| -> Result<_> {
+        let wanted = Ops { agent: Some(agent.into()), verb: Some(verb.to_string()), limit: Some(1), ..Ops::default() };
+        Ok(client.manager().ops(wanted)?.pop())
+    };
+    let time = |row: &Map| row["ts_usec"].as_i64();
+    let asked = latest(Verb::AgentCompact)?;
+    Ok(latest(Verb::AgentWindow)?.filter(|row| time(row) >= asked.as_ref().and_then(time)))
 }

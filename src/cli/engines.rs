@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use clap::Subcommand;
 
 use super::input::Project;
-use super::out::{Out, notice};
-use super::table::{cell, maybe, table, whole};
+use super::out::{Out, PLAIN, notice};
+use super::table::{cell, detail_row, maybe, table, whole};
 use super::{providers, render};
 use crate::bus::Client;
 use crate::model::engine::EngineRecord;
@@ -36,7 +36,7 @@ fn engines(records: &[EngineRecord]) -> String {
             maybe(record.default.then_some("yes")),
             cell(record.payment.as_str().replace('_', " ")),
             cell(if record.unjudged.is_some() { "partial" } else { "all" }),
-            whole(anstyle::Style::new(), program),
+            whole(PLAIN, program),
         ]
     };
     table(["ENGINE", "DEFAULT", "PAYS WITH", "VERDICTS", "PROGRAM"], records.iter().map(row), "")
@@ -81,7 +81,9 @@ impl McpCommand {
                 // What is shown below is then exactly what was allowed.
                 let digest = digest.or_else(|| of_file.first()?.digest.clone());
                 let done = policy.allow_mcp(AllowMcp { directory: project.directory(client)?, digest, remove })?;
-                of_file.iter().for_each(|server| notice(format_args!("{} is {}", server.name, server.reached_by)));
+                for server in &of_file {
+                    notice(format_args!("{} is {}", server.name, server.reached_by));
+                }
                 out.done(&done)
             }
             Self::Key { name, remove } => {
@@ -93,14 +95,13 @@ impl McpCommand {
 }
 
 fn servers(records: &[ServerRecord]) -> String {
-    let plain = anstyle::Style::new();
     let mut rows = Vec::new();
     for ServerRecord { name, file, reached_by, allowed, problem, .. } in records {
         let file = file.file_name().unwrap_or_default().display();
-        rows.push([cell(name), cell(file), cell(if *allowed { "yes" } else { "no" }), whole(plain, reached_by)]);
-        rows.extend(
-            problem.iter().map(|problem| [cell(""), cell(""), cell(""), whole(plain, format_args!("→ {problem}"))]),
-        );
+        rows.push([cell(name), cell(file), cell(if *allowed { "yes" } else { "no" }), whole(PLAIN, reached_by)]);
+        if let Some(problem) = problem {
+            rows.push(detail_row(whole(PLAIN, format_args!("→ {problem}"))));
+        }
     }
     let none = "No MCP servers. Name them under `mcp_servers` in config.yaml.";
     let next = if records.iter().all(|server| server.allowed) { "" } else { "To allow them: yog mcp allow\n" };

@@ -88,7 +88,7 @@ struct Start {
 
 impl Start {
     fn run(self, client: &Client, out: Out, directory: Option<PathBuf>) -> Result<ExitCode> {
-        adopt_key(&client.with_id(None), self.workspace.clone(), self.engine.as_ref(), directory.as_deref())?;
+        adopt_key(client, self.workspace.clone(), self.engine.as_ref(), directory.as_deref())?;
         let (environment, allow_env) = self.passed.environment(client)?;
         let fleet = client.tasks().start_fleet(options::StartFleet {
             directory,

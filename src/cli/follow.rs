@@ -51,7 +51,7 @@ impl Follow {
             Err(cause) if !interrupted() => Err(cause),
             _ => {
                 let name = self.agent;
-                let yog = client.host().map_or("yog".into(), |host| format!("yog --host {host}"));
+                let yog = render::yog_command(client);
                 notice(format_args!(
                     "detached; {name} goes on. To stop it: {yog} stop {name}. To watch again: {yog} follow {name}"
                 ));

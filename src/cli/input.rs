@@ -68,6 +68,11 @@ pub fn not_a_flag(text: &str) -> Result<String, &'static str> {
     Ok(text.to_owned())
 }
 
+/// Makes a path absolute on the machine that yog runs on, if one was given.
+pub fn optional_path(client: &Client, path: Option<&Path>) -> Result<Option<PathBuf>> {
+    path.map(|path| client.path(path)).transpose()
+}
+
 /// The project that a subcommand works on.
 #[derive(Args)]
 pub struct Project {
@@ -79,7 +84,7 @@ pub struct Project {
 impl Project {
     pub fn directory(&self, client: &Client) -> Result<Option<PathBuf>> {
         let here = client.host().is_none().then_some(Path::new("."));
-        self.directory.as_deref().or(here).map(|path| client.path(path)).transpose()
+        optional_path(client, self.directory.as_deref().or(here))
     }
 }
 
@@ -103,11 +108,6 @@ impl Attached {
     }
 }
 
-/// The variables of the operator's shell.
-pub fn environment(client: &Client) -> Result<Option<Environment>> {
-    client.environment().map(Some)
-}
-
 #[derive(Args)]
 pub struct PassedVariables {
     /// Pass on a variable although it looks secret, or set one with NAME=VALUE
@@ -118,7 +118,7 @@ pub struct PassedVariables {
 impl PassedVariables {
     /// Returns the operator's variables, and the names of those to pass on although they look secret.
     pub fn environment(self, client: &Client) -> Result<(Option<Environment>, Vec<String>)> {
-        let mut environment = environment(client)?.unwrap_or_default();
+        let mut environment = client.environment()?;
         let mut allowed = Vec::new();
         for entry in self.env {
             allowed.push(match entry.split_once('=') {

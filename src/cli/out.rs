@@ -5,6 +5,7 @@ use std::io::{ErrorKind, IsTerminal, Write};
 use std::process::ExitCode;
 
 use anstyle::Style;
+use clap::ValueEnum;
 use serde::Serialize;
 
 use super::Globals;
@@ -14,6 +15,15 @@ use crate::model::record;
 use crate::model::text::{inert, inert_json};
 use crate::styled::conversation::Look;
 pub use crate::styled::{ACCENT, BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN};
+use crate::styled::{Line, ansi};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Text,
+    #[value(alias = "md")]
+    Markdown,
+    Json,
+}
 
 #[derive(Clone, Copy)]
 pub struct Out {
@@ -25,6 +35,11 @@ pub struct Out {
 impl Out {
     pub fn new(globals: &Globals) -> Self {
         Self { json: globals.json, moves_cursor: globals.term.as_ref().is_some_and(|term| term != "dumb") }
+    }
+
+    /// Applies a subcommand's `--format`, where `json` means the same as `--json`.
+    pub fn in_format(self, format: Format) -> Self {
+        Self { json: self.json || format == Format::Json, ..self }
     }
 
     /// Prints a verb's result. `render` must put all text that yog did not write through [`paint`] or [`lines`].
@@ -125,6 +140,13 @@ pub fn paint(style: Style, text: impl Display) -> String {
 
 pub fn lines(texts: impl IntoIterator<Item = impl Display>) -> String {
     texts.into_iter().map(|text| paint(PLAIN, text) + "\n").collect()
+}
+
+/// Renders styled lines, with their prose wrapped to the terminal's width. Code is never wrapped.
+pub fn wrap_prose(lines: Vec<Line>) -> String {
+    let Some(width) = columns() else { return ansi(&lines) };
+    let rows = |line: Line| if line.hang.is_some() { line.wrapped(width) } else { vec![line] };
+    ansi(&Vec::from_iter(lines.into_iter().flat_map(rows)))
 }
 
 /// The terminal's width, unless the output goes elsewhere.

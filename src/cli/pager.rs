@@ -1,4 +1,4 @@
-//! DiffView long text through the user's pager.
+//! Shows long text through the user's pager.
 
 use std::io::Write;
 use std::process::{Command, Stdio};

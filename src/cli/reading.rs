@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Subcommand, ValueEnum};
+use clap::Subcommand;
 
-use super::input::InContext;
-use super::out::Out;
+use super::input::{self, InContext};
+use super::out::{Format, Out, notices};
 use super::render;
 use crate::bus::{Client, all_pages};
 use crate::model::agent::State;
@@ -14,14 +14,6 @@ use crate::model::error::Result;
 use crate::model::handle::Handle;
 use crate::model::name::WorkspaceName;
 use crate::model::options::{self, Paging, Plain};
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Format {
-    Text,
-    #[value(alias = "md")]
-    Markdown,
-    Json,
-}
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -94,7 +86,7 @@ impl Command {
         let paging = |after| Paging { limit: None, after };
         Ok(match self {
             Self::List { directory, workspace, state, within: InContext { context }, limit, after } => {
-                let directory = directory.as_deref().map(|path| client.path(path)).transpose()?;
+                let directory = input::optional_path(client, directory.as_deref())?;
                 out.list(
                     agents.list(options::List { workspace, directory, state, context, limit, after })?,
                     render::agents,
@@ -103,7 +95,7 @@ impl Command {
             Self::Attention { workspace, within: InContext { context }, limit } => {
                 let overview = client.manager().status(Plain {})?;
                 if out.json {
-                    super::out::notices(&overview.config_error);
+                    notices(&overview.config_error);
                 }
                 let waiting = agents.attention(options::Attention { workspace, context, limit, after: None })?;
                 out.list(waiting, |waiting| render::config_error(&overview) + &render::attention(waiting))
@@ -116,7 +108,7 @@ impl Command {
                         options::Transcript { expand: expand.clone(), full, last: None, limit: None, after },
                     )
                 };
-                let out = Out { json: out.json || format == Format::Json, ..out };
+                let out = out.in_format(format);
                 let render = |parts: &[_]| {
                     if format == Format::Markdown {
                         render::markdown(parts)

@@ -5,9 +5,8 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::input::InContext;
-use super::out::Out;
-use super::reading::Format;
+use super::input::{self, InContext};
+use super::out::{Format, Out};
 use super::render;
 use crate::bus::Client;
 use crate::model::error::Result;
@@ -31,17 +30,14 @@ pub struct Report {
 
 impl Report {
     pub fn run(self, client: &Client, out: Out) -> Result<ExitCode> {
-        let directory = self.directory.as_deref().map(|path| client.path(path)).transpose()?;
+        let directory = input::optional_path(client, self.directory.as_deref())?;
         let report = client.manager().report(options::Report {
             since_usec: self.since,
             directory,
             context: self.within.context,
             per_list: None,
         })?;
-        let out = Out { json: out.json || self.format == Format::Json, ..out };
-        Ok(out.result(
-            &report,
-            if self.format == Format::Markdown { render::report::markdown } else { render::report::text },
-        ))
+        let render = if self.format == Format::Markdown { render::report::markdown } else { render::report::text };
+        Ok(out.in_format(self.format).result(&report, render))
     }
 }

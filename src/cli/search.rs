@@ -54,21 +54,12 @@ impl Search {
             (_, true) => Matches::Whole,
             _ => Matches::Best,
         });
-        let directory = directory.as_deref().map(|path| client.path(path)).transpose()?;
+        let directory = input::optional_path(client, directory.as_deref())?;
         let missing = directory.clone().filter(|directory| client.host().is_none() && !directory.exists());
         let options = options::Search { agent, directory, since_usec: since, until_usec: until, matches, limit, after };
-        let manager = client.manager();
-        let hits = manager.search(&input::text(&text.join(" "))?, options)?;
+        let hits = client.manager().search(&input::text(&text.join(" "))?, options)?;
         if hits.first().is_none_or(|hit| hit.incomplete.is_some()) {
-            let meaning = if whole { lookup::Meaning::default() } else { manager.meaning(Plain {})? };
-            if let Some(failure) = &meaning.failure {
-                notice(format_args!("this went by words alone, since search by meaning has failed: {failure}"));
-            } else if let left @ 1.. = manager.status(Plain {})?.indexing + meaning.waiting {
-                notice(format_args!(
-                    "the index is incomplete, so there may be more: {} to go",
-                    count(left, "conversation")
-                ));
-            }
+            explain_shortfall(client, whole)?;
         }
         // A project that has been removed is still found by its path, so this is no error.
         if let Some(directory) = missing.filter(|_| hits.is_empty()) {
@@ -76,6 +67,21 @@ impl Search {
         }
         Ok(out.list(hits, render::hits))
     }
+}
+
+/// Says why there may be more hits than were found. A search for whole matches only does not go by meaning.
+fn explain_shortfall(client: &Client, only_whole: bool) -> Result<()> {
+    let manager = client.manager();
+    let meaning = if only_whole { lookup::Meaning::default() } else { manager.meaning(Plain {})? };
+    if let Some(failure) = &meaning.failure {
+        notice(format_args!("this went by words alone, since search by meaning has failed: {failure}"));
+        return Ok(());
+    }
+    let left = manager.status(Plain {})?.indexing + meaning.waiting;
+    if left > 0 {
+        notice(format_args!("the index is incomplete, so there may be more: {} to go", count(left, "conversation")));
+    }
+    Ok(())
 }
 
 #[derive(Args)]
@@ -106,7 +112,7 @@ impl Meaning {
             Some(Switch::Off) => out.done(&manager.disable_meaning(Plain {})?),
             Some(Switch::On { source }) => {
                 let source = if is_folder(client, &source) { client.path(&source)? } else { source };
-                let options = options::EnableMeaning { environment: input::environment(client)? };
+                let options = options::EnableMeaning { environment: Some(client.environment()?) };
                 let done = manager.enable_meaning(&source.to_string_lossy(), options)?;
                 out.result(&done, |done| {
                     lines([

@@ -42,7 +42,7 @@ pub struct Start {
 pub struct NewAgent {
     /// Claim this task, and work on it in its worktree; a goal is then added to its text
     #[arg(long, value_name = "ID", conflicts_with = "no_worktree")]
-    pub task: Option<String>,
+    task: Option<String>,
     /// Give the agent a git branch and worktree of its own
     #[arg(long)]
     worktree: bool,
@@ -113,7 +113,7 @@ pub struct Fork {
 impl Fork {
     pub fn run(self, client: &Client, out: Out) -> Result<ExitCode> {
         let Self { agent, goal, step, turn, directory, worktree, model, name, role } = self;
-        let directory = directory.as_deref().map(|path| client.path(path)).transpose()?;
+        let directory = input::optional_path(client, directory.as_deref())?;
         let options = options::Fork { step, turn, directory, worktree: worktree.then_some(true), name, role, model };
         Ok(announce(out, &client.agents().fork(&agent, &input::text(&goal)?, options)?))
     }
@@ -174,7 +174,7 @@ pub fn adopt_key_for(client: &Client, start: &options::Start) -> Result<()> {
     if client.host().is_none() && !directory.is_some_and(Path::is_dir) {
         return Ok(());
     }
-    adopt_key(&client.with_id(None), start.workspace.clone(), start.engine.as_ref(), directory)
+    adopt_key(client, start.workspace.clone(), start.engine.as_ref(), directory)
 }
 
 /// If the engine has no provider yet, adds one with the key that its own tools would take from the shell.
@@ -184,6 +184,8 @@ pub fn adopt_key(
     engine: Option<&EngineName>,
     directory: Option<&Path>,
 ) -> Result<()> {
+    // The request id belongs to the start that follows.
+    let client = client.with_id(None);
     let environment = client.environment()?;
     let found = PRESETS.iter().filter_map(|preset| Some((preset, super::providers::from_shell(preset, &environment)?)));
     let mut found = Vec::from_iter(found);
@@ -222,9 +224,11 @@ pub fn adopt_key(
 
 /// Lists what the operator should know of a start, beside its result.
 pub fn remarks(started: &Started) -> Vec<String> {
-    let withheld = (!started.withheld.is_empty())
-        .then(|| format!("withheld as secret: {}; `--env NAME` lets one through", started.withheld.join(", ")));
-    started.notices.iter().cloned().chain(withheld).collect()
+    let mut remarks = started.notices.clone();
+    if !started.withheld.is_empty() {
+        remarks.push(format!("withheld as secret: {}; `--env NAME` lets one through", started.withheld.join(", ")));
+    }
+    remarks
 }
 
 fn announce(out: Out, started: &Started) -> ExitCode {

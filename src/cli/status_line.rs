@@ -8,9 +8,9 @@ use signal_hook::consts::{SIGHUP, SIGQUIT, SIGTERM, SIGTSTP};
 use unicode_width::UnicodeWidthChar;
 
 use super::out::verbatim;
-use super::table::fit;
 use crate::model::error::{Doing, Result};
 use crate::model::text::{inert, one_line};
+use crate::styled::fit;
 
 /// Lets the whole screen scroll again and clears below the cursor, which stays where it is.
 const RELEASE: &str = "\x1b7\x1b[r\x1b8\x1b[J";

@@ -3,11 +3,12 @@
 use std::fmt::Display;
 
 use anstyle::Style;
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
 use super::out::{BOLD, DIM, PLAIN, columns, paint};
 use crate::model::text::inert;
 use crate::styled::fields::{Field, Text};
+use crate::styled::fit;
 
 /// The last column is never cut to less than this.
 const LEAST_ROOM: usize = 20;
@@ -40,9 +41,20 @@ pub fn whole(style: Style, text: impl Display) -> Cell {
     Cell(styled(style, text).0, style, Fit::Wrap)
 }
 
-/// A cell that shows `-` if the value is absent.
+/// The cell that stands for an absent value.
+pub fn absent() -> Cell {
+    styled(DIM, "-")
+}
+
 pub fn maybe(text: Option<impl Display>) -> Cell {
-    text.map_or_else(|| styled(DIM, "-"), cell)
+    text.map_or_else(absent, cell)
+}
+
+/// A row that says more about the row above it. Only its last column is filled.
+pub fn detail_row<const N: usize>(last: Cell) -> [Cell; N] {
+    let mut row = std::array::from_fn(|_| cell(""));
+    row[N - 1] = last;
+    row
 }
 
 /// Renders rows under a heading, or the sentence `empty` if there are none. On a terminal the last column is cut to
@@ -98,18 +110,6 @@ pub fn align<const N: usize>(rows: &[[Cell; N]], screen: Option<usize>) -> Strin
         text.push('\n');
     }
     text
-}
-
-pub fn fit(text: &str, columns: usize) -> String {
-    if text.width() <= columns {
-        return text.to_owned();
-    }
-    let mut used = 0;
-    let fits = |c: &char| {
-        used += c.width().unwrap_or(0);
-        used < columns
-    };
-    text.chars().take_while(fits).chain(['…']).collect()
 }
 
 #[cfg(test)]

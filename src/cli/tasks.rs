@@ -213,7 +213,7 @@ impl Command {
     pub fn run(self, client: &Client, out: Out) -> Result<ExitCode> {
         let tasks = client.tasks();
         let directory = self.project.directory(client)?;
-        let environment = input::environment(client)?;
+        let environment = Some(client.environment()?);
         let text = |text: Option<String>| text.as_deref().map(input::text).transpose();
         let print_task = |what: &str, task: Task| {
             notices(&task.notices);

@@ -106,8 +106,7 @@ impl Command {
         Ok(match self {
             Self::Diff { agent, turn, view } => view.show(out, |after| {
                 let paths = view.paths.clone();
-                let directory = here();
-                agents.diff(&agent, options::Diff { turn, paths, directory, limit: None, after })
+                agents.diff(&agent, options::Diff { turn, paths, directory: here(), limit: None, after })
             })?,
             Self::Checkpoints { agent } => {
                 out.list(agents.checkpoints(&agent, Paging::default())?, render::checkpoints)
@@ -129,7 +128,7 @@ impl Command {
                 out.result(&discarded, |discarded| lines([&discarded.summary]))
             }
             Self::Gc { remove, directory } => {
-                let directory = directory.as_deref().map(|path| client.path(path)).transpose()?;
+                let directory = input::optional_path(client, directory.as_deref())?;
                 out.result(&client.manager().gc(options::Gc { remove, directory })?, render::collected)
             }
         })

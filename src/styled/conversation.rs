@@ -109,8 +109,10 @@ impl Stream {
             PartKind::ToolCall => return self.call(part),
             PartKind::ToolResult if is_compact => {
                 let mut lines = result_lines(part, result);
-                // Every tool's result begins so, and a command's ends with its status too.
-                lines.drain(..usize::from(part.text.starts_with("Exit code: 0\n")));
+                // Every result that went well begins with this line, so it tells the reader nothing.
+                if part.text.starts_with("Exit code: 0\n") {
+                    lines.remove(0);
+                }
                 return lines;
             }
             PartKind::ToolResult => {

@@ -94,9 +94,8 @@ impl Line {
     pub fn wrapped(&self, width: usize) -> Vec<Self> {
         let indent = self.hang.filter(|indent| indent * 2 < width).unwrap_or(0);
         let (mut rows, mut row, mut used) = (Vec::new(), Vec::<(Style, char)>::new(), 0);
-        let cells = self.spans.iter().flat_map(|(style, text)| text.chars().map(|c| (*style, c)));
-        for (style, c) in cells.flat_map(|(style, c)| if c == '\t' { vec![(style, ' '); 4] } else { vec![(style, c)] })
-        {
+        let spans = Vec::from_iter(self.spans.iter().map(|(style, text)| (*style, text.replace('\t', "    "))));
+        for (style, c) in spans.iter().flat_map(|(style, text)| text.chars().map(|c| (*style, c))) {
             let columns = c.width().unwrap_or(0);
             if used + columns > width && !row.is_empty() {
                 let blank = row.iter().rposition(|(_, c)| *c == ' ').filter(|at| *at > row.len() / 2 && c != ' ');
@@ -121,7 +120,7 @@ impl Line {
     }
 }
 
-/// Makes a line of each of a text's, after `margin`.
+/// Splits a text into lines of one style, and begins each with `margin`.
 pub fn lines(style: Style, margin: &str, text: &str) -> Vec<Line> {
     text.trim_end().lines().map(|line| Line::of(PLAIN, margin).and(style, line)).collect()
 }
@@ -129,6 +128,19 @@ pub fn lines(style: Style, margin: &str, text: &str) -> Vec<Line> {
 /// Writes lines for a terminal, each with its end.
 pub fn ansi(lines: &[Line]) -> String {
     lines.iter().map(|line| line.ansi() + "\n").collect()
+}
+
+/// Cuts a text that is wider than `columns`, and ends it with an ellipsis.
+pub fn fit(text: &str, columns: usize) -> String {
+    if text.width() <= columns {
+        return text.to_owned();
+    }
+    let mut used = 0;
+    let fits = |c: &char| {
+        used += c.width().unwrap_or(0);
+        used < columns
+    };
+    text.chars().take_while(fits).chain(['…']).collect()
 }
 
 #[cfg(test)]
@@ -141,6 +153,11 @@ mod tests {
         let rows = Vec::from_iter(line.wrapped(12).iter().map(Line::text));
         assert_eq!(rows, ["• one two ", "  three four", "  日本語日本", "  語日本語"]);
         assert_eq!(Line::default().wrapped(0).len(), 1);
+    }
+
+    #[test]
+    fn a_cut_text_fits_with_its_ellipsis() {
+        assert_eq!([fit("abcd", 4), fit("abcde", 4), fit("日本語", 4)], ["abcd", "abc…", "日…"]);
     }
 
     #[test]

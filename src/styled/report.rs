@@ -46,7 +46,9 @@ fn names(task: Option<&TaskId>, agent: Option<Handle>) -> String {
 
 fn of_matter(matter: &Matter) -> Entry {
     let mut details = vec![Detail::Words(matter.why.clone())];
-    details.extend((!matter.lines.is_empty()).then(|| Detail::Verbatim(matter.lines.clone())));
+    if !matter.lines.is_empty() {
+        details.push(Detail::Verbatim(matter.lines.clone()));
+    }
     details.extend(matter.next.iter().cloned().map(Detail::Command));
     Entry { names: names(matter.task.as_ref(), matter.agent), title: matter.title.clone(), details }
 }
@@ -119,6 +121,7 @@ pub fn overview(report: &Report, sections: &[Section]) -> Vec<String> {
     [numbers, cost].into_iter().chain(fleets).collect()
 }
 
+/// Says how many entries of a section are left out, if any are.
 pub fn rest(more: usize) -> Option<String> {
     (more > 0).then(|| format!("… and {more} more, which --json lists"))
 }

@@ -7,7 +7,7 @@ use std::sync::mpsc::Sender;
 use std::time::Instant;
 
 use ratatui::crossterm::event::Event;
-use strum::{Display, VariantArray, VariantNames};
+use strum::{Display, VariantArray};
 
 use super::detail::Detail;
 use super::keys::Prompt;
@@ -20,21 +20,19 @@ use crate::model::handle::Handle;
 use crate::model::health::{Load, Overview};
 use crate::model::job::Job;
 use crate::model::options::{self, Paging, Plain};
-use crate::model::record::Map;
+use crate::model::record::{self, Map};
 use crate::model::task::Task;
-use crate::model::word::impl_word;
 
 /// How many jobs and verdicts are kept.
 const LATEST: usize = 200;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray, VariantNames)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray)]
 pub enum Tab {
     Agents,
     Board,
     Jobs,
     Verdicts,
 }
-impl_word!(Tab);
 
 pub enum Input {
     News(News),
@@ -354,7 +352,7 @@ impl App {
             Tab::Agents => selected,
             Tab::Board => self.tasks.get(&selected)?.attempts.iter().rfind(|attempt| !attempt.released)?.agent,
             Tab::Jobs => self.jobs.iter().find(|job| job.handle == selected)?.agent?,
-            Tab::Verdicts => self.verdict(selected)?.get("agent")?.as_str()?.parse().ok()?,
+            Tab::Verdicts => record::text(self.verdict(selected)?, "agent").parse().ok()?,
         };
         self.agents.get(&handle)
     }
@@ -364,6 +362,6 @@ impl App {
     }
 
     pub fn verdict(&self, id: Handle) -> Option<&Map> {
-        self.verdicts.iter().find(|row| row.get("id").is_some_and(|own| own == id.as_str()))
+        self.verdicts.iter().find(|row| record::text(row, "id") == id.as_str())
     }
 }

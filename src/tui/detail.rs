@@ -2,8 +2,6 @@
 
 use std::collections::VecDeque;
 
-use serde_json::Value;
-
 use super::app::{App, Tab};
 use crate::bus::Client;
 use crate::model::error::Result;
@@ -12,7 +10,7 @@ use crate::model::handle::Handle;
 use crate::model::held::call_lines;
 use crate::model::job::Job;
 use crate::model::options::{OfTask, Paging, Plain, TaskDiff};
-use crate::model::record::Map;
+use crate::model::record::{self, Map};
 use crate::model::task::Task;
 use crate::model::transcript::Piece;
 use crate::styled::conversation::Stream;
@@ -87,7 +85,8 @@ impl Detail {
             Ok(Loaded::Text(text)) => self.lines = styled::lines(PLAIN, "", &text).into(),
             Err(cause) => {
                 self.lines = [Line::of(BAD, &cause.message)].into();
-                (self.cursor, self.stream) = Default::default();
+                self.cursor = None;
+                self.stream = Stream::default();
             }
         }
     }
@@ -162,7 +161,7 @@ fn load(client: &Client, topic: Topic, after: Option<String>, verdict: Option<Ma
         }
         Topic::Verdict(_) => {
             let row = verdict.unwrap_or_default();
-            let word = |key| row.get(key).and_then(Value::as_str).unwrap_or_default();
+            let word = |key| record::text(&row, key);
             let call =
                 row.get("argv").and_then(|argv| Some(call_lines(argv[0].as_str()?, argv[1].as_str()?).join("\n")));
             call.map_or_else(

@@ -6,7 +6,7 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Modifier, Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, Paragraph, Row, Table};
-use unicode_width::UnicodeWidthChar;
+use strum::VariantArray;
 
 use super::app::{App, DrawnCall, Tab};
 use super::detail::Topic;
@@ -50,7 +50,7 @@ fn header(frame: &mut Frame<'_>, app: &App, area: Rect) {
         let label = Span::raw(format!(" {number} {tab} "));
         if *tab == app.tab { label.reversed().bold() } else { label }
     };
-    let tabs = Line::from_iter(<Tab as clap::ValueEnum>::value_variants().iter().zip(1..).map(tab));
+    let tabs = Line::from_iter(Tab::VARIANTS.iter().zip(1..).map(tab));
     let count = |test: fn(&Agent) -> bool| app.agents.values().filter(|agent| test(agent)).count();
     let running = count(|agent| agent.stoppable);
     let waiting = count(|agent| !agent.attention.is_empty());
@@ -109,15 +109,7 @@ fn list(frame: &mut Frame<'_>, app: &mut App, area: Rect) {
 }
 
 fn cut(cell: Span<'static>, width: u16) -> Span<'static> {
-    if cell.width() <= width.into() {
-        return cell;
-    }
-    let mut used = 0;
-    let fits = |c: &char| {
-        used += c.width().unwrap_or(0);
-        used < width.into()
-    };
-    Span::styled(String::from_iter(cell.content.chars().take_while(fits).chain(['…'])), cell.style)
+    Span::styled(styled::fit(&cell.content, width.into()), cell.style)
 }
 
 fn detail(frame: &mut Frame<'_>, app: &mut App, area: Rect) {

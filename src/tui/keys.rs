@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use ratatui::crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
+use strum::VariantArray;
 
 use super::app::{App, DrawnCall, Tab};
 use crate::bus::Client;
@@ -71,8 +72,8 @@ enum Action {
     Start(PathBuf, Option<Handle>),
     /// Sends a message. It names the call of the question that it answers, if one was on the screen.
     Message(Handle, Option<String>),
-    /// Passes a call, once `yes` is typed. Any single key, and `y` after it, could be part of a message that was sent or
-    /// cancelled too early.
+    /// Passes a call, once `yes` is typed. Any single key, and `y` after it, could be part of a message that was sent
+    /// or cancelled too early.
     Pass(Handle, String, Confinement),
     Refuse(Handle, String),
     /// Sets the budget of an agent's tree, in dollars or in tokens.
@@ -160,52 +161,30 @@ impl Action {
 impl App {
     /// The keys that do something for the selection, each with a word for it.
     pub fn keys(&self) -> Vec<(char, &'static str)> {
-        let agent = self.agent();
+        let (agent, task) = (self.agent(), self.task());
         let has = |test: fn(&Agent) -> bool| agent.is_some_and(test);
-        let is_held = has(|agent| agent.held.as_ref().is_some_and(|held| !held.is_question()));
-        let needs_unconfined =
-            has(|agent| agent.held.as_ref().is_some_and(|held| held.approval.needs_unconfined.is_some()));
-        let task = self.task();
+        let signals = |signal| agent.is_some_and(|agent| agent.attention.contains(&signal));
+        let is_in = |column| task.is_some_and(|task| task.column == column);
+        let held = agent.and_then(|agent| agent.held.as_ref());
+        let is_held = held.is_some_and(|held| !held.is_question());
+        let shows_diff = self.detail.wants_diff;
+        // The diff hides the held call, and a call that is not on the screen cannot be answered.
+        let shown = held.filter(|_| !shows_diff);
+        let has_budget = has(|agent| agent.budget_usd.is_some() || agent.budget_tokens.is_some());
+        let has_diff = agent.is_some() || task.is_some_and(|task| task.worktree.is_some() || task.delivered.is_some());
         let all = [
-            (
-                'a',
-                "allow",
-                has(|agent| agent.held.as_ref().is_some_and(|held| held.can_pass())) && !self.detail.wants_diff,
-            ),
-            ('o', "allow unconfined", needs_unconfined && !self.detail.wants_diff),
-            ('r', "refuse", is_held && !self.detail.wants_diff),
-            (
-                'b',
-                "budget",
-                has(|agent| {
-                    agent.budget_usd.is_some()
-                        || agent.budget_tokens.is_some()
-                        || agent.attention.contains(&Signal::Runaway)
-                }),
-            ),
+            ('a', "allow", shown.is_some_and(|held| held.can_pass())),
+            ('o', "allow unconfined", shown.is_some_and(|held| held.approval.needs_unconfined.is_some())),
+            ('r', "refuse", shown.is_some_and(|held| !held.is_question())),
+            ('b', "budget", has_budget || signals(Signal::Runaway)),
             ('n', "new", self.tab == Tab::Agents),
-            ('n', "start", task.is_some_and(|task| task.column == Column::Ready)),
-            (
-                'm',
-                if has(|agent| agent.attention.contains(&Signal::Question)) { "answer" } else { "message" },
-                agent.is_some(),
-            ),
+            ('n', "start", is_in(Column::Ready)),
+            ('m', if signals(Signal::Question) { "answer" } else { "message" }, agent.is_some()),
             ('s', "stop", self.tab != Tab::Jobs && has(|agent| agent.busy || agent.waits_for.is_some())),
             ('s', "kill", self.running_job().is_some()),
             ('u', "nudge", has(|agent| agent.state == State::Stopped && agent.nudgeable)),
-            (
-                'd',
-                if self.detail.wants_diff { "back" } else { "diff" },
-                self.detail.wants_diff
-                    || agent.is_some()
-                    || task.is_some_and(|task| task.worktree.is_some() || task.delivered.is_some()),
-            ),
-            (
-                'c',
-                "close",
-                task.is_some_and(|task| task.column == Column::Claimed)
-                    || has(|agent| agent.attention.contains(&Signal::Review)),
-            ),
+            ('d', if shows_diff { "back" } else { "diff" }, shows_diff || has_diff),
+            ('c', "close", is_in(Column::Claimed) || signals(Signal::Review)),
             ('x', "seen", !is_held && has(|agent| !agent.attention.is_empty())),
             ('?', "keys", true),
             ('q', "quit", true),
@@ -234,17 +213,20 @@ impl App {
             return ControlFlow::Continue(());
         }
         if let Some(prompt) = self.prompt.take() {
-            let is_filter = matches!(prompt.action, Action::Filter);
-            if !(is_filter && code == KeyCode::Enter) {
-                self.type_into(prompt, code, modifiers);
-                if is_filter {
-                    self.set_filter(&self.prompt.as_ref().and_then(|prompt| prompt.text.clone()).unwrap_or_default());
+            match prompt.action {
+                // The filter is in force already, so Enter only closes its prompt.
+                Action::Filter if code == KeyCode::Enter => {}
+                Action::Filter => {
+                    self.type_into(prompt, code, modifiers);
+                    let typed = self.prompt.as_ref().and_then(|prompt| prompt.text.clone());
+                    self.set_filter(&typed.unwrap_or_default());
                 }
+                _ => self.type_into(prompt, code, modifiers),
             }
             return ControlFlow::Continue(());
         }
         let place = self.place().unwrap_or(0);
-        let tabs = <Tab as clap::ValueEnum>::value_variants();
+        let tabs = Tab::VARIANTS;
         match code {
             KeyCode::Char('c') if modifiers.contains(KeyModifiers::CONTROL) => return ControlFlow::Break(()),
             KeyCode::Char(_) if modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT) => {}

@@ -7,12 +7,12 @@ use std::path::Path;
 
 use ratatui::style::{Style, Stylize};
 use ratatui::text::Span;
-use serde_json::Value;
 
 use super::app::{App, Tab};
 use crate::model::agent::{Agent, State};
 use crate::model::attention::Signal;
 use crate::model::handle::Handle;
+use crate::model::record;
 use crate::model::spend::Usd;
 use crate::model::task;
 use crate::model::text::{command_line, inert, size};
@@ -62,14 +62,35 @@ fn all(app: &App) -> Vec<Row> {
             tasks.iter().map(|task| flat(task.handle)).collect()
         }
         Tab::Jobs => app.jobs.iter().map(|job| flat(job.handle)).collect(),
-        Tab::Verdicts => {
-            app.verdicts.iter().filter_map(|row| row.get("id")?.as_str()?.parse().ok()).map(flat).collect()
+        Tab::Verdicts => app.verdicts.iter().filter_map(|row| record::text(row, "id").parse().ok()).map(flat).collect(),
+    }
+}
+
+/// Where a tree stands in the list, from the top down. Thousands of agents may be `done` and never seen, so they come
+/// after those at work, which they would otherwise push off the screen.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    NeedsOperator(Signal),
+    BusyWithSomeDone,
+    Busy,
+    Done,
+    Idle,
+}
+
+impl Rank {
+    /// `signal` is the most urgent one in the tree.
+    fn of(signal: Option<Signal>, is_busy: bool) -> Self {
+        match (signal, is_busy) {
+            (Some(Signal::Done), true) => Self::BusyWithSomeDone,
+            (Some(Signal::Done), false) => Self::Done,
+            (Some(signal), _) => Self::NeedsOperator(signal),
+            (None, true) => Self::Busy,
+            (None, false) => Self::Idle,
         }
     }
 }
 
-/// Orders the agents as trees. Those that need the operator come first, by urgency, then those at work, then the rest,
-/// newest first.
+/// Orders the agents as trees: by rank, and within a rank the newest first.
 fn trees(agents: &HashMap<Handle, Agent>) -> Vec<Row> {
     let parent = |agent: &Agent| agents.get(&agent.parent?);
     let mut roots = Vec::new();
@@ -85,18 +106,10 @@ fn trees(agents: &HashMap<Handle, Agent>) -> Vec<Row> {
             urgency.entry(root.handle).and_modify(|known| *known = signal.min(*known)).or_insert(signal);
         }
     }
+    // The order is reversed, since the stack below is taken from its end.
     roots.sort_by_cached_key(|root| {
-        let signal = urgency.get(&root.handle);
-        // Thousands of agents may be `done` and never seen, and they must not push the running ones off the screen.
-        let is_idle = !root.busy && signal.is_none_or(|signal| *signal == Signal::Done);
-        Reverse((
-            is_idle,
-            signal.is_none() || (signal == Some(&Signal::Done) && !is_idle),
-            signal.is_none(),
-            signal.copied(),
-            Reverse(root.created_usec),
-            root.handle,
-        ))
+        let rank = Rank::of(urgency.get(&root.handle).copied(), root.busy);
+        Reverse((rank, Reverse(root.created_usec), root.handle))
     });
     let mut rows = Vec::new();
     let mut stack = Vec::from_iter(roots.into_iter().map(|root| (root, 0)));
@@ -216,7 +229,7 @@ pub fn cells(app: &App, Row { key, depth }: &Row) -> Option<Vec<Span<'static>>> 
                 maybe(reading.and_then(|reading| reading.memory).map(size)),
                 maybe(agent.cost_usd.map(Usd)),
                 age(agent.created_usec),
-                maybe(agent.project.as_deref().or(agent.directory.as_deref()).map(folder)),
+                maybe(agent.home().map(folder)),
                 text(&agent.doing).style(style),
                 text(branch + &agent.title),
             ]
@@ -258,7 +271,7 @@ pub fn cells(app: &App, Row { key, depth }: &Row) -> Option<Vec<Span<'static>>> 
         }
         Tab::Verdicts => {
             let row = app.verdict(*key)?;
-            let word = |key| row.get(key).and_then(Value::as_str).unwrap_or_default();
+            let word = |key| record::text(row, key);
             let verdict = match word("verdict") {
                 good @ ("pass" | "aligned") => text(good).green(),
                 open @ ("hold" | "drifting") => text(open).yellow(),

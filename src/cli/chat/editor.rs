@@ -15,9 +15,8 @@ use reedline::{
 use super::scene::Shared;
 use super::slash;
 use crate::cli::out::{DIM, notice};
-use crate::cli::table::fit;
 use crate::model::error::{Doing, Result};
-use crate::styled::{self, Line};
+use crate::styled::{self, Line, fit};
 
 const HISTORY_LINES: usize = 1000;
 /// How often the editor looks for lines to print.
@@ -113,7 +112,7 @@ fn as_wanted(text: String) -> String {
 impl ExternalOutput for Shared {
     fn drain(&mut self) -> std::io::Result<Vec<String>> {
         let text = as_wanted(self.lock().take_output());
-        Ok(Vec::from_iter((!text.is_empty()).then_some(text)))
+        Ok(if text.is_empty() { Vec::new() } else { vec![text] })
     }
 }
 

@@ -18,7 +18,7 @@ use clap::Args;
 use self::editor::{Editor, Input};
 use self::scene::Shared;
 use self::session::{Order, Session, Target};
-use super::out::{DIM, Out, notice, paint, print};
+use super::out::{DIM, Out, lines, notice, paint, print};
 use super::render;
 use super::start::{NewAgent, adopt_key_for};
 use crate::bus::Client;
@@ -58,7 +58,7 @@ impl Chat {
         let (rest, agent) = scene.lock().close();
         print(&rest);
         if let Some(Agent { handle, busy, .. }) = agent {
-            let yog = client.host().map_or("yog".into(), |host| format!("yog --host {host}"));
+            let yog = render::yog_command(client);
             let state = if busy {
                 format!("{handle} goes on. To stop it: {yog} stop {handle}")
             } else {
@@ -95,9 +95,10 @@ impl Chat {
 fn greeting(target: &Target) -> String {
     let first = match target {
         Target::Joined(agent) => render::acted("Joined", agent),
+        Target::New(options) if options.task.is_some() => String::new(),
         Target::New(options) => {
             let place = options.directory.as_deref().map(render::short).unwrap_or_default();
-            super::out::lines(options.task.is_none().then(|| format!("Your first message starts an agent in {place}")))
+            lines([format!("Your first message starts an agent in {place}")])
         }
     };
     first + &paint(DIM, "Enter sends, Alt-Enter begins a line, Esc interrupts, Ctrl-D leaves. /help has more")
@@ -118,7 +119,9 @@ fn talk(client: &Client, out: Out, scene: &Shared, session: &Session, editor: &m
                 None if line.trim().is_empty() => {}
                 None => {
                     let order = scene.lock().order_for(line);
-                    order.into_iter().for_each(|order| session.order(order));
+                    if let Some(order) = order {
+                        session.order(order);
+                    }
                 }
             },
         }

@@ -8,14 +8,13 @@ use anstyle::Style;
 
 use super::session::Order;
 use super::typed;
-use crate::cli::out::{BAD, BOLD, DIM, NOTABLE, PLAIN, columns};
-use crate::cli::table::fit;
+use crate::cli::out::{BAD, BOLD, DIM, NOTABLE, PLAIN, columns, wrap_prose};
 use crate::model::agent::{Agent, Held};
 use crate::model::error::Error;
 use crate::model::handle::Handle;
 use crate::model::spend::Usd;
 use crate::model::text::count;
-use crate::styled::{self, Line};
+use crate::styled::{self, Line, fit};
 
 /// How many rows of an unfinished line are kept above the input.
 const OPEN_ROWS: usize = 6;
@@ -42,7 +41,7 @@ pub struct Scene {
     lines: Vec<Line>,
     /// The line that the model is writing.
     pub open_line: Line,
-    /// It is absent until the first message has started one.
+    /// The agent, which is absent until the first message has started it.
     pub agent: Option<Agent>,
     /// The model that the first message is to start it with.
     pub model: Option<String>,
@@ -102,20 +101,19 @@ impl Scene {
     /// Returns the text to print above the input.
     pub fn take_output(&mut self) -> String {
         self.shown.clone_from(&self.open);
-        let rows = |line: Line| match columns().filter(|_| line.hang.is_some()) {
-            Some(width) => line.wrapped(width),
-            None => vec![line],
-        };
-        styled::ansi(&Vec::from_iter(self.lines.drain(..).flat_map(rows)))
+        wrap_prose(std::mem::take(&mut self.lines))
     }
 
     /// Returns what is left to print as the operator leaves, and the agent.
     pub fn close(&mut self) -> (String, Option<Agent>) {
         let open = std::mem::take(&mut self.open_line);
-        self.print((open.width() > 0).then_some(open));
+        if open.width() > 0 {
+            self.lines.push(open);
+        }
         (self.take_output(), self.agent.take())
     }
 
+    /// Notes that nothing is typed yet, so the next line may answer what is on the screen now.
     pub fn note_empty_input(&mut self) {
         self.answerable.clone_from(&self.shown);
     }

@@ -28,8 +28,8 @@ use crate::styled::conversation::{Look, Stream};
 const EARLIER_LINES: usize = 60;
 /// A turn that ends this soon after the operator's last line counts as seen. A longer one notifies them as usual.
 const PRESENCE: Duration = Duration::from_secs(30);
-/// How much of a message's start tells it from others. A long one comes back cut.
-const TELLING_BYTES: usize = 40;
+/// How much of a typed message is compared to recognise it in the conversation, where a long one is cut.
+const COMPARED_BYTES: usize = 40;
 
 pub enum Target {
     /// The options that the first message starts an agent with.
@@ -46,7 +46,7 @@ pub enum Order {
     Answer(Open, Answer),
     Interrupt,
     /// The agent's record may have changed.
-    Look,
+    Refresh,
 }
 
 enum Event {
@@ -69,13 +69,14 @@ impl Session {
             Target::Joined(agent) => (Some(agent.handle), options::Start::default()),
             Target::New(options) => (None, *options),
         };
-        let first = match &new.task {
-            Some(_) => Order::Say { text: String::new(), attach: new.attach.clone(), question: None },
-            None => Order::Look,
+        scene.lock().model.clone_from(&new.model);
+        let first = if new.task.is_some() {
+            // An agent on a task needs no first message, so it starts at once.
+            Order::Say { text: String::new(), attach: new.attach.clone(), question: None }
+        } else {
+            scene.lock().attachments.clone_from(&new.attach);
+            Order::Refresh
         };
-        let mut shared = scene.lock();
-        (shared.model, shared.attachments) =
-            (new.model.clone(), if new.task.is_some() { Vec::new() } else { new.attach.clone() });
         let worker = Worker {
             client: client.clone().with_progress(|_| ()),
             scene: scene.clone(),
@@ -137,7 +138,8 @@ impl Worker {
                     }
                     Event::News(News::AgentGone(gone)) if Some(gone) == self.agent => {
                         let mut scene = self.scene.lock();
-                        (scene.agent, scene.fault) = (None, Some(error!(NotFound, "agent {gone} has been deleted")));
+                        scene.agent = None;
+                        scene.fault = Some(error!(NotFound, "agent {gone} has been deleted"));
                         return self.waker.leave();
                     }
                     Event::News(news) => has_changed |= self.concerns_chat(&news),
@@ -145,11 +147,12 @@ impl Worker {
                 }
             }
             if is_last {
+                // Leaving shows that the operator is there, so one more refresh marks a finished turn as seen.
                 self.last_typed = Instant::now();
+                has_changed |= self.scene.lock().agent.as_ref().is_some_and(|agent| !agent.attention.is_empty());
             }
-            let has_news = is_last && self.scene.lock().agent.as_ref().is_some_and(|agent| !agent.attention.is_empty());
-            if let Some(agent) = self.agent.filter(|_| has_changed || has_news) {
-                self.look(agent).unwrap_or_else(|cause| self.scene.lock().fail(&cause));
+            if has_changed && let Some(agent) = self.agent {
+                self.refresh(agent).unwrap_or_else(|cause| self.scene.lock().fail(&cause));
             }
             self.waker.repaint();
             if is_last {
@@ -174,7 +177,7 @@ impl Worker {
             (Order::Say { text, attach, question }, Some(own)) => self.say(own, text, attach, question),
             (Order::Answer(open, answer), _) => self.answer(open, answer),
             (Order::Interrupt, Some(agent)) => self.interrupt(agent),
-            (Order::Interrupt | Order::Look, _) => Ok(()),
+            (Order::Interrupt | Order::Refresh, _) => Ok(()),
         }
     }
 
@@ -187,7 +190,9 @@ impl Worker {
         for remark in start::remarks(&started) {
             scene.remark(NOTABLE, &remark);
         }
-        scene.unread.extend(self.new.task.is_none().then_some(goal));
+        if self.new.task.is_none() {
+            scene.unread.push_back(goal);
+        }
         Ok(())
     }
 
@@ -195,11 +200,15 @@ impl Worker {
         let (agent, call) = question.map_or((own, None), |open| (open.agent, Some(open.held.call)));
         let sent = self.client.agents().message(agent.as_str(), &text, options::Message { call, attach })?;
         let mut scene = self.scene.lock();
-        scene.unread.extend((agent == own).then_some(text));
+        if agent == own {
+            scene.unread.push_back(text);
+        }
         if scene.open.as_ref().is_some_and(|open| open.agent == agent && !open.held.is_question()) {
             scene.remark(NOTABLE, "It reads that once its call is answered");
         } else {
-            sent.notices.iter().for_each(|notice| scene.remark(NOTABLE, notice));
+            for notice in &sent.notices {
+                scene.remark(NOTABLE, notice);
+            }
         }
         Ok(())
     }
@@ -218,8 +227,8 @@ impl Worker {
         self.client.policy().answer(agent.as_str(), verdict.as_str(), options).map(drop)
     }
 
-    /// Ends what the agent is in. If a message waits, it goes on with that. If it is in nothing itself, all that it
-    /// waits for is stopped.
+    /// Ends the agent's turn or its held call, and has it go on if a message of the operator's waits. If the agent only
+    /// waits for its children or jobs, they are stopped too.
     fn interrupt(&mut self, handle: Handle) -> Result<()> {
         let agents = self.client.agents();
         let agent = agents.get(handle.as_str(), Plain {})?;
@@ -236,7 +245,7 @@ impl Worker {
     }
 
     /// Brings the scene up to date.
-    fn look(&mut self, handle: Handle) -> Result<()> {
+    fn refresh(&mut self, handle: Handle) -> Result<()> {
         // The record is read first. If the agent is at rest now, the pieces that are read next are its last.
         let agent = self.client.agents().get(handle.as_str(), Plain {})?;
         let parked = agent.waits_for.map(|parked| self.client.agents().get(parked.as_str(), Plain {})).transpose()?;
@@ -279,7 +288,7 @@ impl Worker {
             return false;
         }
         let unread = &mut self.scene.lock().unread;
-        let found = unread.iter().position(|text| part.text.contains(head(text.trim(), TELLING_BYTES)));
+        let found = unread.iter().position(|text| part.text.contains(head(text.trim(), COMPARED_BYTES)));
         found.and_then(|at| unread.remove(at)).is_some()
     }
 

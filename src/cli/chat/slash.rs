@@ -92,15 +92,14 @@ pub fn run(client: &Client, out: Out, scene: &Shared, session: &Session, name: &
             "there is no command /{name}; /help lists them. To send it as text, begin with a blank"
         )),
         (_, None) => Err(error!(Refused, "there is no agent yet; your first message starts one")),
-        ("compact", Some(agent)) => {
-            subcommand(client, out, &name, agent, Vec::from_iter((!rest.is_empty()).then(|| rest.to_owned())))
-        }
+        // The focus is one argument, and needs no quotes.
+        ("compact", Some(agent)) if !rest.is_empty() => subcommand(client, out, &name, agent, vec![rest.to_owned()]),
         (_, Some(agent)) => words().and_then(|words| subcommand(client, out, &name, agent, words)),
     };
     if let Err(cause) = done {
         fail(&cause);
     }
-    session.order(Order::Look);
+    session.order(Order::Refresh);
     ControlFlow::Continue(())
 }
 

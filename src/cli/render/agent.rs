@@ -4,11 +4,12 @@ use std::collections::HashMap;
 
 use super::{ago, short};
 use crate::cli::out::{ACCENT, BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, columns, paint};
-use crate::cli::table::{cell, fit, labelled, maybe, styled, table, table_without, whole};
+use crate::cli::table::{cell, detail_row, labelled, maybe, styled, table, table_without, whole};
 use crate::model::agent::{Agent, Started, State};
 use crate::model::handle::Handle;
 use crate::model::spend::Usd;
 use crate::styled::fields::{self, doing_style, held_call, model, retry, signals};
+use crate::styled::fit;
 
 pub fn agents(agents: &[Agent]) -> String {
     let last_children: HashMap<Handle, Handle> =
@@ -64,7 +65,7 @@ pub fn attention(agents: &[Agent]) -> String {
         let next = (!agent.next.is_empty()).then(|| whole(NOTABLE, format_args!("→ {}", agent.next.join(" · "))));
         let said = agent.last_said.iter().map(|said| styled(DIM, format_args!("said: {said}")));
         let details = why.chain(failing).chain(held).chain(next).chain(said);
-        rows.extend(details.map(|detail| [cell(""), cell(""), cell(""), cell(""), cell(""), detail]));
+        rows.extend(details.map(detail_row));
     }
     table(["AGENT", "SIGNAL", "NAME", "COST", "SINCE", "WHAT"], rows, "No agent needs you.")
 }

@@ -2,7 +2,7 @@
 
 use super::{agent, local_time};
 use crate::cli::out::{ACCENT, BOLD, DIM, NOTABLE, lines, paint};
-use crate::cli::table::{cell, labelled, maybe, styled, table_without};
+use crate::cli::table::{cell, detail_row, labelled, maybe, styled, table_without};
 use crate::model::lookup::{Hit, HitKind, Note, Resolved, Thing};
 use crate::model::record;
 use crate::model::text::size;
@@ -23,7 +23,7 @@ pub fn hits(hits: &[Hit]) -> String {
         if let Some(title) = &hit.title
             && hit.kind == HitKind::Transcript
         {
-            rows.push([cell(""), cell(""), cell(""), cell(""), styled(DIM, format_args!("in: {title}"))]);
+            rows.push(detail_row(styled(DIM, format_args!("in: {title}"))));
         }
     }
     table_without(&["PROJECT", "DATE"], ["HANDLE", "DATE", "PROJECT", "WHERE", "TEXT"], rows, "Nothing found.")

@@ -4,16 +4,16 @@ use serde_json::Value;
 
 use super::{local_time, millis};
 use crate::cli::out::{ACCENT, BAD, DIM, GOOD, NOTABLE, PLAIN, lines, paint};
-use crate::cli::table::{align, cell, styled, table};
+use crate::cli::table::{align, cell, detail_row, styled, table};
 use crate::model::health::{Check, Grade, Overview, Wait};
-use crate::model::record::Map;
+use crate::model::record::{self, Map};
 use crate::model::text::count;
 use crate::model::time::Usec;
 
 /// Renders ops, which come newest first. Like a log, the table ends with the newest.
 pub fn ops(rows: &[Map]) -> String {
     let row = |row: &Map| {
-        let text = |key| row.get(key).and_then(Value::as_str).unwrap_or_default();
+        let text = |key| record::text(row, key);
         let number = |key| row.get(key).and_then(Value::as_i64).unwrap_or_default();
         let time = local_time(Usec(number("ts_usec")));
         let exit = number("exit");
@@ -33,7 +33,7 @@ pub fn checks(checks: &[Check]) -> String {
         };
         rows.push([styled(style, status), cell(check), cell(detail)]);
         if let Some(remedy) = remedy {
-            rows.push([cell(""), cell(""), styled(style, format_args!("→ {remedy}"))]);
+            rows.push(detail_row(styled(style, format_args!("→ {remedy}"))));
         }
     }
     align(&rows, None)

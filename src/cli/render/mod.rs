@@ -23,7 +23,13 @@ pub use steps::{prompt, steps};
 pub use tasks::{attempts, board, fleet_started, imported, task, task_acted, task_claimed};
 pub use work::{checkpoints, collected, undone};
 
+use crate::bus::Client;
 pub use crate::styled::document::transcript as markdown;
 pub use crate::styled::fields::{fleet, retry};
 pub use crate::styled::words::short;
 use crate::styled::words::{ago, local_time, millis};
+
+/// The start of a command that reaches the same yog as `client`, for a hint that the operator can copy.
+pub fn yog_command(client: &Client) -> String {
+    client.host().map_or("yog".into(), |host| format!("yog --host {host}"))
+}

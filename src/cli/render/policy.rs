@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{local_time, short};
 use crate::cli::out::{ACCENT, DIM, GOOD, NOTABLE, PLAIN, lines};
-use crate::cli::table::{Cell, cell, maybe, styled, table, whole};
+use crate::cli::table::{Cell, absent, cell, detail_row, maybe, styled, table, whole};
 use crate::model::held::call_lines;
 use crate::model::policy::RuleRecord;
 use crate::model::record::{self, Map};
@@ -29,7 +29,7 @@ pub fn rules(records: &[RuleRecord]) -> String {
         RuleRecord::Rule { command, class, verdict: given, project, unconfined } => {
             let how = if unconfined.is_some() { " outside the sandbox" } else { "" };
             [
-                given.map_or(maybe(None::<&str>), |given| verdict(given.as_str())),
+                given.map_or_else(absent, |given| verdict(given.as_str())),
                 maybe(*class),
                 cell(format_args!("`{command}`{how}{}, by config.yaml", within(project))),
             ]
@@ -37,13 +37,11 @@ pub fn rules(records: &[RuleRecord]) -> String {
         RuleRecord::Answer(answer) => {
             let what =
                 format!("`{}` for the {} {}; yog forget {}", answer.kind, answer.scope, answer.target, answer.id);
-            [verdict(answer.verdict.as_str()), maybe(None::<&str>), cell(what)]
+            [verdict(answer.verdict.as_str()), absent(), cell(what)]
         }
-        RuleRecord::Allow { project, path } => [
-            styled(GOOD, "allow"),
-            maybe(None::<&str>),
-            cell(format_args!("writing {} from {}", short(path), short(project))),
-        ],
+        RuleRecord::Allow { project, path } => {
+            [styled(GOOD, "allow"), absent(), cell(format_args!("writing {} from {}", short(path), short(project)))]
+        }
     };
     table(["VERDICT", "CLASS", "WHAT"], records.iter().map(row), "No rules.")
 }
@@ -74,7 +72,7 @@ pub fn verdicts(rows: &[Map]) -> String {
             verdict(text("verdict")),
             detail(why),
         ];
-        let below = below.into_iter().map(|line| [cell(""), cell(""), cell(""), cell(""), detail(line)]);
+        let below = below.into_iter().map(|line| detail_row(detail(line)));
         Vec::from_iter([first].into_iter().chain(below))
     };
     table(["TIME", "AGENT", "JUDGE", "VERDICT", "WHY"], rows.iter().rev().flat_map(rows_of), "No verdicts.")

@@ -1,10 +1,10 @@
 //! The report, for a terminal.
 
-use crate::cli::out::{ACCENT, BOLD, DIM, NOTABLE, PLAIN, columns};
+use crate::cli::out::{ACCENT, BOLD, DIM, NOTABLE, PLAIN, wrap_prose};
 use crate::model::report::Report;
 pub use crate::styled::report::markdown;
 use crate::styled::report::{Detail, Entry, Section, overview, rest, sections, title};
-use crate::styled::{self, Line, markdown};
+use crate::styled::{Line, markdown};
 
 /// How many lines of an agent's summary a terminal shows.
 const SUMMARY_LINES: usize = 8;
@@ -24,9 +24,7 @@ pub fn text(report: &Report) -> String {
         }
         lines.extend(rest(more).map(|rest| Line::of(PLAIN, "  ").and(DIM, &rest)));
     }
-    let rows =
-        |line: &Line| columns().filter(|_| line.hang.is_some()).map_or(vec![line.clone()], |width| line.wrapped(width));
-    styled::ansi(&Vec::from_iter(lines.iter().flat_map(rows)))
+    wrap_prose(lines)
 }
 
 fn detail_lines(detail: &Detail) -> Vec<Line> {

@@ -2,7 +2,7 @@
 
 use super::{fleet, millis, short};
 use crate::cli::out::{ACCENT, BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, columns, lines, paint};
-use crate::cli::table::{Cell, align, cell, labelled, maybe, styled, table};
+use crate::cli::table::{Cell, absent, align, cell, detail_row, labelled, maybe, styled, table};
 use crate::model::import::{Imported, ImportedTask, Outcome};
 use crate::model::name::EngineName;
 use crate::model::spend::Usd;
@@ -32,41 +32,41 @@ fn standing(task: &Task) -> Cell {
     }
 }
 
+/// Renders a table for each project. Unless `uncut`, each has only its latest closed tasks.
 pub fn board(tasks: &[Task], uncut: bool) -> String {
-    let one = |tasks: &[Task]| {
-        let mut tasks = Vec::from_iter(tasks);
-        tasks.sort_by_key(|task| (!matches!(task.column, Column::Claimed | Column::Gated), task.column));
-        let older =
-            tasks.iter().filter(|task| task.column == Column::Closed && !uncut).count().saturating_sub(LATEST_CLOSED);
-        let mut rows = Vec::new();
-        for task in &tasks[..tasks.len() - older] {
-            rows.push([
-                styled(ACCENT, &task.id),
-                fields::column(task).into(),
-                maybe(task.priority),
-                standing(task),
-                maybe(task.cost_usd.map(Usd)),
-                cell(&task.title),
-            ]);
-            if let Some(remark) = task.remark() {
-                rows.push([cell(""), cell(""), cell(""), cell(""), cell(""), styled(DIM, remark)]);
-            }
-        }
-        let more =
-            (older > 0).then(|| paint(DIM, format_args!("… and {older} more closed: yog board --column closed\n")));
-        table(
-            ["TASK", "COLUMN", "PRIORITY", "WITH", "COST", "TITLE"],
-            rows,
-            "No tasks. To add one: yog task create TITLE",
-        ) + &more.unwrap_or_default()
-    };
-    match Vec::from_iter(tasks.chunk_by(|a, b| a.project == b.project))[..] {
-        [] | [_] => one(tasks),
-        ref projects => Vec::from_iter(
-            projects.iter().map(|tasks| format!("{}\n{}", paint(BOLD, short(&tasks[0].project)), one(tasks))),
-        )
-        .join("\n"),
+    let projects = Vec::from_iter(tasks.chunk_by(|a, b| a.project == b.project));
+    if projects.len() <= 1 {
+        return project_board(tasks, uncut);
     }
+    let titled = |tasks: &[Task]| format!("{}\n{}", paint(BOLD, short(&tasks[0].project)), project_board(tasks, uncut));
+    Vec::from_iter(projects.into_iter().map(titled)).join("\n")
+}
+
+fn project_board(tasks: &[Task], uncut: bool) -> String {
+    let mut tasks = Vec::from_iter(tasks);
+    tasks.sort_by_key(|task| (!matches!(task.column, Column::Claimed | Column::Gated), task.column));
+    let closed = tasks.iter().filter(|task| task.column == Column::Closed).count();
+    let older = if uncut { 0 } else { closed.saturating_sub(LATEST_CLOSED) };
+    let mut rows = Vec::new();
+    for task in &tasks[..tasks.len() - older] {
+        rows.push([
+            styled(ACCENT, &task.id),
+            fields::column(task).into(),
+            maybe(task.priority),
+            standing(task),
+            maybe(task.cost_usd.map(Usd)),
+            cell(&task.title),
+        ]);
+        if let Some(remark) = task.remark() {
+            rows.push(detail_row(styled(DIM, remark)));
+        }
+    }
+    let heading = ["TASK", "COLUMN", "PRIORITY", "WITH", "COST", "TITLE"];
+    let mut text = table(heading, rows, "No tasks. To add one: yog task create TITLE");
+    if older > 0 {
+        text += &paint(DIM, format_args!("… and {older} more closed: yog board --column closed\n"));
+    }
+    text
 }
 
 pub fn task(task: &Task) -> String {
@@ -79,7 +79,7 @@ pub fn task(task: &Task) -> String {
 pub fn attempts(task: &Task) -> String {
     let row = |attempt: &Attempt| {
         let signed = |style, sign, lines: Option<u32>| {
-            lines.map_or(maybe(lines), |lines| styled(style, format_args!("{sign}{lines}")))
+            lines.map_or_else(absent, |lines| styled(style, format_args!("{sign}{lines}")))
         };
         [
             styled(ACCENT, attempt.agent),
@@ -118,11 +118,7 @@ pub fn fleet_started(started: &Fleet) -> String {
 pub fn imported(Imported { summary, tasks, .. }: &Imported) -> String {
     let row = |task: &ImportedTask| {
         let style = if task.outcome == Outcome::Created { GOOD } else { NOTABLE };
-        [
-            task.id.as_ref().map_or(maybe(task.id.as_ref()), |id| styled(ACCENT, id)),
-            styled(style, task.outcome),
-            cell(&task.title),
-        ]
+        [task.id.as_ref().map_or_else(absent, |id| styled(ACCENT, id)), styled(style, task.outcome), cell(&task.title)]
     };
     let changed = tasks.iter().filter(|task| [Outcome::Created, Outcome::Updated].contains(&task.outcome));
     align(&Vec::from_iter(changed.map(row)), columns()) + &lines([summary])

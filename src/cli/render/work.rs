@@ -1,8 +1,8 @@
 //! Checkpoints, undos and leftovers.
 
 use super::{ago, short};
-use crate::cli::out::{ACCENT, DIM, NOTABLE, PLAIN, lines, paint};
-use crate::cli::table::{cell, maybe, styled, table};
+use crate::cli::out::{ACCENT, DIM, NOTABLE, lines, paint};
+use crate::cli::table::{cell, detail_row, maybe, styled, table};
 use crate::model::checkpoint::{Checkpoint, Occasion, Undone};
 use crate::model::leftover::{Collected, Leftover};
 use crate::model::storage::Packed;
@@ -68,9 +68,9 @@ fn leftovers(summary: &str, leftovers: &[Leftover]) -> String {
             (None, true) => cell("removed"),
             (None, false) => cell("can go"),
         };
-        rows.push([cell(kind), maybe(*agent), maybe(bytes.map(size)), state, styled(PLAIN, what)]);
+        rows.push([cell(kind), maybe(*agent), maybe(bytes.map(size)), state, cell(what)]);
         if let Some(why) = kept {
-            rows.push([cell(""), cell(""), cell(""), cell(""), styled(DIM, why)]);
+            rows.push(detail_row(styled(DIM, why)));
         }
     }
     table(["KIND", "AGENT", "SIZE", "STATE", "WHAT"], rows, "") + &lines([summary])
