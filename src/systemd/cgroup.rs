@@ -50,6 +50,10 @@ impl Cgroup {
         Self(self.0.parent().unwrap_or(&self.0).to_owned())
     }
 
+    pub fn is_directly_in(&self, slice: &str) -> bool {
+        self.parent().0.ends_with(slice)
+    }
+
     pub fn processes(&self) -> Vec<rustix::process::Pid> {
         let listed = std::fs::read_to_string(self.0.join("cgroup.procs")).unwrap_or_default();
         listed.lines().filter_map(|line| rustix::process::Pid::from_raw(line.parse().ok()?)).collect()

@@ -64,17 +64,36 @@ impl Manager {
         }
     }
 
-    /// Starts a service together with those of its slices that do not exist yet, and returns the job's result.
+    /// Starts a service together with those of its slices that are not defined yet, and returns the job's result.
+    ///
+    /// systemd forgets a slice when its last unit ends. If that came between the look and the start, systemd would make
+    /// the slice up, with no limits and never to be stopped. A reference keeps it, and those above it, until then.
     async fn start_with_slices(&self, service: &Service) -> zbus::Result<String> {
+        let start = async |slices| self.start_transient(&service.name, "replace", &service.properties(), slices).await;
+        // A slice that holds this very process is there, and stays.
+        let is_own = |slice: &&String| Cgroup::own().is_some_and(|own| own.is_directly_in(slice));
+        let Some(innermost) = service.slices.last().filter(|slice| !is_own(slice)) else { return start(&[]).await };
+
+        self.call(async |manager| manager.ref_unit(innermost).await).await?;
+        let result = match self.undefined_slices(service).await {
+            Ok(slices) => start(&slices).await,
+            Err(cause) => Err(cause),
+        };
+        // If the bus has restarted, the reference is gone already.
+        let _ = self.call(async |manager| manager.unref_unit(innermost).await).await;
+        result
+    }
+
+    /// Lists the service's slices that have no unit file, transient or other, each with the properties to give it.
+    async fn undefined_slices<'a>(&self, service: &'a Service) -> zbus::Result<Vec<(&'a str, Properties<'a>)>> {
         let mut slices = Vec::new();
-        // A slice that is loaded has those above it loaded too.
         for slice in service.slices.iter().rev() {
-            if self.is_loaded(slice).await? {
+            if !self.read_property(slice, "FragmentPath").await?.is_empty() {
                 break;
             }
             slices.insert(0, (slice.as_str(), service.slice_properties(slice)));
         }
-        self.start_transient(&service.name, "replace", &service.properties(), &slices).await
+        Ok(slices)
     }
 
     async fn start_transient(
@@ -150,14 +169,9 @@ impl Manager {
     }
 
     pub fn exists(&self, unit: &str) -> Result<bool> {
-        zbus::block_on(self.is_loaded(unit)).doing("ask systemd for a unit")
-    }
-
-    async fn is_loaded(&self, unit: &str) -> zbus::Result<bool> {
-        match self.call(async |manager| manager.get_unit(unit).await).await {
-            Ok(_) => Ok(true),
+        match self.call_blocking(async |manager| manager.get_unit(unit).await) {
             Err(cause) if is_error(&cause, "NoSuchUnit") => Ok(false),
-            Err(cause) => Err(cause),
+            found => found.map(|_| true).doing("ask systemd for a unit"),
         }
     }
 
@@ -215,15 +229,16 @@ impl Manager {
 
     /// Returns a text property of a unit, such as `ActiveState`.
     pub fn unit_property(&self, unit: &str, name: &str) -> Result<String> {
-        let path = self
-            .call_blocking(async |manager| manager.load_unit(unit).await)
-            .doing(format_args!("ask systemd for {unit}"))?;
-        let read = async |bus: Connection| {
-            let unit =
-                UnitProxy::builder(&bus).path(path.clone()).cache_properties(CacheProperties::No).build().await?;
-            unit.inner().get_property(name).await
-        };
-        zbus::block_on(self.on_bus(read)).doing(REACH)
+        zbus::block_on(self.read_property(unit, name)).doing(format_args!("ask systemd for {unit}"))
+    }
+
+    async fn read_property(&self, unit: &str, name: &str) -> zbus::Result<String> {
+        self.call(async |manager| {
+            let path = manager.load_unit(unit).await?;
+            let builder = UnitProxy::builder(manager.inner().connection()).path(path);
+            builder.cache_properties(CacheProperties::No).build().await?.inner().get_property(name).await
+        })
+        .await
     }
 
     /// Yields the names of yog's services as they go away. The owner of `bus` must keep reading the stream.

@@ -40,6 +40,26 @@ fn every_driver_is_a_transient_unit_in_the_slice_of_its_root() {
     });
 }
 
+/// systemd makes up a slice that it has forgotten, if a unit or a client names it.
+#[test]
+fn a_slice_that_systemd_has_made_up_gets_its_limits_and_goes_with_its_last_unit() {
+    session(|| {
+        let yog = Yog::ready();
+        let agent = yog.start("hello");
+        yog.finish(&agent);
+        let slice = format!("yog-home-{agent}.slice");
+        await_true("the slices to go", || systemd::units("yog-*.slice").is_empty());
+        systemctl(&["start", &slice]).ok();
+        assert_eq!(property(&slice, "TasksMax"), "infinity");
+
+        yog.message(&agent, "hang");
+        yog.model.await_prompt("hang");
+        assert_ne!(property(&slice, "TasksMax"), "infinity");
+        yog.stop(&agent);
+        await_true("the slices to go again", || systemd::units("yog-*.slice").is_empty());
+    });
+}
+
 #[test]
 fn an_agent_finishes_its_tools_and_its_child_with_the_server_stopped() {
     session(|| {

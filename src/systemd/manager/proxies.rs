@@ -32,6 +32,11 @@ pub trait Manager {
 
     fn load_unit(&self, name: &str) -> Result<OwnedObjectPath>;
 
+    /// Loads a unit, and keeps it loaded until the matching [`Self::unref_unit`] or the end of this connection.
+    fn ref_unit(&self, name: &str) -> Result<()>;
+
+    fn unref_unit(&self, name: &str) -> Result<()>;
+
     fn get_job(&self, id: u32) -> Result<OwnedObjectPath>;
 
     fn enable_unit_files(&self, files: &[&str], runtime: bool, force: bool) -> Result<(bool, Vec<LinkChange>)>;
