@@ -343,6 +343,11 @@ impl JudgedCall {
         }
         format!("{}. Do not try to get the same done in another way", self.reason)
     }
+
+    /// The result that a model gets for a call that was refused.
+    pub fn not_run(&self) -> String {
+        format!("{REFUSED}{}", self.refusal())
+    }
 }
 
 /// Whether a command runs in the sandbox.

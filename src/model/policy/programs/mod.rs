@@ -61,6 +61,18 @@ fn has_any_flag(args: &[String], flags: &str) -> bool {
     flags.split_whitespace().any(|flag| has_flag(args, flag))
 }
 
+/// Returns the value of an option, as in `-t x`, `-ft x`, `-tx`, `--target x` and `--target=x`.
+fn option_value<'a>(args: &'a [String], short: char, long: &str) -> Option<&'a str> {
+    args.iter().enumerate().take_while(|(_, arg)| *arg != "--").find_map(|(at, arg)| {
+        let attached = match arg.strip_prefix("--") {
+            Some(_) if arg == long => "",
+            Some(_) => arg.strip_prefix(long)?.strip_prefix('=')?,
+            None => arg.strip_prefix('-')?.split_once(short)?.1,
+        };
+        if attached.is_empty() { args.get(at + 1).map(String::as_str) } else { Some(attached) }
+    })
+}
+
 /// Returns the arguments after `operand`, which must be borrowed from one of them.
 fn after<'a>(args: &'a [String], operand: &str) -> &'a [String] {
     let at = args.iter().position(|arg| std::ptr::eq(arg.as_str(), operand));
@@ -119,9 +131,11 @@ fn lost_for_good(walk: &Walk<'_>, program: &str, args: &[String], operands: &[&s
             let found = found_by(args);
             Some(("find -delete", removal::loss(walk, &Vec::from_iter(found.iter().map(String::as_str)))?))
         }
-        ("mv", [first, .., last]) => {
-            let (sources, to) =
-                if has_flag(args, "-t") { (&operands[1..], first) } else { (&operands[..operands.len() - 1], last) };
+        ("mv", [before_last @ .., last]) => {
+            let (sources, to) = match option_value(args, 't', "--target-directory") {
+                Some(to) => (Vec::from_iter(operands.iter().copied().filter(|own| !std::ptr::eq(*own, to))), to),
+                None => (before_last.to_vec(), *last),
+            };
             let is_own = |word: &str| walk.site.resolve(word).starts_with(&walk.site.root);
             if sources.iter().any(|source| is_own(source) && !walk.site.is_disposable(source) && !is_in_git(source)) {
                 return Some(("mv away", "it moves the repository's history away".into()));
@@ -129,7 +143,7 @@ fn lost_for_good(walk: &Walk<'_>, program: &str, args: &[String], operands: &[&s
             if is_own(to) {
                 return None;
             }
-            Some(("mv away", removal::loss(walk, sources)?))
+            Some(("mv away", removal::loss(walk, &sources)?))
         }
         _ => None,
     }
@@ -172,7 +186,7 @@ fn class_by_name(program: &str, operands: &[&str]) -> (Class, String) {
 /// Notes what a command changes for those after it: the working directory, and the paths that it lists.
 fn track_effects(walk: &mut Walk<'_>, program: &str, args: &[String], operands: &[&str]) {
     match (program, operands) {
-        ("find", _) => walk.listed = found_by(args).remove(0),
+        ("find", _) => walk.listed = riskiest_found(walk, args),
         ("ls", _) if has_any_flag(args, "-a -A") => walk.listed = "./.git".into(),
         ("ls", []) => walk.listed = "./*".into(),
         ("ls", _) => walk.listed = "./found".into(),
@@ -206,6 +220,12 @@ fn found_by(args: &[String]) -> Vec<String> {
         (false, false) => ".git",
     };
     starts.iter().map(|start| format!("{start}/{name}")).collect()
+}
+
+/// Picks one of [`found_by`] to stand for them all: the first that must not be removed, if there is one.
+fn riskiest_found(walk: &Walk<'_>, args: &[String]) -> String {
+    let mut found = found_by(args);
+    found.swap_remove(found.iter().position(|path| !walk.site.is_disposable(path)).unwrap_or(0))
 }
 
 /// Returns the class and the kind of a call whose class depends on more than which words it has.

@@ -1,6 +1,6 @@
 //! The programs that run a command which they are given.
 
-use super::{FIND_ACTIONS, classify, found_by, git, has_any_flag, has_flag, listed, packages};
+use super::{FIND_ACTIONS, classify, git, has_any_flag, has_flag, listed, option_value, packages, riskiest_found};
 use crate::model::policy::Class::{self, Read};
 use crate::model::policy::shell::{UNKNOWN, Walk};
 
@@ -35,7 +35,7 @@ const WRAPPERS: &[(&str, &str, usize)] = &[
     ("pnpx", "--package", 0),
     ("setsid", "", 0),
     ("stdbuf", "-i -o -e", 0),
-    ("sudo", "-u -g -C -D", 0),
+    ("sudo", "-u -g -C -D --chdir", 0),
     ("time", "-f -o", 0),
     ("timeout", "-k -s --signal --kill-after", 1),
     ("uvx", "--from --with --python -p", 0),
@@ -112,7 +112,7 @@ fn runs_download(walk: &Walk<'_>, program: &str, args: &[String], operands: &[&s
 
 /// Walks the commands that `find` runs with `-exec` and its like.
 fn walk_find_actions(walk: &mut Walk<'_>, args: &[String]) {
-    let found = found_by(args).remove(0);
+    let found = riskiest_found(walk, args);
     for action in args.split(|arg| listed(FIND_ACTIONS, arg)).skip(1) {
         let words = action.iter().take_while(|word| !listed("; +", word));
         let command: Vec<String> = words.map(|word| word.replace("{}", &found)).collect();
@@ -139,13 +139,25 @@ fn walk_shell(walk: &mut Walk<'_>, program: &str, args: &[String], operands: &[&
 /// Walks the command that one of the `WRAPPERS` runs. Returns false for any other program.
 fn walk_wrapped(walk: &mut Walk<'_>, program: &str, args: &[String], input: Option<&str>) -> bool {
     let Some((_, valued, skipped)) = WRAPPERS.iter().find(|(name, ..)| *name == program) else { return false };
-    let mut command = after_options(args, valued).get(*skipped..).unwrap_or_default().to_vec();
+    let (options, rest) = args.split_at(args.len() - after_options(args, valued).len());
+    let mut command = rest.get(*skipped..).unwrap_or_default().to_vec();
     if command.is_empty() {
         walk.act(&[program.into()], program.into(), Read);
     } else if program == "xargs" {
         command.push(walk.listed.clone());
     }
-    walk_command(walk, &command, input);
+    let directory = match program {
+        "env" => option_value(options, 'C', "--chdir"),
+        "sudo" => option_value(options, 'D', "--chdir"),
+        _ => None,
+    };
+    match directory {
+        Some(directory) => walk.apart(|walk| {
+            walk.site.cwd = walk.site.resolve(directory);
+            walk_command(walk, &command, input);
+        }),
+        None => walk_command(walk, &command, input),
+    }
     true
 }
 
