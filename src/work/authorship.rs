@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::context::Context;
-use crate::model::error::Result;
+use crate::model::error::{Result, bail};
 use crate::model::facts::Confines;
 use crate::model::policy::{Act, Class, obeyed_by};
 use crate::model::time::Usec;
@@ -63,10 +63,14 @@ impl<'a> Authorship<'a> {
     /// Lists the files that these commands may run, and that an agent has changed. Programs are found on `search_path`.
     pub fn changed_among(&self, acts: &[Act], search_path: &str) -> Result<Vec<String>> {
         let mut changed = Vec::new();
-        for file in self.files_run_by(acts, search_path) {
-            if self.is_changed(&file)? {
-                changed.push(file.strip_prefix(self.top).unwrap_or(&file).display().to_string());
+        let files = self.files_run_by(acts, search_path);
+        for file in &files {
+            if self.is_changed(file)? {
+                changed.push(file.strip_prefix(self.top).unwrap_or(file).display().to_string());
             }
+        }
+        if changed.is_empty() && files.len() > MOST_FILES {
+            bail!(LimitExceeded, "the command may run more than {MOST_FILES} files");
         }
         Ok(changed)
     }
@@ -88,7 +92,8 @@ impl<'a> Authorship<'a> {
         Ok(self.latest_commits.contains(&commit) || self.cx.db.read(|db| authorship::is_agents_commit(db, &commit))?)
     }
 
-    /// Returns the real paths of the files that the commands run, and of those that these name in turn.
+    /// Returns the real paths of the files that the commands run, and of those that these name in turn. It stops
+    /// at one more than [`MOST_FILES`].
     fn files_run_by(&self, acts: &[Act], search_path: &str) -> BTreeSet<PathBuf> {
         // A virtual environment or `node_modules/.bin` on PATH lets an agent stand in for any program.
         let mut own_folders = Vec::from_iter(std::env::split_paths(search_path).map(|folder| self.top.join(folder)));
@@ -109,7 +114,7 @@ impl<'a> Authorship<'a> {
             }
         }
         let mut files = BTreeSet::new();
-        while files.len() < MOST_FILES
+        while files.len() <= MOST_FILES
             && let Some(file) = waiting.pop_front()
         {
             if let Some(real) = file.canonicalize().ok().filter(|real| real.is_file())

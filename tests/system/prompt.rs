@@ -125,6 +125,33 @@ fn the_model_gets_the_users_file_imports_and_skills_and_nothing_hidden() {
 }
 
 #[test]
+fn imports_and_skills_past_their_limits_are_left_out_with_a_notice() {
+    session(|| {
+        let (yog, repo) = (Yog::ready(), Repo::new("project"));
+        repo.write("AGENTS.md", String::from_iter((1..=40).map(|number| format!("@wide{number} "))));
+        for number in 1..=101 {
+            repo.write(&format!("wide{number}"), format!("Wide {number}."));
+            repo.write(&format!(".agents/skills/s{number:03}/SKILL.md"), "Do it.");
+        }
+        write(home().join(".config/yog/AGENTS.md"), "@~/deep1");
+        for number in 1..=6 {
+            write(home().join(format!("deep{number}")), format!("Deep {number}. @deep{}", number + 1));
+        }
+
+        let started = cli(&["start", "go", "--json"]).dir(&repo).exits(0);
+        yog.finish(started.json().text("handle"));
+        for notice in ["imports over 32 files", "deep6 is left out", "over 100 skills"] {
+            assert_contains(&started.stderr, notice);
+        }
+        let sent = yog.model.last().everything();
+        for (last, first_left_out) in [("Wide 32.", "Wide 33."), ("Deep 5.", "Deep 6."), ("- s100", "- s101")] {
+            assert_contains(&sent, last);
+            assert_lacks(&sent, first_left_out);
+        }
+    });
+}
+
+#[test]
 fn a_subfolders_instructions_come_once_when_the_agent_first_works_there() {
     session(|| {
         write(home().join(".ssh/id"), "BEGIN PRIVATE KEY");

@@ -215,6 +215,23 @@ fn the_approval_warns_of_a_hook_or_a_script_that_an_agent_changed() {
 }
 
 #[test]
+fn a_script_that_names_more_files_than_are_checked_counts_as_changed() {
+    session(|| {
+        let (yog, repo) = (Yog::ready(), Repo::new("project"));
+        let parts = Vec::from_iter((100..310).map(|number| format!("part{number}")));
+        for part in &parts {
+            repo.write(part, "true\n");
+        }
+        repo.write("up", String::from_iter(parts.iter().map(|part| format!("sh {part}\n"))));
+        repo.commit("Add the parts");
+        let agent = yog.start_in(&repo, "run: echo : >> part309");
+        yog.finish(&agent);
+        yog.message(&agent, "run: git push; sh up");
+        assert_contains(&yog.await_held(&agent)["changed_files"].to_string(), "more than 200 files");
+    });
+}
+
+#[test]
 fn a_commit_is_an_agents_if_it_made_it_on_any_branch_and_its_edit_stays_known_after_it_is_deleted() {
     session(|| {
         write_config("projects: {~/project: {policy: {rules: [{command: sh up, unconfined: true, files: [up]}]}}}");

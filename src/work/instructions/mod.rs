@@ -16,6 +16,7 @@ use crate::context::Context;
 use crate::job::confines;
 use crate::model::error::{Doing, Result, bail};
 use crate::model::facts::Registration;
+use crate::model::files::expand_home;
 use crate::model::limits::INSTRUCTIONS_BYTES;
 
 /// A folder's instructions are in the first of these that it has.
@@ -48,7 +49,7 @@ pub fn pinned(
     for folder in folders.into_iter().rev() {
         texts.extend(project.instructions_in(folder, notices)?);
     }
-    texts.extend(skills::list(&project));
+    texts.extend(skills::list(&project, notices));
     Ok(texts)
 }
 
@@ -81,8 +82,16 @@ impl Project {
         let mut texts = Vec::new();
         let mut seen = HashSet::new();
         let mut waiting = vec![(file.to_owned(), 0)];
-        while let Some((path, depth)) = waiting.pop().filter(|_| seen.len() <= MOST_IMPORTS) {
+        while let Some((path, depth)) = waiting.pop() {
             if !path.is_file() || !seen.insert(path.canonicalize().doing(format_args!("read {}", path.display()))?) {
+                continue;
+            }
+            if seen.len() > MOST_IMPORTS + 1 {
+                notices.push(format!("{} imports over {MOST_IMPORTS} files; the rest are left out", file.display()));
+                break;
+            }
+            if depth > MOST_DEPTH {
+                notices.push(format!("{} is left out: imports nest only {MOST_DEPTH} deep", path.display()));
                 continue;
             }
             let text = match self.read(&path) {
@@ -101,13 +110,8 @@ impl Project {
                 }
                 Err(cause) => return Err(cause),
             };
-            let beside = |import: &str| match import.strip_prefix("~/") {
-                Some(below) => self.home.join(below),
-                None => path.with_file_name(import),
-            };
-            if depth < MOST_DEPTH {
-                waiting.extend(imports(&text).into_iter().rev().map(|import| (beside(import), depth + 1)));
-            }
+            let beside = |import: &str| path.with_file_name(expand_home(Path::new(import), &self.home));
+            waiting.extend(imports(&text).into_iter().rev().map(|import| (beside(import), depth + 1)));
             let name = path.strip_prefix(&self.top).ok().filter(|_| self.top.parent().is_some()).unwrap_or(&path);
             texts.push(format!("{whose} instructions in {}:\n\n{text}", name.display()));
         }

@@ -17,6 +17,8 @@ pub struct Skill {
 }
 
 /// The skills of the agent's directory and of the project's top. Of two with one name, the first counts.
+///
+/// It stops at one more than a prompt lists.
 pub fn of(project: &Project) -> Vec<Skill> {
     let mut skills: Vec<Skill> = Vec::new();
     for parent in [&project.directory, &project.top].into_iter().flat_map(|base| FOLDERS.map(|name| base.join(name))) {
@@ -24,7 +26,7 @@ pub fn of(project: &Project) -> Vec<Skill> {
             std::fs::read_dir(parent).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
         folders.sort();
         for skill in folders.into_iter().filter_map(|folder| read(project, folder)) {
-            if skills.len() == MOST_SKILLS {
+            if skills.len() > MOST_SKILLS {
                 return skills;
             }
             if skills.iter().all(|known| known.name != skill.name) {
@@ -36,8 +38,13 @@ pub fn of(project: &Project) -> Vec<Skill> {
 }
 
 /// The list of skills for the model's prompt, if there are any.
-pub(super) fn list(project: &Project) -> Option<String> {
-    let lines: String = of(project).iter().map(|skill| format!("\n- {}: {}", skill.name, skill.description)).collect();
+pub(super) fn list(project: &Project, notices: &mut Vec<String>) -> Option<String> {
+    let mut skills = of(project);
+    if skills.len() > MOST_SKILLS {
+        notices.push(format!("the project has over {MOST_SKILLS} skills; the model is told only of the first ones"));
+        skills.truncate(MOST_SKILLS);
+    }
+    let lines: String = skills.iter().map(|skill| format!("\n- {}: {}", skill.name, skill.description)).collect();
     (!lines.is_empty())
         .then(|| format!("The project's skills. Load one with load_skill when it fits your work:{lines}"))
 }
