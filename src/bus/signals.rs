@@ -11,7 +11,7 @@ use zbus::{Connection, MatchRule, Message, MessageStream};
 use super::wire::Record;
 use super::{Client, NAME};
 use crate::model::agent::Agent;
-use crate::model::error::{Doing, Result, bail};
+use crate::model::error::{Doing, Error, Result, error};
 use crate::model::handle::Handle;
 use crate::model::job::Job;
 use crate::model::record::Map;
@@ -119,6 +119,11 @@ fn news(message: &Message) -> Option<News> {
 /// Signals that only tell a client to ask again. A restart of the server is one of them, so no change is missed.
 pub struct Wakeups(mpsc::Receiver<()>);
 
+/// The error with which a client ends once it has lost the bus.
+pub fn bus_is_gone() -> Error {
+    error!(Failed, "the connection to yog's bus is lost; the agents go on")
+}
+
 impl Wakeups {
     /// Waits for at least one, and says whether it came before the deadline.
     pub fn next(&self, deadline: Option<Instant>) -> Result<bool> {
@@ -126,9 +131,7 @@ impl Wakeups {
             .0
             .recv_timeout(deadline.map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now())))
         {
-            Err(RecvTimeoutError::Disconnected) => {
-                bail!(Failed, "the connection to yog's bus is lost; the agents go on")
-            }
+            Err(RecvTimeoutError::Disconnected) => Err(bus_is_gone()),
             woken => Ok(woken.is_ok()),
         }
     }

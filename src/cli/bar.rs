@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use super::out::{Out, lines, verbatim};
 use crate::bus::Client;
-use crate::bus::signals::News;
+use crate::bus::signals::{News, bus_is_gone};
 use crate::model::agent::Agent;
-use crate::model::error::{Result, bail, error};
+use crate::model::error::{Result, error};
 use crate::model::health::{Counts, Overview, PromptCounts};
 use crate::model::name::ContextName;
 use crate::model::options::{Attention, Plain};
@@ -39,7 +39,7 @@ pub fn feed(client: &Client) -> Result<Infallible> {
         std::thread::sleep(PACE);
         for news in [first].into_iter().chain(receiver.try_iter()) {
             match news {
-                News::BusGone => bail!(Failed, "the connection to yog's bus is lost"),
+                News::BusGone => return Err(bus_is_gone()),
                 News::ServerUp => is_up = true,
                 News::ServerDown => is_up = false,
                 _ => {}

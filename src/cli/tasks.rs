@@ -8,6 +8,7 @@ use clap::{Args, Subcommand};
 use super::input::{self, PassedVariables, Project};
 use super::out::{Out, notice, notices};
 use super::several::{self, Done};
+use super::start::adopt_key;
 use super::{render, work};
 use crate::bus::Client;
 use crate::model::error::Result;
@@ -27,7 +28,7 @@ pub struct Actor {
 #[derive(Args)]
 pub struct CloseOptions {
     /// Add this to the delivered commit's message
-    #[arg(short = 'm', long, value_name = "TEXT")]
+    #[arg(short = 'm', long, value_name = "TEXT", allow_hyphen_values = true)]
     note: Option<String>,
     /// Do it although another has the claim, and stop an agent that is still at it
     #[arg(long)]
@@ -310,6 +311,7 @@ impl Command {
                 out.result(&imported, render::imported)
             }
             Verb::Fan { task, count, engines, models, budget: budget_usd, workspace, passed } => {
+                adopt_key(client, workspace.clone(), engines.first(), directory.as_deref())?;
                 let (environment, allow_env) = passed.environment(client)?;
                 let task = tasks.fan(
                     &task,
@@ -340,6 +342,7 @@ impl CloseOptions {
     ) -> Result<ExitCode> {
         let Self { note, force, detach, actor: Actor { actor }, passed } = self;
         let (environment, allow_env) = passed.environment(client)?;
+        let note = note.as_deref().map(input::text).transpose()?;
         let options = options::CloseTask { directory, force, note, actor, environment, allow_env };
         several::each(client, out, targets, |client, target| {
             let job = begin(client, target, options.clone())?;

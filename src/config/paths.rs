@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest, Sha256};
 
 use crate::model::error::{Doing, Result, error};
+use crate::model::files::expand_home;
 use crate::model::handle::Handle;
 use crate::model::name::{EngineName, KeyName, ProviderName, WorkspaceName};
 
@@ -181,10 +182,7 @@ impl Paths {
 
     /// Resolves a user's path. `~/x` is below the home directory, and any other relative path below `base`.
     pub fn expand_from(&self, base: &Path, path: &Path) -> PathBuf {
-        match path.strip_prefix("~") {
-            Ok(below) => self.home.join(below),
-            Err(_) => base.join(path),
-        }
+        base.join(expand_home(path, &self.home))
     }
 
     /// The database that holds the files of a project's checkpoints. Agents can neither read nor write it, like all of

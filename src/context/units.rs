@@ -9,7 +9,7 @@ use crate::conversation;
 use crate::model::error::Result;
 use crate::model::facts::Run;
 use crate::model::time::Usec;
-use crate::systemd::{Exit, Service};
+use crate::systemd::{Exit, Helper, Service, names};
 
 /// The longest that a launcher can be between recording a run and systemd knowing its unit.
 pub const LAUNCH_TIME: Duration = Duration::from_secs(20);
@@ -19,6 +19,27 @@ pub fn command(cx: &Context, role_and_args: &[&str]) -> Vec<String> {
     let mut command = vec![cx.paths.shim(Shim::Unit).to_string_lossy().into_owned()];
     command.extend(role_and_args.iter().map(|&word| word.to_owned()));
     command
+}
+
+/// A service in yog's top slice with no limits, no sandbox and no exit hook. A caller sets those that it needs.
+pub fn service(cx: &Context, name: String, description: String, role_and_args: &[&str]) -> Service {
+    Service {
+        name,
+        description,
+        slices: vec![names::TOP_SLICE.into()],
+        command: command(cx, role_and_args),
+        exit_hook: Vec::new(),
+        environment: environment(cx),
+        limits: None,
+        time_limit: None,
+        slice_limits: None,
+        stdio: None,
+        sandbox: None,
+    }
+}
+
+pub fn helper(cx: &Context, name: String, description: String, role_and_args: &[&str]) -> Helper {
+    Helper { name, description, command: command(cx, role_and_args), environment: environment(cx) }
 }
 
 /// The variables of every unit, as systemd takes them. Any unit's exit hook may have to launch a driver.

@@ -1,14 +1,16 @@
 //! What keeps a workspace small, and quick to start an agent in.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use crate::config::{Paths, Workspace};
 use crate::model::error::{Result, for_each};
+use crate::model::facts::Registration;
 use crate::model::name::AgentId;
 use crate::model::time::Usec;
 use crate::substrate::litany::objects;
-use crate::substrate::litany::packing::{self, Batch};
-pub use crate::substrate::litany::packing::{Loose, count as count_packed, loose};
+use crate::substrate::litany::packing::{self, Batch, loose};
+pub use crate::substrate::litany::packing::{Loose, count as count_packed};
 
 /// How many trees are packed in one go. Every driver's start waits for the end of that.
 const BATCH: usize = 64;
@@ -18,7 +20,7 @@ const LONG_GRACE: Duration = Duration::from_secs(15);
 
 /// What is to be done in one workspace.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Chores {
+pub struct Due {
     pub workspace: Workspace,
     pub trees: Vec<Loose>,
     pub objects: Objects,
@@ -32,12 +34,6 @@ pub enum Objects {
     Garbage(Usec),
 }
 
-/// Who is at work in a workspace. Both questions are asked at the last moment.
-pub trait Drivers {
-    fn is_in_tree(&self, root: &AgentId) -> Result<bool>;
-    fn is_any(&self) -> Result<bool>;
-}
-
 impl Objects {
     pub fn of(workspace: &Workspace) -> Self {
         match objects::garbage_since(workspace) {
@@ -48,13 +44,15 @@ impl Objects {
     }
 }
 
-impl Chores {
+impl Due {
     pub fn is_empty(&self) -> bool {
         self.trees.is_empty() && self.objects == Objects::Fine
     }
 
-    /// Does them. A tree that cannot be packed stays as it is, and keeps nothing else from being done.
-    pub fn work(&self, paths: &Paths, drivers: &impl Drivers) -> Result<()> {
+    /// Does the work. A tree that cannot be packed stays as it is, and keeps nothing else from being done.
+    ///
+    /// `running` lists the workspace's agents that have a driver, or are about to. It is asked at the last moment.
+    pub fn work(&self, paths: &Paths, running: impl Fn() -> Result<Vec<Registration>>) -> Result<()> {
         let workspace = &self.workspace;
         let _only_one = objects::lock(workspace)?;
         packing::tidy(workspace)?;
@@ -63,14 +61,15 @@ impl Chores {
         let packed = for_each(trees.chunks(BATCH), |trees| {
             let mut batch = Batch::new(paths, workspace)?;
             let added = for_each(trees, |tree| batch.add(tree));
-            batch.finish(|root| drivers.is_in_tree(root)).and(added)
+            batch.finish(|| Ok(roots(&running()?)))?;
+            added
         });
         if !trees.is_empty() {
             packing::pack_refs(paths, workspace)?;
         }
         match self.objects {
             Objects::Garbage(_) => {
-                objects::collect(paths, workspace, if drivers.is_any()? { LONG_GRACE } else { SHORT_GRACE })?
+                objects::collect(paths, workspace, if running()?.is_empty() { SHORT_GRACE } else { LONG_GRACE })?
             }
             Objects::Fine | Objects::TooManyLoose => objects::pack(paths, workspace)?,
         }
@@ -81,4 +80,14 @@ impl Chores {
     fn has(&self, tree: &Loose) -> bool {
         self.trees.binary_search_by_key(&&tree.root, |own| &own.root).is_ok_and(|at| self.trees[at] == *tree)
     }
+}
+
+/// Lists the workspace's trees that are not packed, and have none of the `running` agents.
+pub fn at_rest(workspace: &Workspace, running: &[Registration]) -> Vec<Loose> {
+    let driven = roots(running);
+    loose(workspace).into_iter().filter(|tree| !driven.contains(&tree.root)).collect()
+}
+
+fn roots(agents: &[Registration]) -> HashSet<AgentId> {
+    agents.iter().filter_map(|agent| Some(agent.id.as_ref()?.root())).collect()
 }

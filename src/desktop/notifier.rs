@@ -15,9 +15,9 @@ use super::Desktop;
 use super::service::{Event, Posted, Service};
 use super::wording::{self, Content};
 use crate::bus::Client;
-use crate::bus::signals::News;
+use crate::bus::signals::{News, bus_is_gone};
 use crate::model::agent::Agent;
-use crate::model::error::{Doing, Result, bail};
+use crate::model::error::{Doing, Result};
 use crate::model::handle::Handle;
 use crate::model::options::{Attention, Plain};
 
@@ -163,7 +163,7 @@ impl<'a> Notifier<'a> {
             News::Agent(agent) => self.update_agent(agent),
             News::AgentGone(agent) => self.remove(agent),
             News::ServerUp => self.catch_up()?,
-            News::BusGone => bail!(Failed, "the connection to yog's bus is lost"),
+            News::BusGone => return Err(bus_is_gone()),
             _ => {}
         }
         Ok(())

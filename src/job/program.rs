@@ -94,17 +94,17 @@ impl Unit {
         let (errors, hosts_errors) = io::pipe().doing(what)?;
         let errors = Tail::of(errors);
         let service = Service {
-            name: names::program(driver_unit),
-            description: format!("yog program of agent {}", agent.handle),
             slices: names::slices(&agent.workspace, agent.root),
-            command: units::command(cx, &["program"]),
-            exit_hook: Vec::new(),
-            environment: units::environment(cx),
             limits: Some(guards.limits.job()),
-            time_limit: None,
             slice_limits: Some(guards.limits.tree()),
             stdio: Some([hosts_input.into(), hosts_output.into(), hosts_errors.into()]),
             sandbox: walls.unit,
+            ..units::service(
+                cx,
+                names::program(driver_unit),
+                format!("yog program of agent {}", agent.handle),
+                &["program"],
+            )
         };
         let started = cx.systemd.start(&service);
         drop(service);

@@ -16,6 +16,7 @@ use crate::model::error::{Doing, Result};
 use crate::model::handle::Handle;
 use crate::model::job::{Order, Screen, ScreenSize};
 use crate::store::private::fresh_file;
+use crate::substrate;
 use crate::systemd::sandbox::Sandbox;
 
 /// The largest message. It is more than the largest screen takes, in colour.
@@ -137,9 +138,7 @@ pub fn report(paths: &Paths, job: Handle) -> Report {
 /// Waits until no other process records the job's end, and keeps all from doing so. Once the end is recorded, there is
 /// nothing to lock. Call it only when the host has gone, since that has the same file.
 pub fn lock(paths: &Paths, job: Handle) -> Option<File> {
-    let file = File::open(paths.job_file(job, "report")).ok()?;
-    waits::on(format_args!("the record of the end of job {job}"), || file.lock()).ok()?;
-    Some(file)
+    substrate::lock(&paths.job_file(job, "report"), format_args!("the record of the end of job {job}")).ok()
 }
 
 /// Notes that the job's end is being recorded, and says whether this is the first try.

@@ -73,19 +73,15 @@ pub fn service(cx: &Context, job: &Entry) -> Result<Service> {
     };
     let brief = Brief { order: job.order.clone(), environment, enclosure: walls.host };
     Ok(Service {
-        name: job.run.unit.clone(),
-        description: format!("yog job {}", job.handle),
         slices: agent
             .as_ref()
             .map_or_else(|| vec![names::TOP_SLICE.into()], |agent| names::slices(&agent.workspace, agent.root)),
-        command: units::command(cx, &["host"]),
         exit_hook: units::command(cx, &["job-ended", job.handle.as_str(), &job.run.unit]),
-        environment: units::environment(cx),
         limits: Some(guards.limits.job()),
-        time_limit: None,
         slice_limits: agent.map(|_| guards.limits.tree()),
         stdio: Some(protocol::stdio(&cx.paths, job.handle, &brief)?),
         sandbox: walls.unit,
+        ..units::service(cx, job.run.unit.clone(), format!("yog job {}", job.handle), &["host"])
     })
 }
 

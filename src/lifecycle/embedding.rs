@@ -9,18 +9,14 @@ use crate::model::lookup::EmbeddingModel;
 use crate::store::search::{self, Index, Vectors};
 use crate::store::settings::EMBEDDING;
 use crate::substrate::embedding::Encoder;
-use crate::systemd::{Helper, names};
+use crate::systemd::names;
 
 /// After this many subjects it looks again at what is latest, so that new work never waits for a long history.
 const ROUND: usize = 200;
 
 pub fn start(cx: &Context) -> Result<()> {
-    cx.systemd.start_in_background(&Helper {
-        name: names::EMBEDDER.into(),
-        description: "yog embedding text for search by meaning".into(),
-        command: units::command(cx, &["embed"]),
-        environment: units::environment(cx),
-    })
+    let description = "yog embedding text for search by meaning".into();
+    cx.systemd.start_in_background(&units::helper(cx, names::EMBEDDER.into(), description, &["embed"]))
 }
 
 pub fn encoder(cx: &Context, model: &EmbeddingModel) -> Result<Encoder> {
@@ -31,7 +27,7 @@ pub fn encoder(cx: &Context, model: &EmbeddingModel) -> Result<Encoder> {
 /// Counts the subjects that have prose which is yet to be embedded.
 pub fn waiting(cx: &Context, model: &EmbeddingModel) -> Result<u32> {
     let (index, vectors) = open(cx, model)?;
-    Ok(behind(&index, &vectors)?.len() as u32)
+    Ok(out_of_date(&index, &vectors)?.len() as u32)
 }
 
 /// The main process of the unit.
@@ -52,7 +48,7 @@ fn open(cx: &Context, model: &EmbeddingModel) -> Result<(Index, Vectors)> {
 }
 
 /// Lists the subjects whose vectors are not up to date, latest first, each with the source of its latest prose.
-fn behind(index: &Index, vectors: &Vectors) -> Result<Vec<(Handle, i64)>> {
+fn out_of_date(index: &Index, vectors: &Vectors) -> Result<Vec<(Handle, i64)>> {
     let (mut subjects, embedded) = (index.with_prose()?, vectors.embedded()?);
     subjects.retain(|(handle, last_prose)| embedded.get(handle) != Some(last_prose));
     Ok(subjects)
@@ -61,7 +57,7 @@ fn behind(index: &Index, vectors: &Vectors) -> Result<Vec<(Handle, i64)>> {
 fn catch_up(cx: &Context, model: &EmbeddingModel) -> Result<()> {
     let (index, mut vectors) = open(cx, model)?;
     vectors.retain(&index.handles()?)?;
-    let mut subjects = behind(&index, &vectors)?;
+    let mut subjects = out_of_date(&index, &vectors)?;
     if subjects.is_empty() {
         return Ok(());
     }
@@ -70,7 +66,7 @@ fn catch_up(cx: &Context, model: &EmbeddingModel) -> Result<()> {
         for (handle, last_prose) in subjects.into_iter().take(ROUND) {
             embed(&encoder, &index, &mut vectors, handle, last_prose)?;
         }
-        subjects = behind(&index, &vectors)?;
+        subjects = out_of_date(&index, &vectors)?;
     }
     Ok(())
 }

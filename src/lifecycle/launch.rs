@@ -45,17 +45,16 @@ pub(super) fn start_unit(cx: &Context, agent: &Registration, run: &Run) -> Resul
     let mut environment = units::environment(cx);
     environment.push(format!("{AGENT_VARIABLE}={}", agent.handle));
     let service = Service {
-        name: run.unit.clone(),
-        description: format!("yog agent {}", agent.handle),
         slices: names::slices(&agent.workspace, agent.root),
-        command: units::command(cx, &["drive", agent.handle.as_str(), &run.unit]),
         exit_hook: units::command(cx, &["driver-ended", agent.handle.as_str(), &run.unit]),
         environment,
-        limits: None,
-        time_limit: None,
         slice_limits: Some(confines::guards_of_tree(cx, agent.root)?.limits.tree()),
-        stdio: None,
-        sandbox: None,
+        ..units::service(
+            cx,
+            run.unit.clone(),
+            format!("yog agent {}", agent.handle),
+            &["drive", agent.handle.as_str(), &run.unit],
+        )
     };
     units::start(cx, &service)
 }

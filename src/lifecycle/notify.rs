@@ -34,17 +34,8 @@ pub fn start(cx: &Context, row: Op, record: Value) -> Result<()> {
     let brief = file_in_memory(&serde_json::to_vec(&Brief { row, record }).doing(what)?).doing(what)?;
     let null = || File::options().write(true).open("/dev/null").doing(what);
     let service = Service {
-        name,
-        description: "yog notify.command".into(),
-        slices: vec![names::TOP_SLICE.into()],
-        command: units::command(cx, &["notify"]),
-        exit_hook: Vec::new(),
-        environment: units::environment(cx),
-        limits: None,
-        time_limit: None,
-        slice_limits: None,
         stdio: Some([brief.into(), null()?.into(), null()?.into()]),
-        sandbox: None,
+        ..units::service(cx, name, "yog notify.command".into(), &["notify"])
     };
     units::start(cx, &service)
 }

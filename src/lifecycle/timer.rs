@@ -5,16 +5,13 @@ use crate::model::error::Result;
 use crate::model::facts::Registration;
 use crate::model::failure::Retry;
 use crate::model::handle::Handle;
-use crate::systemd::{Helper, Timer, names};
+use crate::systemd::{Timer, names};
 
 /// Has systemd wake a parked agent at its time, whether or not the server is up then.
 pub fn set(cx: &Context, agent: Handle, retry: &Retry) -> Result<()> {
-    let service = Helper {
-        name: format!("{}.service", names::wake(agent, retry.at_usec)),
-        description: format!("yog waking agent {agent}"),
-        command: units::command(cx, &["wake", agent.as_str(), &retry.at_usec.0.to_string()]),
-        environment: units::environment(cx),
-    };
+    let name = format!("{}.service", names::wake(agent, retry.at_usec));
+    let command = ["wake", agent.as_str(), &retry.at_usec.0.to_string()];
+    let service = units::helper(cx, name, format!("yog waking agent {agent}"), &command);
     cx.systemd.set_timer(&Timer { service, at: retry.at_usec })
 }
 

@@ -154,9 +154,14 @@ pub struct Task {
 }
 
 impl Task {
+    /// Lists the attempts that have not been released, oldest first.
+    pub fn live_attempts(&self) -> impl DoubleEndedIterator<Item = &Attempt> {
+        self.attempts.iter().filter(|attempt| !attempt.released)
+    }
+
     /// Says what the task waits for, what it has delivered, or what its only agent is doing.
     pub fn remark(&self) -> Option<String> {
-        let doing = match Vec::from_iter(self.attempts.iter().filter(|attempt| !attempt.released))[..] {
+        let doing = match Vec::from_iter(self.live_attempts())[..] {
             [one] => Some(format!("{} {}", one.name.as_deref().unwrap_or("it"), one.doing)),
             _ => None,
         };

@@ -22,6 +22,7 @@ use crate::store::{jobs, requests};
 use crate::systemd::cgroup::Cgroup;
 use crate::verbs::action::{Caller, rows};
 use crate::verbs::agents::steer;
+use crate::verbs::tasks::moves;
 use crate::work::checkpoints;
 
 /// How often the awaited jobs are looked at, while there are any.
@@ -155,8 +156,11 @@ impl Server {
              ended. Otherwise give your final report again.",
             job.handle
         );
-        let caller =
-            Caller { client: "fleet", context: agent.context(), request_id: Some(format!("left {}", job.run.unit)) };
+        let caller = Caller {
+            client: moves::CLIENT,
+            context: agent.context(),
+            request_id: Some(format!("left {}", job.run.unit)),
+        };
         // A message that fails has its own row, and must not keep the task from its gate.
         let _ = caller.call(cx, Verb::AgentMessage, steer::message, [agent.handle.as_str(), &text], Message::default());
         Ok(())

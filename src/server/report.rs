@@ -178,7 +178,7 @@ fn add_tasks(
     let delivered = report.delivered.iter().filter(|record| record.project == project.top);
     let delivered = HashSet::<_>::from_iter(delivered.filter_map(|record| record.task.clone()));
     for (task, spec) in server.records(project)? {
-        let is_anothers = task.attempts.iter().any(|attempt| !attempt.released);
+        let is_anothers = task.live_attempts().next().is_some();
         let is_listed = open.contains(&task.id) || (spec.closed && delivered.contains(&task.id));
         if !is_listed && !is_anothers {
             report.add_task(&task, &progress.get(&task.handle).map(|own| own.stage.clone()).unwrap_or_default());

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::Server;
 use super::pending::Pending;
-use crate::conversation::storage::Chores;
+use crate::conversation::storage::Due;
 use crate::lifecycle::storage;
 use crate::model::error::Result;
 use crate::model::time::Usec;
@@ -12,7 +12,7 @@ use crate::systemd::names::PACKER;
 
 /// The least time between two looks at what is due.
 const PACE: Duration = Duration::from_secs(2);
-/// Chores that are still the same after a run have failed, and are tried again after this time.
+/// Work that is still the same after a run has failed, and is tried again after this time.
 const SECOND_TRY: Duration = Duration::from_secs(3600);
 
 #[derive(Default)]
@@ -41,21 +41,21 @@ impl Server {
     }
 
     /// Returns when to look again, unless only a change can make anything due.
-    fn pack_if_due(&self, tried: &mut Option<(Vec<Chores>, Instant)>) -> Result<Option<Usec>> {
+    fn pack_if_due(&self, tried: &mut Option<(Vec<Due>, Instant)>) -> Result<Option<Usec>> {
         let plan = storage::plan(&self.cx)?;
         if plan.due.is_empty() {
             *tried = None;
             return Ok(plan.next);
         }
-        if tried.as_ref().is_some_and(|(chores, at)| *chores == plan.due && at.elapsed() < SECOND_TRY) {
+        if tried.as_ref().is_some_and(|(due, at)| *due == plan.due && at.elapsed() < SECOND_TRY) {
             return Ok(plan.next);
         }
         // A unit that an earlier server started may still run.
         self.await_removal(PACKER, &self.packer.unit_removed)?;
         storage::start(&self.cx)?;
         self.await_removal(PACKER, &self.packer.unit_removed)?;
-        let left = storage::plan(&self.cx)?.due;
-        *tried = Some((plan.due, Instant::now())).filter(|(chores, _)| *chores == left);
+        let has_failed = storage::plan(&self.cx)?.due == plan.due;
+        *tried = has_failed.then(|| (plan.due, Instant::now()));
         Ok(Some(Usec::now()))
     }
 }

@@ -211,6 +211,10 @@ pub fn task(task: &Task) -> Vec<Field<'static>> {
     ])
 }
 
+pub fn fleet_in_one_line(own: &Fleet) -> String {
+    fleet(own).replace("\n  ", ". ")
+}
+
 pub fn fleet(fleet: &Fleet) -> String {
     let then = if fleet.auto_close { "delivers what passes the gate" } else { "leaves finished work for your review" };
     let tags =

@@ -117,7 +117,7 @@ pub fn overview(report: &Report, sections: &[Section]) -> Vec<String> {
         if unpriced_calls > 0 { format!(", of which {unpriced_calls} have no price") } else { String::new() };
     let cost =
         format!("Cost: {}, for {} in {}{unpriced}", Usd(cost_usd), count(tokens, "token"), count(calls, "model call"));
-    let fleets = report.fleets.iter().map(|fleet| fields::fleet(fleet).replace("\n  ", ". "));
+    let fleets = report.fleets.iter().map(fields::fleet_in_one_line);
     [numbers, cost].into_iter().chain(fleets).collect()
 }
 

@@ -10,8 +10,10 @@ pub mod program;
 pub mod search_path;
 pub mod sent;
 
+use std::fmt::Display;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::process::{Command, Output, Stdio};
 
 use crate::config::waits;
@@ -46,6 +48,13 @@ pub fn require_success(output: Output, what: &str) -> Result<Output> {
         );
     }
     Ok(output)
+}
+
+/// Waits for the `flock` of a file or a folder, and keeps it until the result is dropped. `holder` says who has it now.
+pub fn lock(path: &Path, holder: impl Display) -> std::io::Result<File> {
+    let file = File::open(path)?;
+    waits::on(holder, || file.lock())?;
+    Ok(file)
 }
 
 /// Returns a file with these bytes that is on no disk, for another process to read from its start.

@@ -1,13 +1,16 @@
 //! The tools that move the agent, and that reach other agents and the operator.
 
+use std::path::Path;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Answer, Call, Input, files, subfolders};
+use super::{Answer, Call, Input, subfolders};
 use crate::config::Workspace;
 use crate::conversation::Conversation;
 use crate::model::block::Block;
 use crate::model::error::{Result, bail};
+use crate::model::files::expand_home;
 use crate::model::name::RoleName;
 use crate::registry::{find, register};
 use crate::verbs::policy::runaways;
@@ -20,7 +23,7 @@ pub struct Cd {
 
 impl Input for Cd {
     fn run(self, call: &Call<'_>) -> Result<Answer> {
-        let path = files::expand_home(&self.path, &call.cx.paths.home);
+        let path = expand_home(Path::new(&self.path), &call.cx.paths.home);
         let directory = call.engine()?.change_directory(&path)?;
         subfolders::with_instructions(call, &[&directory], Block::Remark(format!("You are in {directory}.")).into())
     }

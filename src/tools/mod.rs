@@ -36,10 +36,10 @@ use crate::model::name::RoleName;
 use crate::model::op::Verb;
 use crate::model::policy::Site;
 use crate::model::policy::circles::Outcome;
-use crate::model::policy::{Act, Class, Confinement, JudgedCall, REFUSED, ToolVerdict};
+use crate::model::policy::{Act, Class, Confinement, JudgedCall, ToolVerdict};
 use crate::model::window::Window;
 use crate::registry::find;
-use crate::store::{self, agents as register};
+use crate::store;
 use crate::substrate::program::Engine;
 use crate::verbs::action::{Action, Caller};
 use crate::verbs::policy::calls::{self, ToolCall};
@@ -113,10 +113,10 @@ impl Granted {
     }
 
     fn by_role(cx: &Context, agent: &Registration) -> Result<Self> {
-        let known = cx.db.read(|db| register::role_origin(db, agent.handle))?;
+        let known = cx.db.read(|db| store::agents::role_origin(db, agent.handle))?;
         let resolved = Conversation::required(&cx.paths, agent)?.role(known.as_ref())?;
         if let Some(origin) = &resolved.to_keep {
-            cx.db.write(|db| register::set_role_origin(db, agent.handle, origin))?;
+            cx.db.write(|db| store::agents::set_role_origin(db, agent.handle, origin))?;
         }
         let list = resolved.roles.iter().find(|role| role.role == resolved.role).map_or(&[][..], |role| &role.tools);
         let tools = TOOLS.iter().filter(|tool| tool.is_granted_by(list)).collect();
@@ -187,16 +187,16 @@ impl Call<'_> {
 
     /// Runs the call, if the agent has the tool and the call's verdict lets it.
     pub fn answer(&self, judged: &JudgedCall) -> Result<Answer> {
-        self.conclude(self.run(judged)?)
+        self.conclude(self.run(judged, &Granted::to(self.cx, self.agent)?)?)
     }
 
-    fn run(&self, judged: &JudgedCall) -> Result<Ran> {
+    fn run(&self, judged: &JudgedCall, granted: &Granted) -> Result<Ran> {
         let Self { cx, agent, name, .. } = *self;
         if judged.verdict != ToolVerdict::Pass {
-            bail!(Refused, "{REFUSED}{}", judged.refusal());
+            bail!(Refused, "{}", judged.not_run());
         }
         self.require_not_stopped()?;
-        let Some(run) = Granted::to(cx, agent)?.run_of(name) else {
+        let Some(run) = granted.run_of(name) else {
             bail!(Refused, "not run: you have no tool named {name}");
         };
         // Leave to run unconfined is spent first, so that not even a crash lets it serve twice.

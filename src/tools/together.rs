@@ -21,11 +21,10 @@ pub fn answer<'a>(
     judged: JudgedCall,
     later: impl Iterator<Item = Call<'a>>,
 ) -> Result<Vec<Result<Answer>>> {
+    let granted = Granted::to(first.cx, first.agent)?;
+    let can_follow = |call: &Call<'_>| TOOLS.contains(&call.name) && granted.run_of(call.name).is_some();
     let mut passed = vec![(first, judged)];
-    for call in later.take(MOST_AT_ONCE - 1).take_while(|call| TOOLS.contains(&call.name)) {
-        if Granted::to(call.cx, call.agent)?.run_of(call.name).is_none() {
-            break;
-        }
+    for call in later.take(MOST_AT_ONCE - 1).take_while(can_follow) {
         let asked = call.asked();
         // A repeat may be part of a circle, which shows only once the earlier call has its result.
         if passed.iter().any(|(earlier, _)| earlier.asked().digest() == asked.digest()) {
@@ -37,8 +36,9 @@ pub fn answer<'a>(
         passed.push((call, judged));
     }
     let ran = std::thread::scope(|scope| {
-        let others = Vec::from_iter(passed[1..].iter().map(|(call, judged)| scope.spawn(|| call.run(judged))));
-        let own = first.run(&passed[0].1);
+        let others =
+            Vec::from_iter(passed[1..].iter().map(|(call, judged)| scope.spawn(|| call.run(judged, &granted))));
+        let own = first.run(&passed[0].1, &granted);
         let others = others.into_iter().map(|other| other.join().expect("a tool's panic ends the driver"));
         Vec::from_iter([own].into_iter().chain(others))
     });

@@ -13,9 +13,9 @@ use super::detail::Detail;
 use super::keys::Prompt;
 use super::rows::{self, Key, Row};
 use crate::bus::Client;
-use crate::bus::signals::News;
+use crate::bus::signals::{News, bus_is_gone};
 use crate::model::agent::Agent;
-use crate::model::error::{Result, bail, error};
+use crate::model::error::{Result, error};
 use crate::model::handle::Handle;
 use crate::model::health::{Load, Overview};
 use crate::model::job::Job;
@@ -177,7 +177,7 @@ impl App {
         match input {
             Input::Quit => return Ok(ControlFlow::Break(())),
             Input::Terminal(event) => return Ok(self.press(event)),
-            Input::News(News::BusGone) => bail!(Failed, "the connection to yog's bus is lost; the agents go on"),
+            Input::News(News::BusGone) => return Err(bus_is_gone()),
             Input::News(news) => self.on_news(news),
             Input::Reply(apply) => apply(self),
         }
@@ -350,7 +350,7 @@ impl App {
         let selected = *self.selected.get(&self.tab)?;
         let handle = match self.tab {
             Tab::Agents => selected,
-            Tab::Board => self.tasks.get(&selected)?.attempts.iter().rfind(|attempt| !attempt.released)?.agent,
+            Tab::Board => self.tasks.get(&selected)?.live_attempts().next_back()?.agent,
             Tab::Jobs => self.jobs.iter().find(|job| job.handle == selected)?.agent?,
             Tab::Verdicts => record::text(self.verdict(selected)?, "agent").parse().ok()?,
         };

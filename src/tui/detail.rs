@@ -3,13 +3,13 @@
 use std::collections::VecDeque;
 
 use super::app::{App, Tab};
-use crate::bus::Client;
+use crate::bus::{Client, all_pages};
 use crate::model::error::Result;
 use crate::model::files::Change;
 use crate::model::handle::Handle;
 use crate::model::held::call_lines;
 use crate::model::job::Job;
-use crate::model::options::{OfTask, Paging, Plain, TaskDiff};
+use crate::model::options::{Diff, OfTask, Paging, Plain, TaskDiff};
 use crate::model::record::{self, Map};
 use crate::model::task::Task;
 use crate::model::transcript::Piece;
@@ -131,16 +131,22 @@ impl App {
     }
 }
 
+fn patch(page: impl Fn(Option<String>) -> Result<Vec<Change>>) -> Result<String> {
+    let changes = all_pages(None, page, |change| &change.path)?;
+    Ok(if changes.is_empty() { "No changes.".into() } else { changes.into_iter().map(|change| change.patch).collect() })
+}
+
 fn load(client: &Client, topic: Topic, after: Option<String>, verdict: Option<Map>) -> Result<Loaded> {
-    let patch = |changes: Vec<Change>| {
-        if changes.is_empty() { "No changes.".into() } else { changes.into_iter().map(|change| change.patch).collect() }
-    };
     Ok(Loaded::Text(match topic {
         Topic::Transcript(agent) => {
             return client.agents().follow(agent.as_str(), Paging { limit: None, after }).map(Loaded::Pieces);
         }
-        Topic::AgentDiff(agent) => patch(client.agents().diff(agent.as_str(), Default::default())?),
-        Topic::TaskDiff(task) => patch(client.tasks().diff(task.as_str(), TaskDiff::default())?),
+        Topic::AgentDiff(agent) => {
+            patch(|after| client.agents().diff(agent.as_str(), Diff { after, ..Diff::default() }))?
+        }
+        Topic::TaskDiff(task) => {
+            patch(|after| client.tasks().diff(task.as_str(), TaskDiff { after, ..TaskDiff::default() }))?
+        }
         Topic::Task(task) => {
             let Task { title, body, why, project, delivered, .. } =
                 client.tasks().get(task.as_str(), OfTask::default())?;

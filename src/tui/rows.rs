@@ -236,11 +236,7 @@ pub fn cells(app: &App, Row { key, depth }: &Row) -> Option<Vec<Span<'static>>> 
         }
         Tab::Board => {
             let task = app.tasks.get(key)?;
-            let agent = task
-                .attempts
-                .iter()
-                .rfind(|attempt| !attempt.released)
-                .map(|attempt| format!("{} {}", attempt.agent, attempt.state));
+            let agent = task.live_attempts().next_back().map(|attempt| format!("{} {}", attempt.agent, attempt.state));
             let holder = task.claimant.clone().filter(|_| task.column != task::Column::Closed);
             let with = agent.or(holder).or(task.blockers.first().map(|first| format!("needs {first}")));
             let style = if matches!(task.column, task::Column::Blocked | task::Column::Closed) {

@@ -21,10 +21,12 @@ impl Owner {
     pub fn find(client: &Client, name: &str) -> Result<Self> {
         match client.manager().resolve(name, Plain {})?.thing {
             Thing::Agent(agent) => Ok(Self::Agent(agent)),
-            Thing::Task(task) => match task.attempts.iter().find(|attempt| !attempt.released) {
-                Some(attempt) => Ok(Self::Agent(client.agents().get(attempt.agent.as_str(), Plain {})?.into())),
-                None => Ok(Self::Task(task)),
-            },
+            Thing::Task(task) => {
+                let Some(latest) = task.live_attempts().next_back().map(|attempt| attempt.agent) else {
+                    return Ok(Self::Task(task));
+                };
+                Ok(Self::Agent(client.agents().get(latest.as_str(), Plain {})?.into()))
+            }
             other => bail!(NotFound, "{} is no agent and no task, so it has no work to review", other.handle()),
         }
     }

@@ -127,17 +127,11 @@ impl<'a> Confined<'a> {
         let (mut output, writer) = io::pipe().doing(what)?;
         let stdio = [file.try_clone().doing(what)?.into(), writer.try_clone().doing(what)?.into(), writer.into()];
         let started = cx.systemd.start(&Service {
-            name: unit.clone(),
-            description: format!("yog step: {what}"),
-            slices: vec![names::TOP_SLICE.into()],
-            command: units::command(cx, &["step"]),
-            exit_hook: Vec::new(),
-            environment: units::environment(cx),
             limits: Some(confines::guards(cx, &confines).limits.job()),
             time_limit,
-            slice_limits: None,
             stdio: Some(stdio),
             sandbox,
+            ..units::service(cx, unit.clone(), format!("yog step: {what}"), &["step"])
         });
         // systemd has the pipe open for as long as it has the unit.
         let ended = waits::on(format_args!("{unit}, to {what}"), || io::copy(&mut output, shown));

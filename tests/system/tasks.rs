@@ -172,7 +172,7 @@ fn close_delivers_what_diff_shows_as_one_commit_of_the_users() {
         let paths = [".gitignore", "README", "committed", "untracked"];
         assert_eq!(shop.call("Tasks.Diff", &[&id], json!({})).column("path"), paths);
         assert_contains(&shop.cli(&["task", "diff", &id]).ok(), "+two");
-        shop.cli(&["task", "close", &id, "--note", "Because."]).ok();
+        shop.cli(&["task", "close", &id, "--note", "-"]).stdin("Because.").ok();
         assert_eq!(shop.repo.git(&["show", "--format=", "--name-only"]), paths.join("\n"));
         let commit = shop.repo.git(&["log", "-1", "--format=%an %ae %cn %ce%n%B"]);
         assert!(commit.starts_with(&format!("Ada ada@example.org Ada ada@example.org\nAdd things [{id}]")), "{commit}");

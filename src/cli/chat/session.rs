@@ -9,7 +9,7 @@ use super::editor::Waker;
 use super::scene::{Open, Shared};
 use super::typed::Answer;
 use crate::bus::Client;
-use crate::bus::signals::News;
+use crate::bus::signals::{News, bus_is_gone};
 use crate::cli::out::{BAD, DIM, NOTABLE};
 use crate::cli::{render, start};
 use crate::model::agent::{Agent, State};
@@ -132,8 +132,7 @@ impl Worker {
                         has_changed = true;
                     }
                     Event::News(News::BusGone) => {
-                        self.scene.lock().fault =
-                            Some(error!(Failed, "the connection to yog's bus is lost; the agents go on"));
+                        self.scene.lock().fault = Some(bus_is_gone());
                         return self.waker.leave();
                     }
                     Event::News(News::AgentGone(gone)) if Some(gone) == self.agent => {

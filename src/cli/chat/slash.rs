@@ -12,6 +12,7 @@ use crate::cli::out::{ACCENT, DIM, Out, fail, lines, print};
 use crate::cli::table::{align, cell, styled};
 use crate::cli::{self, Command};
 use crate::model::error::{Result, bail, error};
+use crate::model::files::expand_home;
 use crate::model::handle::Handle;
 use crate::model::limits::MOST_ATTACHMENTS;
 
@@ -133,8 +134,8 @@ fn attach(client: &Client, scene: &Shared, files: &[String]) -> Result<()> {
 
 /// Expands `~`, as a shell would have. On another machine, the client does.
 fn at_home(client: &Client, file: &str) -> PathBuf {
-    match (Path::new(file).strip_prefix("~"), std::env::home_dir()) {
-        (Ok(below), Some(home)) if client.host().is_none() => home.join(below),
+    match std::env::home_dir() {
+        Some(home) if client.host().is_none() => expand_home(Path::new(file), &home),
         _ => file.into(),
     }
 }

@@ -15,7 +15,7 @@ const LATEST_CLOSED: usize = 5;
 
 /// The cell that says who has the task, or what it waits for.
 fn standing(task: &Task) -> Cell {
-    let agents = Vec::from_iter(task.attempts.iter().filter(|attempt| !attempt.released));
+    let agents = Vec::from_iter(task.live_attempts());
     let who = match agents[..] {
         [] if task.column == Column::Closed => joined(&task.agents[task.agents.len().saturating_sub(1)..]),
         [] => task.claimant.clone().or(task

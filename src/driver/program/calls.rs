@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Driver;
 use crate::model::error::Result;
-use crate::model::policy::{Confinement, JudgedCall, REFUSED, ToolVerdict};
+use crate::model::policy::{Confinement, JudgedCall, ToolVerdict};
 use crate::substrate::program::acp;
 use crate::tools;
 use crate::verbs::policy::calls::ToolCall;
@@ -76,7 +76,7 @@ impl Call {
         let (id, name, input) = match (judged.verdict, self) {
             (ToolVerdict::Hold, _) => return Ok(Ran::Held(Box::new(judged))),
             (ToolVerdict::Refuse, _) => {
-                return Ok(Ran::Answered(Answer::error(format!("{REFUSED}{}", judged.refusal()))));
+                return Ok(Ran::Answered(Answer::error(judged.not_run())));
             }
             (ToolVerdict::Pass, Self::Own(_)) => return Ok(Ran::Allowed),
             (ToolVerdict::Pass, Self::Yogs { id, name, input }) => (id, name, input),

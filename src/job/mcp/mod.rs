@@ -161,17 +161,12 @@ impl Hosted<'_> {
             Ok([briefing.into(), UnixListener::bind(self.socket())?.into(), nowhere.into()])
         };
         cx.systemd.start(&Service {
-            name: self.unit(),
-            description: format!("yog MCP server {name} of agent {}", agent.handle),
             slices: names::slices(&agent.workspace, agent.root),
-            command: units::command(cx, &["mcp"]),
-            exit_hook: Vec::new(),
-            environment: units::environment(cx),
             limits: Some(limits.job()),
-            time_limit: None,
             slice_limits: Some(limits.tree()),
             stdio: Some(stdio().doing(&what)?),
             sandbox: walls.unit,
+            ..units::service(cx, self.unit(), format!("yog MCP server {name} of agent {}", agent.handle), &["mcp"])
         })?;
         Ok(true)
     }
@@ -208,8 +203,8 @@ impl Hosted<'_> {
             }
         }
         // An answer goes to the model or into a row, and may quote the URL, a header or a variable.
-        let answer: Value = protocol::read_frame(&host).doing(&what)?;
-        serde_json::from_str(&without_keys(&answer, &keys::all(&self.cx.paths))).doing("read the server's answer")?
+        let answer = without_keys(protocol::read_frame(&host).doing(&what)?, &keys::all(&self.cx.paths));
+        serde_json::from_value(answer).doing("read the server's answer")?
     }
 
     /// Writes the row of a server's start, with the number of its tools.
@@ -233,14 +228,19 @@ impl Hosted<'_> {
     }
 }
 
-/// Returns an answer as JSON, with a marker in place of each key.
-fn without_keys(answer: &Value, keys: &[String]) -> String {
-    let mut json = answer.to_string();
-    for key in keys.iter().filter(|key| key.len() >= LEAST_KEY_BYTES) {
-        let quoted = Value::from(key.as_str()).to_string();
-        json = json.replace(&quoted[1..quoted.len() - 1], "[key]");
+/// Puts a marker in place of each key, in every text of an answer.
+fn without_keys(answer: Value, keys: &[String]) -> Value {
+    let clean = |text: String| {
+        keys.iter().filter(|key| key.len() >= LEAST_KEY_BYTES).fold(text, |text, key| text.replace(key, "[key]"))
+    };
+    match answer {
+        Value::String(text) => clean(text).into(),
+        Value::Array(items) => items.into_iter().map(|item| without_keys(item, keys)).collect(),
+        Value::Object(members) => {
+            members.into_iter().map(|(name, member)| (clean(name), without_keys(member, keys))).collect()
+        }
+        other => other,
     }
-    json
 }
 
 #[cfg(test)]
@@ -248,10 +248,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_answer_is_still_json_once_a_key_with_quotes_is_taken_out() {
-        for key in ["plain-secret", r"back\slash", r#""in quotes""#] {
-            let answer = Value::from(format!("sent {key} today"));
-            assert_eq!(without_keys(&answer, &[key.to_owned()]), r#""sent [key] today""#);
+    fn a_key_leaves_every_text_of_an_answer_whatever_its_characters() {
+        for key in ["plain-secret", r"back\slash", r#""in quotes""#, "12345678"] {
+            let answer = serde_json::json!({"content": [format!("sent {key} today")], "count": 12345678, key: 1});
+            let clean = serde_json::json!({"content": ["sent [key] today"], "count": 12345678, "[key]": 1});
+            assert_eq!(without_keys(answer, &[key.to_owned()]), clean);
         }
     }
 }

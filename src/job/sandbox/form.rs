@@ -16,7 +16,8 @@ use crate::model::facts::Confines;
 use crate::model::handle::Handle;
 use crate::model::job::Order;
 use crate::store::Durability;
-use crate::systemd::{Service, names};
+use crate::substrate::directory::temporary_folder;
+use crate::systemd::Service;
 
 /// The kernel's settings that allow or forbid user namespaces. A trial holds for as long as they stay the same.
 const SWITCHES: [&str; 3] =
@@ -65,7 +66,7 @@ impl Form {
 
     /// Checks that a command in this form can write its own directory, and not the one above.
     fn probe(self, cx: &Context) -> Result<()> {
-        let folder = tempfile::Builder::new().prefix(".yog-probe").tempdir_in(&cx.paths.home).doing("make a folder")?;
+        let folder = temporary_folder(&cx.paths.home, ".yog-probe").doing("make a folder")?;
         let cx = &context_in(folder.path(), &cx.paths)?;
         let directory = folder.path().canonicalize().doing("make a folder")?.join("work");
         std::fs::create_dir(&directory).doing("make a folder")?;
@@ -76,17 +77,9 @@ impl Form {
         let walls = plan.walls(&cx.paths, &mut environment)?;
         let order = Order::new(r#": > "${TMPDIR:-/tmp}/probe" && : > inside && ! : > ../outside"#, directory, 4096);
         let service = Service {
-            name: format!("yog-probe-{job}.service"),
-            description: "yog trying its sandbox".into(),
-            slices: vec![names::TOP_SLICE.into()],
-            command: units::command(cx, &["host"]),
-            exit_hook: Vec::new(),
-            environment: units::environment(cx),
-            limits: None,
-            time_limit: None,
-            slice_limits: None,
             stdio: Some(protocol::stdio(&cx.paths, job, &Brief { order, environment, enclosure: walls.host })?),
             sandbox: walls.unit,
+            ..units::service(cx, format!("yog-probe-{job}.service"), "yog trying its sandbox".into(), &["host"])
         };
 
         let started = cx.systemd.start(&service);

@@ -21,6 +21,8 @@ static LOOSE_BULLET: LazyLock<Regex> =
 /// An item's bullet or number, and its checkbox if it has one.
 static MARKER: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^\s*(?:[-*+]|[0-9]+[.)])[ \t]*(?:\[[ \u{a0}]*([xX✓✔]?)[ \u{a0}]*\](?:[^(\n]|$|\n))?"));
+/// A comment, or else a code span, in which there is none.
+static COMMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(`[^`]*`)|\s*<!--.*?-->"));
 static LINK: LazyLock<Regex> = LazyLock::new(|| pattern(r"\[((?:[^\[\]]|\[[^\]]*\])+)\]\((https?://[^\s)]+)\)"));
 static URL: LazyLock<Regex> = LazyLock::new(|| pattern(r"https?://[^\s<>()`]*[^\s<>()`.,;:!?]"));
 
@@ -117,7 +119,8 @@ fn checkbox(item: &str) -> Option<bool> {
 fn item(text: &str, listed: &Listed) -> Option<Item> {
     let own = after_marker(text)?.trim_start();
     let (first, rest) = own.split_once('\n').unwrap_or((own, ""));
-    let first = before_comments(first).trim();
+    let first = COMMENT.replace_all(first, "$1");
+    let first = first.trim();
     let (title, source) = match LINK.captures(first) {
         Some(link) => (first.replacen(&link[0], &link[1], 1), Some(link[2].to_owned())),
         None => (first.to_owned(), URL.find(first).map(|url| url.as_str().to_owned())),
@@ -134,14 +137,6 @@ fn after_marker(item: &str) -> Option<&str> {
     let Some(tick) = marker.get(1) else { return Some(&item[marker.get_match().end()..]) };
     // The match takes in one character after the checkbox, so its own end is too far.
     item[tick.end()..].split_once(']').map(|(_, rest)| rest)
-}
-
-/// Cuts a line where its comments begin, if it ends in one.
-fn before_comments(line: &str) -> &str {
-    match line.split_once("<!--") {
-        Some((before, _)) if line.trim_end().ends_with("-->") => before,
-        _ => line,
-    }
 }
 
 /// Takes away the white space that every line begins with.

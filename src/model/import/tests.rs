@@ -27,6 +27,7 @@ fn a_list_is_read_as_people_type_it() {
         "- [ ]one\n-\u{a0}[\u{a0}] two",
         "---\ntags:\n- meta\n---\n- **one**\n- two <!-- soon -->\n-\n\n```\n- code\n```\n<!--\n- hidden\n-->\n",
         "- Group\n  - [ ] one\n  - [ ] two",
+        "- <!-- first --> one <!-- soon -->\n- <!-- new -->two",
         "- one\n- two\n- ONE\n\n## Done\n### May\n- three",
         "# Done\n- three\n# Next\n- [ ] one\n- [x] over\n  - [ ] two",
     ] {

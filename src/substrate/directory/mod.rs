@@ -9,12 +9,18 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
+use tempfile::TempDir;
 
+use super::git::remove_folder;
 use crate::config::process::random;
 use crate::model::error::{Doing, Result};
+
+/// No process works on a temporary folder for this long.
+const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
 /// An open directory. Every path that its methods take is relative to it.
 pub struct Directory {
@@ -128,7 +134,45 @@ pub fn files_below(top: &Path, folder: &Path) -> impl Iterator<Item = PathBuf> {
     files.filter_map(move |file| Some(file.path().strip_prefix(top).ok()?.to_owned()))
 }
 
+/// Makes a folder that goes when it is dropped, and removes those with this prefix that killed processes have left.
+pub fn temporary_folder(parent: &Path, prefix: &str) -> io::Result<TempDir> {
+    remove_abandoned(parent, prefix);
+    tempfile::Builder::new().prefix(prefix).tempdir_in(parent)
+}
+
+/// Removes the temporary folders with this prefix that no process works on any more.
+pub fn remove_abandoned(parent: &Path, prefix: &str) {
+    for entry in std::fs::read_dir(parent).into_iter().flatten().flatten() {
+        let changed = || entry.metadata().and_then(|folder| folder.modified());
+        if entry.file_name().as_bytes().starts_with(prefix.as_bytes())
+            && changed().is_ok_and(|at| at.elapsed().is_ok_and(|age| age > ABANDONED_AFTER))
+        {
+            remove_folder(&entry.path());
+        }
+    }
+}
+
 /// Lists a path and all that can be read below it, whatever git ignores.
 fn walk(path: impl AsRef<Path>) -> impl Iterator<Item = ignore::DirEntry> {
     ignore::WalkBuilder::new(path).standard_filters(false).build().flatten()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_temporary_folder_clears_away_only_old_ones_of_its_kind() {
+        let parent = tempfile::tempdir().unwrap();
+        let long_ago = std::time::SystemTime::now() - ABANDONED_AFTER * 2;
+        let [left, other, in_use] = [".trial-left", "other", ".trial-in-use"].map(|name| parent.path().join(name));
+        for folder in [&left, &other, &in_use] {
+            std::fs::create_dir(folder).unwrap();
+        }
+        for folder in [&left, &other] {
+            File::open(folder).unwrap().set_modified(long_ago).unwrap();
+        }
+        let new = temporary_folder(parent.path(), ".trial").unwrap();
+        assert_eq!([&left, &other, &in_use, new.path()].map(Path::exists), [false, true, true, true]);
+    }
 }

@@ -4,10 +4,9 @@ use brazen::Content;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::layout::names_in;
+use super::host;
 use super::repo::Repo;
-use super::transcript::{Source, blocks_of, parse_name};
-use super::{Layout, host};
+use super::transcript::{CheckedOut, Source, blocks_of, checked_out};
 use crate::config::{Paths, Workspace};
 use crate::model::error::{Doing, Result};
 use crate::model::name::AgentId;
@@ -28,12 +27,12 @@ pub struct HeldMark {
 
 /// Lists the calls of the latest reply that have no result yet, in order. Only the agent's own driver may call this.
 pub fn unanswered(workspace: &Workspace, agent: &AgentId) -> Result<Vec<Asked>> {
-    let folder = workspace.worktree(agent).join("messages");
-    let mut files: Vec<_> = names_in(&folder).filter_map(|name| Some((parse_name(&name)?, name))).collect();
-    files.sort_by_key(|((number, _), _)| *number);
-    let results = files.iter().rev().take_while(|((_, source), _)| *source == Source::Tool).count();
-    let Some(((number, Source::Model(_)), name)) = files.iter().rev().nth(results) else { return Ok(Vec::new()) };
-    let reply = std::fs::read_to_string(folder.join(name)).doing("read the latest reply")?;
+    let entries = checked_out(workspace, agent);
+    let results = entries.iter().take_while(|entry| entry.source == Source::Tool).count();
+    let Some(CheckedOut { number, source: Source::Model(_), file }) = entries.get(results) else {
+        return Ok(Vec::new());
+    };
+    let reply = std::fs::read_to_string(file).doing("read the latest reply")?;
     let asked = |block| match block {
         Content::ToolUse { id, name, input, .. } => Some(Asked { id, name, input }),
         _ => None,

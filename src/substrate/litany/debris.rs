@@ -1,21 +1,17 @@
 //! What a driver leaves in its worktree when it is killed, or when the disk fills up.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::layout::{Layout, names_in};
+use super::Layout;
 use super::locks::Locks;
+use super::repo::BRANCHES;
+use super::transcript::{CheckedOut, Source, checked_out};
 use crate::config::Workspace;
 use crate::model::name::AgentId;
 
-/// Lists the entries in an agent's worktree, each with its number.
-fn entry_files(workspace: &Workspace, agent: &AgentId) -> impl Iterator<Item = (u32, PathBuf)> + use<> {
-    let folder = workspace.worktree(agent).join("messages");
-    names_in(&folder).filter_map(move |name| Some((name.split('-').next()?.parse().ok()?, folder.join(name))))
-}
-
 /// Whether the worktree has an entry after the entry `committed`. The next drive commits it.
 pub fn has_uncommitted_entry(workspace: &Workspace, agent: &AgentId, committed: u32) -> bool {
-    entry_files(workspace, agent).any(|(number, _)| number > committed)
+    checked_out(workspace, agent).first().is_some_and(|newest| newest.number > committed)
 }
 
 /// Removes what would fail every later drive: git's locks, and half a tool result. litany then records that call as
@@ -24,14 +20,14 @@ pub fn remove(workspace: &Workspace, agent: &AgentId) {
     let locks = [
         format!("worktrees/{agent}/index.lock"),
         format!("worktrees/{agent}/HEAD.lock"),
-        format!("refs/heads/agents/{agent}.lock"),
+        format!("{BRANCHES}{agent}.lock"),
     ];
     let locks = locks.into_iter().map(|lock| workspace.git_dir().join(lock));
     let mut debris: Vec<PathBuf> = locks.filter(|lock| lock.exists()).collect();
-    if let Some((_, last)) = entry_files(workspace, agent).max()
-        && is_torn_result(&last)
+    if let Some(newest) = checked_out(workspace, agent).into_iter().next()
+        && is_torn_result(&newest)
     {
-        debris.push(last);
+        debris.push(newest.file);
     }
     if !debris.is_empty() && Locks::now().holder(workspace, agent).is_none() {
         for file in debris {
@@ -40,7 +36,7 @@ pub fn remove(workspace: &Workspace, agent: &AgentId) {
     }
 }
 
-fn is_torn_result(file: &Path) -> bool {
-    file.to_string_lossy().ends_with("-tool.json")
+fn is_torn_result(CheckedOut { source, file, .. }: &CheckedOut) -> bool {
+    *source == Source::Tool
         && std::fs::read(file).is_ok_and(|bytes| serde_json::from_slice::<serde::de::IgnoredAny>(&bytes).is_err())
 }

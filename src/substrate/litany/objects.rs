@@ -9,10 +9,11 @@ use super::repo::Repo;
 use super::summary::modified;
 use super::transcript::header_field;
 use super::{Layout, host, inbox, packing};
-use crate::config::{Paths, Workspace, waits};
+use crate::config::{Paths, Workspace};
 use crate::model::error::{Doing, Result};
 use crate::model::name::AgentId;
 use crate::model::time::Usec;
+use crate::substrate;
 
 /// git spreads its loose objects evenly over 256 folders, so these four hold a 64th of them.
 const SAMPLE: [&str; 4] = ["00", "40", "80", "c0"];
@@ -31,8 +32,8 @@ fn has_loose(workspace: &Workspace) -> bool {
 
 /// Waits until no other process packs the workspace, and keeps all from doing so. No driver takes this lock.
 pub fn lock(workspace: &Workspace) -> Result<File> {
-    let take = || File::open(workspace.git_dir().join("objects")).and_then(|folder| folder.lock().map(|()| folder));
-    waits::on("another packing of the workspace", take).doing(format_args!("lock the workspace {}", workspace.name))
+    substrate::lock(&workspace.git_dir().join("objects"), "another packing of the workspace")
+        .doing(format_args!("lock the workspace {}", workspace.name))
 }
 
 /// Packs the loose objects, together with as many small packs as keeps their number low. It removes no object.

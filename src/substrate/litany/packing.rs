@@ -7,7 +7,7 @@
 //! A tree is packed and unpacked whole, since its agents write to each other. Whatever a crash interrupts, a
 //! conversation has at least one of its two refs, and its steps are whole wherever they are.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -21,12 +21,12 @@ use super::locks::Locks;
 use super::repo::{BRANCHES, PACKED, Repo};
 use super::summary::{Tally, modified};
 use super::{Layout, host, steps_file};
-use crate::config::{Paths, Workspace, waits};
+use crate::config::{Paths, Workspace};
 use crate::model::error::{Doing, Error, Result, error};
 use crate::model::name::AgentId;
 use crate::model::time::Usec;
-use crate::substrate::capture;
 use crate::substrate::git::remove_folder;
+use crate::substrate::{self, capture};
 
 /// It is a little less than git waits for a lock.
 const STALE_LOCK: Duration = Duration::from_secs(9);
@@ -50,7 +50,7 @@ struct Staged {
     /// The conversation of a program has no branch.
     tip: Option<ObjectId>,
     /// The time of its steps' folder before the file was written.
-    touched: Usec,
+    written_after: Usec,
     /// Whether its worktree holds nothing that its branch lacks.
     is_clean: bool,
 }
@@ -100,8 +100,7 @@ pub(super) fn make_folder(workspace: &Workspace) -> io::Result<()> {
 
 /// Waits until no other process moves a conversation of the workspace, and keeps all from doing so.
 fn lock(workspace: &Workspace) -> Result<File> {
-    let take = || File::open(workspace.git_dir()).and_then(|folder| folder.lock().map(|()| folder));
-    let held = waits::on("the packing of conversations", take);
+    let held = substrate::lock(&workspace.git_dir(), "the packing of conversations");
     let held = held.doing(format_args!("lock the workspace {}", workspace.name))?;
     remove_stale_lock(workspace);
     Ok(held)
@@ -140,7 +139,9 @@ fn move_refs(
         for folder in [from, to] {
             let _ = std::fs::remove_file(workspace.git_dir().join(format!("{folder}{agent}.lock")));
         }
-        commands.extend(tip.map(|tip| format!("update {to}{agent} {tip}\n")));
+        if let Some(tip) = tip {
+            commands += &format!("update {to}{agent} {tip}\n");
+        }
         commands += &format!("delete {from}{agent}\n");
     }
     if agents.is_empty() { Ok(()) } else { change_refs(paths, workspace, &["update-ref", "--stdin"], &commands) }
@@ -167,10 +168,10 @@ impl<'a> Batch<'a> {
         let stage = |agent: &AgentId| -> Result<Staged> {
             let (what, steps) = (format!("pack the conversation {agent}"), self.workspace.steps(agent));
             let tip = repo.tip(agent)?;
-            let (touched, tally) = (modified(&steps), Tally::of_folder(self.workspace, agent));
+            let (written_after, tally) = (modified(&steps), Tally::of_folder(self.workspace, agent));
             let file = File::create(self.folder.join(agent.as_str()));
             file.and_then(|file| steps_file::write(&steps, &tally, &file)).doing(what)?;
-            Ok(Staged { agent: agent.clone(), tip, touched, is_clean: self.is_clean(agent) })
+            Ok(Staged { agent: agent.clone(), tip, written_after, is_clean: self.is_clean(agent) })
         };
         let staged = tree.members.iter().map(stage).collect::<Result<_>>()?;
         self.trees.push(staged);
@@ -184,23 +185,19 @@ impl<'a> Batch<'a> {
         capture(&mut status, "read the worktree", b"").is_ok_and(|changes| changes.is_empty())
     }
 
-    /// Packs the trees that are as they were, unless `is_driven` says that a driver is on its way to one. A driver that
-    /// comes later finds the tree packed.
-    pub fn finish(self, is_driven: impl Fn(&AgentId) -> Result<bool>) -> Result<()> {
+    /// Packs the trees that are as they were, except those that a driver is on its way to. `driven` lists their roots,
+    /// and is asked under the lock, so a driver that comes later finds its tree packed.
+    pub fn finish(self, driven: impl FnOnce() -> Result<HashSet<AgentId>>) -> Result<()> {
         let (workspace, what) = (self.workspace, "pack conversations");
         let held = lock(workspace)?;
-        let (repo, drivers) = (Repo::open(workspace)?, Locks::now());
-        let is_same = |Staged { agent, tip, touched, .. }: &Staged| {
+        let (driven, repo, drivers) = (driven()?, Repo::open(workspace)?, Locks::now());
+        let is_same = |Staged { agent, tip, written_after, .. }: &Staged| {
             repo.tip(agent) == Ok(*tip)
-                && modified(&workspace.steps(agent)) == *touched
+                && modified(&workspace.steps(agent)) == *written_after
                 && drivers.holder(workspace, agent).is_none()
         };
-        let mut ready = Vec::new();
-        for tree in &self.trees {
-            if !is_driven(&tree[0].agent)? && tree.iter().all(is_same) {
-                ready.extend(tree);
-            }
-        }
+        let is_ready = |tree: &&Vec<Staged>| !driven.contains(&tree[0].agent) && tree.iter().all(is_same);
+        let ready = Vec::from_iter(self.trees.iter().filter(is_ready).flatten());
 
         for Staged { agent, .. } in &ready {
             std::fs::rename(self.folder.join(agent.as_str()), workspace.packed_steps(agent)).doing(what)?;
@@ -240,7 +237,7 @@ pub fn tidy(workspace: &Workspace) -> Result<()> {
 
 /// Lists the conversations from `top` down that have a packed ref or a packed file.
 fn packed_within(workspace: &Workspace, repo: &Repo, top: &AgentId) -> Result<BTreeSet<AgentId>> {
-    let with_ref = repo.refs_in(PACKED)?.into_iter().filter_map(|(name, _)| name.parse().ok());
+    let with_ref = repo.agents_in(PACKED)?.into_iter();
     Ok(with_ref.chain(ids_in(&workspace.packed())).filter(|agent| agent.is_within(top)).collect())
 }
 
@@ -263,11 +260,10 @@ pub fn unpack(paths: &Paths, workspace: &Workspace, agent: &AgentId) -> Result<(
         }
     }
     move_refs(paths, workspace, [PACKED, BRANCHES], &with_ref)?;
-    members
-        .iter()
-        .rev()
-        .try_for_each(|agent| remove_file(&workspace.packed_steps(agent)))
-        .doing("unpack the conversation")
+    for agent in members.iter().rev() {
+        remove_file(&workspace.packed_steps(agent)).doing("unpack the conversation")?;
+    }
+    Ok(())
 }
 
 /// Gives each agent its folder of steps, which is on the disk before it has its name.

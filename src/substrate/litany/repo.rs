@@ -43,14 +43,18 @@ impl Repo {
 
     /// Every agent that has a branch, sorted so that a parent comes before its children.
     pub fn agents(&self) -> Result<Vec<AgentId>> {
-        let refs = [self.refs_in(BRANCHES)?, self.refs_in(PACKED)?].concat();
-        let mut agents: Vec<AgentId> = refs.into_iter().filter_map(|(name, _)| name.parse().ok()).collect();
+        let mut agents = [self.agents_in(BRANCHES)?, self.agents_in(PACKED)?].concat();
         // gix cannot list a ref file with nonsense in it, and that agent must show as damaged.
         let loose = super::layout::names_in(&self.0.git_dir().join(BRANCHES));
         agents.extend(loose.filter_map(|name| name.parse().ok()));
         agents.sort();
         agents.dedup();
         Ok(agents)
+    }
+
+    /// Lists the agents that have a ref in this folder.
+    pub(super) fn agents_in(&self, folder: &str) -> Result<Vec<AgentId>> {
+        Ok(self.refs_in(folder)?.into_iter().filter_map(|(name, _)| name.parse().ok()).collect())
     }
 
     /// The commit at the end of an agent's branch, or nothing if there is no such agent.

@@ -7,8 +7,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::layout::names_in;
-use super::transcript::{Source, parse_name};
+use super::transcript::{CheckedOut, Source, checked_out};
 use super::{Layout, host};
 use crate::config::{Paths, Workspace};
 use crate::model::error::{Doing, Result};
@@ -21,39 +20,38 @@ const MOST_FILES: usize = 48;
 /// Takes the older entries out of the worktree, if it has too many. Only the agent's own driver may call this, while
 /// litany waits for a model call.
 pub fn shelve(paths: &Paths, workspace: &Workspace, agent: &AgentId) -> Result<()> {
-    let worktree = workspace.worktree(agent);
-    let folder = worktree.join("messages");
-    let mut files: Vec<_> = names_in(&folder).filter_map(|name| Some((parse_name(&name)?, name))).collect();
-    if files.len() < MOST_FILES {
+    let entries = checked_out(workspace, agent);
+    if entries.len() < MOST_FILES {
         return Ok(());
     }
-    files.sort_by_key(|((number, _), _)| std::cmp::Reverse(*number));
-    let newest_step = files.iter().position(|((_, source), _)| matches!(source, Source::Model(_))).unwrap_or(0);
+    let newest_step = entries.iter().position(|entry| matches!(entry.source, Source::Model(_))).unwrap_or(0);
 
     // litany works out whom the agent owes a reply from the last end of a turn, and from who has written since.
     let mut senders = HashSet::new();
     let mut has_end_of_turn = false;
     let mut old = Vec::new();
-    for (at, ((_, source), name)) in files.iter().enumerate() {
+    for (at, CheckedOut { source, file, .. }) in entries.iter().enumerate() {
         let is_needed = match source {
             Source::Mail(sender) => senders.insert(sender),
             Source::Model(_) if !has_end_of_turn => {
-                has_end_of_turn = !has_call(&folder.join(name));
+                has_end_of_turn = !has_call(file);
                 has_end_of_turn
             }
             _ => false,
         };
         if at > newest_step && !is_needed {
-            old.push(format!("messages/{name}"));
+            old.push(file);
         }
     }
 
     // The bit is set first. Without it, litany's next commit would take a missing file out of the conversation.
     let mut git = host::git(paths);
-    git.current_dir(&worktree).args(["update-index", "--skip-worktree", "-z", "--stdin"]);
-    capture(&mut git, "shelve older entries", old.join("\0").as_bytes())?;
-    for file in &old {
-        std::fs::remove_file(worktree.join(file)).doing("shelve older entries")?;
+    git.current_dir(workspace.worktree(agent).join("messages"));
+    git.args(["update-index", "--skip-worktree", "-z", "--stdin"]);
+    let names = Vec::from_iter(old.iter().filter_map(|file| file.file_name()?.to_str()));
+    capture(&mut git, "shelve older entries", names.join("\0").as_bytes())?;
+    for file in old {
+        std::fs::remove_file(file).doing("shelve older entries")?;
     }
     Ok(())
 }

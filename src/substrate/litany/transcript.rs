@@ -1,12 +1,16 @@
 //! The `messages/` folder of an agent's branch.
 
+use std::path::PathBuf;
+
 use brazen::Content;
 use gix::ObjectId;
 use serde::Deserialize;
 
 use super::dialogue::{take_replay, text_of};
+use super::layout::names_in;
 use super::repo::Repo;
-use super::{results, unescape_model};
+use super::{Layout, results, unescape_model};
+use crate::config::Workspace;
 use crate::model::error::{Doing, Result};
 use crate::model::name::AgentId;
 use crate::model::replay::Replay;
@@ -46,6 +50,7 @@ impl Repo {
             blob: file.object_id(),
         }))
     }
+
     /// Lists an agent's summaries and entries, in order.
     pub fn entries(&self, agent: &AgentId) -> Result<Vec<Entry>> {
         self.tip(agent)?.map_or(Ok(Vec::new()), |tip| self.entries_at(tip))
@@ -103,8 +108,27 @@ impl Repo {
     }
 }
 
+/// An entry's file in an agent's worktree.
+pub(super) struct CheckedOut {
+    pub number: u32,
+    pub source: Source,
+    pub file: PathBuf,
+}
+
+/// Lists the entries that are in an agent's worktree, newest first. Those that are [shelved](super::shelf) are not.
+pub(super) fn checked_out(workspace: &Workspace, agent: &AgentId) -> Vec<CheckedOut> {
+    let folder = workspace.worktree(agent).join("messages");
+    let entry = |name: String| {
+        let (number, source) = parse_name(&name)?;
+        Some(CheckedOut { number, source, file: folder.join(name) })
+    };
+    let mut entries = Vec::from_iter(names_in(&folder).filter_map(entry));
+    entries.sort_by_key(|entry| std::cmp::Reverse(entry.number));
+    entries
+}
+
 /// The number and the source of the entry that has this file name.
-pub(super) fn parse_name(name: &str) -> Option<(u32, Source)> {
+fn parse_name(name: &str) -> Option<(u32, Source)> {
     let (number, rest) = name.split_once('-')?;
     let source = match rest.rsplit_once('.')? {
         (sender, "md") => Source::Mail(sender.to_owned()),

@@ -24,6 +24,7 @@ use crate::config::Shim;
 use crate::job::{output, picture, unit};
 use crate::model::block::Block;
 use crate::model::error::{Doing, Result, error};
+use crate::model::files::expand_home;
 use crate::model::image;
 use crate::model::job::{JobKind, Order};
 use crate::model::policy::{Act, Class, Site};
@@ -44,7 +45,7 @@ pub trait FileTool: DeserializeOwned + JsonSchema {
 /// The acts of a file tool's call. They include the tool's other names, so that a rule for `apply_patch` or `read_file`
 /// also holds for the tools that those grant.
 pub(super) fn acts(tool: &Tool, paths: &[String], site: &Site) -> Vec<Act> {
-    let is_secret = |path: &&String| site.is_secret(&expand_home(path, &site.home).to_string_lossy());
+    let is_secret = |path: &&String| site.is_secret(&expand_home(Path::new(path), &site.home).to_string_lossy());
     match paths.iter().find(is_secret) {
         Some(secret) => vec![Act::tool(&format!("{} {}", tool.name, one_line(secret, 200)), Class::Secret)],
         None => [tool.name].into_iter().chain(tool.other_names()).map(|name| Act::tool(name, tool.class)).collect(),
@@ -86,10 +87,5 @@ pub fn serve_confined(name: &str, page_bytes: usize) -> Result<ExitCode> {
 
 /// Reads a path as a model writes it, which may begin with `~`.
 fn path(text: &str) -> PathBuf {
-    std::env::home_dir().map_or_else(|| text.into(), |home| expand_home(text, &home))
-}
-
-/// Puts `home` in place of a leading `~`. Unlike `Paths::expand`, it leaves a relative path relative.
-pub(super) fn expand_home(text: &str, home: &Path) -> PathBuf {
-    Path::new(text).strip_prefix("~").map_or_else(|_| text.into(), |below| home.join(below))
+    std::env::home_dir().map_or_else(|| text.into(), |home| expand_home(Path::new(text), &home))
 }

@@ -48,17 +48,21 @@ pub fn fan(cx: &Context, op: &mut Op, [task]: [&str; 1], options: Fan) -> Result
     for start in &starts {
         notices.extend(engines::choose(cx, &workspace, Some(&task.project.top), &environment, start)?.notices);
     }
+    let mut running = wanted;
     for (start, number) in starts.into_iter().zip(1..) {
         match Caller::within(op, "fan", number).call(cx, Verb::AgentStart, start::attempt, [""], start) {
             Ok(started) if number == 1 => notices.extend(started.notices),
             Ok(_) => {}
             Err(cause) if number == 1 => return Err(cause),
-            Err(cause) => notices.push(format!("attempt {number} did not start: {cause}")),
+            Err(cause) => {
+                running -= 1;
+                notices.push(format!("attempt {number} did not start: {cause}"));
+            }
         }
     }
     let mut said = HashSet::new();
     notices.retain(|notice| said.insert(notice.clone()));
-    op.summary = format!("Started {} at task {}: {}", count(wanted, "attempt"), task.spec.id, task.spec.title);
+    op.summary = format!("Started {} at task {}: {}", count(running, "attempt"), task.spec.id, task.spec.title);
     read::full_record(cx, &task.reload(cx)?, notices)
 }
 

@@ -34,7 +34,7 @@ use crate::work::tasks::backlog::bl;
 use crate::work::tasks::{LoadedTask, claims};
 
 /// Who asked, in the rows of what a fleet does.
-const CLIENT: &str = "fleet";
+pub const CLIENT: &str = "fleet";
 
 /// A fleet, with what it takes to act for it. Whoever changes anything through it holds the fleet's lock.
 pub struct Mover<'a> {

@@ -1,7 +1,5 @@
 //! Making a workspace, and keeping its configs such that yog can run agents with them.
 
-use std::time::Duration;
-
 use crate::config::Workspace;
 use crate::context::{Context, Lock};
 use crate::conversation::{self, configs};
@@ -9,15 +7,12 @@ use crate::model::error::{Doing, Result};
 use crate::model::name::{ConfigName, RoleName, WorkspaceName};
 use crate::model::op::Op;
 use crate::model::provider::{Role, effective};
-use crate::model::time::Usec;
 use crate::store::providers;
-use crate::substrate::git::remove_folder;
+use crate::substrate::directory::remove_abandoned;
 
 /// How the names of folders begin that are not yet, or no longer, a workspace.
 const BEING_MADE: &str = ".new";
 pub(super) const BEING_DELETED: &str = ".deleted";
-/// No process works on such a folder for this long.
-const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
 /// Returns the workspace that was named, which must exist unless it is `home`.
 pub fn for_new_agents(cx: &Context, name: Option<&WorkspaceName>) -> Result<Workspace> {
@@ -101,13 +96,8 @@ pub(super) fn apply_models(cx: &Context, workspace: &Workspace, which: Roles<'_>
 
 /// Removes the remains of workspaces that a killed process was making or deleting.
 pub fn remove_abandoned_folders(cx: &Context) {
-    for entry in std::fs::read_dir(cx.paths.workspaces()).into_iter().flatten().flatten() {
-        let name = entry.file_name().to_string_lossy().into_owned();
-        let changed = entry.metadata().and_then(|folder| folder.modified());
-        let is_old = changed.is_ok_and(|at| Usec::from(at).elapsed() > ABANDONED_AFTER);
-        if is_old && (name.starts_with(BEING_MADE) || name.starts_with(BEING_DELETED)) {
-            remove_folder(&entry.path());
-        }
+    for prefix in [BEING_MADE, BEING_DELETED] {
+        remove_abandoned(&cx.paths.workspaces(), prefix);
     }
 }
 

@@ -1,5 +1,7 @@
 //! An agent's page: its conversation as it grows, and a box to steer it.
 
+use std::collections::HashSet;
+
 use maud::{Markup, html};
 
 use super::handle::Place;
@@ -91,9 +93,21 @@ fn children(client: &Client, agent: &Agent) -> Result<Markup> {
         return Ok(Markup::default());
     }
     // A list has each agent's descendants right after it.
-    let mut children =
-        client.agents().list(List { after: Some(agent.handle), limit: Some(ROWS), ..List::default() })?;
-    children.retain(|other| other.parent == Some(agent.handle));
+    let (mut after, mut within, mut children) = (agent.handle, HashSet::from([agent.handle]), Vec::new());
+    'pages: loop {
+        let page = client.agents().list(List { after: Some(after), limit: Some(ROWS), ..List::default() })?;
+        let Some(last) = page.last() else { break };
+        after = last.handle;
+        for other in page {
+            if !other.parent.is_some_and(|parent| within.contains(&parent)) {
+                break 'pages;
+            }
+            within.insert(other.handle);
+            if other.parent == Some(agent.handle) {
+                children.push(other);
+            }
+        }
+    }
     Ok(html! { details.about #children { summary { "Children (" (children.len()) ")" } (agents::rows(&children)) } })
 }
 

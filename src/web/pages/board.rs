@@ -47,7 +47,7 @@ pub fn page(client: &Client, (): (), Query { project, column, after }: Query) ->
         @for own in tasks.chunk_by(|one, other| one.project == other.project) {
             h2 { (short(&own[0].project)) }
             @for fleet in fleets.iter().filter(|fleet| fleet.project == own[0].project) {
-                p.dim { (text(&fields::fleet(fleet).replace("\n  ", ". "))) }
+                p.dim { (text(&fields::fleet_in_one_line(fleet))) }
             }
             @if column.is_some() { @for task in own { (card(task)) } } @else { (columns(own)) }
         }
@@ -92,7 +92,7 @@ fn facts(task: &Task) -> Markup {
             @for signal in &task.attention { span.badge.notable { (signal) } }
             @for tag in &task.tags { span.badge { (tag) } }
             @if let Some(blockers) = fields::joined(&task.blockers) { span { "needs " (text(&blockers)) } }
-            @for attempt in task.attempts.iter().filter(|attempt| !attempt.released) { (html::link(attempt.agent)) }
+            @for attempt in task.live_attempts() { (html::link(attempt.agent)) }
             @if let Some(cost) = task.cost_usd { span { (Usd(cost)) } }
         }
     }
@@ -103,7 +103,7 @@ pub fn heading(task: &Task) -> Markup {
 }
 
 pub fn task(task: &Task, notes: &Markup) -> Page {
-    let is_by_hand = task.worktree.is_some() && task.attempts.iter().all(|attempt| attempt.released);
+    let is_by_hand = task.worktree.is_some() && task.live_attempts().next().is_none();
     let body = html! {
         (heading(task))
         (html::fields(&fields::task(task)))

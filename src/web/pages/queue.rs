@@ -43,7 +43,7 @@ pub fn page(client: &Client, (): (), Query { after }: Query) -> Result<Page> {
         }
         @if let Some(fault) = &status.config_error { p.banner { (fault) } }
         @for fleet in status.fleets.iter().filter(|fleet| fleet.why.is_some()) {
-            p.banner { (text(&fields::fleet(fleet).replace("\n  ", ". "))) }
+            p.banner { (text(&fields::fleet_in_one_line(fleet))) }
         }
         @if waiting.is_empty() { (html::nothing("No agent needs you.")) }
         @for agent in &waiting {

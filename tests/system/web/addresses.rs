@@ -158,3 +158,19 @@ fn a_steps_page_says_what_was_trimmed_and_has_the_exact_body() {
         assert_eq!(body, prompt.text("sent"));
     });
 }
+
+#[test]
+fn an_agents_page_lists_its_children_and_no_other_agent() {
+    session(|| {
+        let (yog, web) = (Yog::ready(), Web::open());
+        let stranger = yog.start("hello");
+        let root = yog.start("delegate: delegate: hello");
+        let child = yog.await_child(&root);
+        yog.await_child(&child);
+        yog.start("hello again");
+        for agent in [&root, &child] {
+            assert_contains(&web.page(&format!("/{agent}")), "Children (1)");
+        }
+        assert_lacks(&web.page(&format!("/{stranger}")), "Children (");
+    });
+}

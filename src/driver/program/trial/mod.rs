@@ -22,6 +22,7 @@ use crate::model::text::count;
 use crate::model::time::span;
 use crate::registry::{find, survey};
 use crate::store::Durability;
+use crate::substrate::directory::temporary_folder;
 use crate::substrate::program::Engine;
 use crate::verbs::action::Caller;
 use crate::verbs::agents::{start, stop};
@@ -87,7 +88,7 @@ fn check(cx: &Context, engine: &Engine) -> Check {
 }
 
 fn try_out(users: &Context, engine: &Engine, protocol: Protocol) -> Result<Seen> {
-    let folder = tempfile::Builder::new().prefix(".yog-trial").tempdir_in(&users.paths.home).doing("make a folder")?;
+    let folder = temporary_folder(&users.paths.home, ".yog-trial").doing("make a folder")?;
     let cx = &context_in(folder.path(), users, engine)?;
     let model = Model::serve(protocol).doing("start the scripted model")?;
     let provider = AddProvider {
