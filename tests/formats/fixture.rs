@@ -14,7 +14,7 @@ use support::*;
 /// Left out: what the server makes again as it starts, and git's sample hooks.
 const PACK: &str = "tar --create --gzip --file /tmp/fixture/home.tar.gz --format posix --sort name \
     --pax-option delete=atime,delete=ctime --owner 0 --group 0 --numeric-owner \
-    --exclude libexec --exclude '*-shm' --exclude '*.sample' .config/yog .local/share/yog .local/state shop";
+    --exclude libexec --exclude '*-shm' --exclude '*.sample' .config/yog .local/share/yog .local/state shop kiosk";
 
 /// All that the archive holds, with git's objects unpacked.
 const CONTENTS: &str = r#"gzip -dc /tmp/fixture/home.tar.gz

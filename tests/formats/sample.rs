@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use crate::support::clients::CHECKOUT;
 use crate::support::interface::{methods, served};
+use crate::support::programs::{SCRIPTED, scripted_engine};
 use crate::support::*;
 
 /// Keys that depend on the moment or on the kernel.
-pub const PASSING: [&str; 12] = [
+pub const PASSING: [&str; 13] = [
     "today_usd",
+    "until_usec",
     "version",
     "cpu_usec",
     "memory_peak",
@@ -36,27 +39,125 @@ pub struct Sample {
     pub queries: Vec<Exchange>,
 }
 
+/// A method with its arguments and options, which is called once all the work is done.
+type Query = (&'static str, Vec<String>, Value);
+
+fn query(method: &'static str, args: &[&str], options: Value) -> Query {
+    (method, args.iter().map(ToString::to_string).collect(), options)
+}
+
 fn exchange(yog: &Yog, method: &str, args: &[&str], options: Value) -> Exchange {
     let result = yog.bus.call(method, args, options.clone());
     Exchange { method: method.into(), args: args.iter().map(ToString::to_string).collect(), options, result }
 }
 
+/// The jobs, the blob and the checkpoints are kept, or a later yog would rightly remove them.
+const CONFIG: &str = "jobs:\n  keep: 36500d\ncheckpoints:\n  keep: 36500d\nnotify:\n  command: 'true'\n";
+
+/// Puts the scripted program where the sample's config names it, and returns those lines of the config.
+pub fn install_program() -> String {
+    let (original, copy) = (format!("{CHECKOUT}/tests/clients/agent.py"), home().join("agent.py"));
+    write(&copy, read(&original));
+    scripted_engine().replace(&original, copy.to_str().unwrap())
+}
+
+/// Without one, the session's own would be stored, with the paths of this machine.
+fn environment() -> Value {
+    json!({"PATH": "/usr/bin:/bin"})
+}
+
 impl Sample {
-    /// It leaves the agents `finished` and `held` in `~/shop`, and nothing running.
+    /// Does the work, and leaves nothing running.
     pub fn make(yog: &Yog) -> Self {
-        // Or a later yog would rightly remove the job and its blob.
-        yog.configure("jobs:\n  keep: 36500d\n");
-        let (mut sample, repo) = (Self::default(), Repo::new("shop"));
-        let mut act = |method: &str, args: &[&str], options: Value| {
-            sample.actions.push(exchange(yog, method, args, options));
-            sample.actions.last().unwrap().result.clone()
+        yog.configure(&format!("{CONFIG}{}", install_program()));
+        let mut sample = Self::default();
+        sample.act(yog, "Policy.SetPrice", &[PROVIDER, MODEL], json!({"input": 3, "output": 15}));
+        let of_kiosk = sample.work_in_kiosk(yog);
+        let of_shop = sample.work_in_shop(yog);
+        await_true("every unit but the server to end", || {
+            systemd::units("yog-*.service").iter().all(|unit| unit == "yog-web.service")
+        });
+        yog.await_index();
+        for (method, args, options) in of_shop.into_iter().chain(of_kiosk) {
+            sample.queries.push(exchange(yog, method, &Vec::from_iter(args.iter().map(String::as_str)), options));
+        }
+        sample
+    }
+
+    fn act(&mut self, yog: &Yog, method: &str, args: &[&str], options: Value) -> Value {
+        let exchange = exchange(yog, method, args, options);
+        let result = exchange.result.clone();
+        self.actions.push(exchange);
+        result
+    }
+
+    /// Makes what format 2 added, in `~/kiosk`. It leaves the agents `packed`, `program`, `merged`, `undone` and `long`.
+    fn work_in_kiosk(&mut self, yog: &Yog) -> Vec<Query> {
+        let repo = Repo::new("kiosk");
+        let mut act = |method: &str, args: &[&str], options: Value| self.act(yog, method, args, options);
+        let run = |name: &str, goal: &str, mut options: Value| {
+            options["name"] = name.into();
+            options["directory"] = repo.dir().into();
+            options["environment"] = environment();
+            yog.finish(&yog.start_with(goal, options));
         };
-        // Without one, the session's own would be stored, with the paths of this machine.
-        let (environment, directory) = (json!({"PATH": "/usr/bin:/bin"}), repo.dir());
+        let say = |name: &str, text: &str| {
+            yog.message(name, text);
+            yog.finish(name);
+        };
+
+        act("Workspaces.SetModel", &[PROVIDER, MODEL], json!({"window": 100_000}));
+        run("packed", "run: echo long ago", json!({}));
+        run("program", "run: echo by a program", json!({"engine": SCRIPTED}));
+        programs::await_no_agent_units();
+        act("Manager.Gc", &[], json!({"remove": true}));
+
+        run("merged", "run: echo tea > menu", json!({"worktree": true}));
+        let gate = act("Agents.Merge", &["merged"], json!({"environment": environment()}));
+        yog.await_exit(gate.text("handle"));
+
+        write(home().join("sign.png"), pictures::png(8, 8, 200));
+        run("undone", "run: echo 2 > price", json!({"worktree": true, "attach": [home().join("sign.png")]}));
+        say("undone", "run: echo 3 > price");
+        act("Agents.Undo", &["undone"], json!({}));
+
+        run("long", "run: seq 1000 5000", json!({}));
+        say("long", "run: seq 2000 6000");
+        say("long", "run: seq 3000 7000");
+        act("Agents.Compact", &["long"], json!({"focus": "the numbers"}));
+        yog.await_agent("long", json!({"state": "quiescent", "compacting": null}));
+        say("long", "go on");
+
+        repo.write(".mcp.json", r#"{"mcpServers": {"till": {"command": "true"}}}"#);
+        act("Policy.AllowMcp", &[], json!({"directory": repo.dir()}));
+        act("Policy.SetMcpKey", &["TILL_TOKEN"], json!({"key": "a-token"}));
+        act("Manager.OpenWeb", &[], json!({}));
+        // Their results depend on the machine, so only their keys are kept.
+        act("Workspaces.Engines", &[], json!({}));
+        act("Manager.Meaning", &[], json!({}));
+
+        vec![
+            query("Agents.Transcript", &["packed"], json!({})),
+            query("Agents.Transcript", &["program"], json!({})),
+            query("Agents.Steps", &["program"], json!({})),
+            query("Agents.Checkpoints", &["undone"], json!({})),
+            query("Agents.Diff", &["undone"], json!({"turn": 1})),
+            query("Agents.Inbox", &["undone"], json!({})),
+            query("Agents.Step", &["undone"], json!({"step": 1})),
+            query("Policy.McpServers", &[], json!({"directory": repo.dir()})),
+            query("Policy.Spend", &[], json!({"by": "model"})),
+            query("Manager.Report", &[], json!({"since_usec": 0})),
+        ]
+    }
+
+    /// Makes what format 1 had, in `~/shop`. It leaves the agents `finished` and `held`, a claimed task and a fleet.
+    fn work_in_shop(&mut self, yog: &Yog) -> Vec<Query> {
+        let repo = Repo::new("shop");
+        let mut act = |method: &str, args: &[&str], options: Value| self.act(yog, method, args, options);
+        let (environment, directory) = (environment(), repo.dir());
         let start =
             |name: &str| json!({"name": name, "directory": directory, "environment": environment, "budget_usd": 5});
 
-        act("Policy.SetPrice", &[PROVIDER, MODEL], json!({"input": 3, "output": 15}));
         act("Policy.SetCeiling", &[], json!({"usd": 20}));
         act("Policy.Allow", &["/var/tmp"], json!({"directory": directory}));
         yog.start_with("run: echo hello > greeting", start("finished"));
@@ -77,12 +178,9 @@ impl Sample {
         act("Tasks.StartFleet", &[], json!({"directory": directory, "environment": environment, "cap": 2}));
         act("Agents.Scan", &["home"], json!({}));
         yog.bus.refused("NotFound", "Agents.Stop", &["nobody"], json!({}));
-        jobs::await_no_jobs();
-        systemd::await_no_drivers();
-        yog.await_index();
 
         let none = || json!({});
-        let queries: &[(&str, &[&str], Value)] = &[
+        let queries: &[(&'static str, &[&str], Value)] = &[
             ("Agents.List", &[], none()),
             ("Agents.Attention", &[], none()),
             ("Agents.Transcript", &["finished"], none()),
@@ -112,10 +210,7 @@ impl Sample {
             ("Manager.Resolve", &[job.text("blob")], none()),
             ("Manager.Resolve", &[note.text("handle")], none()),
         ];
-        sample
-            .queries
-            .extend(queries.iter().map(|(method, args, options)| exchange(yog, method, args, options.clone())));
-        sample
+        queries.iter().map(|(method, args, options)| query(method, args, options.clone())).collect()
     }
 
     /// A line for each member, each option, and each key of a result with its type.

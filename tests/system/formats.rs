@@ -10,7 +10,7 @@ use sample::{Exchange, PASSING, Sample};
 use crate::support::*;
 
 /// The folders in `tests/formats`. Each needs a test that opens it.
-const FIXTURES: [&str; 1] = ["1"];
+const FIXTURES: [&str; 2] = ["1", "2"];
 
 fn fixture(name: &str, file: &str) -> PathBuf {
     [env!("CARGO_MANIFEST_DIR"), "tests/formats", name, file].iter().collect()
@@ -42,7 +42,7 @@ fn unpack(name: &str) {
     Cmd::new("tar", &["-xpzf", fixture(name, "home.tar.gz").to_str().unwrap()]).ok();
 }
 
-fn open_and_go_on(name: &str) {
+fn open_and_go_on(name: &str) -> Yog {
     unpack(name);
     let yog = Yog::installed();
     yog.await_index();
@@ -71,11 +71,40 @@ fn open_and_go_on(name: &str) {
     let task = yog.ask("Tasks.Board", &[])[0].text("id").to_owned();
     yog.ask("Tasks.StopFleet", &[]);
     assert_has(&yog.ask("Tasks.Unclaim", &[&task]), json!({"column": "ready"}));
+    yog
 }
 
 #[test]
 fn data_of_format_1_is_read_whole_and_its_work_goes_on() {
-    session(|| open_and_go_on(FIXTURES[0]));
+    session(|| drop(open_and_go_on("1")));
+}
+
+/// The session has a network of its own, since the stored web view has a fixed port.
+#[test]
+fn data_of_format_2_is_read_whole_and_its_work_goes_on() {
+    offline(Form::Namespaces, || {
+        sample::install_program();
+        let yog = open_and_go_on("2");
+        let say = |agent: &str, text: &str| {
+            yog.message(agent, text);
+            yog.finish(agent);
+            yog.model.last()
+        };
+        for (agent, said) in [("packed", "long ago"), ("program", "by a program")] {
+            assert_contains(yog.bus.call("Agents.Step", &[agent], json!({"step": 1})).text("sent"), said);
+            assert_contains(&say(agent, "and now?").everything(), said);
+        }
+        assert_contains(&say("long", "and now?").everything(), "replaced by this summary");
+
+        let after_undo = say("undone", "run: cat price");
+        assert_contains(after_undo.last_result(), "2\n");
+        assert_eq!(after_undo.images.len(), 1);
+        let gate = yog.ask("Agents.Merge", &["undone"]);
+        assert_has(&yog.await_exit(gate.text("handle")), json!({"exit": 0}));
+        assert_eq!([read(home().join("kiosk/menu")), read(home().join("kiosk/price"))], ["tea\n", "2\n"]);
+
+        assert_eq!(systemd::property("yog-web.socket", "ActiveState"), "active");
+    });
 }
 
 #[test]
