@@ -93,6 +93,11 @@ fn without_dots(path: &Path) -> Option<PathBuf> {
     Some(plain)
 }
 
+/// Puts `home` in place of a path's leading `~`, as a shell does.
+pub fn expand_home(path: &Path, home: &Path) -> PathBuf {
+    path.strip_prefix("~").map_or_else(|_| path.to_owned(), |below| home.join(below))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -114,9 +119,4 @@ mod tests {
         }
         assert!(select("../x", "/shop").is_err() && select("/etc/passwd", "/shop").is_err());
     }
-}
-
-/// Puts `home` in place of a path's leading `~`, as a shell does.
-pub fn expand_home(path: &Path, home: &Path) -> PathBuf {
-    path.strip_prefix("~").map_or_else(|_| path.to_owned(), |below| home.join(below))
 }

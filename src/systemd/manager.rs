@@ -69,31 +69,42 @@ impl Manager {
     /// systemd forgets a slice when its last unit ends. If that came between the look and the start, systemd would make
     /// the slice up, with no limits and never to be stopped. A reference keeps it, and those above it, until then.
     async fn start_with_slices(&self, service: &Service) -> zbus::Result<String> {
-        let start = async |slices| self.start_transient(&service.name, "replace", &service.properties(), slices).await;
-        // A slice that holds this very process is there, and stays.
-        let is_own = |slice: &&String| Cgroup::own().is_some_and(|own| own.is_directly_in(slice));
-        let Some(innermost) = service.slices.last().filter(|slice| !is_own(slice)) else { return start(&[]).await };
-
-        self.call(async |manager| manager.ref_unit(innermost).await).await?;
-        let result = match self.undefined_slices(service).await {
-            Ok(slices) => start(&slices).await,
-            Err(cause) => Err(cause),
-        };
-        // If the bus has restarted, the reference is gone already.
-        let _ = self.call(async |manager| manager.unref_unit(innermost).await).await;
+        let (mut undefined, mut referenced) = (Vec::new(), None);
+        for slice in service.slices.iter().rev() {
+            // This very process keeps its own slice.
+            if Cgroup::own().is_some_and(|own| own.is_directly_in(slice)) {
+                break;
+            }
+            if self.reference_if_defined(slice).await? {
+                referenced = Some(slice);
+                break;
+            }
+            undefined.insert(0, (slice.as_str(), service.slice_properties(slice)));
+        }
+        let result = self.start_transient(&service.name, "replace", &service.properties(), &undefined).await;
+        if let Some(slice) = referenced {
+            self.drop_reference(slice).await;
+        }
         result
     }
 
-    /// Lists the service's slices that have no unit file, transient or other, each with the properties to give it.
-    async fn undefined_slices<'a>(&self, service: &'a Service) -> zbus::Result<Vec<(&'a str, Properties<'a>)>> {
-        let mut slices = Vec::new();
-        for slice in service.slices.iter().rev() {
-            if !self.read_property(slice, "FragmentPath").await?.is_empty() {
-                break;
-            }
-            slices.insert(0, (slice.as_str(), service.slice_properties(slice)));
+    /// Takes a reference to a slice if it has a unit file, transient or other, and says whether it has.
+    async fn reference_if_defined(&self, slice: &str) -> zbus::Result<bool> {
+        match self.call(async |manager| manager.ref_unit(slice).await).await {
+            // After a reload, systemd goes on looking for the file of a transient slice that has since gone.
+            Err(cause) if is_error(&cause, "NoSuchUnit") => return Ok(false),
+            taken => taken?,
         }
-        Ok(slices)
+        let is_defined = self.read_property(slice, "FragmentPath").await.map(|file| !file.is_empty());
+        if !matches!(is_defined, Ok(true)) {
+            self.drop_reference(slice).await;
+        }
+        is_defined
+    }
+
+    async fn drop_reference(&self, unit: &str) {
+        // If the bus has restarted, the reference is gone already.
+        let _ = self.call(async |manager| manager.unref_unit(unit).await).await;
     }
 
     async fn start_transient(

@@ -55,8 +55,14 @@ fn a_slice_that_systemd_has_made_up_gets_its_limits_and_goes_with_its_last_unit(
         yog.message(&agent, "hang");
         yog.model.await_prompt("hang");
         assert_ne!(property(&slice, "TasksMax"), "infinity");
+        systemctl(&["daemon-reload"]).ok();
         yog.stop(&agent);
         await_true("the slices to go again", || systemd::units("yog-*.slice").is_empty());
+
+        // Since the reload, systemd takes these slices for units whose files are missing.
+        yog.message(&agent, "hello again");
+        yog.finish(&agent);
+        await_true("the slices to go once more", || systemd::units("yog-*.slice").is_empty());
     });
 }
 

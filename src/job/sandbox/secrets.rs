@@ -67,11 +67,14 @@ pub fn all(paths: &Paths, settings: &SandboxSettings) -> Vec<PathBuf> {
     let usual = places.into_iter().flat_map(|(base, names)| names.iter().map(|name| base.join(name)));
     let mut named = Vec::from_iter(usual.chain([paths.keys()]).chain(settings.hide.iter().cloned()));
     let home = paths.home.canonicalize().unwrap_or_else(|_| paths.home.clone());
-    let linked = Vec::from_iter(named.iter().flat_map(|folder| links_in(folder)).filter(|to| may_be_secret(to, &home)));
+    // Most of these paths do not exist, and this runs several times for each command.
+    let present = |paths: &[PathBuf]| Vec::from_iter(paths.iter().filter(|path| path.exists()).cloned());
+    let mut linked = Vec::from_iter(present(&named).iter().flat_map(|folder| links_in(folder)));
+    linked.retain(|target| may_be_secret(target, &home));
     named.extend([paths.state(), paths.logins()]);
     // A history file is often a link to /dev/null, which must stay as it is.
     named.retain(|path| path.metadata().map_or(true, |own| own.is_dir() || own.is_file()));
-    let real = Vec::from_iter(named.iter().filter_map(|path| path.canonicalize().ok()));
+    let real = Vec::from_iter(present(&named).iter().filter_map(|path| path.canonicalize().ok()));
     let mut all = [named, real, linked].concat();
     all.sort();
     all.dedup_by(|inner, outer| inner.starts_with(outer));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::rules::Situation;
+use super::situation::Situation;
 use super::{calls, verdict_row};
 use crate::context::{Context, Lock};
 use crate::lifecycle::{drivers, launch};

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::rules::Situation;
+use super::situation::Situation;
 use super::{for_each_parked, unconfined, verdict_row};
 use crate::context::Context;
 use crate::conversation::Conversation;

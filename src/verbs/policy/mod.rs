@@ -9,6 +9,7 @@ pub mod parse;
 pub mod rules;
 pub mod runaways;
 pub mod sandbox;
+mod situation;
 pub mod spend;
 mod unconfined;
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::rules::Situation;
+use super::situation::Situation;
 use crate::context::Context;
 use crate::model::error::Result;
 use crate::model::limits::REASON_BYTES;
