@@ -124,6 +124,15 @@ pub fn logged(db: &Connection, id: &str) -> Result<()> {
     db.run("UPDATE requests SET unlogged = NULL WHERE id = ?", [id]).map(drop)
 }
 
+/// Takes what was said in these agents' conversations out of the results that are their records. It reads the whole
+/// table.
+pub fn remove_texts_of(db: &Connection, agents: &[Handle]) -> Result<()> {
+    let sql = "UPDATE requests SET result = json_remove(json_replace(result, '$.Ok.title', '', '$.Ok.doing', ''),
+                   '$.Ok.last_said', '$.Ok.why', '$.Ok.held', '$.Ok.failing_lines')
+               WHERE iif(json_valid(result), result ->> '$.Ok.handle', NULL) IN (SELECT value FROM json_each(?))";
+    db.run(sql, [Json(agents)]).map(drop)
+}
+
 pub fn forget_before(db: &Connection, time: Usec) -> Result<()> {
     db.run("DELETE FROM requests WHERE at < ? AND unlogged IS NULL", [time]).map(drop)
 }

@@ -202,7 +202,10 @@ fn ledger(stage: &Stage, yog: &Yog, _: &Book) -> Vec<String> {
 
 fn leftovers(_: &Stage, _: &Yog, _: &Book) -> Vec<String> {
     soon(|| {
-        let units = systemd::units("yog-*").into_iter().map(|unit| format!("the unit {unit} is left"));
+        // A slice that is not transient is one that systemd has made up.
+        let left =
+            |unit: String| format!("the unit {unit} is left (transient: {})", systemd::property(&unit, "Transient"));
+        let units = systemd::units("yog-*").into_iter().map(left);
         let in_yogs_units = |process: &std::fs::DirEntry| {
             let cgroup = std::fs::read_to_string(process.path().join("cgroup")).unwrap_or_default();
             let is_server = process.file_name() == *server_pid().to_string();

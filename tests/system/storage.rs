@@ -240,6 +240,9 @@ fn a_deleted_conversations_text_leaves_the_disk_and_the_index_unasked() {
         let packed = yog.finish(&yog.start(&goal)).text("handle").to_owned();
         pack();
         let loose = yog.finish(&yog.start(&goal)).text("handle").to_owned();
+        // The result of a request is kept for its repeats.
+        let flag = || cli(&["flag", &loose, "--request-id", "once"]).json();
+        assert_eq!(flag()["last_said"], "That is zqlast");
         systemd::await_no_drivers();
         yog.await_index();
         yog.stop_server();
@@ -255,6 +258,7 @@ fn a_deleted_conversations_text_leaves_the_disk_and_the_index_unasked() {
             left.is_empty()
         });
         assert_eq!(yog.ask("Manager.Search", &["zqsaid"]), json!([]));
+        assert_has(&flag(), json!({"handle": loose, "title": "", "last_said": null}));
         await_true("the packed files to go", || names_in(workspace("home").join("packed")).is_empty());
         git(&["fsck", "--strict"]);
     });

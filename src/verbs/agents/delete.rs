@@ -13,7 +13,7 @@ use crate::model::options::Delete;
 use crate::model::text::count;
 use crate::registry::find;
 use crate::registry::survey::Survey;
-use crate::store::{self, Connection, agents, blobs, jobs};
+use crate::store::{self, Connection, agents, blobs, jobs, requests};
 use crate::verbs::once;
 use crate::work::{checkpoints, merge};
 
@@ -104,6 +104,7 @@ pub fn forget(cx: &Context, db: &Connection, deleted: &[Registration]) -> Result
         had.extend(jobs::forget_those_of(db, agent.handle)?);
         agents::remove(db, agent.handle)?;
     }
+    requests::remove_texts_of(db, &Vec::from_iter(deleted.iter().map(|agent| agent.handle)))?;
     blobs::remove_unused(&cx.paths, db, had)
 }
 
