@@ -153,6 +153,7 @@ fn a_line_takes_the_worst_class_among_its_parts() {
             find build /srv -name x | xargs rm -r
             find build /srv -name x -exec rm -r {} +
             env -C /srv rm -rf x
+            env -uCFLAGS rm -rf ../other
             env --chdir=/srv A=1 rm -rf x
             rsync -a --delete /tmp/x/ ./
             pushd /tmp; popd; rm -rf .git

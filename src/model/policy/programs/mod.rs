@@ -67,7 +67,11 @@ fn option_value<'a>(args: &'a [String], short: char, long: &str) -> Option<&'a s
         let attached = match arg.strip_prefix("--") {
             Some(_) if arg == long => "",
             Some(_) => arg.strip_prefix(long)?.strip_prefix('=')?,
-            None => arg.strip_prefix('-')?.split_once(short)?.1,
+            None => match arg.strip_prefix('-')?.split_once(short)? {
+                ("", attached) | (_, attached @ "") => attached,
+                // The letter may be in the value of another option, as in `env -uCFLAGS`.
+                _ => return None,
+            },
         };
         if attached.is_empty() { args.get(at + 1).map(String::as_str) } else { Some(attached) }
     })
