@@ -24,6 +24,8 @@ pub enum Sender<'a> {
     /// The operator's undo. Its letter asks for nothing, and so is never a reason to wake the agent.
     Undo,
     Job(Handle),
+    /// The parent of the agent that the letter is for.
+    Parent(&'a Registration),
     /// A child that stopped without a result, at this [version](Conversation::version) of its conversation.
     StoppedChild {
         child: &'a Registration,
@@ -41,6 +43,7 @@ pub fn post(paths: &Paths, db: &Db, agent: &Registration, key: &str, letter: &Le
             let own = Conversation::required(paths, agent)?.id;
             (own.parent().unwrap_or_else(|| own.clone()).to_string(), Some(format!("{JOB_SENDER}{job}")), None)
         }
+        Sender::Parent(parent) => (Conversation::required(paths, parent)?.id.to_string(), parent.name.clone(), None),
         Sender::StoppedChild { child, version } => {
             (Conversation::required(paths, child)?.id.to_string(), child.name.clone(), Some(version.to_owned()))
         }

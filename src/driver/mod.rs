@@ -19,15 +19,18 @@ use self::injection::Tools;
 use crate::config::{Shim, Workspace, process};
 use crate::context::Context;
 use crate::conversation::FirstPrompt;
+use crate::conversation::mail::{self, Letter, Sender};
 use crate::lifecycle::{drivers, launch, setup};
 use crate::model::environment::Environment;
 use crate::model::error::{Doing, Result, bail};
 use crate::model::facts::{Registration, Turn};
 use crate::model::handle::Handle;
+use crate::model::name::AgentId;
 use crate::registry::{find, register, survey};
 use crate::store::agents;
 use crate::store::runs::{self, Report, Wake};
 use crate::substrate::litany::{PIN_FOLDER, debris, host, inbox, objects, packing};
+use crate::verbs::policy::runaways;
 use crate::work::{checkpoints, gate};
 
 /// A function that changes the files of a config checkout.
@@ -68,12 +71,24 @@ fn first_command(cx: &Context, agent: &Registration) -> Result<Option<Command>> 
     };
     packing::ready_for_drive(&cx.paths, &workspace, id)?;
     debris::remove(&workspace, id);
+    send_lost_goal(cx, agent, &workspace, id)?;
     prepare(cx, agent)?;
     compact_if_asked(cx, agent)?;
     if injection::is_still_held(cx, agent, &workspace, id)? {
         return Ok(None);
     }
     Ok(Some(Command::Advance(cmd::advance::Args { workspace: workspace.path, agent: id.to_string() })))
+}
+
+/// Sends a child its goal, if its parent's driver was killed before it had done so. litany would find nothing to do.
+fn send_lost_goal(cx: &Context, child: &Registration, workspace: &Workspace, id: &AgentId) -> Result<()> {
+    let (Some(parent), Some(_)) = (child.parent, debris::unsent_goal(workspace, id)?) else { return Ok(()) };
+    // The parent's driver may as well be alive, and about to send it.
+    let _no_start = runaways::lock_starts_of_children(cx)?;
+    let Some(goal) = debris::unsent_goal(workspace, id)? else { return Ok(()) };
+    let letter = Letter { from: Sender::Parent(&find::by_handle(cx, parent)?), text: &goal };
+    mail::post(&cx.paths, &cx.db, child, &format!("goal-{}", child.handle), &letter)?;
+    mail::deliver(&cx.paths, &cx.db, child).map(drop)
 }
 
 /// Has this process reach providers the way that the person who started the agent does.

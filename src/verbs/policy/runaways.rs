@@ -13,6 +13,7 @@ use crate::model::time::Usec;
 use crate::registry::{find, survey};
 use crate::store::settings::CEILING;
 use crate::store::turns;
+use crate::substrate;
 
 /// Counts a model call. With no spending limit in force, each `limits.turn.model_calls` of them raise attention.
 pub fn count_model_call(cx: &Context, agent: &Registration) -> Result<()> {
@@ -38,12 +39,16 @@ pub fn count_model_call(cx: &Context, agent: &Registration) -> Result<()> {
     cx.record(op)
 }
 
+/// Waits until no driver is starting a child, and keeps all from doing so. That is rare and quick, so all trees share
+/// one lock.
+pub fn lock_starts_of_children(cx: &Context) -> Result<File> {
+    substrate::lock(&cx.paths.workspaces(), "the start of a child").doing("lock the workspaces")
+}
+
 /// Runs `start`, which makes and registers one more child in the agent's tree, unless the tree is wide enough.
 pub fn start_child<T>(cx: &Context, agent: &Registration, start: impl FnOnce() -> Result<T>) -> Result<T> {
     let limits = confines::guards_of_tree(cx, agent.root)?.limits;
-    // Several drivers may be about to start one. That is rare and quick, so all trees share one lock.
-    let lock = File::open(cx.paths.workspaces()).doing("count the tree's children")?;
-    lock.lock().doing("count the tree's children")?;
+    let _only_start = lock_starts_of_children(cx)?;
 
     let tree = survey::subtree(cx, &find::by_handle(cx, agent.root)?)?;
     let is_at_work = |own: &&survey::Surveyed| own.member.record.busy || own.member.status.is_parked();
