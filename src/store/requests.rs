@@ -128,7 +128,7 @@ pub fn logged(db: &Connection, id: &str) -> Result<()> {
 /// table.
 pub fn remove_texts_of(db: &Connection, agents: &[Handle]) -> Result<()> {
     let sql = "UPDATE requests SET result = json_remove(json_replace(result, '$.Ok.title', '', '$.Ok.doing', ''),
-                   '$.Ok.last_said', '$.Ok.why', '$.Ok.held', '$.Ok.failing_lines')
+                   '$.Ok.last_said', '$.Ok.why', '$.Ok.failure', '$.Ok.held', '$.Ok.failing_lines')
                WHERE iif(json_valid(result), result ->> '$.Ok.handle', NULL) IN (SELECT value FROM json_each(?))";
     db.run(sql, [Json(agents)]).map(drop)
 }
