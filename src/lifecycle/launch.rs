@@ -42,12 +42,9 @@ fn would_park_again(cx: &Context, db: &Connection, agent: &Registration) -> Resu
 }
 
 pub(super) fn start_unit(cx: &Context, agent: &Registration, run: &Run) -> Result<()> {
-    let mut environment = units::environment(cx);
-    environment.push(format!("{AGENT_VARIABLE}={}", agent.handle));
-    let service = Service {
+    let mut service = Service {
         slices: names::slices(&agent.workspace, agent.root),
         exit_hook: units::command(cx, &["driver-ended", agent.handle.as_str(), &run.unit]),
-        environment,
         slice_limits: Some(confines::guards_of_tree(cx, agent.root)?.limits.tree()),
         ..units::service(
             cx,
@@ -56,6 +53,7 @@ pub(super) fn start_unit(cx: &Context, agent: &Registration, run: &Run) -> Resul
             &["drive", agent.handle.as_str(), &run.unit],
         )
     };
+    service.environment.push(format!("{AGENT_VARIABLE}={}", agent.handle));
     units::start(cx, &service)
 }
 

@@ -230,7 +230,7 @@ fn signal_of_mail(
 /// Returns the signal for a long turn with no spending limit, for as long as that turn goes on without a budget.
 fn signal_of_runaway(Facts { registration, .. }: Facts<'_>, status: &Status, tree: TreeActivity) -> Option<Raised> {
     let flag = registration.runaway.as_ref()?;
-    let goes_on = status.is_running() || status.is_parked() || tree.work_below;
+    let goes_on = status.is_running_or_parked() || tree.work_below;
     let raised = Raised { signal: Signal::Runaway, evidence: flag.at.0.to_string(), why: flag.reason.clone() };
     (goes_on && registration.budget == Budget::default()).then_some(raised)
 }

@@ -122,6 +122,11 @@ impl Status {
         matches!(self, Self::Parked(_))
     }
 
+    /// Whether its turn is under way.
+    pub fn is_running_or_parked(&self) -> bool {
+        self.is_running() || self.is_parked()
+    }
+
     pub fn waits_for_operator(&self) -> bool {
         self.is_parked() && !self.goes_on_by_itself()
     }

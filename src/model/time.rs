@@ -1,5 +1,7 @@
 //! Moments as the bus carries them, and spans as people read them.
 
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
@@ -11,6 +13,11 @@ pub struct Usec(pub i64);
 impl Usec {
     pub fn now() -> Self {
         SystemTime::now().into()
+    }
+
+    /// Returns when a file's contents or attributes last changed. No program can set that time back.
+    pub fn of_last_change(file: &Metadata) -> Self {
+        Self(file.ctime() * 1_000_000 + file.ctime_nsec() / 1000)
     }
 
     pub fn seconds(self) -> i64 {

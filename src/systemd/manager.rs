@@ -69,10 +69,10 @@ impl Manager {
     /// systemd forgets a slice when its last unit ends. If that came between the look and the start, systemd would make
     /// the slice up, with no limits and never to be stopped. A reference keeps it, and those above it, until then.
     async fn start_with_slices(&self, service: &Service) -> zbus::Result<String> {
-        let (mut undefined, mut referenced) = (Vec::new(), None);
+        let (own, mut undefined, mut referenced) = (Cgroup::own(), Vec::new(), None);
         for slice in service.slices.iter().rev() {
             // This very process keeps its own slice.
-            if Cgroup::own().is_some_and(|own| own.is_directly_in(slice)) {
+            if own.as_ref().is_some_and(|own| own.is_directly_in(slice)) {
                 break;
             }
             if self.reference_if_defined(slice).await? {

@@ -4,7 +4,6 @@
 //! an agent was at work there is that agent's.
 
 use std::collections::{BTreeSet, HashSet, VecDeque};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::context::Context;
@@ -81,8 +80,7 @@ impl<'a> Authorship<'a> {
         {
             return self.is_from_agents_commit(checkout, path);
         }
-        // No program can set this time back.
-        let changed = file.metadata().map_or(Usec(0), |own| Usec(own.ctime() * 1_000_000 + own.ctime_nsec() / 1000));
+        let changed = file.metadata().map_or(Usec(0), |own| Usec::of_last_change(&own));
         Ok(self.at_work_since.is_some_and(|since| since <= changed)
             || self.cx.db.read(|db| authorship::was_in_shift(db, self.top, changed))?)
     }

@@ -34,3 +34,8 @@ pub fn existing_directory(directory: &Path) -> Result<PathBuf> {
     }
     Ok(real)
 }
+
+/// Returns the option `directory` of a verb that is about one project.
+pub fn require_directory<T>(directory: Option<T>) -> Result<T> {
+    directory.ok_or_else(|| error!(InvalidArgs, "option `directory` is needed: it says which project this is for"))
+}

@@ -10,7 +10,6 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -78,7 +77,7 @@ pub fn loose(workspace: &Workspace) -> Vec<Loose> {
 
 /// Unlike the time of its contents, this is not kept by a copy, which may still be under way.
 fn changed(folder: &Path) -> Option<Usec> {
-    folder.metadata().ok().map(|own| Usec(own.ctime() * 1_000_000 + own.ctime_nsec() / 1000))
+    folder.metadata().ok().map(|own| Usec::of_last_change(&own))
 }
 
 pub fn count(workspace: &Workspace) -> usize {

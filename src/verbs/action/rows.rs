@@ -7,6 +7,7 @@ use crate::context::Context;
 use crate::model::error::{Doing, Result, for_each};
 use crate::store::requests::{self, Unlogged};
 use crate::store::{clock, mail};
+use crate::substrate;
 
 /// How long a request id and a letter's key are remembered.
 const MEMORY: Duration = Duration::from_secs(30 * 86400);
@@ -25,10 +26,7 @@ pub fn write_queued(cx: &Context) {
 
 /// Keeps two threads or processes from both finding that the log lacks a row. Drivers do actions too.
 fn lock(cx: &Context) -> Result<File> {
-    let what = "lock the rows that wait";
-    let folder = File::open(cx.paths.data()).doing(what)?;
-    folder.lock().doing(what)?;
-    Ok(folder)
+    substrate::lock(&cx.paths.data(), "another writer of rows").doing("lock the rows that wait")
 }
 
 /// Writes the rows that a crash kept out of the log or the journal. No action may be running.

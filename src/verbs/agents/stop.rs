@@ -86,7 +86,7 @@ fn mark(cx: &Context, step: Step<'_>, top: &Registration) -> Result<Stored<Vec<H
 }
 
 fn is_active(agent: &Surveyed) -> bool {
-    agent.member.status.is_running() || agent.member.status.is_parked()
+    agent.member.status.is_running_or_parked()
 }
 
 fn end_processes(cx: &Context, top: &Registration) -> Result<()> {

@@ -1,6 +1,6 @@
 //! McpServers, AllowMcp and SetMcpKey.
 
-use super::{confines_of, require_directory};
+use super::confines_of;
 use crate::config::process;
 use crate::context::Context;
 use crate::job::mcp::named::{self, RepositoryFile};
@@ -13,6 +13,7 @@ use crate::model::options::{AllowMcp, McpServers, Paging, SetMcpKey};
 use crate::provider::keys;
 use crate::store::policy;
 use crate::verbs::once;
+use crate::work::require_directory;
 
 /// Lists the servers of `config.yaml`, and then those of the repository's file.
 pub fn servers(

@@ -13,12 +13,12 @@ mod situation;
 pub mod spend;
 mod unconfined;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::manager::ops;
 use crate::context::Context;
 use crate::job::confines;
-use crate::model::error::{Result, error};
+use crate::model::error::Result;
 use crate::model::facts::{Confines, Registration};
 use crate::model::handle::Kind;
 use crate::model::op::{Op, Verb};
@@ -30,10 +30,6 @@ use crate::store::{Connection, agents, handles};
 use crate::work::existing_directory;
 
 /// Returns the option `directory` of a verb that cannot do without it.
-fn require_directory(directory: Option<PathBuf>) -> Result<PathBuf> {
-    directory.ok_or_else(|| error!(InvalidArgs, "option `directory` is needed: it says which project this is for"))
-}
-
 /// Returns the confines of a directory that the caller has named.
 fn confines_of(cx: &Context, directory: &Path) -> Result<Confines> {
     confines::of_directory(cx, &existing_directory(directory)?, None)

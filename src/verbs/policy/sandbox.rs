@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{confines_of, require_directory};
+use super::confines_of;
 use crate::context::Context;
 use crate::job::confines;
 use crate::job::sandbox::Form;
@@ -13,6 +13,7 @@ use crate::model::options::Allow;
 use crate::store::policy;
 use crate::systemd::sandbox::TURN_OFF;
 use crate::verbs::once;
+use crate::work::require_directory;
 
 pub fn allow(cx: &Context, op: &mut Op, [path]: [&str; 1], options: Allow) -> Result<Done> {
     let directory = require_directory(options.directory)?;

@@ -8,7 +8,7 @@ pub mod delivered;
 use std::path::Path;
 
 use super::confined::Confined;
-use super::existing_directory;
+use super::{existing_directory, require_directory};
 use crate::context::Context;
 use crate::model::error::{Result, bail, error};
 use crate::model::facts::Registration;
@@ -33,9 +33,7 @@ pub struct LoadedTask {
 
 /// Returns the project that a directory is in.
 pub fn project(cx: &Context, directory: Option<&Path>) -> Result<Project> {
-    let directory = directory
-        .ok_or_else(|| error!(InvalidArgs, "option `directory` is needed: it says which project this is for"))?;
-    let directory = existing_directory(directory)?;
+    let directory = existing_directory(require_directory(directory)?)?;
     let outside = || {
         error!(
             InvalidArgs,

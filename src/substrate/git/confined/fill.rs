@@ -1,21 +1,20 @@
 //! Filling a new worktree: its files, its submodules, and the project's files that git does not track.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::{git_without_hooks, users_git};
 use crate::model::error::{Doing, Result, bail};
 use crate::model::text::one_line;
-use crate::substrate::capture;
 use crate::substrate::git::{Checkout, is_behind_link};
+use crate::substrate::{self, capture};
 
 /// Checks a worktree out, as `git worktree add` would have. Returns what the operator should know.
 pub fn check_out(project: &Path, top: &Path) -> Result<Vec<String>> {
     let what = "check the worktree out";
     let worktree = Checkout::at(top)?;
     // A fill outlives a server that is killed, and has to finish before the next.
-    let _one_at_a_time = File::open(top).and_then(|folder| folder.lock().map(|()| folder)).doing(what)?;
+    let _one_at_a_time = substrate::lock(top, "an earlier checkout").doing(what)?;
     if !worktree.is_unfilled() {
         return Ok(Vec::new());
     }
