@@ -69,6 +69,15 @@ impl Paths {
         })
     }
 
+    /// Creates yog's folders, with `home` for every base directory.
+    #[cfg(test)]
+    pub fn created_in(home: &Path) -> Self {
+        let [home, config_home, data_home, state_home, cache_home, runtime] = [(); 6].map(|()| home.to_owned());
+        let paths = Self { home, config_home, data_home, state_home, cache_home, runtime };
+        paths.create().unwrap();
+        paths
+    }
+
     /// Returns the variables that make another process resolve the same paths.
     pub fn variables(&self) -> [(&'static str, &Path); 6] {
         [

@@ -4,8 +4,9 @@ use std::time::{Duration, Instant};
 
 use proptest::sample::select;
 
-use super::{for_all, for_all_mutations, paths_in};
+use super::{for_all, for_all_mutations};
 use crate::config::Config;
+use crate::config::Paths;
 
 const SIZE_UNITS: &[(&str, u64)] = &[("", 1), ("k", 1 << 10), ("M", 1 << 20), ("mb", 1 << 20), (" GiB", 1 << 30)];
 const TIME_UNITS: &[(&str, u64)] = &[("", 1), ("s", 1), ("m", 60), (" hours", 3600), ("d", 86400), ("w", 7 * 86400)];
@@ -14,7 +15,7 @@ const SWITCHES: &[(&str, bool)] = &[("true", true), ("On", true), ("\"yes\"", tr
 #[test]
 fn a_config_is_usable_or_is_refused_with_a_line() {
     let home = tempfile::tempdir().unwrap();
-    let paths = paths_in(home.path());
+    let paths = Paths::created_in(home.path());
     let load = |text: &str| Config::parse(text, &paths);
 
     let settings = (1..1000u64, select(SIZE_UNITS), select(TIME_UNITS), select(SWITCHES));

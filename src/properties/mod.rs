@@ -18,12 +18,8 @@ mod search;
 mod shell;
 mod text;
 
-use std::path::Path;
-
 use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
-
-use crate::config::Paths;
 
 const DEFAULT_CASES: u32 = 200;
 
@@ -55,18 +51,4 @@ fn for_all_mutations(samples: &'static [&'static str], check: impl Fn(&str)) {
         check(sample);
     }
     for_all(mutation::mutations(samples), |text| check(&text));
-}
-
-/// Creates yog's folders, with `home` for every base directory.
-fn paths_in(home: &Path) -> Paths {
-    let paths = Paths {
-        home: home.into(),
-        config_home: home.into(),
-        data_home: home.into(),
-        state_home: home.into(),
-        cache_home: home.into(),
-        runtime: home.into(),
-    };
-    paths.create().unwrap();
-    paths
 }

@@ -3,7 +3,8 @@
 use proptest::collection::{btree_map, vec};
 use serde_json::Value;
 
-use super::{for_all, for_all_mutations, paths_in};
+use super::{for_all, for_all_mutations};
+use crate::config::Paths;
 use crate::model::record::{Map, to_map};
 use crate::store::ops::{Log, Tail};
 
@@ -13,7 +14,7 @@ const BLOCK_BYTES: usize = 64 << 10;
 #[test]
 fn every_reader_of_the_ops_log_finds_just_the_lines_that_are_rows() {
     let home = tempfile::tempdir().unwrap();
-    let paths = paths_in(home.path());
+    let paths = Paths::created_in(home.path());
     let log = Log::new(&paths);
     let file = paths.state().join(Log::FILE);
     let assert_readers_find = |text: &str, mut rows: Vec<Map>| {

@@ -50,7 +50,8 @@ pub fn shelve(paths: &Paths, workspace: &Workspace, agent: &AgentId) -> Result<(
     git.args(["update-index", "--skip-worktree", "-z", "--stdin"]);
     let names = Vec::from_iter(old.iter().filter_map(|file| file.file_name()?.to_str()));
     capture(&mut git, "shelve older entries", names.join("\0").as_bytes())?;
-    for file in old {
+    // The oldest go first. If this is cut short, litany skips a result with no call, but fails on a call with no result.
+    for file in old.into_iter().rev() {
         std::fs::remove_file(file).doing("shelve older entries")?;
     }
     Ok(())
@@ -59,4 +60,32 @@ pub fn shelve(paths: &Paths, workspace: &Workspace, agent: &AgentId) -> Result<(
 /// Whether a reply calls a tool. Quotes in a text are escaped, so only a block's own type can match the search.
 fn has_call(reply: &Path) -> bool {
     std::fs::read(reply).is_ok_and(|json| memchr::memmem::find(&json, br#""type":"tool_use""#).is_some())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shelving_that_is_cut_short_leaves_no_call_without_its_result() {
+        let folder = tempfile::tempdir().unwrap();
+        let paths = Paths::created_in(folder.path());
+        let workspace = Workspace::named(&paths, &"home".parse().unwrap());
+        let agent: AgentId = "20260101T000000Z-00000001".parse().unwrap();
+        let messages = workspace.worktree(&agent).join("messages");
+        let step = |call: usize| [format!("{call:03}-model.json"), format!("{:03}-tool.json", call + 1)];
+        std::fs::create_dir_all(&messages).unwrap();
+        for name in (1..MOST_FILES).step_by(2).flat_map(step) {
+            std::fs::write(messages.join(name), r#"[{"type":"tool_use"}]"#).unwrap();
+        }
+        for args in [["init", ".."], ["add", "."]] {
+            capture(host::git(&paths).current_dir(&messages).args(args), "make the worktree", b"").unwrap();
+        }
+        // A folder is not removed as a file is, so the work ends at this call.
+        let [obstacle, its_result] = step(21).map(|name| messages.join(name));
+        std::fs::remove_file(&obstacle).and_then(|()| std::fs::create_dir(&obstacle)).unwrap();
+
+        assert!(shelve(&paths, &workspace, &agent).is_err());
+        assert!(its_result.exists() && !messages.join(&step(19)[0]).exists());
+    }
 }
