@@ -64,13 +64,15 @@ impl Server {
                 let root = agents::root_of(db, handle)?.or_else(|| self.view().root_of(handle));
                 match root {
                     Some(root) => drop(roots.entry(root).or_default()),
-                    None if let Some(job) = jobs::find(db, handle)?.filter(|job| !job.order.is_for_tool()) => {
+                    None if let Some(job) = jobs::find(db, handle)? => {
+                        self.jobs_changed.store(true, Ordering::Relaxed);
                         if let Some(delivery) = job.order.delivery() {
                             self.project_changed(&delivery.project);
                         }
-                        self.jobs_changed.store(true, Ordering::Relaxed);
-                        let output = job.end.as_ref().map(|end| end.output.plain());
-                        self.emit(Event::Job(Box::new(Job { output, ..job.record() })));
+                        if !job.order.is_for_tool() {
+                            let output = job.end.as_ref().map(|end| end.output.plain());
+                            self.emit(Event::Job(Box::new(Job { output, ..job.record() })));
+                        }
                     }
                     None if let Some(task) = tasks::get(db, handle)? => self.project_changed(&task.project),
                     None => self.indexer.enqueue([handle]),
