@@ -314,6 +314,7 @@ fn a_packing_or_a_checkout_that_was_cut_short_loses_nothing() {
             format!("touch --date '-1 min' repo.git/packed-refs.lock repo.git/packed-refs.new; {ref_lock}"),
             format!("mkdir -p packed/.batch/{id}.steps packed/.unpacking/001"),
             format!("mkdir -p agents/{id}/messages repo.git/worktrees/{id}; touch packed/.checkout-{id}"),
+            format!("yog steps {agent}; {ref_lock}; touch packed/.checkout-{id}"),
         ];
         for (round, script) in cut_short.iter().enumerate() {
             systemd::await_no_drivers();

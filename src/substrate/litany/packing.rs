@@ -19,6 +19,7 @@ use super::layout::names_in;
 use super::locks::Locks;
 use super::repo::{BRANCHES, PACKED, Repo};
 use super::summary::{Tally, modified};
+use super::transcript::checked_out;
 use super::{Layout, host, steps_file};
 use crate::config::{Paths, Workspace};
 use crate::model::error::{Doing, Error, Result, error};
@@ -50,6 +51,8 @@ struct Staged {
     tip: Option<ObjectId>,
     /// The time of its steps' folder before the file was written.
     written_after: Usec,
+    /// The newest entry in its worktree. A driver that is killed can add a letter there, and change nothing else.
+    newest_entry: Option<u32>,
     /// Whether its worktree holds nothing that its branch lacks.
     is_clean: bool,
 }
@@ -166,11 +169,11 @@ impl<'a> Batch<'a> {
         let repo = Repo::open(self.workspace)?;
         let stage = |agent: &AgentId| -> Result<Staged> {
             let (what, steps) = (format!("pack the conversation {agent}"), self.workspace.steps(agent));
-            let tip = repo.tip(agent)?;
+            let (tip, newest_entry) = (repo.tip(agent)?, newest_entry(self.workspace, agent));
             let (written_after, tally) = (modified(&steps), Tally::of_folder(self.workspace, agent));
             let file = File::create(self.folder.join(agent.as_str()));
             file.and_then(|file| steps_file::write(&steps, &tally, &file)).doing(what)?;
-            Ok(Staged { agent: agent.clone(), tip, written_after, is_clean: self.is_clean(agent) })
+            Ok(Staged { agent: agent.clone(), tip, written_after, newest_entry, is_clean: self.is_clean(agent) })
         };
         let staged = tree.members.iter().map(stage).collect::<Result<_>>()?;
         self.trees.push(staged);
@@ -190,9 +193,11 @@ impl<'a> Batch<'a> {
         let (workspace, what) = (self.workspace, "pack conversations");
         let held = lock(workspace)?;
         let (driven, repo, drivers) = (driven()?, Repo::open(workspace)?, Locks::now());
-        let is_same = |Staged { agent, tip, written_after, .. }: &Staged| {
-            repo.tip(agent) == Ok(*tip)
-                && modified(&workspace.steps(agent)) == *written_after
+        let is_same = |staged: &Staged| {
+            let agent = &staged.agent;
+            repo.tip(agent) == Ok(staged.tip)
+                && modified(&workspace.steps(agent)) == staged.written_after
+                && newest_entry(workspace, agent) == staged.newest_entry
                 && drivers.holder(workspace, agent).is_none()
         };
         let is_ready = |tree: &&Vec<Staged>| !driven.contains(&tree[0].agent) && tree.iter().all(is_same);
@@ -224,6 +229,10 @@ impl<'a> Batch<'a> {
         }
         aside(&self.workspace.steps(agent), "steps")
     }
+}
+
+fn newest_entry(workspace: &Workspace, agent: &AgentId) -> Option<u32> {
+    checked_out(workspace, agent).first().map(|entry| entry.number)
 }
 
 /// Removes what a crash has left, which may have the text of a conversation. No [`Batch`] may exist.
@@ -313,6 +322,7 @@ pub fn ready_for_drive(paths: &Paths, workspace: &Workspace, agent: &AgentId) ->
     make_folder(workspace).and_then(|()| File::create(&unfinished)?.sync_all()).doing(what)?;
     remove_folder(&worktree);
     remove_folder(&workspace.git_dir().join("worktrees").join(agent.as_str()));
+    remove_file(&workspace.git_dir().join(format!("{BRANCHES}{agent}.lock"))).doing(what)?;
     let args = ["worktree", "add", "--force", &worktree.to_string_lossy(), &format!("agents/{agent}")];
     host::git_in(paths, workspace, &args, what, b"")?;
     sync(workspace).and_then(|()| std::fs::remove_file(unfinished)).doing(what)
