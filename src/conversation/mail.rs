@@ -8,11 +8,11 @@ use crate::config::{Paths, Workspace};
 use crate::model::error::Result;
 use crate::model::facts::{Mail, Registration};
 use crate::model::handle::Handle;
-use crate::model::transcript::Part;
+use crate::model::transcript::{Part, PartKind};
 use crate::store::Db;
 use crate::store::mail::{self as intents, Intent};
-use crate::substrate::litany::host;
-use crate::substrate::litany::inbox::{self, JOB_SENDER, OPERATOR, UNDO_SENDER};
+use crate::substrate::litany::inbox::{self, JOB_SENDER, OPERATOR, Report, UNDO_SENDER};
+use crate::substrate::litany::{children, host};
 
 pub struct Letter<'a> {
     pub from: Sender<'a>,
@@ -31,11 +31,16 @@ pub enum Sender<'a> {
         child: &'a Registration,
         version: &'a str,
     },
+    /// A child that finished its turn at this version, and whose driver did not live to report it.
+    FinishedChild {
+        child: &'a Registration,
+        version: &'a str,
+    },
 }
 
 /// Posts a letter, unless one was posted under `key` before. From then on it cannot be lost.
 pub fn post(paths: &Paths, db: &Db, agent: &Registration, key: &str, letter: &Letter<'_>) -> Result<()> {
-    let (sender, sender_name, died_at) = match letter.from {
+    let (sender, sender_name, report) = match letter.from {
         Sender::Operator => (OPERATOR.to_owned(), None, None),
         Sender::Undo => (OPERATOR.to_owned(), Some(UNDO_SENDER.to_owned()), None),
         Sender::Job(job) => {
@@ -44,11 +49,18 @@ pub fn post(paths: &Paths, db: &Db, agent: &Registration, key: &str, letter: &Le
             (own.parent().unwrap_or_else(|| own.clone()).to_string(), Some(format!("{JOB_SENDER}{job}")), None)
         }
         Sender::Parent(parent) => (Conversation::required(paths, parent)?.id.to_string(), parent.name.clone(), None),
-        Sender::StoppedChild { child, version } => {
-            (Conversation::required(paths, child)?.id.to_string(), child.name.clone(), Some(version.to_owned()))
-        }
+        Sender::StoppedChild { child, version } => (
+            Conversation::required(paths, child)?.id.to_string(),
+            child.name.clone(),
+            Some(Report::Died { tip: version }),
+        ),
+        Sender::FinishedChild { child, version } => (
+            Conversation::required(paths, child)?.id.to_string(),
+            child.name.clone(),
+            Some(Report::Finished { tip: version }),
+        ),
     };
-    let file = inbox::Letter { sender: &sender, sender_name: sender_name.as_deref(), died_at, text: letter.text };
+    let file = inbox::Letter { sender: &sender, sender_name: sender_name.as_deref(), report, text: letter.text };
     // The transaction keeps out another process with the same key. That one could write the file a second time,
     // after this one's had been moved in.
     db.write(|db| {
@@ -109,6 +121,16 @@ impl Conversation<'_> {
         self.repo().and_then(|repo| repo.mark("returned", self.id)).is_ok_and(|mark| mark.is_none())
     }
 
+    /// Returns the last reply of a child that has finished its turn, if that is for its parent and was never sent.
+    pub fn unsent_report(&self) -> Result<Option<String>> {
+        if !children::has_unsent_report(&self.workspace, self.id)? {
+            return Ok(None);
+        }
+        let transcript = self.transcript()?;
+        let parts = transcript.entries().last().map(|reply| transcript.parts(reply)).unwrap_or_default();
+        Ok(Some(parts.into_iter().filter(|part| part.kind == PartKind::Text).map(|part| part.text).collect()))
+    }
+
     /// Notes that the parent has been told, so that the engine does not tell it again.
     pub fn mark_reported(&self, version: &str) -> Result<()> {
         host::mark_returned(self.paths, &self.workspace, self.id, version)
@@ -125,10 +147,7 @@ mod tests {
     #[test]
     fn a_letter_that_several_post_and_deliver_at_once_arrives_once() {
         let folder = tempfile::tempdir().unwrap();
-        let [home, config_home, data_home, state_home, cache_home, runtime] =
-            [(); 6].map(|()| folder.path().to_owned());
-        let paths = Paths { home, config_home, data_home, state_home, cache_home, runtime };
-        paths.create().unwrap();
+        let paths = Paths::created_in(folder.path());
         let db = Db::new(&paths, Durability::Ordered);
         let agent = Registration { id: Some("20260101T000000Z-00000001".parse().unwrap()), ..examples::registration() };
         let letter = Letter { from: Sender::Job(agent.handle), text: "The job has ended." };

@@ -29,7 +29,7 @@ use crate::model::name::AgentId;
 use crate::registry::{find, register, survey};
 use crate::store::agents;
 use crate::store::runs::{self, Report, Wake};
-use crate::substrate::litany::{PIN_FOLDER, debris, host, inbox, objects, packing};
+use crate::substrate::litany::{PIN_FOLDER, children, debris, host, inbox, objects, packing};
 use crate::verbs::policy::runaways;
 use crate::work::{checkpoints, gate};
 
@@ -82,10 +82,10 @@ fn first_command(cx: &Context, agent: &Registration) -> Result<Option<Command>> 
 
 /// Sends a child its goal, if its parent's driver was killed before it had done so. litany would find nothing to do.
 fn send_lost_goal(cx: &Context, child: &Registration, workspace: &Workspace, id: &AgentId) -> Result<()> {
-    let (Some(parent), Some(_)) = (child.parent, debris::unsent_goal(workspace, id)?) else { return Ok(()) };
+    let (Some(parent), Some(_)) = (child.parent, children::unsent_goal(workspace, id)?) else { return Ok(()) };
     // The parent's driver may as well be alive, and about to send it.
     let _no_start = runaways::lock_starts_of_children(cx)?;
-    let Some(goal) = debris::unsent_goal(workspace, id)? else { return Ok(()) };
+    let Some(goal) = children::unsent_goal(workspace, id)? else { return Ok(()) };
     let letter = Letter { from: Sender::Parent(&find::by_handle(cx, parent)?), text: &goal };
     mail::post(&cx.paths, &cx.db, child, &format!("goal-{}", child.handle), &letter)?;
     mail::deliver(&cx.paths, &cx.db, child).map(drop)

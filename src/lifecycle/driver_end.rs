@@ -61,6 +61,17 @@ impl<'a> DriverEnd<'a> {
         !self.was_interrupted && !self.is_from_outside()
     }
 
+    /// Whether a turn has just finished, and its driver was cut short before or after committing the last reply. It
+    /// may then not have sent that reply on.
+    pub fn has_finished_abruptly(&self) -> bool {
+        let is_cut_short = !matches!(self.exit, Exit::Code(0)) || self.notes.report.is_some();
+        let has_replied = self.summary.updated >= self.run.started;
+        // This driver then found the reply written, and only committed it.
+        let earlier_had_replied =
+            self.agent.ending.as_ref().is_some_and(|earlier| earlier.position.step == self.summary.position.step);
+        self.status == Status::Finished && ((is_cut_short && has_replied) || earlier_had_replied)
+    }
+
     /// Ends the driver's program and its MCP servers, which must write no file after the checkpoint.
     pub fn stop_helpers(&self, cx: &Context) -> Result<()> {
         if self.agent.program().is_some() {

@@ -117,6 +117,9 @@ pub fn driver_ended(cx: &Context, agent: Handle, unit: &str, exit: &Exit) -> Res
     if end.concerns_parent() {
         outcomes.push(tell_parent(cx, agent, &end.status, &end.summary));
     }
+    if end.has_finished_abruptly() {
+        outcomes.push(send_lost_report(cx, agent));
+    }
     let had_mail = end.deliver_mail(cx);
     outcomes.push(end.undo_failed_start(cx));
     outcomes.push(end.set_timer(cx));
@@ -155,5 +158,18 @@ pub fn tell_parent(cx: &Context, child: &Registration, status: &Status, summary:
     let key = format!("died-{}-{}-{}", child.handle, summary.position.step, summary.position.entry);
     mail::post(&cx.paths, &cx.db, &find::by_handle(cx, parent)?, &key, &letter)?;
     wake_with_mail(cx, parent)?;
+    conversation.mark_reported(&version)
+}
+
+/// Does what a child's driver may not have lived to do: sends the parent the child's report, and wakes it.
+fn send_lost_report(cx: &Context, child: &Registration) -> Result<()> {
+    let (Some(parent), Some(conversation)) = (child.parent, Conversation::of(&cx.paths, child)) else { return Ok(()) };
+    let parent = find::by_handle(cx, parent)?;
+    let (Some(text), Some(version)) = (conversation.unsent_report()?, conversation.version()?) else {
+        return wake(cx, &parent, Wake::ForMail).map(drop);
+    };
+    let letter = Letter { from: Sender::FinishedChild { child, version: &version }, text: &text };
+    mail::post(&cx.paths, &cx.db, &parent, &format!("report-{version}"), &letter)?;
+    wake_with_mail(cx, parent.handle)?;
     conversation.mark_reported(&version)
 }

@@ -180,12 +180,12 @@ fn a_damaged_or_newer_database_is_named_and_left_as_it_is() {
 }
 
 #[test]
-fn a_torn_response_a_torn_result_and_stale_git_locks_pass_with_the_next_message() {
+fn a_torn_step_a_torn_result_and_stale_git_locks_pass_with_the_next_message() {
     session(|| {
         let yog = Yog::ready();
         let (agent, record) = with_history(&yog);
         let (id, top) = (record.text("id"), workspace("home"));
-        sh("truncate --size=-9 response.json").dir(top.join(format!("steps/{id}/002"))).ok();
+        sh("truncate --size=-9 request.json response.json meta.json").dir(top.join(format!("steps/{id}/002"))).ok();
         write(top.join(format!("agents/{id}/messages/005-tool.json")), r#"[{"type":"tool_res"#);
         write(top.join(format!("repo.git/worktrees/{id}/index.lock")), "");
         write(top.join(format!("repo.git/refs/heads/agents/{id}.lock")), "");

@@ -32,6 +32,7 @@ mod import;
 mod input;
 mod interface;
 mod jobs;
+mod kills;
 mod landlock;
 mod layers;
 mod left_jobs;

@@ -233,36 +233,6 @@ fn a_parent_is_told_once_when_its_childs_model_call_fails() {
 }
 
 #[test]
-fn a_child_whose_parent_was_killed_before_sending_the_goal_gets_it_once() {
-    session(|| {
-        let git = sh("command -v git").ok();
-        let kill_after_making_child = format!(
-            r#"{} "$@" || exit
-               case "$*" in
-                   *"commit -m dispatch: worker [$LITANY_CONV_BRANCH-"*) systemctl --user kill -s KILL 'yog-agent-*' ;;
-               esac"#,
-            git.trim()
-        );
-        write_program(home().join("fatal/git"), &kill_after_making_child);
-        cli(&["install"]).path_first(&home().join("fatal")).ok();
-        let yog = Yog { bus: Bus::connect(), model: Model::serve(obey) };
-        yog.use_protocol(Protocol::Anthropic);
-
-        let parent = yog.start("delegate: say hello");
-        let child = yog.await_child(&parent);
-        assert_has(&yog.rest(&parent), json!({"stop_reason": "crash"}));
-        assert_has(&yog.get(&child), json!({"stop_reason": "crash", "title": "say hello"}));
-        assert_eq!(yog.transcript(&child), json!([]));
-
-        yog.bus.call("Agents.Nudge", &[&child], json!({}));
-        yog.finish(&child);
-        assert_eq!(yog.transcript(&child).column("text"), ["say hello", "Done."]);
-        yog.finish(&parent);
-        assert_eq!(yog.model.requests_for("delegate: say hello").len(), 2, "the report wakes the parent");
-    });
-}
-
-#[test]
 fn scan_does_not_report_a_running_child_as_dead() {
     session(|| {
         let yog = Yog::ready();

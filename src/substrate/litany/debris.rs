@@ -1,13 +1,13 @@
-//! What a driver leaves in its worktree when it is killed, or when the disk fills up.
+//! What a driver leaves behind when it is killed, or when the disk fills up.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use super::Layout;
+use super::layout::REQUEST;
 use super::locks::Locks;
 use super::repo::BRANCHES;
-use super::transcript::{CheckedOut, Source, checked_out};
-use super::{Layout, inbox};
+use super::transcript::{Source, checked_out};
 use crate::config::Workspace;
-use crate::model::error::{Doing, Result};
 use crate::model::name::AgentId;
 
 /// Whether the worktree has an entry after the entry `committed`. The next drive commits it.
@@ -15,21 +15,8 @@ pub fn has_uncommitted_entry(workspace: &Workspace, agent: &AgentId, committed: 
     checked_out(workspace, agent).first().is_some_and(|newest| newest.number > committed)
 }
 
-/// Returns the goal of a child that was never sent it. litany first makes a child, and then sends it its goal as a
-/// letter. The agent must have its worktree.
-pub fn unsent_goal(workspace: &Workspace, child: &AgentId) -> Result<Option<String>> {
-    let Some(parent) = child.parent() else { return Ok(None) };
-    // The inbox is read first, since a letter moves from there to the worktree.
-    if inbox::letters(&workspace.inbox(child)).any(|letter| letter.sender == parent.as_str())
-        || !checked_out(workspace, child).is_empty()
-    {
-        return Ok(None);
-    }
-    std::fs::read_to_string(workspace.worktree(child).join("goal.md")).map(Some).doing("read the child's goal")
-}
-
-/// Removes what would fail every later drive: git's locks, and half a tool result. litany then records that call as
-/// one that died.
+/// Removes what would fail every later drive: git's locks, half a request, and half a tool result. litany then records
+/// that call as one that died.
 pub fn remove(workspace: &Workspace, agent: &AgentId) {
     let locks = [
         format!("worktrees/{agent}/index.lock"),
@@ -39,9 +26,16 @@ pub fn remove(workspace: &Workspace, agent: &AgentId) {
     let locks = locks.into_iter().map(|lock| workspace.git_dir().join(lock));
     let mut debris: Vec<PathBuf> = locks.filter(|lock| lock.exists()).collect();
     if let Some(newest) = checked_out(workspace, agent).into_iter().next()
-        && is_torn_result(&newest)
+        && newest.source == Source::Tool
+        && is_torn(&newest.file)
     {
         debris.push(newest.file);
+    }
+    if let Some(last) = workspace.step_numbers(agent).pop()
+        && let request = workspace.step(agent, last).join(REQUEST)
+        && is_torn(&request)
+    {
+        debris.push(request);
     }
     if !debris.is_empty() && Locks::now().holder(workspace, agent).is_none() {
         for file in debris {
@@ -50,7 +44,6 @@ pub fn remove(workspace: &Workspace, agent: &AgentId) {
     }
 }
 
-fn is_torn_result(CheckedOut { source, file, .. }: &CheckedOut) -> bool {
-    *source == Source::Tool
-        && std::fs::read(file).is_ok_and(|bytes| serde_json::from_slice::<serde::de::IgnoredAny>(&bytes).is_err())
+fn is_torn(json: &Path) -> bool {
+    std::fs::read(json).is_ok_and(|bytes| serde_json::from_slice::<serde::de::IgnoredAny>(&bytes).is_err())
 }

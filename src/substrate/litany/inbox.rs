@@ -30,9 +30,14 @@ pub struct Letter<'a> {
     pub sender: &'a str,
     /// The name that a reader sees in place of the sender.
     pub sender_name: Option<&'a str>,
-    /// For a child's notice to its parent that it ended without a result: the child's last commit.
-    pub died_at: Option<String>,
+    pub report: Option<Report<'a>>,
     pub text: &'a str,
+}
+
+/// How a child's turn has ended, in a letter to its parent. `tip` is the child's last commit.
+pub enum Report<'a> {
+    Finished { tip: &'a str },
+    Died { tip: &'a str },
 }
 
 /// Where a letter waits between being written and being delivered. It is on the inbox's file system.
@@ -47,8 +52,10 @@ pub fn stage(workspace: &Workspace, key: &str, letter: &Letter<'_>) -> Result<()
         header += &format!("from_name: {name}\n");
     }
     header += &format!("deposited_at: {:.0}\n", Usec::now().timestamp());
-    if let Some(tip) = &letter.died_at {
-        header += &format!("epitaph: died\nterminal_ref: {tip}\n");
+    match letter.report {
+        Some(Report::Finished { tip }) => header += &format!("epitaph: final-response\nterminal_ref: {tip}\n"),
+        Some(Report::Died { tip }) => header += &format!("epitaph: died\nterminal_ref: {tip}\n"),
+        None => {}
     }
     let path = staged(workspace, key);
     let write = || {

@@ -6,6 +6,8 @@ use crate::config::Workspace;
 use crate::model::name::AgentId;
 
 pub(super) const SENT: &str = "sent";
+/// The file in a step's folder that has litany's own request. litany reads it again at the next step.
+pub(super) const REQUEST: &str = "request.json";
 
 pub trait Layout {
     fn top(&self) -> &Path;

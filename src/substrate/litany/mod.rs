@@ -1,6 +1,7 @@
 //! litany, the agent loop. It has no read API, so yog reads its files.
 
 pub mod calls;
+pub mod children;
 mod configs;
 pub mod debris;
 mod dialogue;

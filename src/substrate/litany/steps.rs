@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Layout;
-use super::layout::names_in;
+use super::layout::{REQUEST, names_in};
 use super::request::Request;
 use super::response::{self, Outcome, Response};
 use super::summary::modified;
@@ -39,7 +39,7 @@ impl Record {
     }
 
     pub fn request_file(&self) -> PathBuf {
-        self.folder.join("request.json")
+        self.folder.join(REQUEST)
     }
 
     /// When the model last wrote in this step.

@@ -29,7 +29,6 @@ use crate::model::text::command_line;
 use crate::store::{Connection, agents, handles};
 use crate::work::existing_directory;
 
-/// Returns the option `directory` of a verb that cannot do without it.
 /// Returns the confines of a directory that the caller has named.
 fn confines_of(cx: &Context, directory: &Path) -> Result<Confines> {
     confines::of_directory(cx, &existing_directory(directory)?, None)

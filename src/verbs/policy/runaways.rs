@@ -39,8 +39,8 @@ pub fn count_model_call(cx: &Context, agent: &Registration) -> Result<()> {
     cx.record(op)
 }
 
-/// Waits until no driver is starting a child, and keeps all from doing so. That is rare and quick, so all trees share
-/// one lock.
+/// Takes the lock that a driver holds while its `dispatch` tool starts a child. That is rare and quick, so all trees
+/// share one.
 pub fn lock_starts_of_children(cx: &Context) -> Result<File> {
     substrate::lock(&cx.paths.workspaces(), "the start of a child").doing("lock the workspaces")
 }
