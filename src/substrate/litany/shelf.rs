@@ -81,11 +81,11 @@ mod tests {
         for args in [["init", ".."], ["add", "."]] {
             capture(host::git(&paths).current_dir(&messages).args(args), "make the worktree", b"").unwrap();
         }
-        // A folder is not removed as a file is, so the work ends at this call.
-        let [obstacle, its_result] = step(21).map(|name| messages.join(name));
+        // A folder is not removed as a file is, so the work ends at this result.
+        let [its_call, obstacle] = step(21).map(|name| messages.join(name));
         std::fs::remove_file(&obstacle).and_then(|()| std::fs::create_dir(&obstacle)).unwrap();
 
         assert!(shelve(&paths, &workspace, &agent).is_err());
-        assert!(its_result.exists() && !messages.join(&step(19)[0]).exists());
+        assert!(!its_call.exists() && step(23).iter().all(|later| messages.join(later).exists()));
     }
 }
