@@ -50,7 +50,7 @@ pub fn shelve(paths: &Paths, workspace: &Workspace, agent: &AgentId) -> Result<(
     git.args(["update-index", "--skip-worktree", "-z", "--stdin"]);
     let names = Vec::from_iter(old.iter().filter_map(|file| file.file_name()?.to_str()));
     capture(&mut git, "shelve older entries", names.join("\0").as_bytes())?;
-    // The oldest go first. If this is cut short, litany skips a result with no call, but fails on a call with no result.
+    // The oldest go first, in case this is cut short. litany skips a lone result, but fails on a lone call.
     for file in old.into_iter().rev() {
         std::fs::remove_file(file).doing("shelve older entries")?;
     }
