@@ -5,8 +5,7 @@ use std::time::{Duration, Instant};
 use proptest::sample::select;
 
 use super::{for_all, for_all_mutations};
-use crate::config::Config;
-use crate::config::Paths;
+use crate::config::{Config, Paths};
 
 const SIZE_UNITS: &[(&str, u64)] = &[("", 1), ("k", 1 << 10), ("M", 1 << 20), ("mb", 1 << 20), (" GiB", 1 << 30)];
 const TIME_UNITS: &[(&str, u64)] = &[("", 1), ("s", 1), ("m", 60), (" hours", 3600), ("d", 86400), ("w", 7 * 86400)];

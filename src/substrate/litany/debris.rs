@@ -6,13 +6,13 @@ use super::Layout;
 use super::layout::REQUEST;
 use super::locks::Locks;
 use super::repo::BRANCHES;
-use super::transcript::{Source, checked_out};
+use super::transcript::{Source, checked_out, newest_checked_out};
 use crate::config::Workspace;
 use crate::model::name::AgentId;
 
 /// Whether the worktree has an entry after the entry `committed`. The next drive commits it.
 pub fn has_uncommitted_entry(workspace: &Workspace, agent: &AgentId, committed: u32) -> bool {
-    checked_out(workspace, agent).first().is_some_and(|newest| newest.number > committed)
+    newest_checked_out(workspace, agent).is_some_and(|newest| newest > committed)
 }
 
 /// Removes what would fail every later drive: git's locks, half a request, and half a tool result. litany then records

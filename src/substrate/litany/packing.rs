@@ -19,7 +19,7 @@ use super::layout::names_in;
 use super::locks::Locks;
 use super::repo::{BRANCHES, PACKED, Repo};
 use super::summary::{Tally, modified};
-use super::transcript::checked_out;
+use super::transcript::newest_checked_out;
 use super::{Layout, host, steps_file};
 use crate::config::{Paths, Workspace};
 use crate::model::error::{Doing, Error, Result, error};
@@ -169,7 +169,7 @@ impl<'a> Batch<'a> {
         let repo = Repo::open(self.workspace)?;
         let stage = |agent: &AgentId| -> Result<Staged> {
             let (what, steps) = (format!("pack the conversation {agent}"), self.workspace.steps(agent));
-            let (tip, newest_entry) = (repo.tip(agent)?, newest_entry(self.workspace, agent));
+            let (tip, newest_entry) = (repo.tip(agent)?, newest_checked_out(self.workspace, agent));
             let (written_after, tally) = (modified(&steps), Tally::of_folder(self.workspace, agent));
             let file = File::create(self.folder.join(agent.as_str()));
             file.and_then(|file| steps_file::write(&steps, &tally, &file)).doing(what)?;
@@ -197,7 +197,7 @@ impl<'a> Batch<'a> {
             let agent = &staged.agent;
             repo.tip(agent) == Ok(staged.tip)
                 && modified(&workspace.steps(agent)) == staged.written_after
-                && newest_entry(workspace, agent) == staged.newest_entry
+                && newest_checked_out(workspace, agent) == staged.newest_entry
                 && drivers.holder(workspace, agent).is_none()
         };
         let is_ready = |tree: &&Vec<Staged>| !driven.contains(&tree[0].agent) && tree.iter().all(is_same);
@@ -229,10 +229,6 @@ impl<'a> Batch<'a> {
         }
         aside(&self.workspace.steps(agent), "steps")
     }
-}
-
-fn newest_entry(workspace: &Workspace, agent: &AgentId) -> Option<u32> {
-    checked_out(workspace, agent).first().map(|entry| entry.number)
 }
 
 /// Removes what a crash has left, which may have the text of a conversation. No [`Batch`] may exist.

@@ -127,6 +127,11 @@ pub(super) fn checked_out(workspace: &Workspace, agent: &AgentId) -> Vec<Checked
     entries
 }
 
+/// Returns the number of the newest entry in an agent's worktree, which may not be committed yet.
+pub(super) fn newest_checked_out(workspace: &Workspace, agent: &AgentId) -> Option<u32> {
+    checked_out(workspace, agent).first().map(|entry| entry.number)
+}
+
 /// The number and the source of the entry that has this file name.
 fn parse_name(name: &str) -> Option<(u32, Source)> {
     let (number, rest) = name.split_once('-')?;
