@@ -40,7 +40,7 @@ fn everyday_commands_interrupt_nobody() {
         git commit -m "$(cat <<'EOF'⏎Steps: 1) add 2) test :) Don't "quote (⏎EOF⏎)"
         gh pr view "$(cat <<-EOF⏎	a) ${x} (b⏎	EOF⏎)"; x=$(python3 - <<'PY'⏎print(":)")⏎PY⏎)
         git st; git lg -3; git ci -m x; git lfs ls-files; git submodule foreach git status; git rebase -x 'cargo test' main
-        mv -t build p1 p2; env -C /srv ls; rm -rf build; find src build -name x -exec rm -r {} +
+        mv -t build p1 p2; mv -S.tmp p1 p3; env -C /srv ls; env -uC/srv rm -r build; rm -rf build; find src build -name x -exec rm -r {} +
         git checkout -B fix; git checkout -B fresh origin/main; git switch -c topic; git bisect run make test; mv .git/index.lock /tmp
         npm run build; npm run clean; yarn build; pnpm test; yarn add left-pad; pnpm rm -r x; yarn shutdown; bun run x.ts
         npx vercel dev; npx vercel --version; npx vercel build --prod; npx prisma migrate dev; npx prisma db push; jj git fetch
@@ -154,6 +154,15 @@ fn a_line_takes_the_worst_class_among_its_parts() {
             find build /srv -name x -exec rm -r {} +
             env -C /srv rm -rf x
             env -uCFLAGS rm -rf ../other
+            env -uLIBC rm -rf ../other
+            env -iC/srv rm -rf x
+            env -iC /srv rm -rf x
+            env -C . -C /srv rm -rf x
+            sudo -Eu root rm -rf /srv
+            sudo --user root rm -rf /srv
+            nice --adjustment 5 rm -rf /srv
+            find /srv -name x -print0 | xargs -0n 1 rm -r
+            find /srv -name x | xargs --max-args 1 rm -r
             env --chdir=/srv A=1 rm -rf x
             rsync -a --delete /tmp/x/ ./
             pushd /tmp; popd; rm -rf .git
@@ -191,6 +200,7 @@ fn a_line_takes_the_worst_class_among_its_parts() {
             mv .git -t /tmp/x
             mv --target-directory=/tmp/x .git
             mv -ft /tmp p1
+            mv -ft/tmp p1 p2
             mv p1 /tmp
             dd if=/dev/zero of=/dev/sda"#,
         ),

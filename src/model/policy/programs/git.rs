@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::wrappers::{after_options, walk_command};
-use super::{after, classify, has_any_flag, listed};
+use super::options::{after_options, has_any_flag};
+use super::wrappers::walk_command;
+use super::{after, classify, listed};
 use crate::model::policy::Class;
 use crate::model::policy::shell::{UNKNOWN, Walk};
 use crate::model::text::shell_word;

@@ -1,12 +1,14 @@
 //! What each program does, going by its arguments. One that is not known here has the class `process`.
 
 mod git;
+mod options;
 mod packages;
 mod patterns;
 mod removal;
 pub mod scripts;
 mod wrappers;
 
+use self::options::{has_any_flag, option_value};
 use self::patterns::class_by_pattern;
 use self::wrappers::runs_another;
 use super::Class::{self, Destructive, Network, Process, Publish, Read, Secret, Write};
@@ -45,36 +47,6 @@ pub fn is_disk(path: &str) -> bool {
     ["sd", "vd", "nvme", "mmcblk", "disk/", "mapper/"]
         .iter()
         .any(|name| path.strip_prefix("/dev/").is_some_and(|device| device.starts_with(name)))
-}
-
-/// Whether `flag` is among the arguments: alone, in a cluster such as `-rf`, or with a value as in `--prune=now`.
-fn has_flag(args: &[String], flag: &str) -> bool {
-    args.iter().take_while(|arg| *arg != "--").any(|arg| match (flag.strip_prefix("--"), arg.strip_prefix('-')) {
-        (Some(_), _) => arg.split('=').next() == Some(flag),
-        (None, Some(cluster)) => cluster.chars().all(|c| c.is_ascii_alphabetic()) && cluster.contains(&flag[1..]),
-        (None, None) => false,
-    })
-}
-
-/// Whether [`has_flag`] holds for any of the words of `flags`.
-fn has_any_flag(args: &[String], flags: &str) -> bool {
-    flags.split_whitespace().any(|flag| has_flag(args, flag))
-}
-
-/// Returns the value of an option, as in `-t x`, `-ft x`, `-tx`, `--target x` and `--target=x`.
-fn option_value<'a>(args: &'a [String], short: char, long: &str) -> Option<&'a str> {
-    args.iter().enumerate().take_while(|(_, arg)| *arg != "--").find_map(|(at, arg)| {
-        let attached = match arg.strip_prefix("--") {
-            Some(_) if arg == long => "",
-            Some(_) => arg.strip_prefix(long)?.strip_prefix('=')?,
-            None => match arg.strip_prefix('-')?.split_once(short)? {
-                ("", attached) | (_, attached @ "") => attached,
-                // The letter may be in the value of another option, as in `env -uCFLAGS`.
-                _ => return None,
-            },
-        };
-        if attached.is_empty() { args.get(at + 1).map(String::as_str) } else { Some(attached) }
-    })
 }
 
 /// Returns the arguments after `operand`, which must be borrowed from one of them.
@@ -136,7 +108,7 @@ fn lost_for_good(walk: &Walk<'_>, program: &str, args: &[String], operands: &[&s
             Some(("find -delete", removal::loss(walk, &Vec::from_iter(found.iter().map(String::as_str)))?))
         }
         ("mv", [before_last @ .., last]) => {
-            let (sources, to) = match option_value(args, 't', "--target-directory") {
+            let (sources, to) = match option_value(args, "-S -t --suffix --target-directory", "-t --target-directory") {
                 Some(to) => (Vec::from_iter(operands.iter().copied().filter(|own| !std::ptr::eq(*own, to))), to),
                 None => (before_last.to_vec(), *last),
             };

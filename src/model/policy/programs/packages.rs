@@ -1,6 +1,7 @@
 //! What a package manager really runs: a package's program, or a script of `package.json`.
 
-use super::wrappers::{after_options, walk_command};
+use super::options::after_options;
+use super::wrappers::walk_command;
 use super::{DESTROYERS, after, listed};
 use crate::model::policy::Class;
 use crate::model::policy::shell::{UNKNOWN, Walk};

@@ -1,6 +1,7 @@
 //! The commands whose class their words alone decide.
 
-use super::{has_flag, listed};
+use super::listed;
+use super::options::has_flag;
 use crate::model::policy::Class::{self, Destructive, Network, Process, Publish, Read, Secret, Write};
 
 /// The commands whose class differs from their program's. A pattern is a program, then words that must follow one

@@ -1,6 +1,7 @@
 //! The programs that run a command which they are given.
 
-use super::{FIND_ACTIONS, classify, git, has_any_flag, has_flag, listed, option_value, packages, riskiest_found};
+use super::options::{after_options, has_any_flag, has_flag, option_value};
+use super::{FIND_ACTIONS, classify, git, listed, packages, riskiest_found};
 use crate::model::policy::Class::{self, Read};
 use crate::model::policy::shell::{UNKNOWN, Walk};
 
@@ -27,20 +28,20 @@ const WRAPPERS: &[(&str, &str, usize)] = &[
     ("doas", "-u", 0),
     ("env", "-u -C --unset --chdir", 0),
     ("exec", "-a", 0),
-    ("flock", "-w -E", 1),
-    ("ionice", "-c -n", 0),
-    ("nice", "-n", 0),
+    ("flock", "-w -E --wait --timeout --conflict-exit-code", 1),
+    ("ionice", "-c -n --class --classdata", 0),
+    ("nice", "-n --adjustment", 0),
     ("nohup", "", 0),
     ("npx", "-p --package", 0),
     ("pnpx", "--package", 0),
     ("setsid", "", 0),
-    ("stdbuf", "-i -o -e", 0),
-    ("sudo", "-u -g -C -D --chdir", 0),
-    ("time", "-f -o", 0),
+    ("stdbuf", "-i -o -e --input --output --error", 0),
+    ("sudo", "-u -g -p -C -D --user --group --prompt --close-from --chdir", 0),
+    ("time", "-f -o --format --output", 0),
     ("timeout", "-k -s --signal --kill-after", 1),
     ("uvx", "--from --with --python -p", 0),
-    ("watch", "-n", 0),
-    ("xargs", "-I -n -P -d -L -s -a -E", 0),
+    ("watch", "-n --interval", 0),
+    ("xargs", "-I -n -P -d -L -s -a -E --max-args --max-procs --delimiter --max-chars --arg-file", 0),
 ];
 
 /// Walks the commands that the program would run. Returns true if the program needs no act of its own beyond those.
@@ -147,8 +148,8 @@ fn walk_wrapped(walk: &mut Walk<'_>, program: &str, args: &[String], input: Opti
         command.push(walk.listed.clone());
     }
     let directory = match program {
-        "env" => option_value(options, 'C', "--chdir"),
-        "sudo" => option_value(options, 'D', "--chdir"),
+        "env" => option_value(options, valued, "-C --chdir"),
+        "sudo" => option_value(options, valued, "-D --chdir"),
         _ => None,
     };
     match directory {
@@ -167,14 +168,4 @@ pub(super) fn walk_command(walk: &mut Walk<'_>, command: &[String], input: Optio
         [line] if line.contains(' ') => walk.apart(|walk| walk.script(line)),
         _ => classify(walk, command, input),
     }
-}
-
-/// Returns the arguments after the options and the assignments. An option in `valued` takes the next word as its value.
-pub(super) fn after_options<'a>(mut args: &'a [String], valued: &str) -> &'a [String] {
-    while let [first, more @ ..] = args
-        && (first.starts_with('-') || first.contains('='))
-    {
-        args = if listed(valued, first) { more.get(1..).unwrap_or_default() } else { more };
-    }
-    args
 }
