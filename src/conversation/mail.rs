@@ -11,7 +11,8 @@ use crate::model::handle::Handle;
 use crate::model::transcript::{Part, PartKind};
 use crate::store::Db;
 use crate::store::mail::{self as intents, Intent};
-use crate::substrate::litany::inbox::{self, JOB_SENDER, OPERATOR, Report, UNDO_SENDER};
+pub use crate::substrate::litany::inbox::Report;
+use crate::substrate::litany::inbox::{self, JOB_SENDER, OPERATOR, UNDO_SENDER};
 use crate::substrate::litany::{children, host};
 
 pub struct Letter<'a> {
@@ -26,16 +27,8 @@ pub enum Sender<'a> {
     Job(Handle),
     /// The parent of the agent that the letter is for.
     Parent(&'a Registration),
-    /// A child that stopped without a result, at this [version](Conversation::version) of its conversation.
-    StoppedChild {
-        child: &'a Registration,
-        version: &'a str,
-    },
-    /// A child that finished its turn at this version, and whose driver did not live to report it.
-    FinishedChild {
-        child: &'a Registration,
-        version: &'a str,
-    },
+    /// A child whose own driver did not report how its turn ended.
+    Child(&'a Registration, Report<'a>),
 }
 
 /// Posts a letter, unless one was posted under `key` before. From then on it cannot be lost.
@@ -49,16 +42,9 @@ pub fn post(paths: &Paths, db: &Db, agent: &Registration, key: &str, letter: &Le
             (own.parent().unwrap_or_else(|| own.clone()).to_string(), Some(format!("{JOB_SENDER}{job}")), None)
         }
         Sender::Parent(parent) => (Conversation::required(paths, parent)?.id.to_string(), parent.name.clone(), None),
-        Sender::StoppedChild { child, version } => (
-            Conversation::required(paths, child)?.id.to_string(),
-            child.name.clone(),
-            Some(Report::Died { tip: version }),
-        ),
-        Sender::FinishedChild { child, version } => (
-            Conversation::required(paths, child)?.id.to_string(),
-            child.name.clone(),
-            Some(Report::Finished { tip: version }),
-        ),
+        Sender::Child(child, report) => {
+            (Conversation::required(paths, child)?.id.to_string(), child.name.clone(), Some(report))
+        }
     };
     let file = inbox::Letter { sender: &sender, sender_name: sender_name.as_deref(), report, text: letter.text };
     // The transaction keeps out another process with the same key. That one could write the file a second time,

@@ -6,7 +6,7 @@ use super::driver_end::{self, DriverEnd};
 use super::{launch, results};
 use crate::context::{Context, units};
 use crate::conversation::Conversation;
-use crate::conversation::mail::{self, Letter, Sender};
+use crate::conversation::mail::{self, Letter, Report, Sender};
 use crate::model::error::{Result, for_each};
 use crate::model::facts::{Registration, Run, Summary};
 use crate::model::handle::Handle;
@@ -154,7 +154,7 @@ pub fn tell_parent(cx: &Context, child: &Registration, status: &Status, summary:
     let Some(conversation) = Conversation::of(&cx.paths, child) else { return Ok(()) };
     let Some(version) = conversation.version()? else { return Ok(()) };
     let text = format!("This agent stopped without a result: {failure}");
-    let letter = Letter { from: Sender::StoppedChild { child, version: &version }, text: &text };
+    let letter = Letter { from: Sender::Child(child, Report::Died { tip: &version }), text: &text };
     let key = format!("died-{}-{}-{}", child.handle, summary.position.step, summary.position.entry);
     mail::post(&cx.paths, &cx.db, &find::by_handle(cx, parent)?, &key, &letter)?;
     wake_with_mail(cx, parent)?;
@@ -168,7 +168,7 @@ fn send_lost_report(cx: &Context, child: &Registration) -> Result<()> {
     let (Some(text), Some(version)) = (conversation.unsent_report()?, conversation.version()?) else {
         return wake(cx, &parent, Wake::ForMail).map(drop);
     };
-    let letter = Letter { from: Sender::FinishedChild { child, version: &version }, text: &text };
+    let letter = Letter { from: Sender::Child(child, Report::Finished { tip: &version }), text: &text };
     mail::post(&cx.paths, &cx.db, &parent, &format!("report-{version}"), &letter)?;
     wake_with_mail(cx, parent.handle)?;
     conversation.mark_reported(&version)

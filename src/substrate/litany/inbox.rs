@@ -35,6 +35,7 @@ pub struct Letter<'a> {
 }
 
 /// How a child's turn has ended, in a letter to its parent. `tip` is the child's last commit.
+#[derive(Clone, Copy)]
 pub enum Report<'a> {
     Finished { tip: &'a str },
     Died { tip: &'a str },
