@@ -186,7 +186,7 @@ impl Server {
     /// Returns the updates that replace a task's text, if it has changed. A closed or unreadable task keeps what it
     /// has.
     fn task_updates(&self, index: &Index, task: &tasks::Entry) -> Result<Vec<Update>> {
-        let (project, indexed) = (Project::at(&self.cx.paths, &task.project), index.version(task.handle)?);
+        let (project, indexed) = (Project::at(&self.cx.paths, &task.project), index.subject(task.handle)?);
         let mut spec = self.known_board(&project).open_spec(&task.id).cloned();
         if spec.is_none() && indexed.is_none() {
             // A closed task is looked for in the backlog's history, which is slow, only if the index lacks it.
@@ -196,7 +196,7 @@ impl Server {
         let (handle, text) = (task.handle, format!("{} {}", task.id, spec.goal()));
         let digest = Sha256::digest(&text);
         let version = format!("{digest:x}");
-        if indexed.as_ref() == Some(&version) {
+        if indexed.as_ref().is_some_and(|indexed| indexed.version == version) {
             return Ok(Vec::new());
         }
         let source = i64::from_le_bytes(std::array::from_fn(|at| digest[at]));
@@ -209,9 +209,9 @@ impl Server {
 
     /// Returns what the index lacks of one handle.
     fn update(&self, index: &Index, handle: Handle, reader: &mut Reader<'_>) -> Result<Option<Update>> {
-        let (indexed, agent) = (index.version(handle)?, self.view().get(handle));
+        let (indexed, agent) = (index.subject(handle)?, self.view().get(handle));
         if let Some(agent) = agent {
-            return conversation(index, reader, &agent, indexed.as_deref());
+            return conversation(index, reader, &agent, indexed);
         }
         let note = self.cx.db.read(|db| notes::get(db, handle));
         let Ok(note) = note.inspect_err(|cause| log::warn!("{handle} is not indexed: {cause}")) else {
@@ -241,11 +241,27 @@ fn conversation(
     index: &Index,
     reader: &mut Reader<'_>,
     agent: &Agent,
-    indexed: Option<&str>,
+    indexed: Option<Subject>,
 ) -> Result<Option<Update>> {
     let Some(id) = &agent.id else { return Ok(None) };
-    // A damaged conversation keeps what it has in the index.
-    let Ok(Some(transcript)) = reader.transcript_if_changed(&agent.workspace, id, indexed) else { return Ok(None) };
+    let subject_at = |version| Subject {
+        version,
+        title: Some(agent.title.clone()),
+        task: None,
+        project: agent.home().map(Path::to_owned),
+        updated: agent.updated_usec,
+    };
+    let version = indexed.as_ref().map(|indexed| indexed.version.clone());
+    let transcript = match reader.transcript_if_changed(&agent.workspace, id, version.as_deref()) {
+        Ok(Some(transcript)) => transcript,
+        // A record can change with no new text, and it can learn of a text after the index has.
+        Ok(None) => {
+            let subject = version.map(subject_at);
+            return Ok((subject != indexed).then(|| Update { handle: agent.handle, subject, texts: Vec::new() }));
+        }
+        // A damaged conversation keeps what it has in the index.
+        Err(_) => return Ok(None),
+    };
     let Ok(goal) = transcript.goal() else { return Ok(None) };
     let mut known = index.sources(agent.handle)?;
     let mut texts = Vec::new();
@@ -261,12 +277,5 @@ fn conversation(
             texts.push(Text { kind: HitKind::Transcript, part: Some(part), source: entry.fingerprint, text, is_prose });
         }
     }
-    let subject = transcript.version().map(|version| Subject {
-        version,
-        title: Some(agent.title.clone()),
-        task: None,
-        project: agent.home().map(Path::to_owned),
-        updated: agent.updated_usec,
-    });
-    Ok(Some(Update { handle: agent.handle, subject, texts }))
+    Ok(Some(Update { handle: agent.handle, subject: transcript.version().map(subject_at), texts }))
 }

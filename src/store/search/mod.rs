@@ -55,7 +55,7 @@ pub struct Text {
 }
 
 /// What a hit shows of a conversation, a task or a note, and what a search can be narrowed by.
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct Subject {
     /// This differs after every change to its texts.
     pub version: String,
@@ -98,8 +98,16 @@ impl Index {
         self.0.all("SELECT handle FROM subjects", [], first)
     }
 
-    pub fn version(&self, handle: Handle) -> Result<Option<String>> {
-        self.0.one("SELECT version FROM subjects WHERE handle = ?", [handle], first)
+    pub fn subject(&self, handle: Handle) -> Result<Option<Subject>> {
+        self.0.one("SELECT version, title, task, project, updated FROM subjects WHERE handle = ?", [handle], |row| {
+            Ok(Subject {
+                version: row.get("version")?,
+                title: row.get("title")?,
+                task: row.get("task")?,
+                project: row.get::<_, Option<String>>("project")?.map(PathBuf::from),
+                updated: row.get("updated")?,
+            })
+        })
     }
 
     pub fn sources(&self, handle: Handle) -> Result<HashSet<i64>> {

@@ -1,7 +1,6 @@
 //! A search: the whole matches, the partial ones, and those by meaning, as one list.
 
 use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
 
 use rusqlite::ToSql;
 
@@ -183,21 +182,19 @@ impl Index {
             }
         };
         let Some((kind, part, text)) = shown else { return Ok(None) };
-        self.0.one("SELECT title, task, project, updated FROM subjects WHERE handle = ?", [handle], |row| {
-            Ok(Hit {
-                handle,
-                kind,
-                agent: matches!(kind, HitKind::Goal | HitKind::Transcript).then_some(handle),
-                task: row.get("task")?,
-                title: row.get("title")?,
-                part,
-                excerpt: one_line(&text, EXCERPT_BYTES),
-                project: row.get::<_, Option<String>>("project")?.map(PathBuf::from),
-                updated_usec: row.get("updated")?,
-                partial: (!matches!(place, Place::Whole(_))).then_some(true),
-                incomplete: None,
-            })
-        })
+        Ok(self.subject(handle)?.map(|subject| Hit {
+            handle,
+            kind,
+            agent: matches!(kind, HitKind::Goal | HitKind::Transcript).then_some(handle),
+            task: subject.task,
+            title: subject.title,
+            part,
+            excerpt: one_line(&text, EXCERPT_BYTES),
+            project: subject.project,
+            updated_usec: subject.updated,
+            partial: (!matches!(place, Place::Whole(_))).then_some(true),
+            incomplete: None,
+        }))
     }
 }
 

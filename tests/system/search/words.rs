@@ -49,6 +49,21 @@ fn what_is_said_becomes_searchable_and_goes_with_its_agent() {
 }
 
 #[test]
+fn a_hit_has_the_time_of_a_change_that_added_no_text() {
+    session(|| {
+        let (gate, held) = Gate::pair();
+        let yog = Yog::scripted(move |_| after(&held).then(say("Done.")));
+        let agent = yog.start("Tame the walrus");
+        gate.await_arrivals(1);
+        await_true("the goal to be indexed", || found(&yog, "walrus") == [agent.as_str()]);
+        yog.stop(&agent);
+        let stopped = yog.rest(&agent)["updated_usec"].clone();
+        yog.await_index();
+        assert_eq!(yog.ask("Manager.Search", &["walrus"])[0]["updated_usec"], stopped);
+    });
+}
+
+#[test]
 fn hits_are_ranked_paged_and_narrowed_to_one_agent() {
     session(|| {
         let world = World::lay("old", 30);
