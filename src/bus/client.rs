@@ -18,7 +18,9 @@ use crate::model::environment::{CONTEXT_VARIABLE, Environment};
 use crate::model::error::{Doing, Error, Kind, Result, bail, error};
 use crate::model::record::Map;
 
-const CALL_TIMEOUT: Duration = Duration::from_secs(25);
+/// The server replies within 20 s of getting a call. The bus may first have to start it, which takes a while if there
+/// are thousands of conversations to take in.
+const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a server that went away during a call has to come back.
 const RESTART_TIME: Duration = Duration::from_secs(15);
 

@@ -27,7 +27,7 @@ use crate::store::{handles, requests};
 const UNRECORDED: [&str; 2] = ["key", "environment"];
 
 pub const REQUEST_ID: &str = "request_id";
-/// How long a caller is kept waiting for one reply. Clients give up after 25 s, and yog promises a reply within 20.
+/// How long a caller is kept waiting for one reply. Most clients give up after 25 s, and yog promises 20.
 pub const REPLY_TIME: Duration = Duration::from_secs(19);
 
 /// The form of every action in `verbs`.

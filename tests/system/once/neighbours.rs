@@ -32,11 +32,16 @@ fn a_start_that_is_killed_in_its_checkout_and_never_repeated_leaves_nothing() {
 }
 
 #[test]
-fn the_cli_waits_for_an_action_that_outlasts_a_reply_and_says_on_what() {
+fn the_cli_waits_for_a_slow_service_and_for_an_action_that_outlasts_a_reply_and_says_on_what() {
     session(|| {
         let shop = Backlog::new();
         let hook = shop.repo.pause_in_hook("post-checkout");
+        shop.yog.stop_server();
+        // The start and the first reply together take longer than the 25 s that D-Bus clients usually wait.
+        write(home().join(".config/systemd/user/yog.service.d/slow.conf"), "[Service]\nExecStartPre=sleep 7\n");
+        sh("systemctl --user daemon-reload").ok();
         let start = shop.cli(&["start", "--worktree", "--json", "say hello"]).spawn();
+        hook.await_pause();
         await_true("word of the wait", || start.stderr().contains("Agents.Start goes on, and waits on yog-step-"));
         hook.resume();
         shop.yog.finish(start.finish().expect_exit(0).json().text("handle"));
