@@ -1,6 +1,6 @@
 //! A real terminal with a shell in it.
 
-use super::{Cmd, await_some};
+use super::{Cmd, await_some, await_true};
 
 pub struct Terminal(String);
 
@@ -32,6 +32,13 @@ impl Terminal {
 
     pub fn enter(&self, line: &str) {
         self.tmux(&["send-keys", "-l", "--", &format!("{line}\r")]);
+    }
+
+    /// Leaves only the shell's prompt, so that a later wait cannot be met by earlier text.
+    #[track_caller]
+    pub fn clear(&self) {
+        self.enter("clear");
+        await_true("the screen to clear", || self.text().trim() == "ready>");
     }
 
     /// Takes tmux's name of a key, such as `C-c`.

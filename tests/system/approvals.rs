@@ -304,7 +304,8 @@ fn every_face_shows_each_line_of_a_held_call_and_each_part_that_is_held() {
 
         let terminal = crate::support::tmux::Terminal::open("faces", 200, 80);
         for face in ["attention", &format!("show {agent}"), &format!("wait {agent}"), "verdicts"] {
-            terminal.enter(&format!("clear; yog {face}; echo shown-$((1 + 1))"));
+            terminal.clear();
+            terminal.enter(&format!("yog {face}; echo shown-$((1 + 1))"));
             let shown = terminal.await_text("shown-2");
             let has_line = |end: &str| shown.lines().any(|line| line.trim_end().ends_with(end));
             for line in ["$ git push # publish", "│ rm -rf ../other", &format!("│ {long}"), "`git push` publishes"]
@@ -312,8 +313,6 @@ fn every_face_shows_each_line_of_a_held_call_and_each_part_that_is_held() {
                 assert!(has_line(line), "`yog {face}` lacks {line:.40}:\n{shown}");
             }
             assert_contains(&shown, "`rm -r` is destructive");
-            terminal.enter("clear");
-            await_true("the screen to clear", || !terminal.text().contains("shown-2"));
         }
         let entry = &journal::await_entries(&["YOG_VERDICT=hold"], 1)[0];
         assert_contains(entry.text("MESSAGE"), "git push # publish ⏎ rm -rf ../other");

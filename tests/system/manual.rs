@@ -149,7 +149,8 @@ fn claude_code_works_as_its_recipe_and_the_readme_say() {
         let terminal = Terminal::open("readme", 50, 200);
         terminal.enter(&format!("{variables}; cd {}", repo.dir()));
         for chat in blocks("README.md", "sh")[1].lines().filter(|line| line.starts_with("yog chat")) {
-            terminal.enter(&format!("clear; {chat}"));
+            terminal.clear();
+            terminal.enter(chat);
             terminal.await_screen(&["›"]);
             terminal.enter("How are things?");
             terminal.await_screen(&["All is well."]);
