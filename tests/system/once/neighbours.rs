@@ -140,3 +140,25 @@ fn a_task_whose_progress_cannot_be_read_says_so_and_the_others_are_delivered() {
         assert_has(&shop.call("Tasks.Unclaim", &[&broken], json!({})), json!({"why": null}));
     });
 }
+
+#[test]
+fn a_file_tools_job_that_has_no_unit_and_no_end_is_ended_when_no_agent_runs() {
+    session(|| {
+        let yog = Yog::scripted(|_| call("glob", json!({"pattern": "*"})));
+        // A new server looks for such jobs once by itself, after 21 seconds.
+        std::thread::sleep(std::time::Duration::from_secs(23));
+        let refusal = "CREATE TRIGGER full BEFORE UPDATE OF ended ON jobs WHEN new.ended IS NOT NULL
+                       BEGIN SELECT RAISE(FAIL, 'the disk is full'); END";
+        database().execute_batch(refusal).unwrap();
+        let agent = yog.start("look around");
+        let unended = || texts("SELECT handle FROM jobs WHERE ended IS NULL");
+        await_true("the exit hook to fail", || journal::everything().contains("the disk is full"));
+        await_true("the job's unit to go", || systemd::units("yog-job-*").is_empty());
+        systemd::kill(yog.get(&agent).text("unit"));
+        systemd::await_no_drivers();
+        assert_eq!(unended().len(), 1);
+
+        database().execute_batch("DROP TRIGGER full").unwrap();
+        await_true("the job's end to be recorded", || unended().is_empty());
+    });
+}
