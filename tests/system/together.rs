@@ -92,6 +92,8 @@ fn a_stop_ends_all_the_calls_that_run_side_by_side() {
         sh("mkfifo one two").dir(&talk.repo).ok();
         talk.reply(all(&["cat one", "cat two", "touch never"]));
         await_true("both jobs", || systemd::units("yog-job-*").len() == 2);
+        // A driver that is still starting a job hears of the stop from the job's end, and words the result so.
+        await_true("both commands", || ["cat one", "cat two"].map(systemd::count_processes) == [1, 1]);
         talk.yog.stop(&talk.agent);
         jobs::await_no_jobs();
 
