@@ -1,12 +1,19 @@
 //! The session's units and processes.
 
-use super::{Cmd, await_true};
+use super::{Cmd, await_true, home, write};
 
 pub const SERVER: &str = "yog.service";
 
 /// `systemctl --user ARGS…`
 pub fn systemctl(args: &[&str]) -> Cmd {
     Cmd::new("systemctl", &["--user", "--no-pager"]).args(args)
+}
+
+/// Gives the server's next start these lines of `[Service]`, in place of any that were given before.
+#[track_caller]
+pub fn override_server(settings: &str) {
+    write(home().join(".config/systemd/user/yog.service.d/test.conf"), format!("[Service]\n{settings}\n"));
+    systemctl(&["daemon-reload"]).ok();
 }
 
 pub fn property(unit: &str, name: &str) -> String {

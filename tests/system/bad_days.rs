@@ -12,8 +12,8 @@ fn doctor(name: &str) -> Value {
 }
 
 fn restart_server_with(settings: &str) {
-    write(home().join(".config/systemd/user/yog.service.d/test.conf"), format!("[Service]\n{settings}\n"));
-    sh("systemctl --user daemon-reload && systemctl --user restart yog").ok();
+    systemd::override_server(settings);
+    systemctl(&["restart", SERVER]).ok();
 }
 
 fn sql(statement: &str) {

@@ -29,9 +29,8 @@ fn the_service_feeds_its_watchdog_and_is_replaced_when_it_freezes() {
         let yog = Yog::without_provider(obey);
         assert!(!["0", "infinity"].contains(&property(SERVER, "WatchdogUSec").as_str()));
         // A frozen process cannot act on the usual SIGABRT.
-        let sooner = "[Service]\nWatchdogSec=3\nWatchdogSignal=SIGKILL\n";
-        write(home().join(".config/systemd/user/yog.service.d/watchdog.conf"), sooner);
-        sh("systemctl --user daemon-reload && systemctl --user restart yog").ok();
+        systemd::override_server("WatchdogSec=3\nWatchdogSignal=SIGKILL");
+        systemctl(&["restart", SERVER]).ok();
 
         let (first, fed) = (property(SERVER, "InvocationID"), property(SERVER, "WatchdogTimestampMonotonic"));
         await_true("the watchdog to be fed", || property(SERVER, "WatchdogTimestampMonotonic") != fed);

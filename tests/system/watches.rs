@@ -2,7 +2,6 @@
 
 use rustix::process::Signal;
 
-use crate::support::systemd::systemctl;
 use crate::support::view::{server_pid, signal_server};
 use crate::support::world::World;
 use crate::support::*;
@@ -81,9 +80,7 @@ fn without_enough_watches_the_view_keeps_up_and_takes_them_once_there_are_some()
         let lift = format!("until [ -e ~/lift ]; do sleep 0.05; done; echo 1000 > {LIMIT}");
         let serve = format!("echo 3 > {LIMIT}; ({lift}) & exec {} serve", env!("CARGO_BIN_EXE_yog"));
         write_program(home().join("serve"), &serve);
-        let unit = format!("[Service]\nExecStart=\nExecStart={OWN_NAMESPACE} %h/serve\n");
-        write(home().join(".config/systemd/user/yog.service.d/few-watches.conf"), unit);
-        systemctl(&["daemon-reload"]).ok();
+        systemd::override_server(&format!("ExecStart=\nExecStart={OWN_NAMESPACE} %h/serve"));
         yog.stop_server();
 
         assert_eq!((yog.list().len(), watches()), (2, 3));

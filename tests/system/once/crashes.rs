@@ -10,8 +10,7 @@ fn file(name: &str) -> PathBuf {
 
 /// Takes the pause out of the server's restarts, since a test has many.
 pub fn restart_at_once() {
-    write(home().join(".config/systemd/user/yog.service.d/restart.conf"), "[Service]\nRestartSec=1ms\n");
-    systemd::systemctl(&["daemon-reload"]).ok();
+    systemd::override_server("RestartSec=1ms");
 }
 
 /// The server dies until this is dropped.

@@ -38,8 +38,7 @@ fn the_cli_waits_for_a_slow_service_and_for_an_action_that_outlasts_a_reply_and_
         let hook = shop.repo.pause_in_hook("post-checkout");
         shop.yog.stop_server();
         // The start and the first reply together take longer than the 25 s that D-Bus clients usually wait.
-        write(home().join(".config/systemd/user/yog.service.d/slow.conf"), "[Service]\nExecStartPre=sleep 7\n");
-        sh("systemctl --user daemon-reload").ok();
+        systemd::override_server("ExecStartPre=sleep 7");
         let start = shop.cli(&["start", "--worktree", "--json", "say hello"]).spawn();
         hook.await_pause();
         await_true("word of the wait", || start.stderr().contains("Agents.Start goes on, and waits on yog-step-"));
